@@ -1,0 +1,1 @@
+"""Bayesian optimisation: what to try next when each evaluation is dear."""

@@ -1,0 +1,45 @@
+"""The errors that nextbest raises. Each message names the value, the cause and the fix."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class NextbestError(Exception):
+    """The base of every error that nextbest raises on purpose."""
+
+
+class InvalidInput(NextbestError, ValueError):
+    """An argument, a result or a file cannot be used. Nothing was changed."""
+
+
+class NotReady(NextbestError):
+    """The question needs results that the study does not have yet."""
+
+
+class NoFeasiblePoint(NextbestError):
+    """A bounded search found no point that satisfies the constraints of the space."""
+
+
+class SpaceExhausted(NextbestError):
+    """Every point of a finite space has been tried."""
+
+
+class ModelError(NextbestError):
+    """A model cannot be fitted, or cannot do what was asked of it."""
+
+
+class StorageError(NextbestError):
+    """A stored study cannot be read or written."""
+
+
+class MissingExtra(NextbestError, ImportError):
+    """An optional dependency is not installed."""
+
+
+def did_you_mean(name: object, known: Iterable[object]) -> str:
+    """A sentence that offers the nearest of `known`, or else lists the first few."""
+    spellings = {str(option).casefold(): option for option in known}
+    if close := get_close_matches(str(name).casefold(), spellings, n=1):
+        return f"Did you mean {spellings[close[0]]!r}?"
+    listed = [repr(option) for option in spellings.values()]
+    return f"Known: {', '.join(listed[:12]) or 'none'}{', ...' if len(listed) > 12 else ''}."

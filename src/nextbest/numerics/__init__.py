@@ -1,0 +1,1 @@
+"""Linear algebra, optimisation and special functions that know nothing of models."""
