@@ -1,9 +1,76 @@
 """Array types, and the way between NumPy and other Array API libraries."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nextbest.errors import InvalidInput
+from nextbest.extras import needs_extra
+
 Array: TypeAlias = NDArray[Any]
 Rng: TypeAlias = "np.random.Generator"
+Seed: TypeAlias = "int | np.random.Generator | None"
+
+# Entries in one working array: temporaries of this size stay in a core's cache.
+CHUNK_ENTRIES = 2**16
+
+
+def namespace(array: Any) -> Any:
+    """The Array API library that `array` belongs to."""
+    if isinstance(array, np.ndarray | np.generic):
+        return np
+    from array_api_compat import array_namespace
+
+    return array_namespace(array)
+
+
+def is_foreign(array: Any) -> bool:
+    """Whether `array` belongs to an Array API library other than NumPy."""
+    return hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray)
+
+
+def like(values: Any, reference: Any) -> Array:
+    """`values` as float64, in the library and on the device of `reference`."""
+    if isinstance(reference, np.ndarray):
+        return to_numpy(values)
+    xp = namespace(reference)
+    if isinstance(values, np.ndarray):
+        values = values.copy()  # other libraries refuse read-only and reversed views
+    moved: Array = xp.asarray(values, dtype=xp.float64, device=reference.device)
+    return moved
+
+
+def to_numpy(values: Any) -> Array:
+    """`values` as a float64 NumPy array."""
+    if type(values) is not np.ndarray and is_foreign(values):
+        values = values.detach().cpu() if hasattr(values, "detach") else np.from_dlpack(values)
+    return np.asarray(values, dtype=np.float64)
+
+
+def to_device(values: Array, device: str | None) -> Array:
+    """`values` on a PyTorch device such as "cuda", or where they are if `device` is None."""
+    if device is None:
+        return values
+    with needs_extra("gpu"):
+        import torch
+
+    try:
+        reference = torch.zeros(1, dtype=torch.float64, device=device)
+    except (RuntimeError, AssertionError, TypeError) as error:
+        raise InvalidInput(
+            f"The device {device!r} is not available: {error}. Leave device= out to use the CPU."
+        ) from error
+    return like(values, reference)
+
+
+def in_chunks(function: Callable[[Array], Array], rows: Array, width: int) -> Array:
+    """Apply a row-wise `function` a few rows at a time, given that one row needs `width` entries."""
+    step = max(CHUNK_ENTRIES // max(width, 1), 64)
+    total = rows.shape[0]
+    if total <= step:
+        return function(rows)
+    parts = [function(rows[start : min(start + step, total), ...]) for start in range(0, total, step)]
+    joined: Array = namespace(parts[0]).concat(parts)
+    return joined

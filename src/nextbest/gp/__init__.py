@@ -1,0 +1,48 @@
+"""Gaussian processes on arrays, usable without a study."""
+
+from nextbest.gp.exact import GP, ExactPosterior
+from nextbest.gp.kernels.base import Constant, Kernel, NoSpectrum
+from nextbest.gp.kernels.stationary import RBF, Matern, RationalQuadratic, Stationary
+from nextbest.gp.kernels.structured import Categorical, Linear, Periodic, Tasks
+from nextbest.gp.kernels.warped import InputWarped
+from nextbest.gp.likelihoods import Gaussian
+from nextbest.gp.means import ConstantMean, LinearMean, Mean, ZeroMean
+from nextbest.gp.objectives import leave_one_out, marginal_likelihood
+from nextbest.gp.optimizers import BFGS, LBFGS, Adam
+from nextbest.gp.parts import Fixed, Learnt
+from nextbest.gp.posterior import Posterior, Prediction
+from nextbest.gp.priors import Gamma, LogNormal, Normal
+
+__all__ = [
+    "BFGS",
+    "GP",
+    "LBFGS",
+    "RBF",
+    "Adam",
+    "Categorical",
+    "Constant",
+    "ConstantMean",
+    "ExactPosterior",
+    "Fixed",
+    "Gamma",
+    "Gaussian",
+    "InputWarped",
+    "Kernel",
+    "Learnt",
+    "Linear",
+    "LinearMean",
+    "LogNormal",
+    "Matern",
+    "Mean",
+    "NoSpectrum",
+    "Normal",
+    "Periodic",
+    "Posterior",
+    "Prediction",
+    "RationalQuadratic",
+    "Stationary",
+    "Tasks",
+    "ZeroMean",
+    "leave_one_out",
+    "marginal_likelihood",
+]

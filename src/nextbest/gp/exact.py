@@ -1,0 +1,144 @@
+"""Exact inference for one output with Gaussian noise."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from nextbest.errors import InvalidInput
+from nextbest.gp.fitting import Process, require_part
+from nextbest.gp.gram import lower_gram
+from nextbest.gp.inputs import checked_inputs, checked_noise, checked_outputs
+from nextbest.gp.latent import Latent, jittered_cholesky
+from nextbest.gp.likelihoods import Gaussian
+from nextbest.gp.means import ZeroMean
+from nextbest.gp.objectives import Objective, marginal_likelihood
+from nextbest.gp.parts import Scales, flat
+from nextbest.gp.posterior import Posterior, Prediction
+from nextbest.numerics.arrays import Array, Rng, like, namespace, to_numpy
+from nextbest.numerics.linalg import add_to_diagonal, cholesky, diagonal, inverse_root, solve_from_factor
+from nextbest.numerics.special import LOG_SQRT_2PI
+from nextbest.numerics.threads import threads_for
+
+# Beyond this, fitting needs several matrices of over 3 GB each.
+MAX_POINTS = 20_000
+# While fitting, noise is at least this share of the prior variance: rounding error in K is near it.
+FITTING_JITTER = 1e-13
+
+
+@dataclass(frozen=True)
+class GP(Process):
+    """A Gaussian process for one output: by default a constant mean, Matérn 5/2 and learnt noise.
+
+    `objective` is what fitting minimises: `marginal_likelihood` or `leave_one_out`.
+    """
+
+    likelihood: Gaussian = field(default_factory=Gaussian)
+    objective: Objective = field(default=marginal_likelihood, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_part("likelihood", self.likelihood, Gaussian)
+
+    def fit(self, x: Any, y: Any, noise: Any = None, *, start: Any = None) -> "ExactPosterior":
+        """Learn the hyperparameters from x: (n, d) and y: (n,), and condition on the data.
+
+        `noise` holds known standard deviations, (n,) or one for all, NaN where unknown. `start` is an
+        earlier fit's `hyperparameters`.
+        """
+        x = self.placed(x)
+        if x.shape[0] > MAX_POINTS:
+            raise InvalidInput(f"GP takes at most {MAX_POINTS:,} points, not {x.shape[0]:,}. Use SparseGP.")
+        y = checked_outputs(y, x)
+        known = like(checked_noise(noise, (x.shape[0],)), x)
+        with threads_for(x.shape[0]):
+            shares = self.likelihood.shares(known)
+            fitted = self.optimised(lambda model: model.loss(x, y, *shares), x, self.scales(x, y), start)
+            return fitted.conditioned(x, y, known)
+
+    def scales(self, x: Array, y: Array) -> Scales:
+        """The size of the data. About a zero mean, the outputs' spread includes their level."""
+        scales = Scales.of(x, y)
+        if isinstance(self.mean, ZeroMean):
+            return replace(scales, spread=math.hypot(scales.centre, scales.spread))
+        return scales
+
+    def loss(self, x: Array, y: Array, known_variance: Array, applies: Array) -> tuple[float, Array]:
+        """The objective at this model's values, and its gradient. The last two are `Gaussian.shares`."""
+        trend = self.mean.linearise(x)
+        matrix, by_kernel = lower_gram(self.kernel, x)
+        noise = self.likelihood.noise
+        add_to_diagonal(matrix, known_variance + noise**2 * applies + FITTING_JITTER * diagonal(matrix))
+        factor = cholesky(matrix)
+        if factor is None:
+            return math.inf, np.empty(0)
+        loss, by_matrix, by_residuals = self.objective(factor, y - trend.value)
+        by_diagonal = diagonal(by_matrix)
+        by_noise = 2 * noise * namespace(x).vecdot(by_diagonal, applies)
+        add_to_diagonal(by_matrix, FITTING_JITTER * by_diagonal)
+        return loss, flat(trend.by_hyperparameters(-by_residuals), by_kernel(by_matrix), by_noise)
+
+    def conditioned(self, x: Array, y: Array, known: Array) -> "ExactPosterior":
+        """The posterior at this model's values, which must be plain numbers, for checked data."""
+        xp = namespace(x)
+        variances = self.noise_variances(known)
+        prior = self.kernel.diagonal(x)
+        factor = jittered_cholesky(
+            lambda: lower_gram(self.kernel, x)[0], variances + FITTING_JITTER * prior, float(xp.max(prior))
+        )
+        residuals = y - self.mean(x)
+        weights = solve_from_factor(factor, residuals)
+        latent = Latent(self.mean, self.kernel, x, weights[:, None], inverse_root(factor))
+        return ExactPosterior(self, x, latent, _evidence(latent, residuals), y, variances)
+
+    def noise_variances(self, known: Array) -> Array:
+        """The noise variance of points with `known` standard deviations, NaN where unknown."""
+        known_variance, applies = self.likelihood.shares(known)
+        variances: Array = known_variance + self.likelihood.noise**2 * applies
+        return variances
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ExactPosterior(Posterior):
+    """A `GP` conditioned on outputs `y`, which were measured with `variances`."""
+
+    model: GP
+    y: Array
+    variances: Array
+
+    @property
+    def noise_variance(self) -> float:
+        """The variance of a new measurement: that of a typical training point."""
+        return float(np.median(to_numpy(self.variances)))
+
+    def leave_one_out(self) -> Prediction:
+        """Each training measurement, noise included, as predicted from all the others."""
+        root = self.latent.root
+        variance = 1 / namespace(root).vecdot(root, root)
+        return Prediction(self.y - self.latent.weights[:, 0] * variance, variance)
+
+    def condition(self, x: Any, y: Any, noise: Any = None) -> "ExactPosterior":
+        """This posterior with more points, and the same hyperparameters. It extends the factorisation."""
+        xp = namespace(self.x)
+        x = like(checked_inputs(x, self.x.shape[1]), self.x)
+        y = checked_outputs(y, x)
+        variances = self.model.noise_variances(like(checked_noise(noise, (x.shape[0],)), x))
+        with threads_for(self.x.shape[0]):
+            latent = self.latent.observe(x, y, variances)
+        y = xp.concat([self.y, y])
+        evidence = _evidence(latent, y - self.model.mean(latent.support))
+        return ExactPosterior(
+            self.model, latent.support, latent, evidence, y, xp.concat([self.variances, variances])
+        )
+
+    def _whitened_noise(self, count: int, rng: Rng) -> Array:
+        normals = like(rng.standard_normal((self.x.shape[0], count)), self.x)
+        whitened: Array = self.latent.root.T @ (self.variances[:, None] ** 0.5 * normals)
+        return whitened
+
+
+def _evidence(latent: Latent, residuals: Array) -> float:
+    xp = namespace(residuals)
+    fit = xp.sum(xp.log(diagonal(latent.root))) - 0.5 * xp.vecdot(latent.weights[:, 0], residuals)
+    return float(fit) - residuals.shape[0] * LOG_SQRT_2PI

@@ -1,0 +1,96 @@
+"""The settings and the steps that every kind of Gaussian process is fitted by."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from nextbest.errors import InvalidInput
+from nextbest.gp.gram import check_kernel
+from nextbest.gp.inputs import checked_inputs
+from nextbest.gp.kernels.base import Kernel
+from nextbest.gp.kernels.stationary import Matern
+from nextbest.gp.layout import Layout
+from nextbest.gp.means import ConstantMean, Mean
+from nextbest.gp.optimizers import LBFGS, Optimizer
+from nextbest.gp.parts import Part, Scales, flat
+from nextbest.numerics.arrays import Array, to_device
+
+# The sd of the raw hyperparameters' jump from the first start to each further one.
+RESTART_JUMP = 1.5
+
+
+@dataclass(frozen=True)
+class Process(Part):
+    """A mean and a kernel, and how to fit their hyperparameters.
+
+    `priors=False` turns maximum a posteriori into plain maximum likelihood. `restarts` adds fits from
+    other starts. `device` names a PyTorch device, such as "cuda".
+    """
+
+    mean: Mean = field(default_factory=ConstantMean)
+    kernel: Kernel = field(default_factory=Matern)
+    priors: bool = field(default=True, kw_only=True)
+    optimizer: Optimizer = field(default=LBFGS(), kw_only=True)
+    restarts: int = field(default=0, kw_only=True)
+    device: str | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        require_part("mean", self.mean, Mean)
+        require_part("kernel", self.kernel, Kernel)
+        if not callable(self.optimizer):
+            raise InvalidInput(
+                f"optimizer must be callable, such as LBFGS() or Adam(), not {self.optimizer!r}."
+            )
+        to_device(np.zeros(1), self.device)
+
+    def placed(self, x: Any) -> Array:
+        """Training inputs, checked and on this model's device."""
+        return to_device(checked_inputs(x), self.device)
+
+    def optimised(
+        self, loss: Callable[[Self], tuple[float, Array]], x: Array, scales: Scales, start: Any = None
+    ) -> Self:
+        """This model with the values that minimise `loss`, which also gives its flat gradient.
+
+        `start` is an earlier fit's `hyperparameters`, or their values in one flat sequence. It is
+        ignored if it does not fit this model.
+        """
+        layout = Layout(self, scales)
+        first = layout.start
+        if start is not None:
+            values = flat(*start.values()) if isinstance(start, dict) else np.asarray(start, dtype=float)
+            if values.shape == layout.values_at(first).shape:
+                first = layout.raw_of(values)
+        initial = layout.bind(first)
+        _check_mean(initial.mean, x)
+        check_kernel(initial.kernel, x)
+        if not len(first):
+            return initial
+
+        objective = layout.objective(loss, priors=self.priors)
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):  # such steps are rejected
+            best = self.optimizer(objective, first, layout.low, layout.high)
+            if self.restarts:
+                jumps = RESTART_JUMP * np.random.default_rng(0).standard_normal((self.restarts, len(first)))
+                starts = np.clip(layout.start + jumps, layout.low, layout.high)
+                ends = [self.optimizer(objective, other, layout.low, layout.high) for other in starts]
+                best = min([best, *ends], key=lambda raw: objective(raw)[0])
+        return layout.bind(best)
+
+
+def require_part(name: str, part: object, kind: type) -> None:
+    """Refuse a `part` of the wrong kind, and a class given in place of an instance."""
+    if not isinstance(part, kind):
+        hint = f" Call it: {part.__name__}()." if isinstance(part, type) else ""
+        raise InvalidInput(f"{name} must be an instance of {kind.__name__}, not {part!r}.{hint}")
+
+
+def _check_mean(mean: Mean, x: Array) -> None:
+    shape = getattr(mean(x), "shape", None)
+    if shape != (x.shape[0],):
+        raise InvalidInput(
+            f"{type(mean).__name__} returned shape {shape} for inputs {x.shape}. "
+            f"It must return one value for each row, ({x.shape[0]},)."
+        )

@@ -1,0 +1,49 @@
+"""The covariance matrix of the training inputs, built and differentiated in cache-sized tiles."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+
+from nextbest.errors import InvalidInput
+from nextbest.gp.kernels.base import Kernel
+from nextbest.numerics.arrays import Array
+
+TILE_ROWS = 160
+
+
+def lower_gram(kernel: Kernel, x: Array) -> tuple[Array, Callable[[Array], Array]]:
+    """k(x, x) for x: (n, d), valid in its lower triangle only, and its pullback to the hyperparameters.
+
+    The pullback takes W: (n, n), zero above the diagonal, and gives the gradient of Σᵢⱼ Wᵢⱼ kᵢⱼ.
+    """
+    size = x.shape[0]
+    if size <= TILE_ROWS or not isinstance(x, np.ndarray):  # a GPU does best with one large call
+        whole = kernel.linearise(x, x)
+        return whole.value, whole.by_hyperparameters
+
+    edges = np.linspace(0, size, -(-size // TILE_ROWS) + 1).astype(int)
+    blocks = [slice(start, stop) for start, stop in pairwise(edges)]
+    matrix = np.empty((size, size))
+    pullbacks = []
+    for index, rows in enumerate(blocks):
+        for columns in blocks[: index + 1]:
+            matrix[rows, columns], pullback, _ = kernel.linearise(x[rows], x[columns])
+            pullbacks.append((rows, columns, pullback))
+
+    def by_hyperparameters(weights: Array) -> Array:
+        gradient: Array = np.sum([pull(weights[rows, columns]) for rows, columns, pull in pullbacks], axis=0)
+        return gradient
+
+    return matrix, by_hyperparameters
+
+
+def check_kernel(kernel: Kernel, x: Array) -> None:
+    """Refuse, before any fitting, a kernel that returns the wrong shape."""
+    a, b = x[: min(3, x.shape[0]), :], x[: min(2, x.shape[0]), :]
+    shape, expected = getattr(kernel(a, b), "shape", None), (a.shape[0], b.shape[0])
+    if shape != expected:
+        raise InvalidInput(
+            f"{type(kernel).__name__} returned shape {shape} for inputs {a.shape} and {b.shape}. "
+            f"It must return one covariance for each pair of rows, {expected}."
+        )

@@ -1,0 +1,68 @@
+"""Checks on the arrays that users hand to a model."""
+
+from typing import Any
+
+import numpy as np
+
+from nextbest.errors import InvalidInput
+from nextbest.numerics.arrays import Array, is_foreign, like, to_numpy
+
+
+def numbers(name: str, values: Any) -> Array:
+    """A float64 copy of `values`, in their own array library."""
+    if is_foreign(values):
+        return like(to_numpy(values), values)
+    try:
+        return np.array(values, dtype=np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(f"{name} must be an array of numbers: {error}.") from error
+
+
+def require_finite(name: str, values: Array) -> None:
+    """Refuse NaN and infinity, naming the first row that holds one."""
+    finite = np.isfinite(to_numpy(values))
+    if not finite.all():
+        row = np.argwhere(~finite)[0, 0]
+        raise InvalidInput(f"{name} holds NaN or infinity in row {row}. Remove or replace that row.")
+
+
+def checked_inputs(x: Any, dimension: int | None = None) -> Array:
+    """x as a finite (n, d) array. If `dimension` is given, it is d, and there may be no rows."""
+    array = numbers("x", x)
+    shape = tuple(array.shape)
+    if len(shape) != 2 or (0 in shape if dimension is None else shape[1] != dimension):
+        raise InvalidInput(
+            f"x must have shape (n, {dimension or 'd'}), one row for each point, not {shape}. "
+            "For a single input use x[:, None]; for a single point, x[None]."
+        )
+    require_finite("x", array)
+    return array
+
+
+def checked_outputs(y: Any, x: Array) -> Array:
+    """y as a finite (n,) array beside x."""
+    array = numbers("y", y)
+    if tuple(array.shape) != (x.shape[0],):
+        raise InvalidInput(
+            f"y must have shape ({x.shape[0]},), one value for each row of x, not {tuple(array.shape)}. "
+            "For several outputs use MultiTaskGP."
+        )
+    require_finite("y", array)
+    return like(array, x)
+
+
+def checked_noise(noise: Any, shape: tuple[int, ...]) -> Array:
+    """Known standard deviations as a NumPy array of the outputs' `shape`, NaN where they are unknown."""
+    array = to_numpy(numbers("noise", np.nan if noise is None else noise))
+    if array.shape not in ((), shape):
+        raise InvalidInput(f"noise must be one standard deviation or have shape {shape}, not {array.shape}.")
+    if (array < 0).any() or np.isinf(array).any():
+        raise InvalidInput("noise holds standard deviations, which cannot be negative or infinite.")
+    return np.full(shape, array)
+
+
+def checked_count(name: str, count: Any) -> int:
+    """A whole number of at least 1."""
+    if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 1:
+        raise InvalidInput(f"{name} must be a whole number of at least 1, not {count!r}.")
+    return int(count)

@@ -1,0 +1,229 @@
+"""What a kernel is, and how kernels combine."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from nextbest.errors import InvalidInput, ModelError
+from nextbest.gp.parts import (
+    Fixed,
+    Hyperparameter,
+    Learnt,
+    Linearised,
+    Part,
+    Scales,
+    differenced_hyperparameters,
+    differenced_inputs,
+    flat,
+)
+from nextbest.gp.priors import LogNormal
+from nextbest.numerics.arrays import Array, Rng, in_chunks, like, namespace
+from nextbest.numerics.linalg import diagonal
+
+# x: (m, d) → (m, count): independent random functions, each with mean zero and the kernel's covariance.
+RandomFeatures: TypeAlias = Callable[[Array], Array]
+
+
+class NoSpectrum(ModelError):
+    """Whole functions cannot be drawn from this kernel."""
+
+
+@dataclass(frozen=True)
+class Kernel(Part):
+    """A covariance function. Your own needs only `__call__`; its float fields are learnt and positive.
+
+    Kernels add and multiply. A number times a kernel scales its covariance.
+    """
+
+    def __call__(self, a: Array, b: Array) -> Array:
+        """The covariance between a: (n, d) and b: (m, d), as a new array (n, m)."""
+        raise NotImplementedError(f"{type(self).__name__} needs a __call__(self, a, b) method.")
+
+    def linearise(self, a: Array, b: Array) -> Linearised:
+        """The covariance with its pullbacks: by finite differences, unless overridden."""
+        return Linearised(
+            self(a, b),
+            lambda gradient: differenced_hyperparameters(self, lambda kernel: kernel(a, b), gradient),
+            lambda gradient: differenced_inputs(lambda moved: self(moved, b), a, gradient, b),
+        )
+
+    def diagonal(self, x: Array) -> Array:
+        """The variance at each of x: (n, d). Returns (n,)."""
+        return in_chunks(lambda rows: diagonal(self(rows, rows)), x, width=2**16)
+
+    @property
+    def constant_variance(self) -> bool:
+        """Whether the variance is known to be the same everywhere, which saves its gradient."""
+        return False
+
+    def random_features(self, dimension: int, count: int, rng: Rng) -> RandomFeatures:
+        """`count` random functions with this covariance. Their sum over √count is nearly Gaussian."""
+        raise NoSpectrum(
+            f"Whole functions cannot be drawn from {type(self).__name__}, whose spectrum is not known. "
+            "Use posterior.sample(x, count) for joint draws at given points."
+        )
+
+    def on(self, columns: int | Sequence[int]) -> "Kernel":
+        """This kernel, reading only the given input columns."""
+        return Subset(self, tuple(np.atleast_1d(columns).tolist()))
+
+    def __add__(self, other: "Kernel | float") -> "Kernel":
+        return Sum(self, _as_kernel(other))
+
+    def __mul__(self, other: "Kernel | float") -> "Kernel":
+        return Product(self, _as_kernel(other))
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+@dataclass(frozen=True)
+class Differentiated(Kernel):
+    """A kernel that is defined by `linearise`, gradients and all."""
+
+    def __call__(self, a: Array, b: Array) -> Array:
+        return self.linearise(a, b).value
+
+
+def default_scale(spread: float) -> Learnt:
+    """The sd of a function whose values spread by about `spread`."""
+    return Learnt(spread, (1e-4 * spread, 1e4 * spread), LogNormal(spread, 2.0))
+
+
+@dataclass(frozen=True)
+class Constant(Differentiated):
+    """scale² everywhere. Multiply a kernel of your own by `Constant()` to learn its scale."""
+
+    scale: Hyperparameter = None
+
+    def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
+        return {"scale": default_scale(scales.spread)}
+
+    def linearise(self, a: Array, b: Array) -> Linearised:
+        xp = namespace(a)
+        return Linearised(
+            xp.full((a.shape[0], b.shape[0]), self.scale**2, dtype=a.dtype, device=a.device),
+            lambda gradient: flat(2 * self.scale * xp.sum(gradient)),
+            lambda _: xp.zeros_like(a),
+        )
+
+    @property
+    def constant_variance(self) -> bool:
+        return True
+
+    def random_features(self, dimension: int, count: int, rng: Rng) -> RandomFeatures:
+        levels = self.scale * rng.choice([-1.0, 1.0], count)
+        return lambda x: 0 * x[:, :1] + like(levels, x)
+
+
+@dataclass(frozen=True)
+class _Pair(Differentiated):
+    left: Kernel
+    right: Kernel
+
+    def combine(self, left: Array, right: Array) -> Array:
+        raise NotImplementedError
+
+    def shares(self, gradient: Array, left: Array, right: Array) -> tuple[Array, Array]:
+        """The pullback of `combine`."""
+        raise NotImplementedError
+
+    def linearise(self, a: Array, b: Array) -> Linearised:
+        left, right = self.left.linearise(a, b), self.right.linearise(a, b)
+
+        def by_hyperparameters(gradient: Array) -> Array:
+            to_left, to_right = self.shares(gradient, left.value, right.value)
+            return flat(left.by_hyperparameters(to_left), right.by_hyperparameters(to_right))
+
+        def by_inputs(gradient: Array) -> Array:
+            to_left, to_right = self.shares(gradient, left.value, right.value)
+            total: Array = left.by_inputs(to_left) + right.by_inputs(to_right)
+            return total
+
+        return Linearised(self.combine(left.value, right.value), by_hyperparameters, by_inputs)
+
+    def diagonal(self, x: Array) -> Array:
+        return self.combine(self.left.diagonal(x), self.right.diagonal(x))
+
+    @property
+    def constant_variance(self) -> bool:
+        return self.left.constant_variance and self.right.constant_variance
+
+    def random_features(self, dimension: int, count: int, rng: Rng) -> RandomFeatures:
+        left, right = (kernel.random_features(dimension, count, rng) for kernel in (self.left, self.right))
+        return lambda x: self.combine(left(x), right(x))
+
+
+@dataclass(frozen=True)
+class Sum(_Pair):
+    """left + right."""
+
+    def combine(self, left: Array, right: Array) -> Array:
+        total: Array = left + right
+        return total
+
+    def shares(self, gradient: Array, left: Array, right: Array) -> tuple[Array, Array]:
+        return gradient, gradient
+
+
+@dataclass(frozen=True)
+class Product(_Pair):
+    """left × right."""
+
+    def scales_for(self, child: int, scales: Scales) -> Scales:
+        # One factor carries the outputs' units: the left, unless it has no scale to carry them in.
+        carrier = 0 if any(path.endswith("scale") for path in self.left.hyperparameters()) else 1
+        return scales if child == carrier else replace(scales, spread=1.0)
+
+    def combine(self, left: Array, right: Array) -> Array:
+        product: Array = left * right
+        return product
+
+    def shares(self, gradient: Array, left: Array, right: Array) -> tuple[Array, Array]:
+        return gradient * right, gradient * left
+
+
+@dataclass(frozen=True)
+class Subset(Differentiated):
+    """A kernel that reads only some input columns."""
+
+    kernel: Kernel
+    columns: tuple[int, ...]
+
+    def scales_for(self, child: int, scales: Scales) -> Scales:
+        dimension = len(scales.span)
+        if not self.columns or not all(isinstance(c, int) and 0 <= c < dimension for c in self.columns):
+            raise InvalidInput(
+                f"A kernel reads the columns {list(self.columns)}, but x has columns 0 to {dimension - 1}."
+            )
+        return replace(scales, low=scales.low[list(self.columns)], span=scales.span[list(self.columns)])
+
+    def linearise(self, a: Array, b: Array) -> Linearised:
+        selection = self._selection(a)
+        inner = self.kernel.linearise(a @ selection, b @ selection)
+        return inner._replace(by_inputs=lambda gradient: inner.by_inputs(gradient) @ selection.T)
+
+    def diagonal(self, x: Array) -> Array:
+        return self.kernel.diagonal(x @ self._selection(x))
+
+    @property
+    def constant_variance(self) -> bool:
+        return self.kernel.constant_variance
+
+    def random_features(self, dimension: int, count: int, rng: Rng) -> RandomFeatures:
+        inner = self.kernel.random_features(len(self.columns), count, rng)
+        return lambda x: inner(x @ self._selection(x))
+
+    def _selection(self, x: Array) -> Array:
+        return like(np.eye(x.shape[1])[:, list(self.columns)], x)
+
+
+def _as_kernel(other: Kernel | float) -> Kernel:
+    if isinstance(other, Kernel):
+        return other
+    if not isinstance(other, int | float) or not other > 0:
+        raise InvalidInput(f"A kernel combines with a kernel or a positive number, not with {other!r}.")
+    return Constant(Fixed(math.sqrt(other)))

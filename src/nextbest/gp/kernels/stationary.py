@@ -1,0 +1,209 @@
+"""Kernels that depend only on the distance between points, measured in lengthscales."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from nextbest.errors import InvalidInput
+from nextbest.gp.kernels.base import Differentiated, RandomFeatures, default_scale
+from nextbest.gp.parts import (
+    Fixed,
+    Hyperparameter,
+    Learnt,
+    Linearised,
+    Scales,
+    Setting,
+    differenced_hyperparameters,
+    flat,
+    hyperparameter_names,
+)
+from nextbest.gp.priors import LogNormal
+from nextbest.numerics.arrays import Array, Rng, like, namespace, to_numpy
+from nextbest.numerics.differentiate import central
+from nextbest.numerics.linalg import squared_distances
+
+# Typical distances grow with √d, so the prior lengthscale does too (Hvarfner et al. 2024).
+LENGTHSCALE_PER_ROOT_DIMENSION = 0.3
+
+
+def default_lengthscales(span: Array) -> Learnt:
+    """Lengthscales for inputs that each range over `span`."""
+    typical = LENGTHSCALE_PER_ROOT_DIMENSION * math.sqrt(len(span)) * span
+    return Learnt(typical, (1e-4 * span, 1e4 * span), LogNormal(typical, 1.25))
+
+
+def check_one_or_each(name: str, given: Hyperparameter, count: int) -> None:
+    """Refuse a hyperparameter that holds neither one number nor `count` of them."""
+    value = given.value if isinstance(given, Fixed | Learnt) else given
+    if np.shape(value) not in ((), (count,)):
+        raise InvalidInput(f"{name} must be one number or {count}, one for each input, not {value!r}.")
+
+
+@dataclass(frozen=True)
+class Stationary(Differentiated):
+    """scale² · profile(‖(a − b) / lengthscales‖²). Your own needs only `profile`, with profile(0) = 1.
+
+    `lengthscales` is one number for all inputs or, by default, one for each. With `groups`, which
+    numbers the columns from 0, the columns of a group share theirs. `scale` is a standard deviation.
+    """
+
+    lengthscales: Hyperparameter = field(default=None, kw_only=True)
+    scale: Hyperparameter = field(default=None, kw_only=True)
+    groups: tuple[int, ...] | None = field(default=None, kw_only=True, repr=False)
+
+    def profile(self, squared_distance: Array) -> Array:
+        """The correlation at each squared distance."""
+        raise NotImplementedError(f"{type(self).__name__} needs a profile(self, squared_distance) method.")
+
+    def slope(self, squared_distance: Array, correlation: Array) -> Array:
+        """The derivative of the profile, whose value is given: by finite differences, unless overridden."""
+        size = squared_distance + 1e-8
+        return central(lambda t: self.profile(size * (1 + 10 * t))) / (10 * size)
+
+    def frequency_scales(self, count: int, rng: Rng) -> Array | None:
+        """Draws of s such that s times a standard normal follows the profile's spectrum, if that is known."""
+        return None
+
+    def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
+        span = scales.span
+        if self.groups is not None:
+            if len(self.groups) != len(span):
+                raise InvalidInput(f"groups has {len(self.groups)} entries, but x has {len(span)} columns.")
+            span = np.bincount(self.groups, span) / np.bincount(self.groups)
+        check_one_or_each(f"{type(self).__name__}.lengthscales", self.lengthscales, len(span))
+        return {"lengthscales": default_lengthscales(span), "scale": default_scale(scales.spread)}
+
+    def linearise(self, a: Array, b: Array) -> Linearised:
+        xp = namespace(a)
+        lengths, variance = like(self._column_lengths(), a), self.scale**2
+        origin = b[:1, :]  # distances lose precision far from the origin
+        a, b = (a - origin) / lengths, (b - origin) / lengths
+        distances = squared_distances(a, b)
+        correlation = self.profile(distances)
+
+        def by_hyperparameters(gradient: Array) -> Array:
+            # Σᵢⱼ wᵢⱼ (aᵢ − bⱼ)² for each column, without the n × m × d differences.
+            weights = gradient * self.slope(distances, correlation)
+            spread = xp.sum(weights, axis=1) @ (a * a) + xp.sum(weights, axis=0) @ (b * b)
+            spread -= 2 * xp.vecdot(a.T, (weights @ b).T)
+            by_scale = 2 * self.scale * xp.sum(xp.vecdot(gradient, correlation))
+            own = flat(self._pooled(to_numpy(spread / lengths) * (-2 * variance)), by_scale)
+            if len(hyperparameter_names(type(self))) == 2:
+                return own
+            shape = differenced_hyperparameters(self, lambda k: k.profile(distances), gradient, skip=2)
+            return flat(own, variance * shape)
+
+        def by_inputs(gradient: Array) -> Array:
+            weights = gradient * self.slope(distances, correlation)
+            pulled: Array = (xp.sum(weights, axis=1)[:, None] * a - weights @ b) * (2 * variance / lengths)
+            return pulled
+
+        return Linearised(variance * correlation, by_hyperparameters, by_inputs)
+
+    def diagonal(self, x: Array) -> Array:
+        variance: Array = self.scale**2 * self.profile(like([0.0], x))
+        return 0 * x[:, 0] + variance
+
+    @property
+    def constant_variance(self) -> bool:
+        return True
+
+    def random_features(self, dimension: int, count: int, rng: Rng) -> RandomFeatures:
+        sizes = self.frequency_scales(count, rng)
+        if sizes is None:
+            return super().random_features(dimension, count, rng)
+        frequencies = (
+            rng.standard_normal((dimension, count)) * sizes / np.reshape(self._column_lengths(), (-1, 1))
+        )
+        phases = rng.uniform(0, 2 * math.pi, count)
+        amplitude = math.sqrt(2) * self.scale
+        return lambda x: amplitude * namespace(x).cos(x @ like(frequencies, x) + like(phases, x))
+
+    def _column_lengths(self) -> Hyperparameter:
+        if self.groups is None or isinstance(self.lengthscales, float):
+            return self.lengthscales
+        return np.take(self.lengthscales, self.groups)
+
+    def _pooled(self, by_column: Array) -> Array:
+        if isinstance(self.lengthscales, float):
+            return by_column.sum(keepdims=True)
+        return by_column if self.groups is None else np.bincount(self.groups, by_column)
+
+
+@dataclass(frozen=True)
+class RBF(Stationary):
+    """exp(−r² / 2): functions that are smooth to every order."""
+
+    def profile(self, squared_distance: Array) -> Array:
+        correlation: Array = namespace(squared_distance).exp(-0.5 * squared_distance)
+        return correlation
+
+    def slope(self, squared_distance: Array, correlation: Array) -> Array:
+        return -0.5 * correlation
+
+    def frequency_scales(self, count: int, rng: Rng) -> Array:
+        return np.ones(count)
+
+
+@dataclass(frozen=True)
+class Matern(Stationary):
+    """Functions with no derivative (nu = 0.5), one (1.5) or two (2.5)."""
+
+    nu: Setting = 2.5
+
+    def __post_init__(self) -> None:
+        if self.nu not in (0.5, 1.5, 2.5):
+            raise InvalidInput(f"Matern's nu must be 0.5, 1.5 or 2.5, not {self.nu!r}. RBF is the limit.")
+
+    def profile(self, squared_distance: Array) -> Array:
+        xp = namespace(squared_distance)
+        r = xp.sqrt(2 * self.nu * squared_distance)
+        correlation: Array = xp.exp(-r)
+        if self.nu > 1:
+            r += 1.0
+            if self.nu > 2:
+                r += 5 / 3 * squared_distance
+            correlation *= r
+        return correlation
+
+    def slope(self, squared_distance: Array, correlation: Array) -> Array:
+        xp = namespace(squared_distance)
+        r = xp.sqrt(2 * self.nu * squared_distance)
+        slope: Array
+        if self.nu < 1:
+            slope = -0.5 * correlation / xp.where(r > 0, r, xp.full_like(r, math.inf))
+        elif self.nu < 2:
+            slope = -1.5 * correlation / (1 + r)
+        else:
+            r += 1.0
+            slope = correlation * r
+            r *= -1.2
+            r -= 2 * squared_distance
+            slope /= r  # −5/6 (1 + r) e⁻ʳ, with e⁻ʳ taken from the correlation
+        return slope
+
+    def frequency_scales(self, count: int, rng: Rng) -> Array:
+        return 1 / np.sqrt(rng.gamma(self.nu, 1 / self.nu, count))  # makes the frequencies Student-t
+
+
+@dataclass(frozen=True)
+class RationalQuadratic(Stationary):
+    """A mixture of RBF kernels over many lengthscales; tends to RBF as `alpha` grows."""
+
+    alpha: Hyperparameter = None
+
+    def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
+        return {**super().defaults(scales), "alpha": Learnt(2.0, (1e-2, 1e4), LogNormal(2.0, 2.0))}
+
+    def profile(self, squared_distance: Array) -> Array:
+        correlation: Array = (1 + squared_distance / (2 * self.alpha)) ** -self.alpha
+        return correlation
+
+    def slope(self, squared_distance: Array, correlation: Array) -> Array:
+        slope: Array = -correlation / (2 + squared_distance / self.alpha)
+        return slope
+
+    def frequency_scales(self, count: int, rng: Rng) -> Array:
+        return np.sqrt(rng.gamma(self.alpha, 1 / self.alpha, count))

@@ -1,0 +1,147 @@
+"""Kernels for trends, cycles, categories and related tasks."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextbest.gp.kernels.base import Differentiated, Kernel, RandomFeatures, default_scale
+from nextbest.gp.kernels.stationary import RBF, check_one_or_each
+from nextbest.gp.parts import Fixed, Hyperparameter, Learnt, Linearised, Scales, flat
+from nextbest.gp.priors import LogNormal, Normal
+from nextbest.numerics.arrays import Array, Rng, like, namespace, to_numpy
+
+
+@dataclass(frozen=True)
+class Linear(Differentiated):
+    """scale² (a − centre) · (b − centre): planes through the centre, whose slopes have sd `scale`."""
+
+    scale: Hyperparameter = None
+    centre: Hyperparameter = None
+
+    def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
+        check_one_or_each("Linear.centre", self.centre, len(scales.span))
+        reach = float(np.linalg.norm(np.abs(scales.low) + scales.span))
+        return {"scale": default_scale(scales.spread / reach), "centre": Fixed(0.0)}
+
+    def linearise(self, a: Array, b: Array) -> Linearised:
+        xp = namespace(a)
+        a, b = a - like(self.centre, a), b - like(self.centre, a)
+        products = a @ b.T
+
+        def by_hyperparameters(gradient: Array) -> Array:
+            by_centre = -(self.scale**2) * to_numpy(
+                xp.sum(gradient, axis=0) @ b + xp.sum(gradient, axis=1) @ a
+            )
+            by_scale = 2 * self.scale * xp.sum(gradient * products)
+            return flat(by_scale, by_centre if np.ndim(self.centre) else by_centre.sum())
+
+        return Linearised(
+            self.scale**2 * products, by_hyperparameters, lambda gradient: self.scale**2 * (gradient @ b)
+        )
+
+    def random_features(self, dimension: int, count: int, rng: Rng) -> RandomFeatures:
+        slopes = self.scale * rng.standard_normal((dimension, count))
+        return lambda x: (x - like(self.centre, x)) @ like(slopes, x)
+
+
+@dataclass(frozen=True)
+class Periodic(Kernel):
+    """scale² exp(−2 Σ sin²(π (a − b) / period) / lengthscales²): an RBF kernel on circles."""
+
+    period: Hyperparameter = None
+    lengthscales: Hyperparameter = None
+    scale: Hyperparameter = None
+
+    def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
+        span = scales.span
+        check_one_or_each("Periodic.period", self.period, len(span))
+        check_one_or_each("Periodic.lengthscales", self.lengthscales, len(span))
+        return {
+            "period": Learnt(span / 2, (1e-4 * span, 1e2 * span), LogNormal(span / 2, 3.0)),
+            "lengthscales": Learnt(np.ones(len(span)), (1e-2, 1e3), LogNormal(1.0, 1.25)),
+            "scale": default_scale(scales.spread),
+        }
+
+    def __call__(self, a: Array, b: Array) -> Array:
+        return RBF(lengthscales=1.0, scale=self.scale)(self._on_circles(a), self._on_circles(b))
+
+    @property
+    def constant_variance(self) -> bool:
+        return True
+
+    def random_features(self, dimension: int, count: int, rng: Rng) -> RandomFeatures:
+        features = RBF(lengthscales=1.0, scale=self.scale).random_features(2 * dimension, count, rng)
+        return lambda x: features(self._on_circles(x))
+
+    def _on_circles(self, x: Array) -> Array:
+        xp = namespace(x)
+        angles, radii = 2 * math.pi * x / like(self.period, x), 1 / like(self.lengthscales, x)
+        points: Array = xp.concat([radii * xp.cos(angles), radii * xp.sin(angles)], axis=1)
+        return points
+
+
+@dataclass(frozen=True)
+class Categorical(Kernel):
+    """scale² exp(−Σ [a ≠ b] / lengthscales), for columns whose numbers are only labels."""
+
+    lengthscales: Hyperparameter = None
+    scale: Hyperparameter = None
+
+    def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
+        count = len(scales.span)
+        check_one_or_each("Categorical.lengthscales", self.lengthscales, count)
+        return {
+            "lengthscales": Learnt(np.full(count, float(count)), (1e-2, 1e4), LogNormal(count, 1.25)),
+            "scale": default_scale(scales.spread),
+        }
+
+    def __call__(self, a: Array, b: Array) -> Array:
+        xp = namespace(a)
+        lengths = np.broadcast_to(self.lengthscales, a.shape[1]).tolist()
+        distance = sum(xp.astype(a[:, j, None] != b[:, j], a.dtype) / size for j, size in enumerate(lengths))
+        covariance: Array = self.scale**2 * xp.exp(-distance)
+        return covariance
+
+    def linearise(self, a: Array, b: Array) -> Linearised:
+        return super().linearise(a, b)._replace(by_inputs=lambda _: namespace(a).zeros_like(a))
+
+    @property
+    def constant_variance(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True)
+class Tasks(Differentiated):
+    """A learnt covariance F Fᵀ between tasks, for columns that are one-hot. `factor` is F, and square.
+
+    It starts from, and is drawn towards, tasks of equal variance that are all strongly correlated.
+    """
+
+    factor: Hyperparameter = None
+
+    def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
+        count = len(scales.span)
+        values, vectors = np.linalg.eigh(0.75 + 0.25 * np.eye(count))
+        factor = scales.spread * (vectors * np.sqrt(values)) @ vectors.T
+        prior = Normal(factor, 0.5 * scales.spread / math.sqrt(count))
+        return {"factor": Learnt(factor, prior=prior, positive=False, unit=scales.spread)}
+
+    def linearise(self, a: Array, b: Array) -> Linearised:
+        factor = like(self.factor, a)
+        left, right = a @ factor, b @ factor
+        return Linearised(
+            left @ right.T,
+            lambda gradient: flat(a.T @ (gradient @ right) + b.T @ (gradient.T @ left)),
+            lambda gradient: gradient @ right @ factor.T,
+        )
+
+    def diagonal(self, x: Array) -> Array:
+        loadings = x @ like(self.factor, x)
+        variance: Array = namespace(x).vecdot(loadings, loadings)
+        return variance
+
+    def random_features(self, dimension: int, count: int, rng: Rng) -> RandomFeatures:
+        levels = self.factor @ rng.standard_normal((dimension, count))
+        return lambda x: x @ like(levels, x)

@@ -1,0 +1,134 @@
+"""The form that every single-output posterior takes, whatever inference produced it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nextbest.errors import ModelError
+from nextbest.gp.kernels.base import Kernel
+from nextbest.gp.means import Mean
+from nextbest.numerics.arrays import Array, like, namespace, to_numpy
+from nextbest.numerics.linalg import add_to_diagonal, cholesky, inverse_root
+
+# A posterior variance is a difference, so below this share of the prior's it is only rounding error.
+VARIANCE_FLOOR = 1e-15
+# Shares of the prior variance added to a diagonal, in turn, until it factorises.
+JITTERS = (0.0, 1e-13, 1e-11, 1e-9, 1e-7, 1e-5)
+
+
+class Moments(NamedTuple):
+    """Means (s, m) in each of s imagined worlds, and the variance (m,) that they share. All NumPy.
+
+    `pullback` takes gradients with respect to the two and gives one with respect to the inputs, (m, d).
+    """
+
+    mean: Array
+    variance: Array
+    pullback: Callable[[Array, Array], Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Latent:
+    """A process with mean m(x) + k(x, Z) A and covariance k(x, x′) − k(x, Z) R Rᵀ k(Z, x′).
+
+    Z is `support` (n, d) and R is `root` (n, r). A is `weights` (n, s): one column, until `imagine`
+    makes one for each imagined world.
+    """
+
+    mean: Mean
+    kernel: Kernel
+    support: Array
+    weights: Array
+    root: Array
+
+    def moments(self, x: Array) -> Moments:
+        """The mean and variance at x: (m, d), with their pullback."""
+        xp = namespace(self.support)
+        x = like(x, self.support)
+        trend, cross = self.mean.linearise(x), self.kernel.linearise(x, self.support)
+        explained = cross.value @ self.root
+        prior = self.kernel.diagonal(x)
+        variance = xp.maximum(prior - xp.vecdot(explained, explained), VARIANCE_FLOOR * prior + 1e-300)
+
+        def pullback(by_mean: Array, by_variance: Array) -> Array:
+            by_mean, by_variance = like(by_mean, x), like(2 * by_variance, x)
+            by_cross = (self.weights @ by_mean).T - (by_variance[:, None] * explained) @ self.root.T
+            gradient = cross.by_inputs(by_cross) + trend.by_inputs(xp.sum(by_mean, axis=0))
+            if not self.kernel.constant_variance:
+                gradient += self.kernel.linearise(x, x).by_inputs(like(np.diag(to_numpy(by_variance)), x))
+            return to_numpy(gradient)
+
+        return Moments(to_numpy(trend.value + (cross.value @ self.weights).T), to_numpy(variance), pullback)
+
+    def covariance(self, a: Array, b: Array) -> Array:
+        """The covariance between a: (m, d) and b: (k, d), as a NumPy array (m, k)."""
+        a, b = like(a, self.support), like(b, self.support)
+        left, right = (self.kernel(x, self.support) @ self.root for x in (a, b))
+        return to_numpy(self.kernel(a, b) - left @ right.T)
+
+    def imagine(self, x: Array, normals: Array, noise: Array | float = 0.0) -> tuple[Array, "Latent"]:
+        """Draw values (s, b) at x: (b, d) from `normals` (s, b), and condition on each draw.
+
+        `noise` is the variance with which the values are taken to be measured.
+        """
+        block = self._block(x, noise)
+        surprises = like(normals.T, self.support)
+        values = self.moments(x).mean + to_numpy(block.factor @ surprises).T
+        return values, self._extended(block, surprises)
+
+    def observe(self, x: Array, y: Array, noise: Array) -> "Latent":
+        """Condition on values y: (b,) measured at x: (b, d) with variances `noise`, in O(n² b)."""
+        block = self._block(x, noise)
+        residuals = like(to_numpy(y) - self.moments(x).mean, self.support)
+        return self._extended(block, (residuals @ block.root).T)
+
+    def _block(self, x: Array, noise: Array | float) -> "_Block":
+        x = like(x, self.support)
+        explained = self.kernel(x, self.support) @ self.root
+        prior = self.kernel(x, x)
+        size = float(namespace(x).max(prior))
+        factor = jittered_cholesky(
+            lambda: prior - explained @ explained.T, like(noise + JITTERS[1] * size, x), size
+        )
+        return _Block(x, explained, factor, inverse_root(factor))
+
+    def _extended(self, block: "_Block", surprises: Array) -> "Latent":
+        """Add the block's rows to the Cholesky factor: that is, its columns to the root."""
+        xp = namespace(self.support)
+        columns = xp.concat([-self.root @ (block.explained.T @ block.root), block.root])
+
+        def padded(matrix: Array) -> Array:
+            taller: Array = xp.concat([matrix, like(np.zeros((block.x.shape[0], matrix.shape[1])), matrix)])
+            return taller
+
+        return Latent(
+            self.mean,
+            self.kernel,
+            xp.concat([self.support, block.x]),
+            padded(self.weights) + columns @ surprises,
+            xp.concat([padded(self.root), columns], axis=1),
+        )
+
+
+class _Block(NamedTuple):
+    """New points, what the support explains of them, and the factor and root of what it does not."""
+
+    x: Array
+    explained: Array
+    factor: Array
+    root: Array
+
+
+def jittered_cholesky(build: Callable[[], Array], noise: Array, size: float) -> Array:
+    """The factor of `build()` plus `noise` on its diagonal, plus as little of `size` as it takes."""
+    for jitter in JITTERS:
+        matrix = build()
+        add_to_diagonal(matrix, noise + jitter * size)
+        if (factor := cholesky(matrix)) is not None:
+            return factor
+    raise ModelError(
+        "The covariance matrix is not positive definite, even with jitter. "
+        "Check that the kernel is a valid covariance function and gives finite values."
+    )

@@ -1,0 +1,167 @@
+"""What kernels, means and likelihoods share: fields that are hyperparameters, and marks for them."""
+
+import dataclasses
+import inspect
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from nextbest.errors import InvalidInput
+from nextbest.gp.priors import Prior
+from nextbest.numerics.arrays import Array, like, namespace, to_numpy
+from nextbest.numerics.differentiate import central
+
+# None for the default, a number or an array to start from, or a `Fixed` or `Learnt` mark.
+# In a fitted model it is always the number or the array itself.
+Hyperparameter: TypeAlias = Any
+# A number that shapes a part but is never learnt.
+Setting: TypeAlias = int | float
+
+
+@dataclass(frozen=True, eq=False)
+class Fixed:
+    """Marks a hyperparameter that keeps its value."""
+
+    value: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Learnt:
+    """Marks a hyperparameter that is fitted. Whatever is left out keeps its default.
+
+    `positive=False` lets it take any sign; `unit` is then the size of a large change in it.
+    """
+
+    value: Any = None
+    bounds: tuple[Any, Any] | None = None
+    prior: Prior | None = None
+    positive: bool | None = None
+    unit: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class Scales:
+    """The rough size of the data, from which default starts, bounds and priors are taken."""
+
+    low: Array  # (d,) of the inputs
+    span: Array  # (d,)
+    centre: float  # of the outputs
+    spread: float
+
+    @classmethod
+    def of(cls, x: Array, y: Array) -> Self:
+        """The scales of inputs x: (n, d) and outputs y. Constant data get their own size, or else 1."""
+        x, y = to_numpy(x), to_numpy(y)
+        low, span = x.min(axis=0), np.ptp(x, axis=0)
+        span = np.where(span > 0, span, np.where(low == 0, 1.0, np.abs(low)))
+        centre, spread = float(y.mean()), float(y.std())
+        return cls(low, span, centre, spread if spread > 1e-14 * abs(centre) else abs(centre) or 1.0)
+
+
+class Linearised(NamedTuple):
+    """A value with its pullbacks, which take a gradient with respect to that value back to its causes.
+
+    `by_hyperparameters` gives a flat NumPy vector in the order of `Part.hyperparameters`, fixed ones
+    included. `by_inputs` gives the gradient with respect to the first array of inputs.
+    """
+
+    value: Array
+    by_hyperparameters: Callable[[Array], Array]
+    by_inputs: Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class Part:
+    """A frozen dataclass whose `float` fields are hyperparameters and whose other fields may be parts."""
+
+    def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
+        """How each hyperparameter is treated unless the user says otherwise."""
+        return {}
+
+    def scales_for(self, child: int, scales: Scales) -> Scales:
+        """The data as the `child`-th inner part sees them."""
+        return scales
+
+    def children(self) -> Iterator[tuple[str, "Part"]]:
+        """The inner parts, by field name."""
+        for field in dataclasses.fields(self):
+            if isinstance(value := getattr(self, field.name), Part):
+                yield field.name, value
+
+    def hyperparameters(self) -> dict[str, Any]:
+        """Every hyperparameter by its dotted path: this part's own first, then its inner parts'."""
+        found = {name: getattr(self, name) for name in hyperparameter_names(type(self))}
+        for name, child in self.children():
+            found |= {f"{name}.{path}": value for path, value in child.hyperparameters().items()}
+        return found
+
+    def changed(self, values: Mapping[str, Any]) -> Self:
+        """A copy with other field values. Unlike `dataclasses.replace`, it is quick and does not validate."""
+        copy = object.__new__(type(self))
+        copy.__dict__.update(self.__dict__, **values)
+        return copy
+
+    def with_hyperparameter(self, path: str, value: Any) -> Self:
+        """A copy with another value at a dotted path."""
+        name, _, rest = path.partition(".")
+        return self.changed({name: getattr(self, name).with_hyperparameter(rest, value) if rest else value})
+
+
+@cache
+def hyperparameter_names(kind: type[Part]) -> tuple[str, ...]:
+    """The fields of a class that are annotated as floats or hyperparameters, or marked as such."""
+    if "__dataclass_fields__" not in vars(kind) and inspect.get_annotations(kind):
+        raise InvalidInput(f"{kind.__name__} has fields, so it needs @dataclass(frozen=True) above it.")
+    return tuple(
+        field.name
+        for field in dataclasses.fields(kind)
+        if field.type in (float, Hyperparameter)
+        or re.match(r"(float|Hyperparameter)\b", str(field.type))
+        or isinstance(field.default, Fixed | Learnt)
+    )
+
+
+def differenced_hyperparameters(
+    part: Part, evaluate: Callable[[Any], Array], gradient: Array, skip: int = 0
+) -> Array:
+    """Pull `gradient` back through `evaluate(part)` to all but the first `skip` hyperparameters."""
+    xp = namespace(gradient)
+
+    def slope(path: str, value: Array, index: int) -> float:
+        step = np.zeros(value.shape)
+        step.flat[index] = size = abs(value.flat[index]) or 1.0
+        change = central(lambda t: evaluate(part.with_hyperparameter(path, plain(value + t * step))))
+        return float(xp.sum(change * gradient)) / float(size)
+
+    chosen = list(part.hyperparameters().items())[skip:]
+    return np.array(
+        [slope(path, np.asarray(value), i) for path, value in chosen for i in range(np.size(value))]
+    )
+
+
+def differenced_inputs(evaluate: Callable[[Array], Array], x: Array, gradient: Array, others: Array) -> Array:
+    """Pull `gradient` back through a row-wise `evaluate` to x: (m, d). `others` set the size of a step."""
+    xp = namespace(x)
+    sizes = Scales.of(np.concatenate([to_numpy(x), to_numpy(others)]), np.zeros(1)).span
+
+    def slope(step: Array) -> Array:
+        change = central(lambda t: evaluate(x + like(t * step, x))) * gradient
+        summed: Array = xp.sum(xp.reshape(change, (x.shape[0], -1)), axis=1) / float(step.sum())
+        return summed
+
+    slopes: Array = xp.stack([slope(step) for step in np.diag(sizes)], axis=1)
+    return slopes
+
+
+def plain(value: Array) -> float | Array:
+    """A Python float in place of an array without axes."""
+    return value if value.ndim else float(value)
+
+
+def flat(*gradients: Any) -> Array:
+    """Numbers and arrays of any library, joined in one NumPy vector."""
+    return np.concatenate([to_numpy(gradient) for gradient in gradients], axis=None)

@@ -1,0 +1,157 @@
+"""What a fitted single-output model can tell you."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from nextbest.errors import InvalidInput
+from nextbest.gp.inputs import checked_count, checked_inputs
+from nextbest.gp.kernels.base import Kernel
+from nextbest.gp.latent import Latent
+from nextbest.gp.parts import Part
+from nextbest.numerics.arrays import Array, Rng, Seed, in_chunks, is_foreign, like, to_numpy
+from nextbest.numerics.linalg import symmetric_root
+from nextbest.numerics.threads import threads_for
+
+# Paths share at most this many sets of random features, which bounds the cost of drawing thousands.
+FEATURE_SETS = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """A normal distribution at each point, and the covariance between points if it was asked for."""
+
+    mean: Array
+    variance: Array
+    covariance: Array | None = None
+
+    @property
+    def std(self) -> Array:
+        """The standard deviation at each point."""
+        return self.variance**0.5
+
+    def interval(self, level: float = 0.9) -> tuple[Array, Array]:
+        """The lower and upper ends of the central interval that has probability `level`."""
+        half = interval_width(level) * self.std
+        return self.mean - half, self.mean + half
+
+
+def interval_width(level: float) -> float:
+    """How many standard deviations a central normal interval of probability `level` reaches."""
+    if not isinstance(level, float | np.floating) or not 0 < level < 1:
+        raise InvalidInput(f"level is a probability between 0 and 1, such as 0.9, not {level!r}.")
+    return float(ndtri(0.5 + level / 2))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Posterior:
+    """An immutable fitted model. `model` holds the fitted hyperparameters, and `x` the training inputs."""
+
+    model: Part
+    x: Array
+    latent: Latent
+    log_marginal_likelihood: float
+
+    @property
+    def hyperparameters(self) -> dict[str, Any]:
+        """The hyperparameters by dotted path, such as "kernel.lengthscales", in the data's units."""
+        return self.model.hyperparameters()
+
+    @property
+    def noise_variance(self) -> float:
+        """The variance of a new measurement about the function."""
+        return 0.0
+
+    def predict(self, x: Any, *, noise: bool = False, covariance: bool = False) -> Prediction:
+        """The function at x: (m, d), or a new measurement of it if `noise` is set."""
+        x = checked_inputs(x, self.x.shape[1])
+        extra = self.noise_variance if noise else 0.0
+        size = self.latent.support.shape[0]
+
+        def moments(rows: Array) -> Array:
+            mean, variance, _ = self.latent.moments(rows)
+            return np.stack([mean[0], variance + extra], axis=1)
+
+        with threads_for(size):
+            mean, variance = in_chunks(moments, x, size).T
+            joint = self.latent.covariance(x, x) + extra * np.eye(x.shape[0]) if covariance else None
+        return Prediction(
+            returned(mean, x), returned(variance, x), None if joint is None else returned(joint, x)
+        )
+
+    def sample(self, x: Any, count: int = 1, *, seed: Seed = None, noise: bool = False) -> Array:
+        """`count` joint draws at x: (m, d). Returns (count, m)."""
+        joint = self.predict(x, noise=noise, covariance=True)
+        mean = to_numpy(joint.mean)
+        normals = np.random.default_rng(seed).standard_normal((checked_count("count", count), len(mean)))
+        return returned(mean + normals @ symmetric_root(to_numpy(joint.covariance)).T, x)
+
+    def paths(self, count: int = 1, *, seed: Seed = None, features: int = 1024) -> Callable[[Any], Array]:
+        """`count` whole random functions, as one function from x: (m, d) to (count, m).
+
+        Each is a draw from the prior, by random features, plus an exact update (Wilson et al. 2020).
+        """
+        rng, latent = np.random.default_rng(seed), self.latent
+        support, dimension = latent.support, self.x.shape[1]
+        prior = prior_paths(latent.kernel, dimension, count, features, rng)
+        with threads_for(support.shape[0]):
+            misfit = latent.root.T @ in_chunks(prior, support, features) + self._whitened_noise(count, rng)
+            weights = latent.weights - latent.root @ misfit
+
+        def values(rows: Array) -> Array:
+            rows = like(rows, support)
+            return to_numpy(latent.mean(rows)[:, None] + prior(rows) + latent.kernel(rows, support) @ weights)
+
+        width = max(features, support.shape[0])
+        return lambda x: returned(in_chunks(values, checked_inputs(x, dimension), width).T, x)
+
+    def _whitened_noise(self, count: int, rng: Rng) -> Array:
+        """Draws (r, count) of the noise that the observations add to Rᵀ f(Z); together they are white."""
+        root, support = self.latent.root, self.latent.support
+        signal = to_numpy(root.T @ self.latent.kernel(support, support) @ root)
+        normals = rng.standard_normal((len(signal), count))
+        return like(symmetric_root(np.eye(len(signal)) - signal) @ normals, support)
+
+    def __repr__(self) -> str:
+        return describe(self.model, tuple(self.x.shape), self.log_marginal_likelihood)
+
+
+def prior_paths(
+    kernel: Kernel, dimension: int, count: int, features: int, rng: Rng
+) -> Callable[[Array], Array]:
+    """`count` draws from the zero-mean prior, as one function from x: (m, d) to (m, count)."""
+    count, features = checked_count("count", count), checked_count("features", features)
+    groups = np.array_split(np.arange(count), min(count, FEATURE_SETS))
+    sets = [
+        (kernel.random_features(dimension, features, rng), rng.standard_normal((features, len(group))))
+        for group in groups
+    ]
+
+    def values(x: Array) -> Array:
+        sums = [to_numpy(basis(x) @ like(weights, x)) for basis, weights in sets]
+        return like(np.concatenate(sums, axis=1) / math.sqrt(features), x)
+
+    return values
+
+
+def returned(values: Array, x: Any) -> Array:
+    """NumPy `values` in the array library that the caller used for x."""
+    return like(values, x) if is_foreign(x) else values
+
+
+def describe(model: Part, shape: tuple[int, ...], evidence: float) -> str:
+    """A fitted model as a small table."""
+    parts = ", ".join(type(child).__name__ for _, child in model.children())
+    rows = {
+        path: np.array2string(
+            np.ravel(value), formatter={"all": "{:.4g}".format}, threshold=30, max_line_width=999
+        )[1:-1]
+        for path, value in model.hyperparameters().items()
+    } | {"log marginal likelihood": f"{evidence:.6g}"}
+    width = max(map(len, rows))
+    title = f"{type(model).__name__}({parts}) fitted to {shape[0]} points in {shape[1]} dimensions"
+    return "\n".join([title, *(f"  {name:<{width}}  {text}" for name, text in rows.items())])

@@ -1,0 +1,109 @@
+"""The factorisations that the Array API lacks, through LAPACK where the arrays are NumPy's.
+
+LAPACK is column-major, so it is handed transposes: our lower triangles are its upper ones, uncopied.
+"""
+
+import sys
+from typing import Any
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from nextbest.numerics.arrays import Array, namespace
+
+# Squared distances are shrunk by their own rounding error, so that equal points are exactly 0 apart.
+_SHRINK = 1 - 8 * sys.float_info.epsilon
+
+
+def squared_distances(a: Array, b: Array) -> Array:
+    """‖aᵢ − bⱼ‖² for a: (n, d) and b: (m, d), both centred near the origin. Returns (n, m)."""
+    xp = namespace(a)
+    distances: Array = (-2.0 * a) @ b.T
+    distances += (_SHRINK * xp.vecdot(a, a))[:, None]
+    distances += _SHRINK * xp.vecdot(b, b)
+    distances[distances < 0] = 0.0
+    return distances
+
+
+def diagonal(matrix: Array) -> Array:
+    """The diagonal of a square matrix."""
+    entries: Array = namespace(matrix).linalg.diagonal(matrix)
+    return entries
+
+
+def add_to_diagonal(matrix: Array, amounts: Any) -> None:
+    """Add a number, or one for each row, to the diagonal in place."""
+    if isinstance(matrix, np.ndarray):
+        matrix.flat[:: matrix.shape[0] + 1] += amounts
+    else:
+        matrix += _identity(matrix) * amounts
+
+
+def cholesky(matrix: Array) -> Array | None:
+    """The lower factor L, or None unless `matrix` is positive definite. Reads and spends its lower half."""
+    if isinstance(matrix, np.ndarray):
+        upper, failed = lapack.dpotrf(matrix.T, lower=0, clean=1, overwrite_a=1)
+        return None if failed or not np.isfinite(upper.trace()) else upper.T
+    xp = namespace(matrix)
+    try:
+        factor: Array = xp.linalg.cholesky(xp.tril(matrix) + xp.tril(matrix, k=-1).T)
+    except (np.linalg.LinAlgError, RuntimeError):
+        return None
+    return factor
+
+
+def solve_from_factor(factor: Array, right: Array) -> Array:
+    """(L Lᵀ)⁻¹ `right`, for right: (n,) or (n, k)."""
+    solution: Array
+    if isinstance(factor, np.ndarray):
+        solution, _ = lapack.dpotrs(factor.T, right, lower=0)
+    else:
+        columns = right if right.ndim == 2 else right[:, None]
+        solved = _solve_triangular(factor.T, _solve_triangular(factor, columns, upper=False), upper=True)
+        solution = solved if right.ndim == 2 else solved[:, 0]
+    return solution
+
+
+def inverse_root(factor: Array) -> Array:
+    """R = L⁻ᵀ, so that (L Lᵀ)⁻¹ = R Rᵀ."""
+    if isinstance(factor, np.ndarray):
+        root: Array = lapack.dtrtri(factor.T, lower=0)[0]
+        return root
+    return _solve_triangular(factor, _identity(factor), upper=False).T
+
+
+def inverse_less_outer(factor: Array, vector: Array) -> Array:
+    """The lower triangle of (L Lᵀ)⁻¹ − v vᵀ, with zeros above it. Spends `factor`."""
+    lower: Array
+    if isinstance(factor, np.ndarray):
+        upper, _ = lapack.dpotri(factor.T, lower=0, overwrite_c=1)
+        lower = blas.dsyr(-1.0, vector, lower=0, a=upper, overwrite_a=1).T
+    else:
+        root = inverse_root(factor)
+        lower = namespace(factor).tril(root @ root.T - vector[:, None] * vector)
+    return lower
+
+
+def symmetric_root(covariance: Array) -> Array:
+    """A matrix A with A Aᵀ = `covariance`, which may be singular."""
+    xp = namespace(covariance)
+    factor = cholesky(xp.asarray(covariance, copy=True))
+    if factor is not None:
+        return factor
+    values, vectors = xp.linalg.eigh(covariance)
+    root: Array = vectors * xp.sqrt(xp.clip(values, 0.0, None))
+    return root
+
+
+def _identity(matrix: Any) -> Any:
+    return namespace(matrix).eye(matrix.shape[0], dtype=matrix.dtype, device=matrix.device)
+
+
+def _solve_triangular(triangle: Any, right: Any, *, upper: bool) -> Array:
+    linalg = namespace(triangle).linalg
+    solution: Array
+    if hasattr(linalg, "solve_triangular"):
+        solution = linalg.solve_triangular(triangle, right, upper=upper)
+    else:
+        solution = linalg.solve(triangle, right)
+    return solution

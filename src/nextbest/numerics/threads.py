@@ -1,0 +1,41 @@
+"""Keep BLAS to one thread while we work on matrices too small to gain from more."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+# NumPy and SciPy each bring a pool whose idle threads spin, so they pay only on large matrices.
+THREADED_FROM = 2500
+
+_lock = threading.Lock()
+_callers = 0
+_limit: Any = None
+
+
+@cache
+def _pools() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def threads_for(size: int) -> Iterator[None]:
+    """Limit BLAS for matrices of `size` rows. The last caller to leave restores the user's setting."""
+    global _callers, _limit
+    if size >= THREADED_FROM:
+        yield
+        return
+    with _lock:
+        if _callers == 0:
+            _limit = _pools().limit(limits=1)
+        _callers += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _callers -= 1
+            if _callers == 0:
+                _limit.restore_original_limits()
