@@ -11,6 +11,8 @@ from nextbest.gp.objectives import leave_one_out, marginal_likelihood
 from nextbest.gp.optimizers import BFGS, LBFGS, Adam
 from nextbest.gp.parts import Fixed, Learnt
 from nextbest.gp.posterior import Posterior, Prediction
+from nextbest.gp.preference.likelihoods import Logit, Probit
+from nextbest.gp.preference.model import PreferenceGP, PreferencePosterior
 from nextbest.gp.priors import Gamma, LogNormal, Normal
 
 __all__ = [
@@ -32,6 +34,7 @@ __all__ = [
     "Linear",
     "LinearMean",
     "LogNormal",
+    "Logit",
     "Matern",
     "Mean",
     "NoSpectrum",
@@ -39,6 +42,9 @@ __all__ = [
     "Periodic",
     "Posterior",
     "Prediction",
+    "PreferenceGP",
+    "PreferencePosterior",
+    "Probit",
     "RationalQuadratic",
     "Stationary",
     "Tasks",

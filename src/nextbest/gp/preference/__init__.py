@@ -1,0 +1,1 @@
+"""A Gaussian process on a utility that is seen only through comparisons."""

@@ -1,0 +1,167 @@
+"""The preference model and its posterior."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr
+
+from nextbest.errors import InvalidInput, ModelError
+from nextbest.gp.fitting import Process, require_part
+from nextbest.gp.inputs import checked_inputs
+from nextbest.gp.latent import Latent
+from nextbest.gp.layout import Layout
+from nextbest.gp.means import Mean, ZeroMean
+from nextbest.gp.parts import Fixed, Scales, flat
+from nextbest.gp.posterior import Posterior, returned
+from nextbest.gp.preference.comparisons import Comparisons, Coordinates
+from nextbest.gp.preference.laplace import Laplace
+from nextbest.gp.preference.likelihoods import MOST_MISTAKES, Choice, Probit
+from nextbest.numerics.arrays import CHUNK_ENTRIES, Array, in_chunks, like, namespace, to_numpy
+from nextbest.numerics.threads import threads_for
+
+# Beyond this, fitting needs a dozen matrices of 200 MB each.
+MAX_ITEMS = 5_000
+# The sd of utility that is expected, in units of the noise in a comparison.
+UTILITY_SPREAD = 3.0
+
+
+@dataclass(frozen=True)
+class PreferenceGP(Process):
+    """A Gaussian process on a utility, learnt from which of two items a person prefers.
+
+    Utility is in units of the noise in one comparison. Only its differences mean anything.
+    """
+
+    mean: Mean = field(default_factory=ZeroMean)
+    likelihood: Choice = field(default_factory=Probit)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_part("likelihood", self.likelihood, Choice)
+
+    def fit(self, x: Any, pairs: Any, ties: Any = None, *, start: Any = None) -> "PreferencePosterior":
+        """Learn from items x: (n, d) and `pairs` (k, 2) of their row numbers, winner first.
+
+        `ties` (t, 2) are pairs that were judged equal. `start` is an earlier fit's `hyperparameters`.
+        Without any comparison, the result is the prior.
+        """
+        x = self.placed(x)
+        comparisons = Comparisons.of(pairs, ties, x.shape[0])
+        if len(comparisons.rows) > MAX_ITEMS:
+            raise InvalidInput(
+                f"PreferenceGP takes at most {MAX_ITEMS:,} compared items, not {len(comparisons.rows):,}. "
+                "Fit a subset of them."
+            )
+        model = self._for_answers(comparisons)
+        scales = replace(Scales.of(x, np.zeros(1)), spread=UTILITY_SPREAD)
+        if not comparisons:
+            return model._prior(x, scales)
+        xp = namespace(x)
+        items = xp.take(x, xp.asarray(comparisons.rows, device=x.device), axis=0)
+        with threads_for(items.shape[0]):
+            evidence = Evidence(items, comparisons, comparisons.coordinates(x), np.zeros(len(comparisons)))
+            fitted = model.optimised(evidence.loss, items, scales, start)
+            return evidence.posterior(fitted, x)
+
+    def _for_answers(self, comparisons: Comparisons) -> "PreferenceGP":
+        """This model, without a threshold to learn if nobody has called a tie."""
+        threshold, mistakes = self.likelihood.threshold, self.likelihood.mistakes
+        if isinstance(mistakes, Fixed) and not np.less_equal(mistakes.value, MOST_MISTAKES).all():
+            raise InvalidInput(f"mistakes is a chance of at most {MOST_MISTAKES}, not {mistakes.value!r}.")
+        if comparisons.wins == len(comparisons):
+            return self.with_hyperparameter(
+                "likelihood.threshold", Fixed(0.0) if threshold is None else threshold
+            )
+        if isinstance(threshold, Fixed) and not threshold.value:
+            raise InvalidInput("Ties cannot happen with threshold=Fixed(0). Leave it out to have it learnt.")
+        return self
+
+    def _prior(self, x: Array, scales: Scales) -> "PreferencePosterior":
+        layout = Layout(self, scales)
+        model, nothing = layout.bind(layout.start), like(np.zeros((1, 1)), x)
+        latent = Latent(model.mean, model.kernel, x[:1, :], nothing, nothing)
+        return PreferencePosterior(model, x, latent, 0.0, np.empty(0), np.empty(0))
+
+
+@dataclass(eq=False)
+class Evidence:
+    """The fit of models to some comparisons of `items`. Each search for a mode starts from the last."""
+
+    items: Array
+    comparisons: Comparisons
+    coordinates: Coordinates
+    guess: Array
+
+    def loss(self, model: PreferenceGP) -> tuple[float, Array]:
+        """Minus the log evidence, and its gradient."""
+        trend, prior = model.mean.linearise(self.items), model.kernel.linearise(self.items, self.items)
+        laplace = self._laplace(model, trend.value, prior.value)
+        try:
+            by_trend, by_prior, by_likelihood = laplace.gradients()
+        except ModelError:
+            return math.inf, np.empty(0)
+        self.guess = laplace.mode.differences
+        gradient = flat(trend.by_hyperparameters(by_trend), prior.by_hyperparameters(by_prior), by_likelihood)
+        return -laplace.evidence, -gradient
+
+    def posterior(self, model: PreferenceGP, x: Array) -> "PreferencePosterior":
+        """The posterior at the model's values, which must be plain numbers."""
+        laplace = self._laplace(model, model.mean(self.items), model.kernel(self.items, self.items))
+        latent = Latent(model.mean, model.kernel, self.items, *laplace.weights_and_root())
+        # Dividing an answer's own Gaussian factor out of the posterior leaves its cavity.
+        mode, wins, variances = laplace.mode, self.comparisons.wins, np.maximum(laplace.variances, 0.0)
+        variances = variances / np.maximum(1 - variances * mode.likelihood.precision, 1e-12)
+        means = mode.differences - variances * mode.likelihood.slope
+        return PreferencePosterior(model, x, latent, laplace.evidence, means[:wins], variances[:wins])
+
+    def _laplace(self, model: PreferenceGP, trend: Array, covariance: Array) -> Laplace:
+        return Laplace(model.likelihood, self.comparisons, self.coordinates, trend, covariance, self.guess)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PreferencePosterior(Posterior):
+    """A `PreferenceGP` conditioned on comparisons.
+
+    The cavity of a pair is the distribution of its difference in utility, given all the other answers.
+    """
+
+    model: PreferenceGP
+    cavity_means: Array
+    cavity_variances: Array
+
+    @property
+    def noise_variance(self) -> float:
+        """The variance of how one item is perceived: half that of a comparison."""
+        return self.model.likelihood.noise_variance / 2
+
+    def probability(self, a: Any, b: Any, *, noise: bool = False) -> Array:
+        """For each row of a: (m, d) and of b, the probability that a's utility is the higher. Returns (m,).
+
+        With `noise`, it is the probability that a person would say so, rather than call a tie or choose b.
+        """
+        dimension = self.x.shape[1]
+        a, b = checked_inputs(a, dimension), checked_inputs(b, dimension)
+        if a.shape != b.shape:
+            raise InvalidInput(
+                f"a has {a.shape[0]} rows and b has {b.shape[0]}. Give one of each for a pair."
+            )
+
+        def moments(rows: Array) -> Array:
+            count, both = len(rows), np.concatenate([rows[:, :dimension], rows[:, dimension:]])
+            mean, variance, _ = self.latent.moments(both)
+            shared = np.diag(self.latent.covariance(both[:count], both[count:]))
+            gap = mean[0, :count] - mean[0, count:]
+            equal = (both[:count] == both[count:]).all(axis=1)  # whose gap is only rounding error
+            return np.stack([gap * ~equal, variance[:count] + variance[count:] - 2 * shared], axis=1)
+
+        with threads_for(self.latent.support.shape[0]):
+            mean, variance = in_chunks(moments, np.hstack([to_numpy(a), to_numpy(b)]), CHUNK_ENTRIES).T
+        variance = np.maximum(variance, 1e-300)
+        chance = self.model.likelihood.chance(mean, variance) if noise else ndtr(mean / np.sqrt(variance))
+        return returned(chance, a)
+
+    def agreement(self) -> Array:
+        """For each of `pairs`, the probability of that answer given all the others. Returns (k,)."""
+        return self.model.likelihood.chance(self.cavity_means, self.cavity_variances)
