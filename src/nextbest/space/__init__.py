@@ -1,0 +1,23 @@
+"""Search spaces: parameters, constraints, their encoding as points, and where to look first."""
+
+from nextbest.space.constraints import Mixture
+from nextbest.space.design import Design
+from nextbest.space.expression import Expression
+from nextbest.space.features import Features
+from nextbest.space.parameters import Categorical, Integer, Ordinal, Parameter, Real
+from nextbest.space.region import Region
+from nextbest.space.space import Space
+
+__all__ = [
+    "Categorical",
+    "Design",
+    "Expression",
+    "Features",
+    "Integer",
+    "Mixture",
+    "Ordinal",
+    "Parameter",
+    "Real",
+    "Region",
+    "Space",
+]

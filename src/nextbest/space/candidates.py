@@ -1,0 +1,126 @@
+"""A table of the only points that exist. It may have millions of rows, so it is read by column or chunk."""
+
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from nextbest.errors import InvalidInput, did_you_mean
+from nextbest.numerics.arrays import Array
+from nextbest.space.coding import Coding
+from nextbest.space.parameters import Options, Range
+from nextbest.space.scalars import is_number, shown
+from nextbest.space.tables import read_columns
+
+# Numbers handled at a time: small enough to stay in the cache.
+CHUNK_CELLS = 100_000
+# A value this many steps from a level is on it, even if the table was stored in single precision.
+TABLE_ON_STEP = 1e-4
+
+logger = logging.getLogger("nextbest")
+
+
+def by_chunk(function: Callable[[Array], Array], rows: Array, width: int | None = None) -> Array:
+    """`function(rows)`, with temporaries of `width` numbers a row made for only some rows at a time."""
+    size = max(CHUNK_CELLS // (width or rows.shape[1]), 1)
+    first = function(rows[:size])
+    result = np.empty((len(rows), *first.shape[1:]), dtype=first.dtype)
+    result[:size] = first
+    for start in range(size, len(rows), size):
+        result[start : start + size] = function(rows[start : start + size])
+    return result
+
+
+class Table:
+    """The distinct rows that fit the parameters, as exact `amounts` and as `points`, each (N, P)."""
+
+    def __init__(self, candidates: Any, coding: Coding) -> None:
+        amounts = _read(candidates, coding)
+        keys = by_chunk(lambda rows: _fingerprints(coding.axes.points(rows)), amounts)
+        self._keys, first = np.unique(keys, return_index=True)
+        kept = np.zeros(len(keys), dtype=bool)
+        kept[first] = True
+        self._rows = (np.cumsum(kept) - 1)[first]
+        self.amounts = amounts = amounts if kept.all() else amounts[kept]
+        self.points = coding.axes.points(amounts)
+        self.amounts.flags.writeable = self.points.flags.writeable = False
+
+    def find(self, points: Array) -> Array:
+        """(m,) the row that each point is, or -1."""
+        places = np.searchsorted(self._keys, _fingerprints(points))
+        rows = self._rows[np.minimum(places, len(self._keys) - 1)]
+        return np.where((self.points[rows] == points).all(axis=1), rows, -1)
+
+    def exact(self, points: Array, otherwise: Array) -> Array:
+        """(m, P) the table's own amounts for points that are its rows."""
+        rows = self.find(points)
+        return np.where(rows[:, None] >= 0, self.amounts[rows], otherwise)
+
+
+def _fingerprints(points: Array) -> Array:
+    """(m,) hashes of 64 bits, mixed as in SplitMix64. Two of a million rows collide once in 4e7 tables."""
+    keys = np.zeros(len(points), dtype=np.uint64)
+    for bits in (points + 0.0).view(np.uint64).T:
+        keys = keys + bits + 0x9E3779B97F4A7C15
+        keys = (keys ^ (keys >> 30)) * 0xBF58476D1CE4E5B9
+        keys = (keys ^ (keys >> 27)) * 0x94D049BB133111EB
+        keys ^= keys >> 31
+    return keys
+
+
+def _read(candidates: Any, coding: Coding) -> Array:
+    columns = _parameter_columns(candidates, coding)
+    axes = coding.axes
+    amounts = np.empty((len(columns[coding.names[0]]), len(coding.names)))
+    for column, (name, parameter) in enumerate(coding.parameters.items()):
+        cells = columns[name]
+        if isinstance(parameter, Range):
+            amounts[:, column] = cells if cells.dtype.kind in "fiu" else parameter.amounts(cells.tolist())
+        else:
+            amounts[:, column] = Options.amounts(parameter, _choices(cells, name))
+    active = by_chunk(lambda rows: coding.active(np.where(np.isnan(rows), axes.latent, rows)), amounts)
+    np.copyto(amounts, axes.latent, where=~active)
+    for row, column in np.argwhere(np.isnan(amounts) & ~axes.listed)[:1]:
+        name = coding.names[column]
+        raise InvalidInput(
+            f"Row {row} of candidates has {shown(columns[name][row])} for {shown(name)}, "
+            "which is not a number. Fill it in, or drop the row."
+        )
+
+    def in_range(rows: Array) -> Array:
+        with np.errstate(invalid="ignore"):
+            on_step = np.abs(axes.snap(rows) - rows) <= TABLE_ON_STEP * axes.step
+        return np.asarray(on_step & (rows >= axes.low) & (rows <= axes.top + TABLE_ON_STEP * axes.step))
+
+    usable = by_chunk(in_range, amounts)
+    if usable.all():
+        return amounts
+    kept = usable.all(axis=1)
+    row = kept.argmin()
+    name = coding.names[usable[row].argmin()]
+    example = f"row {row} has {shown(columns[name][row])} for {shown(name)}, a {coding.parameters[name]}"
+    if not kept.any():
+        raise InvalidInput(f"No row of candidates fits the parameters: {example}. Widen them to match.")
+    logger.warning("%d candidates do not fit the parameters and are left out: %s", (~kept).sum(), example)
+    return amounts[kept]
+
+
+def _parameter_columns(candidates: Any, coding: Coding) -> Mapping[str, Array]:
+    columns = read_columns(candidates, "candidates")
+    if not (count := len(next(iter(columns.values()), ()))):
+        raise InvalidInput("candidates has no rows. Give at least one, or leave candidates out.")
+    if list(columns) == list(range(len(coding.names))):
+        return dict(zip(coding.names, columns.values(), strict=True))
+    for name in coding.names:
+        if name not in columns and name not in coding.conditions:
+            raise InvalidInput(f"candidates has no column {shown(name)}. {did_you_mean(name, columns)}")
+    return {name: columns[name] if name in columns else np.full(count, None) for name in coding.names}
+
+
+def _choices(cells: Array, name: str) -> list[Any]:
+    values: list[Any] = cells.tolist()
+    for value in {type(value): value for value in values}.values():
+        if not (value is None or is_number(value) or isinstance(value, str | bool | np.bool_)):
+            raise InvalidInput(f"candidates has {shown(value)} for {shown(name)}, which cannot be a choice.")
+    return values

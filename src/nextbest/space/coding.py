@@ -1,0 +1,111 @@
+"""Between users' values by name and arrays of amounts, with the conditions that switch parameters off."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+import numpy as np
+
+from nextbest.errors import InvalidInput, did_you_mean
+from nextbest.numerics.arrays import Array
+from nextbest.space.axes import Axes
+from nextbest.space.expression import Expression
+from nextbest.space.operations import TESTS
+from nextbest.space.parameters import RETIRED, Integer, Options, Parameter
+from nextbest.space.scalars import shown
+
+_MISSING = object()
+
+
+class Coding:
+    """Named parameters as the columns of an array."""
+
+    def __init__(self, parameters: Mapping[str, Parameter]) -> None:
+        self.parameters = parameters
+        self.names = tuple(parameters)
+        self.index = {name: column for column, name in enumerate(parameters)}
+        self.axes = Axes(parameters.values())
+        self._integers = np.array([isinstance(each, Integer) for each in parameters.values()])
+        conditions = {
+            name: self.condition(parameter.when, f"The condition of {shown(name)}")
+            for name, parameter in parameters.items()
+            if parameter.when is not None
+        }
+        # Each condition comes after those of the parameters that it reads.
+        self.conditions = {name: conditions[name] for name in _in_order(conditions) if name in conditions}
+
+    def column(self, name: object, where: str) -> int:
+        if not isinstance(name, str) or name not in self.index:
+            raise InvalidInput(
+                f"{where} names {shown(name)}, which is not a parameter. {did_you_mean(name, self.names)}"
+            )
+        return self.index[name]
+
+    def condition(self, text: str, role: str) -> Expression:
+        """An expression that is true or false, and that reads only names and choices that exist."""
+        expression, where = Expression(text), f"{role}, {shown(text)},"
+        for name in expression.names:
+            self.column(name, where)
+        for node in expression.tree.walk():
+            if node.text == "pi" and "pi" in self.index:
+                raise InvalidInput(f"{where} reads pi as 3.14159... Write `pi` for the parameter.")
+            if node.operator in ("==", "!=", "in"):
+                names = [side.value for side in node.operands if side.operator == "name"]
+                texts = [side.value for side in node.operands if side.operator == "constant"]
+                for text in texts if len(names) == 1 else ():
+                    if isinstance(text, str):
+                        self.parameters[names[0]].admit(text, f"{where} cannot hold: {shown(names[0])}")
+        result = expression(self.values(self.axes.latent, expression.names))
+        is_switch = expression.tree.operator == "name" and isinstance(result.item(), bool)
+        if result.ndim or not (is_switch or expression.tree.operator in TESTS):
+            raise InvalidInput(f"{where} is not true or false. Write a comparison, such as 'a + b <= 1'.")
+        return expression
+
+    def values(self, amounts: Array, names: Iterable[str]) -> dict[str, Array]:
+        """Users' values of (..., P) amounts, active or not."""
+        return {name: self.parameters[name].column(amounts[..., self.index[name]]) for name in names}
+
+    def active(self, amounts: Array) -> Array:
+        """(..., P) bool. A condition that cannot be settled without an inactive parameter does not hold."""
+        active = np.ones(amounts.shape, dtype=bool)
+        if self.conditions:
+            amounts = np.where(self._integers, np.rint(amounts), amounts)
+        for name, condition in self.conditions.items():
+            active[..., self.index[name]] = self.verdict(condition, amounts, active)[0]
+        return active
+
+    def verdict(self, condition: Expression, amounts: Array, active: Array) -> tuple[Array, Array]:
+        """Where it surely holds and where it surely fails, each (...,)."""
+        absent = {name: ~active[..., self.index[name]] for name in condition.names}
+        return condition.verdict(self.values(amounts, condition.names), absent)
+
+    def rows(self, amounts: Array) -> list[dict[str, Any]]:
+        """Plain Python values for (m, P) final amounts, without the inactive ones."""
+        columns = [
+            each.plain(column) for each, column in zip(self.parameters.values(), amounts.T, strict=True)
+        ]
+        rows = [dict(zip(self.names, row, strict=True)) for row in zip(*columns, strict=True)]
+        for row, column in np.argwhere(~self.active(amounts)).tolist():
+            del rows[row][self.names[column]]
+        return rows
+
+    def amounts(self, rows: Sequence[Mapping[str, Any]]) -> Array:
+        """(m, P). What is missing or no longer possible gets a stand-in."""
+        axes = self.axes
+        amounts = np.empty((len(rows), len(self.names)))
+        for column, (name, parameter) in enumerate(self.parameters.items()):
+            blank = _MISSING if isinstance(parameter, Options) else np.nan
+            amounts[:, column] = parameter.amounts([row.get(name, blank) for row in rows])
+        amounts = np.where(axes.log & (amounts <= 0), axes.low, amounts)
+        if not (unknown := np.isnan(amounts)).any():
+            return amounts
+        amounts = np.where(unknown, np.where(axes.categorical, RETIRED, axes.latent), amounts)
+        return np.where(unknown & ~self.active(amounts), axes.latent, amounts)
+
+
+def _in_order(conditions: Mapping[str, Expression]) -> list[str]:
+    try:
+        return list(TopologicalSorter({name: each.names for name, each in conditions.items()}).static_order())
+    except CycleError as error:
+        circle = " -> ".join(map(shown, error.args[1]))
+        raise InvalidInput(f"Conditions go round in a circle: {circle}. Remove one `when`.") from None

@@ -1,0 +1,185 @@
+"""First designs: where to look before there is a model."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count as counting
+from itertools import islice
+
+import numpy as np
+
+from nextbest.errors import InvalidInput, did_you_mean
+from nextbest.numerics.arrays import Array, Rng
+from nextbest.space.features import squared_distances
+from nextbest.space.region import Region
+from nextbest.space.scalars import shown, whole
+
+KINDS = ("spread", "sobol", "halton", "lhs", "random")
+MAX_SIZE = 100_000
+
+# Points whose features are closer than the root of this are the same point.
+SAME = 1e-12
+# "spread" is the best of up to this many Latin hypercubes, as far as this many operations allow.
+HYPERCUBES, HYPERCUBE_WORK = 24, 400_000
+# Gaps are filled from a pool of samples, which is drawn afresh after every few points.
+POOL_SIZE, POINTS_PER_POOL = 256, 32
+# When a pool holds nothing new, a finite region is listed if it has up to this many more points than tried.
+LISTING_ROOM = 20_000
+# How far along a sequence to look for a point that is new.
+LOOK_AHEAD = 32
+# Decides between equal gaps, which rounding would otherwise do.
+TIE_BREAK = 1e-6
+
+
+@dataclass(frozen=True)
+class Design:
+    """The size and kind of a first design. Without a size, the study chooses one for its space.
+
+    "spread" is a Latin hypercube chosen to keep its points apart, and "lhs" a plain one. Both turn to filling
+    gaps beyond their size, or when other points have been tried. "sobol" and "halton" are scrambled. With
+    constraints or candidates, every kind but "random" fills gaps.
+    """
+
+    size: int | None = None
+    kind: str = "spread"
+
+    def __post_init__(self) -> None:
+        if self.size is not None:
+            object.__setattr__(self, "size", whole(self.size, "The size of a design"))
+            if not 0 <= self.size <= MAX_SIZE:
+                raise InvalidInput(f"The size of a design must be from 0 to {MAX_SIZE:,}, not {self.size}.")
+        if not isinstance(self.kind, str) or self.kind not in KINDS:
+            raise InvalidInput(
+                f"{shown(self.kind)} is not a kind of design. {did_you_mean(self.kind, KINDS)}"
+            )
+
+    def points(self, region: Region, size: int, taken: Array, count: int, seed: int) -> Array:
+        """The next `count` points after the (t, P) `taken`; fewer only if the region has no more.
+
+        Each depends only on the points before it, so asking one by one gives the same as asking at once.
+        """
+        tried = _Tried(region, taken)
+        points = list(islice(self._continue(tried, size, count, seed), count))
+        return np.array(points).reshape(len(points), region.space.dimension)
+
+    def _continue(self, tried: "_Tried", size: int, count: int, seed: int) -> Iterator[Array]:
+        region = tried.region
+        if region.constrained or self.kind == "random":
+            return _from_pools(tried, seed, evenly=self.kind != "random")
+        if self.kind in ("sobol", "halton"):
+            return _from_sequence(
+                tried, _sequence(region, self.kind, len(tried) + count + LOOK_AHEAD, seed), seed
+            )
+        if len(tried) >= size:
+            return _from_pools(tried, seed)
+        plan = _spread_hypercube if self.kind == "spread" else _plain_hypercube
+        return _from_plan(tried, plan(region, size, np.random.default_rng(seed)), seed)
+
+
+class _Tried:
+    """The points so far, as the model sees them, so that inactive values make no difference."""
+
+    def __init__(self, region: Region, points: Array) -> None:
+        self.region = region
+        self._features = region.space.features(np.reshape(points, (-1, region.space.dimension)))
+
+    def __len__(self) -> int:
+        return len(self._features)
+
+    def add(self, point: Array) -> Array:
+        self._features = np.vstack([self._features, self.region.space.features(point[None, :])])
+        return point
+
+    def distances(self, points: Array) -> Array:
+        """(m, t), squared."""
+        return squared_distances(self.region.space.features(points), self._features)
+
+    def gaps(self, points: Array) -> Array:
+        """(m,) the squared distance to the nearest point so far."""
+        return np.asarray(self.distances(points).min(axis=1, initial=np.inf))
+
+
+def _plain_hypercube(region: Region, size: int, rng: Rng) -> Array:
+    shape = (size, region.space.dimension)
+    return region.sampler.place((rng.random(shape).argsort(axis=0) + rng.random(shape)) / size)
+
+
+def _spread_hypercube(region: Region, size: int, rng: Rng) -> Array:
+    """Columns are evenly spaced, which balances choices, and keep a quarter of a cell from the bounds."""
+    space = region.space
+    tries = int(np.clip(HYPERCUBE_WORK // (size**2 * len(space.features.groups)), 1, HYPERCUBES))
+    cells = rng.random((tries, size, space.dimension)).argsort(axis=1)
+    unit = (cells + rng.uniform(0.25, 0.75, (tries, 1, space.dimension))) / size
+    # Choices have no order, so none is an end to keep away from.
+    plans = region.sampler.place((unit + rng.random(space.dimension) * space.coding.axes.categorical) % 1)
+    if tries == 1:
+        return np.asarray(plans[0])
+    features = space.features(plans)
+    closeness = 1 / (squared_distances(features, features) + np.eye(size) + SAME**0.5) * (1 - np.eye(size))
+    # Morris and Mitchell's criterion: the closest pairs dominate.
+    return np.asarray(plans[np.square(np.square(closeness)).sum(axis=(1, 2)).argmin()])
+
+
+def _sequence(region: Region, kind: str, length: int, seed: int) -> Array:
+    from scipy.stats import qmc
+
+    engine = (qmc.Sobol if kind == "sobol" else qmc.Halton)(region.space.dimension, seed=seed)
+    # Sobol points come in powers of two.
+    return region.sampler.place(engine.random(1 << length.bit_length()))
+
+
+def _from_plan(tried: _Tried, plan: Array, seed: int) -> Iterator[Array]:
+    """The rest of the plan, unless points from elsewhere have made it uneven."""
+    if (tried.distances(plan) <= SAME).any(axis=0).all():
+        for point in plan[tried.gaps(plan) > SAME]:
+            if tried.gaps(point[None, :])[0] > SAME:
+                yield tried.add(point)
+    yield from _from_pools(tried, seed)
+
+
+def _from_sequence(tried: _Tried, sequence: Array, seed: int) -> Iterator[Array]:
+    while True:
+        ahead = sequence[len(tried) : len(tried) + LOOK_AHEAD]
+        if len(new := ahead[tried.gaps(ahead) > SAME]):
+            yield tried.add(new[0])
+        elif (point := next(_from_pools(tried, seed), None)) is not None:
+            yield point
+        else:
+            return
+
+
+def _from_pools(tried: _Tried, seed: int, *, evenly: bool = True) -> Iterator[Array]:
+    """Points from samples of the region: each the one that brings most of the sample nearer to a point.
+
+    Unlike the point furthest from the rest, that is seldom in a corner.
+    """
+    region = tried.region
+    for epoch in counting(len(tried) // POINTS_PER_POOL):
+        rng = np.random.default_rng([seed, epoch])
+        pool = region.sample(POOL_SIZE, rng)
+        features, tilt = region.space.features(pool), 1 + TIE_BREAK * rng.random(len(pool))
+        between = squared_distances(features, features)
+        gaps = tried.gaps(pool)
+        while len(tried) // POINTS_PER_POOL == epoch:
+            if not len(new := np.flatnonzero(gaps > SAME)):
+                if (point := _straggler(tried, seed)) is None:
+                    return
+                yield tried.add(point)
+                continue
+            best = new[0]
+            if evenly and len(tried):
+                best = new[(np.maximum(gaps - between[new], 0).sum(axis=1) * tilt[new]).argmax()]
+            gaps = np.minimum(gaps, between[best])
+            yield tried.add(pool[best])
+
+
+def _straggler(tried: _Tried, seed: int) -> Array | None:
+    """A new point of a region that is nearly used up, if there is one."""
+    rng = np.random.default_rng([seed, len(tried), 1])
+    listed = tried.region.listing(LISTING_ROOM * (1 + len(tried) // LISTING_ROOM))
+    if listed is None:
+        points = tried.region.sample(8 * POOL_SIZE, rng)
+    else:
+        # One more than has been tried is sure to hold a new one.
+        points = listed[rng.choice(len(listed), min(len(listed), len(tried) + 1), replace=False)]
+    new = points[tried.gaps(points) > SAME]
+    return new[0] if len(new) else None

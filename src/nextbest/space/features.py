@@ -1,0 +1,107 @@
+"""What a model sees of a point."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nextbest.numerics.arrays import Array
+from nextbest.space.coding import Coding
+from nextbest.space.descriptors import principal_components
+from nextbest.space.parameters import RETIRED, Categorical
+
+# Two rows of a one-hot block differ in two columns, so this puts them at distance 1.
+HOT = math.sqrt(0.5)
+# Where an inactive number is seen: no further from any value than it must be.
+CENTRE = 0.5
+
+
+class _Block(NamedTuple):
+    """Columns of one parameter that share a lengthscale."""
+
+    kind: str
+    owner: int
+    width: int = 1
+    offset: float = 0.0
+    unit: float = 1.0
+    table: Array = np.empty(0)
+
+
+class Features:
+    """Maps (m, P) points to (m, D) inputs of a model, on which distances of about 1 are large.
+
+    `groups`, `owners`, `numeric`, `offset` and `unit` are each (D,): which columns share a lengthscale, the
+    parameter of each, whether it is a position, and the way to users' units, `offset + unit * features`.
+    """
+
+    def __init__(self, coding: Coding) -> None:
+        blocks = [block for name in coding.names for block in _blocks(coding, name)]
+        widths = [block.width for block in blocks]
+        self.groups: Array = np.repeat(np.arange(len(blocks)), widths)
+        self.owners: Array = np.array([block.owner for block in blocks])[self.groups]
+        self.numeric: Array = np.array([block.kind == "position" for block in blocks])[self.groups]
+        self.offset: Array = np.array([block.offset for block in blocks])[self.groups]
+        self.unit: Array = np.array([block.unit for block in blocks])[self.groups]
+        self._coding = coding
+        self._plain = bool(self.numeric.all())
+        self._positions = np.flatnonzero(self.numeric)
+        self._sources = self.owners[self._positions]
+        starts = (np.cumsum(widths) - widths).tolist()
+        self._others = [pair for pair in zip(starts, blocks, strict=True) if pair[1].kind != "position"]
+
+    def __call__(self, points: Array) -> Array:
+        if self._plain:
+            return points
+        if self._coding.conditions:
+            active = self._active(points)
+            points = np.where(active, points, np.where(self._coding.axes.categorical, RETIRED, CENTRE))
+        features = np.zeros((*points.shape[:-1], len(self.groups)))
+        features[..., self._positions] = points[..., self._sources]
+        for start, block in self._others:
+            columns = features[..., start : start + block.width]
+            if block.kind == "active":
+                columns[..., 0] = active[..., block.owner]
+                continue
+            choice = np.rint(points[..., block.owner]).astype(int)
+            if block.kind == "table":
+                columns[...] = block.table[choice]
+            else:
+                columns[...] = HOT * (choice[..., None] == np.arange(block.width))
+                columns[choice == RETIRED] = HOT / block.width
+        return features
+
+    def pullback(self, points: Array, gradient: Array) -> Array:
+        """From a gradient in the features, (m, D), to one in the points, (m, P)."""
+        if self._plain:
+            return gradient
+        pulled = np.zeros(points.shape)
+        pulled[..., self._sources] = gradient[..., self._positions]
+        return pulled * self._active(points) if self._coding.conditions else pulled
+
+    def _active(self, points: Array) -> Array:
+        return self._coding.active(self._coding.axes.tidy(points))
+
+
+def _blocks(coding: Coding, name: str) -> list[_Block]:
+    """Tables end with a row for no choice, at the centre of the others."""
+    parameter, owner, axes = coding.parameters[name], coding.index[name], coding.axes
+    if not isinstance(parameter, Categorical):
+        base = math.log(10) if axes.log[owner] else 1.0
+        position = _Block("position", owner, 1, axes.origin[owner] / base, axes.span[owner] / base)
+        return [position, _Block("active", owner)] if name in coding.conditions else [position]
+    if len(parameter.choices) <= 2:
+        blocks = [_Block("table", owner, table=np.array([[0.0], [1.0], [CENTRE]]))]
+    else:
+        blocks = [_Block("one-hot", owner, len(parameter.choices), unit=1 / HOT)]
+    if parameter.descriptors is not None:
+        table = np.pad(principal_components(parameter.descriptors), ((0, 1), (0, 0)))
+        blocks.append(_Block("table", owner, table.shape[1], table=table))
+    return blocks
+
+
+def squared_distances(first: Array, second: Array) -> Array:
+    """(..., m, n) between the rows of (..., m, D) and (..., n, D), to 1e-16 of their squares."""
+    squares: Array = first @ (-2 * second).mT
+    squares += np.vecdot(first, first)[..., :, None]
+    squares += np.vecdot(second, second)[..., None, :]
+    return squares

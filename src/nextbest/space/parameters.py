@@ -1,0 +1,249 @@
+"""The four kinds of parameter.
+
+Inside the package a value is held as a float, its *amount*: the number itself for Real and Integer,
+and the index of the choice for Ordinal and Categorical.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from nextbest.errors import InvalidInput, did_you_mean
+from nextbest.numerics.arrays import Array
+from nextbest.space.descriptors import read_descriptors
+from nextbest.space.expression import Expression
+from nextbest.space.scalars import Scalar, finite, is_number, ordered, scalar, shown, whole
+
+# Each choice is a column of the model's input.
+MAX_CHOICES = 10_000
+# Finer steps than this share of the bounds cannot be told apart in floating point.
+FINEST_STEP = 2.0**-53
+
+RETIRED = -1
+
+
+def _store(parameter: "Parameter", **checked: Any) -> None:
+    if parameter.when is not None:
+        Expression(parameter.when)
+    vars(parameter).update(checked)
+
+
+class Range:
+    """What Real and Integer share."""
+
+    low: float
+    high: float
+    log: bool
+    step: float | None
+
+    def _check_range(self) -> None:
+        if not isinstance(self.log, bool):
+            raise InvalidInput(f"log must be True or False, not {shown(self.log)}.")
+        if self.low >= self.high:
+            raise InvalidInput(
+                f"low ({self.low}) must be below high ({self.high}). "
+                "For a single value, use Ordinal([value]) or ask(fixed=...)."
+            )
+        if self.log and self.low <= 0:
+            raise InvalidInput(
+                f"low ({self.low}) must be above 0 on a log scale. Raise it, or drop log=True."
+            )
+        width = finite(self.high - self.low, "The distance from low to high")
+        if self.log and math.log(self.low) == math.log(self.high):
+            raise InvalidInput(f"{self.low} and {self.high} have the same logarithm. Drop log=True.")
+        if self.step is None:
+            return
+        if not 0 < self.step <= width * (1 + 1e-9):
+            raise InvalidInput(f"step ({self.step}) must be above 0 and at most high - low ({width}).")
+        if self.step < FINEST_STEP * max(-self.low, self.high):
+            raise InvalidInput(f"step ({self.step}) is too fine for floating point. Leave it out.")
+
+    def _check_sign(self, value: float, what: str) -> None:
+        if self.log and value <= 0:
+            raise InvalidInput(f"{what} is on a log scale, so it must be above 0, not {value}.")
+
+    def amounts(self, cells: list[Any]) -> Array:
+        """NaN for what is not a number."""
+        if not set(map(type, cells)) <= {float, int}:
+            cells = [cell if is_number(cell) else math.nan for cell in cells]
+        return np.array(cells, dtype=float)
+
+    def column(self, amounts: Array) -> Array:
+        return amounts
+
+
+@dataclass(frozen=True)
+class Real(Range):
+    """A number from `low` to `high`, both included; with `step`, one of low, low + step, ..."""
+
+    low: float
+    high: float
+    _: KW_ONLY
+    log: bool = False
+    step: float | None = None
+    when: str | None = None
+
+    def __post_init__(self) -> None:
+        step = None if self.step is None else finite(self.step, "step")
+        _store(self, low=finite(self.low, "low"), high=finite(self.high, "high"), step=step)
+        self._check_range()
+
+    def admit(self, value: object, what: str) -> float:
+        number = finite(value, what)
+        self._check_sign(number, what)
+        return number
+
+    def plain(self, amounts: Array) -> list[Any]:
+        return list(amounts.tolist())
+
+
+@dataclass(frozen=True)
+class Integer(Range):
+    """A whole number: one of low, low + step, ... up to `high`, which is included."""
+
+    low: int
+    high: int
+    _: KW_ONLY
+    log: bool = False
+    step: int = 1
+    when: str | None = None
+
+    def __post_init__(self) -> None:
+        _store(self, **{name: whole(getattr(self, name), name) for name in ("low", "high", "step")})
+        self._check_range()
+
+    def admit(self, value: object, what: str) -> int:
+        number = whole(value, what)
+        self._check_sign(number, what)
+        return number
+
+    def plain(self, amounts: Array) -> list[Any]:
+        return list(np.rint(amounts).astype(np.int64).tolist())
+
+
+def _key(value: object) -> tuple[bool, object]:
+    """Python holds True equal to 1, but they are different choices."""
+    return isinstance(value, bool | np.bool_), value
+
+
+def _options(given: object, what: str) -> tuple[Scalar, ...]:
+    items = ordered(given, f"The {what}")
+    if not 0 < len(items) <= MAX_CHOICES:
+        raise InvalidInput(f"There must be from 1 to {MAX_CHOICES:,} {what}, not {len(items):,}.")
+    options = tuple(scalar(item, f"Each of the {what}") for item in items)
+    seen = set()
+    for option in options:
+        if _key(option) in seen:
+            raise InvalidInput(f"{shown(option)} is among the {what} twice. Keep one.")
+        seen.add(_key(option))
+    return options
+
+
+class Options:
+    """What Ordinal and Categorical share."""
+
+    @property
+    def options(self) -> Sequence[Scalar]:
+        raise NotImplementedError
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        return all(map(is_number, self.options))
+
+    @cached_property
+    def _indices(self) -> dict[tuple[bool, object], int]:
+        return {_key(option): index for index, option in enumerate(self.options)}
+
+    @cached_property
+    def _column(self) -> Array:
+        """The options, and last a blank for a retired one."""
+        return np.array([*self.options, None], dtype=float if self.is_numeric else object)
+
+    def admit(self, value: object, what: str) -> Scalar:
+        index = self._indices.get(_key(scalar(value, what)))
+        if index is None:
+            raise InvalidInput(
+                f"{what} cannot be {shown(value)}, which is not one of its choices. "
+                f"{did_you_mean(value, self.options)}"
+            )
+        return self.options[index]
+
+    def amounts(self, cells: list[Any]) -> Array:
+        """NaN for what is not an option."""
+        return np.array([self._indices.get(_key(cell), math.nan) for cell in cells], dtype=float)
+
+    def column(self, amounts: Array) -> Array:
+        indices = np.clip(np.rint(amounts), RETIRED, len(self.options) - 1).astype(int)
+        return np.asarray(self._column[indices], dtype=self._column.dtype)
+
+    def plain(self, amounts: Array) -> list[Any]:
+        options = self.options
+        return [options[index] for index in amounts.astype(int).tolist()]
+
+
+@dataclass(frozen=True)
+class Ordinal(Options):
+    """One of `values`, whose order matters. They are placed by rank: evenly, as listed."""
+
+    values: Sequence[Scalar]
+    _: KW_ONLY
+    when: str | None = None
+
+    def __post_init__(self) -> None:
+        _store(self, values=_options(self.values, "values"))
+
+    @property
+    def options(self) -> Sequence[Scalar]:
+        return self.values
+
+    def amounts(self, cells: list[Any]) -> Array:
+        """A number that is not among sorted values lies between their ranks, or up to one rank beyond."""
+        amounts = super().amounts(cells)
+        if self._is_sorted and len(strays := np.flatnonzero(np.isnan(amounts))):
+            numbers = [cells[row] if is_number(cells[row]) else math.nan for row in strays]
+            ranks, values = self._ruler
+            rising = np.argsort(values)
+            amounts[strays] = np.interp(np.array(numbers, dtype=float), values[rising], ranks[rising])
+        return amounts
+
+    def column(self, amounts: Array) -> Array:
+        """Numbers are interpolated between ranks, so that they have a slope."""
+        if self._is_sorted:
+            return np.asarray(np.interp(amounts, *self._ruler))
+        return super().column(np.maximum(amounts, 0))
+
+    @cached_property
+    def _is_sorted(self) -> bool:
+        return self.is_numeric and len(set(np.sign(np.diff(self._column[:-1])))) == 1
+
+    @cached_property
+    def _ruler(self) -> tuple[Array, Array]:
+        """Ranks and their values, continued by one at each end."""
+        values = np.pad(self._column[:-1], 1, mode="reflect", reflect_type="odd")
+        return np.arange(-1.0, len(values) - 1), values
+
+
+@dataclass(frozen=True)
+class Categorical(Options):
+    """One of `choices`, in no order. `descriptors`, a row of numbers for each, tell which are alike."""
+
+    choices: Sequence[Scalar]
+    _: KW_ONLY
+    descriptors: Any = field(default=None, repr=False)
+    when: str | None = None
+
+    def __post_init__(self) -> None:
+        _store(self, choices=_options(self.choices, "choices"))
+        if self.descriptors is not None:
+            _store(self, descriptors=read_descriptors(self.descriptors, self.choices))
+
+    @property
+    def options(self) -> Sequence[Scalar]:
+        return self.choices
+
+
+Parameter: TypeAlias = Real | Integer | Ordinal | Categorical

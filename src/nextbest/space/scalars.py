@@ -1,0 +1,71 @@
+"""Checks on the single values that users give."""
+
+import math
+import sys
+from collections.abc import Iterable, Mapping, Set
+from decimal import Decimal
+from numbers import Real
+from reprlib import Repr
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from nextbest.errors import InvalidInput
+
+Scalar: TypeAlias = str | int | float | bool | None
+
+# Beyond this, floats skip integers.
+LARGEST_INTEGER = 2**53
+
+
+def shown(value: object) -> str:
+    """A value as a message quotes it: cut short if it is long."""
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
+        return "an integer of over 300 digits"
+    printer = Repr()
+    printer.maxstring = printer.maxother = 120
+    return printer.repr(value.item() if isinstance(value, np.generic) else value)
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, Real | Decimal) and not isinstance(value, bool)
+
+
+def finite(value: Any, what: str) -> float:
+    if not is_number(value):
+        raise InvalidInput(f"{what} must be a number, not {shown(value)}.")
+    if (isinstance(value, int) and abs(value) > sys.float_info.max) or not math.isfinite(value):
+        raise InvalidInput(f"{what} must be a finite number, not {shown(value)}.")
+    return float(value)
+
+
+def whole(value: Any, what: str) -> int:
+    if not finite(value, what).is_integer():
+        raise InvalidInput(f"{what} must be a whole number, not {shown(value)}.")
+    if abs(int(value)) > LARGEST_INTEGER:
+        raise InvalidInput(f"{what} must lie within ±2**53, not at {shown(value)}.")
+    return int(value)
+
+
+def scalar(value: object, what: str) -> Scalar:
+    """The value as a plain Python scalar that JSON can hold."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, bool | str):
+        return value
+    if isinstance(value, int | float):
+        finite(value, what)
+        return value
+    raise InvalidInput(
+        f"{what} must be text, a number, True, False or None, not {shown(value)}. "
+        "For other objects, use their names and look them up in your function."
+    )
+
+
+def ordered(items: object, what: str) -> tuple[Any, ...]:
+    """The items of a list. Sets are refused: their order changes from one process to the next."""
+    if isinstance(items, str | bytes | Set) and not isinstance(items, type({}.keys())):
+        raise InvalidInput(f"{what} must be a list, not {shown(items)}. Write them as [first, second, ...].")
+    if not isinstance(items, Iterable) or isinstance(items, Mapping) or getattr(items, "ndim", 1) != 1:
+        raise InvalidInput(f"{what} must be a list, not {shown(items)}.")
+    return tuple(items)

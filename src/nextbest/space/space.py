@@ -1,0 +1,192 @@
+"""A search space, and the way between users' parameters and points.
+
+A *point* is a row of floats, one for each parameter in order. For a number or an Ordinal it is the position:
+0 at the low end and 1 at the high end, on the log scale if there is one. For a Categorical it holds the index
+of the choice, or -1 for one that the space no longer has. An inactive parameter holds any valid value.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from nextbest.errors import InvalidInput
+from nextbest.numerics.arrays import Array
+from nextbest.space import stored
+from nextbest.space.candidates import Table
+from nextbest.space.coding import Coding
+from nextbest.space.constraints import Constraint, Mixture, Predicate, Rules
+from nextbest.space.features import Features
+from nextbest.space.parameters import Parameter
+from nextbest.space.region import Region
+from nextbest.space.scalars import ordered, shown
+
+MAX_PARAMETERS = 1_000
+# Regions hold what their first sample worked out, so those of recent contexts are kept.
+KEPT_CONTEXTS = 8
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class Space:
+    """Named parameters, the constraints on them, and perhaps a table of the only `candidates`.
+
+    A constraint is an expression such as "a + b <= 1", a Mixture, or a function from one mapping to a bool.
+    """
+
+    parameters: Mapping[str, Parameter]
+    constraints: tuple[Constraint, ...]
+    coding: Coding
+    rules: Rules
+    table: Table | None
+
+    def __init__(
+        self,
+        parameters: Mapping[str, Parameter],
+        constraints: Iterable[Constraint] | Constraint = (),
+        candidates: Any = None,
+    ) -> None:
+        coding = Coding(MappingProxyType(_checked(parameters)))
+        if isinstance(constraints, str | Mixture) or callable(constraints):
+            constraints = [constraints]
+        listed = ordered(constraints, "constraints")
+        vars(self).update(
+            parameters=coding.parameters,
+            constraints=listed,
+            coding=coding,
+            rules=Rules(listed, coding),
+            table=None if candidates is None else Table(candidates, coding),
+        )
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.coding.names
+
+    @property
+    def dimension(self) -> int:
+        return len(self.names)
+
+    @cached_property
+    def candidates(self) -> Mapping[str, Array] | None:
+        """The columns of the table's distinct rows that fit the parameters, as in `columns`."""
+        return None if self.table is None else MappingProxyType(self._columns(self.table.amounts, self.names))
+
+    @property
+    def callables(self) -> dict[str, Predicate]:
+        """The constraints that are functions, under the names that `to_json` records."""
+        return stored.named_callables(self.constraints)
+
+    @cached_property
+    def features(self) -> Features:
+        return Features(self.coding)
+
+    def check(self, params: Mapping[str, Any], *, partial: bool = False) -> dict[str, Any]:
+        """One setting as plain values in order, without inactive ones. If `partial`, any may be missing.
+
+        Bounds, steps and constraints limit suggestions, not history, so they are not checked.
+        """
+        if not isinstance(params, Mapping):
+            raise InvalidInput(f"Parameters must be a mapping from names to values, not {shown(params)}.")
+        coding = self.coding
+        for name in params:
+            coding.column(name, "The setting")
+        values: dict[str, Any] = {}
+        undecided: set[str] = set()
+        for name in (*(name for name in self.names if name not in coding.conditions), *coding.conditions):
+            if (condition := coding.conditions.get(name)) and undecided.isdisjoint(condition.names):
+                amounts = coding.amounts([values])[0]
+                if not coding.verdict(condition, amounts, np.array([each in values for each in self.names]))[
+                    0
+                ]:
+                    continue
+            if name in params:
+                values[name] = self.parameters[name].admit(params[name], shown(name))
+            elif partial:
+                undecided.add(name)
+            else:
+                reason = f", which is active because {condition.text}" if condition else ""
+                raise InvalidInput(f"The setting has no value for {shown(name)}{reason}. Give one.")
+        return {name: values[name] for name in self.names if name in values}
+
+    def encode(self, rows: Sequence[Mapping[str, Any]]) -> Array:
+        """(m, P) points of settings that passed `check`, in this space or an earlier version of it."""
+        return self.coding.axes.points(self.coding.amounts(rows))
+
+    def decode(self, point: Array) -> dict[str, Any]:
+        """The setting at a (P,) point: plain values, within bounds and on their steps."""
+        return self._whole.decode(point)
+
+    def columns(self, points: Array, names: Iterable[str] | None = None) -> dict[str, Array]:
+        """Values of (..., P) points, each (...,), neither clipped nor rounded. NaN or None if inactive."""
+        return self._columns(self.coding.axes.tidy(points), self.names if names is None else names)
+
+    def region(self, fixed: Mapping[str, Any] | None = None) -> Region:
+        """The feasible points that have the `fixed` values, which may be out of bounds or off the step."""
+        if fixed is None or not (fixed := self.check(fixed, partial=True)):
+            return self._whole
+        key, kept = repr(fixed), self._contexts
+        region = kept.pop(key, None) or Region.of(self, MappingProxyType(fixed))
+        kept[key] = region
+        for stale in list(kept)[:-KEPT_CONTEXTS]:
+            kept.pop(stale, None)
+        return region
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain data. Functions are recorded by name only."""
+        return stored.write(self)
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any], callables: Mapping[str, Predicate] | None = None) -> "Space":
+        return cls(*stored.read(data, callables or {}))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Space) and (self is other or self.to_json() == other.to_json())
+
+    def __hash__(self) -> int:
+        return hash(self.names)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Space.from_json, (self.to_json(), self.callables)
+
+    def __repr__(self) -> str:
+        constraints = f", constraints=[{', '.join(self.rules.labels)}]" if self.constraints else ""
+        candidates = f", candidates=<{len(self.table.points):,} rows>" if self.table else ""
+        return f"Space({dict(self.parameters)}{constraints}{candidates})"
+
+    @cached_property
+    def _whole(self) -> Region:
+        return Region.of(self, MappingProxyType({}))
+
+    @cached_property
+    def _contexts(self) -> dict[str, Region]:
+        return {}
+
+    def _columns(self, amounts: Array, names: Iterable[str]) -> dict[str, Array]:
+        columns = self.coding.values(amounts, names)
+        if conditional := [name for name in columns if name in self.coding.conditions]:
+            active = self.coding.active(amounts)
+            for name in conditional:
+                blank = np.array(None, dtype=columns[name].dtype)
+                columns[name] = np.where(active[..., self.coding.index[name]], columns[name], blank)
+        return columns
+
+
+def _checked(parameters: object) -> dict[str, Parameter]:
+    if not isinstance(parameters, Mapping) or not parameters:
+        raise InvalidInput(
+            f"A space needs a mapping from names to parameters, such as {{'x': Real(0, 1)}}, "
+            f"not {shown(parameters)}."
+        )
+    if len(parameters) > MAX_PARAMETERS:
+        raise InvalidInput(f"There are {len(parameters):,} parameters; the limit is {MAX_PARAMETERS:,}.")
+    for name, parameter in parameters.items():
+        if not isinstance(name, str):
+            raise InvalidInput(f"The name of a parameter must be text, not {shown(name)}.")
+        if not isinstance(parameter, Parameter):
+            raise InvalidInput(
+                f"{shown(name)} is {shown(parameter)}, which is not a parameter. "
+                "Use Real(low, high), Integer(low, high), Ordinal([...]) or Categorical([...])."
+            )
+    return {str(name): parameter for name, parameter in parameters.items()}

@@ -1,0 +1,119 @@
+"""The stored form of a space: plain JSON, which every later release reads.
+
+{"parameters": [{"name": "lr", "type": "real", "low": 1e-05, "high": 0.1, "log": true, ...}, ...],
+ "constraints": [{"type": "expression", "text": ...}, {"type": "mixture", "names": ..., "total": ...,
+                 "at_most": ...}, {"type": "callable", "name": ...}],
+ "candidates": null, or {"lr": [0.001, ...], ...} with null where inactive}
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nextbest.errors import InvalidInput
+from nextbest.space.constraints import Constraint, Mixture, Predicate, function_name
+from nextbest.space.parameters import Categorical, Integer, Ordinal, Parameter, Real
+
+if TYPE_CHECKING:
+    from nextbest.space.space import Space
+
+_TYPES: dict[str, type[Parameter]] = {
+    "real": Real,
+    "integer": Integer,
+    "ordinal": Ordinal,
+    "categorical": Categorical,
+}
+
+
+def named_callables(constraints: Sequence[Constraint]) -> dict[str, Predicate]:
+    """By `__name__`. Later ones of the same name, as lambdas are, get "#2", "#3" and so on."""
+    named, seen = {}, Counter[str]()
+    for function in constraints:
+        if callable(function):
+            seen[name := function_name(function)] += 1
+            named[name if seen[name] == 1 else f"{name}#{seen[name]}"] = function
+    return named
+
+
+def write(space: "Space") -> dict[str, Any]:
+    names = iter(space.callables)
+    return {
+        "parameters": [
+            {"name": name, "type": kind, **_fields(parameter)}
+            for name, parameter in space.parameters.items()
+            for kind in _TYPES
+            if isinstance(parameter, _TYPES[kind])
+        ],
+        "constraints": [
+            {"type": "callable", "name": next(names)} if callable(each) else _write_constraint(each)
+            for each in space.constraints
+        ],
+        "candidates": _write_candidates(space),
+    }
+
+
+def read(
+    data: Mapping[str, Any], callables: Mapping[str, Predicate]
+) -> tuple[dict[str, Parameter], list[Constraint], Any]:
+    """The arguments of Space."""
+    try:
+        parameters = {
+            entry["name"]: _TYPES[entry["type"]](**_without(entry, "name", "type"))
+            for entry in data["parameters"]
+        }
+        constraints = [_read_constraint(entry, callables) for entry in data["constraints"]]
+        return parameters, constraints, data["candidates"]
+    except (KeyError, TypeError, AttributeError) as error:
+        raise InvalidInput(
+            f"This is not a stored space that this release can read ({error!r}). "
+            "It is damaged, or comes from a newer nextbest."
+        ) from error
+
+
+def _listed(value: Any) -> Any:
+    return list(map(_listed, value)) if isinstance(value, tuple) else value
+
+
+def _fields(record: Parameter | Mixture) -> dict[str, Any]:
+    return {field.name: _listed(getattr(record, field.name)) for field in fields(record)}
+
+
+def _without(entry: Mapping[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in entry.items() if key not in keys}
+
+
+def _write_constraint(constraint: str | Mixture) -> dict[str, Any]:
+    if isinstance(constraint, str):
+        return {"type": "expression", "text": constraint}
+    return {"type": "mixture", **_fields(constraint)}
+
+
+def _read_constraint(entry: Mapping[str, Any], callables: Mapping[str, Predicate]) -> Constraint:
+    match entry["type"]:
+        case "expression":
+            return str(entry["text"])
+        case "mixture":
+            return Mixture(**_without(entry, "type"))
+        case "callable" if entry["name"] in callables:
+            return callables[entry["name"]]
+        case "callable":
+            raise InvalidInput(
+                f"The space has a constraint that is the function {entry['name']!r}, and functions are not "
+                "stored. Give it again, or give the space itself."
+            )
+    raise KeyError(entry["type"])
+
+
+def _write_candidates(space: "Space") -> dict[str, list[Any]] | None:
+    if space.table is None:
+        return None
+    amounts = space.table.amounts
+    columns = {
+        name: each.plain(amounts[:, space.coding.index[name]]) for name, each in space.parameters.items()
+    }
+    for row, column in np.argwhere(~space.coding.active(amounts)).tolist():
+        columns[space.names[column]][row] = None
+    return columns
