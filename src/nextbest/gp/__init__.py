@@ -13,6 +13,7 @@ from nextbest.gp.parts import Fixed, Learnt
 from nextbest.gp.posterior import Posterior, Prediction
 from nextbest.gp.preference.likelihoods import Logit, Probit
 from nextbest.gp.preference.model import PreferenceGP, PreferencePosterior
+from nextbest.gp.preference.utility import DomeMean, utility_kernel
 from nextbest.gp.priors import Gamma, LogNormal, Normal
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "Categorical",
     "Constant",
     "ConstantMean",
+    "DomeMean",
     "ExactPosterior",
     "Fixed",
     "Gamma",
@@ -51,4 +53,5 @@ __all__ = [
     "ZeroMean",
     "leave_one_out",
     "marginal_likelihood",
+    "utility_kernel",
 ]

@@ -61,6 +61,18 @@ def checked_noise(noise: Any, shape: tuple[int, ...]) -> Array:
     return np.full(shape, array)
 
 
+def checked_bounds(bounds: Any, dimension: int) -> Array:
+    """A box as a NumPy array (d, 2), from one (low, high) for each input or one for all."""
+    array = to_numpy(numbers("bounds", bounds))
+    if (
+        array.shape not in ((2,), (dimension, 2))
+        or not np.isfinite(array).all()
+        or (np.diff(array) < 0).any()
+    ):
+        raise InvalidInput(f"bounds must be one finite (low, high) or {dimension} of them, not {bounds!r}.")
+    return np.full((dimension, 2), array)
+
+
 def checked_count(name: str, count: Any) -> int:
     """A whole number of at least 1."""
     if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 1:

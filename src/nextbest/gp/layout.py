@@ -176,6 +176,8 @@ def _merged(given: Any, default: Learnt | Fixed | None) -> Learnt | Fixed:
     if default is None:
         return mark
     if isinstance(default, Fixed):
+        if mark is not given:  # a plain value for what is not learnt by default
+            return Fixed(given)
         default = Learnt(default.value)
     if mark.value is not None and np.shape(mark.value) != np.shape(default.value):
         default = _shared(default)

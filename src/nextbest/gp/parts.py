@@ -162,6 +162,11 @@ def plain(value: Array) -> float | Array:
     return value if value.ndim else float(value)
 
 
+def summed_like(value: Hyperparameter, by_column: Array) -> Array:
+    """A gradient for each input column, as one for `value`, which all columns may share."""
+    return by_column if np.ndim(value) else namespace(by_column).sum(by_column)
+
+
 def flat(*gradients: Any) -> Array:
     """Numbers and arrays of any library, joined in one NumPy vector."""
     return np.concatenate([to_numpy(gradient) for gradient in gradients], axis=None)

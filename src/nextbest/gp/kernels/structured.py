@@ -8,42 +8,62 @@ import numpy as np
 
 from nextbest.gp.kernels.base import Differentiated, Kernel, RandomFeatures, default_scale
 from nextbest.gp.kernels.stationary import RBF, check_one_or_each
-from nextbest.gp.parts import Fixed, Hyperparameter, Learnt, Linearised, Scales, flat
+from nextbest.gp.parts import Fixed, Hyperparameter, Learnt, Linearised, Scales, flat, summed_like
 from nextbest.gp.priors import LogNormal, Normal
-from nextbest.numerics.arrays import Array, Rng, like, namespace, to_numpy
+from nextbest.numerics.arrays import Array, Rng, like, namespace
 
 
 @dataclass(frozen=True)
 class Linear(Differentiated):
-    """scale² (a − centre) · (b − centre): planes through the centre, whose slopes have sd `scale`."""
+    """scale² (a − centre) · (b − centre) / lengthscales²: planes through the centre.
+
+    The centre is held at 0 and the lengthscales at 1 unless you give them, so the slopes have sd `scale`.
+    """
 
     scale: Hyperparameter = None
     centre: Hyperparameter = None
+    lengthscales: Hyperparameter = None
 
     def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
         check_one_or_each("Linear.centre", self.centre, len(scales.span))
+        check_one_or_each("Linear.lengthscales", self.lengthscales, len(scales.span))
         reach = float(np.linalg.norm(np.abs(scales.low) + scales.span))
-        return {"scale": default_scale(scales.spread / reach), "centre": Fixed(0.0)}
+        return {
+            "scale": default_scale(scales.spread / reach),
+            "centre": Fixed(0.0),
+            "lengthscales": Fixed(1.0),
+        }
 
     def linearise(self, a: Array, b: Array) -> Linearised:
-        xp = namespace(a)
-        a, b = a - like(self.centre, a), b - like(self.centre, a)
-        products = a @ b.T
+        xp, lengths, variance = namespace(a), like(self.lengthscales, a), self.scale**2
+        a, b = self._scaled(a), self._scaled(b)
 
         def by_hyperparameters(gradient: Array) -> Array:
-            by_centre = -(self.scale**2) * to_numpy(
-                xp.sum(gradient, axis=0) @ b + xp.sum(gradient, axis=1) @ a
+            to_a = gradient @ b
+            products = xp.vecdot(a.T, to_a.T)
+            by_centre = xp.sum(to_a, axis=0) + xp.sum(gradient, axis=1) @ a
+            return flat(
+                2 * self.scale * xp.sum(products),
+                summed_like(self.centre, by_centre * (-variance / lengths)),
+                summed_like(self.lengthscales, products * (-2 * variance / lengths)),
             )
-            by_scale = 2 * self.scale * xp.sum(gradient * products)
-            return flat(by_scale, by_centre if np.ndim(self.centre) else by_centre.sum())
 
         return Linearised(
-            self.scale**2 * products, by_hyperparameters, lambda gradient: self.scale**2 * (gradient @ b)
+            (variance * a) @ b.T, by_hyperparameters, lambda gradient: gradient @ b * (variance / lengths)
         )
+
+    def diagonal(self, x: Array) -> Array:
+        scaled = self._scaled(x)
+        variance: Array = self.scale**2 * namespace(x).vecdot(scaled, scaled)
+        return variance
 
     def random_features(self, dimension: int, count: int, rng: Rng) -> RandomFeatures:
         slopes = self.scale * rng.standard_normal((dimension, count))
-        return lambda x: (x - like(self.centre, x)) @ like(slopes, x)
+        return lambda x: self._scaled(x) @ like(slopes, x)
+
+    def _scaled(self, x: Array) -> Array:
+        scaled: Array = (x - like(self.centre, x)) / like(self.lengthscales, x)
+        return scaled
 
 
 @dataclass(frozen=True)

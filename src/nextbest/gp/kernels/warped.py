@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nextbest.gp.kernels.base import Differentiated, Kernel, RandomFeatures
-from nextbest.gp.parts import Fixed, Hyperparameter, Learnt, Linearised, Scales, flat
+from nextbest.gp.parts import Fixed, Hyperparameter, Learnt, Linearised, Scales, flat, summed_like
 from nextbest.gp.priors import Normal
 from nextbest.numerics.arrays import Array, Rng, like, namespace
 from nextbest.numerics.differentiate import central
@@ -53,8 +53,7 @@ class InputWarped(Differentiated):
                     )
                     return total
 
-                by_column = flat(central(moved)) / step
-                return by_column if np.ndim(getattr(self, name)) else by_column.sum(keepdims=True)
+                return summed_like(getattr(self, name), flat(central(moved)) / step)
 
             own = [pulled("bends", np.ones(1)), pulled("centre", self.span), pulled("span", self.span)]
             return flat(*own, inner.by_hyperparameters(gradient))

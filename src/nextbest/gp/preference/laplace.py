@@ -24,7 +24,7 @@ from nextbest.numerics.linalg import (
 )
 
 # Newton's method ends with a step that gains less than this many nats; its square is what then remains.
-NEWTON_TOLERANCE = 1e-7
+NEWTON_TOLERANCE = 1e-5
 NEWTON_STEPS = 100
 # A step that loses is halved at most this often.
 HALVINGS = 30

@@ -9,7 +9,8 @@ from scipy.special import ndtr
 
 from nextbest.errors import InvalidInput, ModelError
 from nextbest.gp.fitting import Process, require_part
-from nextbest.gp.inputs import checked_inputs
+from nextbest.gp.inputs import checked_bounds, checked_inputs
+from nextbest.gp.kernels.base import Kernel
 from nextbest.gp.latent import Latent
 from nextbest.gp.layout import Layout
 from nextbest.gp.means import Mean, ZeroMean
@@ -17,14 +18,13 @@ from nextbest.gp.parts import Fixed, Scales, flat
 from nextbest.gp.posterior import Posterior, returned
 from nextbest.gp.preference.comparisons import Comparisons, Coordinates
 from nextbest.gp.preference.laplace import Laplace
-from nextbest.gp.preference.likelihoods import MOST_MISTAKES, Choice, Probit
+from nextbest.gp.preference.likelihoods import MOST_MISTAKES, Choice, Logit
+from nextbest.gp.preference.utility import UTILITY_SPREAD, utility_kernel
 from nextbest.numerics.arrays import CHUNK_ENTRIES, Array, in_chunks, like, namespace, to_numpy
 from nextbest.numerics.threads import threads_for
 
 # Beyond this, fitting needs a dozen matrices of 200 MB each.
 MAX_ITEMS = 5_000
-# The sd of utility that is expected, in units of the noise in a comparison.
-UTILITY_SPREAD = 3.0
 
 
 @dataclass(frozen=True)
@@ -35,17 +35,21 @@ class PreferenceGP(Process):
     """
 
     mean: Mean = field(default_factory=ZeroMean)
-    likelihood: Choice = field(default_factory=Probit)
+    kernel: Kernel = field(default_factory=utility_kernel)
+    likelihood: Choice = field(default_factory=Logit)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_part("likelihood", self.likelihood, Choice)
 
-    def fit(self, x: Any, pairs: Any, ties: Any = None, *, start: Any = None) -> "PreferencePosterior":
+    def fit(
+        self, x: Any, pairs: Any, ties: Any = None, *, bounds: Any = None, start: Any = None
+    ) -> "PreferencePosterior":
         """Learn from items x: (n, d) and `pairs` (k, 2) of their row numbers, winner first.
 
-        `ties` (t, 2) are pairs that were judged equal. `start` is an earlier fit's `hyperparameters`.
-        Without any comparison, the result is the prior.
+        `ties` (t, 2) are pairs that were judged equal. `bounds` (d, 2) is the box that items come from,
+        which sets the default priors better than a few items can. `start` is an earlier fit's
+        `hyperparameters`. Without any comparison, the result is the prior.
         """
         x = self.placed(x)
         comparisons = Comparisons.of(pairs, ties, x.shape[0])
@@ -55,7 +59,8 @@ class PreferenceGP(Process):
                 "Fit a subset of them."
             )
         model = self._for_answers(comparisons)
-        scales = replace(Scales.of(x, np.zeros(1)), spread=UTILITY_SPREAD)
+        extent = x if bounds is None else checked_bounds(bounds, x.shape[1]).T
+        scales = replace(Scales.of(extent, np.zeros(1)), spread=UTILITY_SPREAD)
         if not comparisons:
             return model._prior(x, scales)
         xp = namespace(x)
@@ -70,13 +75,12 @@ class PreferenceGP(Process):
         threshold, mistakes = self.likelihood.threshold, self.likelihood.mistakes
         if isinstance(mistakes, Fixed) and not np.less_equal(mistakes.value, MOST_MISTAKES).all():
             raise InvalidInput(f"mistakes is a chance of at most {MOST_MISTAKES}, not {mistakes.value!r}.")
-        if comparisons.wins == len(comparisons):
-            return self.with_hyperparameter(
-                "likelihood.threshold", Fixed(0.0) if threshold is None else threshold
-            )
-        if isinstance(threshold, Fixed) and not threshold.value:
+        tied = comparisons.wins < len(comparisons)
+        if tied and isinstance(threshold, Fixed) and not threshold.value:
             raise InvalidInput("Ties cannot happen with threshold=Fixed(0). Leave it out to have it learnt.")
-        return self
+        if threshold:
+            return self
+        return self.with_hyperparameter("likelihood.threshold", None if tied else Fixed(0.0))
 
     def _prior(self, x: Array, scales: Scales) -> "PreferencePosterior":
         layout = Layout(self, scales)
