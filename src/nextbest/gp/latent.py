@@ -9,7 +9,7 @@ import numpy as np
 from nextbest.errors import ModelError
 from nextbest.gp.kernels.base import Kernel
 from nextbest.gp.means import Mean
-from nextbest.numerics.arrays import Array, like, namespace, to_numpy
+from nextbest.numerics.arrays import Array, in_chunks, like, namespace, to_numpy
 from nextbest.numerics.linalg import add_to_diagonal, cholesky, inverse_root
 
 # A posterior variance is a difference, so below this share of the prior's it is only rounding error.
@@ -62,6 +62,14 @@ class Latent:
 
         return Moments(to_numpy(trend.value + (cross.value @ self.weights).T), to_numpy(variance), pullback)
 
+    def means(self, x: Array) -> Array:
+        """The means (s, m) alone, which cost O(n) for each point where the variance costs O(n²)."""
+
+        def rows(chunk: Array) -> Array:
+            return to_numpy(self.mean(chunk)[:, None] + self.kernel(chunk, self.support) @ self.weights)
+
+        return in_chunks(rows, like(x, self.support), self.support.shape[0]).T
+
     def covariance(self, a: Array, b: Array) -> Array:
         """The covariance between a: (m, d) and b: (k, d), as a NumPy array (m, k)."""
         a, b = like(a, self.support), like(b, self.support)
@@ -73,15 +81,17 @@ class Latent:
 
         `noise` is the variance with which the values are taken to be measured.
         """
+        if not len(x):
+            return normals, self
         block = self._block(x, noise)
         surprises = like(normals.T, self.support)
-        values = self.moments(x).mean + to_numpy(block.factor @ surprises).T
+        values = self.means(x) + to_numpy(block.factor @ surprises).T
         return values, self._extended(block, surprises)
 
     def observe(self, x: Array, y: Array, noise: Array) -> "Latent":
         """Condition on values y: (b,) measured at x: (b, d) with variances `noise`, in O(n² b)."""
         block = self._block(x, noise)
-        residuals = like(to_numpy(y) - self.moments(x).mean, self.support)
+        residuals = like(to_numpy(y) - self.means(x), self.support)
         return self._extended(block, (residuals @ block.root).T)
 
     def _block(self, x: Array, noise: Array | float) -> "_Block":
@@ -121,7 +131,7 @@ class _Block(NamedTuple):
     root: Array
 
 
-def jittered_cholesky(build: Callable[[], Array], noise: Array, size: float) -> Array:
+def jittered_cholesky(build: Callable[[], Array], noise: Array | float, size: float) -> Array:
     """The factor of `build()` plus `noise` on its diagonal, plus as little of `size` as it takes."""
     for jitter in JITTERS:
         matrix = build()

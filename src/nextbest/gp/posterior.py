@@ -109,6 +109,25 @@ class Posterior:
         width = max(features, support.shape[0])
         return lambda x: returned(in_chunks(values, checked_inputs(x, dimension), width).T, x)
 
+    @property
+    def channels(self) -> int:
+        """How many standard normals `worlds` needs for each point."""
+        return 1
+
+    def worlds(self, baseline: Array, normals: Array) -> tuple[Array, Callable[[Array], Array]]:
+        """Joint draws (s, b) at `baseline` (b, d), and what extends them to any one more point.
+
+        `normals` is (s, b + 1, 1). The function maps x: (m, d) to draws (s, m), each row on its own.
+        """
+        values, latent = self.latent.imagine(baseline, normals[:, :-1, 0])
+
+        def draw(x: Array) -> Array:
+            mean, variance, _ = latent.moments(x)
+            drawn: Array = mean + np.sqrt(variance) * normals[:, -1]
+            return drawn
+
+        return values, draw
+
     def _whitened_noise(self, count: int, rng: Rng) -> Array:
         """Draws (r, count) of the noise that the observations add to Rᵀ f(Z); together they are white."""
         root, support = self.latent.root, self.latent.support
