@@ -29,19 +29,18 @@ def log_cdf(z: Array) -> tuple[Array, Array]:
     return log_ndtr(z), math.sqrt(2 / math.pi) / erfcx(np.maximum(-z * math.sqrt(0.5), -26.0))
 
 
-def log_smooth_excess(z: Array) -> Array:
-    """The log of (z + √(z² + 4)) / 2: a smooth max(z, 0) whose tail falls only as 1 / |z|.
+def log_smooth_excess(z: Array) -> tuple[Array, Array]:
+    """The log of (z + √(z² + 4)) / 2, and its derivative: a smooth max(z, 0) whose tail falls as 1 / |z|.
 
     A fat tail leaves a slope to follow even where no sample improves (Ament et al. 2023).
     """
-    logarithm: Array = np.arcsinh(0.5 * z)
-    return logarithm
+    return np.arcsinh(0.5 * z), 1 / np.sqrt(z * z + 4)
 
 
-def log_smooth_step(z: Array) -> Array:
-    """The log of the derivative of that smooth max: a step from 0 to 1 with a tail of 1 / z²."""
-    logarithm: Array = log_smooth_excess(z) - 0.5 * np.log(z * z + 4)
-    return logarithm
+def log_smooth_step(z: Array) -> tuple[Array, Array]:
+    """The log of the slope of that smooth max, and its derivative: a step whose tail falls as 1 / z²."""
+    value, slope = log_smooth_excess(z)
+    return value + np.log(slope), slope * (1 - z * slope)
 
 
 def log_sum_exp(values: Array, axis: int = 0) -> tuple[Array, Array]:
