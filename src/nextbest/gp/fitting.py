@@ -49,6 +49,11 @@ class Process(Part):
         """Training inputs, checked and on this model's device."""
         return to_device(checked_inputs(x), self.device)
 
+    def check(self, x: Array) -> None:
+        """Refuse a mean or a kernel that returns the wrong shape. Their values must be plain numbers."""
+        _check_mean(self.mean, x)
+        check_kernel(self.kernel, x)
+
     def optimised(
         self, loss: Callable[[Self], tuple[float, Array]], x: Array, scales: Scales, start: Any = None
     ) -> Self:
@@ -64,8 +69,7 @@ class Process(Part):
             if values.shape == layout.values_at(first).shape:
                 first = layout.raw_of(values)
         initial = layout.bind(first)
-        _check_mean(initial.mean, x)
-        check_kernel(initial.kernel, x)
+        initial.check(x)
         if not len(first):
             return initial
 

@@ -1,0 +1,1 @@
+"""Several outputs as mixtures of a few independent Gaussian processes, the components."""

@@ -1,0 +1,133 @@
+"""What the outputs' principal components say before any fitting: how many components, and where to start."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from nextbest.gp.kernels.base import Kernel
+from nextbest.numerics.arrays import Array, like, to_numpy
+
+# Variation below this share of a task's spread never earns a component.
+NEGLIGIBLE = 1e-4
+# What the components leave is taken for noise, untested, if it is below this share of the spread.
+SMALL_LEFTOVER = 1e-2
+# Nats by which a smooth function must beat white noise. Noise does so about one time in a hundred.
+SMOOTHNESS_EVIDENCE = 3.0
+SMOOTHNESS_ROWS = 256
+# The loadings of more components than this are too many to learn.
+MAX_RANK = 128
+IMPUTATION_ROUNDS = 20
+VARIMAX_ROUNDS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """A smoothed correlation matrix of the tasks, as its symmetric `root` and that root's `inverse`, (T, T).
+
+    Loadings times `inverse` are *whitened*: the data settle all their entries about equally well. `axes`
+    (K, T) are orthonormal whitened loadings, and `leftover` (T,) is the sd that they do not explain.
+    """
+
+    root: Array
+    inverse: Array
+    axes: Array
+    leftover: Array
+
+    @classmethod
+    def of(cls, table: Array, rank: int | None, kernel: Kernel, x: Array) -> Self:
+        """From standardised outputs (n, T), NaN where missing. `kernel` says what is smooth over x."""
+        table, tasks = _imputed(table), table.shape[1]
+        clear = rank if rank is not None and rank < tasks else None
+        leftover = np.ones(tasks)
+        for _ in range(2):  # the second pass weighs each task by its noise, as the first one found it
+            scores, patterns = _components(table, leftover, clear)
+            leftover = _leftover(table, scores, patterns / leftover)
+        if rank is None:
+            rank = len(patterns)
+            if not rank or (np.median(leftover) > SMALL_LEFTOVER and _is_smooth(table, scores, kernel, x)):
+                rank = min(tasks, MAX_RANK)
+        if rank == tasks:
+            leftover = np.where(table.any(axis=0), leftover, 1.0)  # a constant task may yet vary
+
+        values, vectors = np.linalg.eigh(patterns.T @ patterns + np.diag(leftover**2))
+        sizes = np.sqrt(values)
+        axes = np.eye(tasks) if rank == tasks else _varimax(vectors[:, -rank:]).T
+        return cls((vectors * sizes) @ vectors.T, (vectors / sizes) @ vectors.T, axes, leftover)
+
+
+def _components(table: Array, noise: Array, count: int | None) -> tuple[Array, Array]:
+    """Orthonormal scores (n, r) and their patterns (r, T): `count` of them, or those clear of the noise."""
+    size = len(table)
+    scores, singular, directions = np.linalg.svd(table / noise, full_matrices=False)
+    if count is None:
+        varying = table.any(axis=0)
+        powers = singular[: min(size - 1, varying.sum())] ** 2 / size + np.mean((NEGLIGIBLE / noise) ** 2)
+        count = _clear_count(powers, max(size - 1, varying.sum()), most=min(size // 2, MAX_RANK))
+    return scores[:, :count], singular[:count, None] * directions[:count] * noise / np.sqrt(size)
+
+
+def _clear_count(powers: Array, samples: int, most: int) -> int:
+    """How many of the falling eigenvalues `powers` stand above a flat rest, by minimum description length."""
+    if not len(powers):
+        return 0
+    counts = np.arange(len(powers))
+    rest = len(powers) - counts
+    sums, log_sums = np.cumsum([powers[::-1], np.log(powers[::-1])], axis=1)[:, ::-1]
+    unevenness = rest * np.log(sums / rest) - log_sums
+    parameters = counts * (2 * len(powers) - counts + 1) / 2
+    return int(np.argmin((samples * unevenness + np.log(samples) * parameters)[: most + 1]))
+
+
+def _leftover(table: Array, scores: Array, directions: Array) -> Array:
+    """The sd of each task about what the *other* tasks say of it, so that none explains its own noise."""
+    size, count = scores.shape
+    residuals = table - scores @ (scores.T @ table)
+    leverage = (directions**2 / (np.vecdot(directions, directions)[:, None] + 1e-300)).sum(axis=0)
+    std = np.linalg.norm(residuals, axis=0) / np.sqrt(max(size - count - 1, 1))
+    return np.clip(std / np.maximum(1 - leverage, 1e-12), NEGLIGIBLE, 1.0)
+
+
+def _is_smooth(table: Array, scores: Array, kernel: Kernel, x: Array) -> bool:
+    """Whether what `scores` leave of the table looks more like a function of x than like white noise."""
+    every = -(-len(table) // SMOOTHNESS_ROWS)
+    explained = np.column_stack([np.ones(len(table)), scores])[::every]
+    basis = np.linalg.qr(explained, mode="complete").Q[:, explained.shape[1] :]
+    if basis.shape[1] < 2:
+        return True
+    inputs = like(to_numpy(x)[::every], x)
+    values, vectors = np.linalg.eigh(basis.T @ to_numpy(kernel(inputs, inputs)) @ basis)
+    rest = vectors.T @ basis.T @ table[::every]
+    energies = (rest**2 / (np.mean(rest**2, axis=0) + NEGLIGIBLE**2)).sum(axis=1)
+    signals = np.array([0.0, *np.geomspace(0.01, 100, 9)])[:, None]
+    variances = 1 + signals * np.abs(values) / (np.abs(values).mean() + 1e-300)
+    misfit = np.log(variances).sum(axis=1) + len(values) * np.log(np.mean(energies / variances, axis=1))
+    return bool(0.5 * (table.shape[1] - scores.shape[1]) * (misfit[0] - misfit.min()) > SMOOTHNESS_EVIDENCE)
+
+
+def _imputed(table: Array) -> Array:
+    """The table with its gaps filled from one component more at a time, for as long as more stand out."""
+    missing, ones = np.isnan(table), np.ones(table.shape[1])
+    table, count = np.where(missing, 0.0, table), 0
+    while missing.any() and count < len(_components(table, ones, None)[1]):
+        count += 1
+        for _ in range(IMPUTATION_ROUNDS):
+            level = table.mean(axis=0)
+            scores, patterns = _components(table - level, ones, count)
+            table = np.where(missing, level + np.sqrt(len(table)) * scores @ patterns, table)
+    return table
+
+
+def _varimax(axes: Array) -> Array:
+    """Orthonormal columns, rotated so that each loads on few tasks, as real causes tend to (Kaiser 1958)."""
+    turned = axes
+    for _ in range(VARIMAX_ROUNDS):
+        turned = axes @ nearest_rotation(axes.T @ (turned * (turned**2 - np.mean(turned**2, axis=0))))
+    return turned
+
+
+def nearest_rotation(matrix: Array) -> Array:
+    """The orthogonal matrix nearest to a square one."""
+    left, _, right = np.linalg.svd(matrix)
+    rotation: Array = left @ right
+    return rotation

@@ -1,0 +1,86 @@
+"""A table of outputs, one column for each task, checked and measured."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from nextbest.errors import InvalidInput
+from nextbest.gp.inputs import checked_noise, numbers, require_finite
+from nextbest.gp.likelihoods import Gaussian
+from nextbest.gp.parts import Scales
+from nextbest.numerics.arrays import Array, to_numpy
+
+# At these sizes one evaluation of the likelihood takes about half a minute, and a second.
+MAX_POINTS, MAX_TASKS = 5_000, 1_000
+# The projection divides by the noise, so none is taken to be below this share of a task's spread.
+LEAST_NOISE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Inputs x on their device, and in NumPy the outputs y and their `known` noise sds, both (n, T).
+
+    The `centre` and `spread` of `scales` hold one number for each task.
+    """
+
+    x: Array
+    y: Array
+    known: Array
+    scales: Scales
+
+    @classmethod
+    def of(cls, x: Array, y: Any, noise: Any, *, centred: bool) -> Self:
+        """Check y and `noise` against checked inputs. Unless `centred`, spreads are taken about zero."""
+        y = _checked(to_numpy(numbers("y", y)), x.shape[0])
+        noise = to_numpy(numbers("noise", np.nan if noise is None else noise))
+        known = checked_noise(
+            np.broadcast_to(noise, y.shape) if noise.shape == y.shape[1:] else noise, y.shape
+        )
+        centre = np.nanmean(y, axis=0) * centred
+        spread = np.sqrt(np.nanmean((y - centre) ** 2, axis=0))
+        spread = np.where(spread > 1e-14 * np.abs(centre), spread, np.where(centre == 0, 1.0, np.abs(centre)))
+        each: dict[str, Any] = {"centre": centre, "spread": spread}
+        return cls(x, y, known, replace(Scales.of(x, np.zeros(1)), **each))
+
+    @cached_property
+    def missing(self) -> Array:
+        """Which cells were not measured."""
+        missing: Array = np.isnan(self.y)
+        return missing
+
+    @cached_property
+    def unit_loss(self) -> float:
+        """The part of the loss that is due only to the outputs' units."""
+        return float(np.sum(~self.missing * np.log(self.scales.spread)))
+
+    @property
+    def standardised(self) -> Array:
+        """The outputs about their centres, in units of their spreads. A constant task is exactly 0."""
+        table = (self.y - self.scales.centre) / self.scales.spread
+        return np.where(np.abs(table) < 1e-13, 0.0, table)
+
+    def variances(self, likelihood: Gaussian) -> tuple[Array, Array]:
+        """Each cell's noise variance, infinite if it is missing, and whether the learnt noise is in it."""
+        known, applies = likelihood.shares(self.known)
+        variances = known + likelihood.noise**2 * applies
+        floored = np.maximum(variances, (LEAST_NOISE * self.scales.spread) ** 2)
+        return np.where(self.missing, np.inf, floored), applies * (floored == variances) * ~self.missing
+
+
+def _checked(y: Array, size: int) -> Array:
+    if y.ndim != 2 or len(y) != size or not y.shape[1]:
+        raise InvalidInput(
+            f"y must have shape ({size}, tasks), one row for each row of x, not {y.shape}. "
+            "For a single output use GP."
+        )
+    if size > MAX_POINTS or y.shape[1] > MAX_TASKS:
+        raise InvalidInput(
+            f"MultiTaskGP takes at most {MAX_POINTS:,} points and {MAX_TASKS:,} tasks, not {size:,} and "
+            f"{y.shape[1]:,}. Thin the outputs, or fit a SparseGP to each."
+        )
+    require_finite("y", np.where(np.isnan(y), 0.0, y))
+    if (empty := np.isnan(y).all(axis=0)).any():
+        raise InvalidInput(f"Column {empty.argmax()} of y holds only NaN. Remove it, or measure it once.")
+    return y
