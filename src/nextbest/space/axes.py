@@ -1,6 +1,7 @@
 """Between points and amounts, and onto the steps, for all parameters at once."""
 
 import math
+import sys
 from collections.abc import Iterable
 from fractions import Fraction
 from typing import NamedTuple
@@ -15,14 +16,16 @@ from nextbest.space.scalars import LARGEST_INTEGER
 ON_STEP = 1e-9
 # Steps such as 1/3 are recognised up to this denominator; others are read as the decimals they print as.
 SIMPLE_FRACTION = 10_000
+LARGEST_LOG = math.log(sys.float_info.max)
 
 
 class _Axis(NamedTuple):
-    """Positions run from `low` to `end`. Level k is (first + k * stride) / denominator, up to `top`."""
+    """Positions span `low` to `end`. Level k is (first + k * stride) / denominator; the `last` is `top`."""
 
     low: float
     end: float
     top: float
+    last: float
     log: bool = False
     stepped: bool = True
     first: float = 0.0
@@ -38,10 +41,10 @@ def _fraction(number: float) -> Fraction:
 def _axis(parameter: Parameter) -> _Axis:
     if isinstance(parameter, Options):
         last = len(parameter.options) - 1
-        return _Axis(0, 1 if isinstance(parameter, Categorical) else max(last, 1), last)
+        return _Axis(0, 1 if isinstance(parameter, Categorical) else max(last, 1), last, last)
     low, high, log = parameter.low, parameter.high, parameter.log
     if parameter.step is None:
-        return _Axis(low, high, high, log, stepped=False)
+        return _Axis(low, high, high, math.inf, log, stepped=False)
     first, step = _fraction(low), _fraction(parameter.step)
     steps = (_fraction(high) - first) / step
     last = math.floor(steps + Fraction(ON_STEP))
@@ -51,7 +54,7 @@ def _axis(parameter: Parameter) -> _Axis:
     if denominator > 10**22 or denominator * max(-low, high) > LARGEST_INTEGER:
         denominator = 1
     return _Axis(
-        low, high, top, log, True, float(first * denominator), float(step * denominator), denominator
+        low, high, top, last, log, True, float(first * denominator), float(step * denominator), denominator
     )
 
 
@@ -61,7 +64,10 @@ class Axes:
     def __init__(self, parameters: Iterable[Parameter]) -> None:
         parameters = list(parameters)
         table = np.array([_axis(parameter) for parameter in parameters], dtype=float).T.copy()
-        self.low, self._end, self.top, log, stepped, self._first, self._stride, self._denominator = table
+        self.low: Array = table[0]
+        self.end: Array = table[1]
+        self.top: Array = table[2]
+        self._last, log, stepped, self._first, self._stride, self._denominator = table[3:]
         self.log: Array = log.astype(bool)
         self.stepped: Array = stepped.astype(bool)
         self.step: Array = np.where(self.stepped, self._stride / self._denominator, 0.0)
@@ -69,7 +75,7 @@ class Axes:
         self.listed: Array = np.array([isinstance(each, Options) for each in parameters])
         self._logs = np.flatnonzero(self.log)
         self.origin: Array = self._warped(self.low)
-        self.span: Array = self._warped(self._end) - self.origin
+        self.span: Array = self._warped(self.end) - self.origin
         # What an inactive parameter holds when nothing else says.
         self.latent: Array = self.final(np.where(self.categorical, 0.0, 0.5))
 
@@ -83,8 +89,8 @@ class Axes:
         """Neither clipped nor snapped; exact at both ends."""
         amounts: Array = self.origin + points * self.span
         if len(self._logs):
-            amounts[..., self._logs] = np.exp(amounts[..., self._logs])
-        return np.where(points == 1, self._end, np.where(points == 0, self.low, amounts))
+            amounts[..., self._logs] = np.exp(np.minimum(amounts[..., self._logs], LARGEST_LOG))
+        return np.where(points == 1, self.end, np.where(points == 0, self.low, amounts))
 
     def levels(self, amounts: Array) -> Array:
         """How many steps above the lowest level; not rounded, and meaningless without a step."""
@@ -93,7 +99,7 @@ class Axes:
 
     def at(self, levels: Array) -> Array:
         amounts: Array = (self._first + levels * self._stride) / self._denominator
-        return amounts
+        return np.where(levels == self._last, self.top, amounts)
 
     def snap(self, amounts: Array) -> Array:
         """The nearest levels, within bounds or not."""

@@ -1,35 +1,23 @@
 """A table of the only points that exist. It may have millions of rows, so it is read by column or chunk."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.numerics.arrays import Array
+from nextbest.space.chunks import by_chunk
 from nextbest.space.coding import Coding
 from nextbest.space.parameters import Options, Range
 from nextbest.space.scalars import is_number, shown
 from nextbest.space.tables import read_columns
 
-# Numbers handled at a time: small enough to stay in the cache.
-CHUNK_CELLS = 100_000
 # A value this many steps from a level is on it, even if the table was stored in single precision.
 TABLE_ON_STEP = 1e-4
 
 logger = logging.getLogger("nextbest")
-
-
-def by_chunk(function: Callable[[Array], Array], rows: Array, width: int | None = None) -> Array:
-    """`function(rows)`, with temporaries of `width` numbers a row made for only some rows at a time."""
-    size = max(CHUNK_CELLS // (width or rows.shape[1]), 1)
-    first = function(rows[:size])
-    result = np.empty((len(rows), *first.shape[1:]), dtype=first.dtype)
-    result[:size] = first
-    for start in range(size, len(rows), size):
-        result[start : start + size] = function(rows[start : start + size])
-    return result
 
 
 class Table:
@@ -43,7 +31,7 @@ class Table:
         kept[first] = True
         self._rows = (np.cumsum(kept) - 1)[first]
         self.amounts = amounts = amounts if kept.all() else amounts[kept]
-        self.points = coding.axes.points(amounts)
+        self.points: Array = coding.axes.points(amounts)
         self.amounts.flags.writeable = self.points.flags.writeable = False
 
     def find(self, points: Array) -> Array:
@@ -81,7 +69,9 @@ def _read(candidates: Any, coding: Coding) -> Array:
             amounts[:, column] = Options.amounts(parameter, _choices(cells, name))
     active = by_chunk(lambda rows: coding.active(np.where(np.isnan(rows), axes.latent, rows)), amounts)
     np.copyto(amounts, axes.latent, where=~active)
-    for row, column in np.argwhere(np.isnan(amounts) & ~axes.listed)[:1]:
+    # A row with an unknown choice is left out below, whatever else it lacks.
+    blank = np.isnan(amounts)
+    for row, column in np.argwhere(blank & ~blank[:, axes.listed].any(axis=1, keepdims=True))[:1]:
         name = coding.names[column]
         raise InvalidInput(
             f"Row {row} of candidates has {shown(columns[name][row])} for {shown(name)}, "
@@ -91,14 +81,14 @@ def _read(candidates: Any, coding: Coding) -> Array:
     def in_range(rows: Array) -> Array:
         with np.errstate(invalid="ignore"):
             on_step = np.abs(axes.snap(rows) - rows) <= TABLE_ON_STEP * axes.step
-        return np.asarray(on_step & (rows >= axes.low) & (rows <= axes.top + TABLE_ON_STEP * axes.step))
+        return np.asarray(on_step & (rows >= axes.low) & (axes.listed | (rows <= axes.end)))
 
     usable = by_chunk(in_range, amounts)
     if usable.all():
         return amounts
     kept = usable.all(axis=1)
     row = kept.argmin()
-    name = coding.names[usable[row].argmin()]
+    name = coding.names[(blank[row] & axes.listed).argmax() if blank[row].any() else usable[row].argmin()]
     example = f"row {row} has {shown(columns[name][row])} for {shown(name)}, a {coding.parameters[name]}"
     if not kept.any():
         raise InvalidInput(f"No row of candidates fits the parameters: {example}. Widen them to match.")

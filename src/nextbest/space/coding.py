@@ -10,8 +10,9 @@ from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.numerics.arrays import Array
 from nextbest.space.axes import Axes
 from nextbest.space.expression import Expression
+from nextbest.space.grammar import Node
 from nextbest.space.operations import TESTS
-from nextbest.space.parameters import RETIRED, Integer, Options, Parameter
+from nextbest.space.parameters import RETIRED, Options, Parameter, Real
 from nextbest.space.scalars import shown
 
 _MISSING = object()
@@ -25,7 +26,7 @@ class Coding:
         self.names = tuple(parameters)
         self.index = {name: column for column, name in enumerate(parameters)}
         self.axes = Axes(parameters.values())
-        self._integers = np.array([isinstance(each, Integer) for each in parameters.values()])
+        self._whole = np.array([not isinstance(each, Real) for each in parameters.values()])
         conditions = {
             name: self.condition(parameter.when, f"The condition of {shown(name)}")
             for name, parameter in parameters.items()
@@ -45,16 +46,11 @@ class Coding:
         """An expression that is true or false, and that reads only names and choices that exist."""
         expression, where = Expression(text), f"{role}, {shown(text)},"
         for name in expression.names:
+            if name not in self.index and self._is_choice(name):
+                raise InvalidInput(f"{where} names {shown(name)}, which is a choice. Put it in 'quotes'.")
             self.column(name, where)
         for node in expression.tree.walk():
-            if node.text == "pi" and "pi" in self.index:
-                raise InvalidInput(f"{where} reads pi as 3.14159... Write `pi` for the parameter.")
-            if node.operator in ("==", "!=", "in"):
-                names = [side.value for side in node.operands if side.operator == "name"]
-                texts = [side.value for side in node.operands if side.operator == "constant"]
-                for text in texts if len(names) == 1 else ():
-                    if isinstance(text, str):
-                        self.parameters[names[0]].admit(text, f"{where} cannot hold: {shown(names[0])}")
+            self._check_node(node, where)
         result = expression(self.values(self.axes.latent, expression.names))
         is_switch = expression.tree.operator == "name" and isinstance(result.item(), bool)
         if result.ndim or not (is_switch or expression.tree.operator in TESTS):
@@ -69,7 +65,7 @@ class Coding:
         """(..., P) bool. A condition that cannot be settled without an inactive parameter does not hold."""
         active = np.ones(amounts.shape, dtype=bool)
         if self.conditions:
-            amounts = np.where(self._integers, np.rint(amounts), amounts)
+            amounts = np.where(self._whole, np.rint(amounts), amounts)
         for name, condition in self.conditions.items():
             active[..., self.index[name]] = self.verdict(condition, amounts, active)[0]
         return active
@@ -101,6 +97,20 @@ class Coding:
             return amounts
         amounts = np.where(unknown, np.where(axes.categorical, RETIRED, axes.latent), amounts)
         return np.where(unknown & ~self.active(amounts), axes.latent, amounts)
+
+    def _is_choice(self, text: str) -> bool:
+        return any(isinstance(each, Options) and text in each.options for each in self.parameters.values())
+
+    def _check_node(self, node: Node, where: str) -> None:
+        if node.text == "pi" and "pi" in self.index:
+            raise InvalidInput(f"{where} reads pi as 3.14159... Write `pi` for the parameter.")
+        if node.operator != "reduce" and any(side.operator == "list" for side in node.operands):
+            raise InvalidInput(f"{where} computes with a list. Parameters are single values: write it out.")
+        names = [side.value for side in node.operands if side.operator == "name"]
+        if node.operator in ("==", "!=", "in") and len(names) == 1:
+            for side in node.operands:
+                if side.operator == "constant" and isinstance(side.value, str):
+                    self.parameters[names[0]].admit(side.value, f"{where} is never met: {shown(names[0])}")
 
 
 def _in_order(conditions: Mapping[str, Expression]) -> list[str]:

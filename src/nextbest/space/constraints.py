@@ -1,5 +1,6 @@
 """Constraints on parameters, sorted by how each can be enforced, and the test of whether they hold."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
@@ -9,13 +10,13 @@ import numpy as np
 from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.numerics.arrays import Array
 from nextbest.space.coding import Coding
-from nextbest.space.expression import INEQUALITIES, Expression
+from nextbest.space.expression import INEQUALITIES, Expression, Linear
 from nextbest.space.parameters import Options, Range, Real
 from nextbest.space.polytope import Polytope, Row
 from nextbest.space.scalars import finite, ordered, shown, whole
 
-# Projection solves a system of this size for each point.
-MAX_CONSTRAINTS = 1_000
+# Projection solves a system of this size for each point, at each of its steps.
+MAX_LINEAR_CONSTRAINTS = 200
 
 
 @dataclass(frozen=True)
@@ -60,10 +61,6 @@ class Rules:
     """The constraints of a space. A `source` is the place of a constraint in the user's list."""
 
     def __init__(self, constraints: Sequence[Constraint], coding: Coding) -> None:
-        if len(constraints) > MAX_CONSTRAINTS:
-            raise InvalidInput(
-                f"There are {len(constraints):,} constraints; the limit is {MAX_CONSTRAINTS:,}."
-            )
         self.coding = coding
         self.labels = [
             function_name(each) if callable(each) else shown(each) if isinstance(each, str) else str(each)
@@ -85,6 +82,10 @@ class Rules:
                 raise InvalidInput(
                     f"A constraint must be an expression, a Mixture or a function, not {shown(constraint)}."
                 )
+        if (count := len(self._rows)) > MAX_LINEAR_CONSTRAINTS:
+            raise InvalidInput(
+                f"There are {count:,} linear constraints; the limit is {MAX_LINEAR_CONSTRAINTS}."
+            )
         self.polytope = Polytope(self._rows, coding) if self._rows else None
 
     def broken(self, amounts: Array) -> Array:
@@ -152,14 +153,29 @@ class Rules:
                 )
         for clause in expression.clauses():
             sign = clause.tree.operator
-            form = clause.difference().linear() if sign in (*INEQUALITIES, "==") else None
-            if form and form[0] and all(map(self._is_numeric, form[0])):
+            if form := self._linear(clause):
                 weights = {index[name]: weight for name, weight in form[0].items()}
                 self._rows.append(Row(source, weights, form[1], sign, reads))
                 continue
             self._clauses.append((source, clause, reads))
-            if sign in INEQUALITIES:
-                self.margins.append((clause.difference(), reads))
+            if sign in (*INEQUALITIES, "or"):
+                self.margins.append((Expression(self._leeway(clause)), reads))
+
+    def _leeway(self, condition: Expression) -> str:
+        """A formula that is negative where the condition fails, and slopes towards where it holds."""
+        sign = condition.tree.operator
+        if sign in ("and", "or"):
+            return f"{'min' if sign == 'and' else 'max'}({', '.join(map(self._leeway, condition.operands))})"
+        if sign in INEQUALITIES:
+            return condition.difference().text
+        if sign == "==" and self._linear(condition):
+            return f"-abs({condition.difference().text})"
+        return f"where({condition.text}, 1, -1) * {sys.float_info.max}"
+
+    def _linear(self, clause: Expression) -> Linear | None:
+        """The difference between the sides of a comparison, if that is linear in numeric parameters."""
+        form = clause.difference().linear() if clause.tree.operator in (*INEQUALITIES, "==") else None
+        return form if form and form[0] and all(map(self._is_numeric, form[0])) else None
 
     def _is_numeric(self, name: str) -> bool:
         parameter = self.coding.parameters[name]

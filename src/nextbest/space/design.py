@@ -9,12 +9,13 @@ import numpy as np
 
 from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.numerics.arrays import Array, Rng
+from nextbest.space.chunks import by_chunk
 from nextbest.space.features import squared_distances
 from nextbest.space.region import Region
 from nextbest.space.scalars import shown, whole
 
 KINDS = ("spread", "sobol", "halton", "lhs", "random")
-MAX_SIZE = 100_000
+MAX_SIZE = 10_000
 
 # Points whose features are closer than the root of this are the same point.
 SAME = 1e-12
@@ -80,22 +81,32 @@ class _Tried:
 
     def __init__(self, region: Region, points: Array) -> None:
         self.region = region
-        self._features = region.space.features(np.reshape(points, (-1, region.space.dimension)))
+        self._corner = region.space.features(region.low[None, :])
+        self._features = self.seen(np.reshape(points, (-1, region.space.dimension)))
 
     def __len__(self) -> int:
         return len(self._features)
 
-    def add(self, point: Array) -> Array:
-        self._features = np.vstack([self._features, self.region.space.features(point[None, :])])
-        return point
+    def seen(self, points: Array) -> Array:
+        """Features, measured from the region so that a context far outside the bounds costs no precision."""
+        return np.asarray(self.region.space.features(points) - self._corner)
 
-    def distances(self, points: Array) -> Array:
-        """(m, t), squared."""
-        return squared_distances(self.region.space.features(points), self._features)
+    def add(self, point: Array) -> Array:
+        self._features = np.vstack([self._features, self.seen(point[None, :])])
+        return point
 
     def gaps(self, points: Array) -> Array:
         """(m,) the squared distance to the nearest point so far."""
-        return np.asarray(self.distances(points).min(axis=1, initial=np.inf))
+        return _nearest(self.seen(points), self._features)
+
+    def all_among(self, points: Array) -> bool:
+        return bool((_nearest(self._features, self.seen(points)) <= SAME).all())
+
+
+def _nearest(rows: Array, others: Array) -> Array:
+    return by_chunk(
+        lambda some: squared_distances(some, others).min(axis=1, initial=np.inf), rows, len(others)
+    )
 
 
 def _plain_hypercube(region: Region, size: int, rng: Rng) -> Array:
@@ -129,7 +140,7 @@ def _sequence(region: Region, kind: str, length: int, seed: int) -> Array:
 
 def _from_plan(tried: _Tried, plan: Array, seed: int) -> Iterator[Array]:
     """The rest of the plan, unless points from elsewhere have made it uneven."""
-    if (tried.distances(plan) <= SAME).any(axis=0).all():
+    if tried.all_among(plan):
         for point in plan[tried.gaps(plan) > SAME]:
             if tried.gaps(point[None, :])[0] > SAME:
                 yield tried.add(point)
@@ -156,7 +167,7 @@ def _from_pools(tried: _Tried, seed: int, *, evenly: bool = True) -> Iterator[Ar
     for epoch in counting(len(tried) // POINTS_PER_POOL):
         rng = np.random.default_rng([seed, epoch])
         pool = region.sample(POOL_SIZE, rng)
-        features, tilt = region.space.features(pool), 1 + TIE_BREAK * rng.random(len(pool))
+        features, tilt = tried.seen(pool), 1 + TIE_BREAK * rng.random(len(pool))
         between = squared_distances(features, features)
         gaps = tried.gaps(pool)
         while len(tried) // POINTS_PER_POOL == epoch:

@@ -56,7 +56,7 @@ class Expression:
             known = ~reduce(np.logical_or, (absent[name] for name in self.names), np.asarray(False))
             holds = truths(self(values))
             return holds & known, ~holds & known
-        yes, no = zip(*(part.verdict(values, absent) for part in self._operands), strict=True)
+        yes, no = zip(*(part.verdict(values, absent) for part in self.operands), strict=True)
         if self.tree.operator == "not":
             return no[0], yes[0]
         if self.tree.operator == "and":
@@ -68,7 +68,7 @@ class Expression:
         if self.tree.operator != "and":
             yield self
             return
-        for operand in self._operands:
+        for operand in self.operands:
             yield from operand.clauses()
 
     def parts(self) -> Iterator["Expression"]:
@@ -95,7 +95,8 @@ class Expression:
         return form if form and all(map(math.isfinite, (*form[0].values(), form[1]))) else None
 
     @cached_property
-    def _operands(self) -> tuple["Expression", ...]:
+    def operands(self) -> tuple["Expression", ...]:
+        """The expressions directly within it."""
         return tuple(map(_from_tree, self.tree.operands))
 
 

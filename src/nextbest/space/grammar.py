@@ -131,7 +131,11 @@ class _Reader:
                     )
                 return links[0] if len(links) == 1 else Node("and", text, tuple(links))
             case ast.List(elts=[_, *_]) | ast.Tuple(elts=[_, *_]):
-                return build("list", *node.elts)
+                listed = build("list", *node.elts)
+                # Each list adds an axis, so nested ones could ask for any amount of memory.
+                if any(map(_has_list_axis, listed.operands)):
+                    raise self.refusal("a list cannot hold another.")
+                return listed
             case ast.Subscript():
                 return build("index", node.value, value=self.index(node.slice))
             case ast.Call(func=ast.Name(), keywords=[]):
@@ -177,6 +181,10 @@ class _Reader:
 def bracketed(node: Node) -> str:
     """The text of a node, safe to use as an operand."""
     return node.text if node.operator in ("name", "constant", "list") else f"({node.text})"
+
+
+def _has_list_axis(node: Node) -> bool:
+    return node.operator == "list" or (node.operator != "reduce" and any(map(_has_list_axis, node.operands)))
 
 
 def _leaf(text: str) -> Node:

@@ -26,9 +26,8 @@ def list_points(region: "Region", limit: int) -> Array | None:
     """
     coding, rules = region.space.coding, region.space.rules
     axes = coding.axes
-    if ((region.low < region.high) & ~region.discrete).any():
+    if np.isinf(sizes := region.sizes).any():
         return None
-    sizes = np.where(region.discrete, np.rint(axes.levels(region.most) - axes.levels(region.least)) + 1, 1)
     budget = max(limit, min(LOOK_BEYOND * limit, MAX_CELLS // len(sizes))) if region.constrained else limit
     if not (rules.polytope or coding.conditions) and math.prod(sizes.tolist()) > budget:
         return None

@@ -17,6 +17,8 @@ CHOICE_MOVES, STEP_MOVES, TRANSFER_MOVES, SWAP_MOVES = 40, 32, 20, 12
 SHORTEST_JUMP = 0.02
 # With fewer levels than this, single steps reach far enough.
 LEVELS_WORTH_JUMPING = 4
+# The share of transfers that run from the taker to the giver.
+REVERSED = 0.3
 
 
 def neighbours(region: "Region", points: Array, rng: Rng) -> Array:
@@ -41,7 +43,7 @@ def _choices(region: "Region", amounts: Array, rng: Rng) -> Iterator[Array]:
     columns = np.flatnonzero(region.discrete & ~region.relaxed)
     if not len(columns):
         return
-    sizes = region.most[columns].astype(int) + 1
+    sizes = region.sizes[columns].astype(int)
     shifts = [rng.permutation(size - 1)[:CHOICE_MOVES] + 1 for size in sizes]
     turns = np.concatenate([np.arange(len(each)) + rng.random() for each in shifts])
     chosen = np.argsort(turns)[:CHOICE_MOVES]
@@ -58,7 +60,7 @@ def _steps(region: "Region", amounts: Array, rng: Rng) -> Iterator[Array]:
     stepped = np.flatnonzero(region.discrete & region.relaxed)
     if not len(stepped):
         return
-    long = stepped[(region.most - region.least)[stepped] >= (LEVELS_WORTH_JUMPING - 1.5) * axes.step[stepped]]
+    long = stepped[region.sizes[stepped] >= LEVELS_WORTH_JUMPING]
     columns = np.repeat(np.concatenate([stepped, long]), 2)
     chosen = _at_most(STEP_MOVES, len(columns), rng)
     columns, signs, jumps = columns[chosen], chosen % 2 * 2 - 1, chosen >= 2 * len(stepped)
@@ -80,23 +82,25 @@ def _transfers(region: "Region", amounts: Array, rng: Rng) -> Iterator[Array]:
     leaders = parts & region.discrete[polytope.columns] & (parts.sum(axis=1, keepdims=True) > 1)
     if not leaders.any():
         return
-    row, leader = np.argwhere(leaders)[rng.integers(leaders.sum(), size=TRANSFER_MOVES)].T
-    draws = (1 + rng.random((TRANSFER_MOVES, parts.shape[1]))) * parts[row]
-    each = np.arange(TRANSFER_MOVES)
-    draws[each, leader] = 0
-    follower = draws.argmax(axis=1)
-    rate = polytope.matrix[row, leader] / polytope.matrix[row, follower]
-    leader, follower = polytope.columns[leader], polytope.columns[follower]
+    rows = rng.choice(np.flatnonzero(leaders.any(axis=1)), TRANSFER_MOVES)
+    point, move = np.indices((len(amounts), TRANSFER_MOVES))
+    # The giver has something to give. Half of the takers are in use too, as a sparse mixture needs.
+    used = (amounts > region.least)[:, None, polytope.columns]
+    giver = ((1 + rng.random((*move.shape, parts.shape[1])) + used) * leaders[rows]).argmax(axis=2)
+    draws = (1 + rng.random((*move.shape, parts.shape[1])) + used * (move[..., None] % 2)) * parts[rows]
+    draws[point, move, giver] = 0
+    taker = draws.argmax(axis=2)
+    rate = polytope.matrix[rows, giver] / polytope.matrix[rows, taker]
+    giver, taker = polytope.columns[giver], polytope.columns[taker]
     # Half of the transfers are the smallest that both columns can make, and the rest are longer.
-    least = np.maximum(step[leader], step[follower] / np.abs(rate))
-    most = np.maximum((region.most - region.least)[leader] / least / 2, 1)
-    change = (
-        least * np.rint(most ** (rng.random(TRANSFER_MOVES) * (each % 2))) * rng.choice([-1, 1], len(each))
-    )
-    change = clip(change, region.least[leader] - amounts[:, leader], region.most[leader] - amounts[:, leader])
+    least = np.maximum(step[giver], step[taker] / np.abs(rate))
+    stock = amounts[point, giver] - region.least[giver]
+    change = least * np.rint(np.maximum(stock / least, 1) ** (rng.random(move.shape) * (move % 4 < 2)))
+    # A giver that is the only stepped column, or that is empty, must be able to go up as well.
+    change = np.where((stock < change) | (rng.random(move.shape) < REVERSED), -change, change)
     moved = _copies(amounts, TRANSFER_MOVES)
-    moved[:, each, leader] += change
-    moved[:, each, follower] -= change * rate
+    moved[point, move, giver] -= change
+    moved[point, move, taker] += change * rate
     yield moved
 
 

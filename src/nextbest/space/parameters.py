@@ -18,8 +18,6 @@ from nextbest.space.descriptors import read_descriptors
 from nextbest.space.expression import Expression
 from nextbest.space.scalars import Scalar, finite, is_number, ordered, scalar, shown, whole
 
-# Each choice is a column of the model's input.
-MAX_CHOICES = 10_000
 # Finer steps than this share of the bounds cannot be told apart in floating point.
 FINEST_STEP = 2.0**-53
 
@@ -132,8 +130,8 @@ def _key(value: object) -> tuple[bool, object]:
 
 def _options(given: object, what: str) -> tuple[Scalar, ...]:
     items = ordered(given, f"The {what}")
-    if not 0 < len(items) <= MAX_CHOICES:
-        raise InvalidInput(f"There must be from 1 to {MAX_CHOICES:,} {what}, not {len(items):,}.")
+    if not items:
+        raise InvalidInput(f"The list of {what} is empty. Give at least one.")
     options = tuple(scalar(item, f"Each of the {what}") for item in items)
     seen = set()
     for option in options:

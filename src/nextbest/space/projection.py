@@ -9,6 +9,7 @@ import numpy as np
 
 from nextbest.numerics.arrays import Array
 from nextbest.space.axes import clip
+from nextbest.space.chunks import by_chunk
 from nextbest.space.polytope import Frame, Polytope
 
 # Slacks move this much more freely than parameters, so they hardly count in the distance.
@@ -28,7 +29,7 @@ def project(polytope: Polytope, frame: Frame) -> tuple[Array, Array]:
     system, count = polytope.system, len(polytope.columns)
     values, met = np.empty_like(frame.values), np.zeros(len(frame.values), dtype=bool)
     rows, hopeful = np.arange(len(values)), np.ones(len(values), dtype=bool)
-    weights, ridge = _weights(polytope, frame)
+    weights, norms = _weights(polytope, frame)
     for _ in range(BASE_STEPS + STEPS_PER_CONSTRAINT * len(system)):
         values[rows] = inside = clip(*frame)
         residual = inside @ system.T + polytope.constant
@@ -38,7 +39,8 @@ def project(polytope: Polytope, frame: Frame) -> tuple[Array, Array]:
             break
         rows, frame, residual = rows[going], frame.take(going), residual[going]
         free = weights[rows] * (frame.values == inside[going])
-        curvature = (system * free[:, None, :]) @ system.T + ridge[rows, :, None] * np.eye(len(system))
+        curvature = by_chunk(lambda some: (system * some[:, None, :]) @ system.T, free, system.size)
+        curvature += RIDGE * norms[rows, :, None] * np.eye(len(system))
         direction = np.linalg.solve(curvature, residual[..., None])[..., 0]
         pull = direction @ system
         frame, left = _line_search(frame, pull, weights[rows] * pull, np.vecdot(direction, residual))
@@ -48,7 +50,7 @@ def project(polytope: Polytope, frame: Frame) -> tuple[Array, Array]:
 
 
 def _weights(polytope: Polytope, frame: Frame) -> tuple[Array, Array]:
-    """Squared scales (m, Q + K) that make distance resemble that between positions; the ridge (m, K)."""
+    """Squared scales (m, Q + K) that make distance resemble that between positions; squared norms (m, K)."""
     values, low, high = (part[:, : len(polytope.columns)] for part in frame)
     scales = high - low
     if (log := polytope.log).any():
@@ -57,7 +59,7 @@ def _weights(polytope: Polytope, frame: Frame) -> tuple[Array, Array]:
     norms = scales**2 @ polytope.matrix.T**2
     norms[norms == 0] = 1.0
     weights = np.hstack([scales**2, SLACK_WEIGHT * norms]) * (frame.low < frame.high)
-    return weights, RIDGE * norms
+    return weights, norms
 
 
 def _line_search(frame: Frame, pull: Array, velocity: Array, slope: Array) -> tuple[Frame, Array]:

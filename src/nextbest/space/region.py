@@ -10,7 +10,8 @@ import numpy as np
 from nextbest.errors import NoFeasiblePoint
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.space.axes import ON_STEP, clip
-from nextbest.space.candidates import CHUNK_CELLS, Table, by_chunk
+from nextbest.space.candidates import TABLE_ON_STEP, Table
+from nextbest.space.chunks import CHUNK_CELLS, by_chunk
 from nextbest.space.features import squared_distances
 from nextbest.space.lattice import list_points
 from nextbest.space.moves import neighbours
@@ -58,6 +59,13 @@ class Region:
         """(P,) bool: the free columns that have finitely many values."""
         return np.asarray(self._free & (self.space.coding.axes.stepped | (self.space.table is not None)))
 
+    @cached_property
+    def sizes(self) -> Array:
+        """(P,) how many values each column of the box has: 1 if it is fixed, inf if it has no step."""
+        axes = self.space.coding.axes
+        levels = np.where(axes.stepped, np.rint(axes.levels(self.most) - axes.levels(self.least)) + 1, np.inf)
+        return np.where(self._free, levels, 1.0)
+
     @property
     def constrained(self) -> bool:
         """Whether anything but the box and the steps limits the points."""
@@ -84,7 +92,8 @@ class Region:
         """(at most count, P) feasible points, spread evenly. Raises NoFeasiblePoint if it finds none."""
         if (table := self.space.table) is None:
             return self.sampler.sample(count, rng)
-        return table.points[rng.choice(self._rows, min(count, len(self._rows)), replace=False)]
+        rows: Array = rng.choice(self._rows, min(count, len(self._rows)), replace=False)
+        return table.points[rows]
 
     def repair(self, points: Array, anchors: Array | None = None) -> tuple[Array, Array]:
         """Feasible points near the (m, P) given, and (m,) bool for where that succeeded.
@@ -117,6 +126,8 @@ class Region:
             else:
                 listed = table.points if len(self._rows) == len(table.points) else table.points[self._rows]
             if listed is not None:
+                if not len(listed):
+                    raise self.sampler.failure()
                 listed.flags.writeable = False
             self._listings[key] = listed
         return self._listings[key]
@@ -170,14 +181,15 @@ class Region:
         normals = np.zeros((len(planes), len(self.low)))
         normals[:, polytope.columns] = planes * polytope.movable
         _, sizes, directions = np.linalg.svd(normals * self.space.coding.axes.span * self.relaxed, False)
-        return directions[sizes > ON_STEP * sizes.max(initial=0)]
+        return np.asarray(directions[sizes > ON_STEP * sizes.max(initial=0)])
 
     @cached_property
     def _rows(self) -> Array:
         """The numbers of the table's rows that lie in the region."""
         table, coding = self.space.table, self.space.coding
         assert table is not None
-        margin = TABLE_MATCH * np.maximum(-self.least, self.most) * ~coding.axes.listed
+        size = np.maximum(-self.least, self.most)
+        margin = np.where(coding.axes.stepped, TABLE_ON_STEP * coding.axes.step, TABLE_MATCH * size)
         low, high = self.least - margin, self.most + margin
 
         def in_box(amounts: Array) -> Array:

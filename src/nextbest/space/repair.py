@@ -7,7 +7,7 @@ import numpy as np
 from nextbest.numerics.arrays import Array
 from nextbest.space.axes import clip
 from nextbest.space.expression import Expression
-from nextbest.space.polytope import Frame, Polytope
+from nextbest.space.polytope import Polytope
 from nextbest.space.projection import project
 from nextbest.space.rounding import mend
 
@@ -90,15 +90,15 @@ def _meet_linear(region: "Region", polytope: Polytope, amounts: Array) -> Array:
         most = np.broadcast_to(most, amounts.shape).copy()
         most[:, columns] = np.where(stays, most[:, columns], region.least[columns])
     frame = polytope.frame(amounts, region.least, most, active)
-    values, _ = project(polytope, frame)
+    values, met = project(polytope, frame)
     amounts = polytope.written(amounts, values)
     stepped = region.discrete & ~coding.axes.listed
     if not stepped[polytope.columns].any():
         return amounts
     step = (coding.axes.step * stepped)[polytope.columns]
     rounded = polytope.numbers(region.snap(amounts))
-    mended = mend(polytope, Frame(values, frame.low, frame.high), rounded, step)
-    amounts = region.snap(polytope.written(amounts, mended))
+    rounded[met] = mend(polytope, frame._replace(values=values).take(met), rounded[met], step)
+    amounts = region.snap(polytope.written(amounts, rounded))
     if stepped[polytope.columns].all():
         return amounts
     low, high = (np.where(stepped, amounts, bound) for bound in (region.least, most))

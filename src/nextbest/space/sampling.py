@@ -64,10 +64,15 @@ class Sampler:
             # A third more than the expected need nearly always suffices.
             more = self._propose(int(4 / 3 * (count - len(points)) * count / len(points)) + 8, rng)
             points = np.vstack([points, more[self.region.holds(more)]])
-        elif len(points) < count:
+        if len(points) < count:
             drawn = self._stock[_some_rows(len(self._stock), count - len(points), rng)]
             points = np.vstack([points, self._shuffle(drawn, LATER_SHUFFLES, rng)])
         return points[:count]
+
+    def failure(self) -> NoFeasiblePoint:
+        """The error for a region in which nothing is feasible."""
+        tried = self._propose(STOCK_SIZE, np.random.default_rng(STOCK_SEED))
+        return no_feasible_point(self.region, self.region.amounts(tried))
 
     def _propose(self, count: int, rng: Rng) -> Array:
         region, polytope = self.region, self.region.space.rules.polytope
@@ -129,7 +134,7 @@ class Sampler:
                     found = listed
                     break
         if not len(found):
-            raise no_feasible_point(region, region.amounts(tried))
+            raise self.failure()
         return self._shuffle(found[_some_rows(len(found), STOCK_SIZE, rng)], FIRST_SHUFFLES, rng)
 
     def _shuffle(self, points: Array, steps: int, rng: Rng) -> Array:
@@ -143,10 +148,9 @@ class Sampler:
             trial = np.where(
                 categorical, np.where(rng.random(points.shape) < CHOICE_CHANGE, first, points), trial
             )
-            inside = ((trial >= self._low) & (trial <= self._low + self._width)).all(axis=1)
-            rows, trial = np.flatnonzero(inside), settle(region, trial[inside])
-            feasible = region.holds(trial)
-            points[rows[feasible]] = trial[feasible]
+            inside = (trial >= self._low) & (trial <= self._low + self._width)
+            trial = settle(region, np.where(inside, trial, points))
+            points = np.where(region.holds(trial)[:, None], trial, points)
         return points
 
 
@@ -155,7 +159,7 @@ def no_feasible_point(region: "Region", tried: Array) -> NoFeasiblePoint:
     rules = region.space.rules
     broken = rules.broken(tried)
     culprits = broken.all(axis=0) if broken.all(axis=0).any() else broken.any(axis=0)
-    named = " and ".join(label for label, guilty in zip(rules.labels, culprits, strict=True) if guilty)
+    named = " and ".join(rules.labels[source] for source in np.flatnonzero(culprits))
     others = "" if culprits.all() else " along with the other constraints"
     context = f", with {dict(region.fixed)} fixed" if region.fixed else ""
     return NoFeasiblePoint(

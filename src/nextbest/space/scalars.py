@@ -2,8 +2,9 @@
 
 import math
 import sys
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, KeysView, Mapping, Set
 from decimal import Decimal
+from itertools import islice
 from numbers import Real
 from reprlib import Repr
 from typing import Any, TypeAlias
@@ -16,6 +17,8 @@ Scalar: TypeAlias = str | int | float | bool | None
 
 # Beyond this, floats skip integers.
 LARGEST_INTEGER = 2**53
+# The longest list in a specification: each choice, for one, is a column of the model's input.
+MAX_ITEMS = 10_000
 
 
 def shown(value: object) -> str:
@@ -64,8 +67,11 @@ def scalar(value: object, what: str) -> Scalar:
 
 def ordered(items: object, what: str) -> tuple[Any, ...]:
     """The items of a list. Sets are refused: their order changes from one process to the next."""
-    if isinstance(items, str | bytes | Set) and not isinstance(items, type({}.keys())):
+    if isinstance(items, str | bytes | Set) and not isinstance(items, KeysView):
         raise InvalidInput(f"{what} must be a list, not {shown(items)}. Write them as [first, second, ...].")
     if not isinstance(items, Iterable) or isinstance(items, Mapping) or getattr(items, "ndim", 1) != 1:
         raise InvalidInput(f"{what} must be a list, not {shown(items)}.")
-    return tuple(items)
+    listed = tuple(islice(items, MAX_ITEMS + 1))
+    if len(listed) > MAX_ITEMS:
+        raise InvalidInput(f"{what} number more than the limit of {MAX_ITEMS:,}.")
+    return listed

@@ -142,7 +142,12 @@ class Space:
         return cls(*stored.read(data, callables or {}))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Space) and (self is other or self.to_json() == other.to_json())
+        """Whether both are stored alike; so functions count by name, and True is not 1."""
+        if not isinstance(other, Space) or repr(stored.outline(self)) != repr(stored.outline(other)):
+            return False
+        if self.table and other.table:
+            return np.array_equal(self.table.amounts, other.table.amounts)
+        return self.table is other.table
 
     def __hash__(self) -> int:
         return hash(self.names)

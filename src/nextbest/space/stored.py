@@ -39,6 +39,11 @@ def named_callables(constraints: Sequence[Constraint]) -> dict[str, Predicate]:
 
 
 def write(space: "Space") -> dict[str, Any]:
+    return {**outline(space), "candidates": _write_candidates(space)}
+
+
+def outline(space: "Space") -> dict[str, Any]:
+    """All but the candidates."""
     names = iter(space.callables)
     return {
         "parameters": [
@@ -51,7 +56,6 @@ def write(space: "Space") -> dict[str, Any]:
             {"type": "callable", "name": next(names)} if callable(each) else _write_constraint(each)
             for each in space.constraints
         ],
-        "candidates": _write_candidates(space),
     }
 
 

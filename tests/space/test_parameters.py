@@ -1,0 +1,61 @@
+import dataclasses
+
+import numpy as np
+import pytest
+
+from nextbest.errors import InvalidInput
+from nextbest.space import Categorical, Design, Integer, Mixture, Ordinal, Real
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Real(1, 0), "below high"),
+        (lambda: Real(1, 1), "single value"),
+        (lambda: Real("0", 1), "must be a number, not '0'"),
+        (lambda: Real(0, np.inf), "finite"),
+        (lambda: Real(0, 10**400), "finite"),
+        (lambda: Real(-1e308, 1e308), "distance"),
+        (lambda: Real(0, 1, log=True), "log scale"),
+        (lambda: Real(1, 2, log="yes"), "True or False"),
+        (lambda: Real(0, 1, step=0), "step"),
+        (lambda: Real(0, 1, step=2), "step"),
+        (lambda: Real(0, 1, step=1e-20), "too fine"),
+        (lambda: Real(0, 1, when="a =="), "Cannot read"),
+        (lambda: Real(0, 1, when=lambda p: True), "must be text"),
+        (lambda: Integer(0, 2.5), "whole number"),
+        (lambda: Integer(False, 3), "must be a number"),
+        (lambda: Integer(0, 2**60), r"2\*\*53"),
+        (lambda: Ordinal([]), "empty"),
+        (lambda: Ordinal([1, 1.0]), "twice"),
+        (lambda: Categorical("abc"), "must be a list"),
+        (lambda: Categorical({"a", "b"}), "must be a list"),
+        (lambda: Categorical([(1, 2)]), "use their names"),
+        (lambda: Categorical([np.nan]), "finite"),
+        (lambda: Categorical(range(10**12)), "limit of 10,000"),
+        (lambda: Mixture("ab"), "must be a list"),
+        (lambda: Mixture(["a", "a"]), "different names"),
+        (lambda: Mixture(["a", "b"], total=0), "above 0"),
+        (lambda: Mixture(["a", "b"], at_most=0), "1 or more"),
+        (lambda: Design(-1), "from 0"),
+        (lambda: Design(5, "sobel"), "Did you mean 'sobol'"),
+    ],
+)
+def test_bad_specifications_are_refused(make, message):
+    with pytest.raises(InvalidInput, match=message):
+        make()
+
+
+def test_numpy_values_become_plain_ones():
+    assert repr(Integer(np.int64(1), 4.0)) == repr(Integer(1, 4))
+    assert list(map(type, Categorical(np.array(["a", "b"])).choices)) == [str, str]
+    assert list(map(type, Ordinal([np.float32(0.5), np.int8(1), np.True_]).values)) == [float, int, bool]
+
+
+def test_specifications_are_frozen_copies():
+    choices = ["a", "b"]
+    parameter = Categorical(choices)
+    choices.append("c")
+    assert {parameter} == {Categorical({"a": 1, "b": 2}.keys())}
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        parameter.choices = ()
