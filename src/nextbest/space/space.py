@@ -88,7 +88,7 @@ class Space:
         Bounds, steps and constraints limit suggestions, not history, so they are not checked.
         """
         if not isinstance(params, Mapping):
-            raise InvalidInput(f"Parameters must be a mapping from names to values, not {shown(params)}.")
+            raise InvalidInput(f"A setting must be a dict from names to values, not {shown(params)}.")
         coding = self.coding
         for name in params:
             coding.column(name, "The setting")
