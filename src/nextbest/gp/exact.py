@@ -39,7 +39,9 @@ class GP(Process):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_part("likelihood", self.likelihood, Gaussian)
+        require_part("likelihood", self.likelihood, Gaussian, " For a known sd, use Gaussian(Fixed(sd)).")
+        if not callable(self.objective):
+            raise InvalidInput(f"objective must be callable, such as leave_one_out, not {self.objective!r}.")
 
     def fit(self, x: Any, y: Any, noise: Any = None, *, start: Any = None) -> "ExactPosterior":
         """Learn the hyperparameters from x: (n, d) and y: (n,), and condition on the data.
@@ -56,6 +58,11 @@ class GP(Process):
             shares = self.likelihood.shares(known)
             fitted = self.optimised(lambda model: model.loss(x, y, *shares), x, self.scales(x, y), start)
             return fitted.conditioned(x, y, known)
+
+    def check(self, x: Array) -> None:
+        super().check(x)
+        if np.ndim(self.likelihood.noise):
+            raise InvalidInput("Gaussian.noise must be one number. Give one for each point as fit(noise=).")
 
     def scales(self, x: Array, y: Array) -> Scales:
         """The size of the data. About a zero mean, the outputs' spread includes their level."""
@@ -132,6 +139,13 @@ class ExactPosterior(Posterior):
             self.model, latent.support, latent, evidence, y, xp.concat([self.variances, variances])
         )
 
+    def __repr__(self) -> str:
+        noises = np.sqrt(to_numpy(self.variances))
+        if np.allclose(noises, self.model.likelihood.noise, atol=0):
+            return super().__repr__()
+        used = f"  With what is known, the points' noise is {noises.min():.4g} to {noises.max():.4g}."
+        return f"{super().__repr__()}\n{used}"
+
     def _whitened_noise(self, count: int, rng: Rng) -> Array:
         normals = like(rng.standard_normal((self.x.shape[0], count)), self.x)
         whitened: Array = self.latent.root.T @ (self.variances[:, None] ** 0.5 * normals)
@@ -141,4 +155,4 @@ class ExactPosterior(Posterior):
 def _evidence(latent: Latent, residuals: Array) -> float:
     xp = namespace(residuals)
     fit = xp.sum(xp.log(diagonal(latent.root))) - 0.5 * xp.vecdot(latent.weights[:, 0], residuals)
-    return float(fit) - residuals.shape[0] * LOG_SQRT_2PI
+    return float(fit - residuals.shape[0] * LOG_SQRT_2PI)

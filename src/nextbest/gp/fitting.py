@@ -8,7 +8,7 @@ import numpy as np
 
 from nextbest.errors import InvalidInput
 from nextbest.gp.gram import check_kernel
-from nextbest.gp.inputs import checked_inputs
+from nextbest.gp.inputs import checked_count, checked_inputs
 from nextbest.gp.kernels.base import Kernel
 from nextbest.gp.kernels.stationary import Matern
 from nextbest.gp.layout import Layout
@@ -19,6 +19,8 @@ from nextbest.numerics.arrays import Array, to_device
 
 # The sd of the raw hyperparameters' jump from the first start to each further one.
 RESTART_JUMP = 1.5
+# Without priors the likelihood often has several peaks.
+RESTARTS_WITHOUT_PRIORS = 4
 
 
 @dataclass(frozen=True)
@@ -26,14 +28,14 @@ class Process(Part):
     """A mean and a kernel, and how to fit their hyperparameters.
 
     `priors=False` turns maximum a posteriori into plain maximum likelihood. `restarts` adds fits from
-    other starts. `device` names a PyTorch device, such as "cuda".
+    other starts: by default none with priors, and four without. `device` names a PyTorch device.
     """
 
     mean: Mean = field(default_factory=ConstantMean)
     kernel: Kernel = field(default_factory=Matern)
     priors: bool = field(default=True, kw_only=True)
     optimizer: Optimizer = field(default=LBFGS(), kw_only=True)
-    restarts: int = field(default=0, kw_only=True)
+    restarts: int | None = field(default=None, kw_only=True)
     device: str | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -43,6 +45,7 @@ class Process(Part):
             raise InvalidInput(
                 f"optimizer must be callable, such as LBFGS() or Adam(), not {self.optimizer!r}."
             )
+        self._restart_count()
         to_device(np.zeros(1), self.device)
 
     def placed(self, x: Any) -> Array:
@@ -76,18 +79,24 @@ class Process(Part):
         objective = layout.objective(loss, priors=self.priors)
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):  # such steps are rejected
             best = self.optimizer(objective, first, layout.low, layout.high)
-            if self.restarts:
-                jumps = RESTART_JUMP * np.random.default_rng(0).standard_normal((self.restarts, len(first)))
+            if restarts := self._restart_count():
+                jumps = RESTART_JUMP * np.random.default_rng(0).standard_normal((restarts, len(first)))
+                jumps[::2] = 0.3 * jumps[::2] - RESTART_JUMP  # short lengthscales and little noise, together
                 starts = np.clip(layout.start + jumps, layout.low, layout.high)
                 ends = [self.optimizer(objective, other, layout.low, layout.high) for other in starts]
                 best = min([best, *ends], key=lambda raw: objective(raw)[0])
         return layout.bind(best)
 
+    def _restart_count(self) -> int:
+        if self.restarts is None:
+            return 0 if self.priors else RESTARTS_WITHOUT_PRIORS
+        return checked_count("restarts", self.restarts, least=0)
 
-def require_part(name: str, part: object, kind: type) -> None:
+
+def require_part(name: str, part: object, kind: type, example: str = "") -> None:
     """Refuse a `part` of the wrong kind, and a class given in place of an instance."""
     if not isinstance(part, kind):
-        hint = f" Call it: {part.__name__}()." if isinstance(part, type) else ""
+        hint = f" Call it: {part.__name__}()." if isinstance(part, type) else example
         raise InvalidInput(f"{name} must be an instance of {kind.__name__}, not {part!r}.{hint}")
 
 

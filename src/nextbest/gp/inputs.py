@@ -73,8 +73,8 @@ def checked_bounds(bounds: Any, dimension: int) -> Array:
     return np.full((dimension, 2), array)
 
 
-def checked_count(name: str, count: Any) -> int:
-    """A whole number of at least 1."""
-    if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 1:
-        raise InvalidInput(f"{name} must be a whole number of at least 1, not {count!r}.")
+def checked_count(name: str, count: Any, least: int = 1) -> int:
+    """A whole number that is not below `least`."""
+    if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < least:
+        raise InvalidInput(f"{name} must be a whole number of at least {least}, not {count!r}.")
     return int(count)

@@ -62,7 +62,7 @@ class Layout(Generic[Model]):
 
     def values_at(self, raw: Array) -> Array:
         """The flat values of all hyperparameters, fixed ones included."""
-        values = self._values.copy()
+        values: Array = self._values.copy()
         values[self._free] = np.exp(raw, where=self._positive, out=raw * self._unit)
         return values
 

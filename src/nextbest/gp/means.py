@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from nextbest.gp.parts import (
     Fixed,
     Hyperparameter,
@@ -13,6 +15,7 @@ from nextbest.gp.parts import (
     differenced_hyperparameters,
     differenced_inputs,
     flat,
+    hyperparameter_names,
 )
 from nextbest.gp.priors import Normal
 from nextbest.numerics.arrays import Array, like, namespace
@@ -20,7 +23,15 @@ from nextbest.numerics.arrays import Array, like, namespace
 
 @dataclass(frozen=True)
 class Mean(Part):
-    """A prior mean. Your own needs only `__call__`; its float fields are learnt."""
+    """A prior mean. Your own needs only `__call__`; its unmarked float fields are learnt, of any sign."""
+
+    def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
+        starts = {name: getattr(self, name) for name in hyperparameter_names(type(self))}
+        return {
+            name: Learnt(positive=False, unit=np.where(start, np.abs(start), scales.spread))
+            for name, start in starts.items()
+            if isinstance(start, int | float | np.ndarray)
+        }
 
     def __call__(self, x: Array) -> Array:
         """The mean at x: (n, d). Returns (n,)."""

@@ -26,7 +26,7 @@ class LBFGS:
 
         # With every variable bounded, the first step is the whole gradient: shrink it to length 1.
         first, slope = loss(start)
-        stretch = float(np.sqrt(max(np.linalg.norm(slope), 1.0)))
+        stretch = max(float(np.linalg.norm(slope)), 1.0) ** 0.5
 
         def stretched(position: Array) -> tuple[float, Array]:
             value, gradient = loss(start + position / stretch) if position.any() else (first, slope)

@@ -42,6 +42,15 @@ class Learnt:
     positive: bool | None = None
     unit: Any = None
 
+    def __post_init__(self) -> None:
+        if self.bounds is not None and not (isinstance(self.bounds, tuple | list) and len(self.bounds) == 2):
+            raise InvalidInput(f"bounds must be a pair (low, high), not {self.bounds!r}.")
+        if self.prior is not None and not callable(self.prior):
+            raise InvalidInput(
+                f"prior must be a function from a value to its log density, not {self.prior!r}. "
+                "Use LogNormal, Normal or Gamma, or the logpdf of a SciPy distribution."
+            )
+
 
 @dataclass(frozen=True, eq=False)
 class Scales:
@@ -111,8 +120,7 @@ class Part:
         return self.changed({name: getattr(self, name).with_hyperparameter(rest, value) if rest else value})
 
 
-@cache
-def hyperparameter_names(kind: type[Part]) -> tuple[str, ...]:
+def _hyperparameter_names(kind: type[Part]) -> tuple[str, ...]:
     """The fields of a class that are annotated as floats or hyperparameters, or marked as such."""
     if "__dataclass_fields__" not in vars(kind) and inspect.get_annotations(kind):
         raise InvalidInput(f"{kind.__name__} has fields, so it needs @dataclass(frozen=True) above it.")
@@ -123,6 +131,9 @@ def hyperparameter_names(kind: type[Part]) -> tuple[str, ...]:
         or re.match(r"(float|Hyperparameter)\b", str(field.type))
         or isinstance(field.default, Fixed | Learnt)
     )
+
+
+hyperparameter_names: Callable[[type[Part]], tuple[str, ...]] = cache(_hyperparameter_names)
 
 
 def differenced_hyperparameters(

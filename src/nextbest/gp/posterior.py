@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,7 +60,7 @@ class Posterior:
     @property
     def hyperparameters(self) -> dict[str, Any]:
         """The hyperparameters by dotted path, such as "kernel.lengthscales", in the data's units."""
-        return self.model.hyperparameters()
+        return {path: copy(value) for path, value in self.model.hyperparameters().items()}
 
     @property
     def noise_variance(self) -> float:

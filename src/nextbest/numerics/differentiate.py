@@ -13,7 +13,8 @@ FORWARD_STEP = 1e-6
 
 def central(function: Callable[[float], Array]) -> Array:
     """The derivative at 0 of a function of one number, whose natural unit is about 1."""
-    return (function(CENTRAL_STEP) - function(-CENTRAL_STEP)) / (2 * CENTRAL_STEP)
+    slope: Array = (function(CENTRAL_STEP) - function(-CENTRAL_STEP)) / (2 * CENTRAL_STEP)
+    return slope
 
 
 def values_and_gradients(

@@ -49,7 +49,7 @@ def cholesky(matrix: Array) -> Array | None:
         factor: Array = xp.linalg.cholesky(xp.tril(matrix) + xp.tril(matrix, k=-1).T)
     except (np.linalg.LinAlgError, RuntimeError):
         return None
-    return factor
+    return factor if xp.isfinite(xp.linalg.trace(factor)) else None
 
 
 def solve_from_factor(factor: Array, right: Array) -> Array:
@@ -101,9 +101,9 @@ def _identity(matrix: Any) -> Any:
 
 def _solve_triangular(triangle: Any, right: Any, *, upper: bool) -> Array:
     linalg = namespace(triangle).linalg
-    solution: Array
-    if hasattr(linalg, "solve_triangular"):
-        solution = linalg.solve_triangular(triangle, right, upper=upper)
-    else:
-        solution = linalg.solve(triangle, right)
+    solution: Array = (
+        linalg.solve_triangular(triangle, right, upper=upper)
+        if hasattr(linalg, "solve_triangular")
+        else linalg.solve(triangle, right)
+    )
     return solution

@@ -50,7 +50,7 @@ def descend(
         downhill = -gradients * free
         direction = np.linalg.solve(reduced, downhill[:, :, None])[:, :, 0]
         hope = np.maximum(fraction * np.vecdot(direction, downhill), 0.25 * gained)
-        active = (hope > tolerance) & (values - values.min() <= race * hope)
+        active = (hope > tolerance) & ((values - values.min()) / race <= hope)
         if not active.any():
             break
 

@@ -7,7 +7,7 @@ from scipy.special import erfcx, log_ndtr
 
 from nextbest.numerics.arrays import Array
 
-LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+LOG_SQRT_2PI: float = 0.5 * math.log(2 * math.pi)
 
 
 def log_excess(z: Array) -> tuple[Array, Array]:

@@ -85,6 +85,12 @@ class Differentiated(Kernel):
     """A kernel that is defined by `linearise`, gradients and all."""
 
     def __call__(self, a: Array, b: Array) -> Array:
+        for path, value in self.hyperparameters().items():
+            if value is None or isinstance(value, Fixed | Learnt):
+                raise InvalidInput(
+                    f"{type(self).__name__} has no plain value for {path}, so it cannot be called yet. "
+                    "Give each hyperparameter a number, or call a fitted one: posterior.model.kernel."
+                )
         return self.linearise(a, b).value
 
 

@@ -71,8 +71,12 @@ class Stationary(Differentiated):
         if self.groups is not None:
             if len(self.groups) != len(span):
                 raise InvalidInput(f"groups has {len(self.groups)} entries, but x has {len(span)} columns.")
+            if set(self.groups) != set(range(len(set(self.groups)))):
+                raise InvalidInput(f"groups must be numbered from 0 without a gap, not {self.groups}.")
             span = np.bincount(self.groups, span) / np.bincount(self.groups)
         check_one_or_each(f"{type(self).__name__}.lengthscales", self.lengthscales, len(span))
+        if np.ndim(scale := getattr(self.scale, "value", self.scale)):
+            raise InvalidInput(f"{type(self).__name__}.scale must be one number, not {scale!r}.")
         return {"lengthscales": default_lengthscales(span), "scale": default_scale(scales.spread)}
 
     def linearise(self, a: Array, b: Array) -> Linearised:
@@ -103,8 +107,8 @@ class Stationary(Differentiated):
         return Linearised(variance * correlation, by_hyperparameters, by_inputs)
 
     def diagonal(self, x: Array) -> Array:
-        variance: Array = self.scale**2 * self.profile(like([0.0], x))
-        return 0 * x[:, 0] + variance
+        variances: Array = 0 * x[:, 0] + self.scale**2 * self.profile(like([0.0], x))
+        return variances
 
     @property
     def constant_variance(self) -> bool:
@@ -128,7 +132,7 @@ class Stationary(Differentiated):
 
     def _pooled(self, by_column: Array) -> Array:
         if isinstance(self.lengthscales, float):
-            return by_column.sum(keepdims=True)
+            return np.array([by_column.sum()])
         return by_column if self.groups is None else np.bincount(self.groups, by_column)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from nextbest.errors import InvalidInput
 from nextbest.gp.inputs import numbers
-from nextbest.numerics.arrays import Array, like, to_numpy
+from nextbest.numerics.arrays import Array, like, namespace, to_numpy
 from nextbest.numerics.linalg import add_to_diagonal, diagonal
 
 
@@ -65,8 +65,8 @@ class ByComparison:
     incidence: Array
 
     def reduced(self, matrix: Array) -> Array:
-        """P `matrix`."""
-        return self.incidence @ matrix
+        """P `matrix` Pᵀ, as a new array."""
+        return self.incidence @ matrix @ self.incidence.T
 
     def lifted(self, matrix: Array) -> Array:
         """Pᵀ `matrix`."""
@@ -97,7 +97,8 @@ class ByItem:
     comparisons: Comparisons
 
     def reduced(self, matrix: Array) -> Array:
-        return matrix
+        copy: Array = namespace(matrix).asarray(matrix, copy=True)
+        return copy
 
     def lifted(self, matrix: Array) -> Array:
         return matrix

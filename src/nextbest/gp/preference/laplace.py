@@ -13,7 +13,7 @@ import numpy as np
 from nextbest.gp.latent import JITTERS, jittered_cholesky
 from nextbest.gp.preference.comparisons import Comparisons, Coordinates
 from nextbest.gp.preference.likelihoods import Choice, Expansion
-from nextbest.numerics.arrays import Array, like, namespace, to_numpy
+from nextbest.numerics.arrays import Array, like, to_numpy
 from nextbest.numerics.linalg import (
     add_to_diagonal,
     cholesky,
@@ -108,7 +108,7 @@ class Laplace:
         precision = self.coordinates.weighted(at_mode.precision, like(np.eye(prior.shape[0]), prior))
         half = symmetric_root(precision)
         seen = half.T @ prior
-        root = half @ inverse_root(jittered_cholesky(lambda: seen @ seen.T, like(1.0, seen), 1.0))
+        root = half @ inverse_root(jittered_cholesky(lambda: seen @ seen.T, 1.0, 1.0))
         return like(self.comparisons.totals(at_mode.slope)[:, None], prior), self.coordinates.lifted(root)
 
     @cached_property
@@ -118,11 +118,8 @@ class Laplace:
     @cached_property
     def _prior_root(self) -> Array:
         """L."""
-        reduced, size = self.coordinates.reduced, float(to_numpy(diagonal(self.covariance)).max()) or 1.0
-        xp, jitter = namespace(self.covariance), like(JITTERS[1] * size, self.covariance)
-        return jittered_cholesky(
-            lambda: xp.asarray(reduced(reduced(self.covariance).T).T, copy=True), jitter, size
-        )
+        size = float(to_numpy(diagonal(self.covariance)).max()) or 1.0
+        return jittered_cholesky(lambda: self.coordinates.reduced(self.covariance), JITTERS[1] * size, size)
 
     @cached_property
     def _precision_factor(self) -> Array:
@@ -131,7 +128,8 @@ class Laplace:
     @cached_property
     def _posterior_covariance(self) -> Array:
         root = self._prior_root @ inverse_root(self._precision_factor)
-        return root @ root.T
+        covariance: Array = root @ root.T
+        return covariance
 
     def _at(self, whitened: Array) -> _Point:
         differences = self._offset + self._pushed(whitened)
@@ -146,8 +144,7 @@ class Laplace:
         return self._safe_factor(likelihood) if factor is None else factor
 
     def _safe_factor(self, likelihood: Expansion) -> Array:
-        one = like(1.0, self.covariance)
-        return jittered_cholesky(lambda: self._information(likelihood.precision), one, 1.0)
+        return jittered_cholesky(lambda: self._information(likelihood.precision), 1.0, 1.0)
 
     def _information(self, weights: Array) -> Array:
         """(A L)ᵀ diag(`weights`) A L."""

@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from scipy.special import log_expit, log_ndtr
 
+from nextbest.errors import InvalidInput
 from nextbest.gp.parts import Fixed, Hyperparameter, Learnt, Part, Scales
 from nextbest.gp.priors import LogNormal
 from nextbest.numerics.arrays import Array
@@ -53,6 +54,12 @@ class Choice(Part):
 
     # The variance of the normal noise that is most like this one.
     noise_variance: ClassVar[float]
+
+    def __post_init__(self) -> None:
+        match self.mistakes:
+            case Learnt(bounds=(_, highest)) | Fixed(highest) | (float() | int() as highest):
+                if isinstance(highest, float | int) and highest > MOST_MISTAKES:
+                    raise InvalidInput(f"mistakes is a chance of at most {MOST_MISTAKES}, not {highest!r}.")
 
     def log_cdf(self, u: Array) -> Array:
         """The log of the noise's distribution function, F."""

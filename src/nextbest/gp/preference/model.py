@@ -18,7 +18,7 @@ from nextbest.gp.parts import Fixed, Scales, flat
 from nextbest.gp.posterior import Posterior, returned
 from nextbest.gp.preference.comparisons import Comparisons, Coordinates
 from nextbest.gp.preference.laplace import Laplace
-from nextbest.gp.preference.likelihoods import MOST_MISTAKES, Choice, Logit
+from nextbest.gp.preference.likelihoods import Choice, Logit
 from nextbest.gp.preference.utility import UTILITY_SPREAD, utility_kernel
 from nextbest.numerics.arrays import CHUNK_ENTRIES, Array, in_chunks, like, namespace, to_numpy
 from nextbest.numerics.threads import threads_for
@@ -40,7 +40,7 @@ class PreferenceGP(Process):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_part("likelihood", self.likelihood, Choice)
+        require_part("likelihood", self.likelihood, Choice, " Use Logit() or Probit().")
 
     def fit(
         self, x: Any, pairs: Any, ties: Any = None, *, bounds: Any = None, start: Any = None
@@ -72,10 +72,7 @@ class PreferenceGP(Process):
 
     def _for_answers(self, comparisons: Comparisons) -> "PreferenceGP":
         """This model, without a threshold to learn if nobody has called a tie."""
-        threshold, mistakes = self.likelihood.threshold, self.likelihood.mistakes
-        if isinstance(mistakes, Fixed) and not np.less_equal(mistakes.value, MOST_MISTAKES).all():
-            raise InvalidInput(f"mistakes is a chance of at most {MOST_MISTAKES}, not {mistakes.value!r}.")
-        tied = comparisons.wins < len(comparisons)
+        threshold, tied = self.likelihood.threshold, comparisons.wins < len(comparisons)
         if tied and isinstance(threshold, Fixed) and not threshold.value:
             raise InvalidInput("Ties cannot happen with threshold=Fixed(0). Leave it out to have it learnt.")
         if threshold:
@@ -85,6 +82,7 @@ class PreferenceGP(Process):
     def _prior(self, x: Array, scales: Scales) -> "PreferencePosterior":
         layout = Layout(self, scales)
         model, nothing = layout.bind(layout.start), like(np.zeros((1, 1)), x)
+        model.check(x)
         latent = Latent(model.mean, model.kernel, x[:1, :], nothing, nothing)
         return PreferencePosterior(model, x, latent, 0.0, np.empty(0), np.empty(0))
 
