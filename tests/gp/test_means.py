@@ -1,0 +1,23 @@
+import numpy as np
+import pytest
+
+from nextbest.gp import GP, LinearMean
+from tests.gp.oracles import MEANS, assert_gradient, bound, data, differenced, differenced_by_hyperparameters
+
+X, Y = data()
+
+
+@pytest.mark.parametrize("name", MEANS)
+def test_gradients(name):
+    mean = bound(MEANS[name], X, Y)
+    linearised = mean.linearise(X)
+    expected = differenced_by_hyperparameters(lambda moved: Y @ moved(X), mean)
+    assert_gradient(linearised.by_hyperparameters(Y), expected)
+    assert_gradient(linearised.by_inputs(Y), differenced(lambda x: Y @ mean(x), X))
+
+
+def test_a_linear_mean_extrapolates_about_a_given_centre():
+    slopes = np.array([2.0, -3.0, 0.5])
+    posterior = GP(mean=LinearMean(centre=0.0)).fit(X, 7 + X @ slopes)
+    assert posterior.hyperparameters["mean.value"] == pytest.approx(7, abs=0.01)
+    assert posterior.predict([[10, 10, 10]]).mean[0] == pytest.approx(2, abs=0.05)
