@@ -115,7 +115,7 @@ class Layout(Generic[Model]):
         defaults = part.defaults(scales)
         readers = {
             name: self._register(f"{type(part).__name__}.{name}", getattr(part, name), defaults.get(name))
-            for name in hyperparameter_names(type(part))
+            for name in hyperparameter_names(part)
         }
         for index, (name, child) in enumerate(part.children()):
             readers[name] = self._compile(child, part.scales_for(index, scales))

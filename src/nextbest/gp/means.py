@@ -26,7 +26,7 @@ class Mean(Part):
     """A prior mean. Your own needs only `__call__`; its unmarked float fields are learnt, of any sign."""
 
     def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
-        starts = {name: getattr(self, name) for name in hyperparameter_names(type(self))}
+        starts = {name: getattr(self, name) for name in hyperparameter_names(self)}
         return {
             name: Learnt(positive=False, unit=np.where(start, np.abs(start), scales.spread))
             for name, start in starts.items()

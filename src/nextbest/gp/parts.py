@@ -103,7 +103,7 @@ class Part:
 
     def hyperparameters(self) -> dict[str, Any]:
         """Every hyperparameter by its dotted path: this part's own first, then its inner parts'."""
-        found = {name: getattr(self, name) for name in hyperparameter_names(type(self))}
+        found = {name: getattr(self, name) for name in hyperparameter_names(self)}
         for name, child in self.children():
             found |= {f"{name}.{path}": value for path, value in child.hyperparameters().items()}
         return found
@@ -120,8 +120,14 @@ class Part:
         return self.changed({name: getattr(self, name).with_hyperparameter(rest, value) if rest else value})
 
 
-def _hyperparameter_names(kind: type[Part]) -> tuple[str, ...]:
-    """The fields of a class that are annotated as floats or hyperparameters, or marked as such."""
+def hyperparameter_names(part: Part) -> tuple[str, ...]:
+    """The fields of a part that are annotated as floats or hyperparameters, or marked as such."""
+    kind: type = type(part)
+    return _names_in_class(kind)
+
+
+@cache
+def _names_in_class(kind: type) -> tuple[str, ...]:
     if "__dataclass_fields__" not in vars(kind) and inspect.get_annotations(kind):
         raise InvalidInput(f"{kind.__name__} has fields, so it needs @dataclass(frozen=True) above it.")
     return tuple(
@@ -131,9 +137,6 @@ def _hyperparameter_names(kind: type[Part]) -> tuple[str, ...]:
         or re.match(r"(float|Hyperparameter)\b", str(field.type))
         or isinstance(field.default, Fixed | Learnt)
     )
-
-
-hyperparameter_names: Callable[[type[Part]], tuple[str, ...]] = cache(_hyperparameter_names)
 
 
 def differenced_hyperparameters(

@@ -75,7 +75,8 @@ class Stationary(Differentiated):
                 raise InvalidInput(f"groups must be numbered from 0 without a gap, not {self.groups}.")
             span = np.bincount(self.groups, span) / np.bincount(self.groups)
         check_one_or_each(f"{type(self).__name__}.lengthscales", self.lengthscales, len(span))
-        if np.ndim(scale := getattr(self.scale, "value", self.scale)):
+        scale = self.scale.value if isinstance(self.scale, Fixed | Learnt) else self.scale
+        if np.ndim(scale):
             raise InvalidInput(f"{type(self).__name__}.scale must be one number, not {scale!r}.")
         return {"lengthscales": default_lengthscales(span), "scale": default_scale(scales.spread)}
 
@@ -94,7 +95,7 @@ class Stationary(Differentiated):
             spread -= 2 * xp.vecdot(a.T, (weights @ b).T)
             by_scale = 2 * self.scale * xp.sum(xp.vecdot(gradient, correlation))
             own = flat(self._pooled(to_numpy(spread / lengths) * (-2 * variance)), by_scale)
-            if len(hyperparameter_names(type(self))) == 2:
+            if len(hyperparameter_names(self)) == 2:
                 return own
             shape = differenced_hyperparameters(self, lambda k: k.profile(distances), gradient, skip=2)
             return flat(own, variance * shape)
@@ -175,17 +176,16 @@ class Matern(Stationary):
     def slope(self, squared_distance: Array, correlation: Array) -> Array:
         xp = namespace(squared_distance)
         r = xp.sqrt(2 * self.nu * squared_distance)
-        slope: Array
         if self.nu < 1:
-            slope = -0.5 * correlation / xp.where(r > 0, r, xp.full_like(r, math.inf))
+            factor, divisor = -0.5, xp.where(r > 0, r, xp.full_like(r, math.inf))
         elif self.nu < 2:
-            slope = -1.5 * correlation / (1 + r)
-        else:
+            factor, divisor = -1.5, 1 + r
+        else:  # −5/6 (1 + r) e⁻ʳ, with e⁻ʳ taken from the correlation
             r += 1.0
-            slope = correlation * r
-            r *= -1.2
-            r -= 2 * squared_distance
-            slope /= r  # −5/6 (1 + r) e⁻ʳ, with e⁻ʳ taken from the correlation
+            factor, divisor = r, -1.2 * r
+            divisor -= 2 * squared_distance
+        slope: Array = factor * correlation
+        slope /= divisor
         return slope
 
     def frequency_scales(self, count: int, rng: Rng) -> Array:

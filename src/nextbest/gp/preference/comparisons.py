@@ -66,7 +66,8 @@ class ByComparison:
 
     def reduced(self, matrix: Array) -> Array:
         """P `matrix` Pᵀ, as a new array."""
-        return self.incidence @ matrix @ self.incidence.T
+        product: Array = self.incidence @ matrix @ self.incidence.T
+        return product
 
     def lifted(self, matrix: Array) -> Array:
         """Pᵀ `matrix`."""
