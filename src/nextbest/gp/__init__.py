@@ -17,6 +17,7 @@ from nextbest.gp.preference.likelihoods import Logit, Probit
 from nextbest.gp.preference.model import PreferenceGP, PreferencePosterior
 from nextbest.gp.preference.utility import DomeMean, utility_kernel
 from nextbest.gp.priors import Gamma, LogNormal, Normal
+from nextbest.gp.sparse import SparseGP, SparsePosterior
 
 __all__ = [
     "BFGS",
@@ -52,6 +53,8 @@ __all__ = [
     "PreferencePosterior",
     "Probit",
     "RationalQuadratic",
+    "SparseGP",
+    "SparsePosterior",
     "Stationary",
     "Tasks",
     "ZeroMean",

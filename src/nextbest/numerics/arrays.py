@@ -65,6 +65,11 @@ def to_device(values: Array, device: str | None) -> Array:
     return like(values, reference)
 
 
+def taken(array: Array, rows: Array) -> Array:
+    """The rows of `array` that NumPy indices name, on its device."""
+    return like(to_numpy(array)[rows], array)
+
+
 def in_chunks(function: Callable[[Array], Array], rows: Array, width: int) -> Array:
     """Apply a row-wise `function` a few rows at a time, given that one row needs `width` entries."""
     step = max(CHUNK_ENTRIES // max(width, 1), 64)

@@ -52,6 +52,18 @@ def cholesky(matrix: Array) -> Array | None:
     return factor if xp.isfinite(xp.linalg.trace(factor)) else None
 
 
+def pivots(covariance: Array, tolerance: float) -> Array:
+    """The rows of a NumPy `covariance` in the order of a pivoted Cholesky factorisation.
+
+    Each has the most variance given those before it. The list ends where that falls to `tolerance`.
+    """
+    if covariance.diagonal().max() <= tolerance:  # LAPACK would take the first row regardless
+        return np.zeros(0, dtype=int)
+    _, order, rank, _ = lapack.dpstrf(covariance.T, tol=tolerance, lower=0)
+    rows: Array = order[:rank] - 1
+    return rows
+
+
 def solve_from_factor(factor: Array, right: Array) -> Array:
     """(L Lᵀ)⁻¹ `right`, for right: (n,) or (n, k)."""
     solution: Array

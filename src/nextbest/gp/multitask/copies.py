@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from nextbest.gp.means import ConstantMean, ZeroMean
-from nextbest.gp.parts import Part, Scales, flat
+from nextbest.gp.parts import Part, Scales, flat, summed_like
 from nextbest.numerics.arrays import Array, like, namespace, to_numpy
 
 
@@ -42,7 +42,7 @@ def for_each_task(mean: Part, tasks: int) -> Part:
 def task_means(mean: Any, x: Array) -> tuple[Array, Callable[[Array], Array]]:
     """`for_each_task` means at x: (n, d), as NumPy that broadcasts to (n, T), and their pullback."""
     if not isinstance(mean, Copies):
-        return np.asarray(mean.value), lambda gradient: summed_like(mean.value, gradient)
+        return np.asarray(mean.value), lambda gradient: summed_like(mean.value, gradient.sum(axis=0))
     trends = [part.linearise(x) for part in mean.parts]
 
     def pullback(gradient: Array) -> Array:
@@ -50,9 +50,3 @@ def task_means(mean: Any, x: Array) -> tuple[Array, Callable[[Array], Array]]:
         return flat(*(trend.by_hyperparameters(like(column, x)) for trend, column in pairs))
 
     return to_numpy(namespace(x).stack([trend.value for trend in trends], axis=1)), pullback
-
-
-def summed_like(value: Array | float, gradient: Array) -> Array:
-    """The gradient (n, T) of a `value` that is one number, or one for each task."""
-    total: Array = gradient.sum(axis=0 if np.ndim(value) else None)
-    return total

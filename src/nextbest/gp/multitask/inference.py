@@ -61,7 +61,7 @@ class Solution:
         return cls(projection, factors, whitened, variances, loss)
 
     def weights(self) -> Array:
-        """`whitened` times the factors (T, 1 + M, n). The first is the projected precision times the residuals."""
+        """`whitened` times the factors, (T, 1 + M, n). The first is the precision times the residuals."""
         return _on_components(self.factors.weigh, self.whitened, len(self.projection.gains))
 
     def precisions(self) -> Array:

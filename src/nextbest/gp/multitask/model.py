@@ -1,35 +1,28 @@
 """The multi-task Gaussian process, and how it is fitted."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from nextbest.errors import InvalidInput, ModelError
+from nextbest.errors import InvalidInput
 from nextbest.gp.fitting import Process, require_part
 from nextbest.gp.inputs import checked_count
-from nextbest.gp.layout import Layout
 from nextbest.gp.likelihoods import Gaussian
 from nextbest.gp.means import ZeroMean
-from nextbest.gp.multitask.copies import Copies, for_each_task, members, summed_like, task_means
+from nextbest.gp.multitask.copies import Copies, members, task_means
 from nextbest.gp.multitask.inference import Solution
+from nextbest.gp.multitask.learning import fitted_to
 from nextbest.gp.multitask.posterior import MultiTaskPosterior
-from nextbest.gp.multitask.start import Preconditioned, carried, parsed
-from nextbest.gp.multitask.structure import Structure
 from nextbest.gp.multitask.table import Table
 from nextbest.gp.optimizers import LBFGS, Optimizer
-from nextbest.gp.parts import Fixed, Hyperparameter, Learnt, Part, Scales, flat
+from nextbest.gp.parts import Fixed, Hyperparameter, Learnt, Scales, flat, summed_like
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.threads import threads_for
 
-# Components get kernels of their own while rank × n³, the cost of factoring them all, is at most this.
-SEPARATE_WORK = 2e8
-# The prior sd of a whitened loading, times the rank: many components must stay near their axes.
-LOADING_FREEDOM = 2.0
 # The default optimiser, and what replaces it in a refit, which has only a few more points to absorb.
-FIT, REFIT = LBFGS(evaluations=100, tolerance=1e-5), LBFGS(evaluations=15, tolerance=1e-5)
+FIT, REFIT = LBFGS(evaluations=120), LBFGS(evaluations=15)
 
 
 @dataclass(frozen=True)
@@ -38,7 +31,7 @@ class MultiTaskGP(Process):
 
     The rank is chosen from the data unless you give it, or give `loadings` (rank, T). With `shared=True`
     the components share one kernel: that is intrinsic coregionalisation. With `shared=False` each learns
-    its own copy of the kernel, which predicts better and is the default until it becomes slow.
+    its own copy of the kernel, which predicts better, and is the default while that is cheap.
     """
 
     rank: int | None = None
@@ -49,7 +42,7 @@ class MultiTaskGP(Process):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_part("likelihood", self.likelihood, Gaussian)
+        require_part("likelihood", self.likelihood, Gaussian, " For a known sd, use Gaussian(Fixed(sd)).")
         if self.rank is not None:
             checked_count("rank", self.rank)
 
@@ -61,7 +54,7 @@ class MultiTaskGP(Process):
         """
         table = Table.of(self.placed(x), y, noise, centred=not isinstance(self.mean, ZeroMean))
         with threads_for(table.x.shape[0]):
-            fitted = self._fitted(table, start)
+            fitted = fitted_to(self, table, start, REFIT if self.optimizer is FIT else self.optimizer)
             return MultiTaskPosterior(fitted, table, fitted.solved(table)[0])
 
     def solved(self, table: Table) -> tuple[Solution, Callable[[], Array]]:
@@ -74,7 +67,7 @@ class MultiTaskGP(Process):
 
         def gradient() -> Array:
             by_loadings, by_residuals, by_kernels, by_variances = solution.gradients()
-            by_noise = 2 * noise * summed_like(noise, by_variances * applies)
+            by_noise = 2 * noise * summed_like(noise, (by_variances * applies).sum(axis=0))
             return flat(by_loadings, by_mean(-by_residuals), by_kernels, by_noise)
 
         return solution, gradient
@@ -89,82 +82,7 @@ class MultiTaskGP(Process):
     def check(self, x: Array) -> None:
         mean = members(self.mean)[0] if isinstance(self.mean, Copies) else ZeroMean(0.0)
         Process(mean, members(self.kernel)[0]).check(x)
-
-    def _fitted(self, table: Table, start: Any) -> Self:
-        x, scales, tasks = table.x, table.scales, table.y.shape[1]
-        mean, kernel = for_each_task(self.mean, tasks), members(self.kernel)[0]
-        for name, part in ("mean", mean), ("likelihood", self.likelihood):
-            _check_one_or_each(name, part, tasks)
-        means, kernels = Layout(mean, scales), Layout(kernel, self.scales_for(1, scales))
-        first_kernel = kernels.bind(kernels.start)
-        Process(ZeroMean(0.0), first_kernel).check(x)
-        structure = Structure.of(table.standardised, self._rank(tasks), first_kernel, x)
-        axes, rank = structure.axes, len(structure.axes)
-        shared = rank * x.shape[0] ** 3 > SEPARATE_WORK if self.shared is None else self.shared
-        colour, whiten = structure.root * scales.spread, (structure.inverse / scales.spread).T
-
-        likelihood = self.likelihood
-        if likelihood.noise is None and rank < tasks:
-            likelihood = replace(likelihood, noise=structure.leftover * scales.spread)
-        noises = Layout(likelihood, scales)
-        sizes = [len(layout.values_at(layout.start)) for layout in (means, kernels, noises)]
-        earlier = parsed(start, tasks, *sizes, shared=shared)
-        if earlier is not None and (rank < tasks or len(earlier.loadings) == rank):
-            loadings, turned, kept = carried(earlier.loadings @ whiten, axes)
-            own = np.tile(kernels.values_at(kernels.start), (1 if shared else rank, 1))
-            own[: len(kept)] = earlier.kernels[0 if shared else kept]
-            levels = earlier.mean
-            if levels.shape == (tasks,) and not isinstance(mean, Copies):
-                levels = scales.centre + (levels - scales.centre) @ whiten @ axes.T @ axes @ colour
-            noise = earlier.noise if rank == len(earlier.loadings) else noises.values_at(noises.start)
-            start = flat(loadings @ colour, levels, own, noise)
-            axes = turned if rank < tasks else axes
-        else:
-            start = None
-
-        given = self.loadings
-        value = axes @ colour if given is None else given
-        loadings = (
-            given if isinstance(given, Fixed) else Learnt(value, positive=False, unit=scales.spread[None])
-        )
-        learnt = 0 if isinstance(given, Fixed) else rank
-        positions = np.arange(learnt * tasks).reshape(learnt, tasks)
-        if len(means.low) % tasks == 0 and np.isinf([means.low, means.high]).all():
-            block = learnt * tasks + np.arange(len(means.low)).reshape(tasks, -1).T
-            positions = np.concatenate([positions, block])
-        optimizer = REFIT if start is not None and self.optimizer is FIT else self.optimizer
-        model = self.changed(
-            {
-                "mean": mean,
-                "kernel": kernel if shared else Copies((kernel,) * rank),
-                "likelihood": likelihood,
-                "loadings": loadings,
-                "optimizer": Preconditioned(optimizer, positions, structure.root),
-            }
-        )
-        precision = (rank / LOADING_FREEDOM) ** 2 * self.priors
-
-        def loss(model: Self) -> tuple[float, Array]:
-            try:
-                solution, gradient = model.solved(table)
-            except (ModelError, np.linalg.LinAlgError):
-                return math.inf, np.empty(0)
-            stray = model.loadings @ whiten - axes
-            slope = gradient()
-            slope[: stray.size] += precision * flat(stray @ whiten.T)
-            return solution.loss - table.unit_loss + 0.5 * precision * float(np.sum(stray**2)), slope
-
-        return model.optimised(loss, x, scales, start).changed({"optimizer": self.optimizer})
-
-    def _rank(self, tasks: int) -> int | None:
-        """The rank that the user asked for, outright or through the loadings."""
-        if self.loadings is None:
-            return self.rank and min(self.rank, tasks)
-        shape = np.shape(self.loadings.value if isinstance(self.loadings, Fixed) else self.loadings)
-        if len(shape) != 2 or not 1 <= shape[0] <= shape[1] == tasks:
-            raise InvalidInput(f"loadings must have shape (rank, {tasks}), with rank ≤ {tasks}, not {shape}.")
-        return shape[0]
-
-
-def _check_one_or_each(name: str, part: Part, tasks: int) -> None:
-    pass
+        tasks = self.loadings.shape[1]
+        for name, value in ("mean.value", getattr(self.mean, "value", 0.0)), ("noise", self.likelihood.noise):
+            if np.shape(value) not in ((), (tasks,)):
+                raise InvalidInput(f"{name} must be one number or {tasks}, one for each task, not {value!r}.")

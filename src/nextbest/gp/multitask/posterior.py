@@ -1,6 +1,7 @@
 """What a fitted multi-task model can tell you."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -40,7 +41,7 @@ class MultiTaskPosterior:
     @property
     def hyperparameters(self) -> dict[str, Any]:
         """The hyperparameters by dotted path, such as "likelihood.noise", in the data's units."""
-        return self.model.hyperparameters()
+        return deepcopy(self.model.hyperparameters())
 
     @property
     def log_marginal_likelihood(self) -> float:
@@ -113,7 +114,7 @@ class MultiTaskPosterior:
         return values
 
     def worlds(self, baseline: Array, normals: Array) -> tuple[Array, Callable[[Array], Array]]:
-        """Joint draws (S, b, T) at `baseline` (b, d), from all but the last of `normals` (S, b + 1, channels).
+        """Joint draws (S, b, T) at `baseline` (b, d), from the first b of `normals` (S, b + 1, channels).
 
         Also a function from x: (m, d) to (S, m, T), which draws each row by itself, jointly with the
         baseline, from the last normals. It is smooth in x. All arrays are NumPy's.

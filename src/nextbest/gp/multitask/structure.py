@@ -1,6 +1,6 @@
 """What the outputs' principal components say before any fitting: how many components, and where to start."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -15,6 +15,8 @@ SMALL_LEFTOVER = 1e-2
 # Nats by which a smooth function must beat white noise. Noise does so about one time in a hundred.
 SMOOTHNESS_EVIDENCE = 3.0
 SMOOTHNESS_ROWS = 256
+# Where they leave more than this share of the variance, each task starts as a component of its own.
+UNRELATED = 0.5
 # The loadings of more components than this are too many to learn.
 MAX_RANK = 128
 IMPUTATION_ROUNDS = 20
@@ -23,15 +25,14 @@ VARIMAX_ROUNDS = 20
 
 @dataclass(frozen=True, eq=False)
 class Structure:
-    """A smoothed correlation matrix of the tasks, as its symmetric `root` and that root's `inverse`, (T, T).
+    """A smoothed correlation matrix of the tasks, as principal `directions` (T, T) in rows and their `sizes`.
 
-    Loadings times `inverse` are *whitened*: the data settle all their entries about equally well. `axes`
-    (K, T) are orthonormal whitened loadings, and `leftover` (T,) is the sd that they do not explain.
+    `loadings` (K, T) span the leading directions, and `leftover` (T,) is the sd that they do not explain.
     """
 
-    root: Array
-    inverse: Array
-    axes: Array
+    directions: Array
+    sizes: Array
+    loadings: Array
     leftover: Array
 
     @classmethod
@@ -49,11 +50,42 @@ class Structure:
                 rank = min(tasks, MAX_RANK)
         if rank == tasks:
             leftover = np.where(table.any(axis=0), leftover, 1.0)  # a constant task may yet vary
+            if np.mean(leftover**2) > UNRELATED:
+                patterns, leftover = patterns[:0], np.ones(tasks)
 
         values, vectors = np.linalg.eigh(patterns.T @ patterns + np.diag(leftover**2))
-        sizes = np.sqrt(values)
-        axes = np.eye(tasks) if rank == tasks else _varimax(vectors[:, -rank:]).T
-        return cls((vectors * sizes) @ vectors.T, (vectors / sizes) @ vectors.T, axes, leftover)
+        directions, sizes = vectors.T[::-1], np.sqrt(values[::-1])
+        leading = sizes[:rank, None] * directions[:rank]
+        return cls(directions, sizes, _varimax(leading.T).T @ leading, leftover)
+
+    @property
+    def steps(self) -> Array:
+        """The size (K, T) of a large change in each component's loadings, along each direction.
+
+        A small component is usually a rough one, and spoils a large direction if it strays far into it.
+        """
+        own = np.linalg.norm(self.loadings, axis=1, keepdims=True)
+        steps: Array = np.sqrt(self.sizes * np.minimum(own, self.sizes))
+        return steps
+
+    def carry(self, earlier: Array) -> tuple[Self, Array, Array]:
+        """Move the loadings of an `earlier` fit, of any rank, into the span of these.
+
+        Returns this structure turned to lie nearest to them, the moved loadings (K, T), and which earlier
+        rows come first among those. The others are new.
+        """
+        rank = len(self.loadings)
+        leading = self.sizes[:rank, None] * self.directions[:rank]
+        coordinates = earlier @ self.directions[:rank].T / self.sizes[:rank]
+        kept = np.sort(np.argsort(-np.linalg.norm(coordinates, axis=1))[:rank])
+        coordinates = np.concatenate([coordinates[kept], np.linalg.svd(coordinates[kept]).Vh[len(kept) :]])
+        return replace(self, loadings=_nearest_rotation(coordinates) @ leading), coordinates @ leading, kept
+
+    def within(self, vector: Array) -> Array:
+        """The part of a vector over the tasks that lies in the span of the loadings."""
+        leading = self.directions[: len(self.loadings)]
+        part: Array = vector @ leading.T @ leading
+        return part
 
 
 def _components(table: Array, noise: Array, count: int | None) -> tuple[Array, Array]:
@@ -118,15 +150,16 @@ def _imputed(table: Array) -> Array:
     return table
 
 
-def _varimax(axes: Array) -> Array:
-    """Orthonormal columns, rotated so that each loads on few tasks, as real causes tend to (Kaiser 1958)."""
-    turned = axes
+def _varimax(loadings: Array) -> Array:
+    """The rotation of `loadings` (T, K) that leaves each on few tasks, as real causes are (Kaiser 1958)."""
+    rotation = np.eye(loadings.shape[1])
     for _ in range(VARIMAX_ROUNDS):
-        turned = axes @ nearest_rotation(axes.T @ (turned * (turned**2 - np.mean(turned**2, axis=0))))
-    return turned
+        turned = loadings @ rotation
+        rotation = _nearest_rotation(loadings.T @ (turned * (turned**2 - np.mean(turned**2, axis=0))))
+    return rotation
 
 
-def nearest_rotation(matrix: Array) -> Array:
+def _nearest_rotation(matrix: Array) -> Array:
     """The orthogonal matrix nearest to a square one."""
     left, _, right = np.linalg.svd(matrix)
     rotation: Array = left @ right

@@ -10,9 +10,9 @@ from nextbest.errors import InvalidInput
 from nextbest.gp.inputs import checked_noise, numbers, require_finite
 from nextbest.gp.likelihoods import Gaussian
 from nextbest.gp.parts import Scales
-from nextbest.numerics.arrays import Array, to_numpy
+from nextbest.numerics.arrays import Array, taken, to_numpy
 
-# At these sizes one evaluation of the likelihood takes about half a minute, and a second.
+# Conditioning decomposes an n × n matrix, and each step of learning a T × T one.
 MAX_POINTS, MAX_TASKS = 5_000, 1_000
 # The projection divides by the noise, so none is taken to be below this share of a task's spread.
 LEAST_NOISE = 1e-6
@@ -43,6 +43,10 @@ class Table:
         spread = np.where(spread > 1e-14 * np.abs(centre), spread, np.where(centre == 0, 1.0, np.abs(centre)))
         each: dict[str, Any] = {"centre": centre, "spread": spread}
         return cls(x, y, known, replace(Scales.of(x, np.zeros(1)), **each))
+
+    def rows(self, rows: Array) -> Self:
+        """Some of the rows, with the scales of all."""
+        return replace(self, x=taken(self.x, rows), y=self.y[rows], known=self.known[rows])
 
     @cached_property
     def missing(self) -> Array:

@@ -1,0 +1,168 @@
+"""Inference for one output through a few inducing points, at a cost linear in the number of points.
+
+The approximation is FITC (Snelson and Ghahramani 2006): what the inducing points cannot explain of a
+training point counts as extra noise there. So the best points, being inducing, are honoured as by a `GP`.
+The other inducing points get the extra noise of a typical point, or on noise-free data they alone would
+decide the fit.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
+
+import numpy as np
+
+from nextbest.errors import InvalidInput
+from nextbest.gp.exact import FITTING_JITTER, GP
+from nextbest.gp.fitting import Process, require_part
+from nextbest.gp.inducing import inducing_rows, learning_rows
+from nextbest.gp.inputs import checked_count, checked_noise, checked_outputs
+from nextbest.gp.kernels.base import Kernel
+from nextbest.gp.latent import VARIANCE_FLOOR, Latent, jittered_cholesky
+from nextbest.gp.likelihoods import Gaussian
+from nextbest.gp.optimizers import BFGS
+from nextbest.gp.posterior import Posterior, Prediction
+from nextbest.numerics.arrays import Array, like, namespace, taken, to_numpy
+from nextbest.numerics.linalg import diagonal, inverse_root, symmetric_root
+from nextbest.numerics.special import LOG_SQRT_2PI
+from nextbest.numerics.threads import threads_for
+
+# Choosing them holds a few matrices of one and a half times as many rows, which are then 0.3 GB each.
+MAX_INDUCING = 4_000
+# Hyperparameters are learnt exactly from this many points, or from as many as are inducing.
+LEARNING_POINTS = 700
+# It replaces the default optimiser on a sample, whose luck matters more than the last tenth of a nat.
+SAMPLE_OPTIMIZER = BFGS(tolerance=0.1)
+# Enough rows for matrix products to run at full speed, and few enough to stay near the cache.
+BLOCK_ROWS = 256
+
+
+@dataclass(frozen=True)
+class SparseGP(Process):
+    """A `GP` for many points, summarised at up to `inducing` of them.
+
+    These are dense where y is high, and cover the rest of the data. With no more points than that, the
+    result is that of `GP`.
+    """
+
+    likelihood: Gaussian = field(default_factory=Gaussian)
+    inducing: int = 400
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_part("likelihood", self.likelihood, Gaussian, " For a known sd, use Gaussian(Fixed(sd)).")
+        if checked_count("inducing", self.inducing) > MAX_INDUCING:
+            raise InvalidInput(f"inducing can be at most {MAX_INDUCING:,}, not {self.inducing:,}.")
+
+    def fit(self, x: Any, y: Any, noise: Any = None, *, start: Any = None) -> "SparsePosterior":
+        """Learn the hyperparameters from a sample of x: (n, d) and y: (n,), and condition on all of them.
+
+        `noise` and `start` are as for `GP.fit`.
+        """
+        x = self.placed(x)
+        y = checked_outputs(y, x)
+        known = checked_noise(noise, (x.shape[0],))
+        rows = learning_rows(x, max(LEARNING_POINTS, self.inducing))
+        exact = GP(
+            **{each.name: getattr(self, each.name) for each in fields(self) if each.name != "inducing"}
+        )
+        if len(rows) < x.shape[0] and self.optimizer == Process.optimizer:
+            exact = replace(exact, optimizer=SAMPLE_OPTIMIZER)
+        learnt = exact.fit(taken(x, rows), taken(y, rows), known[rows], start=start).model
+        with threads_for(self.inducing):
+            model = self.changed(dict(learnt.children()))
+            return model.conditioned(x, y, learnt.noise_variances(like(known, x)))
+
+    def conditioned(self, x: Array, y: Array, variances: Array) -> "SparsePosterior":
+        """The posterior at this model's values: a linear regression on features Φ, with noise D."""
+        xp = namespace(x)
+        basis = Basis.of(self.kernel, x, y, self.inducing)
+        count, residuals = basis.support.shape[0], y - self.mean(x)
+        # The residuals ride along as a last column, so one product gives Φᵀ D⁻¹ Φ, Φᵀ D⁻¹ r and rᵀ D⁻¹ r.
+        moments, volume = like(np.zeros((count + 1, count + 1)), x), 0.0
+        for rows, features, noise in basis.blocks(x, variances):
+            scaled = xp.concat([features, residuals[rows, None]], axis=1) * noise[:, None] ** -0.5
+            moments += scaled.T @ scaled
+            volume += float(xp.sum(xp.log(noise)))
+        precision = moments[:count, :count]
+        factor = jittered_cholesky(lambda: xp.asarray(precision, copy=True), 1.0, float(xp.max(precision)))
+        doubt = inverse_root(factor)
+        fitted = moments[count, :count] @ doubt
+
+        misfit = float(moments[count, count] - xp.vecdot(fitted, fitted))
+        volume += 2 * float(xp.sum(xp.log(diagonal(factor))))
+        evidence = -0.5 * (misfit + volume) - x.shape[0] * LOG_SQRT_2PI
+        weights = basis.root @ (doubt @ fitted[:, None])
+        root = basis.root @ symmetric_root(like(np.eye(count), x) - doubt @ doubt.T)
+        latent = Latent(self.mean, self.kernel, basis.support, weights, root)
+        return SparsePosterior(self, x, latent, evidence, y, variances, basis, doubt)
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """Features k(x, `support`) `root`, whose weights have a white prior, for one set of training points.
+
+    `padding` (n,) is the extra noise of the inducing points that are only there to cover the data.
+    """
+
+    kernel: Kernel
+    support: Array
+    root: Array
+    padding: Array
+
+    @classmethod
+    def of(cls, kernel: Kernel, x: Array, y: Array, count: int) -> Self:
+        """At most `count` features for the data."""
+        xp = namespace(x)
+        best, cover = inducing_rows(kernel, x, y, count)
+        support = taken(x, np.concatenate([best, cover]))
+        size = float(xp.max(kernel.diagonal(support)))
+        root = inverse_root(jittered_cholesky(lambda: kernel(support, support), 0.0, size))
+        basis = cls(kernel, support, root, np.zeros(x.shape[0]))
+        _, typical = basis.features(taken(x, learning_rows(x, BLOCK_ROWS)))
+        covering = np.isin(np.arange(x.shape[0]), cover)
+        return replace(basis, padding=like(covering * float(xp.mean(typical)), x))
+
+    def features(self, x: Array) -> tuple[Array, Array]:
+        """The features (rows, m) at x, and the prior variance (rows,) that they leave unexplained."""
+        xp, prior = namespace(x), self.kernel.diagonal(x)
+        features = self.kernel(x, self.support) @ self.root
+        return features, xp.maximum(prior - xp.vecdot(features, features), FITTING_JITTER * prior)
+
+    def blocks(self, x: Array, variances: Array) -> Iterator[tuple[slice, Array, Array]]:
+        """Successive rows of the training inputs, their features, and their `variances` made up to D."""
+        for first in range(0, x.shape[0], BLOCK_ROWS):
+            rows = slice(first, min(first + BLOCK_ROWS, x.shape[0]))
+            features, unexplained = self.features(x[rows, :])
+            yield rows, features, variances[rows] + unexplained + self.padding[rows]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SparsePosterior(Posterior):
+    """A `SparseGP` conditioned on outputs `y`, which were measured with `variances`.
+
+    The inducing points are `latent.support`. `doubt` is a root of the covariance of the features' weights.
+    """
+
+    model: SparseGP
+    y: Array
+    variances: Array
+    basis: Basis
+    doubt: Array
+
+    @property
+    def noise_variance(self) -> float:
+        """The variance of a new measurement: that of a typical training point."""
+        return float(np.median(to_numpy(self.variances)))
+
+    def leave_one_out(self) -> Prediction:
+        """Each training measurement, noise included, as predicted from all the others."""
+        xp = namespace(self.x)
+        errors, variances = self.y - self.predict(self.x).mean, xp.empty_like(self.y)
+        with threads_for(self.model.inducing):
+            for rows, features, noise in self.basis.blocks(self.x, self.variances):
+                spread = features @ self.doubt
+                leverage = xp.clip(xp.vecdot(spread, spread) / noise, None, 1 - VARIANCE_FLOOR)
+                errors[rows] /= 1 - leverage
+                variances[rows] = noise / (1 - leverage)
+        return Prediction(self.y - errors, variances)
