@@ -78,6 +78,7 @@ def test_evidence_and_predictions(fitted):
     seen = dense.seen
     normal = multivariate_normal(dense.mean(dense.x)[seen], dense.measured[np.ix_(seen, seen)])
     assert posterior.log_marginal_likelihood == pytest.approx(normal.logpdf(dense.y[seen]), abs=1e-8)
+    assert posterior.model.loss(posterior.table)[0] == pytest.approx(-normal.logpdf(dense.y[seen]), abs=1e-8)
     mean, covariance = dense.at(NEW)
     prediction = posterior.predict(NEW)
     np.testing.assert_allclose(prediction.mean.ravel(), mean, atol=1e-8, rtol=0)
@@ -130,12 +131,7 @@ def test_draws_have_the_dense_moments(fitted, kind):
 def assert_gradient_matches_differences(posterior):
     table = posterior.table
     layout = Layout(posterior.model, table.scales)
-
-    def loss(model):
-        solution, gradient = model.solved(table)
-        return solution.loss, gradient()
-
-    objective = layout.objective(loss, priors=False)
+    objective = layout.objective(lambda model: model.loss(table), priors=False)
     raw = layout.start + 0.2 * np.random.default_rng(0).standard_normal(len(layout.start))
     slopes = [
         (objective(raw + step)[0] - objective(raw - step)[0]) / 2e-6 for step in 1e-6 * np.eye(len(raw))

@@ -1,6 +1,7 @@
 """What a fitted multi-task model learns, and how it takes awkward or wrong input."""
 
 import json
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -69,6 +70,21 @@ def test_other_tasks_fill_in_for_missing_cells():
     posterior = MultiTaskGP().fit(x, y)
     assert np.abs(posterior.predict(x).mean - causes(x) @ MIXING).max() < 0.1
     assert error(posterior.predict(NEW).mean) < 0.5 * error(independently(x, y))
+
+
+def test_tasks_that_are_never_measured_together_still_inform_each_other():
+    mixing = np.outer([1, 1, 0], [1, -2])
+    x, y = data(48, mixing=mixing)
+    y[:40, 1], y[40:, 0] = np.nan, np.nan
+    posterior = MultiTaskGP().fit(x, y)
+    assert posterior.task_correlations[0, 1] < -0.9
+    assert error(posterior.predict(NEW).mean, mixing) < 0.5 * error(independently(x, y), mixing)
+
+
+def test_a_posterior_survives_pickling():
+    posterior = MultiTaskGP().fit(*data(15))
+    restored = pickle.loads(pickle.dumps(posterior))
+    np.testing.assert_allclose(restored.predict(NEW, noise=True).std, posterior.predict(NEW, noise=True).std)
 
 
 def test_units_do_not_matter():

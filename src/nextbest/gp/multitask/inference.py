@@ -45,8 +45,7 @@ class Solution:
         xp, base, shared = namespace(x), variances.min(axis=0), len(kernels) == 1
         projection = (rotated if shared else unmixed)(loadings, base)
         factors = (SharedFactors if shared else SeparateFactors)(kernels, x, projection.gains)
-        rows, tasks = np.nonzero(variances > base)
-        _check_size(len(rows), residuals.size)
+        rows, tasks = np.nonzero(irregular(variances))
 
         vectors = np.zeros((len(base), 1 + len(rows), x.shape[0]))
         vectors[:, 0] = (residuals @ projection.matrix).T
@@ -70,6 +69,7 @@ class Solution:
         precisions[: len(self.projection.gains)] = to_numpy(self.factors.precisions)
         return precisions
 
+    @property
     def gradients(self) -> tuple[Array, Array, Array, Array]:
         """The gradients of `loss` with respect to the loadings, residuals, kernels and variances. NumPy."""
         weights, precisions = self.weights(), self.precisions()
@@ -89,12 +89,21 @@ class Solution:
         by_kernels = self.factors.by_hyperparameters(weights[:rank, ...])
         return by_loadings, to_numpy(cells[:, 0, :]).T, by_kernels, by_variances
 
+    def noise_shift(self) -> Array:
+        """How much more noise variance (T,) the projection gives each task than its base level."""
+        shift: Array = np.sum(self._unprojection() ** 2, axis=0) - self.variances.min(axis=0)
+        return shift
+
+    def _unprojection(self) -> Array:
+        units = np.sqrt(self.variances.min(axis=0))
+        inverse: Array = np.linalg.inv(units[:, None] * self.projection.matrix) * units
+        return inverse
+
     def row_errors(self) -> tuple[Array, Array]:
         """The errors (n, T) of predicting each row from the others, and their variances. NumPy."""
         weights, precisions, matrix = to_numpy(self.weights()), self.precisions(), self.projection.matrix
         if weights.shape[1] == 1:
-            units = np.sqrt(self.variances[0])
-            inverse = np.linalg.inv(units[:, None] * matrix) * units
+            inverse = self._unprojection()
             return (weights[:, 0] / precisions).T @ inverse, (1 / precisions).T @ inverse**2
         errors, variances = np.zeros((2, *self.variances.shape))
         for row, measured in enumerate(np.isfinite(self.variances)):
@@ -135,10 +144,14 @@ def _corrected(whitened: Array, extra: Array) -> tuple[Array, float]:
     return corrected, float(xp.sum(rest * rest)) + volume
 
 
-def _check_size(irregular: int, cells: int) -> None:
-    if irregular * cells > MAX_CORRECTION:
+def irregular(variances: Array) -> Array:
+    """Which of the cells with noise `variances` (n, T) are irregular. Refuses too many."""
+    above: Array = variances > variances.min(axis=0)
+    count, cells = int(above.sum()), above.size
+    if count * cells > MAX_CORRECTION:
         raise InvalidInput(
-            f"{irregular:,} of y's {cells:,} cells are missing, or noisier than the rest of their column. "
+            f"{count:,} of y's {cells:,} cells are missing, or noisier than the rest of their column. "
             f"At this size MultiTaskGP takes at most {MAX_CORRECTION // cells:,}. Drop the emptiest rows or "
             "columns, give one noise for each column, or fit a GP to each column."
         )
+    return above

@@ -1,17 +1,16 @@
 """The search for a multi-task model's hyperparameters: where it starts, and the coordinates it moves in."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from nextbest.errors import InvalidInput, ModelError
-from nextbest.gp.fitting import Process
+from nextbest.errors import InvalidInput
+from nextbest.gp.gram import check_kernel
 from nextbest.gp.inducing import learning_rows
 from nextbest.gp.inputs import numbers, require_finite
 from nextbest.gp.layout import Layout
-from nextbest.gp.means import ZeroMean
+from nextbest.gp.multitask.cells import mostly_irregular
 from nextbest.gp.multitask.copies import Copies, for_each_task, members
 from nextbest.gp.multitask.structure import Structure
 from nextbest.gp.multitask.table import Table
@@ -33,54 +32,64 @@ LOADING_FREEDOM = 8.0
 
 def fitted_to(model: "MultiTaskGP", table: Table, start: Any, refit: Optimizer) -> "MultiTaskGP":
     """`model` with its most probable values. `refit` optimises if `start` leaves little to learn."""
+    scales, fixed = table.scales, isinstance(model.loadings, Fixed)
+    if start is None and isinstance(model.kernel, Copies):  # a fitted model starts from its own values
+        start = model.hyperparameters()
+    sample = table if table.missing.any() else table.rows(learning_rows(table.x, LEARNING_POINTS))
+    unfitted, structure, values, means = _laid_out(model, table, len(sample.y))
+    rank, optimizer = len(values.loadings), model.optimizer
+    if (earlier := _parsed(start, values, shared=not isinstance(unfitted.kernel, Copies))) is not None:
+        constant = not isinstance(unfitted.mean, Copies)
+        structure, values = _carried(earlier, values, structure, scales, constant=constant)
+        optimizer = refit if rank <= len(earlier.loadings) else optimizer
+
+    free = values.loadings[: 0 if fixed else rank] / scales.spread
+    optimizer = _Preconditioned.of(optimizer, structure, free, means, values.mean)
+    precisions = (model.priors and not fixed) * (rank**2 / LOADING_FREEDOM / structure.steps) ** 2
+
+    def loss(model: "MultiTaskGP") -> tuple[float, Array]:
+        value, gradient = model.loss(sample)
+        stray = (model.loadings / scales.spread - structure.loadings) @ structure.directions.T
+        if np.isfinite(value):
+            gradient[: stray.size] += flat(precisions * stray @ structure.directions / scales.spread)
+        return value - sample.unit_loss + 0.5 * float(np.sum(precisions * stray**2)), gradient
+
+    fitted = unfitted.changed({"optimizer": optimizer}).optimised(loss, table.x, scales, flat(*values))
+    return fitted.changed({"optimizer": model.optimizer})
+
+
+def _laid_out(
+    model: "MultiTaskGP", table: Table, sampled: int
+) -> tuple["MultiTaskGP", Structure, "_Values", Layout[Any]]:
+    """`model` with all the parts that the table calls for, its structure, first values and means' layout."""
     scales, (size, tasks) = table.scales, table.y.shape
     mean, kernel = for_each_task(model.mean, tasks), members(model.kernel)[0]
     means, kernels = Layout(mean, scales), Layout(kernel, model.scales_for(1, scales))
     first_kernel = kernels.bind(kernels.start)
-    Process(ZeroMean(0.0), first_kernel).check(table.x)
+    check_kernel(first_kernel, table.x)
 
     structure = Structure.of(table.standardised, _rank(model, tasks), first_kernel, table.x)
-    rank = len(structure.loadings)
-    sample = table if table.missing.any() else table.rows(learning_rows(table.x, LEARNING_POINTS))
-    costly = rank * len(sample.y) ** 2 > SEPARATE_LEARNING or rank * size**2 > SEPARATE_POSTERIOR
-    shared = costly or not len(kernels.start) if model.shared is None else model.shared
+    rank, first_loadings = len(structure.loadings), structure.loadings * scales.spread
+    if model.loadings is not None:
+        first_loadings = _given(model.loadings)
+        structure = structure.carry(first_loadings / scales.spread)[0]
     likelihood = model.likelihood
     if likelihood.noise is None and rank < tasks:
         likelihood = replace(likelihood, noise=structure.leftover * scales.spread)
-    fresh = _Values(
-        structure.loadings * scales.spread if model.loadings is None else _given(model.loadings),
-        _first_values(means),
-        np.tile(_first_values(kernels), (1 if shared else rank, 1)),
-        _first_values(Layout(likelihood, scales)),
-    )
-    if model.loadings is not None:
-        structure = structure.carry(fresh.loadings / scales.spread)[0]
-    values, optimizer = fresh, model.optimizer
-    if start is None and isinstance(model.kernel, Copies):  # a fitted model starts from its own values
-        start = model.hyperparameters()
-    if (earlier := _parsed(start, fresh, shared)) is not None:
-        structure, values = _carried(earlier, fresh, structure, scales, constant=mean is model.mean)
-        optimizer = refit if rank <= len(earlier.loadings) else optimizer
+    noises = Layout(likelihood, scales)
+    first_likelihood = noises.bind(noises.start)
+    _check_one_or_each("Gaussian.noise", first_likelihood.noise, tasks)
+    _check_one_or_each("The mean's value", getattr(means.bind(means.start), "value", 0.0), tasks)
 
-    fixed = isinstance(model.loadings, Fixed)
-    loadings = model.loadings if fixed else Learnt(fresh.loadings, positive=False, unit=scales.spread[None])
+    costly = rank * sampled**2 > SEPARATE_LEARNING or rank * size**2 > SEPARATE_POSTERIOR
+    costly |= mostly_irregular(table.variances(first_likelihood)[0])
+    shared = costly or not len(kernels.start) if model.shared is None else model.shared
+    own = np.tile(_first_values(kernels), (1 if shared else rank, 1))
     parts = {"mean": mean, "kernel": kernel if shared else Copies((kernel,) * rank), "likelihood": likelihood}
-    free = values.loadings[: 0 if fixed else rank] / scales.spread
-    optimizer = _Preconditioned.of(optimizer, structure, free, means, values.mean)
-    unfitted = model.changed({**parts, "loadings": loadings, "optimizer": optimizer})
-    precisions = (model.priors and not fixed) * (rank**2 / LOADING_FREEDOM / structure.steps) ** 2
-
-    def loss(model: "MultiTaskGP") -> tuple[float, Array]:
-        try:
-            solution, gradient = model.solved(sample)
-        except (ModelError, np.linalg.LinAlgError):
-            return math.inf, np.empty(0)
-        stray = (model.loadings / scales.spread - structure.loadings) @ structure.directions.T
-        slope = gradient()
-        slope[: stray.size] += flat(precisions * stray @ structure.directions / scales.spread)
-        return solution.loss - sample.unit_loss + 0.5 * float(np.sum(precisions * stray**2)), slope
-
-    return unfitted.optimised(loss, table.x, scales, flat(*values)).changed({"optimizer": model.optimizer})
+    if not isinstance(model.loadings, Fixed):
+        parts["loadings"] = Learnt(first_loadings, positive=False, unit=np.atleast_2d(scales.spread))
+    values = _Values(first_loadings, _first_values(means), own, _first_values(noises))
+    return model.changed(parts), structure, values, means
 
 
 class _Values(NamedTuple):
@@ -94,6 +103,11 @@ class _Values(NamedTuple):
 
 def _first_values(layout: Layout[Any]) -> Array:
     return layout.values_at(layout.start)
+
+
+def _check_one_or_each(name: str, value: Any, tasks: int) -> None:
+    if np.shape(value) not in ((), (tasks,)):
+        raise InvalidInput(f"{name} must be one number or {tasks}, one for each task, not {value!r}.")
 
 
 def _given(loadings: Any) -> Array:
@@ -111,7 +125,7 @@ def _rank(model: "MultiTaskGP", tasks: int) -> int | None:
     return int(shape[0])
 
 
-def _parsed(start: Any, fresh: _Values, shared: bool) -> _Values | None:
+def _parsed(start: Any, fresh: _Values, *, shared: bool) -> _Values | None:
     """`start` split like `fresh`, with the rank that its length implies. None if there is no such rank."""
     if start is None:
         return None
@@ -145,7 +159,7 @@ class _Preconditioned:
     """An optimiser that moves vectors over the tasks along their principal `directions`, by `steps`.
 
     Nearly noise-free tasks punish any other move so hard that none would be accepted. `positions` (r, T)
-    index those vectors, which have no bounds. They always start at `origin`: a random restart would lose them.
+    index those vectors, which have no bounds. They start at `origin`, even in a random restart.
     """
 
     optimizer: Optimizer

@@ -1,16 +1,18 @@
 """The multi-task Gaussian process, and how it is fitted."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
+from nextbest.errors import ModelError
 from nextbest.gp.fitting import Process, require_part
 from nextbest.gp.inputs import checked_count
 from nextbest.gp.likelihoods import Gaussian
 from nextbest.gp.means import ZeroMean
+from nextbest.gp.multitask.cells import CellSolution, mostly_irregular
 from nextbest.gp.multitask.copies import Copies, members, task_means
 from nextbest.gp.multitask.inference import Solution
 from nextbest.gp.multitask.learning import fitted_to
@@ -54,23 +56,29 @@ class MultiTaskGP(Process):
         """
         table = Table.of(self.placed(x), y, noise, centred=not isinstance(self.mean, ZeroMean))
         with threads_for(table.x.shape[0]):
-            fitted = fitted_to(self, table, start, REFIT if self.optimizer is FIT else self.optimizer)
-            return MultiTaskPosterior(fitted, table, fitted.solved(table)[0])
+            fitted = fitted_to(self, table, start, REFIT if self.optimizer == FIT else self.optimizer)
+            return fitted.conditioned(table, not isinstance(self.likelihood.noise, Fixed))
 
-    def solved(self, table: Table) -> tuple[Solution, Callable[[], Array]]:
-        """The table solved at this model's values, and a function for the flat gradient of its loss."""
-        trend, by_mean = task_means(self.mean, table.x)
-        noise = self.likelihood.noise
-        variances, applies = table.variances(self.likelihood)
-        residuals = np.where(table.missing, 0.0, table.y - trend)
+    def conditioned(self, table: Table, noise_was_learnt: bool) -> MultiTaskPosterior:
+        """The posterior at this model's values, which must be plain numbers."""
+        residuals = table.residuals(task_means(self.mean, table.x)[0])
+        variances, _ = table.variances(self.likelihood)
         solution = Solution.of(members(self.kernel), self.loadings, table.x, residuals, variances)
+        return MultiTaskPosterior(self, table, solution, noise_was_learnt)
 
-        def gradient() -> Array:
-            by_loadings, by_residuals, by_kernels, by_variances = solution.gradients()
-            by_noise = 2 * noise * summed_like(noise, (by_variances * applies).sum(axis=0))
-            return flat(by_loadings, by_mean(-by_residuals), by_kernels, by_noise)
-
-        return solution, gradient
+    def loss(self, table: Table) -> tuple[float, Array]:
+        """Minus the log probability of the table at this model's values, and its flat gradient."""
+        trend, by_mean = task_means(self.mean, table.x)
+        kernels, noise = members(self.kernel), self.likelihood.noise
+        variances, applies = table.variances(self.likelihood)
+        solver = CellSolution if len(kernels) == 1 and mostly_irregular(variances) else Solution
+        try:
+            solution = solver.of(kernels, self.loadings, table.x, table.residuals(trend), variances)
+        except (ModelError, np.linalg.LinAlgError):
+            return math.inf, np.empty(0)
+        by_loadings, by_residuals, by_kernels, by_variances = solution.gradients
+        by_noise = 2 * noise * summed_like(noise, (by_variances * applies).sum(axis=0))
+        return solution.loss, flat(by_loadings, by_mean(-by_residuals), by_kernels, by_noise)
 
     def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
         return {"loadings": Learnt(positive=False)}
@@ -82,7 +90,3 @@ class MultiTaskGP(Process):
     def check(self, x: Array) -> None:
         mean = members(self.mean)[0] if isinstance(self.mean, Copies) else ZeroMean(0.0)
         Process(mean, members(self.kernel)[0]).check(x)
-        tasks = self.loadings.shape[1]
-        for name, value in ("mean.value", getattr(self.mean, "value", 0.0)), ("noise", self.likelihood.noise):
-            if np.shape(value) not in ((), (tasks,)):
-                raise InvalidInput(f"{name} must be one number or {tasks}, one for each task, not {value!r}.")

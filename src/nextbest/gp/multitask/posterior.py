@@ -27,6 +27,7 @@ class MultiTaskPosterior:
     model: "MultiTaskGP"
     table: Table
     solution: Solution
+    noise_was_learnt: bool
 
     @property
     def x(self) -> Array:
@@ -51,7 +52,9 @@ class MultiTaskPosterior:
     @property
     def noise_variance(self) -> Array:
         """The variance (T,) of a new measurement of each task: that of a typical training cell."""
-        typical: Array = np.nanmedian(np.where(self.table.missing, np.nan, self.solution.variances), axis=0)
+        variances, applies = self.table.variances(self.model.likelihood)
+        typical: Array = np.nanmedian(np.where(self.table.missing, np.nan, variances), axis=0)
+        typical += self.noise_was_learnt * applies.any(axis=0) * self.solution.noise_shift()
         return typical
 
     @property
@@ -142,6 +145,10 @@ class MultiTaskPosterior:
         tasks: Array = mixed.reshape(*components.shape[:-1], self._loadings.shape[1])
         tasks += task_means(self.model.mean, like(to_numpy(x), self.x))[0]
         return tasks
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The solution holds closures, which do not pickle, so it is worked out again.
+        return self.model.conditioned, (self.table, self.noise_was_learnt)
 
     def __repr__(self) -> str:
         title, _, rows = describe(self.model, tuple(self.x.shape), self.log_marginal_likelihood).partition(

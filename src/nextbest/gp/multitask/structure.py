@@ -19,6 +19,8 @@ SMOOTHNESS_ROWS = 256
 UNRELATED = 0.5
 # The loadings of more components than this are too many to learn.
 MAX_RANK = 128
+# With more of the cells missing, principal components show the gaps rather than the tasks.
+MOST_IMPUTED = 0.5
 IMPUTATION_ROUNDS = 20
 VARIMAX_ROUNDS = 20
 
@@ -38,7 +40,10 @@ class Structure:
     @classmethod
     def of(cls, table: Array, rank: int | None, kernel: Kernel, x: Array) -> Self:
         """From standardised outputs (n, T), NaN where missing. `kernel` says what is smooth over x."""
-        table, tasks = _imputed(table), table.shape[1]
+        tasks = table.shape[1]
+        if np.isnan(table).mean() > MOST_IMPUTED and (rank or min(tasks, MAX_RANK)) == tasks:
+            return cls(np.eye(tasks), np.ones(tasks), np.eye(tasks), np.ones(tasks))
+        table = _imputed(table)
         clear = rank if rank is not None and rank < tasks else None
         leftover = np.ones(tasks)
         for _ in range(2):  # the second pass weighs each task by its noise, as the first one found it
@@ -117,7 +122,8 @@ def _leftover(table: Array, scores: Array, directions: Array) -> Array:
     residuals = table - scores @ (scores.T @ table)
     leverage = (directions**2 / (np.vecdot(directions, directions)[:, None] + 1e-300)).sum(axis=0)
     std = np.linalg.norm(residuals, axis=0) / np.sqrt(max(size - count - 1, 1))
-    return np.clip(std / np.maximum(1 - leverage, 1e-12), NEGLIGIBLE, 1.0)
+    leftover: Array = np.clip(std / np.maximum(1 - leverage, 1e-12), NEGLIGIBLE, 1.0)
+    return leftover
 
 
 def _is_smooth(table: Array, scores: Array, kernel: Kernel, x: Array) -> bool:

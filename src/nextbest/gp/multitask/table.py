@@ -65,6 +65,10 @@ class Table:
         table = (self.y - self.scales.centre) / self.scales.spread
         return np.where(np.abs(table) < 1e-13, 0.0, table)
 
+    def residuals(self, trend: Array) -> Array:
+        """The outputs less their `trend`, and 0 where they are missing."""
+        return np.where(self.missing, 0.0, self.y - trend)
+
     def variances(self, likelihood: Gaussian) -> tuple[Array, Array]:
         """Each cell's noise variance, infinite if it is missing, and whether the learnt noise is in it."""
         known, applies = likelihood.shares(self.known)
