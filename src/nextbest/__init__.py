@@ -1,1 +1,52 @@
 """Bayesian optimisation: what to try next when each evaluation is dear."""
+
+import logging
+
+from nextbest.errors import (
+    InvalidInput,
+    MissingExtra,
+    ModelError,
+    NextbestError,
+    NoFeasiblePoint,
+    NotReady,
+    SpaceExhausted,
+    StorageError,
+)
+from nextbest.history import Comparison, Maximize, Minimize, Preference, Trial
+from nextbest.one_liner import minimize
+from nextbest.search import Search
+from nextbest.space import Categorical, Design, Integer, Mixture, Ordinal, Real, Space
+from nextbest.strategy import RandomSearch, TrustRegion
+from nextbest.study import Study
+from nextbest.study.callbacks import StopWhenUnlikely
+
+logging.getLogger(__name__).addHandler(logging.NullHandler())
+
+__all__ = [
+    "Categorical",
+    "Comparison",
+    "Design",
+    "Integer",
+    "InvalidInput",
+    "Maximize",
+    "Minimize",
+    "MissingExtra",
+    "Mixture",
+    "ModelError",
+    "NextbestError",
+    "NoFeasiblePoint",
+    "NotReady",
+    "Ordinal",
+    "Preference",
+    "RandomSearch",
+    "Real",
+    "Search",
+    "Space",
+    "SpaceExhausted",
+    "StopWhenUnlikely",
+    "StorageError",
+    "Study",
+    "Trial",
+    "TrustRegion",
+    "minimize",
+]

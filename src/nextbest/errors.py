@@ -23,6 +23,12 @@ class NoFeasiblePoint(NextbestError):
 class SpaceExhausted(NextbestError):
     """Every point of a finite space has been tried."""
 
+    def __init__(
+        self,
+        message: str = "Every point has been tried or is pending. Widen the space, or pass repeats=True.",
+    ) -> None:
+        super().__init__(message)
+
 
 class ModelError(NextbestError):
     """A model cannot be fitted, or cannot do what was asked of it."""

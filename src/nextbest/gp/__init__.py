@@ -1,6 +1,7 @@
 """Gaussian processes on arrays, usable without a study."""
 
 from nextbest.gp.exact import GP, ExactPosterior
+from nextbest.gp.independent import Independent
 from nextbest.gp.kernels.base import Constant, Kernel, NoSpectrum
 from nextbest.gp.kernels.stationary import RBF, Matern, RationalQuadratic, Stationary
 from nextbest.gp.kernels.structured import Categorical, Linear, Periodic, Tasks
@@ -18,6 +19,7 @@ from nextbest.gp.preference.model import PreferenceGP, PreferencePosterior
 from nextbest.gp.preference.utility import DomeMean, utility_kernel
 from nextbest.gp.priors import Gamma, LogNormal, Normal
 from nextbest.gp.sparse import SparseGP, SparsePosterior
+from nextbest.gp.surrogate import Surrogate
 
 __all__ = [
     "BFGS",
@@ -33,6 +35,7 @@ __all__ = [
     "Fixed",
     "Gamma",
     "Gaussian",
+    "Independent",
     "InputWarped",
     "Kernel",
     "Learnt",
@@ -56,6 +59,7 @@ __all__ = [
     "SparseGP",
     "SparsePosterior",
     "Stationary",
+    "Surrogate",
     "Tasks",
     "ZeroMean",
     "leave_one_out",

@@ -1,0 +1,92 @@
+"""What an acquisition is, and how it chooses a batch."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nextbest.acquisition.belief import Belief
+from nextbest.acquisition.outcome import AnyPosterior, View
+from nextbest.errors import InvalidInput
+from nextbest.gp.inputs import checked_count, checked_inputs
+from nextbest.numerics.arrays import Array, Rng, Seed, to_numpy
+from nextbest.numerics.threads import threads_for
+from nextbest.search import Exclusion, Score, Search, best_point, box
+from nextbest.search.maximiser import on_unit_box
+
+# The search starts around this many of the best tried points.
+GOOD_POINTS = 8
+
+
+@dataclass(frozen=True)
+class Acquisition:
+    """A rule for what is worth trying. A subclass needs only `score`."""
+
+    def score(self, belief: Belief, pending: Array, rng: Rng) -> Score:
+        """The worth of trying a point, given that `pending` (b, P) are being tried already."""
+        raise NotImplementedError(f"{type(self).__name__} needs a score(self, belief, pending, rng) method.")
+
+    def __call__(
+        self,
+        posterior: AnyPosterior,
+        *,
+        objective: Callable[[Array], Array] | None = None,
+        pending: Any = None,
+        seed: Seed = None,
+    ) -> Score:
+        """On arrays: the score, from x: (m, d) to (m,), for maximising the posterior or an `objective` of it."""
+        return self.score(
+            _belief(posterior, objective), _pending(posterior, pending), np.random.default_rng(seed)
+        )
+
+    def suggest(
+        self,
+        posterior: AnyPosterior,
+        bounds: Any,
+        count: int = 1,
+        *,
+        objective: Callable[[Array], Array] | None = None,
+        pending: Any = None,
+        search: Search | None = None,
+        seed: Seed = None,
+    ) -> Array:
+        """On arrays: `count` new points (count, d) within `bounds` (d, 2) to try together."""
+        (region, low, width), rng = box(bounds), np.random.default_rng(seed)
+        if len(low) != posterior.x.shape[1]:
+            raise InvalidInput(
+                f"bounds has {len(low)} rows, but the model has {posterior.x.shape[1]} inputs."
+            )
+        with threads_for(posterior.x.shape[0]):
+            belief = replace(
+                _belief(posterior, objective), cover=lambda m, rng: low + width * region.sample(m, rng)
+            )
+            chosen = _pending(posterior, pending)
+            for _ in range(checked_count("count", count)):
+                score = on_unit_box(self.score(belief, chosen, rng), low, width)
+                exclusion = Exclusion(View(), (belief.tried - low) / width, (chosen - low) / width)
+                near = (good_points(belief) - low) / width
+                point = best_point(score, region, rng, search or Search(), near, exclusion)
+                chosen = np.concatenate([chosen, [list(region.space.decode(point).values())]])
+        return chosen[-count:]
+
+
+def good_points(belief: Belief) -> Array:
+    """The tried points that a search should look around, best first."""
+    standing = belief.standing
+    return belief.tried[standing.order[: max(GOOD_POINTS, standing.front)]]
+
+
+def _belief(posterior: AnyPosterior, objective: Callable[[Array], Array] | None) -> Belief:
+    if not hasattr(posterior, "worlds"):
+        raise InvalidInput(f"An acquisition needs a fitted model, such as GP().fit(x, y), not {posterior!r}.")
+    if objective is None and np.ndim(posterior.noise_variance):
+        raise InvalidInput(
+            "A model of several outputs needs objective=, a function from (..., tasks) to (...)."
+        )
+    return Belief.of(posterior, objective)
+
+
+def _pending(posterior: AnyPosterior, pending: Any) -> Array:
+    dimension = posterior.x.shape[1]
+    return np.empty((0, dimension)) if pending is None else to_numpy(checked_inputs(pending, dimension))

@@ -1,0 +1,236 @@
+"""What is believed about the outcomes, and what is wanted of them."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nextbest.acquisition.outcome import AnyPosterior, Outcome
+from nextbest.numerics.arrays import Array, Rng, to_numpy
+
+# The automatic reference point lies this share of the front's extent behind its worst values.
+REFERENCE_MARGIN = 0.1
+
+# Points (m, P) and some parameters' names → their values (m,) in the user's units.
+Parameters = Callable[[Array, Sequence[str]], Mapping[str, Array]]
+
+
+@dataclass(frozen=True, eq=False)
+class Quantity:
+    """A number computed from the outcomes and parameters that it `reads`. Higher is better.
+
+    A constraint holds where its quantity is at least 0. An objective counts only above its `threshold`.
+    `line` is (slope, offset) if the quantity is that straight line in the one name that it reads.
+    """
+
+    reads: tuple[str, ...]
+    function: Callable[[Mapping[str, Array]], Array]
+    line: tuple[float, float] | None = None
+    threshold: float | None = None
+
+    @classmethod
+    def straight(
+        cls, name: str, slope: float = 1.0, offset: float = 0.0, threshold: float | None = None
+    ) -> "Quantity":
+        """slope × `name` + offset."""
+        return cls((name,), lambda values: slope * values[name] + offset, (slope, offset), threshold)
+
+    def compute(self, draws: Mapping[str, Array], points: Array, parameters: Parameters) -> Array:
+        """The quantity (s, m) from the outcomes' draws (s, m, ...) at points (m, P). Undefined is −inf."""
+        shape = max((len(draws[name]) for name in self.reads if name in draws), default=1), len(points)
+        if not len(points):
+            return np.empty(shape)
+        values = dict(draws)
+        if names := [name for name in self.reads if name not in draws]:
+            values |= {
+                name: np.broadcast_to(column, shape) for name, column in parameters(points, names).items()
+            }
+        with np.errstate(all="ignore"):
+            return np.broadcast_to(np.fmax(self.function(values), -np.inf), shape)
+
+
+class Direct(NamedTuple):
+    """A quantity that is worked with as sign × an outcome's modelled value − offset, and so is normal."""
+
+    outcome: Outcome
+    sign: float
+    offset: float
+
+
+@dataclass(frozen=True, eq=False)
+class Belief:
+    """The models and the goal, on points (m, P). Everything is maximised.
+
+    `tried` are the points to improve on. `risks` are constraints that they are known to meet, such as not
+    failing. `cover` draws points from the whole region, and `parameters` gives points' values by name.
+    Quantities are worked with in their own units, or in modelled ones where they are `direct`.
+    """
+
+    outcomes: Mapping[str, Outcome]
+    objectives: tuple[Quantity, ...]
+    tried: Array
+    cover: Callable[[int, Rng], Array]
+    constraints: tuple[Quantity, ...] = ()
+    risks: tuple[Quantity, ...] = ()
+    parameters: Parameters = field(default=lambda points, names: {})
+
+    @classmethod
+    def of(cls, posterior: AnyPosterior, objective: Callable[[Array], Array] | None = None) -> "Belief":
+        """The wish to maximise a posterior on arrays, or an `objective` of its outputs."""
+        tried, noise = to_numpy(posterior.x), np.asarray(posterior.noise_variance)
+        typical = posterior.predict(tried).mean
+        outcome = Outcome(posterior, shape=noise.shape, noisy=is_noisy(noise, typical))
+        wanted = (
+            Quantity(("y",), lambda values: objective(values["y"])) if objective else Quantity.straight("y")
+        )
+        low, high = tried.min(axis=0), tried.max(axis=0)
+        return cls(
+            {"y": outcome}, (wanted,), tried, lambda count, rng: rng.uniform(low, high, (count, len(low)))
+        )
+
+    @cached_property
+    def quantities(self) -> tuple[Quantity, ...]:
+        """Objectives, then constraints, then risks."""
+        return self.objectives + self.constraints + self.risks
+
+    @cached_property
+    def direct(self) -> dict[Quantity, Direct]:
+        """The quantities that are a line in a normal outcome, which no other quantity reads."""
+        readers = Counter(name for quantity in self.quantities for name in quantity.reads)
+        found = {}
+        for quantity in self.quantities:
+            outcome = self.outcomes.get(quantity.reads[0]) if quantity.line else None
+            if quantity.line and outcome and outcome.normal and readers[quantity.reads[0]] == 1:
+                found[quantity] = Direct(outcome, np.sign(quantity.line[0]) * outcome.warp.orientation, 0.0)
+        for quantity in found.keys() - set(self.objectives):
+            found[quantity] = found[quantity]._replace(offset=float(_level(quantity, found[quantity], 0.0)))
+        return found
+
+    @cached_property
+    def sampled(self) -> tuple[str, ...]:
+        """The outcomes that must be sampled, because a quantity that is not direct reads them."""
+        read = {
+            name for quantity in self.quantities if quantity not in self.direct for name in quantity.reads
+        }
+        return tuple(name for name in self.outcomes if name in read)
+
+    @cached_property
+    def noisy(self) -> bool:
+        """Whether there is doubt about the objectives or constraints at the tried points."""
+        read = {name for quantity in self.objectives + self.constraints for name in quantity.reads}
+        return any(outcome.noisy for name, outcome in self.outcomes.items() if name in read)
+
+    @property
+    def smooth(self) -> bool:
+        """Whether scores can be searched by their gradients."""
+        return all(outcome.smooth for outcome in self.outcomes.values())
+
+    def level(self, quantity: Quantity, value: Any) -> Array:
+        """A value of `quantity` in the units that it is worked with."""
+        return (
+            _level(quantity, self.direct[quantity], value) if quantity in self.direct else np.asarray(value)
+        )
+
+    def typical(self, points: Array) -> Array:
+        """Each objective and constraint at the posterior medians of the outcomes: (m, quantities)."""
+        draws = {
+            name: self.outcomes[name].warp.inverse(self.outcomes[name].typical(points))[None]
+            for name in self.sampled
+        }
+        columns = [
+            direct.sign * direct.outcome.typical(points) - direct.offset
+            if (direct := self.direct.get(quantity))
+            else quantity.compute(draws, points, self.parameters)[0]
+            for quantity in self.objectives + self.constraints
+        ]
+        return np.stack(columns, axis=1)
+
+    @cached_property
+    def standing(self) -> "Standing":
+        """How the tried points stand, by their typical values."""
+        return Standing.of(self, self.typical(self.tried))
+
+    def scalarised(self, rng: Rng) -> "Belief":
+        """One objective, whose optimum is a random point of the front (Golovin and Zhang 2020)."""
+        if len(self.objectives) == 1:
+            return self
+        curved = tuple(replace(objective, line=None) for objective in self.objectives)
+        standing = replace(self, objectives=curved).standing
+        reference = standing.reference
+        extent = np.maximum(
+            standing.objectives.max(axis=0) - reference, 0.1 * standing.spreads[: len(curved)]
+        )
+        weights = extent * (0.01 + rng.dirichlet(np.ones(len(curved))))
+
+        def worst_gain(values: Mapping[str, Array]) -> Array:
+            gains = np.array(np.broadcast_arrays(*(objective.function(values) for objective in curved)))
+            gains = np.moveaxis(gains, 0, -1) - reference
+            combined: Array = (gains / weights).min(axis=-1) + 0.05 * (gains / extent).sum(axis=-1)
+            return combined
+
+        reads = tuple(dict.fromkeys(name for objective in curved for name in objective.reads))
+        return replace(self, objectives=(Quantity(reads, worst_gain),))
+
+
+@dataclass(frozen=True, eq=False)
+class Standing:
+    """The tried points' `objectives` (n, M), which are `feasible` (n,), and their `order`, best first.
+
+    `spreads` are the quantities' usual sizes. Improvement is measured from `reference` (M,), which for
+    one objective lies below every point, so that the first feasible one is a gain wherever it is.
+    """
+
+    objectives: Array
+    feasible: Array
+    order: Array
+    front: int
+    spreads: Array
+    reference: Array
+
+    @classmethod
+    def of(cls, belief: Belief, typical: Array) -> "Standing":
+        count = len(belief.objectives)
+        finite = np.isfinite(typical)
+        if not finite.all():  # what is undefined stands with the worst
+            worst = np.where(finite, typical, np.inf).min(axis=0)
+            typical = np.where(
+                finite, typical, np.where(np.isfinite(worst), np.minimum(worst, -1e-300), -1.0)
+            )
+        spreads = typical.std(axis=0)
+        spreads = np.where(spreads > 0, spreads, np.where(typical[0] == 0, 1.0, np.abs(typical[0])))
+        objectives = typical[:, :count]
+        violation = (np.maximum(-typical[:, count:], 0) / spreads[count:]).sum(axis=1)
+        spreads = np.append(spreads, np.ones(len(belief.risks)))
+        feasible = violation == 0
+        merit = (objectives / spreads[:count]).sum(axis=1)
+        if count == 1:
+            order = np.lexsort((-merit, violation))
+            return cls(objectives, feasible, order, 1, spreads, objectives.min(axis=0) - 3 * spreads[:1])
+
+        import moocore
+
+        rivals = feasible if feasible.any() else np.ones_like(feasible)
+        leads = np.zeros_like(feasible)
+        leads[rivals] = moocore.is_nondominated(objectives[rivals], maximise=True)
+        front = objectives[leads]
+        reference = front.min(axis=0) - REFERENCE_MARGIN * np.maximum(np.ptp(front, axis=0), spreads[:count])
+        for index, objective in enumerate(belief.objectives):
+            if objective.threshold is not None:
+                reference[index] = belief.level(objective, objective.threshold)
+        return cls(
+            objectives, feasible, np.lexsort((-merit, ~leads, violation)), len(front), spreads, reference
+        )
+
+
+def is_noisy(noise_variance: Any, values: Array) -> bool:
+    """Whether noise is large enough, beside the gaps between `values`, to blur which is best."""
+    return bool(np.sum(noise_variance) > 1e-4 * np.nanvar(values, axis=0).sum())
+
+
+def _level(quantity: Quantity, direct: Direct, value: Any) -> Array:
+    assert quantity.line
+    slope, offset = quantity.line
+    return direct.sign * direct.outcome.warp.forward(np.asarray((value - offset) / slope)) - direct.offset

@@ -1,0 +1,63 @@
+"""The expected utility of the best option (Lin et al. 2022), for choosing what to compare."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextbest.acquisition.base import Acquisition
+from nextbest.acquisition.belief import Belief
+from nextbest.acquisition.improvement import LOG_TOLERANCE, improvement_score
+from nextbest.acquisition.pointwise import UCB
+from nextbest.acquisition.worlds import Forecast, Worlds, imagine
+from nextbest.errors import InvalidInput
+from nextbest.gp.inputs import checked_count
+from nextbest.numerics.arrays import Array, Rng
+from nextbest.search import Score
+
+
+@dataclass(frozen=True)
+class EUBO(Acquisition):
+    """The log of what a point adds to the expected best of the options that are pending.
+
+    It is exact for a pair, and takes `samples` worlds for more. The first option is the best on average.
+    """
+
+    samples: int = 64
+
+    def __post_init__(self) -> None:
+        checked_count("samples", self.samples)
+
+    def score(self, belief: Belief, pending: Array, rng: Rng) -> Score:
+        if len(belief.quantities) > 1 or belief.sampled:
+            raise InvalidInput("EUBO compares options by one utility. For this goal, use EI().")
+        if not len(pending):
+            return UCB(beta=0.0).score(belief, pending, rng)
+        if len(pending) == 1:
+            return _against_one(belief, pending)
+        worlds = Worlds(belief, pending, self.samples, rng)
+        return improvement_score(
+            worlds, worlds.values[0][:, :, None], np.array([-np.inf]), Forecast.log_excess
+        )
+
+
+def _against_one(belief: Belief, rival: Array) -> Score:
+    """log E[max(f(x) − f(rival), 0)]. The difference is normal, and two worlds one sd apart give its law."""
+    values, forecast = imagine(belief.direct[belief.objectives[0]], rival, np.array([[0.0], [1.0]]))
+
+    def linearise(points: Array) -> tuple[Array, Callable[[], Array]]:
+        location, spread, pullback = forecast(points)
+        lead, shifted = location - values
+        doubt = np.hypot(spread, shifted - lead)
+        value, by_lead, by_doubt = (
+            table[0, :, 0] for table in Forecast(lead[None], doubt, pullback).log_excess(np.zeros((1, 1)))
+        )
+
+        def gradient() -> Array:
+            assert pullback
+            by_shift = by_doubt * (shifted - lead) / doubt
+            return pullback(np.array([by_lead - by_shift, by_shift]), by_doubt * spread / doubt)
+
+        return value, gradient
+
+    return Score.with_gradient(linearise, width=len(belief.tried), tolerance=LOG_TOLERANCE)

@@ -1,0 +1,170 @@
+"""The one improvement engine, always in log space.
+
+In each imagined world, the gain is the part of a forecast that lies beyond what the baseline reached:
+above the incumbent for one objective, or in the undominated boxes for several. Constraints and the
+risk of failure weight it. Noise and pending points only add points to the baseline.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextbest.acquisition.base import Acquisition
+from nextbest.acquisition.belief import Belief
+from nextbest.acquisition.boxes import INFINITY, Boxes, undominated
+from nextbest.acquisition.worlds import Forecast, Worlds
+from nextbest.errors import InvalidInput
+from nextbest.gp.inputs import checked_count
+from nextbest.numerics.arrays import Array, Rng
+from nextbest.numerics.special import log_sum_exp
+from nextbest.search import Score
+
+# Beyond this many objectives the boxes are too many, and each suggestion aims at a random part of the front.
+MOST_OBJECTIVES_FOR_HYPERVOLUME = 4
+# Under noise, this many of the best tried points could each be the true incumbent.
+CONTENDERS = 12
+# Worlds by default: fewer where each is integrated in closed form, or needs its own boxes.
+SAMPLED_WORLDS, DIRECT_WORLDS, FRONT_DIVISOR = 128, 32, 4
+# A gain of 1% in the expected improvement is not worth more search.
+LOG_TOLERANCE = 1e-2
+
+Tail = Callable[[Forecast, Array], tuple[Array, Array, Array]]
+# The log gain (s, m), and what gives its derivatives with respect to each forecast's location and spread.
+Gain = tuple[Array, Callable[[], list[tuple[Array, Array]]]]
+
+
+@dataclass(frozen=True)
+class EI(Acquisition):
+    """The log of the expected improvement: in the objective, or in the hypervolume of several.
+
+    `samples` is the number of imagined worlds, where any are needed. Their base samples are quasi-random,
+    or independent with `quasi=False`.
+    """
+
+    samples: int | None = None
+    quasi: bool = True
+
+    def __post_init__(self) -> None:
+        if self.samples is not None:
+            checked_count("samples", self.samples)
+
+    def score(self, belief: Belief, pending: Array, rng: Rng) -> Score:
+        return self._improvement(belief, pending, rng, Forecast.log_excess, 0.0)
+
+    def _improvement(self, belief: Belief, pending: Array, rng: Rng, tail: Tail, margin: float) -> Score:
+        if len(belief.objectives) > MOST_OBJECTIVES_FOR_HYPERVOLUME:
+            belief = belief.scalarised(rng)
+        standing, objectives = belief.standing, len(belief.objectives)
+        doubted = standing.order[: max(CONTENDERS, standing.front) if belief.noisy else 0][: 4 * CONTENDERS]
+        count = (SAMPLED_WORLDS if belief.sampled else DIRECT_WORLDS) // (
+            FRONT_DIVISOR if objectives > 1 else 1
+        )
+        worlds = Worlds(
+            belief,
+            np.concatenate([pending, belief.tried[doubted]]),
+            self.samples or count,
+            rng,
+            quasi=self.quasi,
+        )
+
+        settled = standing.feasible.copy()
+        settled[doubted] = False
+        reached = (
+            _reached(worlds, standing.objectives[settled], len(pending))
+            + margin * standing.spreads[:objectives]
+        )
+        return improvement_score(worlds, reached, standing.reference, tail)
+
+
+@dataclass(frozen=True)
+class PI(EI):
+    """The log of the probability of improving by `margin` standard deviations of the results so far."""
+
+    margin: float = 0.01
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.margin, int | float) or not 0 <= self.margin < math.inf:
+            raise InvalidInput(f"PI's margin must be a number of at least 0, not {self.margin!r}.")
+
+    def score(self, belief: Belief, pending: Array, rng: Rng) -> Score:
+        return self._improvement(belief, pending, rng, Forecast.log_chance, self.margin)
+
+
+def improvement_score(worlds: Worlds, reached: Array, reference: Array, tail: Tail) -> Score:
+    """The log of the mean weighted gain beyond the objectives `reached` (s, n, M) and `reference` (M,)."""
+    objectives = len(reference)
+    zero = np.zeros((1, 1))
+    if objectives == 1:
+        width, incumbents = 1, reached.max(axis=1, initial=reference[0])
+    else:
+        boxes = undominated(reached, reference)
+        width = boxes.real.shape[1]
+
+    def reduce(forecasts: Sequence[Forecast]) -> tuple[Array, Callable[[], list[tuple[Array, Array]]]]:
+        terms = [_beyond(forecast, Forecast.log_chance, zero) for forecast in forecasts[objectives:]]
+        gain = _beyond(forecasts[0], tail, incumbents) if objectives == 1 else _within(forecasts, tail, boxes)
+        logs = sum((value for value, _ in terms), gain[0])
+        total, shares = log_sum_exp(logs) if len(logs) > 1 else (logs[0], 1.0)
+
+        def slopes() -> list[tuple[Array, Array]]:
+            pairs = [pair for _, derivatives in (gain, *terms) for pair in derivatives()]
+            return [
+                (shares * by_location, (shares * by_spread).sum(axis=0)) for by_location, by_spread in pairs
+            ]
+
+        return total - math.log(len(logs)), slopes
+
+    return worlds.score(reduce, width=width, tolerance=LOG_TOLERANCE)
+
+
+def _reached(worlds: Worlds, settled: Array, pending: int) -> Array:
+    """The objectives (s, n, M) of the `settled` points and the baseline; −inf where it is infeasible."""
+    belief = worlds.belief
+    objectives, risks = len(belief.objectives), len(belief.objectives + belief.constraints)
+    if objectives == 1:
+        settled = settled.max(axis=0, keepdims=True, initial=-np.inf)
+    if not worlds.values[0].size:
+        return settled[None]
+    values = np.stack(np.broadcast_arrays(*worlds.values), axis=-1)
+    feasible = (values[..., objectives:risks] >= 0).all(axis=-1)
+    feasible[:, :pending] &= (values[:, :pending, risks:] >= 0).all(axis=-1)
+    imagined = np.where(feasible[..., None], values[..., :objectives], -np.inf)
+    return np.concatenate([imagined, np.broadcast_to(settled, (len(imagined), *settled.shape))], axis=1)
+
+
+def _beyond(forecast: Forecast, tail: Tail, levels: Array) -> Gain:
+    """The tail beyond one level (s, 1) in each world."""
+    value, by_location, by_spread = tail(forecast, levels)
+    return value[:, :, 0], lambda: [(by_location[:, :, 0], by_spread[:, :, 0])]
+
+
+def _within(forecasts: Sequence[Forecast], tail: Tail, boxes: Boxes) -> Gain:
+    """Σ over boxes of Π over objectives of tail(lower) − tail(upper), since objectives are independent."""
+    sides, logs = [], np.where(boxes.real, 0.0, -np.inf)[:, :, None]
+    for forecast, levels, lower, upper in zip(
+        forecasts, boxes.levels, boxes.lower, boxes.upper, strict=False
+    ):
+        tables = [table.transpose(0, 2, 1) for table in tail(forecast, levels)]  # (s, L, m)
+        rows = np.arange(len(tables[0]))[:, None]
+        from_lower = tables[0][rows, lower]
+        # tail(upper) / tail(lower), which is 0 for an open box and kept below 1 for one without width.
+        ratio = np.exp(np.minimum(tables[0][rows, upper] - from_lower, -1e-14))
+        ratio *= (upper != INFINITY)[:, :, None]
+        logs = logs + from_lower + np.log1p(-ratio)
+        sides.append((tables[1:], rows, lower, upper, ratio))
+    total, shares = log_sum_exp(logs, axis=1)
+
+    def derivatives() -> list[tuple[Array, Array]]:
+        found = []
+        for slopes, rows, lower, upper, ratio in sides:
+            weights = shares / (1 - ratio)
+            by_location, by_spread = (
+                (weights * (s[rows, lower] - ratio * s[rows, upper])).sum(axis=1) for s in slopes
+            )
+            found.append((by_location, by_spread))
+        return found
+
+    return total, derivatives

@@ -1,0 +1,142 @@
+"""Acquisitions that are a formula in the objective's mean and standard deviation at a point."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextbest.acquisition.base import Acquisition, good_points
+from nextbest.acquisition.belief import Belief
+from nextbest.acquisition.improvement import SAMPLED_WORLDS
+from nextbest.acquisition.worlds import Forecast, Worlds
+from nextbest.errors import InvalidInput
+from nextbest.gp.inputs import checked_count
+from nextbest.numerics.arrays import Array, Rng
+from nextbest.numerics.differentiate import central
+from nextbest.numerics.special import log_cdf
+from nextbest.search import Score
+
+Formula = Callable[[Array, Array], Array]
+
+# Random points, beside the good ones, that show how a score and the objective range over the region.
+SURVEY_POINTS = 64
+
+
+@dataclass(frozen=True)
+class Pointwise(Acquisition):
+    """A subclass needs only `value`. Pending points are believed to turn out as predicted."""
+
+    def value(self, mean: Array, std: Array, best: float) -> Array:
+        """The score from the objective's `mean` and `std` (m,) and its `best` value so far, all maximised."""
+        raise NotImplementedError(f"{type(self).__name__} needs a value(self, mean, std, best) method.")
+
+    def formula(self, worlds: Worlds, best: float, rng: Rng) -> Formula:
+        """The score as a function of the mean and the standard deviation alone."""
+        return lambda mean, std: self.value(mean, std, best)
+
+    def score(self, belief: Belief, pending: Array, rng: Rng) -> Score:
+        belief = belief.scalarised(rng)
+        standing = belief.standing
+        worlds = Worlds(belief, pending, SAMPLED_WORLDS, rng, believe=True)
+        best = max(standing.objectives[standing.order[0], 0], worlds.values[0].max(initial=-np.inf))
+        formula = self.formula(worlds, float(best), rng)
+        survey = _checked(formula, *worlds.forecasts(survey_points(belief, SURVEY_POINTS, rng))[0].moments())
+        # An infeasible experiment is worth a little less than the worst feasible one.
+        size = float(np.ptp(survey)) or 1.0
+        floor, unit = survey.min() - 0.1 * size, standing.spreads[0]
+        zero = np.zeros((1, 1))
+
+        def reduce(forecasts: Sequence[Forecast]) -> tuple[Array, Callable[[], list[tuple[Array, Array]]]]:
+            mean, std = forecasts[0].moments()
+            worth = formula(mean, std)
+            chances = [forecast.log_chance(zero) for forecast in forecasts[1:]]
+            chance = np.exp(sum(log[:, :, 0] for log, _, _ in chances)).mean(axis=0) if chances else 1.0
+
+            def slopes() -> list[tuple[Array, Array]]:
+                step = np.maximum(std, 1e-6 * unit)
+                by_mean = central(lambda t: formula(mean + t * step, std)) / step
+                by_std = central(lambda t: formula(mean, std * (1 + t))) / std
+                stake = (worth - floor) * chance
+                own = ((chance * by_mean)[None], chance * by_std)
+                return [own, *((stake * a[:, :, 0], stake * b[0, :, 0]) for _, a, b in chances)]
+
+            return (floor + (worth - floor) * chance if chances else worth), slopes
+
+        return worlds.score(reduce, tolerance=1e-7 * size)
+
+
+@dataclass(frozen=True)
+class Custom(Pointwise):
+    """A plain function `function(mean, std, best)` as an acquisition."""
+
+    function: Callable[[Array, Array, float], Array]
+
+    def value(self, mean: Array, std: Array, best: float) -> Array:
+        return self.function(mean, std, best)
+
+
+@dataclass(frozen=True)
+class UCB(Pointwise):
+    """The upper confidence bound, mean + √`beta` · std."""
+
+    beta: float = 2.0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.beta, int | float | np.number) or not 0 <= self.beta < math.inf:
+            raise InvalidInput(f"UCB's beta must be a number of at least 0, not {self.beta!r}.")
+
+    def value(self, mean: Array, std: Array, best: float) -> Array:
+        return mean + math.sqrt(self.beta) * std
+
+
+@dataclass(frozen=True)
+class Uncertainty(Pointwise):
+    """The standard deviation alone, to learn the whole function rather than its optimum."""
+
+    def value(self, mean: Array, std: Array, best: float) -> Array:
+        return std
+
+
+@dataclass(frozen=True)
+class MaxValueEntropy(Pointwise):
+    """What a result would tell about the height of the optimum (Wang and Jegelka 2017).
+
+    `samples` heights are drawn from the largest of independent forecasts at `candidates` points.
+    """
+
+    samples: int = 16
+    candidates: int = 512
+
+    def __post_init__(self) -> None:
+        checked_count("samples", self.samples)
+        checked_count("candidates", self.candidates)
+
+    def formula(self, worlds: Worlds, best: float, rng: Rng) -> Formula:
+        means, stds = worlds.forecasts(survey_points(worlds.belief, self.candidates, rng))[0].moments()
+        heights = (means + stds * rng.standard_normal((self.samples, len(means)))).max(axis=1)
+        # A height at the incumbent's would make measuring the incumbent again look informative.
+        heights = np.maximum(heights, best + max(5 * stds[0], 1e-4 * worlds.belief.standing.spreads[0]))
+
+        def information(mean: Array, std: Array) -> Array:
+            gap = (heights[:, None] - mean) / std
+            log_below, hazard = log_cdf(gap)
+            return np.asarray((0.5 * gap * hazard - log_below).mean(axis=0))
+
+        return information
+
+
+def survey_points(belief: Belief, count: int, rng: Rng) -> Array:
+    """The good points, best first, and about `count` more from all over the region."""
+    return np.concatenate([good_points(belief), belief.cover(count, rng)])
+
+
+def _checked(formula: Formula, mean: Array, std: Array) -> Array:
+    """The formula's finite values, once it has shown the right shape."""
+    values = np.asarray(formula(mean, std))
+    if values.shape != mean.shape or not np.isfinite(values).any():
+        raise InvalidInput(
+            f"An acquisition must give one finite score for each mean, shape {mean.shape}; "
+            f"it gave shape {values.shape}, with {np.isfinite(values).sum()} finite."
+        )
+    return values[np.isfinite(values)]

@@ -1,0 +1,133 @@
+"""Any model with a predictive distribution, in the form of a posterior."""
+
+import copy
+import inspect
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nextbest.errors import InvalidInput, ModelError
+from nextbest.gp.inputs import checked_inputs, checked_outputs
+from nextbest.gp.kernels.base import Kernel
+from nextbest.gp.kernels.stationary import Matern
+from nextbest.gp.latent import Latent
+from nextbest.gp.means import Mean
+from nextbest.gp.parts import Part, Scales
+from nextbest.gp.posterior import Posterior
+from nextbest.numerics.arrays import Array
+
+# A surrogate gives no covariance between points, yet a batch must spread out. So points are taken to be
+# correlated over this share of the data's range, times √d.
+ASSUMED_LENGTHSCALE = 0.15
+
+
+@dataclass(frozen=True)
+class Surrogate(Part):
+    """Adapts a `model` that has `fit(x, y)`. A copy of it is fitted, so it is left unchanged.
+
+    Whatever `fit` returns (or the model, if it returns None) must have one of:
+
+    - `predict(x)` that gives `(mean, std)`, or an object with `.mean` and `.variance` or `.std`;
+    - `predict(x, return_std=True)`, as scikit-learn's Bayesian regressors do;
+    - `estimators_` that each predict, as scikit-learn's forests do.
+    """
+
+    model: object
+
+    def __post_init__(self) -> None:
+        if isinstance(self.model, type) or not callable(getattr(self.model, "fit", None)):
+            raise InvalidInput(
+                f"A model is an object with a fit(x, y) method, such as GP(); not {self.model!r}."
+            )
+
+    def fit(self, x: Any, y: Any, noise: Any = None, *, start: Any = None) -> "SurrogatePosterior":
+        """Fit to x: (n, d) and y: (n,). A surrogate takes neither known noise nor a warm start."""
+        x = checked_inputs(x)
+        y = checked_outputs(y, x)
+        model: Any = copy.deepcopy(self.model)
+        fitted = model.fit(x, y)
+        scales = Scales.of(x, y)
+        predict = _Predictor(
+            _distribution_of(model if fitted is None else fitted, x[:1]), 1e-6 * scales.spread
+        )
+        correlation = Matern(
+            lengthscales=ASSUMED_LENGTHSCALE * math.sqrt(x.shape[1]) * scales.span, scale=1.0
+        )
+        latent = Latent(
+            _Mean(predict), _Kernel(predict, correlation), x[:0], np.empty((0, 1)), np.empty((0, 0))
+        )
+        return SurrogatePosterior(self, x, latent, math.nan)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SurrogatePosterior(Posterior):
+    """A fitted surrogate. It is searched without gradients."""
+
+
+def _distribution_of(fitted: Any, probe: Array) -> Callable[[Array], Any]:
+    """The function from x to (mean, std), by whichever convention the fitted model follows."""
+    answer = fitted.predict(probe)
+    if isinstance(answer, tuple) and not hasattr(answer, "mean"):
+        return lambda x: fitted.predict(x)
+    if hasattr(answer, "variance"):
+        return lambda x: ((found := fitted.predict(x)).mean, np.sqrt(found.variance))
+    if hasattr(answer, "std") and not callable(answer.std):
+        return lambda x: ((found := fitted.predict(x)).mean, found.std)
+    if "return_std" in inspect.signature(fitted.predict).parameters:
+        return lambda x: fitted.predict(x, return_std=True)
+    if isinstance(getattr(fitted, "estimators_", None), list):
+        return lambda x: (
+            (each := np.array([one.predict(x) for one in fitted.estimators_])).mean(0),
+            each.std(0),
+        )
+    raise InvalidInput(
+        f"{type(fitted).__name__}.predict gives no uncertainty. Make it return (mean, std) for each row."
+    )
+
+
+class _Predictor:
+    """Checks a surrogate's answers, and keeps the last, since the mean and the kernel both ask for it."""
+
+    def __init__(self, distribution: Callable[[Array], Any], smallest_std: float) -> None:
+        self.distribution, self.smallest_std = distribution, smallest_std
+        self.last: tuple[Array, Array] | None = None
+
+    def __call__(self, x: Array) -> Array:
+        if self.last is None or not np.array_equal(self.last[0], x):
+            self.last = x.copy(), self._checked(x)
+        return self.last[1]
+
+    def _checked(self, x: Array) -> Array:
+        mean, std = (np.ravel(part) for part in self.distribution(x))
+        if not mean.shape == std.shape == (len(x),) or not np.isfinite(mean + std).all():
+            raise ModelError(
+                f"The model must predict a finite mean and std for each of {len(x)} rows, "
+                f"but gave {mean.size} and {std.size}, or values that are not finite."
+            )
+        return np.array([mean, np.maximum(std, self.smallest_std)])
+
+
+@dataclass(frozen=True)
+class _Mean(Mean):
+    predict: _Predictor
+
+    def __call__(self, x: Array) -> Array:
+        return np.array(self.predict(x)[0])
+
+
+@dataclass(frozen=True)
+class _Kernel(Kernel):
+    predict: _Predictor
+    correlation: Kernel
+
+    def __call__(self, a: Array, b: Array) -> Array:
+        if not len(b):
+            return np.empty((len(a), 0))
+        covariance: Array = np.outer(self.predict(a)[1], self.predict(b)[1]) * self.correlation(a, b)
+        return covariance
+
+    def diagonal(self, x: Array) -> Array:
+        return np.array(self.predict(x)[1] ** 2)

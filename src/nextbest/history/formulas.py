@@ -1,0 +1,137 @@
+"""Numbers computed from outcomes and parameters: by an expression, or by the user's function."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nextbest.errors import InvalidInput, NextbestError, did_you_mean
+from nextbest.numerics.arrays import Array
+from nextbest.space import Expression
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """`function` of a mapping of arrays. `label` names it in messages.
+
+    `names` are what it reads, if that is known without running it. `line` is (slope, offset) if it is
+    that straight line in its one name.
+    """
+
+    label: str
+    function: Callable[[Mapping[str, Any]], Any]
+    names: tuple[str, ...] | None = None
+    line: tuple[float, float] | None = None
+
+    @classmethod
+    def reading(cls, label: str, name: str) -> "Formula":
+        """The value called `name`, as it is."""
+        return cls(label, lambda values: values[name], (name,), (1.0, 0.0))
+
+    @classmethod
+    def expressing(cls, label: str, expression: Expression) -> "Formula":
+        """The value of an expression."""
+        slopes, offset = expression.linear() or ({}, 0.0)
+        straight = len(expression.names) == len(slopes) == 1 and all(slopes.values())
+        return cls(label, expression, expression.names, (*slopes.values(), offset) if straight else None)  # type: ignore[arg-type]
+
+    def reads(self, example: Mapping[str, Any]) -> tuple[str, ...]:
+        """The names that it reads, found for a function by running it on the `example` values."""
+        if self.names is not None:
+            return self.names
+        watched = _Watched(_arrays(example))
+        try:
+            with np.errstate(all="ignore"):
+                self.function(watched)
+        except KeyError:
+            if watched.read.keys() <= example.keys():
+                raise
+        return tuple(watched.read)
+
+    def value(self, values: Mapping[str, Any]) -> float:
+        """The number for one trial's `values`; NaN if they lack something or the formula fails on them."""
+        try:
+            result = (
+                values[self.names[0]] if self.line == (1, 0) and self.names else self._run(_arrays(values))
+            )
+            return float(result)
+        except Exception:  # `check` reports the cause; reading a history must not fail
+            return np.nan
+
+    def check(self, example: Mapping[str, Any]) -> None:
+        """Refuse a formula that does not give one number for one trial's values, or that mixes trials."""
+        try:
+            names = self.reads(example)
+            if missing := [name for name in names if name not in example]:
+                raise InvalidInput(
+                    f"{self.label} reads {missing[0]!r}, which is neither an outcome nor a parameter. "
+                    + did_you_mean(missing[0], example)
+                )
+            values = _arrays({name: example[name] for name in names})
+            single = self._run(values)
+        except NextbestError:
+            raise
+        except Exception as error:
+            raise InvalidInput(f"{self.label} failed with {type(error).__name__}: {error}") from error
+        if single.shape:
+            raise InvalidInput(
+                f"{self.label} gives shape {single.shape} for one result, not one number. "
+                "Reduce a vector outcome over its own axes, as in of=lambda o: o['y'].sum(axis=-1)."
+            )
+        if self.line is None:
+            self._check_axes(values)
+
+    def _check_axes(self, values: Mapping[str, Array]) -> None:
+        """Compare a (2, 3) stack of results with the same results one at a time."""
+        factors = 1 + 0.01 * np.arange(6).reshape(2, 3)
+        stacked = {
+            name: np.multiply.outer(factors, value)
+            if value.dtype == float
+            else np.broadcast_to(value, (2, 3))
+            for name, value in values.items()
+        }
+        advice = "It receives arrays with leading axes and must treat them independently: use NumPy functions, axis=-1 and y[..., i]."
+        try:
+            together = self._run(stacked)
+            apart = [
+                self._run({name: value[at] for name, value in stacked.items()}) for at in np.ndindex(2, 3)
+            ]
+        except Exception as error:
+            raise InvalidInput(f"{self.label} failed on a stack of results ({error}). {advice}") from error
+        if together.shape != (2, 3) or not np.allclose(
+            together.ravel(), apart, rtol=1e-6, atol=0, equal_nan=True
+        ):
+            raise InvalidInput(
+                f"{self.label} gives shape {together.shape} for a (2, 3) stack of results, "
+                f"or other values than for one at a time. {advice}"
+            )
+
+    def _run(self, values: Mapping[str, Any]) -> Array:
+        with np.errstate(all="ignore"):
+            return np.asarray(self.function(values), dtype=float)
+
+
+def _arrays(values: Mapping[str, Any]) -> dict[str, Array]:
+    return {
+        name: np.asarray(value, dtype=object if isinstance(value, str) or value is None else float)
+        for name, value in values.items()
+    }
+
+
+class _Watched(Mapping[str, Any]):
+    """A mapping that notes which names are read."""
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        self._values = values
+        self.read: dict[str, None] = {}
+
+    def __getitem__(self, name: str) -> Any:
+        self.read[name] = None
+        return self._values[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)

@@ -1,0 +1,245 @@
+"""What a study is after."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import Any, ClassVar, Self, TypeAlias
+
+import numpy as np
+
+from nextbest.errors import InvalidInput
+from nextbest.history.formulas import Formula
+from nextbest.space import Expression
+
+MAX_OBJECTIVES = 32
+
+OutcomeConstraint: TypeAlias = str | Callable[[Mapping[str, Any]], Any]
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The outcome called `name`; or, with `of`, a number computed from outcomes and parameters.
+
+    `of` is an expression, or a NumPy function of one mapping whose arrays have any leading axes. Among
+    several objectives, results no better than `threshold` are of no interest.
+    """
+
+    name: str
+    of: str | Callable[[Mapping[str, Any]], Any] | None = None
+    threshold: float | None = None
+    sign: ClassVar[int]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str):
+            raise InvalidInput(
+                f"An objective's name must be text, such as Minimize('loss'), not {self.name!r}."
+            )
+        if self.threshold is not None and not (
+            isinstance(self.threshold, Real) and math.isfinite(self.threshold)
+        ):
+            raise InvalidInput(
+                f"The threshold of {self.name!r} must be a finite number, not {self.threshold!r}."
+            )
+        if self.of is not None and self.name in (self.formula.names or ()):
+            raise InvalidInput(f"The objective {self.name!r} is computed from itself. Give it another name.")
+
+    @property
+    def formula(self) -> Formula:
+        """The objective's value, in the user's direction."""
+        label = f"The objective {self.name!r}"
+        if self.of is None:
+            return Formula.reading(label, self.name)
+        return (
+            Formula(label, self.of) if callable(self.of) else Formula.expressing(label, Expression(self.of))
+        )
+
+
+class Maximize(Objective):
+    """An objective for which higher is better. See `Objective`."""
+
+    sign = 1
+
+
+class Minimize(Objective):
+    """An objective for which lower is better. See `Objective`."""
+
+    sign = -1
+
+
+@dataclass(frozen=True)
+class Preference:
+    """The goal of finding what a person likes best, from their comparisons.
+
+    With `challenge`, each question sets the favourite so far against new options. With `outcomes`,
+    experiments measure those, and the person compares the measurements.
+    """
+
+    outcomes: Sequence[str] | None = None
+    challenge: bool = False
+
+    def __post_init__(self) -> None:
+        if self.outcomes is None:
+            return
+        names = () if isinstance(self.outcomes, str) else tuple(self.outcomes)
+        if not names or not all(isinstance(name, str) for name in names):
+            raise InvalidInput(f"Preference's outcomes must be a list of names, not {self.outcomes!r}.")
+        object.__setattr__(self, "outcomes", names)
+
+
+@dataclass(frozen=True)
+class Goal:
+    """`objectives` or a `preference`, and `constraints` on outcomes."""
+
+    objectives: tuple[Objective, ...]
+    preference: Preference | None
+    constraints: tuple[OutcomeConstraint, ...]
+
+    @classmethod
+    def of(cls, objective: Any, constraints: Iterable[OutcomeConstraint] | OutcomeConstraint = ()) -> Self:
+        """The goal for what `Study` was given."""
+        listed = (
+            (constraints,) if isinstance(constraints, str) or callable(constraints) else tuple(constraints)
+        )
+        if isinstance(objective, Preference):
+            return cls((), objective, listed)
+        objectives = tuple(objective) if isinstance(objective, list | tuple) else (objective,)
+        if not objectives or not all(isinstance(one, Maximize | Minimize) for one in objectives):
+            raise InvalidInput(
+                f"The objective must be Minimize('name'), Maximize('name'), a list of those, or Preference(); not {objective!r}."
+            )
+        names = [one.name for one in objectives]
+        if len(set(names)) < len(names):
+            raise InvalidInput(f"Two objectives share a name: {names}.")
+        if len(names) > MAX_OBJECTIVES:
+            raise InvalidInput(f"There are {len(names)} objectives; the limit is {MAX_OBJECTIVES}.")
+        return cls(objectives, None, listed)
+
+    @cached_property
+    def formulas(self) -> tuple[Formula, ...]:
+        """Each objective's value."""
+        return tuple(objective.formula for objective in self.objectives)
+
+    @cached_property
+    def margins(self) -> tuple[Formula, ...]:
+        """Numbers that are all at least 0 where the constraints hold."""
+        return tuple(margin for constraint in self.constraints for margin in _margins(constraint))
+
+    def known_constraints(self, parameters: Sequence[str]) -> list[str]:
+        """The constraints that read only `parameters`, and so can simply be obeyed."""
+        texts = [each for each in self.constraints if isinstance(each, str)]
+        return [text for text in texts if set(Expression(text).names) <= set(parameters)]
+
+    def measured_margins(self, parameters: Sequence[str]) -> list[Formula]:
+        """The margins of the other constraints."""
+        known = self.known_constraints(parameters)
+        return [margin for each in self.constraints if each not in known for margin in _margins(each)]
+
+    @cached_property
+    def verdicts(self) -> tuple[Formula, ...]:
+        """For each constraint, 1 where it holds. Unlike a margin, it tells < from <=."""
+        return tuple(Formula("", each if callable(each) else Expression(each)) for each in self.constraints)
+
+    @property
+    def subjective(self) -> bool:
+        """Whether a person compares the settings themselves, so that nothing is measured."""
+        return self.preference is not None and self.preference.outcomes is None
+
+    @property
+    def all_formulas(self) -> tuple[Formula, ...]:
+        """Everything that reads outcomes."""
+        compared = (self.preference and self.preference.outcomes) or ()
+        readings = (Formula.reading("The preference", name) for name in compared)
+        return (*self.formulas, *self.margins, *readings)
+
+    @property
+    def callables(self) -> dict[str, Any]:
+        """The functions in the goal, under the names that `to_json` records."""
+        named = {objective.name: objective.of for objective in self.objectives if callable(objective.of)}
+        return named | {
+            _function_name(index, each): each for index, each in enumerate(self.constraints) if callable(each)
+        }
+
+    def check_against(self, parameters: Sequence[str]) -> None:
+        """Refuse a goal that cannot go with these parameter names."""
+        outcomes = [objective.name for objective in self.objectives]
+        outcomes += (self.preference and self.preference.outcomes) or ()
+        if shared := [name for name in outcomes if name in parameters]:
+            raise InvalidInput(
+                f"{shared[0]!r} names both a parameter and an outcome. Rename one; "
+                f"to optimise a parameter itself, write Minimize('another name', of='`{shared[0]}`')."
+            )
+        for margin in self.measured_margins(parameters):
+            if self.subjective:
+                raise InvalidInput(
+                    f"{margin.label} needs a measurement, but Preference() measures nothing. "
+                    "Name what is measured with Preference(outcomes=[...]), or give the constraint to Space."
+                )
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain data. Functions are recorded by name only."""
+        preference = self.preference
+        return {
+            "objectives": [
+                {
+                    "name": one.name,
+                    "direction": "maximize" if one.sign > 0 else "minimize",
+                    "of": {"function": one.name} if callable(one.of) else one.of,
+                    "threshold": None if one.threshold is None else float(one.threshold),
+                }
+                for one in self.objectives
+            ],
+            "preference": preference
+            and {
+                "outcomes": preference.outcomes and list(preference.outcomes),
+                "challenge": bool(preference.challenge),
+            },
+            "constraints": [
+                {"function": _function_name(index, each)} if callable(each) else each
+                for index, each in enumerate(self.constraints)
+            ],
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any], callables: Mapping[str, Any]) -> Self:
+        """The goal that `to_json` wrote, with its functions taken from `callables`."""
+
+        def revived(entry: Any) -> Any:
+            if not isinstance(entry, dict):
+                return entry
+            if (name := entry["function"]) not in callables:
+                raise InvalidInput(
+                    f"This study was given a function, {name!r}. Pass it again: callables={{{name!r}: ...}}."
+                )
+            return callables[name]
+
+        objectives = [
+            (Maximize if one["direction"] == "maximize" else Minimize)(
+                one["name"], revived(one["of"]), one["threshold"]
+            )
+            for one in data["objectives"]
+        ]
+        return cls.of(objectives or Preference(**data["preference"]), map(revived, data["constraints"]))
+
+
+def _function_name(index: int, function: Any) -> str:
+    name = getattr(function, "__name__", "")
+    return name if name.isidentifier() else f"constraint {index + 1}"
+
+
+def _margins(constraint: OutcomeConstraint) -> list[Formula]:
+    if not callable(constraint):
+        label = f"The constraint {constraint!r}"
+        return [Formula.expressing(label, margin) for margin in Expression(constraint).margins()]
+    label = f"The constraint {getattr(constraint, '__name__', constraint)!r}"
+
+    def margin(values: Mapping[str, Any]) -> Any:
+        holds = np.asarray(constraint(values))
+        if holds.dtype != bool:
+            raise InvalidInput(
+                f"{label} must return True where it holds, as in lambda o: o['y'] <= 2; not numbers."
+            )
+        return np.where(holds, 1.0, -1.0)
+
+    return [Formula(label, margin)]

@@ -1,0 +1,148 @@
+"""Trials, comparisons, and the snapshot of them that a suggestion is computed from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
+
+import numpy as np
+
+from nextbest.history.goals import Goal
+from nextbest.numerics.arrays import Array
+from nextbest.space import Space
+
+State: TypeAlias = Literal["pending", "done", "failed", "cancelled"]
+
+
+class Frozen(dict[str, Any]):
+    """A dict that cannot be changed."""
+
+    def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise TypeError("A trial's values cannot be changed. Copy them first, with dict(...).")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Frozen, (dict(self),)
+
+
+NOTHING = Frozen()
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One experiment, as it stood when it was read.
+
+    `outcomes` holds what was measured, NaN where missing, and the objectives computed from that. `noise`
+    holds known standard deviations. `reason` says why it was suggested, and `error` why it failed or was
+    cancelled. It is `feasible` if it is done and meets every outcome constraint.
+    """
+
+    id: int
+    params: Mapping[str, Any]
+    state: State = "pending"
+    outcomes: Mapping[str, Any] = field(default_factory=lambda: NOTHING)
+    reason: str = ""
+    error: str | None = field(default=None, repr=False)
+    noise: Mapping[str, Any] = field(default_factory=lambda: NOTHING, repr=False)
+    feasible: bool = field(default=False, repr=False)
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Trial)
+            and (self.id, self.params, self.state) == (other.id, other.params, other.state)
+            and same_values(self.outcomes, other.outcomes)
+        )
+
+    def __hash__(self) -> int:
+        return self.id
+
+
+def same_values(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
+    """Whether two mappings hold the same numbers and arrays, with NaN equal to NaN."""
+    return first.keys() == second.keys() and all(
+        np.array_equal(value, second[name], equal_nan=True) for name, value in first.items()
+    )
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One answer, by trial ids: `winner` beat each of `losers`, or was as good if it is a `tie`."""
+
+    winner: int
+    losers: tuple[int, ...]
+    tie: bool = False
+
+
+class Measurements(NamedTuple):
+    """One outcome: the ids (n,) of the trials that have it, its values (n, ...), and known sds or NaN."""
+
+    ids: Array
+    values: Array
+    noise: Array
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """Everything that a suggestion depends on.
+
+    `points` (n, P) encodes the trials. `passed_over` are the ids offered for comparison since the last
+    answer, and `context` the names last held by `ask(fixed=...)`. `memory` is what the last ask left for
+    the next, such as hyperparameters to start from.
+    """
+
+    space: Space
+    goal: Goal
+    seed: int
+    trials: tuple[Trial, ...]
+    points: Array
+    comparisons: tuple[Comparison, ...] = ()
+    passed_over: tuple[int, ...] = ()
+    context: tuple[str, ...] = ()
+    memory: Mapping[str, Any] = field(default_factory=dict)
+
+    def ids(self, *states: State) -> Array:
+        """The ids of the trials in any of these states."""
+        return np.array([trial.id for trial in self.trials if trial.state in states], dtype=int)
+
+    @cached_property
+    def done(self) -> tuple[Trial, ...]:
+        """The trials that have a result."""
+        return tuple(trial for trial in self.trials if trial.state == "done")
+
+    @cached_property
+    def example(self) -> dict[str, Any]:
+        """A value for every parameter, and for every outcome that was ever given."""
+        latest = {name: value for trial in self.done for name, value in trial.outcomes.items()}
+        computed = [objective.name for objective in self.goal.objectives if objective.of is not None]
+        params = dict.fromkeys(self.space.names, np.nan) | dict(self.done[-1].params if self.done else {})
+        return params | {name: value for name, value in latest.items() if name not in computed}
+
+    @cached_property
+    def outcome_names(self) -> tuple[str, ...]:
+        """Every outcome that was ever given."""
+        return tuple(name for name in self.example if name not in self.space.parameters)
+
+    @cached_property
+    def needed(self) -> tuple[str, ...]:
+        """The outcomes that the goal reads."""
+        read = (name for formula in self.goal.all_formulas for name in formula.reads(self.example))
+        return tuple(name for name in dict.fromkeys(read) if name not in self.space.parameters)
+
+    def measured(self, name: str) -> Measurements:
+        """The outcome `name`, from every trial that has any of it."""
+        if name not in self._measured:
+            trials = [trial for trial in self.done if name in trial.outcomes]
+            values = np.array([trial.outcomes[name] for trial in trials], dtype=float)
+            noise = np.full(values.shape, np.nan)
+            for row, trial in enumerate(trials):
+                if name in trial.noise:
+                    noise[row] = trial.noise[name]
+            seen = ~np.isnan(values).all(axis=tuple(range(1, values.ndim)))
+            ids = np.array([trial.id for trial in trials], dtype=int)
+            self._measured[name] = Measurements(ids[seen], values[seen], noise[seen])
+        return self._measured[name]
+
+    @cached_property
+    def _measured(self) -> dict[str, Measurements]:
+        return {}

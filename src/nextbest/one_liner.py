@@ -1,0 +1,44 @@
+"""`minimize`: a whole study in one call, on arrays."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nextbest.history import Minimize
+from nextbest.numerics.arrays import Array
+from nextbest.search import box
+from nextbest.study import Study
+
+if TYPE_CHECKING:
+    from scipy.optimize import OptimizeResult
+
+
+def minimize(
+    function: Callable[[Array], Any],
+    bounds: Any,
+    *,
+    budget: int = 60,
+    seed: int | None = None,
+    **options: Any,
+) -> "OptimizeResult":
+    """Minimise `function(x)` for x: (d,) within `bounds`, one (low, high) for each input.
+
+    `options` go to `Study`. The result has SciPy's `x`, `fun`, `nfev`, `success` and `message`, and the
+    `study` itself.
+    """
+    from scipy.optimize import Bounds, OptimizeResult
+
+    space = box(np.column_stack([bounds.lb, bounds.ub]) if isinstance(bounds, Bounds) else bounds)[0].space
+    study = Study(space, Minimize("y"), seed=seed, **options)
+    study.run(lambda params: function(np.array(list(params.values()))), budget)
+    best, count = study.best, sum(trial.state in ("done", "failed") for trial in study.trials)
+    return OptimizeResult(
+        x=np.array(list(best.params.values())) if best else np.full(space.dimension, np.nan),
+        fun=best.outcomes["y"] if best else np.nan,
+        nfev=count,
+        nit=count,
+        success=best is not None,
+        message=f"The best of {count} evaluations." if best else f"All {count} evaluations failed.",
+        study=study,
+    )

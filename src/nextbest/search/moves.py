@@ -1,0 +1,38 @@
+"""Ways to propose points near good ones. Proposals are raw: the region repairs them."""
+
+import numpy as np
+
+from nextbest.numerics.arrays import Array, Rng
+from nextbest.space import Region
+
+# In many dimensions a good move changes few coordinates (Regis and Shoemaker 2013).
+COORDINATES_MOVED = 8
+GRADIENT_STEPS = np.geomspace(1e-3, 1.0, 10)
+
+
+def scattered(near: Array, region: Region, count: int, rng: Rng) -> tuple[Array, Array]:
+    """`count` points around `near` (k, P), best first, at every scale; and the point that each came from."""
+    origins = near[(len(near) * rng.random(count) ** 3).astype(int)]
+    steps = jitter(region, 10 ** rng.uniform(-3.5, -0.4, count), rng)
+    # Differences between good points follow the valley that they lie in, however narrow.
+    along = rng.standard_normal((count // 2, len(near))) @ ((near - near[0]) * region.relaxed)
+    steps[: count // 2] = 0.1 * steps[: count // 2] + along * 10 ** rng.uniform(-1.5, 0, (count // 2, 1))
+    return origins + steps, origins
+
+
+def jitter(region: Region, sizes: Array, rng: Rng) -> Array:
+    """Random steps (*sizes.shape, P) along the relaxed columns, as shares `sizes` of the region's width."""
+    shape = (*sizes.shape, len(region.low))
+    steps: Array = (
+        rng.standard_normal(shape) * sizes[..., None] * ((region.high - region.low) * region.relaxed)
+    )
+    if (relaxed := region.relaxed.sum()) > COORDINATES_MOVED:
+        steps *= rng.random(shape) < COORDINATES_MOVED / relaxed
+    return steps
+
+
+def uphill(directions: Array) -> Array:
+    """Steps (r, k, P) of many lengths along each of `directions` (r, P)."""
+    unit = directions / (np.linalg.norm(directions, axis=1, keepdims=True) + 1e-300)
+    steps: Array = GRADIENT_STEPS[:, None] * unit[:, None, :]
+    return steps

@@ -1,0 +1,45 @@
+"""A function to maximise."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from nextbest.errors import InvalidInput
+from nextbest.numerics.arrays import Array, in_chunks
+
+# points (m, d) → values (m,), and a function that gives their gradients (m, d) if they are wanted.
+Linearisation = Callable[[Array], tuple[Array, Callable[[], Array]]]
+
+
+@dataclass(frozen=True)
+class Score:
+    """Maps points (m, d) to values (m,), each row on its own. Higher is better.
+
+    Without `linearise`, a `smooth` score is differentiated by finite differences, and any other is
+    searched without gradients. `width` is the number of array entries that one point needs, and
+    `tolerance` a gain too small to search for.
+    """
+
+    values: Callable[[Array], Array]
+    linearise: Linearisation | None = None
+    smooth: bool = True
+    width: int = 1
+    tolerance: float = 1e-9
+
+    @classmethod
+    def with_gradient(cls, linearise: Linearisation, **options: Any) -> Self:
+        """The score that `linearise` defines."""
+        return cls(lambda points: linearise(points)[0], linearise, **options)
+
+    def __call__(self, points: Any) -> Array:
+        points = np.asarray(points, dtype=float)
+        if points.ndim != 2:
+            raise InvalidInput(f"A score takes points of shape (m, d), not {points.shape}.")
+        values = np.asarray(in_chunks(self.values, points, self.width), dtype=float)
+        if values.shape != (len(points),):
+            raise InvalidInput(
+                f"A score must give one value for each point, shape ({len(points)},), not {values.shape}."
+            )
+        return np.fmax(values, -np.inf)  # NaN is worse than anything

@@ -1,0 +1,184 @@
+"""The models of one history, fitted when first needed, and the belief that they add up to."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nextbest.acquisition.belief import Belief, Quantity, is_noisy
+from nextbest.acquisition.outcome import Outcome
+from nextbest.errors import InvalidInput, NotReady, did_you_mean
+from nextbest.gp import Independent, MultiTaskGP, PreferenceGP
+from nextbest.gp.parts import flat
+from nextbest.history import History
+from nextbest.history.formulas import Formula
+from nextbest.numerics.arrays import Array, Rng
+from nextbest.space import Categorical, Region
+from nextbest.strategy.failures import SUCCESS, outcomes_of, success_model
+from nextbest.strategy.recipe import fit_default
+from nextbest.strategy.settings import Settings
+from nextbest.strategy.utility import UTILITY, OutcomeUtility, utility_of_settings
+from nextbest.strategy.views import TaskView, UnitView, UserView
+
+# A held category with more choices than this has too many correlations to learn one by one.
+MOST_TASKS = 12
+
+
+class Models:
+    """Fits are a pure function of the history and the `context` names. `memory` gathers their warm starts.
+
+    With `rng`, a utility over outcomes is one random draw of it, so that suggestions explore it too.
+    """
+
+    def __init__(
+        self, history: History, settings: Settings, context: tuple[str, ...], rng: "Rng | None" = None
+    ) -> None:
+        self.history, self.settings, self.context, self._rng = history, settings, context, rng
+        self._starts: Mapping[str, Any] = history.memory.get("models", {})
+        self.memory = dict(self._starts)
+        self._outcomes: dict[str, Outcome] = {}
+        self._beliefs: dict[Region, Belief] = {}
+
+    def outcome(self, name: str) -> Outcome:
+        """The model of one outcome."""
+        if name not in self._outcomes:
+            self._outcomes[name] = self._fitted(name)
+        return self._outcomes[name]
+
+    def belief(self, region: Region) -> Belief:
+        """The models and the goal, with the points to improve on taken within `region`."""
+        if region not in self._beliefs:
+            history = self.history
+            succeeded, failed = outcomes_of(history)
+            names = (UTILITY,) if history.goal.subjective else history.needed
+            outcomes = {name: self.outcome(name) for name in names}
+            risks = []
+            if len(failed) and not history.goal.subjective:
+                outcomes[SUCCESS], margin = self._success
+                risks.append(margin)
+            constraints = tuple(
+                self.quantity(margin) for margin in history.goal.measured_margins(history.space.names)
+            )
+            self._beliefs[region] = Belief(
+                outcomes,
+                self.objectives,
+                _within(region, history.points[succeeded]),
+                region.sample,
+                constraints,
+                tuple(risks),
+                history.space.columns,
+            )
+        return self._beliefs[region]
+
+    @cached_property
+    def objectives(self) -> tuple[Quantity, ...]:
+        """The objectives as quantities to maximise. This is where their signs are applied."""
+        goal = self.history.goal
+        if goal.subjective:
+            return (Quantity.straight(UTILITY),)
+        if goal.preference:
+            return (Quantity(tuple(self.utility.shapes), self.utility.function(self._rng)),)
+        pairs = zip(goal.objectives, goal.formulas, strict=True)
+        return tuple(
+            self.quantity(formula, objective.sign, objective.threshold) for objective, formula in pairs
+        )
+
+    def quantity(self, formula: Formula, sign: int = 1, threshold: float | None = None) -> Quantity:
+        """`sign` times a formula."""
+        formula.check(self.history.example)
+        function: Callable[[Mapping[str, Array]], Any] = formula.function
+        return Quantity(
+            formula.reads(self.history.example),
+            lambda values: sign * np.asarray(function(values), dtype=float),
+            formula.line and (sign * formula.line[0], sign * formula.line[1]),
+            None if threshold is None else sign * threshold,
+        )
+
+    @cached_property
+    def utility(self) -> OutcomeUtility:
+        """A person's utility of the outcomes."""
+        model = self.settings.model_of(UTILITY)
+        model = model if isinstance(model, PreferenceGP) or UTILITY in self.settings.models else None
+        utility = OutcomeUtility.of(self.history, model, self._starts.get(UTILITY), self.settings.device)
+        self._remember(UTILITY, utility.posterior)
+        return utility
+
+    @cached_property
+    def _success(self) -> tuple[Outcome, Quantity]:
+        *model, self.memory[SUCCESS] = success_model(
+            self.history, *outcomes_of(self.history), self._starts.get(SUCCESS)
+        )
+        return tuple(model)  # type: ignore[return-value]
+
+    def _fitted(self, name: str) -> Outcome:
+        history, model, start = self.history, self.settings.model_of(name), self._starts.get(name)
+        if history.goal.subjective:
+            if not history.comparisons:
+                raise NotReady("Nothing has been compared yet. Answer a question first, with prefer or tie.")
+            outcome = utility_of_settings(history, model, start, self.settings.device)
+            self._remember(name, outcome.posterior)
+            return outcome
+        for modelled in self.settings.models.keys() - {None, UTILITY, *history.outcome_names}:
+            raise InvalidInput(
+                f"model= names {modelled!r}, which is no outcome. {did_you_mean(modelled, history.outcome_names)}"
+            )
+        ids, values, noise = history.measured(name)
+        if not len(ids):
+            raise NotReady(f"There is no result for {name!r} yet. Tell one first.")
+        points, shape = history.points[ids], values.shape[1:]
+        if isinstance(model, PreferenceGP) and history.goal.preference:
+            model = None
+        if model is None and not shape:
+            outcome, self.memory[name] = fit_default(
+                self._unit_view, points, values, noise, *self._treatment(name), start, self.settings.device
+            )
+            return outcome
+
+        view = UnitView(history.space.features) if model is None else UserView(history.space.features)
+        if model is None:
+            model = MultiTaskGP(device=self.settings.device)
+        several = isinstance(model, MultiTaskGP | Independent)
+        if shape or several:
+            model = model if several else Independent(model)
+            values, noise = values.reshape(len(ids), -1), noise.reshape(len(ids), -1)
+        posterior = model.fit(view(points), values, noise, start=start if isinstance(start, list) else None)
+        self._remember(name, posterior)
+        return Outcome(posterior, view, shape=shape, noisy=is_noisy(posterior.noise_variance, values))
+
+    def _treatment(self, name: str) -> tuple[float, bool]:
+        """Which end of an outcome is good, and whether it may be bent: not if sums or volumes are taken of it."""
+        goal = self.history.goal
+        for objective, formula in zip(goal.objectives, goal.formulas, strict=True):
+            if formula.line and formula.names == (name,):
+                return objective.sign * np.sign(formula.line[0]), len(goal.objectives) == 1
+        for margin in goal.margins:
+            if margin.line and margin.names == (name,):
+                return np.sign(margin.line[0]), True
+        return 1.0, False
+
+    @cached_property
+    def _unit_view(self) -> UnitView:
+        space = self.history.space
+        for name in self.context:
+            parameter = space.parameters.get(name)
+            if (
+                isinstance(parameter, Categorical)
+                and len(parameter.choices) <= MOST_TASKS
+                and space.dimension > 1
+            ):
+                return TaskView(space.features, space.names.index(name), len(parameter.choices) + 1)
+        return UnitView(space.features)
+
+    def _remember(self, name: str, posterior: Any) -> None:
+        self.memory[name] = flat([], *posterior.hyperparameters.values()).tolist()
+
+
+def _within(region: Region, points: Array) -> Array:
+    """Those of `points` that lie in the region; or, if none does, the nearest points that do."""
+    inside = ((points >= region.low - 1e-9) & (points <= region.high + 1e-9)).all(axis=1)
+    inside[inside] = region.holds(points[inside])
+    if inside.any():
+        return points[inside]
+    moved, feasible = region.repair(points[-256:])
+    return moved[feasible] if feasible.any() else points

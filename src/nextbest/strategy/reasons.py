@@ -1,0 +1,26 @@
+"""Why a point was suggested, in words."""
+
+import numpy as np
+
+from nextbest.acquisition.belief import Belief
+from nextbest.history import History
+from nextbest.numerics.arrays import Array
+
+FIRST_DESIGN = "first design"
+# A point is promising if it is expected to beat this share of the results so far, in some objective.
+PROMISING_ABOVE = 0.75
+
+
+def reason_for(point: Array, belief: Belief, history: History) -> str:
+    """Whether a model's choice is promising, exploring or seeking feasibility, and if it extrapolates."""
+    standing = belief.standing
+    if standing.feasible.any():
+        results = standing.objectives[standing.feasible]
+        expected = belief.typical(point[None])[0, : results.shape[1]]
+        reason = "promising" if ((results <= expected).mean(axis=0) >= PROMISING_ABOVE).any() else "exploring"
+    else:
+        reason = "seeking feasibility"
+    features = history.space.features
+    tried, row = features(history.points[history.ids("done", "failed")]), features(point[None])
+    outside = np.any((row < tried.min(axis=0) - 1e-9) | (row > tried.max(axis=0) + 1e-9))
+    return f"{reason}, outside all that was tried" if outside else reason

@@ -1,0 +1,87 @@
+"""What a strategy is asked, and what it answers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from nextbest.acquisition import Acquisition
+from nextbest.acquisition.base import good_points
+from nextbest.acquisition.belief import Belief
+from nextbest.errors import SpaceExhausted
+from nextbest.history import History
+from nextbest.numerics.arrays import Array, Rng
+from nextbest.search import Exclusion, Score, best_point
+from nextbest.space import Region
+from nextbest.strategy.models import Models
+from nextbest.strategy.reasons import reason_for
+from nextbest.strategy.settings import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class Suggestion:
+    """A setting to try and why; and the `belief` and the `score` behind it, if a model chose it."""
+
+    params: Mapping[str, Any]
+    reason: str = "your strategy"
+    belief: Belief | None = field(default=None, repr=False)
+    score: Score | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """A call for `count` new points in `region`, all with the same values of the `shared` parameters.
+
+    `pending` (b, P) are being tried already. `models` fits on demand. What a strategy puts in `memory`
+    must be JSON; it is stored with the ask, and is there at the next. Draw randomness from `rng` alone.
+    """
+
+    history: History
+    count: int
+    region: Region
+    shared: tuple[str, ...]
+    pending: Array
+    rng: Rng
+    settings: Settings
+    models: Models
+    memory: dict[str, Any]
+
+    @property
+    def exclusion(self) -> Exclusion:
+        """The points not to suggest."""
+        history = self.history
+        spent = history.ids("failed") if self.settings.repeats else history.ids("done", "failed")
+        return Exclusion(history.space.features, history.points[spent], self.pending, self.settings.repeats)
+
+    def one_at_a_time(self, choose: Callable[["Request"], Suggestion]) -> list[Suggestion]:
+        """Build the batch greedily: each point is pending for the next. A finite space may cut it short."""
+        space, request = self.history.space, self
+        batch: list[Suggestion] = []
+        while len(batch) < self.count:
+            try:
+                batch.append(choose(request))
+            except SpaceExhausted:
+                if not batch:
+                    raise
+                break
+            if len(batch) < self.count:
+                params = batch[-1].params
+                held = {name: params[name] for name in self.shared if name in params}
+                request = replace(
+                    request,
+                    region=space.region({**self.region.fixed, **held}) if held else self.region,
+                    pending=np.concatenate([request.pending, space.encode([params])]),
+                )
+        return batch
+
+    def best_by(self, acquisition: Acquisition, belief: Belief, region: Region | None = None) -> Suggestion:
+        """The new point that `acquisition` scores highest, in `region` if that narrows the request's."""
+        score = acquisition.score(belief, self.pending, self.rng)
+        region = region or self.region
+        point = best_point(score, region, self.rng, self.settings.search, good_points(belief), self.exclusion)
+        return Suggestion(self.region.decode(point), reason_for(point, belief, self.history), belief, score)
+
+
+# A strategy may answer with plain mappings of parameters.
+Strategy: TypeAlias = Callable[[Request], Sequence[Suggestion | Mapping[str, Any]]]

@@ -1,0 +1,160 @@
+"""What a study has learnt: its best trials, its recommendation and its predictions."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nextbest.errors import InvalidInput, ModelError, NotReady
+from nextbest.history import History, Trial
+from nextbest.numerics.arrays import to_numpy
+from nextbest.numerics.threads import threads_for
+from nextbest.strategy.models import Models
+from nextbest.strategy.recommending import recommended
+from nextbest.strategy.stopping import chance_of_gain
+from nextbest.study.estimates import ByName, Estimate, Validation, estimable, estimate, warped
+from nextbest.study.loop import Loop
+from nextbest.study.rows import encoded, frame_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    """The setting to use, its `mean` and `std` by outcome name, and the rule that chose it."""
+
+    params: Mapping[str, Any]
+    mean: Mapping[str, Any]
+    std: Mapping[str, Any]
+    reason: str
+
+
+class Insight(Loop):
+    """The part of `Study` that answers questions. None of them changes what is suggested next."""
+
+    _fitted: Models | None = None
+
+    @property
+    def best(self) -> Trial | None:
+        """The feasible trial with the best observed objective, or None if there is none."""
+        goal = self.goal
+        if len(goal.objectives) != 1:
+            call = "study.ranking()" if goal.preference else "study.pareto"
+            raise InvalidInput(f"This goal has no single best trial. Use study.recommend() or {call}.")
+        trials, values = _scored(self._journal.history)
+        return trials[values[:, 0].argmax()] if trials else None
+
+    @property
+    def pareto(self) -> list[Trial]:
+        """The feasible trials that no other matches in every objective and beats in one, best first."""
+        import moocore
+
+        if self.goal.preference:
+            raise InvalidInput("A preference study has no objectives to trade. Use study.ranking().")
+        trials, values = _scored(self._journal.history)
+        if not trials:
+            return []
+        single = values.shape[1] == 1
+        leads = (
+            values[:, 0] == values.max()
+            if single
+            else moocore.is_nondominated(values, maximise=True, keep_weakly=True)
+        )
+        return [trials[row] for row in np.argsort(-values[:, 0], kind="stable") if leads[row]]
+
+    def recommend(self, fixed: Mapping[str, Any] | None = None) -> Recommendation:
+        """What the model believes is best, which need not have been tried. Noise does not fool it.
+
+        If suggestions were asked for in a context, give `fixed`; `fixed={}` leaves everything free.
+        """
+        history = self._journal.history
+        if fixed is None and history.context:
+            example = ", ".join(f"{name!r}: ..." for name in history.context)
+            raise InvalidInput(f"This study has a context, so say which: recommend(fixed={{{example}}}).")
+        region = self._region(history, fixed)
+        models = self._models(history, tuple(region.fixed))
+        with threads_for(len(history.trials)):
+            point, reason = recommended(
+                models.belief(region), region, self._settings.search, np.random.default_rng(history.seed)
+            )
+        params = region.decode(point)
+        tried = np.flatnonzero((history.points == point).all(axis=1))
+        if len(tried) and np.allclose(history.space.encode([params]), point, rtol=0, atol=1e-12):
+            params = dict(history.trials[tried[0]].params)  # to the last digit
+        estimates = self._estimates(models, params)
+        names = tuple(estimates)
+        return Recommendation(
+            params,
+            ByName(names, lambda name: estimates[name].mean),
+            ByName(names, lambda name: estimates[name].std),
+            reason,
+        )
+
+    def predict(self, rows: Any) -> Mapping[str, Estimate]:
+        """Estimates by outcome name, at a list of mappings, a DataFrame's rows, or one mapping."""
+        return self._estimates(self._models(self._journal.history), rows)
+
+    def cross_validate(self) -> Mapping[str, Validation]:
+        """By measured outcome: how well each result is predicted from the others."""
+        history = self._journal.history
+        models = self._models(history)
+
+        def validation(name: str) -> Validation:
+            outcome, (ids, values, _) = models.outcome(name), history.measured(name)
+            if not hasattr(outcome.posterior, "leave_one_out"):
+                raise ModelError(f"The model of {name!r} gives no leave-one-out predictions.")
+            left_out = outcome.posterior.leave_one_out()
+            variance = np.maximum(to_numpy(left_out.variance) - outcome.posterior.noise_variance, 0)
+            return Validation(
+                tuple(history.trials[number] for number in ids),
+                values,
+                warped(outcome, to_numpy(left_out.mean), variance),
+            )
+
+        return ByName(tuple(name for name in estimable(models) if name in history.outcome_names), validation)
+
+    def chance_of_gain(self, amount: float, fixed: Mapping[str, Any] | None = None) -> float:
+        """The probability, by the model, that some setting beats the best so far by more than `amount`."""
+        history = self._journal.history
+        if not isinstance(amount, Real) or not amount > 0:
+            raise InvalidInput(
+                f"The gain must be a positive number in the objective's units, not {amount!r}."
+            )
+        if len(history.goal.objectives) > 1:
+            raise InvalidInput("A gain is measured in one objective, but this study has several.")
+        region = self._region(history, fixed)
+        with threads_for(len(history.trials)):
+            belief = self._models(history, tuple(region.fixed)).belief(region)
+            return chance_of_gain(belief, region, float(amount), np.random.default_rng(history.seed))
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row for each trial, indexed by id: parameters, outcomes, state, reason and error."""
+        return frame_of(self._journal.history)
+
+    def _models(self, history: History, context: tuple[str, ...] = ()) -> Models:
+        """The models of this history, kept until it changes."""
+        if not history.done:
+            raise NotReady("There is no result yet. Tell one, or answer a question, first.")
+        context, fitted = context or history.context, self._fitted
+        if fitted is None or fitted.history is not history or fitted.context != context:
+            fitted = self._fitted = Models(history, self._settings, context)
+        return fitted
+
+    def _estimates(self, models: Models, rows: Any) -> Mapping[str, Estimate]:
+        points = encoded(models.history.space, rows)
+        index = 0 if isinstance(rows, Mapping) else slice(None)
+        return ByName(estimable(models), lambda name: estimate(models, name, points)[index])
+
+
+def _scored(history: History) -> tuple[list[Trial], Any]:
+    """The feasible trials that have every objective, and those objectives (n, M), maximised."""
+    objectives = history.goal.objectives
+    trials = [trial for trial in history.done if trial.feasible]
+    values = np.array(
+        [[each.sign * trial.outcomes.get(each.name, np.nan) for each in objectives] for trial in trials]
+    )
+    whole = ~np.isnan(values.reshape(len(trials), len(objectives))).any(axis=1)
+    return [trial for trial, kept in zip(trials, whole, strict=True) if kept], values[whole]
