@@ -1,0 +1,150 @@
+"""From the cells of a table to experiments, or to one message that lists every cell at fault."""
+
+import math
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nextbest.errors import InvalidInput
+from nextbest.sheets.cells import CANCELLED, FAILED, Cell, as_text
+from nextbest.sheets.grids import Layout
+from nextbest.sheets.tables import Column, Table, read_table
+from nextbest.sheets.values import BadCell, excess, result_reader, setting_reader
+from nextbest.space import Categorical, Integer, Ordinal, Parameter, Real, Space
+
+if TYPE_CHECKING:
+    from nextbest.study import Study
+
+MAX_LISTED = 200
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """One row. Its `state` is that of a Trial, and its `outcomes` are those that hold a number."""
+
+    row: int
+    params: dict[str, Any]
+    outcomes: dict[str, float]
+    state: str
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The experiments of a sheet, with `notes` on what the user should know of how it was read."""
+
+    table: Table
+    outcomes: tuple[str, ...]
+    experiments: tuple[Experiment, ...]
+    notes: tuple[str, ...]
+
+    def tell(self, study: "Study") -> None:
+        """Give `study` the rows that it does not have yet. A row completes a pending trial of its setting."""
+        known = defaultdict(list)
+        for trial in study.trials:
+            known[frozenset(trial.params.items())].append(trial)
+        unknown = []
+        for experiment in self.experiments:
+            trials = known[frozenset(experiment.params.items())]
+            alike = (trial for trial in trials if trial.state == experiment.state)
+            if same := next((t for t in alike if experiment.outcomes.items() <= t.outcomes.items()), None):
+                trials.remove(same)
+            else:
+                unknown.append((experiment, trials))
+        for experiment, trials in unknown:
+            if waiting := next((trial for trial in trials if trial.state == "pending"), None):
+                trials.remove(waiting)
+            trial = waiting or study.add(experiment.params)
+            if experiment.state == "done":
+                study.tell(trial, dict.fromkeys(self.outcomes, math.nan) | experiment.outcomes)
+            elif experiment.state == FAILED:
+                study.fail(trial, f"marked as failed in row {experiment.row}")
+            elif experiment.state == CANCELLED:
+                study.cancel(trial)
+
+
+def read_sheet(
+    path: str | os.PathLike[str],
+    space: Space | Mapping[str, Parameter],
+    outcomes: str | Sequence[str] = (),
+    *,
+    layout: Layout | None = None,
+    keep_outside: bool = False,
+) -> Sheet:
+    """Read a CSV file or a workbook that has a column for each parameter and each of `outcomes`.
+
+    A setting far outside its range is refused as a slip, unless `keep_outside`.
+    """
+    space = space if isinstance(space, Space) else Space(space)
+    outcomes = [outcomes] if isinstance(outcomes, str) else outcomes
+    listed = [each for each in space.parameters.values() if isinstance(each, Categorical | Ordinal)]
+    words = [option for each in listed for option in each.options if isinstance(option, str)]
+    table = read_table(Path(path), [*space.names, *outcomes], layout or Layout(), words)
+    columns = {name: table.column(name) for name in [*space.names, *outcomes]}
+    readers = {
+        name: setting_reader(columns[name], each, keep_outside) for name, each in space.parameters.items()
+    }
+    readers |= {name: result_reader(columns[name]) for name in outcomes}
+    experiments, faults = [], []
+    for row, cells in zip(table.row_numbers, table.rows, strict=True):
+        if all(cells[column.index] == "" for column in columns.values()):
+            continue
+        values, bad = {}, {}
+        for name, column in columns.items():
+            try:
+                values[name] = readers[name](cells[column.index])
+            except BadCell as error:
+                bad[name] = str(error)
+        params = {name: values[name] for name in space.names if name in values}
+        for name in _inactive(space, params):
+            params.pop(name, None)
+            bad.pop(name, None)
+        faults += [(row, columns[name], cells[columns[name].index], why) for name, why in bad.items()]
+        experiments.append(_experiment(row, params, {name: values.get(name) for name in outcomes}))
+    if faults:
+        raise InvalidInput(_list_faults(table, faults))
+    outside = () if keep_outside else _outside_notes(table, space, experiments)
+    return Sheet(table, tuple(outcomes), tuple(experiments), (*table.notes, *outside))
+
+
+def _experiment(row: int, params: dict[str, Any], results: dict[str, Any]) -> Experiment:
+    outcomes = {name: value for name, value in results.items() if isinstance(value, float)}
+    marked = next((word for word in (FAILED, CANCELLED) if word in results.values()), "pending")
+    return Experiment(row, params, outcomes, "done" if outcomes else marked)
+
+
+def _inactive(space: Space, params: Mapping[str, Any]) -> set[str]:
+    """The parameters that their `when` switches off. Their cells may hold anything."""
+    conditional = {name: each for name, each in space.parameters.items() if each.when}
+    if not conditional:
+        return set()
+    stand_ins = {n: p.low if isinstance(p, Real | Integer) else p.options[0] for n, p in conditional.items()}
+    return conditional.keys() - space.check({**stand_ins, **params}, partial=True).keys()
+
+
+def _list_faults(table: Table, faults: list[tuple[int, Column, Cell, str]]) -> str:
+    listed = [
+        (f"{column.letters}{row}", column.name, repr(as_text(cell)[:60]), why)
+        for row, column, cell, why in faults[:MAX_LISTED]
+    ]
+    widths = [max(len(fault[field]) for fault in listed) for field in range(3)] + [0]
+    lines = ["  " + "  ".join(map(str.ljust, fault, widths)) for fault in listed]
+    if len(faults) > MAX_LISTED:
+        lines.append(f"  and {len(faults) - MAX_LISTED:,} more")
+    cells = "1 cell" if len(faults) == 1 else f"{len(faults):,} cells"
+    return "\n".join([f"{table.grid.title}: {cells} cannot be used. Nothing was written.", *lines])
+
+
+def _outside_notes(table: Table, space: Space, experiments: Sequence[Experiment]) -> Iterator[str]:
+    for name, parameter in space.parameters.items():
+        if not isinstance(parameter, Real | Integer):
+            continue
+        rows = [str(e.row) for e in experiments if name in e.params and excess(e.params[name], parameter) > 0]
+        if rows:
+            yield (
+                f"{table.grid.title}: {name!r} is outside {parameter.low:g} to {parameter.high:g} in row "
+                f"{', '.join(rows[:10])}{' and more' if rows[10:] else ''}. "
+                "That is used; suggestions stay inside."
+            )

@@ -1,0 +1,190 @@
+"""Finding the table in a grid: its header, its columns and the rows that are data."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from nextbest.errors import InvalidInput, did_you_mean
+from nextbest.sheets.cells import CANCELLED, FAILED, Cell, as_text, decimal_mark, fold, readings, unescape
+from nextbest.sheets.grids import Grid, Layout, read_grids
+
+# The header is looked for below at most this many rows of titles and export details.
+HEADER_DEPTH = 200
+SUMMARY_LABELS = {"total", "totals", "grandtotal", "sum", "mean", "average", "avg", "median", "stdev"}
+
+
+@dataclass(frozen=True)
+class Column:
+    """The `cells` of the data rows under one name. `index` counts from 0."""
+
+    name: str
+    index: int
+    cells: list[Cell]
+    decimal: str | None
+
+    @property
+    def letters(self) -> str:
+        """The column's name in a spreadsheet: A to Z, then AA."""
+        letters, rest = "", self.index + 1
+        while rest:
+            rest, last = divmod(rest - 1, 26)
+            letters = chr(ord("A") + last) + letters
+        return letters
+
+    def number(self, cell: Cell) -> float | None:
+        """The number in a cell, unless it holds none or can be read in two ways."""
+        found = readings(cell, self.name)
+        if len(set(found.values())) == 1:
+            return next(iter(found.values()))
+        return found.get(self.decimal or "")
+
+    @cached_property
+    def numbers(self) -> list[float | None]:
+        return [self.number(cell) for cell in self.cells]
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether most of the cells that are not blank hold numbers."""
+        filled = [cell for cell in self.cells if cell != ""]
+        return 2 * sum(bool(readings(cell, self.name)) for cell in filled) > len(filled)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Named columns. `row_numbers` are as a spreadsheet shows them; `notes` say which rows were skipped."""
+
+    grid: Grid
+    header: list[str]
+    row_numbers: list[int]
+    stated_decimal: str | None
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def rows(self) -> list[list[Cell]]:
+        blanks: list[Cell] = [""] * len(self.header)
+        return [(self.grid.rows[number - 1] + blanks)[: len(blanks)] for number in self.row_numbers]
+
+    @cached_property
+    def decimal(self) -> str | None:
+        """The sheet's decimal mark, where it can be told. Commas between cells speak for a point."""
+        by_default = "." if self.grid.dialect and self.grid.dialect.delimiter == "," else None
+        return self.stated_decimal or decimal_mark(cell for row in self.rows for cell in row) or by_default
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        columns = []
+        for index, name in enumerate(self.header):
+            cells = [row[index] for row in self.rows]
+            columns.append(
+                Column(name, index, cells, self.stated_decimal or decimal_mark(cells) or self.decimal)
+            )
+        return columns
+
+    def column(self, name: str) -> Column:
+        """The one column of that name; failing an exact match, case and spaces do not count."""
+        matches = [column for column in self.columns if column.name == name] or [
+            column for column in self.columns if _key(column.name) == _key(name)
+        ]
+        if not matches:
+            names = filter(None, self.header)
+            raise InvalidInput(f"{self.grid.title} has no column {name!r}. {did_you_mean(name, names)}")
+        if len(matches) > 1:
+            places = " and ".join(column.letters for column in matches)
+            raise InvalidInput(f"{self.grid.title}: columns {places} are both called {name!r}. Rename one.")
+        return matches[0]
+
+
+def read_table(path: Path, names: Sequence[str], layout: Layout, choices: Collection[object] = ()) -> Table:
+    """The table whose header holds `names`. A row that holds one of `choices` is always taken as data."""
+    headers = [(grid, *_find_header(grid, names)) for grid in read_grids(path, layout)]
+    grid, header_index, found = max(headers, key=lambda header: header[2])
+    rivals = [repr(other.worksheet) for other, _, count in headers if count == found]
+    if found and len(rivals) > 1:
+        raise InvalidInput(
+            f"{path} has {len(rivals)} worksheets with these columns: {', '.join(rivals)}. Which is meant? "
+            "Name it with `worksheet` in the study file, or with --worksheet to `nextbest init`."
+        )
+    if not any(cell != "" for row in grid.rows for cell in row):
+        raise InvalidInput(f"{grid.title} is empty. It needs a row of column names.")
+    header = [unescape(as_text(cell)) for cell in grid.rows[header_index]]
+    below = range(header_index + 2, len(grid.rows) + 1)
+    row_numbers = [number for number in below if any(cell != "" for cell in grid.rows[number - 1])]
+    table = Table(grid, header, row_numbers, layout.decimal)
+    _refuse_missing_columns(table, names)
+    _refuse_long_rows(table)
+    return _without_labels(table, {fold(choice) for choice in choices})
+
+
+def _key(name: object) -> str:
+    return fold(name).replace("_", "")
+
+
+def _find_header(grid: Grid, names: Sequence[str]) -> tuple[int, int]:
+    """The index of the row with most of `names` (then with most cells filled), and how many it has."""
+    keys = {_key(name) for name in names}
+    scores = [
+        (len(keys & {_key(cell) for cell in row}), sum(cell != "" for cell in row))
+        for row in grid.rows[:HEADER_DEPTH]
+    ] or [(0, 0)]
+    return scores.index(max(scores)), max(scores)[0]
+
+
+def _refuse_missing_columns(table: Table, names: Sequence[str]) -> None:
+    faults = []
+    for name in names:
+        try:
+            table.column(name)
+        except InvalidInput as error:
+            faults.append(str(error))
+    if faults:
+        raise InvalidInput("\n".join(faults))
+
+
+def _refuse_long_rows(table: Table) -> None:
+    """A separator typed inside a cell, as in 12,5, moves every later cell under the wrong name."""
+    if table.grid.dialect is None or not table.row_numbers:
+        return
+    rows = {number: table.grid.rows[number - 1] for number in table.row_numbers}
+    width = len(table.header)
+    usual = max(width, Counter(map(len, rows.values())).most_common(1)[0][0])
+    if long := [str(number) for number, row in rows.items() if len(row) > usual or any(row[width:])]:
+        raise InvalidInput(
+            f"{table.grid.title}: more cells than the header's {width} in row {', '.join(long[:20])}. "
+            f"Put quotes round a cell that holds {table.grid.dialect.delimiter!r}, "
+            "or name the extra column."
+        )
+
+
+def _without_labels(table: Table, choices: set[str]) -> Table:
+    """Drop a row of units or types under the header, and rows of totals."""
+    skipped = {}
+    for position, (number, row) in enumerate(zip(table.row_numbers, table.rows, strict=True)):
+        label = next((cell for cell in row if cell != ""), "")
+        if position == 0 and _is_second_header(table):
+            kind = "a second header"
+        elif (
+            fold(label).rstrip(":") in SUMMARY_LABELS
+            and table.columns[row.index(label)].cells.count(label) == 1
+        ):
+            kind = "a summary"
+        else:
+            continue
+        if choices.isdisjoint(map(fold, row)):
+            shown = ", ".join([as_text(cell) for cell in row if cell != ""][:4])
+            skipped[number] = f"{table.grid.title}: row {number} ({shown}) is skipped as {kind}."
+    if not skipped:
+        return table
+    kept = [number for number in table.row_numbers if number not in skipped]
+    return replace(table, row_numbers=kept, notes=tuple(skipped.values()))
+
+
+def _is_second_header(table: Table) -> bool:
+    """Whether the first row has no number and nothing that comes again, with words above numbers."""
+    filled = [column for column in table.columns if column.cells[0] != ""]
+    for column in filled:
+        first, *rest = column.cells
+        if readings(first, column.name) or first in rest or fold(first) in (FAILED, CANCELLED):
+            return False
+    return any(replace(column, cells=column.cells[1:]).is_numeric for column in filled)

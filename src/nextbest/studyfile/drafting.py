@@ -1,0 +1,73 @@
+"""The study file that `nextbest init` writes: short, commented, and meant to be edited."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from nextbest.sheets import Layout
+from nextbest.sheets.cells import as_text
+from nextbest.sheets.guessing import Guess
+from nextbest.space import Categorical, Real
+from nextbest.studyfile.schema import key_path
+
+
+def draft(guess: Guess, maximized: int, layout: Layout, path: Path) -> str:
+    """The text of a study file at `path`. The first `maximized` results are to be high, the others low."""
+    grid = guess.table.grid
+    settings = {
+        "sheet": Path(os.path.relpath(grid.path, path.parent)).as_posix(),
+        "worksheet": grid.worksheet,
+        "encoding": layout.encoding,
+        "decimal": layout.decimal,
+        "maximize": _one_or_more(guess.results[:maximized]),
+        "minimize": _one_or_more(guess.results[maximized:]),
+    }
+    lines = [
+        "# In the sheet, a blank result is a pending experiment and 'failed' is one that failed.",
+        *(f"{key} = {_value(value)}" for key, value in settings.items() if value),
+        "",
+        '# constraints = ["a + `b /mL` <= 10"]      # on the parameters; odd names go in backticks',
+        '# outcome_constraints = ["impurity <= 2"]  # on other measured columns',
+        "",
+        "# Ranges are those in the sheet: widen them to explore further.",
+        "# If only some values can be set, write { levels = [10, 20, 50] }.",
+        "[parameters]",
+        *(f"{key_path([name])} = {{ {_keys(parameter)} }}" for name, parameter in guess.parameters.items()),
+    ]
+    if guess.mixture:
+        lines += [
+            "",
+            "# These add up to the same total in every row.",
+            "[[mixtures]]",
+            f"parts = {_value(guess.mixture.names)}",
+            f"total = {_value(guess.mixture.total)}",
+        ]
+    return "\n".join(lines) + "\n"
+
+
+def _one_or_more(names: list[str]) -> str | list[str]:
+    return names[0] if len(names) == 1 else names
+
+
+def _keys(parameter: Real | Categorical) -> str:
+    if isinstance(parameter, Categorical):
+        return f"choices = {_value(parameter.choices)}"
+    keys = {
+        "low": parameter.low,
+        "high": parameter.high,
+        "step": parameter.step,
+        "log": parameter.log or None,
+    }
+    return ", ".join(f"{key} = {_value(value)}" for key, value in keys.items() if value is not None)
+
+
+def _value(value: object) -> str:
+    """JSON spells text and truth values as TOML does, but for one control character."""
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        return f"[{', '.join(map(_value, value))}]"
+    return (
+        as_text(value)
+        if isinstance(value, float)
+        else json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
+    )

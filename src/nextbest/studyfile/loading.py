@@ -1,0 +1,122 @@
+"""From a study file to a Study."""
+
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from nextbest import Maximize, Minimize, Preference, Study
+from nextbest.errors import InvalidInput, did_you_mean
+from nextbest.sheets import Layout, Sheet, read_sheet
+from nextbest.space import Expression
+from nextbest.studyfile.schema import read_keys
+from nextbest.studyfile.spaces import at_key, build_space
+
+logger = logging.getLogger("nextbest")
+
+
+def load_study(path: str | os.PathLike[str]) -> Study:
+    """The study that a TOML file describes, with all that its sheet or its storage holds."""
+    return StudyFile(path).open()
+
+
+class StudyFile:
+    """A checked study file. The paths in it are relative to its folder."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        self.keys = read_keys(self.path)
+        self.space = build_space(self.keys, self.path)
+        self.outcomes = self._measured_outcomes()
+        with at_key(self.path, "fixed"):
+            self.fixed = self.space.check(self.keys.fixed, partial=True)
+        for name in self.keys.shared:
+            if name not in self.space.names:
+                advice = did_you_mean(name, self.space.names)
+                raise InvalidInput(f"{self.path}: shared: {name!r} is not a parameter. {advice}")
+
+    @cached_property
+    def sheet(self) -> Sheet | None:
+        """The sheet as it was when first asked for; None if the study has a storage."""
+        keys = self.keys
+        if not keys.sheet:
+            return None
+        layout = Layout(keys.worksheet, keys.encoding, keys.decimal)
+        path = self.path.parent / keys.sheet
+        sheet = read_sheet(path, self.space, self.outcomes, layout=layout, keep_outside=keys.keep_outside)
+        for note in sheet.notes:
+            logger.warning("%s", note)
+        return sheet
+
+    def open(self) -> Study:
+        keys = self.keys
+        storage = keys.storage
+        if storage and "://" not in storage:
+            storage = str(self.path.parent / storage)
+        goal: Preference | list[Maximize | Minimize]
+        if keys.preference:
+            goal = Preference(outcomes=keys.preference.outcomes, challenge=keys.preference.challenge)
+        else:
+            goal = [Maximize(each.name, of=each.of, threshold=each.threshold) for each in keys.maximize]
+            goal += [Minimize(each.name, of=each.of, threshold=each.threshold) for each in keys.minimize]
+        try:
+            study = Study(
+                self.space,
+                goal,
+                constraints=keys.outcome_constraints,
+                # Nothing but the sheet is kept, so the same sheet must bring the same seed.
+                seed=0 if keys.sheet and keys.seed is None else keys.seed,
+                repeats=keys.repeats,
+                storage=storage,
+                name=keys.name,
+            )
+        except InvalidInput as error:
+            raise InvalidInput(f"{self.path}: {error}") from error
+        if self.sheet:
+            self.sheet.tell(study)
+        return study
+
+    def import_function(self, reference: str) -> Callable[..., Any]:
+        """The function that "module:function" names. The module may lie beside the study file."""
+        module_name, _, name = reference.partition(":")
+        if not (module_name and name):
+            raise InvalidInput(
+                f'render must name a module and a function, as in "draw:picture", not {reference!r}.'
+            )
+        sys.path.insert(0, str(self.path.parent.resolve()))
+        try:
+            module = importlib.import_module(module_name.removesuffix(".py"))
+        except ImportError as error:
+            raise InvalidInput(
+                f"render: {error}. Put the module beside {self.path}, or install it."
+            ) from error
+        function: Callable[..., Any] | None = getattr(module, name, None)
+        if not callable(function):
+            functions = [key for key, value in vars(module).items() if callable(value)]
+            raise InvalidInput(
+                f"render: {module_name} has no function {name!r}. {did_you_mean(name, functions)}"
+            )
+        return function
+
+    def _measured_outcomes(self) -> list[str]:
+        """Every name that the goal reads and that is neither a parameter nor computed."""
+        keys = self.keys
+        names, computed = [], []
+        for direction, objectives in (("maximize", keys.maximize), ("minimize", keys.minimize)):
+            for index, objective in enumerate(objectives):
+                if objective.of is None:
+                    names.append(objective.name)
+                    continue
+                computed.append(objective.name)
+                with at_key(self.path, direction, index, "of"):
+                    names += Expression(objective.of).names
+        for index, constraint in enumerate(keys.outcome_constraints):
+            with at_key(self.path, "outcome_constraints", index):
+                names += Expression(constraint).names
+        if keys.preference:
+            names += keys.preference.outcomes or []
+        return [name for name in dict.fromkeys(names) if name not in (*self.space.names, *computed)]

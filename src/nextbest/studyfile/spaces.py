@@ -1,0 +1,91 @@
+"""The search space of a study file, with the descriptors and candidates in the files that it names."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from nextbest.errors import InvalidInput, did_you_mean
+from nextbest.sheets import Layout, read_sheet
+from nextbest.sheets.cells import as_text, fold, tidy, unescape
+from nextbest.sheets.guessing import guess_parameter
+from nextbest.sheets.tables import read_table
+from nextbest.space import Categorical, Integer, Mixture, Ordinal, Parameter, Real, Space
+from nextbest.studyfile.schema import ParameterKeys, StudyKeys, key_path
+
+
+@contextmanager
+def at_key(path: Path, *keys: str | int) -> Iterator[None]:
+    """Put the file and the key before the message of any wrong input."""
+    try:
+        yield
+    except InvalidInput as error:
+        raise InvalidInput(f"{path}: {key_path(keys)}: {error}") from error
+
+
+def build_space(keys: StudyKeys, path: Path) -> Space:
+    layout = Layout(decimal=keys.decimal)
+    candidates = path.parent / keys.candidates if keys.candidates else None
+    parameters = {}
+    for name, given in keys.parameters.items():
+        with at_key(path, "parameters", name):
+            if given.descriptors:
+                parameters[name] = _described(given, name, path.parent / given.descriptors, layout)
+            elif candidates and given.model_fields_set <= {"when"}:
+                parameters[name] = replace(_as_in_table(name, candidates, layout), when=given.when)
+            else:
+                parameters[name] = _stated(given)
+    with at_key(path, "parameters"):
+        space = Space(parameters)
+    constraints: list[str | Mixture] = []
+    for index, mixture in enumerate(keys.mixtures):
+        with at_key(path, "mixtures", index):
+            constraints.append(Mixture(mixture.parts, mixture.total, mixture.at_most))
+            space = Space(parameters, constraints)
+    if keys.constraints:
+        with at_key(path, "constraints"):
+            space = Space(parameters, [*constraints, *keys.constraints])
+    if candidates:
+        with at_key(path, "candidates"):
+            rows = read_sheet(candidates, space, layout=layout, keep_outside=True).experiments
+            space = Space(parameters, space.constraints, [row.params for row in rows])
+    return space
+
+
+def _stated(given: ParameterKeys) -> Parameter:
+    if given.levels is not None:
+        return Ordinal(given.levels, when=given.when)
+    if given.choices is not None:
+        return Categorical(given.choices, when=given.when)
+    if given.low is None:
+        raise InvalidInput("Give `low` and `high`, `levels` or `choices`.")
+    arguments: dict[str, Any] = given.model_dump(exclude={"integer"}, exclude_unset=True)
+    return Integer(**arguments) if given.integer else Real(**arguments)
+
+
+def _as_in_table(name: str, path: Path, layout: Layout) -> Parameter:
+    guessed = guess_parameter(read_table(path, [name], layout).column(name))
+    return replace(guessed, step=None) if isinstance(guessed, Real) else guessed
+
+
+def _described(given: ParameterKeys, name: str, path: Path, layout: Layout) -> Categorical:
+    """A category whose file has a row of numbers for each choice; by default, every row is a choice."""
+    heading = given.descriptors_column or name
+    table = read_table(path, [heading], layout, given.choices or ())
+    labels = table.column(heading)
+    names = [unescape(as_text(cell)) for cell in labels.cells]
+    columns = [column.numbers for column in table.columns if column.is_numeric and column is not labels]
+    choices = given.choices or names
+    rows = []
+    for choice in choices:
+        matches = [row for row, label in enumerate(names) if label == tidy(as_text(choice))] or [
+            row for row, label in enumerate(names) if fold(label) == fold(choice)
+        ]
+        if len(matches) != 1:
+            advice = "Keep one." if matches else did_you_mean(choice, names)
+            raise InvalidInput(
+                f"{path} has {len(matches)} rows for {choice!r} under {labels.name!r}. {advice}"
+            )
+        rows.append([column[matches[0]] for column in columns])
+    return Categorical(choices, descriptors=rows, when=given.when)

@@ -1,0 +1,88 @@
+import openpyxl
+import pytest
+
+from nextbest import Categorical, Real
+from nextbest.errors import InvalidInput
+from nextbest.sheets import Layout, read_sheet
+from nextbest.sheets.writing import append_rows, write_rows
+
+HOSTILE = ["=1+1", "+x", "-78 C", "@SUM(A1)", "'=quoted", "<b>x</b>", 'a,"b";c']
+SPACE = {"Base": Categorical(["KOH", "Äther", "水", *HOSTILE]), "T °C": Real(0, 9)}
+NEW = [{"T °C": 1.234, "Base": "Äther"}]
+
+
+def table_of(path, content):
+    path.write_bytes(content)
+    return read_sheet(path, SPACE, "y").table
+
+
+@pytest.mark.parametrize(
+    ("before", "added", "encoding"),
+    [
+        ("id,base,T °C,y\n1,KOH,2,3\n", ",Äther,1.234,\n", "utf-8"),
+        ("\ufeffBase,T °C,y\r\nKOH,2,3", "\r\nÄther,1.234,\r\n", "utf-8"),
+        ("Base;T °C;y\r\nKOH;2,5;3\r\n", "Äther;1,2340;\r\n", "cp1252"),
+        ("Base;T °C;y\nKOH;2.5;3\n", "Äther;1.2340;\n", "utf-8"),
+        ("\ufeffBase\tT °C\ty\nKOH\t2\t3\n", "Äther\t1.2340\t\n", "utf-16-le"),
+        ("\ufeffBase,T °C,y\nKOH,2,3\n", "Äther,1.234,\n", "utf-16-be"),
+        ('"Base","T °C","y"\n"KOH","2","3"\n', '"Äther","1.234",""\n', "utf-8"),
+    ],
+)
+def test_rows_are_added_in_the_dialect_of_the_file(tmp_path, before, added, encoding):
+    path = tmp_path / "runs.csv"
+    path.write_bytes(before.encode(encoding))
+    # So few bytes fit several of the older encodings.
+    layout = Layout(encoding=None if encoding.startswith("utf") else encoding)
+    append_rows(read_sheet(path, SPACE, "y", layout=layout).table, NEW)
+    assert path.read_bytes() == (before + added).encode(encoding)
+    assert read_sheet(path, SPACE, "y", layout=layout).experiments[-1].params == NEW[0]
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_appending_keeps_a_link_and_the_permissions(tmp_path):
+    target, link = tmp_path / "runs.csv", tmp_path / "link.csv"
+    target.touch(0o640)
+    link.symlink_to(target)
+    append_rows(table_of(link, "Base,T °C,y\n".encode()), NEW)
+    assert link.is_symlink()
+    assert target.stat().st_mode & 0o777 == 0o640
+    assert "Äther" in target.read_text("utf-8")
+
+
+def test_an_edit_made_meanwhile_is_not_lost(tmp_path):
+    path = tmp_path / "runs.csv"
+    table = table_of(path, "Base,T °C,y\nKOH,2,\n".encode())
+    path.write_text("Base,T °C,y\nKOH,2,3\n", "utf-8")
+    with pytest.raises(InvalidInput, match="has changed"):
+        append_rows(table, NEW)
+    assert path.read_text("utf-8") == "Base,T °C,y\nKOH,2,3\n"
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_text_that_the_encoding_lacks_is_refused(tmp_path):
+    before = "Base;T °C;y\r\nKOH;2,5;3\r\n".encode("cp1252")
+    with pytest.raises(InvalidInput, match="has no '水'"):
+        append_rows(table_of(tmp_path / "runs.csv", before), [{"Base": "水", "T °C": 1}])
+    assert (tmp_path / "runs.csv").read_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["batch.csv", "batch.tsv", "batch.xlsx"])
+def test_hostile_choices_read_back_as_themselves(tmp_path, name):
+    write_rows(tmp_path / name, [list(SPACE), *([text, 0.1 + 0.2] for text in HOSTILE)])
+    experiments = read_sheet(tmp_path / name, SPACE).experiments
+    assert [each.params["Base"] for each in experiments] == HOSTILE
+    assert experiments[0].params["T °C"] == pytest.approx(0.3, rel=1e-15)
+
+
+def test_text_is_never_written_as_a_formula(tmp_path):
+    rows = [["=name", "-x"], ["=1+1", -2.0]]
+    write_rows(tmp_path / "out.csv", rows)
+    assert (tmp_path / "out.csv").read_text() == "'=name,'-x\n'=1+1,-2\n"
+    write_rows(tmp_path / "out.xlsx", rows)
+    cells = [cell for row in openpyxl.load_workbook(tmp_path / "out.xlsx").active for cell in row]
+    assert [(cell.value, cell.data_type) for cell in cells] == [
+        ("=name", "s"),
+        ("-x", "s"),
+        ("=1+1", "s"),
+        (-2, "n"),
+    ]
