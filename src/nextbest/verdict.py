@@ -12,8 +12,10 @@ if TYPE_CHECKING:
 
 # Fewer results than this can look predictable, or not, by chance.
 FEWEST_RESULTS = 8
-# Hyperparameters are fitted to all rows, so leaving one out flatters: pure noise can score above 0.
+# Below this, the model's errors are within a tenth of those of guessing the average.
 GUESS_R_SQUARED = 0.2
+# Hyperparameters are fitted to all n results, so pure noise scores up to about this, divided by √n.
+CHANCE_R_SQUARED = 2
 GOOD_R_SQUARED = 0.7
 LEVEL = 0.9
 
@@ -48,5 +50,8 @@ def _judge(validation: "Validation") -> Verdict:
     )
     if not r_squared > GUESS_R_SQUARED:
         return Verdict(False, f"The model is no better than a guess so far. {figures}")
+    if r_squared < CHANCE_R_SQUARED / np.sqrt(count):
+        doubt = f"The model may be no better than a guess: with {count} results, chance can do as well."
+        return Verdict(False, f"{doubt} {figures}")
     skill = "predicts unseen results well" if r_squared >= GOOD_R_SQUARED else "gives only a rough guide"
     return Verdict(True, f"The model {skill}. {figures}")

@@ -1,0 +1,29 @@
+import numpy as np
+
+from nextbest import Maximize, Real, Study
+from nextbest.verdict import verdicts
+
+
+def verdict(function, count, seed=0):
+    rng = np.random.default_rng(seed)
+    study = Study(dict.fromkeys("abcd", Real(0, 1)), Maximize("y"), seed=0)
+    for point in rng.random((count, 4)):
+        study.tell(dict(zip("abcd", point, strict=True)), function(point, rng))
+    return verdicts(study)["y"]
+
+
+def test_noise_is_seldom_taken_for_a_pattern():
+    judged = [verdict(lambda _, rng: rng.normal(), 20, seed) for seed in range(20)]
+    assert sum(each.is_useful for each in judged) <= 2
+    assert all(each.is_useful or "no better than a guess" in each.text for each in judged)
+
+
+def test_a_smooth_function_is_predicted_well():
+    judged = verdict(lambda point, rng: point[0] + point[1] ** 2 + 0.02 * rng.normal(), 20)
+    assert judged.is_useful
+    assert "predicts unseen results well" in judged.text
+
+
+def test_too_few_or_equal_results_prove_nothing():
+    assert "Too few" in verdict(lambda point, _: point[0], 4).text
+    assert not verdict(lambda point, _: 7.5, 10).is_useful
