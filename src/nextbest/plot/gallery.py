@@ -1,0 +1,160 @@
+"""The plots that apply to a study, as figures that need no pyplot."""
+
+import itertools
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cache, partial
+from io import BytesIO
+
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from nextbest import Study
+from nextbest.plot import outcomes
+from nextbest.plot.models import calibration, ranking
+from nextbest.plot.results import pareto, progress, vector
+from nextbest.plot.rulers import Ruler
+from nextbest.plot.sections import Section, anchor_of
+from nextbest.plot.sensitivity import draw_bars, importances
+from nextbest.plot.slices import LINE_POINTS, PLANE_POINTS, draw_line, draw_planes
+from nextbest.plot.style import SIZE, canvas, legend
+
+# A model of fewer results than this shows only its prior.
+FEWEST_RESULTS = 3
+# A page stays readable, and quick, with this many outcomes and this many slices of each.
+MOST_OUTCOMES, MOST_SLICES = 4, 12
+WIDE = 2 * SIZE[0]
+
+_SAVING = threading.Lock()  # matplotlib's settings are global
+
+
+@dataclass(frozen=True)
+class Plot:
+    """Call it for a new Figure. A `wide` one is twice as wide as the others. Its words are plain text."""
+
+    title: str
+    caption: str
+    draw: Callable[[Figure], object] = field(repr=False)
+    wide: bool = False
+
+    def __call__(self) -> Figure:
+        figure = Figure((WIDE, SIZE[1]) if self.wide else SIZE, layout="constrained")
+        self.draw(figure)
+        return figure
+
+    def svg(self) -> bytes:
+        """The figure with its text left as text, so that a browser can draw it in any script."""
+        figure, image = self(), BytesIO()
+        with (
+            _SAVING,
+            rc_context({"svg.fonttype": "none", "svg.hashsalt": "nextbest"}),
+            warnings.catch_warnings(),
+        ):
+            warnings.filterwarnings(
+                "ignore", "Glyph .* missing from font|Matplotlib currently does not support"
+            )
+            figure.savefig(image, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
+        return image.getvalue()
+
+
+def figures(study: Study) -> dict[str, Plot]:
+    """The plots that apply to the study as it stands, under keys such as "progress" and "slices-2".
+
+    Nothing is fitted or drawn until a plot is called. One whose model cannot give what it needs, such as a
+    surrogate's calibration, then raises a `NextbestError`.
+    """
+    plots: dict[str, Plot] = {}
+    for kind, plot in itertools.chain(_of_results(study), _of_models(study)):
+        keys = itertools.chain([kind], (f"{kind}-{number}" for number in itertools.count(2)))
+        plots[next(key for key in keys if key not in plots)] = plot
+    return plots
+
+
+def _of_results(study: Study) -> Iterator[tuple[str, Plot]]:
+    known = outcomes.shapes(study)
+    objectives = [each.name for each in study.goal.objectives if each.name in known][:MOST_OUTCOMES]
+    if study.comparisons:
+        caption = "The options that the answers favour. Where two ranges overlap, the order is not settled."
+        yield "ranking", Plot("Ranking", caption, _single(ranking, study))
+    for x, y in itertools.combinations(objectives[:3], 2):
+        caption = "No result beats one on the front in every objective. Numbers are trials."
+        yield "pareto", Plot(f"Trade-off of {x} and {y}", caption, _single(pareto, study, x, y))
+    for name in objectives:
+        caption = "Each result in order, and the best so far."
+        yield "progress", Plot(f"Progress of {name}", caption, _single(progress, study, name))
+
+
+def _of_models(study: Study) -> Iterator[tuple[str, Plot]]:
+    goal, known = study.goal, outcomes.shapes(study)
+    enough = study.comparisons if goal.preference else all(each.name in known for each in goal.objectives)
+    if not enough or len(outcomes.done(study)) < FEWEST_RESULTS:
+        return
+    computed = {each.name for each in goal.objectives if each.of is not None} | {outcomes.UTILITY}
+    names = list(known)[:MOST_OUTCOMES]
+    for name in names:
+        if known[name]:
+            caption = "Every result as a curve, and the one predicted for the recommended setting."
+            yield "vector", Plot(f"Curves of {name}", caption, _single(vector, study, name))
+        if name not in computed or (
+            name == outcomes.UTILITY and goal.objectives and goal.objectives[0].of is None
+        ):
+            caption = "Each result, predicted without it. A good model keeps to the diagonal."
+            yield (
+                "calibration",
+                Plot(f"Check of the model of {name}", caption, _single(calibration, study, name)),
+            )
+    for name in names:
+        if not known[name]:
+            yield from _of_effects(study, name)
+
+
+def _of_effects(study: Study, name: str) -> Iterator[tuple[str, Plot]]:
+    space, shares = study.space, cache(partial(importances, study, name))
+    if space.dimension > 1:
+        caption = "How much the model's prediction moves with each parameter, interactions included."
+        draw = lambda figure: draw_bars(canvas(figure.add_subplot()), name, shares())  # noqa: E731
+        yield "importance", Plot(f"What matters to {name}", caption, draw)
+
+    def slices(figure: Figure) -> None:
+        leading = list(shares())[:MOST_SLICES] if space.dimension > MOST_SLICES else space.names
+        _slices(figure, study, name, [each for each in space.names if each in leading])
+
+    caption = "The prediction as one parameter varies, with the others at their recommended values."
+    yield "slices", Plot(f"Effects on {name}", caption, slices, wide=space.dimension > 1)
+    always = [each for each, parameter in space.parameters.items() if parameter.when is None]
+    if len(always) > 1:
+        caption = "The prediction over the two parameters that matter most, and the doubt about it."
+        draw = lambda figure: _planes(figure, study, name, [each for each in shares() if each in always][:2])  # noqa: E731
+        yield "surface", Plot(f"Map of {name}", caption, draw, wide=True)
+
+
+def _single(plot: Callable[..., Axes], *arguments: object) -> Callable[[Figure], Axes]:
+    return lambda figure: plot(*arguments, ax=figure.add_subplot())
+
+
+def _slices(figure: Figure, study: Study, name: str, parameters: list[str]) -> None:
+    rows = -(-len(parameters) // 4)
+    columns, anchor = -(-len(parameters) // rows), anchor_of(study, None)
+    figure.set_figheight(max(3.0 * rows, SIZE[1]))
+    entries = {}
+    for index, parameter in enumerate(parameters):
+        ax = canvas(figure.add_subplot(rows, columns, index + 1, sharey=figure.axes[0] if index else None))
+        ruler = Ruler.of(study.space, parameter, LINE_POINTS // 2 + 1)
+        draw_line(ax, study, name, ruler, Section.of(study, [ruler], anchor), 0.9, "Recommended")
+        entries |= {label: handle for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)}
+        if index % columns:
+            ax.set_ylabel("")
+            ax.tick_params(labelleft=False)
+    figure.legend(
+        entries.values(), entries, loc="outside upper right", ncols=6, frameon=False, fontsize="small"
+    )
+
+
+def _planes(figure: Figure, study: Study, name: str, parameters: list[str]) -> None:
+    rulers = [Ruler.of(study.space, each, PLANE_POINTS) for each in parameters]
+    panels = dict(zip(("mean", "std"), map(canvas, figure.subplots(1, 2)), strict=True))
+    draw_planes(panels, study, name, rulers, Section.of(study, rulers, anchor_of(study, None)))
+    legend(panels["std"])

@@ -1,0 +1,52 @@
+"""Which outcome a plot shows, and its measured values."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nextbest import InvalidInput, NotReady, Study, Trial
+from nextbest.errors import did_you_mean
+from nextbest.numerics.arrays import Array
+
+UTILITY = "utility"
+
+
+def done(study: Study) -> list[Trial]:
+    """The trials that have a result."""
+    return [trial for trial in study.trials if trial.state == "done"]
+
+
+def shapes(study: Study) -> dict[str, tuple[int, ...]]:
+    """The shape of each outcome that has a value: the objectives or the utility first."""
+    found = {
+        name: np.shape(value)
+        for trial in done(study)
+        for name, value in trial.outcomes.items()
+        if np.isfinite(value).any()
+    }
+    leading = {objective.name: () for objective in study.goal.objectives if objective.name in found}
+    return ({UTILITY: ()} if study.comparisons else leading) | found
+
+
+def scalar(study: Study, name: str | None) -> str:
+    """`name`, if that outcome is one number; by default the first that is."""
+    return chosen(name, [each for each, shape in shapes(study).items() if not shape], "numeric outcome")
+
+
+def chosen(name: str | None, known: Sequence[str], kind: str) -> str:
+    """`name`, which must be among the `known` ones of its `kind`; by default the first."""
+    if not known:
+        raise NotReady(f"The study has no {kind} to plot yet. Tell a result, or answer a question, first.")
+    if name is not None and name not in known:
+        raise InvalidInput(f"There is no {kind} {name!r} to plot. {did_you_mean(name, known)}")
+    return known[0] if name is None else name
+
+
+def values(trials: Sequence[Trial], name: str) -> Array:
+    """(n,) the outcome `name` of each trial, NaN where it is missing."""
+    return np.array([trial.outcomes.get(name, np.nan) for trial in trials], dtype=float)
+
+
+def feasible(trials: Sequence[Trial]) -> Array:
+    """(n,) bool: whether each trial meets the outcome constraints."""
+    return np.array([trial.feasible for trial in trials], dtype=bool)

@@ -1,0 +1,83 @@
+"""A parameter along an axis of a plot."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogFormatter, MaxNLocator, NullLocator
+
+from nextbest import Categorical, Integer, Ordinal, Space
+from nextbest.numerics.arrays import Array
+from nextbest.plot import outcomes
+from nextbest.plot.style import plain
+from nextbest.space import Parameter
+
+# Of more choices than this, only every second, third, ... is named on the axis.
+MOST_NAMED = 20
+# Names that have more letters than this in all are slanted, so that they do not meet.
+ROOM_FOR_NAMES = 24
+
+
+@dataclass(frozen=True)
+class Ruler:
+    """A parameter's `values` to plot at. Numbers lie where they are, and choices at 0, 1, 2, ..."""
+
+    name: str
+    parameter: Parameter
+    values: Sequence[Any]
+
+    @classmethod
+    def of(cls, space: Space, name: str, count: int) -> Self:
+        """Every choice; or up to `count` numbers on their steps, evenly spread on the parameter's scale."""
+        parameter = space.parameters[outcomes.chosen(name, space.names, "parameter")]
+        if isinstance(parameter, Ordinal | Categorical):
+            return cls(name, parameter, parameter.options)
+        alone = Space({name: replace(parameter, when=None)})
+        return cls(name, parameter, sorted({alone.decode(at)[name] for at in np.linspace([0], [1], count)}))
+
+    @property
+    def has_choices(self) -> bool:
+        return isinstance(self.parameter, Ordinal | Categorical)
+
+    @property
+    def places(self) -> Array:
+        """Where each of `values` lies."""
+        return self.places_of([{self.name: value} for value in self.values])
+
+    @property
+    def edges(self) -> Array:
+        """The borders of a cell around each of `places`, halfway to its neighbours."""
+        places, log = self.places, getattr(self.parameter, "log", False)
+        if self.has_choices:
+            return np.arange(len(places) + 1) - 0.5
+        padded = np.pad(np.log(places) if log else places, 1, mode="reflect", reflect_type="odd")
+        halfway = (padded[1:] + padded[:-1]) / 2
+        return np.asarray(np.exp(halfway) if log else halfway)
+
+    def places_of(self, settings: Sequence[Mapping[str, Any]]) -> Array:
+        """Where each setting lies: NaN if the parameter is inactive, or its choice has gone."""
+        return self.parameter.amounts([setting.get(self.name, np.nan) for setting in settings])
+
+    def mark(self, ax: Axes, which: Literal["x", "y"]) -> None:
+        """Give one axis the parameter's name, scale and ticks."""
+        axis = ax.xaxis if which == "x" else ax.yaxis
+        axis.set_label_text(plain(self.name, 30))
+        if self.has_choices:
+            stride = -(-len(self.values) // MOST_NAMED)
+            names = [plain(value, 16) for value in self.values[::stride]]
+            slanted = which == "x" and len(names) * max(map(len, names)) > ROOM_FOR_NAMES
+            slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+            axis.set_ticks(self.places[::stride].tolist(), names, **slant)
+            axis.grid(False)
+            ax.set(**{f"{which}lim": (-0.5, len(self.values) - 0.5)})
+        elif getattr(self.parameter, "log", False):
+            ax.set(**{f"{which}scale": "log"})
+            axis.set_major_formatter("{x:g}")
+            wide = self.values[-1] >= 30 * self.values[0]
+            axis.set_minor_locator(NullLocator()) if wide else axis.set_minor_formatter(LogFormatter())
+        else:
+            axis.set_major_locator(
+                MaxNLocator("auto", steps=[1, 2, 5, 10], integer=isinstance(self.parameter, Integer))
+            )

@@ -1,0 +1,91 @@
+"""The look that the plots share. It is set on each Axes, so matplotlib's global settings stay the user's."""
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+from nextbest.numerics.arrays import Array
+
+# From Okabe and Ito's palette, which stays distinct with colour blindness.
+MODEL, BEST, FAILED, SCORE, DATA, FAINT = "#0072b2", "#e69f00", "#d55e00", "#009e73", "#333b44", "#a9b1ba"
+STAR = {"marker": "*", "markersize": 14, "color": BEST, "markeredgecolor": DATA, "linestyle": "", "zorder": 5}
+SIZE = (6.4, 4.0)
+# A few values are left off the scale if they lie this many times further out than all the rest.
+WILD_GAP, WILD_SHARE = 100, 0.2
+
+
+def plain(text: object, longest: int = 40) -> str:
+    """A user's text on one short line, which matplotlib will not read as a formula."""
+    line = "".join(letter if letter.isprintable() else " " for letter in str(text))
+    return (line if len(line) <= longest else f"{line[: longest - 1]}…").replace("$", r"\$")
+
+
+def canvas(ax: Axes | None) -> Axes:
+    """`ax`, or else new axes in a pyplot figure, with a light frame and grid."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.figure(figsize=SIZE, layout="constrained").add_subplot()
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[["left", "bottom"]].set_color(FAINT)
+    ax.tick_params(which="both", color=FAINT, labelsize="small")
+    ax.grid(color=FAINT, alpha=0.25, linewidth=0.6)
+    ax.set_axisbelow(True)
+    return ax
+
+
+def legend(ax: Axes, entries: dict[str, Artist] | None = None) -> None:
+    """A legend above the axes, where it hides no data: of the labelled artists, or else of `entries`."""
+    handles, labels = (list(entries.values()), list(entries)) if entries else ax.get_legend_handles_labels()
+    if not labels:
+        return
+    ax.legend(
+        handles,
+        labels,
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        ncols=len(labels) if len(labels) <= 4 else 3,
+        frameon=False,
+        fontsize="small",
+        borderaxespad=0.1,
+        handletextpad=0.4,
+        handlelength=1.5,
+        columnspacing=1.2,
+    )
+
+
+def dots(ax: Axes, x: Array, y: Array, label: str, color: str = DATA, *, hollow: bool = False) -> None:
+    """Results as points, smaller where there are many. With none, the legend gets no entry."""
+    if len(x):
+        size = float(np.clip(45 / np.sqrt(len(x)), 2, 5))
+        face = "white" if hollow else color
+        ax.plot(
+            x, y, "o", markersize=size, color=color, markerfacecolor=face, alpha=0.8, label=label, zorder=3
+        )
+
+
+def off_scale(ax: Axes, x: Array, values: Array) -> Array:
+    """Mark wild `values` (n,), such as one loss of 1e30, on the edge of the axes. Returns where they are."""
+    wild = is_wild(values)
+    for side, edge, marker in ((1, 1, "^"), (-1, 0, "v")):
+        if wild.any() and (beyond := wild & (side * values > side * np.nanmedian(values))).any():
+            on_edge(ax, x[beyond], edge, marker, DATA, "Off the scale")
+    return wild
+
+
+def on_edge(ax: Axes, x: Array, edge: float, marker: str, color: str, label: str) -> None:
+    """Marks at `x` that have no height: along the bottom (`edge` 0) or the top (1)."""
+    if len(x):
+        heights, transform = np.full(len(x), edge), ax.get_xaxis_transform()
+        ax.plot(x, heights, marker, color=color, transform=transform, clip_on=False, label=label, zorder=4)
+
+
+def is_wild(values: Array) -> Array:
+    """(n,) bool: the few `values` beyond a wide gap, which would flatten all the others."""
+    if not np.isfinite(values).any():
+        return np.zeros(len(values), dtype=bool)
+    distances = np.abs(values - np.nanmedian(values))
+    rising = np.sort(distances[np.isfinite(distances)])
+    outer = rising[-1 - int(WILD_SHARE * len(rising)) :]
+    before_gap = outer[:-1][(outer[:-1] > 0) & (outer[1:] / WILD_GAP > outer[:-1])]
+    return np.asarray(distances > before_gap.min(initial=np.inf))
