@@ -1,0 +1,157 @@
+"""Run several methods on one problem with several seeds, and see which gets there first."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nextbest.errors import InvalidInput
+from nextbest.gp.inputs import checked_count
+from nextbest.history import Maximize, Minimize
+from nextbest.numerics.arrays import Array
+from nextbest.space import Parameter, Space
+from nextbest.study import Study
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Function = Callable[[Mapping[str, Any]], Any]
+
+# A log scale cannot show a regret of 0, so plots stop at this share of the largest.
+REGRET_FLOOR = 1e-8
+
+
+@dataclass(frozen=True, eq=False)
+class Runs:
+    """By method: the `studies`, their CPU `seconds` (seeds,), and the `best` value so far (seeds, budget).
+
+    `best` is infinitely bad until a run has a feasible result.
+    """
+
+    objective: Minimize | Maximize
+    optimum: float | None
+    studies: Mapping[str, Sequence[Study]]
+    best: Mapping[str, Array]
+    seconds: Mapping[str, Array]
+
+    @property
+    def regret(self) -> dict[str, Array]:
+        """By method, (seeds, budget): how far `best` falls short of the optimum."""
+        if self.optimum is None:
+            raise InvalidInput(
+                "Regret is measured from the optimum. Give compare(..., optimum=), or read .best."
+            )
+        return {
+            name: np.maximum(self.objective.sign * (self.optimum - best), 0)
+            for name, best in self.best.items()
+        }
+
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+        """Each method's median over the seeds, between its quartiles: of log regret, if the optimum is known."""
+        from nextbest.plot.methods import draw_bands
+
+        label, bands = self._quartiles()
+        if self.optimum is None:
+            return draw_bands(bands, label, ax)
+        largest = max(band[np.isfinite(band)].max(initial=0) for band in bands.values()) or 1.0
+        ax = draw_bands(
+            {name: np.maximum(band, REGRET_FLOOR * largest) for name, band in bands.items()}, label, ax
+        )
+        ax.set_yscale("log")
+        return ax
+
+    def __repr__(self) -> str:
+        label, bands = self._quartiles()
+        width = max(map(len, [*bands, label]))
+        lines = [f"{label:{width}}  {'median':>10}  {'quartiles':^24}  CPU s a run"]
+        for name, band in bands.items():
+            low, middle, high = band[:, -1]
+            lines.append(
+                f"{name:{width}}  {middle:10.4g}  {low:10.4g} to {high:<10.4g}  {self.seconds[name].mean():.2f}"
+            )
+        return "\n".join(lines)
+
+    def _quartiles(self) -> tuple[str, dict[str, Array]]:
+        """What is shown, and by method its quartiles (3, budget) over the seeds."""
+        label, curves = (
+            (f"Best {self.objective.name}", self.best) if self.optimum is None else ("Regret", self.regret)
+        )
+        bands = {}
+        for name, curve in curves.items():
+            # The mean of the two nearest ranks, since interpolating towards infinity gives NaN.
+            ranks = [
+                np.quantile(curve, [0.25, 0.5, 0.75], axis=0, method=side) for side in ("lower", "higher")
+            ]
+            bands[name] = np.mean(ranks, axis=0)
+        return label, bands
+
+
+def compare(
+    function: Function,
+    space: Space | Mapping[str, Parameter],
+    objective: Minimize | Maximize,
+    methods: Mapping[str, Mapping[str, Any]],
+    *,
+    budget: int,
+    seeds: int | Iterable[int] = 5,
+    start: int | None = None,
+    batch: int = 1,
+    optimum: float | None = None,
+    truth: Callable[[Mapping[str, Any]], float] | None = None,
+) -> Runs:
+    """Run `function` for `budget` evaluations with each of `methods`, a name for some keywords of `Study`.
+
+    With `start`, each run begins with that many random points, which are the same for every method. If
+    results are noisy, `truth(params)` gives the objective without noise, and runs are scored by it.
+    """
+    if not isinstance(objective, Minimize | Maximize):
+        raise InvalidInput(
+            f"compare follows one objective, Minimize(...) or Maximize(...); not {objective!r}."
+        )
+    if (
+        not isinstance(methods, Mapping)
+        or not methods
+        or not all(isinstance(each, Mapping) for each in methods.values())
+    ):
+        raise InvalidInput(
+            f"methods must map names to keywords of Study, as in {{'UCB': {{'acquisition': UCB()}}}}; not {methods!r}."
+        )
+    checked_count("budget", budget)
+    if start is not None and checked_count("start", start) > budget:
+        raise InvalidInput(f"start ({start}) is part of the budget ({budget}), so it cannot be larger.")
+    listed = list(seeds if isinstance(seeds, Iterable) else range(checked_count("seeds", seeds)))
+    if not listed:
+        raise InvalidInput("seeds is empty. Give how many, or list them.")
+
+    def run(study: Study) -> float:
+        began = time.process_time()
+        if start:
+            study.run(function, start, batch=start, progress=False)
+        study.run(function, budget, batch=batch, progress=False)
+        return time.process_time() - began
+
+    shared: dict[str, Any] = {"initial": ("random", start)} if start else {}
+    # All are made before any is run, so that a wrong keyword wastes no evaluation.
+    studies = {
+        name: [Study(space, objective, seed=seed, **{**shared, **keywords}) for seed in listed]
+        for name, keywords in methods.items()
+    }
+    seconds = {name: np.array([run(study) for study in some]) for name, some in studies.items()}
+    best = {
+        name: np.array([_best_so_far(study, budget, truth) for study in some])
+        for name, some in studies.items()
+    }
+    return Runs(objective, optimum, studies, best, seconds)
+
+
+def _best_so_far(study: Study, budget: int, truth: Function | None) -> Array:
+    """(budget,) A run that ended early keeps its last value."""
+    (objective,) = study.goal.objectives
+    gains = np.full(budget, -np.inf)
+    for index, trial in enumerate(each for each in study.trials if each.state in ("done", "failed")):
+        if trial.feasible:
+            value = truth(trial.params) if truth else trial.outcomes.get(objective.name, np.nan)
+            gains[index] = np.fmax(objective.sign * value, -np.inf)
+    return objective.sign * np.maximum.accumulate(gains)
