@@ -1,14 +1,22 @@
 """Numbers computed from outcomes and parameters: by an expression, or by the user's function."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from nextbest.errors import InvalidInput, NextbestError, did_you_mean
 from nextbest.numerics.arrays import Array
-from nextbest.space import Expression
+from nextbest.space import Expression, Space
+
+_ADVICE = (
+    "It receives arrays with leading axes and must treat them independently: use NumPy functions, axis=-1 "
+    "and o['y'][..., i], and write o['x'][..., None] to set one number against a vector."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,39 +35,34 @@ class Formula:
     @classmethod
     def reading(cls, label: str, name: str) -> "Formula":
         """The value called `name`, as it is."""
-        return cls(label, lambda values: values[name], (name,), (1.0, 0.0))
+        return cls(label, itemgetter(name), (name,), (1.0, 0.0))
 
     @classmethod
     def expressing(cls, label: str, expression: Expression) -> "Formula":
         """The value of an expression."""
         slopes, offset = expression.linear() or ({}, 0.0)
-        straight = len(expression.names) == len(slopes) == 1 and all(slopes.values())
-        return cls(label, expression, expression.names, (*slopes.values(), offset) if straight else None)  # type: ignore[arg-type]
+        if len(expression.names) == len(slopes) == 1 and (slope := slopes[expression.names[0]]):
+            return cls(label, expression, expression.names, (slope, offset))
+        return cls(label, expression, expression.names)
 
     def reads(self, example: Mapping[str, Any]) -> tuple[str, ...]:
         """The names that it reads, found for a function by running it on the `example` values."""
         if self.names is not None:
             return self.names
         watched = _Watched(_arrays(example))
-        try:
-            with np.errstate(all="ignore"):
-                self.function(watched)
-        except KeyError:
-            if watched.read.keys() <= example.keys():
-                raise
+        with suppress(Exception):  # `check` reports the cause
+            self._run(watched)
         return tuple(watched.read)
 
     def value(self, values: Mapping[str, Any]) -> float:
-        """The number for one trial's `values`; NaN if they lack something or the formula fails on them."""
+        """The number for one trial's `values`; NaN if they lack something or it has no finite value."""
         try:
-            result = (
-                values[self.names[0]] if self.line == (1, 0) and self.names else self._run(_arrays(values))
-            )
-            return float(result)
+            number = float(self._run(_arrays(values)))
         except Exception:  # `check` reports the cause; reading a history must not fail
-            return np.nan
+            return math.nan
+        return number if math.isfinite(number) else math.nan
 
-    def check(self, example: Mapping[str, Any]) -> None:
+    def check(self, example: Mapping[str, Any], space: Space) -> None:
         """Refuse a formula that does not give one number for one trial's values, or that mixes trials."""
         try:
             names = self.reads(example)
@@ -79,32 +82,33 @@ class Formula:
                 f"{self.label} gives shape {single.shape} for one result, not one number. "
                 "Reduce a vector outcome over its own axes, as in of=lambda o: o['y'].sum(axis=-1)."
             )
-        if self.line is None:
-            self._check_axes(values)
+        if self.line is None and names:
+            self._check_axes(values, space)
 
-    def _check_axes(self, values: Mapping[str, Array]) -> None:
-        """Compare a (2, 3) stack of results with the same results one at a time."""
-        factors = 1 + 0.01 * np.arange(6).reshape(2, 3)
+    def _check_axes(self, values: Mapping[str, Array], space: Space) -> None:
+        """Compare a (2, 3) stack of slightly different results with the same results one at a time."""
+        nudges = 0.01 * np.arange(6).reshape(2, 3)
         stacked = {
-            name: np.multiply.outer(factors, value)
-            if value.dtype == float
-            else np.broadcast_to(value, (2, 3))
+            name: np.broadcast_to(value, (2, 3))
+            if value.dtype == object or hasattr(space.parameters.get(name), "options")
+            else value + np.multiply.outer(nudges, np.where(value == 0, 1.0, value))
             for name, value in values.items()
         }
-        advice = "It receives arrays with leading axes and must treat them independently: use NumPy functions, axis=-1 and y[..., i]."
         try:
             together = self._run(stacked)
             apart = [
                 self._run({name: value[at] for name, value in stacked.items()}) for at in np.ndindex(2, 3)
             ]
         except Exception as error:
-            raise InvalidInput(f"{self.label} failed on a stack of results ({error}). {advice}") from error
+            raise InvalidInput(
+                f"{self.label} failed on a stack of results ({str(error).strip()}). {_ADVICE}"
+            ) from error
         if together.shape != (2, 3) or not np.allclose(
             together.ravel(), apart, rtol=1e-6, atol=0, equal_nan=True
         ):
             raise InvalidInput(
                 f"{self.label} gives shape {together.shape} for a (2, 3) stack of results, "
-                f"or other values than for one at a time. {advice}"
+                f"or other values than for one at a time. {_ADVICE}"
             )
 
     def _run(self, values: Mapping[str, Any]) -> Array:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -12,6 +12,7 @@ import numpy as np
 from nextbest.errors import InvalidInput
 from nextbest.history.formulas import Formula
 from nextbest.space import Expression
+from nextbest.space.scalars import ordered, shown
 
 MAX_OBJECTIVES = 32
 
@@ -99,15 +100,14 @@ class Goal:
     @classmethod
     def of(cls, objective: Any, constraints: Iterable[OutcomeConstraint] | OutcomeConstraint = ()) -> Self:
         """The goal for what `Study` was given."""
-        listed = (
-            (constraints,) if isinstance(constraints, str) or callable(constraints) else tuple(constraints)
-        )
+        listed = _listed(constraints)
         if isinstance(objective, Preference):
             return cls((), objective, listed)
         objectives = tuple(objective) if isinstance(objective, list | tuple) else (objective,)
         if not objectives or not all(isinstance(one, Maximize | Minimize) for one in objectives):
             raise InvalidInput(
-                f"The objective must be Minimize('name'), Maximize('name'), a list of those, or Preference(); not {objective!r}."
+                "The objective must be Minimize('name'), Maximize('name'), a list of those, or "
+                f"Preference(); not {shown(objective)}."
             )
         names = [one.name for one in objectives]
         if len(set(names)) < len(names):
@@ -122,6 +122,22 @@ class Goal:
         return tuple(objective.formula for objective in self.objectives)
 
     @cached_property
+    def computed(self) -> dict[str, Formula]:
+        """The objectives that have an `of`, by name."""
+        pairs = zip(self.objectives, self.formulas, strict=True)
+        return {objective.name: formula for objective, formula in pairs if objective.of is not None}
+
+    @cached_property
+    def plain_names(self) -> tuple[str, ...]:
+        """The names of the other objectives, which are outcomes themselves."""
+        return tuple(objective.name for objective in self.objectives if objective.of is None)
+
+    @cached_property
+    def stated_names(self) -> tuple[str, ...]:
+        """The outcomes and parameters that the goal is known to read, without running any function."""
+        return tuple(dict.fromkeys(name for formula in self.all_formulas for name in formula.names or ()))
+
+    @cached_property
     def margins(self) -> tuple[Formula, ...]:
         """Numbers that are all at least 0 where the constraints hold."""
         return tuple(margin for constraint in self.constraints for margin in _margins(constraint))
@@ -133,33 +149,29 @@ class Goal:
 
     def measured_margins(self, parameters: Sequence[str]) -> list[Formula]:
         """The margins of the other constraints."""
-        known = self.known_constraints(parameters)
-        return [margin for each in self.constraints if each not in known for margin in _margins(each)]
+        return [margin for each in self._measured(parameters) for margin in _margins(each)]
 
-    @cached_property
-    def verdicts(self) -> tuple[Formula, ...]:
-        """For each constraint, 1 where it holds. Unlike a margin, it tells < from <=."""
-        return tuple(Formula("", each if callable(each) else Expression(each)) for each in self.constraints)
+    def measured_verdicts(self, parameters: Sequence[str]) -> list[Formula]:
+        """For each of those, 1 where it holds. Unlike a margin, it tells < from <=."""
+        return [
+            Formula("", each if callable(each) else Expression(each)) for each in self._measured(parameters)
+        ]
+
+    def _measured(self, parameters: Sequence[str]) -> list[OutcomeConstraint]:
+        known = self.known_constraints(parameters)
+        return [each for each in self.constraints if each not in known]
 
     @property
     def subjective(self) -> bool:
         """Whether a person compares the settings themselves, so that nothing is measured."""
         return self.preference is not None and self.preference.outcomes is None
 
-    @property
+    @cached_property
     def all_formulas(self) -> tuple[Formula, ...]:
         """Everything that reads outcomes."""
         compared = (self.preference and self.preference.outcomes) or ()
         readings = (Formula.reading("The preference", name) for name in compared)
         return (*self.formulas, *self.margins, *readings)
-
-    @property
-    def callables(self) -> dict[str, Any]:
-        """The functions in the goal, under the names that `to_json` records."""
-        named = {objective.name: objective.of for objective in self.objectives if callable(objective.of)}
-        return named | {
-            _function_name(index, each): each for index, each in enumerate(self.constraints) if callable(each)
-        }
 
     def check_against(self, parameters: Sequence[str]) -> None:
         """Refuse a goal that cannot go with these parameter names."""
@@ -170,12 +182,19 @@ class Goal:
                 f"{shared[0]!r} names both a parameter and an outcome. Rename one; "
                 f"to optimise a parameter itself, write Minimize('another name', of='`{shared[0]}`')."
             )
-        for margin in self.measured_margins(parameters):
-            if self.subjective:
+        for text in self.known_constraints(parameters):
+            try:
+                Expression(text).margins()
+            except InvalidInput:
                 raise InvalidInput(
-                    f"{margin.label} needs a measurement, but Preference() measures nothing. "
-                    "Name what is measured with Preference(outcomes=[...]), or give the constraint to Space."
-                )
+                    f"The constraint {text!r} reads only parameters, and is not an inequality. "
+                    "Give it to the space instead: Space(parameters, constraints=[...])."
+                ) from None
+        if (margins := self.measured_margins(parameters)) and self.subjective:
+            raise InvalidInput(
+                f"{margins[0].label} needs a measurement, but Preference() measures nothing. "
+                "Name what is measured with Preference(outcomes=[...]), or give the constraint to Space."
+            )
 
     def to_json(self) -> dict[str, Any]:
         """Plain data. Functions are recorded by name only."""
@@ -196,7 +215,7 @@ class Goal:
                 "challenge": bool(preference.challenge),
             },
             "constraints": [
-                {"function": _function_name(index, each)} if callable(each) else each
+                {"function": self._function_name(index)} if callable(each) else each
                 for index, each in enumerate(self.constraints)
             ],
         }
@@ -222,10 +241,23 @@ class Goal:
         ]
         return cls.of(objectives or Preference(**data["preference"]), map(revived, data["constraints"]))
 
+    def _function_name(self, index: int) -> str:
+        """A constraint's own name, unless it has none or shares it."""
+        names = [getattr(each, "__name__", "") for each in self.constraints]
+        unique = [*names, *self.computed].count(names[index]) == 1
+        return names[index] if unique and names[index].isidentifier() else f"constraint {index + 1}"
 
-def _function_name(index: int, function: Any) -> str:
-    name = getattr(function, "__name__", "")
-    return name if name.isidentifier() else f"constraint {index + 1}"
+
+def _listed(constraints: Any) -> tuple[OutcomeConstraint, ...]:
+    single = isinstance(constraints, str) or callable(constraints)
+    listed = (constraints,) if single else ordered(() if constraints is None else constraints, "constraints")
+    for each in listed:
+        if not (isinstance(each, str) or callable(each)):
+            raise InvalidInput(
+                f"An outcome constraint is an expression such as 'impurity <= 2', or a function; not "
+                f"{shown(each)}. Constraints on parameters go to Space."
+            )
+    return listed
 
 
 def _margins(constraint: OutcomeConstraint) -> list[Formula]:
@@ -233,13 +265,14 @@ def _margins(constraint: OutcomeConstraint) -> list[Formula]:
         label = f"The constraint {constraint!r}"
         return [Formula.expressing(label, margin) for margin in Expression(constraint).margins()]
     label = f"The constraint {getattr(constraint, '__name__', constraint)!r}"
+    return [Formula(label, partial(_step, label, constraint))]
 
-    def margin(values: Mapping[str, Any]) -> Any:
-        holds = np.asarray(constraint(values))
-        if holds.dtype != bool:
-            raise InvalidInput(
-                f"{label} must return True where it holds, as in lambda o: o['y'] <= 2; not numbers."
-            )
-        return np.where(holds, 1.0, -1.0)
 
-    return [Formula(label, margin)]
+def _step(label: str, holds: Callable[[Mapping[str, Any]], Any], values: Mapping[str, Any]) -> Any:
+    """The margin of a function that says only whether it holds."""
+    verdict = np.asarray(holds(values))
+    if verdict.dtype != bool:
+        raise InvalidInput(
+            f"{label} must return True where it holds, as in lambda o: o['y'] <= 2; not numbers."
+        )
+    return np.where(verdict, 1.0, -1.0)

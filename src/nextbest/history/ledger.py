@@ -1,6 +1,7 @@
 """The state that a log of events adds up to. The events' format is in docs/storage.md."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -8,19 +9,30 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from nextbest.history.goals import Goal
-from nextbest.history.records import NOTHING, Comparison, Frozen, History, Trial
+from nextbest.history.records import NOTHING, Comparison, Frozen, History, Trial, is_blank, named_values
 from nextbest.space import Space
+from nextbest.space.constraints import Rules
 
 Event: TypeAlias = dict[str, Any]
 
+ENDED = ("done", "failed")
+
 
 class Ledger:
-    """Folds events into trials and comparisons. Applying one costs the same however many came before."""
+    """Folds events into trials and comparisons. Applying one costs the same however many came before.
+
+    A pending trial of a `run` is either `running`, by the run's number, or `waiting` for any run to start
+    it. `deaths` counts how often its process died, and `ended` the trials that are done or failed.
+    """
 
     def __init__(self, space: Space, goal: Goal, seed: int, callables: Mapping[str, Any]) -> None:
         self.space, self.goal, self.seed, self.callables = space, goal, seed, dict(callables)
         self.trials: list[Trial] = []
         self.pending: dict[int, None] = {}
+        self.running: dict[int, int] = {}
+        self.waiting: dict[int, None] = {}
+        self.deaths: Counter[int] = Counter()
+        self.ended = 0
         self.shapes: dict[str, tuple[int, ...]] = {}
         self.comparisons: list[Comparison] = []
         self.question: tuple[int, ...] | None = None
@@ -29,11 +41,8 @@ class Ledger:
         self._memory: Mapping[str, Any] = {}
         self._points = np.empty((0, space.dimension))
         self._history: History | None = None
-        self._computed = [
-            (objective.name, formula)
-            for objective, formula in zip(goal.objectives, goal.formulas, strict=True)
-            if objective.of is not None
-        ]
+        self._known = Rules(goal.known_constraints(space.names), space.coding)
+        self._verdicts = goal.measured_verdicts(space.names)
 
     @property
     def history(self) -> History:
@@ -63,10 +72,19 @@ class Ledger:
                 self._memory, self._context = event["memory"], tuple(event["context"])
             case "added":
                 self._add(event["trials"])
+            case "started":
+                self.waiting.pop(event["trial"], None)
+                self.running[event["trial"]] = event["run"]
+            case "queued":
+                self.running.pop(event["trial"], None)
+                self.waiting[event["trial"]] = None
+                self.deaths[event["trial"]] += event["died"]
             case "told":
                 self._tell(event["trial"], event["outcomes"], event.get("noise"))
             case "failed" | "cancelled" as state:
                 self._settle(event["trial"], state=state, error=event["error"], feasible=False)
+                if event["trial"] in (self.question or ()):
+                    self.question = None
             case "offered":
                 self.question = tuple(event["options"])
                 self._passed_over += self.question
@@ -76,10 +94,10 @@ class Ledger:
             case "compared":
                 self._compare(Comparison(event["winner"], tuple(event["losers"]), event["tie"]))
             case "undone":
-                undone = self.comparisons.pop()
-                self.question = self._passed_over = tuple(sorted((undone.winner, *undone.losers)))
+                self._undo()
             case "space":
-                self.use(Space.from_json(event["space"], self.callables))
+                space = event["space"]
+                self.use(space if isinstance(space, Space) else Space.from_json(space, self.callables))
 
     def use(self, space: Space) -> None:
         """Encode the trials afresh, in another space."""
@@ -92,21 +110,25 @@ class Ledger:
 
     def _tell(self, number: int, stored: Mapping[str, Any], noise: Mapping[str, Any] | None) -> None:
         outcomes = {name: revived(value) for name, value in stored.items()}
-        for name, value in outcomes.items():
-            if name not in self.shapes and not np.isnan(value).all():
-                self.shapes[name] = np.shape(value)
-        feasible = True
-        if self._computed or self.goal.constraints:
-            values = {**self.trials[number].params, **outcomes}
-            outcomes |= {name: formula.value(values) for name, formula in self._computed}
-            feasible = all(verdict.value(values) == 1 for verdict in self.goal.verdicts)
+        self.shapes |= {name: np.shape(value) for name, value in outcomes.items() if not is_blank(value)}
+        params = self.trials[number].params
+        values = named_values(self.space, params, outcomes)
+        outcomes |= {name: formula.value(values) for name, formula in self.goal.computed.items()}
         sds = Frozen({name: revived(value) for name, value in noise.items()}) if noise else NOTHING
+        feasible = self._obeys(params) and all(verdict.value(values) == 1 for verdict in self._verdicts)
         self._settle(
             number, state="done", outcomes=Frozen(outcomes), noise=sds, error=None, feasible=feasible
         )
 
+    def _obeys(self, params: Mapping[str, Any]) -> bool:
+        """Whether the goal's constraints on parameters hold, by the rule that suggestions are held to."""
+        known = self._known
+        return not known.labels or bool(known.hold(known.coding.amounts([params]))[0])
+
     def _settle(self, number: int, **changes: Any) -> None:
-        self.pending.pop(number, None)
+        for unsettled in (self.pending, self.running, self.waiting):
+            unsettled.pop(number, None)
+        self.ended += (changes["state"] in ENDED) - (self.trials[number].state in ENDED)
         self.trials[number] = replace(self.trials[number], **changes)
 
     def _compare(self, comparison: Comparison) -> None:
@@ -115,6 +137,15 @@ class Ledger:
         if self.goal.subjective:
             for number in (comparison.winner, *comparison.losers):
                 self._settle(number, state="done", feasible=True)
+
+    def _undo(self) -> None:
+        undone = self.comparisons.pop()
+        self.question = self._passed_over = tuple(sorted((undone.winner, *undone.losers)))
+        compared = {number for each in self.comparisons for number in (each.winner, *each.losers)}
+        for number in self.question if self.goal.subjective else ():
+            if number not in compared and self.trials[number].state == "done":
+                self._settle(number, state="pending", feasible=False)
+                self.pending[number] = None
 
 
 def stored(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """Trials, comparisons, and the snapshot of them that a suggestion is computed from."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -58,6 +59,16 @@ class Trial:
         return self.id
 
 
+def is_blank(value: Any) -> bool:
+    """Whether a number, or every number of an array, is missing."""
+    return math.isnan(value) if isinstance(value, float) else bool(np.isnan(value).all())
+
+
+def named_values(space: Space, params: Mapping[str, Any], outcomes: Mapping[str, Any]) -> dict[str, Any]:
+    """What a formula can read of one trial. An inactive parameter is NaN."""
+    return {**dict.fromkeys(space.names, math.nan), **params, **outcomes}
+
+
 def same_values(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
     """Whether two mappings hold the same numbers and arrays, with NaN equal to NaN."""
     return first.keys() == second.keys() and all(
@@ -113,15 +124,19 @@ class History:
     @cached_property
     def example(self) -> dict[str, Any]:
         """A value for every parameter, and for every outcome that was ever given."""
-        latest = {name: value for trial in self.done for name, value in trial.outcomes.items()}
-        computed = [objective.name for objective in self.goal.objectives if objective.of is not None]
-        params = dict.fromkeys(self.space.names, np.nan) | dict(self.done[-1].params if self.done else {})
-        return params | {name: value for name, value in latest.items() if name not in computed}
+
+        def latest(name: str) -> Any:
+            values = (trial.outcomes.get(name, math.nan) for trial in reversed(self.done))
+            return next((value for value in values if not is_blank(value)), math.nan)
+
+        params = self.done[-1].params if self.done else {}
+        return named_values(self.space, params, {name: latest(name) for name in self.outcome_names})
 
     @cached_property
     def outcome_names(self) -> tuple[str, ...]:
         """Every outcome that was ever given."""
-        return tuple(name for name in self.example if name not in self.space.parameters)
+        given = dict.fromkeys(name for trial in self.done for name in trial.outcomes)
+        return tuple(name for name in given if name not in self.goal.computed)
 
     @cached_property
     def needed(self) -> tuple[str, ...]:
@@ -132,15 +147,14 @@ class History:
     def measured(self, name: str) -> Measurements:
         """The outcome `name`, from every trial that has any of it."""
         if name not in self._measured:
-            trials = [trial for trial in self.done if name in trial.outcomes]
+            trials = [trial for trial in self.done if not is_blank(trial.outcomes.get(name, math.nan))]
             values = np.array([trial.outcomes[name] for trial in trials], dtype=float)
             noise = np.full(values.shape, np.nan)
             for row, trial in enumerate(trials):
                 if name in trial.noise:
                     noise[row] = trial.noise[name]
-            seen = ~np.isnan(values).all(axis=tuple(range(1, values.ndim)))
             ids = np.array([trial.id for trial in trials], dtype=int)
-            self._measured[name] = Measurements(ids[seen], values[seen], noise[seen])
+            self._measured[name] = Measurements(ids, values, noise)
         return self._measured[name]
 
     @cached_property

@@ -86,7 +86,7 @@ class Models:
 
     def quantity(self, formula: Formula, sign: int = 1, threshold: float | None = None) -> Quantity:
         """`sign` times a formula."""
-        formula.check(self.history.example)
+        formula.check(self.history.example, self.history.space)
         function: Callable[[Mapping[str, Array]], Any] = formula.function
         return Quantity(
             formula.reads(self.history.example),

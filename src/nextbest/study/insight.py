@@ -15,8 +15,9 @@ from nextbest.strategy.models import Models
 from nextbest.strategy.recommending import recommended
 from nextbest.strategy.stopping import chance_of_gain
 from nextbest.study.estimates import ByName, Estimate, Validation, estimable, estimate, warped
+from nextbest.study.frames import frame_of
 from nextbest.study.loop import Loop
-from nextbest.study.rows import encoded, frame_of
+from nextbest.study.rows import encoded, is_setting
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,34 +1,33 @@
 """Asking and telling."""
 
-import copy
-import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, cast, overload
 
 import numpy as np
 
-from nextbest.errors import InvalidInput, SpaceExhausted, did_you_mean
+from nextbest.errors import InvalidInput, SpaceExhausted
 from nextbest.history import Goal, History, Trial
 from nextbest.history.ledger import Event as Record
 from nextbest.history.ledger import Ledger
-from nextbest.numerics.threads import threads_for
-from nextbest.search.exclusion import MATERIALLY_DIFFERENT, SAME_POINT, nearest
 from nextbest.space import Region, Space
-from nextbest.strategy import Request, Strategy, Suggestion
-from nextbest.strategy.models import Models
+from nextbest.space.scalars import ordered, shown, whole
+from nextbest.strategy import Strategy, Suggestion
 from nextbest.strategy.settings import Settings
-from nextbest.study import results
+from nextbest.study.asking import request_for, suggestions_of
+from nextbest.study.changes import Draft, Which
 from nextbest.study.events import Callback, Event
+from nextbest.study.frames import record_rows, rows_of
 from nextbest.study.journal import Journal, require_same_parameters
-from nextbest.study.results import Which
-from nextbest.study.rows import BOOKKEEPING, is_frame, settings_of
+from nextbest.study.landing import ATTEMPTS, Claim, unclaimed
+from nextbest.study.results import Result
+from nextbest.study.review import review
+from nextbest.study.rows import is_frame
 
 if TYPE_CHECKING:
     from nextbest.study.study import Study
 
 MAX_BATCH = 1_000
-# An ask that others keep overtaking settles, after this many searches, for any point that is new.
-PATIENT_SEARCHES = 8
 
 _NOT_GIVEN: Any = object()
 
@@ -39,12 +38,10 @@ class Loop:
     def __init__(
         self, journal: Journal, settings: Settings, strategy: Strategy, callbacks: Sequence[Callback]
     ) -> None:
-        self._journal, self._settings, self._strategy, self._callbacks = (
-            journal,
-            settings,
-            strategy,
-            callbacks,
-        )
+        self._journal = journal
+        self._settings = settings
+        self._strategy = strategy
+        self._callbacks = callbacks
         self._obeying: tuple[Space, Space] | None = None
         self._stopping = False
 
@@ -77,13 +74,10 @@ class Loop:
         `fixed` holds parameters that are not ours to choose. The `shared` ones take one value across the
         batch. A finite space that has fewer than `count` points left gives those.
         """
-        if count is not None and (
-            isinstance(count, bool) or not isinstance(count, int | np.integer) or not 1 <= count <= MAX_BATCH
-        ):
-            raise InvalidInput(f"ask takes a whole number of trials from 1 to {MAX_BATCH:,}, not {count!r}.")
-        trials = self._ask(
-            1 if count is None else int(count), fixed, (shared,) if isinstance(shared, str) else tuple(shared)
-        )
+        size = 1 if count is None else whole(count, "The number of trials to ask for")
+        if not 1 <= size <= MAX_BATCH:
+            raise InvalidInput(f"ask takes from 1 to {MAX_BATCH:,} trials at a time, not {shown(count)}.")
+        trials = self._ask(size, fixed, (shared,) if isinstance(shared, str) else ordered(shared, "shared"))
         return trials[0] if count is None else trials
 
     def tell(self, trial: Any, result: Any = _NOT_GIVEN, *, noise: Any = None, correct: bool = False) -> Any:
@@ -95,47 +89,45 @@ class Loop:
 
         A DataFrame of parameters and outcomes, given alone, tells all of its rows or none.
         """
-        if is_frame(trial) and result is _NOT_GIVEN:
-            return self._tell_frame(trial)
-        if result is _NOT_GIVEN:
-            raise InvalidInput("tell needs a result: study.tell(trial, 0.31).")
         ledger = self._journal.ledger
-        outcomes, deviations = results.parsed(result, noise, ledger.space, ledger.goal)
-        first = not ledger.shapes
-        told = self._change(
-            trial, lambda ledger, found: results.told(ledger, found, outcomes, deviations, correct=correct)
-        )
-        if told.state == "done":
-            results.review(told, ledger.space, ledger.goal, first=first)
-        return told
+        space, goal, familiar = ledger.space, ledger.goal, set(ledger.shapes)
+        if result is not _NOT_GIVEN:
+            told = Result.of(result, noise, space, goal)
+            done = self._change(trial, lambda draft, found: draft.tell(found, told, correct=correct))
+            review([done], space, goal, familiar)
+            return done
+        if not is_frame(trial):
+            raise InvalidInput("tell needs a result, as in study.tell(trial, 0.31); or a DataFrame alone.")
+        trials = self._commit(partial(record_rows, rows=rows_of(trial, noise, space, goal)))
+        for each in trials:
+            if each.state in ("done", "failed"):
+                self._notify("tell", each)
+        review(trials, space, goal, familiar)
+        return trials
 
     def fail(self, trial: Which, error: object = "failed", *, correct: bool = False) -> Trial:
         """Record that a trial ran and gave no result. Suggestions steer away from where that happens."""
         return self._change(
-            trial, lambda _, found: results.ended(found, "failed", str(error), correct=correct)
+            trial, lambda draft, found: draft.end(found, "failed", str(error), correct=correct)
         )
 
     def cancel(self, trial: Which, why: object = None, *, correct: bool = False) -> Trial:
         """Record that a trial never ran, or should not count. It teaches the model nothing."""
         error = None if why is None else str(why)
-        return self._change(
-            trial, lambda _, found: results.ended(found, "cancelled", error, correct=correct), quiet=True
-        )
+        return self._change(trial, lambda draft, found: draft.end(found, "cancelled", error, correct=correct))
 
     def add(self, params: Mapping[str, Any]) -> Trial:
         """Add a pending trial of your own."""
-        event = results.added(self.space.check(params))
-        with self._journal.lock:
-            return self._journal.commit(lambda _: [event]).trials[-1]
+        return self._commit(lambda draft: [draft.add(draft.ledger.space.check(params)).id])[0]
 
     def change_space(self, space: Space | Mapping[str, Any]) -> None:
         """Change bounds, steps, choices or constraints. Every trial still informs the model."""
         changed = space if isinstance(space, Space) else Space(space)
 
         def decide(ledger: Ledger) -> list[Record]:
-            require_same_parameters(ledger.space.to_json(), changed, ledger.trials)
+            require_same_parameters(ledger.space, changed, ledger.trials)
             ledger.callables |= changed.callables
-            return [{"type": "space", "space": changed.to_json()}]
+            return [{"type": "space", "space": changed}]
 
         self._journal.commit(decide)
 
@@ -144,109 +136,58 @@ class Loop:
         self._stopping = True
 
     def _ask(
-        self, count: int, fixed: Mapping[str, Any] | None, shared: tuple[str, ...], **notes: Any
+        self, count: int, fixed: Mapping[str, Any] | None, shared: tuple[str, ...], claim: Claim = unclaimed
     ) -> list[Trial]:
         """Search outside any lock, then commit, unless others have just taken the same points."""
-        for search in range(10 * PATIENT_SEARCHES):
-            request = self._request(self._journal.history, count, fixed, shared)
-            with threads_for(len(request.history.trials)):
-                suggestions = [_checked(each, request) for each in self._strategy(request)]
-            if not suggestions:
-                raise SpaceExhausted("The strategy has nothing more to suggest.")
-            berth = MATERIALLY_DIFFERENT if search < PATIENT_SEARCHES else SAME_POINT
-            ids: list[int] = []
-            ledger = self._journal.commit(
-                lambda ledger: _asked(ledger, request, suggestions, berth, ids, notes)
-            )  # noqa: B023
-            if ids:
-                trials = [ledger.trials[number] for number in ids]
-                for trial, suggestion in zip(trials, suggestions, strict=True):
+        for attempt in ATTEMPTS:
+            history = attempt.varied(self._journal.history)
+            region = self._region(history, fixed)
+            request = request_for(history, count + attempt.spares, region, shared, self._settings)
+            suggestions = suggestions_of(self._strategy, request)
+            if landed := attempt.land(self._journal, request, suggestions, claim):
+                for trial, suggestion in landed:
                     self._notify("ask", trial, suggestion)
-                return trials
+                return [trial for trial, _ in landed]
         raise SpaceExhausted("Other workers took every point that was found, time after time.")
-
-    def _request(
-        self, history: History, count: int, fixed: Mapping[str, Any] | None, shared: tuple[str, ...]
-    ) -> Request:
-        for name in shared:
-            if name not in history.space.parameters:
-                raise InvalidInput(
-                    f"shared names {name!r}, which is no parameter. {did_you_mean(name, history.space.names)}"
-                )
-        region = self._region(history, fixed)
-        rng = np.random.default_rng(
-            [history.seed, len(history.trials), len(history.comparisons), len(history.passed_over)]
-        )
-        pending = history.points[history.ids() if history.goal.subjective else history.ids("pending")]
-        models = Models(history, self._settings, tuple(region.fixed), rng)
-        memory = copy.deepcopy(history.memory.get("strategy", {}))
-        return Request(history, count, region, shared, pending, rng, self._settings, models, memory)
 
     def _region(self, history: History, fixed: Mapping[str, Any] | None) -> Region:
         """The feasible region, which also obeys those of the goal's constraints that read only parameters."""
         space = history.space
         if self._obeying is None or self._obeying[0] is not space:
             known = history.goal.known_constraints(space.names)
-            self._obeying = (
-                space,
-                Space(space.parameters, [*space.constraints, *known], space.candidates) if known else space,
+            obeying = (
+                Space(space.parameters, [*space.constraints, *known], space.candidates) if known else space
             )
+            self._obeying = space, obeying
         return self._obeying[1].region(fixed)
 
-    def _change(
-        self, which: Which, decide: Callable[[Ledger, Trial], list[Record]], *, quiet: bool = False
-    ) -> Trial:
-        """Commit the events that `decide` makes for one trial, and return the trial afterwards."""
-        number, changed = 0, False
+    def _commit(self, write: Callable[[Draft], list[int]]) -> list[Trial]:
+        """Commit what `write` puts in a draft. Returns the trials whose ids it gives, as they then stand."""
+        ids: list[int] = []
 
-        def events(ledger: Ledger) -> list[Record]:
-            nonlocal number, changed
-            trial, adding = results.found_or_added(ledger, which)
-            decided = decide(ledger, trial)
-            number, changed = trial.id, bool(decided)
-            return adding + decided
+        def decide(ledger: Ledger) -> list[Record]:
+            draft = Draft(ledger)
+            ids[:] = write(draft)
+            return draft.events
 
-        trial = self._journal.commit(events).trials[number]
-        if changed and not quiet:
+        with self._journal.lock:
+            trials = self._journal.commit(decide).trials
+            return [trials[number] for number in ids]
+
+    def _change(self, which: Which, change: Callable[[Draft, Trial], bool]) -> Trial:
+        """Commit a `change` to one trial, which says whether it is news, and return the trial afterwards."""
+        news = False
+
+        def write(draft: Draft) -> list[int]:
+            nonlocal news
+            trial = draft.trial(which, among=draft.ledger.pending)
+            news = change(draft, trial)
+            return [trial.id]
+
+        (trial,) = self._commit(write)
+        if news and trial.state != "cancelled":
             self._notify("tell", trial)
         return trial
-
-    def _tell_frame(self, frame: Any) -> list[Trial]:
-        ledger = self._journal.ledger
-        space, goal = ledger.space, ledger.goal
-        skipped = {
-            *space.names,
-            *BOOKKEEPING,
-            *(each.name for each in goal.objectives if each.of is not None),
-        }
-        wanted = {name for formula in goal.all_formulas for name in formula.names or ()} - set(space.names)
-        names = [
-            name
-            for name in frame.columns
-            if name in wanted or (name not in skipped and results.numeric(frame[name]))
-        ]
-        rows = []
-        for label, row in zip(frame.index, frame.to_dict("records"), strict=True):
-            try:
-                rows.append(
-                    (
-                        space.check(settings_of(row, space)),
-                        results.parsed({name: row[name] for name in names}, None, space, goal)[0],
-                        row.get("state"),
-                    )
-                )
-            except InvalidInput as error:
-                raise InvalidInput(f"Row {label}: {error} No row was told.") from None
-        for name in wanted - set(names):
-            raise InvalidInput(
-                f"The table has no column {name!r}. {did_you_mean(name, frame.columns)} No row was told."
-            )
-        ids: list[int] = []
-        ledger = self._journal.commit(lambda ledger: results.told_together(ledger, rows, ids))
-        trials = [ledger.trials[number] for number in ids]
-        for trial in trials:
-            self._notify("tell", trial)
-        return trials
 
     def _notify(
         self, kind: Literal["ask", "tell"], trial: Trial, suggestion: Suggestion | None = None
@@ -255,48 +196,3 @@ class Loop:
             answer = callback(cast("Study", self), Event(kind, trial, self.space, suggestion))
             if isinstance(answer, bool | np.bool_) and answer:
                 self.stop()
-
-
-def _checked(answer: Suggestion | Mapping[str, Any], request: Request) -> Suggestion:
-    return answer if isinstance(answer, Suggestion) else Suggestion(request.history.space.check(answer))
-
-
-def _asked(
-    ledger: Ledger,
-    request: Request,
-    suggestions: list[Suggestion],
-    berth: float,
-    ids: list[int],
-    notes: Mapping[str, Any],
-) -> list[Record]:
-    """The events of an ask, whose trial numbers go in `ids`; or none, if it was overtaken."""
-    space, subjective = ledger.space, ledger.goal.subjective
-    if space is not request.history.space:
-        return []
-    if not subjective and (overtaking := ledger.trials[len(request.history.trials) :]):
-        theirs, ours = (
-            space.features(space.encode([each.params for each in some])) for some in (overtaking, suggestions)
-        )
-        if any(nearest(row, theirs) <= berth for row in ours):
-            return []
-    entries: list[dict[str, Any]] = []
-    for suggestion in suggestions:
-        # An option that a person has met before is the same trial again.
-        known = (
-            results.find(ledger, suggestion.params, among=range(len(ledger.trials))) if subjective else None
-        )
-        ids.append(known.id if isinstance(known, Trial) else len(ledger.trials) + len(entries))
-        if not isinstance(known, Trial):
-            entries.append({"params": dict(suggestion.params), "reason": suggestion.reason})
-    memory = {"models": request.models.memory, "strategy": _as_json(request.memory)}
-    events = [
-        {"type": "asked", "trials": entries, "context": list(request.region.fixed), "memory": memory, **notes}
-    ]
-    return [*events, {"type": "offered", "options": list(ids)}] if subjective else events
-
-
-def _as_json(memory: Mapping[str, Any]) -> Any:
-    try:
-        return json.loads(json.dumps(memory, allow_nan=False))
-    except (TypeError, ValueError) as error:
-        raise InvalidInput(f"A strategy's memory must hold only JSON: {error}.") from error

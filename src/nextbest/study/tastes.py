@@ -1,0 +1,91 @@
+"""What a learnt utility says about the options that were tried."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nextbest.errors import InvalidInput
+from nextbest.history import Goal, Trial
+from nextbest.numerics.arrays import Array
+from nextbest.strategy.models import Models
+from nextbest.strategy.utility import UTILITY, complete, stacked
+
+# An answer is listed as disagreeing if, from all the others, its opposite is twice as likely.
+DISAGREES_BELOW = 1 / 3
+
+
+class Ranked(NamedTuple):
+    """A trial with the `mean` and `std` of its utility, relative to the average of those ranked."""
+
+    trial: Trial
+    mean: float
+    std: float
+
+
+class Disagreement(NamedTuple):
+    """An answer, and its `probability` given all the others."""
+
+    winner: Trial
+    loser: Trial
+    probability: float
+
+
+def comparable(trial: Trial, goal: Goal) -> bool:
+    """Whether there is something to compare: the setting itself, or else every one of the outcomes."""
+    outcomes = goal.preference and goal.preference.outcomes
+    return not outcomes or (trial.state == "done" and complete(trial.outcomes, outcomes))
+
+
+def require_comparable(trial: Trial, goal: Goal) -> None:
+    """Refuse a trial that is not `comparable`."""
+    if not comparable(trial, goal):
+        raise InvalidInput(
+            f"{dict(trial.params)} has no complete result to compare. Tell its outcomes first."
+        )
+
+
+def ranking(models: Models) -> list[Ranked]:
+    """The done trials that have a utility, best first."""
+    trials = [trial for trial in models.history.done if comparable(trial, models.history.goal)]
+    joint = _posterior(models).predict(_inputs(models, trials), covariance=True)
+    # Comparisons say nothing of the utility's level, so its doubt is left out.
+    variances = joint.variance - 2 * joint.covariance.mean(axis=1) + joint.covariance.mean()
+    means, stds = joint.mean - joint.mean.mean(), np.sqrt(np.maximum(variances, 0))
+    return sorted(map(Ranked, trials, means.tolist(), stds.tolist()), key=lambda each: -each.mean)
+
+
+def probability(models: Models, first: Trial, second: Trial) -> float:
+    """The probability that `first` has the higher utility."""
+    inputs = _inputs(models, [first, second])
+    return float(_posterior(models).probability(inputs[:1], inputs[1:])[0])
+
+
+def disagreements(models: Models) -> list[Disagreement]:
+    """The pairs whose answer is unlikely given all the others, the least likely first."""
+    trials, goal = models.history.trials, models.history.goal
+    pairs = [
+        (trials[answer.winner], trials[loser])
+        for answer in models.history.comparisons
+        for loser in answer.losers
+        if not answer.tie and comparable(trials[answer.winner], goal) and comparable(trials[loser], goal)
+    ]
+    chances = _posterior(models).agreement().tolist() if pairs else []
+    judged = (Disagreement(*pair, chance) for pair, chance in zip(pairs, chances, strict=True))
+    return sorted(
+        (each for each in judged if each.probability < DISAGREES_BELOW), key=lambda each: each.probability
+    )
+
+
+def _posterior(models: Models) -> Any:
+    return (models.outcome(UTILITY) if models.history.goal.subjective else models.utility).posterior
+
+
+def _inputs(models: Models, trials: Sequence[Trial]) -> Array:
+    """What the utility is a function of, with a row for each trial."""
+    space, goal = models.history.space, models.history.goal
+    if goal.subjective:
+        return models.outcome(UTILITY).view(space.encode([trial.params for trial in trials]))
+    for trial in trials:
+        require_comparable(trial, goal)
+    return np.array([stacked(trial.outcomes, models.utility.shapes) for trial in trials])
