@@ -24,5 +24,5 @@ ADAPTERS = {
 
 
 def load(name: str) -> type[Optimiser]:
-    """The adapter called `name` in `ADAPTERS`."""
-    return resolve_name(f"{__name__}.{ADAPTERS[name]}")
+    """The adapter called `name` in `ADAPTERS`, or any other here as "module:Class"."""
+    return resolve_name(f"{__name__}.{ADAPTERS.get(name, name)}")

@@ -1,10 +1,16 @@
-"""BoTorch as its documentation sets it up: SingleTaskGP, with LogEI, or qLogNEI for noise and batches."""
+"""BoTorch as its documentation sets it up: SingleTaskGP, with LogEI.
+
+Noise, batches and outcome constraints take qLogNEI, and several objectives qLogNEHVI.
+"""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from botorch.acquisition import AcquisitionFunction, LogExpectedImprovement, qLogNoisyExpectedImprovement
+from botorch.acquisition.multi_objective.logei import qLogNoisyExpectedHypervolumeImprovement
+from botorch.acquisition.objective import GenericMCObjective
 from botorch.fit import fit_gpytorch_mll
 from botorch.models import SingleTaskGP
 from botorch.models.transforms.input import NumericToCategoricalEncoding
@@ -34,30 +40,47 @@ class BoTorch(Optimiser):
     def ask(self, count: int = 1) -> np.ndarray:
         if len(self.y) < DESIGN_SIZE:
             return self.snap(self.domain.from_unit(self.sobol.draw(count, dtype=torch.float64).numpy()))
-        if count == 1 and not self.domain.noisy:
-            acquisition = LogExpectedImprovement(self.fit(), best_f=torch.tensor(-self.y.min()))
-        else:
-            acquisition = qLogNoisyExpectedImprovement(self.fit(), X_baseline=self.encode(self.x))
-        points = self.low + self.width * self.maximise(acquisition, count).detach().numpy()
+        points = self.low + self.width * self.maximise(self.acquisition(count), count).detach().numpy()
         levels = self.domain.columns(Levels)
         points[:, levels] = points[:, levels].round()
         return self.snap(np.clip(points, *self.domain.bounds.T))
+
+    def acquisition(self, count: int) -> AcquisitionFunction:
+        model, tried, domain = self.fit(), self.encode(self.x), self.domain
+        if domain.objectives > 1:
+            reference = (-domain.reference).tolist()
+            return qLogNoisyExpectedHypervolumeImprovement(model, reference, tried, prune_baseline=True)
+        if domain.limits:
+            # The model is of the negated outcomes.
+            limits = [lambda y, column=column: -y[..., column + 1] for column in range(domain.limits)]
+            first = GenericMCObjective(lambda y, X=None: y[..., 0])
+            return qLogNoisyExpectedImprovement(model, tried, objective=first, constraints=limits)
+        if count == 1 and not domain.noisy:
+            return LogExpectedImprovement(model, best_f=torch.tensor(-self.y.min()))
+        return qLogNoisyExpectedImprovement(model, X_baseline=tried)
 
     def recommend(self) -> np.ndarray:
         """The observed point with the best posterior mean."""
         return self.x[int(self.fit().posterior(self.encode(self.x)).mean.argmax())]
 
+    def predict(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The means and standard deviations, each (n,), at points (n, d)."""
+        model = self.fit()
+        with torch.no_grad():
+            posterior = model.posterior(self.encode(x))
+            return -posterior.mean.numpy().ravel(), posterior.variance.sqrt().numpy().ravel()
+
     def encode(self, x: np.ndarray) -> torch.Tensor:
         return torch.tensor((x - self.low) / self.width)
 
-    def fit(self) -> SingleTaskGP:
-        x, y = self.encode(self.x), torch.tensor(-self.y[:, None])
+    def fit(self, **options: Any) -> SingleTaskGP:
+        x, y = self.encode(self.x), torch.tensor(-self.y)
         counts = {column: len(values) for column, values in self.values_of(Choices).items()}
         encoders = {
             column: partial(torch.nn.functional.one_hot, num_classes=n) for column, n in counts.items()
         }
         one_hot = NumericToCategoricalEncoding(x.shape[1], counts, encoders) if counts else None
-        model = SingleTaskGP(x, y, input_transform=one_hot)
+        model = SingleTaskGP(x, y, input_transform=one_hot, **options)
         fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
         return model
 

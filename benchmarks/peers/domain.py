@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -36,20 +36,28 @@ Input = Interval | Levels | Choices
 class Domain:
     """The inputs, and the `candidates` (m, d) if only those points exist.
 
-    Only BoTorch reads `noisy`, because it has no default acquisition and its user must choose one.
+    A result is one number, or a row of `objectives` followed by `limits`, which must be at most 0.
+    Only BoTorch reads `noisy` and the hypervolume's `reference`, because it has no default for either.
     """
 
     inputs: Sequence[Input]
     candidates: np.ndarray | None = None
     noisy: bool = False
+    objectives: int = 1
+    limits: int = 0
+    reference: np.ndarray | None = None
 
     @classmethod
-    def box(cls, bounds: np.ndarray, *, noisy: bool = False) -> Self:
-        return cls([Interval(float(low), float(high)) for low, high in bounds], noisy=noisy)
+    def box(cls, bounds: np.ndarray, **fields: Any) -> Self:
+        return cls([Interval(float(low), float(high)) for low, high in bounds], **fields)
 
     @cached_property
     def names(self) -> list[str]:
         return [f"x{column}" for column in range(len(self.inputs))]
+
+    @cached_property
+    def outcomes(self) -> list[str]:
+        return [f"y{column or ''}" for column in range(self.objectives + self.limits)]
 
     @cached_property
     def bounds(self) -> np.ndarray:

@@ -24,7 +24,7 @@ class Egobox(Optimiser):
             return self.snap(egobox.lhs(self.specs, whole_batches, seed=self.seed)[done : done + count])
         egor = egobox.Egor(self.specs, qei_config={"batch": count})
         # Egor keeps no state between suggestions, so one seed would give it the same starts every time.
-        return self.snap(egor.suggest(self.x, self.y[:, None], seed=int(self.generator.integers(2**31))))
+        return self.snap(egor.suggest(self.x, self.y, seed=int(self.generator.integers(2**31))))
 
 
 def spec(kind: Input) -> egobox.XSpec:

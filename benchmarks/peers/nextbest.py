@@ -22,17 +22,25 @@ class Nextbest(Optimiser):
             import pandas as pd
 
             space = nextbest.Space(space, candidates=pd.DataFrame(map(self.params, domain.candidates)))
-        self.study = nextbest.Study(space, nextbest.Minimize("y"), seed=seed, **options)
+        objectives = [nextbest.Minimize(name) for name in domain.outcomes[: domain.objectives]]
+        constraints = [f"{name} <= 0" for name in domain.outcomes[domain.objectives :]]
+        usual = {"space": space, "objective": objectives, "constraints": constraints}
+        self.study = nextbest.Study(**usual | options, seed=seed)
 
     def ask(self, count: int = 1) -> np.ndarray:
         return np.array([self.point(trial.params) for trial in self.study.ask(count)])
 
     def tell(self, x: np.ndarray, y: np.ndarray) -> None:
-        for point, value in zip(x, y.tolist(), strict=True):
-            self.study.tell(self.params(point), value)
+        for point, row in zip(x, y.reshape(len(x), -1).tolist(), strict=True):
+            self.study.tell(self.params(point), dict(zip(self.domain.outcomes, row, strict=True)))
 
     def recommend(self) -> np.ndarray:
         return self.point(self.study.recommend().params)
+
+    def predict(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The means and standard deviations, each (n,), at points (n, d)."""
+        estimate = self.study.predict([self.params(point) for point in x])[self.domain.outcomes[0]]
+        return estimate.mean, estimate.std
 
     def params(self, point: np.ndarray) -> dict[str, Any]:
         return {

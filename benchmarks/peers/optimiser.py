@@ -19,15 +19,15 @@ class Optimiser(ABC):
         self.seed = seed
         self.generator = np.random.default_rng(seed)
         self.x = np.empty((0, len(domain.inputs)))
-        self.y = np.empty(0)
+        self.y = np.empty((0, len(domain.outcomes)))
 
     @abstractmethod
     def ask(self, count: int = 1) -> np.ndarray:
         """The next points, (count, d)."""
 
     def tell(self, x: np.ndarray, y: np.ndarray) -> None:
-        """Take the values `y` (n,) at the points `x` (n, d)."""
-        self.x, self.y = np.vstack([self.x, x]), np.append(self.y, y)
+        """Take the results `y`, (n,) or (n, outcomes), at the points `x` (n, d)."""
+        self.x, self.y = np.vstack([self.x, x]), np.vstack([self.y, y.reshape(len(x), -1)])
 
     def recommend(self) -> np.ndarray:
         """The point (d,) that the library offers as its answer: for most, the best observed."""

@@ -16,7 +16,9 @@ class Optuna(Optimiser):
     def __init__(self, domain: Domain, seed: int) -> None:
         super().__init__(domain, seed)
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self.study = optuna.create_study(sampler=self.sampler(seed=seed))
+        self.study = optuna.create_study(
+            sampler=self.sampler(seed=seed), directions=["minimize"] * domain.objectives
+        )
         self.space = dict(zip(domain.names, map(distribution, domain.inputs), strict=True))
         self.running: list[optuna.Trial] = []
 
@@ -26,19 +28,28 @@ class Optuna(Optimiser):
 
     def tell(self, x: np.ndarray, y: np.ndarray) -> None:
         super().tell(x, y)
-        for point, value in zip(x.tolist(), y.tolist(), strict=True):
+        count = self.domain.objectives
+        for point, row in zip(x.tolist(), self.y[-len(x) :].tolist(), strict=True):
+            if np.isnan(row).all():
+                continue
+            values, limits = row[:count], dict(zip(self.domain.outcomes[count:], row[count:], strict=True))
             params = {
                 name: kind.to_external_repr(number)
                 for (name, kind), number in zip(self.space.items(), point, strict=True)
             }
             if trial := next((trial for trial in self.running if trial.params == params), None):
                 self.running.remove(trial)
-                self.study.tell(trial, value)
+                for name, limit in limits.items():
+                    trial.set_constraint(name, limit)
+                self.study.tell(trial, values)
             else:
                 self.study.add_trial(
-                    optuna.create_trial(params=params, distributions=self.space, value=value)
+                    optuna.create_trial(
+                        params=params, distributions=self.space, values=values, constraints=limits
+                    )
                 )
-        # What is still running was moved to a row of the table. Optuna's samplers ignore failed trials.
+        # What is still running failed, or was moved to a row of the table.
+        # Optuna's samplers ignore failed trials.
         while self.running:
             self.study.tell(self.running.pop(), state=optuna.trial.TrialState.FAIL)
 

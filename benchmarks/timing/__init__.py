@@ -1,0 +1,1 @@
+"""The time of every feature and interface beside the peers: `python -m benchmarks.timing`."""
