@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nextbest.errors import InvalidInput
 from nextbest.history import Minimize
 from nextbest.numerics.arrays import Array
 from nextbest.search import box
@@ -29,6 +30,8 @@ def minimize(
     """
     from scipy.optimize import Bounds, OptimizeResult
 
+    if not callable(function):
+        raise InvalidInput(f"minimize needs a function from an array to a number, not {function!r}.")
     space = box(np.column_stack([bounds.lb, bounds.ub]) if isinstance(bounds, Bounds) else bounds)[0].space
     study = Study(space, Minimize("y"), seed=seed, **options)
     study.run(lambda params: function(np.array(list(params.values()))), budget)
@@ -39,6 +42,8 @@ def minimize(
         nfev=count,
         nit=count,
         success=best is not None,
-        message=f"The best of {count} evaluations." if best else f"All {count} evaluations failed.",
+        message=f"The best of {count} evaluations."
+        if best
+        else f"None of {count} evaluations gave a feasible result.",
         study=study,
     )

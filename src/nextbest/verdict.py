@@ -8,7 +8,7 @@ import numpy as np
 
 if TYPE_CHECKING:
     from nextbest.study import Study
-    from nextbest.study.estimates import Validation
+    from nextbest.study.validation import Validation
 
 # Fewer results than this can look predictable, or not, by chance.
 FEWEST_RESULTS = 8

@@ -8,26 +8,35 @@ import numpy as np
 
 from nextbest.errors import InvalidInput
 from nextbest.gp.exact import GP
+from nextbest.gp.fitting import Process
 from nextbest.gp.inputs import checked_inputs, checked_noise, numbers
 from nextbest.gp.parts import flat
 from nextbest.gp.posterior import Posterior, Prediction
+from nextbest.gp.surrogate import Surrogate
 from nextbest.numerics.arrays import Array, Seed, to_numpy
 
 
 @dataclass(frozen=True)
 class Independent:
-    """Fits `model` to each column of y separately, on the rows where that column is not NaN."""
+    """Fits `model`, a GP or any surrogate, to each column of y, on the rows where that column is not NaN."""
 
     model: Any = field(default_factory=GP)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.model, Process | Surrogate):
+            object.__setattr__(self, "model", Surrogate(self.model))
 
     def fit(self, x: Any, y: Any, noise: Any = None, *, start: Any = None) -> "IndependentPosterior":
         """Fit to x: (n, d) and y: (n, tasks). `noise` and `start` are as for `MultiTaskGP`."""
         x, y = to_numpy(checked_inputs(x)), to_numpy(numbers("y", y))
-        if y.ndim != 2 or len(y) != len(x) or np.isnan(y).all(axis=0).any():
+        if y.ndim != 2 or len(y) != len(x) or not y.shape[1]:
             raise InvalidInput(
-                f"y must have shape ({len(x)}, tasks) and a value in every column, not {y.shape}."
+                f"y must have shape ({len(x)}, tasks), one row for each row of x, not {y.shape}."
             )
-        known = checked_noise(noise, y.shape)
+        if (empty := np.isnan(y).all(axis=0)).any():
+            raise InvalidInput(f"Column {empty.argmax()} of y holds only NaN. Remove it, or measure it once.")
+        by_task = np.shape(noise) == y.shape[1:]
+        known = checked_noise(np.broadcast_to(noise, y.shape) if by_task else noise, y.shape)
         values = (
             flat(*start.values()) if isinstance(start, dict) else np.asarray([] if start is None else start)
         )

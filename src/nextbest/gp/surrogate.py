@@ -1,10 +1,11 @@
 """Any model with a predictive distribution, in the form of a posterior."""
 
 import copy
-import inspect
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,13 @@ from nextbest.gp.latent import Latent
 from nextbest.gp.means import Mean
 from nextbest.gp.parts import Part, Scales
 from nextbest.gp.posterior import Posterior
-from nextbest.numerics.arrays import Array
+from nextbest.numerics.arrays import Array, to_numpy
 
 # A surrogate gives no covariance between points, yet a batch must spread out. So points are taken to be
 # correlated over this share of the data's range, times √d.
 ASSUMED_LENGTHSCALE = 0.15
+# A share of the results' spread. Where a model is certain, scores then still have an order.
+SMALLEST_STD = 1e-6
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class Surrogate(Part):
         fitted = model.fit(x, y)
         scales = Scales.of(x, y)
         predict = _Predictor(
-            _distribution_of(model if fitted is None else fitted, x[:1]), 1e-6 * scales.spread
+            _distribution_of(model if fitted is None else fitted, x[:1]), SMALLEST_STD * scales.spread
         )
         correlation = Matern(
             lengthscales=ASSUMED_LENGTHSCALE * math.sqrt(x.shape[1]) * scales.span, scale=1.0
@@ -70,22 +73,33 @@ class SurrogatePosterior(Posterior):
 def _distribution_of(fitted: Any, probe: Array) -> Callable[[Array], Any]:
     """The function from x to (mean, std), by whichever convention the fitted model follows."""
     answer = fitted.predict(probe)
-    if isinstance(answer, tuple) and not hasattr(answer, "mean"):
-        return lambda x: fitted.predict(x)
-    if hasattr(answer, "variance"):
-        return lambda x: ((found := fitted.predict(x)).mean, np.sqrt(found.variance))
-    if hasattr(answer, "std") and not callable(answer.std):
-        return lambda x: ((found := fitted.predict(x)).mean, found.std)
-    if "return_std" in inspect.signature(fitted.predict).parameters:
-        return lambda x: fitted.predict(x, return_std=True)
+    if _moments(answer):
+        return lambda x: _moments(fitted.predict(x))
+    with suppress(TypeError):  # a pipeline passes the keyword on, so its signature does not show it
+        if _moments(fitted.predict(probe, return_std=True)):
+            return partial(fitted.predict, return_std=True)
     if isinstance(getattr(fitted, "estimators_", None), list):
-        return lambda x: (
-            (each := np.array([one.predict(x) for one in fitted.estimators_])).mean(0),
-            each.std(0),
-        )
+        return partial(_across_members, fitted)
     raise InvalidInput(
         f"{type(fitted).__name__}.predict gives no uncertainty. Make it return (mean, std) for each row."
     )
+
+
+def _moments(answer: Any) -> tuple[Any, Any] | None:
+    """The mean and the standard deviation, if `answer` holds both."""
+    if hasattr(answer, "variance"):
+        return answer.mean, answer.variance**0.5
+    if hasattr(answer, "std") and not callable(answer.std):
+        return answer.mean, answer.std
+    return (answer[0], answer[1]) if isinstance(answer, tuple | list) and len(answer) == 2 else None
+
+
+def _across_members(ensemble: Any, x: Array) -> tuple[Array, Array]:
+    """Members of a bagged ensemble each see their own selection of the columns."""
+    members = ensemble.estimators_
+    columns = getattr(ensemble, "estimators_features_", [slice(None)] * len(members))
+    each = np.array([member.predict(x[:, own]) for member, own in zip(members, columns, strict=True)])
+    return each.mean(axis=0), each.std(axis=0)
 
 
 class _Predictor:
@@ -96,16 +110,25 @@ class _Predictor:
         self.last: tuple[Array, Array] | None = None
 
     def __call__(self, x: Array) -> Array:
-        if self.last is None or not np.array_equal(self.last[0], x):
-            self.last = x.copy(), self._checked(x)
-        return self.last[1]
+        if not len(x):
+            return np.empty((2, 0))
+        last = self.last
+        if last is None or not np.array_equal(last[0], x):
+            last = self.last = x.copy(), self._checked(x)
+        return last[1]
 
     def _checked(self, x: Array) -> Array:
-        mean, std = (np.ravel(part) for part in self.distribution(x))
-        if not mean.shape == std.shape == (len(x),) or not np.isfinite(mean + std).all():
+        mean, std = (np.ravel(to_numpy(part)) for part in self.distribution(x))
+        if not mean.shape == std.shape == (len(x),):
             raise ModelError(
-                f"The model must predict a finite mean and std for each of {len(x)} rows, "
-                f"but gave {mean.size} and {std.size}, or values that are not finite."
+                f"The model must predict one mean and one std for each of {len(x)} rows, "
+                f"but gave {mean.size} and {std.size}."
+            )
+        if not (sound := np.isfinite(mean) & np.isfinite(std) & (std >= 0)).all():
+            row = sound.argmin()
+            raise ModelError(
+                f"The model predicts a mean of {mean[row]} and a std of {std[row]} at {x[row]}. "
+                "Both must be finite, and the std at least 0."
             )
         return np.array([mean, np.maximum(std, self.smallest_std)])
 

@@ -111,21 +111,34 @@ def _array(value: Any) -> Array:
     return array.astype(object) if array.dtype.kind == "U" else array
 
 
-def _evaluate(node: Node, values: Mapping[str, Any]) -> Any:
+def _evaluate(node: Node, values: Mapping[str, Any], *, in_vector: bool = False) -> Any:
     if not node.operands:
         return _array(values[node.value] if node.operator == "name" else node.value)
-    operands = [_evaluate(operand, values) for operand in node.operands]
+    takes_vector = node.operator in ("index", "reduce")
+    operands = [_evaluate(operand, values, in_vector=in_vector or takes_vector) for operand in node.operands]
+    if in_vector:
+        operands = _entry_by_entry(node, operands)
     if node.operator == "+":
         total = numbers(operands[0]) if node.value[0] > 0 else -numbers(operands[0])
         for sign, term in zip(node.value[1:], operands[1:], strict=True):
             total = total + numbers(term) if sign > 0 else total - numbers(term)
         return total
-    if node.operator not in ("index", "reduce"):
+    if not takes_vector:
         return OPERATIONS[node.operator](*operands)
     vector = numbers(operands[0])
     if vector.shape[-1:] in ((), (0,)):
         raise ValueError(f"{shown(node.operands[0].text)} is not a vector with entries")
     return vector[..., node.value] if node.operator == "index" else REDUCTIONS[node.value](vector, axis=-1)
+
+
+def _entry_by_entry(node: Node, operands: list[Any]) -> list[Any]:
+    """Named values have the same leading axes, so one with fewer axes meets every entry of a vector."""
+    named = {index: np.ndim(operands[index]) for index, each in enumerate(node.operands) if each.names()}
+    most = max(named.values(), default=0)
+    return [
+        np.reshape(value, np.shape(value) + (1,) * (most - named.get(index, most)))
+        for index, value in enumerate(operands)
+    ]
 
 
 def _scaled(form: Linear, factor: float) -> Linear:

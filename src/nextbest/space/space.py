@@ -102,7 +102,7 @@ class Space:
                 ]:
                     continue
             if name in params:
-                values[name] = self.parameters[name].admit(params[name], shown(name))
+                values[name] = self.parameters[name].admit(params[name], self._labels[name])
             elif partial:
                 undecided.add(name)
             else:
@@ -163,6 +163,10 @@ class Space:
     @cached_property
     def _whole(self) -> Region:
         return Region.of(self, MappingProxyType({}))
+
+    @cached_property
+    def _labels(self) -> dict[str, str]:
+        return {name: shown(name) for name in self.names}
 
     @cached_property
     def _contexts(self) -> dict[str, Region]:

@@ -16,6 +16,7 @@ from nextbest.history.formulas import Formula
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.space import Categorical, Region
 from nextbest.strategy.failures import SUCCESS, outcomes_of, success_model
+from nextbest.strategy.joint import JOINT, Joint
 from nextbest.strategy.recipe import fit_default
 from nextbest.strategy.settings import Settings
 from nextbest.strategy.utility import UTILITY, OutcomeUtility, utility_of_settings
@@ -37,11 +38,14 @@ class Models:
         self.history, self.settings, self.context, self._rng = history, settings, context, rng
         self._starts: Mapping[str, Any] = history.memory.get("models", {})
         self.memory = dict(self._starts)
+        self._joint = Joint.of(history, settings)
         self._outcomes: dict[str, Outcome] = {}
         self._beliefs: dict[Region, Belief] = {}
 
     def outcome(self, name: str) -> Outcome:
         """The model of one outcome."""
+        if name in self._joint.names:
+            return self._joint.entry(self.outcome(JOINT), name)
         if name not in self._outcomes:
             self._outcomes[name] = self._fitted(name)
         return self._outcomes[name]
@@ -51,7 +55,7 @@ class Models:
         if region not in self._beliefs:
             history = self.history
             succeeded, failed = outcomes_of(history)
-            names = (UTILITY,) if history.goal.subjective else history.needed
+            names = (UTILITY,) if history.goal.subjective else map(self._joint.key, history.needed)
             outcomes = {name: self.outcome(name) for name in names}
             risks = []
             if len(failed) and not history.goal.subjective:
@@ -78,7 +82,9 @@ class Models:
         if goal.subjective:
             return (Quantity.straight(UTILITY),)
         if goal.preference:
-            return (Quantity(tuple(self.utility.shapes), self.utility.function(self._rng)),)
+            return (
+                self._joint.reading(Quantity(tuple(self.utility.shapes), self.utility.function(self._rng))),
+            )
         pairs = zip(goal.objectives, goal.formulas, strict=True)
         return tuple(
             self.quantity(formula, objective.sign, objective.threshold) for objective, formula in pairs
@@ -88,12 +94,13 @@ class Models:
         """`sign` times a formula."""
         formula.check(self.history.example, self.history.space)
         function: Callable[[Mapping[str, Array]], Any] = formula.function
-        return Quantity(
+        quantity = Quantity(
             formula.reads(self.history.example),
             lambda values: sign * np.asarray(function(values), dtype=float),
             formula.line and (sign * formula.line[0], sign * formula.line[1]),
             None if threshold is None else sign * threshold,
         )
+        return self._joint.reading(quantity)
 
     @cached_property
     def utility(self) -> OutcomeUtility:
@@ -123,7 +130,7 @@ class Models:
             raise InvalidInput(
                 f"model= names {modelled!r}, which is no outcome. {did_you_mean(modelled, history.outcome_names)}"
             )
-        ids, values, noise = history.measured(name)
+        ids, values, noise = self._joint.measured(history) if name == JOINT else history.measured(name)
         if not len(ids):
             raise NotReady(f"There is no result for {name!r} yet. Tell one first.")
         points, shape = history.points[ids], values.shape[1:]
@@ -176,7 +183,11 @@ class Models:
 
 def _within(region: Region, points: Array) -> Array:
     """Those of `points` that lie in the region; or, if none does, the nearest points that do."""
-    inside = ((points >= region.low - 1e-9) & (points <= region.high + 1e-9)).all(axis=1)
+    coding = region.space.coding
+    between = (points >= region.low - 1e-9) & (points <= region.high + 1e-9)
+    if coding.conditions:  # what an inactive parameter holds means nothing
+        between |= ~coding.active(coding.axes.tidy(points))
+    inside = np.asarray(between.all(axis=1))
     inside[inside] = region.holds(points[inside])
     if inside.any():
         return points[inside]

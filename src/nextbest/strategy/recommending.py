@@ -11,66 +11,80 @@ from nextbest.acquisition.improvement import SAMPLED_WORLDS
 from nextbest.acquisition.worlds import Forecast, Worlds
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.search import Score, Search, best_point
+from nextbest.search.exclusion import SAME_POINT
 from nextbest.space import Region
 
 # Standard deviations taken off the objective, so that a well-known point beats a hopeful guess.
 OBJECTIVE_CAUTION = 0.5
 # Standard deviations of room that a constraint needs: it then holds nine times in ten.
 CONSTRAINT_CAUTION = 1.28
+# Missing a constraint by its usual size costs this many times the objective's usual size.
 PENALTY = 1e3
 # A point that was not tried must promise this share of the results' spread more than the best that was.
 WORTH_LEAVING = 1e-3
 
+BEST = "the best by the model's cautious estimate"
+COMPROMISE = (
+    "a compromise: on the estimated front, its worst shortfall from any objective's best, as a share of "
+    "that objective's range there, is the smallest"
+)
+NEAREST = "the nearest to feasible: no setting is yet believed to meet the constraints"
+
 
 def recommended(belief: Belief, region: Region, search: Search, rng: Rng) -> tuple[Array, str]:
     """The point to use, and the rule that chose it, in words."""
-    standing, count = belief.standing, len(belief.objectives)
-    if count > 1:
-        return _compromise(belief)
-    worlds = Worlds(belief, belief.tried[:0], SAMPLED_WORLDS, rng)
+    if len(belief.objectives) > 1:
+        return _compromise(replace(belief, tried=_allowed(region, belief.tried, rng)))
+    score, near = cautious_score(belief, rng), good_points(belief)
+    found = best_point(score, region, rng, replace(search, samples=2 * search.samples), near)
+    rivals = np.concatenate([near[_repaired(region, near)[2]], found[None]])
+    values = score(rivals)
+    values[-1] -= WORTH_LEAVING * belief.standing.spreads[0]
+    point = rivals[values.argmax()]
+    return point, NEAREST if (belief.typical(point[None])[0, 1:] < 0).any() else BEST
 
-    def cautious(forecasts: Sequence[Forecast]) -> tuple[Array, Callable[[], list[tuple[Array, Array]]]]:
+
+def cautious_score(belief: Belief, rng: Rng) -> Score:
+    """A low estimate of the one objective, less a penalty for each constraint that is not safely met."""
+    spreads = belief.standing.spreads
+
+    def reduce(forecasts: Sequence[Forecast]) -> tuple[Array, Callable[[], list[tuple[Array, Array]]]]:
         (mean, std), *margins = (forecast.moments() for forecast in forecasts)
-        value, slopes = (
-            mean - OBJECTIVE_CAUTION * std,
-            [(np.ones((1, len(mean))), np.full(len(mean), -OBJECTIVE_CAUTION))],
-        )
-        for (margin, doubt), spread in zip(margins, standing.spreads[1:], strict=True):
+        value = mean - OBJECTIVE_CAUTION * std
+        slopes = [(np.ones((1, len(mean))), np.full(len(mean), -OBJECTIVE_CAUTION))]
+        for (margin, doubt), spread in zip(margins, spreads[1:], strict=True):
             room = margin - CONSTRAINT_CAUTION * doubt
-            price = PENALTY * standing.spreads[0] / spread * (room < 0)
+            price = PENALTY * spreads[0] / spread * (room < 0)
             value = value + price * room
             slopes.append((price[None], -CONSTRAINT_CAUTION * price))
         return value, lambda: slopes
 
-    score: Score = worlds.score(cautious, tolerance=1e-7 * standing.spreads[0])
-    near = good_points(belief)
-    found = best_point(score, region, rng, replace(search, samples=2 * search.samples), near)
-    rivals = np.concatenate([near, found[None]])
-    values = score(rivals)
-    values[-1] -= WORTH_LEAVING * standing.spreads[0]
-    values[:-1][~_unchanged_by_repair(region, near)] = -np.inf
-    point = rivals[values.argmax()]
-    if (belief.typical(point[None])[0, 1:] < 0).any():
-        return point, "the nearest to feasible: no setting is yet believed to meet the constraints"
-    return point, "the best by the model's cautious estimate"
+    return Worlds(belief, belief.tried[:0], SAMPLED_WORLDS, rng).score(reduce, tolerance=1e-7 * spreads[0])
 
 
 def _compromise(belief: Belief) -> tuple[Array, str]:
     standing = belief.standing
+    if not standing.feasible.any():
+        return belief.tried[standing.order[0]], NEAREST
     front = standing.order[: standing.front]
     wanted = (standing.objectives[front] > standing.reference).all(axis=1)
     front = front[wanted] if wanted.any() else front
     values = standing.objectives[front]
     shortfalls = (values.max(axis=0) - values) / np.maximum(np.ptp(values, axis=0), 1e-300)
-    chosen = front[np.lexsort((shortfalls.sum(axis=1), shortfalls.max(axis=1)))[0]]
-    reason = "a compromise: on the estimated front, its worst shortfall from any objective's best, as a share of that objective's range there, is the smallest"
-    if not standing.feasible.any():
-        reason = "the nearest to feasible: no setting is yet believed to meet the constraints"
-        chosen = standing.order[0]
-    return belief.tried[chosen], reason
+    return belief.tried[front[np.lexsort((shortfalls.sum(axis=1), shortfalls.max(axis=1)))[0]]], COMPROMISE
 
 
-def _unchanged_by_repair(region: Region, points: Array) -> Array:
-    """Which tried points could also be suggested: history may lie off the steps."""
+def _allowed(region: Region, points: Array, rng: Rng) -> Array:
+    """Each of `points` if it could be suggested, or else the nearest point that could."""
+    repaired, feasible, unchanged = _repaired(region, points)
+    if not feasible.any():
+        return region.sample(len(points), rng)
+    allowed: Array = np.where(unchanged[:, None], points, repaired)[feasible]
+    return allowed
+
+
+def _repaired(region: Region, points: Array) -> tuple[Array, Array, Array]:
+    """`region.repair`, and which points needed none: history may lie off the steps, or off the table."""
     repaired, feasible = region.repair(points)
-    return np.asarray(feasible & (np.abs(repaired - points).max(axis=1) < 1e-9))
+    moved = np.abs(region.space.features(repaired) - region.space.features(points)).max(axis=1)
+    return repaired, feasible, feasible & (moved < SAME_POINT)

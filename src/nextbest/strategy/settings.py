@@ -8,8 +8,9 @@ import numpy as np
 
 from nextbest.acquisition import Acquisition, Custom
 from nextbest.errors import InvalidInput
-from nextbest.gp import Independent, Surrogate
+from nextbest.gp import Independent, PreferenceGP, Surrogate
 from nextbest.gp.fitting import Process
+from nextbest.history import Goal
 from nextbest.numerics.arrays import to_device
 from nextbest.search import Search
 from nextbest.space import Design
@@ -40,6 +41,18 @@ class Settings:
             models, _acquisition(acquisition), _design(initial), search or Search(), bool(repeats), device
         )
 
+    def check_against(self, goal: Goal) -> None:
+        """Refuse a model of measurements for comparisons, and the reverse."""
+        for name, model in self.models.items():
+            if goal.subjective and not isinstance(model, PreferenceGP):
+                raise InvalidInput("Comparisons need model=PreferenceGP(...), not a model of measurements.")
+            if goal.preference is None and isinstance(model, PreferenceGP):
+                raise InvalidInput("PreferenceGP models comparisons. For measurements, use model=GP(...).")
+            if name in goal.computed:
+                raise InvalidInput(
+                    f"{name!r} is computed, so it has no model. Name an outcome that it reads."
+                )
+
     def model_of(self, name: str) -> Any:
         """The user's model of an outcome, or None for the default."""
         return self.models.get(name, self.models.get(None))
@@ -54,7 +67,8 @@ def _acquisition(acquisition: Any) -> Acquisition | None:
         return acquisition
     if isinstance(acquisition, type) or not callable(acquisition):
         raise InvalidInput(
-            f"acquisition must be an instance such as EI() or UCB(beta=2), or a function (mean, std, best); not {acquisition!r}."
+            "acquisition must be an instance such as EI() or UCB(beta=2), or a function (mean, std, best); "
+            f"not {acquisition!r}."
         )
     return Custom(acquisition)
 

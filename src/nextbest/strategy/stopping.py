@@ -23,7 +23,7 @@ def chance_of_gain(belief: Belief, region: Region, amount: float, rng: Rng) -> f
     hopeful = [
         pool[np.argsort(-score(pool))[:size]] for pool, size in zip(pools, (DRAWN, DRAWN // 4), strict=True)
     ]
-    points = np.concatenate([near[:1], *hopeful])
+    points = np.concatenate([near, *hopeful])
 
     draws = {}
     for name, outcome in belief.outcomes.items():
@@ -32,4 +32,4 @@ def chance_of_gain(belief: Belief, region: Region, amount: float, rng: Rng) -> f
     objective, *margins = (each.compute(draws, points, belief.parameters) for each in belief.quantities)
     for margin in margins:
         objective = np.where(margin >= 0, objective, -np.inf)
-    return float(np.mean(objective.max(axis=1) > objective[:, 0] + amount))
+    return float(np.mean(objective.max(axis=1) > objective[:, : len(near)].max(axis=1) + amount))

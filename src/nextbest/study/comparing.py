@@ -43,7 +43,8 @@ class Comparing(Insight):
 
     def prefer(self, winner: Which, over: Which | Sequence[Which]) -> None:
         """Record that `winner` is better than another option, or than each of a list."""
-        self._compare([winner, *over] if isinstance(over, list | tuple) else [winner, over], tie=False)
+        losers: Sequence[Any] = over if isinstance(over, list | tuple) else [over]
+        self._compare([winner, *losers], tie=False)
 
     def tie(self, first: Which, second: Which) -> None:
         """Record that two options are about as good as each other."""

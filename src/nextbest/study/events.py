@@ -4,21 +4,38 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+from nextbest.acquisition.outcome import Outcome
 from nextbest.errors import NotReady
 from nextbest.history import Trial
 from nextbest.numerics.arrays import Array
 from nextbest.space import Space
 from nextbest.strategy import Suggestion
 from nextbest.strategy.failures import SUCCESS
+from nextbest.strategy.joint import JOINT
+from nextbest.strategy.views import UserView
+from nextbest.study.estimates import Estimate
+from nextbest.study.predicting import estimate_outcome
 from nextbest.study.rows import encoded
 
 if TYPE_CHECKING:
     from nextbest.study.study import Study
 
 
+@dataclass(frozen=True, eq=False)
+class DefaultPosterior:
+    """A default model, which works in units of its own, as seen in the user's."""
+
+    _outcome: Outcome = field(repr=False)
+    _space: Space = field(repr=False)
+
+    def predict(self, rows: Any) -> Estimate:
+        """The estimate (m,) at settings given as for `study.predict`."""
+        return estimate_outcome(self._outcome, encoded(self._space, rows))
+
+
 @dataclass(frozen=True)
 class Event:
-    """An "ask" or a "tell" (failures included) has just happened to `trial`."""
+    """An "ask" or a "tell" (failures and answers included) has just happened to `trial`."""
 
     kind: Literal["ask", "tell"]
     trial: Trial
@@ -29,14 +46,17 @@ class Event:
     def posteriors(self) -> Mapping[str, Any]:
         """The fitted models behind a suggestion, by outcome; empty if no model chose it.
 
-        A model of your own works in your units. The default one does not, so use `study.predict`.
+        A model of your own gives its own posterior, under "joint" if it is one of several outcomes. A
+        default one gives a `DefaultPosterior`. Either way, `predict` works in your units.
         """
         belief = self._suggestion and self._suggestion.belief
-        return (
-            {name: each.posterior for name, each in belief.outcomes.items() if name != SUCCESS}
-            if belief
-            else {}
-        )
+        return {
+            "joint" if name == JOINT else name: (
+                each.posterior if isinstance(each.view, UserView) else DefaultPosterior(each, self._space)
+            )
+            for name, each in (belief.outcomes if belief else {}).items()
+            if name != SUCCESS
+        }
 
     @property
     def posterior(self) -> Any:
@@ -44,7 +64,7 @@ class Event:
         return next(iter(self.posteriors.values()), None)
 
     def acquisition(self, rows: Any) -> Array:
-        """The score that the suggestion maximised, at settings given as for `study.predict`."""
+        """The score (m,) that the suggestion maximised, at settings given as for `study.predict`."""
         if self._suggestion is None or self._suggestion.score is None:
             raise NotReady("No acquisition chose this trial. Check that event.posterior is not None first.")
         return self._suggestion.score(encoded(self._space, rows))

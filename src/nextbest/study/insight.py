@@ -2,25 +2,30 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nextbest.errors import InvalidInput, ModelError, NotReady
+from nextbest.errors import InvalidInput, NotReady
 from nextbest.history import History, Trial
-from nextbest.numerics.arrays import to_numpy
 from nextbest.numerics.threads import threads_for
 from nextbest.strategy.models import Models
 from nextbest.strategy.recommending import recommended
 from nextbest.strategy.stopping import chance_of_gain
-from nextbest.study.estimates import ByName, Estimate, Validation, estimable, estimate, warped
+from nextbest.study.estimates import ByName, Estimate
 from nextbest.study.frames import frame_of
 from nextbest.study.loop import Loop
+from nextbest.study.predicting import estimable_names, estimate, measured_names
 from nextbest.study.rows import encoded, is_setting
+from nextbest.study.validation import Validation, validation
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# What going from a value to a point and back can change, as a share of a parameter's range.
+ROUNDING = 1e-14
 
 
 @dataclass(frozen=True)
@@ -81,10 +86,7 @@ class Insight(Loop):
             point, reason = recommended(
                 models.belief(region), region, self._settings.search, np.random.default_rng(history.seed)
             )
-        params = region.decode(point)
-        tried = np.flatnonzero((history.points == point).all(axis=1))
-        if len(tried) and np.allclose(history.space.encode([params]), point, rtol=0, atol=1e-12):
-            params = dict(history.trials[tried[0]].params)  # to the last digit
+        params = _as_tried(region.decode(point), history)
         estimates = self._estimates(models, params)
         names = tuple(estimates)
         return Recommendation(
@@ -95,27 +97,13 @@ class Insight(Loop):
         )
 
     def predict(self, rows: Any) -> Mapping[str, Estimate]:
-        """Estimates by outcome name, at a list of mappings, a DataFrame's rows, or one mapping."""
+        """Estimates by name, at a list of mappings, a DataFrame's rows, an array (m, P), or one mapping."""
         return self._estimates(self._models(self._journal.history), rows)
 
     def cross_validate(self) -> Mapping[str, Validation]:
-        """By measured outcome: how well each result is predicted from the others."""
-        history = self._journal.history
-        models = self._models(history)
-
-        def validation(name: str) -> Validation:
-            outcome, (ids, values, _) = models.outcome(name), history.measured(name)
-            if not hasattr(outcome.posterior, "leave_one_out"):
-                raise ModelError(f"The model of {name!r} gives no leave-one-out predictions.")
-            left_out = outcome.posterior.leave_one_out()
-            variance = np.maximum(to_numpy(left_out.variance) - outcome.posterior.noise_variance, 0)
-            return Validation(
-                tuple(history.trials[number] for number in ids),
-                values,
-                warped(outcome, to_numpy(left_out.mean), variance),
-            )
-
-        return ByName(tuple(name for name in estimable(models) if name in history.outcome_names), validation)
+        """By measured outcome: how well each result is predicted by a model that has not seen it."""
+        models = self._models(self._journal.history)
+        return ByName(measured_names(models), partial(validation, models))
 
     def chance_of_gain(self, amount: float, fixed: Mapping[str, Any] | None = None) -> float:
         """The probability, by the model, that some setting beats the best so far by more than `amount`."""
@@ -146,8 +134,18 @@ class Insight(Loop):
 
     def _estimates(self, models: Models, rows: Any) -> Mapping[str, Estimate]:
         points = encoded(models.history.space, rows)
-        index = 0 if isinstance(rows, Mapping) else slice(None)
-        return ByName(estimable(models), lambda name: estimate(models, name, points)[index])
+        index = 0 if is_setting(rows) else slice(None)
+        return ByName(estimable_names(models), lambda name: estimate(models, name, points)[index])
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Fitted models hold closures, which do not pickle.
+        return vars(self) | {"_fitted": None}
+
+
+def _as_tried(params: dict[str, Any], history: History) -> dict[str, Any]:
+    """The parameters of a trial that differs from these by rounding error only, or else these."""
+    same = (np.abs(history.points - history.space.encode([params])) < ROUNDING).all(axis=1)
+    return dict(history.trials[same.argmax()].params) if same.any() else params
 
 
 def _scored(history: History) -> tuple[list[Trial], Any]:

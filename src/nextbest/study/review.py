@@ -1,4 +1,4 @@
-"""Telling the user at once if the goal cannot use a result. The result is stored first, so it is never lost."""
+"""Saying at once if the goal cannot use a result. The result is stored first, so it is never lost."""
 
 import math
 from collections.abc import Iterable, Mapping, Set
@@ -32,7 +32,7 @@ def review(trials: Iterable[Trial], space: Space, goal: Goal, familiar: Set[str]
 
 
 def _check_spelling(goal: Goal, values: Mapping[str, Any], new: list[str], *, first: bool) -> None:
-    """A name may be left out, but not by the first result, nor by one that brings a name that nothing reads."""
+    """A name may be left out, but not by the first result, nor by one with a new name that nothing reads."""
     readers = {name: formula for formula in goal.all_formulas for name in formula.reads(values)}
     unread = [name for name in new if name not in readers]
     for name, formula in readers.items():
