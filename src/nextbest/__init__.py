@@ -9,6 +9,7 @@ from nextbest.errors import (
     NextbestError,
     NoFeasiblePoint,
     NotReady,
+    RunError,
     SpaceExhausted,
     StorageError,
 )
@@ -40,6 +41,7 @@ __all__ = [
     "Preference",
     "RandomSearch",
     "Real",
+    "RunError",
     "Search",
     "Space",
     "SpaceExhausted",

@@ -38,6 +38,10 @@ class StorageError(NextbestError):
     """A stored study cannot be read or written."""
 
 
+class RunError(NextbestError):
+    """A run cannot go on: its function has a bug, or its executor has broken. Earlier results are kept."""
+
+
 class MissingExtra(NextbestError, ImportError):
     """An optional dependency is not installed."""
 

@@ -1,15 +1,41 @@
 """An append-only log of events, in memory or in SQL."""
 
-from os import PathLike
+import os
+import re
+from pathlib import Path
 
 from nextbest.errors import InvalidInput
 from nextbest.storage.log import Log, MemoryLog
 
 __all__ = ["Log", "MemoryLog", "open_log"]
 
+MAX_NAME = 200
 
-def open_log(storage: str | PathLike[str] | None, name: str | None, *, create: bool) -> Log:
-    """The log of the study called `name` in `storage`."""
-    if storage is not None:
-        raise InvalidInput("Studies are kept in memory only. Leave storage= out.")
-    return MemoryLog()
+# What is surely no file name: a URL, even one whose // a Path has halved, or a libpq connection string.
+_ADDRESS = re.compile(r"://|^\s*\w[\w+]+:/|\bpassword\s*=")
+_KINDS = "a file name such as 'tune.db', or a URL such as 'postgresql://user@host/database'"
+
+
+def open_log(storage: str | os.PathLike[str] | None, name: str | None, *, create: bool) -> Log:
+    """The log of the study called `name` in `storage`. Without `create`, opening it writes nothing.
+
+    No message repeats a `storage` that is not understood, as it may hold a password.
+    """
+    if name is not None and not (isinstance(name, str) and name.isprintable() and 0 < len(name) <= MAX_NAME):
+        raise InvalidInput(f"A study's name must be printable text of 1 to {MAX_NAME} letters, not {name!r}.")
+    if storage is None and create:
+        return MemoryLog()
+    if not isinstance(storage, str | os.PathLike):
+        raise InvalidInput(f"storage must be {_KINDS}; not a {type(storage).__name__}.")
+    text = os.fspath(storage).removeprefix("sqlite:///")
+    if re.match(r"postgres(ql)?(\+\w+)?://", text):
+        from nextbest.storage.postgres import PostgresLog
+
+        return PostgresLog(text).open(name, create=create)
+    if _ADDRESS.search(text):
+        raise InvalidInput(f"storage must be {_KINDS}, given as text. Other databases are not supported.")
+    if text in ("", ":memory:"):
+        raise InvalidInput(f"storage must be {_KINDS}. To keep a study in memory, leave it out.")
+    from nextbest.storage.sqlite import SqliteLog
+
+    return SqliteLog(Path(text).expanduser().resolve(), create=create).open(name, create=create)

@@ -1,7 +1,7 @@
 """What a study needs of its storage, and the storage that keeps events in memory."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 from nextbest.history.ledger import Event
 
@@ -10,13 +10,25 @@ Decision = Callable[[list[Event]], list[Event]]
 
 
 class Log(Protocol):
-    """Events in order, numbered from 0."""
+    """Events in order, numbered from 0, and which runs are alive. It serves one thread at a time."""
 
     def read(self, start: int) -> list[Event]:
         """The events from number `start` on."""
 
     def append(self, start: int, decide: Decision) -> list[Event]:
-        """With other writers held off, append and return `decide(read(start))`: all of it, durably, or none."""
+        """With other writers held off, append and return `decide(read(start))`: all, durably, or none."""
+
+    def join(self, run: int) -> None:
+        """Count `run` as alive until it leaves or this process ends, in whatever way."""
+
+    def leave(self, run: int) -> None:
+        """Undo `join`."""
+
+    def is_alive(self, run: int) -> bool:
+        """Whether any process has joined as `run`."""
+
+    def close(self) -> None:
+        """Let go of connections. Using the log again opens new ones."""
 
 
 class MemoryLog:
@@ -24,6 +36,7 @@ class MemoryLog:
 
     def __init__(self) -> None:
         self._events: list[Event] = []
+        self._runs: set[int] = set()
 
     def read(self, start: int) -> list[Event]:
         return self._events[start:]
@@ -32,3 +45,19 @@ class MemoryLog:
         events = decide(self.read(start))
         self._events += events
         return events
+
+    def join(self, run: int) -> None:
+        self._runs.add(run)
+
+    def leave(self, run: int) -> None:
+        self._runs.discard(run)
+
+    def is_alive(self, run: int) -> bool:
+        return run in self._runs
+
+    def close(self) -> None:
+        """There is nothing to let go of."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        """No run reports to a copy."""
+        return {**vars(self), "_runs": set()}

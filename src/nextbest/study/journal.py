@@ -1,11 +1,12 @@
 """A ledger kept in step with its log, which other processes may be writing to as well."""
 
+import json
 import secrets
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
-from nextbest.errors import InvalidInput, StorageError
+from nextbest.errors import InvalidInput
 from nextbest.history import Goal, History, Trial
 from nextbest.history.ledger import Event, Ledger
 from nextbest.space import Space
@@ -16,45 +17,41 @@ class Journal:
     """Every change to a study goes through `commit`, and every read through `ledger`."""
 
     def __init__(self, log: Log, ledger: Ledger, events: list[Event]) -> None:
-        """`ledger` is empty, and `events` are the log's from its first on."""
+        """`ledger` is empty but has the latest space, and `events` are the log's from its first on."""
         self.log, self._ledger, self._position = log, ledger, 0
         self.lock = threading.RLock()
-        # Only the latest space matters, and the ledger has it; earlier ones may need functions long gone.
-        self._absorb([{"type": "created"} if event["type"] == "space" else event for event in events])
+        # Spaces before this position are passed over: they may need functions long gone.
+        self._superseded = len(events)
+        self._absorb(events)
 
     @classmethod
     def start(cls, log: Log, space: Space, goal: Goal, seed: int | None) -> Self:
-        """Create the study in `log`, or resume the one there. It may have had other bounds, but no other goal."""
+        """Create the study in `log`, or resume the one there, which may have had other bounds."""
         created = {
             "type": "created",
             "goal": goal.to_json(),
             "seed": secrets.randbits(48) if seed is None else seed,
+            "space": space,
         }
-        events, described = log.read(0), space.to_json()
-        if not events:
-            log.append(0, lambda found: [] if found else [{**created, "space": described}])
-            events = log.read(0)
-        _require_same_goal(events[0]["goal"], created["goal"])
-        journal = cls(
-            log, Ledger(space, goal, events[0]["seed"] if seed is None else seed, space.callables), events
-        )
-        if (stored := _latest_space(events)) != described:
-            require_same_parameters(stored, space, journal.ledger.trials)
-            journal.commit(lambda _: [{"type": "space", "space": described}])
+        events = log.read(0) or log.append(0, lambda found: [] if found else [created]) or log.read(0)
+        _require_same_goal(events[0]["goal"], goal.to_json())
+        ledger = Ledger(space, goal, events[0]["seed"] if seed is None else seed, space.callables)
+        journal = cls(log, ledger, events)
+        stored = _latest_space(events)
+        # As text, since True == 1 and the order of parameters counts.
+        if stored is not space and json.dumps(stored) != json.dumps(space.to_json()):
+            before = Space.from_json({**stored, "constraints": [], "candidates": None})
+            require_same_parameters(before, space, ledger.trials)
+            journal.commit(lambda _: [{"type": "space", "space": space}])
         return journal
 
     @classmethod
     def load(cls, log: Log, callables: Mapping[str, Any]) -> Self:
         """The study in `log`, as it describes itself."""
         events = log.read(0)
-        if not events:
-            raise StorageError("There is no study in that storage. Create one with Study(..., storage=...).")
         space = Space.from_json(_latest_space(events), callables)
-        return cls(
-            log,
-            Ledger(space, Goal.from_json(events[0]["goal"], callables), events[0]["seed"], callables),
-            events,
-        )
+        goal = Goal.from_json(events[0]["goal"], callables)
+        return cls(log, Ledger(space, goal, events[0]["seed"], callables), events)
 
     @property
     def ledger(self) -> Ledger:
@@ -77,13 +74,27 @@ class Journal:
             return decide(self._ledger)
 
         with self.lock:
+            # Catching up first keeps the lock short, and finds a dropped connection while that is harmless.
+            self._absorb(self.log.read(self._position))
             self._absorb(self.log.append(self._position, caught_up))
             return self._ledger
 
+    def close(self) -> None:
+        """Let go of the log's connections."""
+        with self.lock:
+            self.log.close()
+
     def _absorb(self, events: list[Event]) -> None:
-        for event in events:
-            self._ledger.apply(event)
-            self._position += 1
+        try:
+            for event in events:
+                if event["type"] != "space" or self._position >= self._superseded:
+                    self._ledger.apply(event)
+                self._position += 1
+        except BaseException:
+            # Ctrl-C can land halfway through an event, so the next read starts over.
+            torn, self._superseded = self._ledger, max(self._superseded, self._position)
+            self._ledger, self._position = Ledger(torn.space, torn.goal, torn.seed, torn.callables), 0
+            raise
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "lock"}
@@ -92,9 +103,9 @@ class Journal:
         vars(self).update(state, lock=threading.RLock())
 
 
-def require_same_parameters(stored: Mapping[str, Any], space: Space, trials: Sequence[Trial]) -> None:
+def require_same_parameters(stored: Space, space: Space, trials: Sequence[Trial]) -> None:
     """Refuse a `space` in which trials of the `stored` one would lose their meaning."""
-    before = Space.from_json({**stored, "constraints": [], "candidates": None}).parameters
+    before = stored.parameters
     if before.keys() != space.parameters.keys():
         raise InvalidInput(
             f"The study's parameters are {list(before)}, not {list(space.names)}. "

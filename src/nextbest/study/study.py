@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
 from os import PathLike
 from typing import Any, Self
 
@@ -61,6 +62,7 @@ class Study(Comparing):
         if seed is not None and (not isinstance(seed, int | np.integer) or seed < 0):
             raise InvalidInput(f"seed must be a whole number of at least 0, or None; not {seed!r}.")
         settings = Settings.of(model, acquisition, initial, search, repeats, device)
+        settings.check_against(goal)
         strategy = _callable("strategy", strategy or Default())
         listed = [
             _callable("A callback", each) for each in ([callbacks] if callable(callbacks) else callbacks)
@@ -83,6 +85,8 @@ class Study(Comparing):
 
         `options` are `Study`'s keywords from `model` on, which are not stored.
         """
+        for keyword in options.keys() & {"constraints", "seed"}:
+            raise InvalidInput(f"Study.load takes no {keyword}=: the stored study has its own.")
         journal = Journal.load(open_log(storage, name, create=False), callables or {})
         ledger = journal.ledger
         study = cls(ledger.space, ledger.goal.preference or ledger.goal.objectives, **options)
@@ -91,15 +95,45 @@ class Study(Comparing):
 
     def run(
         self,
-        function: Callable[[Mapping[str, Any]], Any],
-        budget: int,
+        function: Callable[[Any], Any],
+        budget: int | None = None,
         *,
+        workers: int = 1,
+        executor: Executor | None = None,
+        timeout: float | None = None,
+        time_budget: float | None = None,
         batch: int = 1,
         fixed: Mapping[str, Any] | None = None,
+        shared: Iterable[str] = (),
+        progress: bool = True,
+        pass_trial: bool = False,
     ) -> Self:
-        """Evaluate `function(params)` on suggestions until `budget` trials are done or failed."""
-        running.run(self, function, budget, batch, fixed)
+        """Evaluate `function(params)` on suggestions until the study has `budget` trials done or failed.
+
+        An exception fails its trial. If the first five all raise the same one, the run stops and shows it.
+        A trial that Ctrl-C, SIGTERM or a dead process interrupts stays pending, and is run again.
+
+        - `workers`: how many evaluations go on at once, in local processes or on the `executor`.
+        - `timeout`: the seconds after which a trial fails. It needs a process or an executor to run in.
+        - `time_budget`: the seconds after which no trial starts.
+        - `batch`, `fixed`, `shared`: ask for this many at a time, as `ask` does.
+        - `progress`: whether to show a bar on a terminal or in a notebook.
+        - `pass_trial`: call `function(trial)`, which has the `id` as well as the `params`.
+        """
+        names = (shared,) if isinstance(shared, str) else tuple(shared)
+        limits = (budget, workers, executor, timeout, time_budget)
+        running.run(self, running.Plan(function, *limits, batch, fixed or {}, names, progress, pass_trial))
         return self
+
+    def close(self) -> None:
+        """Close the connection to the storage, as leaving `with study:` does. Further use opens another."""
+        self._journal.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def __repr__(self) -> str:
         goal, states = self.goal, Counter(trial.state for trial in self.trials)

@@ -1,0 +1,204 @@
+"""The log in SQL, written once for every database."""
+
+import json
+import os
+import time
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Self, TypeVar
+
+import sqlalchemy as sql
+from sqlalchemy.exc import DBAPIError
+
+from nextbest.errors import StorageError, did_you_mean
+from nextbest.history.ledger import Event
+from nextbest.space import Space
+from nextbest.storage.log import Decision
+
+# Raise this whenever an earlier release would misread the tables or an event.
+FORMAT = 1
+DEFAULT_NAME = "default"
+# Writers hold the lock for milliseconds, so one that holds it this long is stuck.
+LOCK_SECONDS = 120
+
+TABLES = sql.MetaData()
+FORMATS = sql.Table("nextbest_format", TABLES, sql.Column("version", sql.Integer, nullable=False))
+EVENTS = sql.Table(
+    "nextbest_events",
+    TABLES,
+    sql.Column("study", sql.Text, primary_key=True),
+    sql.Column("number", sql.Integer, primary_key=True),
+    sql.Column("time", sql.Double, nullable=False),
+    sql.Column("event", sql.Text, nullable=False),
+)
+_READ = (
+    sql.select(EVENTS.c.number, EVENTS.c.event)
+    .where(EVENTS.c.study == sql.bindparam("study"), EVENTS.c.number >= sql.bindparam("start"))
+    .order_by(EVENTS.c.number)
+)
+_LAST = sql.select(sql.func.max(EVENTS.c.number)).where(EVENTS.c.study == sql.bindparam("study"))
+_WRITE = EVENTS.insert()
+
+Result = TypeVar("Result")
+
+
+class SqlLog(ABC):
+    """One study's rows, over one connection. A subclass connects, locks, and knows which runs are alive.
+
+    `place` names the database in messages.
+    """
+
+    def __init__(self, place: str) -> None:
+        self.place, self.name = place, DEFAULT_NAME
+        # By process id: a forked child must neither use nor close its parent's connection.
+        self._connections: dict[int, sql.Connection] = {}
+        weakref.finalize(self, _disconnect, self._connections)
+
+    def open(self, name: str | None, *, create: bool) -> Self:
+        """Check the format and choose the study. With `create`, make the tables if there are none."""
+        try:
+            if not (formatted := self._use(self._is_formatted)) and create:
+                # Under the default name's lock, whichever study is wanted, so that only one creates them.
+                self._write(self._create_tables)
+            self.name = name or DEFAULT_NAME
+            if not create:
+                self.name = self._chosen(name, self._use(_names) if formatted else [])
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def read(self, start: int) -> list[Event]:
+        return self._use(lambda connection: self._select(connection, start))
+
+    def append(self, start: int, decide: Decision) -> list[Event]:
+        def insert(connection: sql.Connection) -> list[Event]:
+            last = connection.scalar(_LAST, {"study": self.name})
+            if (length := 0 if last is None else last + 1) < start:
+                raise StorageError(f"{self.place} has lost events since it was opened. Open the study again.")
+            events = decide(self._select(connection, start) if length > start else [])
+            rows = [
+                {"study": self.name, "number": number, "time": time.time(), "event": _text(event)}
+                for number, event in enumerate(events, length)
+            ]
+            if rows:
+                connection.execute(_WRITE, rows)
+            return events
+
+        return self._write(insert)
+
+    def close(self) -> None:
+        _disconnect(self._connections)
+
+    @abstractmethod
+    def _connect(self) -> sql.Connection:
+        """A new connection, made by `connect`."""
+
+    @abstractmethod
+    def _begin(self, connection: sql.Connection) -> None:
+        """Start a transaction, and hold other writers off until it ends."""
+
+    @abstractmethod
+    def _require_ours(self, tables: list[str]) -> None:
+        """Refuse a database with these `tables` that is not safe to use."""
+
+    @abstractmethod
+    def _explain(self, error: Any) -> str:
+        """The cause of a driver's `error`, and the fix."""
+
+    def _use(self, action: Callable[[sql.Connection], Result], *, attempts: int = 2) -> Result:
+        """`action` on the connection, which is made anew if the server has dropped it meanwhile."""
+        process = os.getpid()
+        for _ in range(attempts):
+            try:
+                if process not in self._connections or self._connections[process].invalidated:
+                    self._connections[process] = self._connect()
+                return action(self._connections[process])
+            except DBAPIError as error:
+                explanation = self._explain(error.orig)
+                if not error.connection_invalidated:
+                    break
+        # Raised out here so that it is not chained to the driver's error, which can hold a password.
+        raise StorageError(f"{self.place} cannot be used: {explanation}")
+
+    def _write(self, action: Callable[[sql.Connection], Result]) -> Result:
+        """`action` in a transaction. It is tried once, as a commit whose answer is lost may have landed."""
+
+        def transact(connection: sql.Connection) -> Result:
+            try:
+                self._begin(connection)
+                result = action(connection)
+                connection.exec_driver_sql("COMMIT")
+            except BaseException:
+                # The driver does so only if a transaction is open: the database itself ends some that fail.
+                if not connection.invalidated:
+                    connection.rollback()
+                raise
+            return result
+
+        return self._use(transact, attempts=1)
+
+    def _select(self, connection: sql.Connection, start: int) -> list[Event]:
+        rows = connection.execute(_READ, {"study": self.name, "start": start}).all()
+        if not rows:
+            return []
+        try:
+            events: list[Event] = json.loads(f"[{','.join(row[1] for row in rows)}]")
+        except (TypeError, ValueError):
+            events = []
+        if len(events) != rows[-1][0] - start + 1:
+            raise StorageError(
+                f"{self.place} is damaged: events of the study {self.name!r} are missing or unreadable. "
+                "Nothing was changed. Restore it from a copy."
+            )
+        return events
+
+    def _is_formatted(self, connection: sql.Connection) -> bool:
+        """Whether our tables are there, in a format that this release reads."""
+        tables = sql.inspect(connection).get_table_names()
+        self._require_ours(tables)
+        if FORMATS.name not in tables:
+            return False
+        if (version := connection.scalar(FORMATS.select())) != FORMAT:
+            raise StorageError(
+                f"{self.place} has format {version}, from a newer nextbest; this one reads format {FORMAT}. "
+                "Nothing was changed. Upgrade nextbest."
+            )
+        return True
+
+    def _create_tables(self, connection: sql.Connection) -> None:
+        if not self._is_formatted(connection):
+            TABLES.create_all(connection, checkfirst=False)
+            connection.execute(FORMATS.insert(), {"version": FORMAT})
+
+    def _chosen(self, name: str | None, names: list[str]) -> str:
+        """The study that `name` means. Without one: the default, or the only one."""
+        if not names:
+            raise StorageError(f"{self.place} holds no study. Create one with Study(..., storage=...).")
+        if name is None and len(names) == 1:
+            return names[0]
+        if (wanted := name or DEFAULT_NAME) not in names:
+            problem = f"has no study called {name!r}" if name else "holds several studies: pass name="
+            raise StorageError(f"{self.place} {problem}. {did_you_mean(name or '', names)}")
+        return wanted
+
+
+def connect(url: sql.URL, **options: Any) -> sql.Connection:
+    """A connection of its own, on which a read holds no lock afterwards and we begin transactions."""
+    return sql.create_engine(url, poolclass=sql.NullPool, isolation_level="AUTOCOMMIT", **options).connect()
+
+
+def _names(connection: sql.Connection) -> list[str]:
+    return sorted(connection.scalars(sql.select(EVENTS.c.study).where(EVENTS.c.number == 0)))
+
+
+def _text(event: Event) -> str:
+    if isinstance(event.get("space"), Space):
+        event = {**event, "space": event["space"].to_json()}
+    return json.dumps(event, allow_nan=False, separators=(",", ":"))
+
+
+def _disconnect(connections: dict[int, sql.Connection]) -> None:
+    if connection := connections.pop(os.getpid(), None):
+        connection.invalidate()

@@ -1,0 +1,139 @@
+"""A log in one SQLite file.
+
+It keeps SQLite's rollback journal. A write-ahead log would be quicker, but then a copy of the file alone
+lacks the latest results, and it does not work on the network folders that clusters have.
+"""
+
+import glob
+import os
+import sqlite3
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sql
+
+from nextbest.errors import StorageError
+from nextbest.history.ledger import Event
+from nextbest.storage.log import Decision
+from nextbest.storage.sql import FORMATS, LOCK_SECONDS, SqlLog, connect
+
+# Every SQLite file is a whole number of pages, whose size is a multiple of this.
+SMALLEST_PAGE = 512
+
+_DAMAGED = "Nothing was changed. Restore it from a copy, or name another file."
+_ADVICE = {
+    sqlite3.SQLITE_BUSY: f"Another process has held it for {LOCK_SECONDS} s. Resume or end that one.",
+    sqlite3.SQLITE_CANTOPEN: "Check that it is a file, and that you may write to it and to its folder.",
+    sqlite3.SQLITE_CORRUPT: f"It is damaged or cut short. {_DAMAGED}",
+    sqlite3.SQLITE_FULL: "Earlier results are safe. Make room on the disk, and try again.",
+    sqlite3.SQLITE_IOERR: "Earlier results are safe. Check the disk's free space and your quota.",
+    sqlite3.SQLITE_NOTADB: f"It is damaged, or is not a study. {_DAMAGED}",
+    sqlite3.SQLITE_READONLY: "Check that it has not moved, and that you may write to it and to its folder.",
+}
+
+
+class SqliteLog(SqlLog):
+    """A run is alive while it locks an empty file beside this one: the system ends that with the process."""
+
+    def __init__(self, path: Path, *, create: bool) -> None:
+        super().__init__(str(path))
+        if not create and not path.exists():
+            raise StorageError(f"{path} does not exist. Create a study with Study(..., storage=...).")
+        if not path.parent.is_dir():
+            raise StorageError(f"{path} cannot be created: there is no folder {path.parent}. Make it first.")
+        self._path, self._may_create = path, create
+        self._locks: dict[int, sqlite3.Connection] = {}
+        # The last read that found nothing: its start, its connection, and the file's version.
+        self._found_nothing: tuple[int, Any, int] | None = None
+
+    def read(self, start: int) -> list[Event]:
+        """Every use of a study reads, so an unchanged file is recognised without a query."""
+        state = None
+        with suppress(KeyError, sqlite3.Error):  # The read below connects, or explains.
+            if not (connection := self._connections[os.getpid()]).invalidated:
+                driver: Any = connection.connection.dbapi_connection
+                state = (start, driver, driver.execute("PRAGMA data_version").fetchone()[0])
+        if state and state == self._found_nothing:
+            return []
+        events = super().read(start)
+        self._found_nothing = None if events else state
+        return events
+
+    def append(self, start: int, decide: Decision) -> list[Event]:
+        self._found_nothing = None  # The version counts only the commits of others.
+        return super().append(start, decide)
+
+    def join(self, run: int) -> None:
+        self._sweep()
+        try:
+            self._locks[run] = lock = _open(self._lock_file(run), "rwc", LOCK_SECONDS)
+            lock.execute("PRAGMA journal_mode = OFF")
+            lock.execute("BEGIN EXCLUSIVE")
+        except sqlite3.Error as error:
+            raise StorageError(f"No run can start beside {self.place}: {self._explain(error)}") from error
+
+    def leave(self, run: int) -> None:
+        self._locks.pop(run).close()
+        self._lock_file(run).unlink(missing_ok=True)
+
+    def is_alive(self, run: int) -> bool:
+        try:
+            with closing(_open(self._lock_file(run), "ro", 0)) as lock:
+                lock.execute("PRAGMA schema_version")
+        except sqlite3.OperationalError:
+            return self._lock_file(run).exists()
+        with suppress(OSError):  # It may be another user's to remove.
+            self._lock_file(run).unlink()
+        return False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (self._path, self.name)
+
+    def _lock_file(self, run: int) -> Path:
+        return self._path.with_name(f"{self._path.name}-run-{run}")
+
+    def _sweep(self) -> None:
+        """Remove the lock files that killed runs left. A new one may be about to be locked."""
+        for file in self._path.parent.glob(f"{glob.escape(self._path.name)}-run-*"):
+            run = file.name.rpartition("-")[2]
+            with suppress(OSError):
+                status = file.stat()
+                if run.isdecimal() and not status.st_size and time.time() - status.st_mtime > LOCK_SECONDS:
+                    self.is_alive(int(run))
+
+    def _connect(self) -> sql.Connection:
+        mode = "rwc" if self._may_create else "rw"
+        connection = connect(sql.URL.create("sqlite"), creator=lambda: _open(self._path, mode, LOCK_SECONDS))
+        self._may_create = False
+        # A commit is the removal of the journal, which only EXTRA waits for; macOS also needs fullfsync.
+        connection.exec_driver_sql("PRAGMA synchronous = EXTRA")
+        connection.exec_driver_sql("PRAGMA fullfsync = ON")
+        return connection
+
+    def _begin(self, connection: sql.Connection) -> None:
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+    def _require_ours(self, tables: list[str]) -> None:
+        # SQLite notices whole pages missing, but reads the missing end of the last one as zeros.
+        if self._path.stat().st_size % SMALLEST_PAGE:
+            raise StorageError(f"{self.place} is damaged or cut short. {_DAMAGED}")
+        if tables and FORMATS.name not in tables:
+            raise StorageError(
+                f"{self.place} is another program's database, with the tables {', '.join(tables[:5])}. "
+                "Nothing was changed. Name another file."
+            )
+
+    def _explain(self, error: Any) -> str:
+        primary_code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        return f"{error}. {_ADVICE.get(primary_code, '')}".strip()
+
+
+def _open(path: Path, mode: str, patience: float) -> sqlite3.Connection:
+    uri = f"{path.as_uri()}?mode={mode}"
+    return sqlite3.connect(uri, patience, isolation_level=None, check_same_thread=False, uri=True)
+
+
+def _reopen(path: Path, name: str) -> SqliteLog:
+    return SqliteLog(path, create=False).open(name, create=False)

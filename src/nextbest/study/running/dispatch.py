@@ -1,0 +1,95 @@
+"""The loop of a run: start a trial whenever a worker is free, and record each as it ends."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+from typing import NoReturn
+
+from nextbest.errors import InvalidInput
+from nextbest.study.loop import Loop
+from nextbest.study.running.claims import Claims
+from nextbest.study.running.endings import Died
+from nextbest.study.running.plan import Plan
+from nextbest.study.running.progress import progress_bar
+from nextbest.study.running.recording import Recorder
+from nextbest.study.running.workers import OnExecutor, ThisThread, Workers
+
+# How often a run that waits looks at the storage and at its clocks.
+POLL_SECONDS = 0.2
+# How often it asks whether other runs are alive, which costs a query for each.
+BURIAL_SECONDS = 2
+
+
+def run(study: Loop, plan: Plan) -> None:
+    """See `Study.run`. Suggestions and callbacks all happen in the calling thread."""
+    if study.goal.subjective:
+        raise InvalidInput(
+            "A preference study has no function to run: a person answers. "
+            "Use a, b = study.ask(2), and then study.prefer(a, over=b)."
+        )
+    claims, recorder, workers = Claims(study, plan), Recorder(study, plan.timeout), _workers(plan)
+    study._stopping = False
+    with _exiting_on_sigterm(), claims.joined():
+        try:
+            _dispatch(study, plan, claims, recorder, workers)
+        finally:
+            for trial, returned in workers.close():
+                recorder.record(trial, returned)
+
+
+def _dispatch(study: Loop, plan: Plan, claims: Claims, recorder: Recorder, workers: Workers) -> None:
+    deadline, next_burial = time.monotonic() + (plan.time_budget or math.inf), -math.inf
+    with progress_bar(plan) as show:
+        while True:
+            if time.monotonic() >= next_burial:
+                claims.bury_dead_runs()
+                next_burial = time.monotonic() + BURIAL_SECONDS
+            if time.monotonic() >= deadline:
+                study.stop()
+            while (free := plan.workers - len(workers)) and (trials := claims.take(free)):
+                for trial in trials:
+                    recorder.expect(trial)
+                    workers.start(trial, trial if plan.pass_trial else dict(trial.params))
+            show(study._journal.ledger)
+            if len(workers):
+                for trial, ending in workers.collect(POLL_SECONDS):
+                    if isinstance(ending, Died):
+                        claims.bury(trial)
+                    else:
+                        recorder.record(trial, ending)
+            elif study._stopping or claims.are_over():
+                return
+            else:
+                time.sleep(POLL_SECONDS)
+
+
+def _workers(plan: Plan) -> Workers:
+    if plan.executor is not None:
+        return OnExecutor(plan.function, plan.executor, plan.timeout)
+    if plan.workers == 1 and plan.timeout is None:
+        return ThisThread(plan.function)
+    from nextbest.study.running.processes import InProcesses
+
+    return InProcesses(plan.function, plan.timeout)
+
+
+@contextmanager
+def _exiting_on_sigterm() -> Iterator[None]:
+    """Make SIGTERM unwind as Ctrl-C does, unless the program has its own handler."""
+
+    def leave(number: int, frame: FrameType | None) -> NoReturn:
+        raise SystemExit(128 + number)
+
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if not in_main_thread or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, leave)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)

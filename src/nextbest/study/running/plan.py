@@ -1,0 +1,53 @@
+"""The arguments of `Study.run`, checked."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+from nextbest.errors import InvalidInput
+from nextbest.study.changes import MAX_TRIALS
+from nextbest.study.loop import MAX_BATCH
+
+
+@dataclass(frozen=True)
+class Plan:
+    """See `Study.run`."""
+
+    function: Callable[[Any], Any]
+    budget: int | None
+    workers: int
+    executor: Executor | None
+    timeout: float | None
+    time_budget: float | None
+    batch: int
+    fixed: Mapping[str, Any]
+    shared: tuple[str, ...]
+    progress: bool
+    pass_trial: bool
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise InvalidInput(f"run needs a function of the parameters, not {self.function!r}.")
+        if self.budget is None and self.time_budget is None:
+            raise InvalidInput("run needs to know when to end. Give budget= trials, or time_budget= seconds.")
+        if self.budget is not None and not (_is(Integral, self.budget) and 0 <= self.budget <= MAX_TRIALS):
+            raise InvalidInput(f"budget must be a whole number from 0 to {MAX_TRIALS:,}, not {self.budget!r}.")
+        for name, count in (("workers", self.workers), ("batch", self.batch)):
+            if not (_is(Integral, count) and 1 <= count <= MAX_BATCH):
+                raise InvalidInput(f"{name} must be a whole number from 1 to {MAX_BATCH:,}, not {count!r}.")
+        for name, seconds in (("timeout", self.timeout), ("time_budget", self.time_budget)):
+            if seconds is not None and not (_is(Real, seconds) and seconds > 0):
+                raise InvalidInput(f"{name} must be a positive number of seconds, not {seconds!r}.")
+        if self.executor is not None and not isinstance(self.executor, Executor):
+            raise InvalidInput(
+                f"executor must be a concurrent.futures.Executor, not {self.executor!r}. "
+                "For Dask, pass client.get_executor()."
+            )
+        if self.shared and self.batch == 1:
+            raise InvalidInput(f"{list(self.shared)} can be shared only within a batch. Give batch= as well.")
+
+
+def _is(kind: type, value: Any) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool)

@@ -1,0 +1,99 @@
+"""Telling a study how evaluations ended, and telling a bug from a region where the function fails."""
+
+import logging
+import re
+
+from nextbest.errors import InvalidInput, RunError, StorageError
+from nextbest.history import Trial
+from nextbest.study.loop import Loop
+from nextbest.study.running.endings import MAX_REASON, Raised, Returned, TimedOut
+
+logger = logging.getLogger("nextbest.run")
+
+# This many trials that all raise the same exception, at the start of a run, show a bug.
+BUG_TRIALS = 5
+
+_NUMBER = re.compile(r"0x[0-9a-f]+|-?\d[\d.]*(e[-+]?\d+)?")
+
+
+class Recorder:
+    """Records the endings of one run's trials."""
+
+    def __init__(self, study: Loop, timeout: float | None) -> None:
+        self._study, self._timeout = study, timeout
+        # The first to start, not to end: with workers, failures often end long before results do.
+        self._first: list[int] = []
+        # Every ending so far, while they are all the same exception; otherwise None.
+        self._alike: dict[int, Raised] | None = {}
+
+    def expect(self, trial: Trial) -> None:
+        """Note that `trial` starts."""
+        if len(self._first) < BUG_TRIALS and trial.id not in self._first:
+            self._first.append(trial.id)
+
+    def record(self, trial: Trial, ending: Returned | Raised | TimedOut) -> None:
+        """Tell or fail `trial`. Raises if the function has shown a bug."""
+        state = self._state(trial)
+        if state != "pending":
+            logger.warning("Trial %d was %s meanwhile, so this is left out: %s", trial.id, state, ending)
+            self._alike = None
+        elif isinstance(ending, Returned):
+            self._alike = None
+            self._tell(trial, ending.result)
+        elif isinstance(ending, Raised):
+            self._fail(trial, ending.reason)
+            self._suspect(trial, ending)
+        else:
+            self._alike = None
+            self._fail(trial, f"timed out after {self._timeout:g} s")
+
+    def _tell(self, trial: Trial, result: object) -> None:
+        try:
+            self._study.tell(trial, result)
+        except (InvalidInput, StorageError) as error:
+            if self._untold(trial):
+                self._keep_refused(trial, f"it returned {repr(result)[:MAX_REASON]}", error)
+            else:
+                raise
+
+    def _untold(self, trial: Trial) -> bool:
+        """Whether an error of `tell` came before the result was stored, and not from a check or callback."""
+        try:
+            return self._state(trial) == "pending"
+        except StorageError:
+            return True
+
+    def _keep_refused(self, trial: Trial, returned: str, error: InvalidInput | StorageError) -> None:
+        """A result that is not stored goes in the trial's error, or in the exception."""
+        if isinstance(error, StorageError):
+            raise StorageError(f"{error} Trial {trial.id} is still pending; {returned}.") from None
+        reason = f"{returned}, which cannot be used. {error}"
+        if self._study._journal.ledger.shapes:
+            self._fail(trial, reason)
+            return
+        # No result has ever been usable, so every further evaluation would be wasted too.
+        self._study.cancel(trial, reason)
+        raise InvalidInput(f"The run stopped at trial {trial.id}, which is cancelled: {reason}") from None
+
+    def _fail(self, trial: Trial, reason: str) -> None:
+        logger.warning("Trial %d failed: %s", trial.id, reason)
+        self._study.fail(trial, reason)
+
+    def _suspect(self, trial: Trial, raised: Raised) -> None:
+        if self._alike is None:
+            return
+        first = next(iter(self._alike.values()), raised)
+        if _NUMBER.sub("", raised.reason) != _NUMBER.sub("", first.reason):
+            self._alike = None
+            return
+        self._alike[trial.id] = raised
+        if len(self._first) == BUG_TRIALS and all(number in self._alike for number in self._first):
+            for number, each in self._alike.items():
+                self._study.cancel(number, each.reason)
+            raise RunError(
+                f"The first {len(self._alike)} trials all raised the same exception, which looks like a bug. "
+                f"They are cancelled and cost no budget; fix it and run again.\n{first.reason}"
+            ) from first.error
+
+    def _state(self, trial: Trial) -> str:
+        return self._study._journal.ledger.trials[trial.id].state
