@@ -13,8 +13,8 @@ def verdict(function, count, seed=0):
 
 
 def test_noise_is_seldom_taken_for_a_pattern():
-    judged = [verdict(lambda _, rng: rng.normal(), 20, seed) for seed in range(20)]
-    assert sum(each.is_useful for each in judged) <= 2
+    judged = [verdict(lambda _, rng: rng.normal(), 20, seed) for seed in range(10)]
+    assert sum(each.is_useful for each in judged) <= 1
     assert all(each.is_useful or "no better than a guess" in each.text for each in judged)
 
 

@@ -28,10 +28,10 @@ class Verdict:
     text: str
 
 
-def verdicts(study: "Study", names: Sequence[str] = ()) -> dict[str, Verdict]:
+def verdicts(study: "Study", names: Sequence[str] | None = None) -> dict[str, Verdict]:
     """For each measured outcome, or those in `names`: how well the model predicts unseen results."""
     validations = study.cross_validate()
-    return {name: _judge(validations[name]) for name in names or validations}
+    return {name: _judge(validations[name]) for name in (validations if names is None else names)}
 
 
 def _judge(validation: "Validation") -> Verdict:

@@ -19,9 +19,9 @@ from nextbest.studyfile.spaces import at_key, build_space
 logger = logging.getLogger("nextbest")
 
 
-def load_study(path: str | os.PathLike[str]) -> Study:
+def load_study(path: str | os.PathLike[str], **options: Any) -> Study:
     """The study that a TOML file describes, with all that its sheet or its storage holds."""
-    return StudyFile(path).open()
+    return StudyFile(path).open(**options)
 
 
 class StudyFile:
@@ -52,11 +52,12 @@ class StudyFile:
             logger.warning("%s", note)
         return sheet
 
-    def open(self) -> Study:
+    def open(self, **options: Any) -> Study:
+        """The study, with its data. `options` are further keywords of `Study`, such as `model`."""
         keys = self.keys
         storage = keys.storage
         if storage and "://" not in storage:
-            storage = str(self.path.parent / storage)
+            storage = str(self.path.parent / Path(storage).expanduser())
         goal: Preference | list[Maximize | Minimize]
         if keys.preference:
             goal = Preference(outcomes=keys.preference.outcomes, challenge=keys.preference.challenge)
@@ -73,6 +74,7 @@ class StudyFile:
                 repeats=keys.repeats,
                 storage=storage,
                 name=keys.name,
+                **options,
             )
         except InvalidInput as error:
             raise InvalidInput(f"{self.path}: {error}") from error

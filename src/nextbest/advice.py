@@ -1,0 +1,92 @@
+"""What the front ends tell a user: forecasts, the leading trials, what to use and what to compare."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nextbest import Study, Trial
+from nextbest.errors import NotReady
+from nextbest.exchange import record
+from nextbest.verdict import LEVEL, verdicts
+
+RANGE_LEGEND = (
+    f"In brackets: the range in which a result falls {LEVEL:.0%} of the time, if the model is right."
+)
+
+
+class Forecast(NamedTuple):
+    """The expected result, and the range of a new measurement."""
+
+    mean: float
+    low: float
+    high: float
+
+
+def measured_outcomes(study: Study) -> list[str]:
+    """The outcomes that the goal is known to read."""
+    names = (name for formula in study.goal.all_formulas for name in formula.names or ())
+    computed = [each.name for each in study.goal.objectives if each.of is not None]
+    return [name for name in dict.fromkeys(names) if name not in (*study.space.names, *computed)]
+
+
+def forecasts(study: Study, settings: Sequence[Mapping[str, Any]]) -> dict[str, list[Forecast]]:
+    """A forecast for each setting, by every objective and outcome of the goal that has results so far."""
+    try:
+        estimates = study.predict(list(settings))
+    except NotReady:
+        return {}
+    needed = measured_outcomes(study)
+    measured = {name for trial in study.trials for name in trial.outcomes if name in estimates}
+    # A computed objective cannot be estimated until all that it reads has been measured.
+    computed = [each.name for each in study.goal.objectives] if measured.issuperset(needed) else []
+    chosen = {name: estimates[name] for name in (*computed, *needed) if name in measured}
+    return {
+        name: [Forecast(*row) for row in np.column_stack([estimate.mean, *estimate.interval(LEVEL)]).tolist()]
+        for name, estimate in chosen.items()
+        if np.ndim(estimate.mean) == 1
+    }
+
+
+def best_record(study: Study, fixed: Mapping[str, Any] | None) -> dict[str, Any]:
+    """What to use and why, what to expect of it, the best trials, and how far to trust the model."""
+    advice = study.recommend(fixed or None)
+    outcomes = [name for name in measured_outcomes(study) if name in advice.mean]
+    return {
+        "params": advice.params,
+        "reason": advice.reason,
+        "predicted": {name: each[0]._asdict() for name, each in forecasts(study, [advice.params]).items()},
+        "best": [record(trial) for trial in leaders(study, fixed)],
+        "model": {name: vars(verdict) for name, verdict in verdicts(study, outcomes).items()},
+    }
+
+
+def open_question(study: Study, fixed: Mapping[str, Any] | None, shared: Sequence[str]) -> list[Trial]:
+    """The two options that await an answer in this context; failing that, two new ones."""
+    waiting = study.question or []
+    if not study.goal.subjective:
+        return waiting or study.ask_comparison()
+    if len(waiting) == 2 and all((fixed or {}).items() <= trial.params.items() for trial in waiting):
+        return waiting
+    return study.ask(2, fixed=fixed, shared=shared)
+
+
+def leaders(study: Study, fixed: Mapping[str, Any] | None) -> list[Trial]:
+    """The best trial or the trade-off front, of those in the context; or the favourite option."""
+    if study.goal.preference:
+        return [ranked.trial for ranked in study.ranking()[:1]]
+    if fixed:
+        inside = [trial for trial in study.trials if trial.feasible and fixed.items() <= trial.params.items()]
+        return _leaders_among(study, inside)
+    return study.pareto if len(study.goal.objectives) > 1 else list(filter(None, [study.best]))
+
+
+def _leaders_among(study: Study, trials: Sequence[Trial]) -> list[Trial]:
+    """A study of just these trials ranks them, so that the rule for what is best stays in one place."""
+    part = Study(study.space, study.goal.objectives)
+    computed = [each.name for each in study.goal.objectives if each.of is not None]
+    for trial in trials:
+        part.tell(
+            trial.params, {name: value for name, value in trial.outcomes.items() if name not in computed}
+        )
+    return [trials[trial.id] for trial in leaders(part, {})]

@@ -1,0 +1,45 @@
+"""The command line. Data go to standard output and messages to standard error."""
+
+import io
+import logging
+import sys
+
+import typer
+
+from nextbest.cli import best, compare, exchange, export, init, pages, run, suggest
+from nextbest.cli.terminal import MessageHandler, say
+from nextbest.errors import NextbestError
+
+app = typer.Typer(
+    help="What to try next when each experiment is dear. A study is one TOML file, which `init` can write.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("init")(init.init)
+app.command("next")(suggest.suggest)
+app.command("best")(best.best)
+app.command("report")(pages.report)
+app.command("run")(run.run)
+app.command("compare")(compare.compare)
+app.command("serve")(pages.serve)
+app.command("export")(export.export)
+app.command("ask")(exchange.ask)
+app.command("tell")(exchange.tell)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run one command and exit: with 1 after a message about wrong input, with 2 for wrong usage."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Data are UTF-8 whatever the locale.
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+    logger, handler = logging.getLogger("nextbest"), MessageHandler()
+    logger.addHandler(handler)
+    try:
+        app(arguments, prog_name="nextbest")
+    except (NextbestError, OSError) as error:
+        say(str(error), "red")
+        sys.exit(1)
+    finally:
+        logger.removeHandler(handler)

@@ -1,0 +1,72 @@
+"""`nextbest compare`: A or B, in the terminal."""
+
+import sys
+from contextlib import suppress
+from typing import Any
+
+import typer
+
+from nextbest import Study
+from nextbest.advice import open_question
+from nextbest.cli.best import show_ranking
+from nextbest.cli.options import Fixed, StudyPath, context
+from nextbest.cli.terminal import say, show, show_table
+from nextbest.errors import InvalidInput, NotReady
+from nextbest.spelling import count
+from nextbest.studyfile import StudyFile
+
+PROMPT = "[a] or [b] is better, [s]ame, s[k]ip, [u]ndo, [q]uit"
+WORDS = {"a": "a", "b": "b", "s": "same", "=": "same", "k": "skip", "u": "undo", "q": "quit"}
+
+
+def compare(path: StudyPath, fixed: Fixed = None) -> None:
+    """Find what you like best by choosing between two options. Every answer is saved at once."""
+    file = StudyFile(path)
+    if not file.keys.preference:
+        raise InvalidInput(f"{path} has objectives. To compare options, its goal must be preference = true.")
+    study, held = file.open(), context(file, fixed)
+
+    with suppress(KeyboardInterrupt, EOFError):
+        _interview(file, study, held)
+    say(f"\n{count(len(study.comparisons), 'answer')} saved. The same command goes on from here.")
+    if study.comparisons:
+        show_ranking(study)
+
+
+def _interview(file: StudyFile, study: Study, fixed: dict[str, Any] | None) -> None:
+    while True:
+        first, second = open_question(study, fixed, file.keys.shared)
+        values = [{**trial.params, **trial.outcomes} for trial in (first, second)]
+        names = [
+            name for name in (*file.outcomes, *study.space.names) if any(name in each for each in values)
+        ]
+        show(f"\nQuestion {len(study.comparisons) + 1}", "bold")
+        show_table(["", "A", "B"], [[name, *(each.get(name) for each in values)] for name in names])
+        match _read_answer():
+            case "a":
+                study.prefer(first, over=second)
+            case "b":
+                study.prefer(second, over=first)
+            case "same":
+                study.tie(first, second)
+            case "skip":
+                study.skip(first, second)
+            case "undo":
+                try:
+                    study.undo()
+                except NotReady as error:
+                    say(str(error), "yellow")
+            case _:
+                return
+
+
+def _read_answer() -> str:
+    """One key on a terminal, where other keys do nothing; from a pipe, a line with the key or the word."""
+    say(PROMPT, "cyan")
+    while True:
+        typed = (typer.getchar() if sys.stdin.isatty() else input()).strip().lower()
+        if (answer := WORDS.get(typed, typed)) in WORDS.values():
+            say(f"> {answer}", "dim")
+            return answer
+        if not sys.stdin.isatty():
+            say(f"{typed!r} is no answer. {PROMPT}", "yellow")

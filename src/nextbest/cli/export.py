@@ -1,0 +1,78 @@
+"""`nextbest export`: every trial, as a table or as JSON."""
+
+import math
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+import typer
+
+from nextbest import Study, Trial
+from nextbest.cli.exchange import emit
+from nextbest.cli.options import Force, StudyPath, check_output
+from nextbest.cli.terminal import say
+from nextbest.errors import InvalidInput
+from nextbest.exchange import answer_record, record
+from nextbest.sheets.cells import CANCELLED, FAILED
+from nextbest.sheets.writing import csv_text, write_rows
+from nextbest.spelling import count
+from nextbest.studyfile import StudyFile
+
+
+def export(
+    path: StudyPath,
+    form: Annotated[
+        Literal["csv", "json"], typer.Option("--format", help="How to print the trials.")
+    ] = "csv",
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", help="Write a .csv or .xlsx instead.")
+    ] = None,
+    force: Force = False,
+) -> None:
+    """Print every trial. The table can serve as the sheet of another study."""
+    file = StudyFile(path)
+    if output and (form == "json" or output.suffix.lower() in (".json", ".jsonl")):
+        raise InvalidInput(f"-o writes tables. For JSON, use: --format json > {output}")
+    if output:
+        check_output(output, file, replace=force)
+    study = file.open()
+    if output:
+        write_rows(output, _rows(file, study))
+        say(f"Wrote {count(len(study.trials), 'trial')} to {output}.")
+    elif form == "csv":
+        sys.stdout.write(csv_text(_rows(file, study)))
+    else:
+        for trial in study.trials:
+            emit(record(trial))
+        for answer in study.comparisons:
+            emit(answer_record(answer))
+
+
+def _rows(file: StudyFile, study: Study) -> Iterator[list[object]]:
+    trials, names = study.trials, file.space.names
+    results = [_results(trial) for trial in trials]
+    if study.goal.preference:
+        for ranked in study.ranking():
+            results[ranked.trial.id].setdefault("utility", ranked.mean)
+    outcomes = list(dict.fromkeys(name for each in results for name in each)) or file.outcomes
+    # A column of the user's own keeps its name.
+    own = [
+        f"trial {name}" if name in (*names, *outcomes) else name
+        for name in ("id", "state", "reason", "error")
+    ]
+    yield [own[0], *names, *outcomes, *own[1:]]
+    for trial, result in zip(trials, results, strict=True):
+        blank = trial.state if trial.state in (FAILED, CANCELLED) else None
+        measured = [result.get(name, blank) for name in outcomes]
+        yield [trial.id, *map(trial.params.get, names), *measured, trial.state, trial.reason, trial.error]
+
+
+def _results(trial: Trial) -> dict[str, float | None]:
+    """Outcomes by column, with a column for each entry of a vector."""
+    return {
+        f"{name}{list(index) or ''}": None if math.isnan(value) else float(value)
+        for name, values in trial.outcomes.items()
+        for index, value in np.ndenumerate(values)
+    }

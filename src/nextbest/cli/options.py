@@ -1,0 +1,71 @@
+"""Arguments and options that several commands share."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from nextbest.errors import InvalidInput, did_you_mean
+from nextbest.sheets.cells import tidy
+from nextbest.sheets.tables import Column
+from nextbest.sheets.values import BadCell, setting_reader
+from nextbest.studyfile import StudyFile
+
+StudyPath = Annotated[Path, typer.Argument(metavar="STUDY.toml", help="The study file.")]
+Count = Annotated[int, typer.Option("-n", "--count", min=1, help="How many experiments.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace the output file if it exists.")]
+Fixed = Annotated[
+    list[str] | None,
+    typer.Option("--fixed", metavar="NAME=VALUE", help="A setting that is not ours to choose. Repeatable."),
+]
+
+
+def context(file: StudyFile, assignments: Sequence[str] | None) -> dict[str, Any] | None:
+    """The file's `fixed` values, overridden by those of --fixed."""
+    fixed = dict(file.fixed)
+    for assignment in assignments or ():
+        names = [name for name in file.space.names if assignment.startswith(f"{name}=")]
+        if not names:
+            advice = did_you_mean(assignment.partition("=")[0], file.space.names)
+            raise InvalidInput(f"--fixed {assignment!r} must be a parameter, '=' and a value. {advice}")
+        name = max(names, key=len)
+        text = tidy(assignment.removeprefix(f"{name}="))
+        read = setting_reader(
+            Column(name, 0, [text], "."), file.space.parameters[name], file.keys.keep_outside
+        )
+        try:
+            fixed[name] = read(text)
+        except BadCell as error:
+            raise InvalidInput(f"--fixed {name}: {text!r} {error}") from error
+    return fixed or None
+
+
+def with_storage(path: Path, command: str) -> StudyFile:
+    file = StudyFile(path)
+    if not file.keys.storage:
+        raise InvalidInput(
+            f"`nextbest {command}` keeps what it learns in a storage, but {path} has a sheet. "
+            'Use `nextbest next` with a sheet, or replace `sheet` with storage = "study.db".'
+        )
+    return file
+
+
+def check_output(output: Path, file: StudyFile, *, replace: bool) -> None:
+    """Refuse, before any work is done, an output that cannot be written or that would destroy data."""
+    if not output.parent.is_dir():
+        raise InvalidInput(f"{output} cannot be written: there is no folder {output.parent}.")
+    if not output.exists():
+        return
+    keys = file.keys
+    named = [
+        keys.sheet,
+        keys.storage,
+        keys.candidates,
+        *(each.descriptors for each in keys.parameters.values()),
+    ]
+    own = [file.path, *(file.path.parent / name for name in named if name)]
+    if any(path.exists() and output.samefile(path) for path in own):
+        raise InvalidInput(f"{output} is part of the study, and is never overwritten. Choose another name.")
+    if not replace:
+        raise InvalidInput(f"{output} exists. Choose another name, or add --force to replace it.")

@@ -1,0 +1,90 @@
+"""Running programs so that none, and nothing that they start, outlives its trial."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from nextbest.cli.results import TrialFailed
+
+# Time for a program to save its work between SIGTERM and SIGKILL.
+GRACE_SECONDS = 2
+
+
+class Processes:
+    """The programs that are running, from any number of threads."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._running: set[subprocess.Popen[bytes]] = set()
+        self._closed = False
+
+    def run(
+        self,
+        arguments: Sequence[str],
+        variables: Mapping[str, str],
+        out: Path,
+        err: Path,
+        timeout: float | None,
+    ) -> int:
+        """Run a program, with no shell, and return its exit status."""
+        with self._lock, out.open("wb") as stdout, err.open("wb") as stderr:
+            if self._closed:
+                raise TrialFailed("The run was stopped.")
+            process = subprocess.Popen(
+                arguments,
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+                env={**os.environ, **variables},
+                start_new_session=True,
+            )
+            self._running.add(process)
+        try:
+            return process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            raise TrialFailed(f"The program was stopped after {timeout:g} s.") from None
+        finally:
+            _end([process])
+            with self._lock:
+                self._running.discard(process)
+
+    def close(self) -> None:
+        """End every program, and start no more."""
+        with self._lock:
+            self._closed = True
+            running = list(self._running)
+        _end(running)
+
+
+def _end(processes: Sequence[subprocess.Popen[bytes]]) -> None:
+    """End programs with their descendants.
+
+    The tree finds those that left the process group, and the group those whose parent has gone.
+    """
+    family: list[psutil.Process] = []
+    for process in processes:
+        with suppress(psutil.Error):
+            if process.poll() is None:
+                parent = psutil.Process(process.pid)
+                family += [parent, *parent.children(recursive=True)]
+    for member in family:
+        with suppress(psutil.Error):
+            member.terminate()
+    try:
+        psutil.wait_procs(family, timeout=GRACE_SECONDS)
+    finally:  # A second Ctrl-C cuts the grace short.
+        for member in family:
+            with suppress(psutil.Error):
+                member.kill()
+        for process in processes:
+            if sys.platform != "win32":
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
+            process.wait()

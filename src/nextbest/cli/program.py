@@ -1,0 +1,59 @@
+"""The user's program as a function of a trial."""
+
+import json
+import math
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from re import Pattern
+from typing import Any
+
+from nextbest import Trial
+from nextbest.cli.arguments import fill
+from nextbest.cli.processes import Processes
+from nextbest.cli.results import TrialFailed, by_convention, by_patterns, lines_of
+from nextbest.studyfile import StudyFile
+
+# Enough for the end of a traceback.
+LAST_LINES = 10
+LINE_WIDTH = 300
+
+
+@dataclass(frozen=True)
+class Program:
+    """Runs `command` with a trial's parameters, keeps its output in `logs`, and reads its outcomes."""
+
+    command: Sequence[str]
+    file: StudyFile
+    patterns: dict[str, Pattern[str]]
+    logs: Path
+    timeout: float | None
+    processes: Processes = field(default_factory=Processes)
+
+    def __call__(self, trial: Trial) -> dict[str, Any]:
+        out, err = self.logs_of(trial)
+        variables = {"NEXTBEST_TRIAL": str(trial.id), "NEXTBEST_PARAMS": json.dumps(trial.params)}
+        arguments = fill(self.command, self.file.space.names, trial.params)
+        status = self.processes.run(arguments, variables, out, err, self.timeout)
+        if status:
+            ending = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+            raise TrialFailed(": ".join([f"The program {ending}", *self.last_lines(trial)[1][-1:]]))
+        if self.patterns:
+            return by_patterns(lines_of(err, out), self.patterns)
+        printed, keys = by_convention(lines_of(out), self.file.outcomes), self.file.keys
+        # A program may well print its parameters beside its results.
+        ours = [*self.file.space.names, *(each.name for each in keys.maximize + keys.minimize if each.of)]
+        return {
+            name: math.nan if value is None else value for name, value in printed.items() if name not in ours
+        }
+
+    def logs_of(self, trial: Trial) -> tuple[Path, Path]:
+        """The files of its standard output and its standard error."""
+        return self.logs / f"{trial.id}.out", self.logs / f"{trial.id}.err"
+
+    def last_lines(self, trial: Trial) -> tuple[Path, list[str]]:
+        """The log that best explains a failure, and how it ends."""
+        out, err = self.logs_of(trial)
+        log = err if err.stat().st_size else out
+        return log, [line[:LINE_WIDTH] for line in deque(lines_of(log), LAST_LINES)]

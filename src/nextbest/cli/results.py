@@ -1,0 +1,91 @@
+"""Reading a trial's result from what its program printed."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from nextbest.errors import InvalidInput, NextbestError
+
+# NaN and infinity count, or "step 9 loss nan" would pass for a result of 9.
+NUMBER = re.compile(
+    r"(?<![\w.])[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|(?:nan|inf|infinity)\b)", re.IGNORECASE
+)
+COLOUR_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+
+
+class TrialFailed(NextbestError):
+    """A program crashed, ran out of time or printed no result."""
+
+
+def lines_of(*logs: Path) -> Iterator[str]:
+    """The lines that are not blank, as a terminal would show them, without holding a log in memory."""
+    for log in logs:
+        with log.open(encoding="utf-8", errors="replace") as file:
+            yield from filter(None, (COLOUR_CODE.sub("", line).rstrip() for line in file))
+
+
+def compile_patterns(patterns: Sequence[str], outcomes: Sequence[str]) -> dict[str, re.Pattern[str]]:
+    """A pattern for each outcome, from NAME=REGEX, or from a bare REGEX where there is one outcome."""
+    compiled = {}
+    for text in patterns:
+        name = (
+            outcomes[0]
+            if len(outcomes) == 1
+            else next((n for n in outcomes if text.startswith(f"{n}=")), None)
+        )
+        if name is None:
+            raise InvalidInput(f"--pattern {text!r} must begin with one of {list(outcomes)} and '='.")
+        try:
+            compiled[name] = re.compile(text if len(outcomes) == 1 else text.removeprefix(f"{name}="))
+        except re.error as error:
+            raise InvalidInput(f"--pattern {text!r} is not a regular expression: {error}.") from error
+        if compiled[name].groups != 1:
+            raise InvalidInput(f"--pattern {text!r} needs one group around the number, as in 'loss: (\\S+)'.")
+    if compiled and not len(patterns) == len(compiled) == len(outcomes):
+        raise InvalidInput(f"Give one --pattern for each of {list(outcomes)}.")
+    return compiled
+
+
+def by_patterns(lines: Iterator[str], patterns: dict[str, re.Pattern[str]]) -> dict[str, float]:
+    """The number in the last match of each pattern."""
+    last = {
+        name: found[-1]
+        for line in lines
+        for name, pattern in patterns.items()
+        if (found := pattern.findall(line))
+    }
+    if missing := [pattern.pattern for name, pattern in patterns.items() if name not in last]:
+        raise TrialFailed(f"Nothing that the program printed matches {missing[0]!r}.")
+    try:
+        return {name: float(text) for name, text in last.items()}
+    except ValueError as error:
+        raise TrialFailed(f"A pattern matched something that is not a number: {last}.") from error
+
+
+def by_convention(lines: Iterator[str], outcomes: Sequence[str]) -> dict[str, Any]:
+    """The last JSON object that names an outcome; or else, for a single outcome, the last number."""
+    result, last_number = None, None
+    for line in lines:
+        if (record := _json_object(line)) is not None:
+            last_number = None  # The last number of an object is as likely to be a step as a result.
+            if not record.keys().isdisjoint(outcomes):
+                result = record
+        elif numbers := NUMBER.findall(line):
+            last_number = numbers[-1]
+    if result is not None:
+        return {
+            name: value for name, value in result.items() if name in outcomes or type(value) in (int, float)
+        }
+    if len(outcomes) == 1 and last_number is not None:
+        return {outcomes[0]: float(last_number)}
+    example = json.dumps(dict.fromkeys(outcomes, 0.5), ensure_ascii=False)
+    raise TrialFailed(f"The program printed no result. Print a line such as {example}, or give --pattern.")
+
+
+def _json_object(line: str) -> dict[str, Any] | None:
+    try:
+        return json.loads(line) if line.lstrip().startswith("{") else None
+    except (ValueError, RecursionError):
+        return None

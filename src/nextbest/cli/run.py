@@ -1,0 +1,113 @@
+"""`nextbest run`: tuning any program."""
+
+import shutil
+import signal
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from nextbest import Study
+from nextbest.advice import leaders
+from nextbest.cli.arguments import unused_names
+from nextbest.cli.best import show_leaders
+from nextbest.cli.options import Fixed, StudyPath, context, with_storage
+from nextbest.cli.program import Program
+from nextbest.cli.results import compile_patterns
+from nextbest.cli.suggest import summarise
+from nextbest.cli.terminal import say
+from nextbest.errors import InvalidInput, NotReady
+from nextbest.spelling import spell_setting
+from nextbest.study.events import Event
+from nextbest.studyfile import StudyFile
+
+
+def run(
+    path: StudyPath,
+    command: Annotated[
+        list[str], typer.Argument(metavar="-- COMMAND...", help="With {name} where a parameter goes.")
+    ],
+    budget: Annotated[int | None, typer.Option(min=1, help="Trials in all, earlier runs included.")] = None,
+    jobs: Annotated[int, typer.Option("-j", "--jobs", min=1, help="Programs to run at once.")] = 1,
+    timeout: Annotated[float | None, typer.Option(help="Seconds after which a trial fails.")] = None,
+    time_budget: Annotated[float | None, typer.Option(help="Seconds after which no trial starts.")] = None,
+    pattern: Annotated[
+        list[str] | None,
+        typer.Option(metavar="REGEX", help="Its group is the result. For several outcomes, NAME=REGEX each."),
+    ] = None,
+    fixed: Fixed = None,
+) -> None:
+    """Tune a program. Its result is the last number or line of JSON that it prints."""
+    file = with_storage(path, "run")
+    held = context(file, fixed)
+    _check(file, command)
+    if budget is None and time_budget is None:
+        raise InvalidInput("Say when to stop, with --budget TRIALS or --time-budget SECONDS.")
+    if timeout is not None and not timeout > 0:
+        raise InvalidInput(f"--timeout must be a positive number of seconds, not {timeout:g}.")
+    patterns = compile_patterns(pattern or [], file.outcomes)
+    program = Program(command, file, patterns, path.with_suffix(".logs"), timeout)
+    study = file.open(callbacks=partial(_announce, program))
+    program.logs.mkdir(exist_ok=True)
+    say(f"{summarise(study)} Logs go to {program.logs}.")
+    try:
+        # Left in reverse order: the programs end first, or their threads would be waited for.
+        with _unwinding_on_signals(), ThreadPoolExecutor(jobs) as threads, closing(program.processes):
+            study.run(
+                program,
+                budget,
+                workers=jobs,
+                executor=threads,
+                time_budget=time_budget,
+                batch=max(jobs, 2) if file.keys.shared else 1,
+                fixed=held,
+                shared=file.keys.shared,
+                pass_trial=True,
+            )
+    except KeyboardInterrupt:
+        say(f"Stopped. {summarise(study)} The same command goes on from here.", "yellow")
+        raise
+    say(summarise(study))
+    if not any(trial.state == "done" for trial in study.trials):
+        raise NotReady(f"No trial gave a result. See the logs in {program.logs}.")
+    if study.goal.objectives:
+        show_leaders(file, study, leaders(study, held))
+
+
+def _check(file: StudyFile, command: list[str]) -> None:
+    """Refuse what would waste every trial."""
+    if not file.outcomes:
+        raise InvalidInput(f"The goal of {file.path} measures nothing, so a program has nothing to report.")
+    if "{" not in command[0] and not shutil.which(command[0]):
+        raise InvalidInput(
+            f"{command[0]!r} is not a program that can be run. Give its path, as in ./train.sh, and make it "
+            "executable. No shell is used, so each argument is a word of its own."
+        )
+    if unused := unused_names(command, file.space.names):
+        say(f"The command has no place for {unused}, so it must read NEXTBEST_PARAMS to get them.", "yellow")
+
+
+def _announce(program: Program, study: Study, event: Event) -> None:
+    trial = event.trial
+    if trial.state == "done":
+        say(f"Trial {trial.id}: {spell_setting(trial.outcomes)}  with {spell_setting(trial.params)}")
+    elif trial.state == "failed":
+        say(f"  with {spell_setting(trial.params)}", "yellow")
+        log, lines = program.last_lines(trial)
+        if lines:
+            say("\n".join([f"  {log} ends:", *(f"  | {line}" for line in lines)]), "dim")
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """Programs have their own sessions, so not even closing the terminal would reach them without us."""
+    with ExitStack() as handlers:
+        for number in signal.Signals:
+            if number.name in ("SIGTERM", "SIGHUP", "SIGQUIT") and signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, lambda number, _: sys.exit(128 + number))
+                handlers.callback(signal.signal, number, signal.SIG_DFL)
+        yield

@@ -1,0 +1,114 @@
+"""`nextbest next`: the next experiments."""
+
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from nextbest import Study, Trial
+from nextbest.advice import RANGE_LEGEND, forecasts
+from nextbest.cli.exchange import emit
+from nextbest.cli.options import Count, Fixed, Force, StudyPath, check_output, context
+from nextbest.cli.terminal import say, show, show_table
+from nextbest.errors import InvalidInput
+from nextbest.exchange import record
+from nextbest.sheets.writing import append_rows, csv_text, in_columns, write_rows
+from nextbest.spelling import count, spell_estimate
+from nextbest.studyfile import StudyFile
+
+
+def suggest(
+    path: StudyPath,
+    number: Count = 1,
+    form: Annotated[
+        Literal["table", "csv", "json"], typer.Option("--format", help="How to print them.")
+    ] = "table",
+    append: Annotated[
+        bool, typer.Option("--append", help="Add them to the CSV sheet as pending rows.")
+    ] = False,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", help="Write them to a new .csv or .xlsx.")
+    ] = None,
+    fixed: Fixed = None,
+    force: Force = False,
+) -> None:
+    """Suggest the next experiments, with their predicted results and the reasons."""
+    file = StudyFile(path)
+    table = file.sheet.table if file.sheet else None
+    if append and not (table and table.grid.dialect):
+        raise InvalidInput(
+            "--append adds rows to a CSV sheet. A workbook is never rewritten, and a storage records its "
+            "trials itself. Use -o batch.xlsx to write the batch as a new file."
+        )
+    if output:
+        check_output(output, file, replace=force)
+    study = file.open()
+    before = summarise(study)
+    trials = study.ask(number, fixed=context(file, fixed), shared=file.keys.shared)
+    say(before)
+    if len(trials) < number:
+        say(f"The space has only {count(len(trials), 'untried setting')} left.", "yellow")
+    names = file.space.names
+    header = [table.column(name).name for name in names] if table else list(names)
+    settings = [trial.params for trial in trials]
+    rows = [header, *([setting.get(name) for name in names] for setting in settings)]
+    if form == "csv":
+        sys.stdout.write(csv_text(rows))
+    elif form == "json":
+        predicted = forecasts(study, settings)
+        for index, trial in enumerate(trials):
+            emit(
+                record(trial)
+                | {"predicted": {name: each[index]._asdict() for name, each in predicted.items()}}
+            )
+    else:
+        _show(file, study, trials)
+    if output:
+        write_rows(output, [table.header, *in_columns(table, settings)] if table else rows, table)
+        say(f"Wrote {count(len(trials), 'row')} to {output}.")
+    if append and table:
+        append_rows(table, settings)
+        say(
+            f"Added {count(len(trials), 'row')} to {table.grid.path}. Fill in each result, or write 'failed'."
+        )
+    elif table:
+        adding = "Add these rows to it, or use --append," if table.grid.dialect else "Add these rows to it"
+        say(f"{table.grid.path} is unchanged. {adding} so that they count as pending.")
+
+
+def summarise(study: Study) -> str:
+    """As in "23 done, 1 failed, 5 pending."."""
+    states = Counter(trial.state for trial in study.trials)
+    counts = [
+        f"{states[state]:,} {state}" for state in ("done", "failed", "pending", "cancelled") if states[state]
+    ]
+    return f"Experiments so far: {', '.join(counts) or 'none'}."
+
+
+def _show(file: StudyFile, study: Study, trials: Sequence[Trial]) -> None:
+    names = file.space.names
+    predicted = forecasts(study, [trial.params for trial in trials])
+    # With a storage, the id is what `tell` needs.
+    labels = [trial.id if file.keys.storage else place for place, trial in enumerate(trials, 1)]
+    show_table(
+        ["id" if file.keys.storage else "#", *names, *predicted],
+        [
+            [
+                label,
+                *map(trial.params.get, names),
+                *(spell_estimate(*each[index]) for each in predicted.values()),
+            ]
+            for index, (label, trial) in enumerate(zip(labels, trials, strict=True))
+        ],
+    )
+    show()
+    reasons: dict[str, list[str]] = {}
+    for label, trial in zip(labels, trials, strict=True):
+        reasons.setdefault(trial.reason, []).append(str(label))
+    for reason, alike in reasons.items():
+        show(f"{', '.join(alike)}: {reason}")
+    if predicted:
+        show(RANGE_LEGEND, "dim")

@@ -1,0 +1,68 @@
+"""Words and tables on a terminal. Users' text is never read as markup or as control codes."""
+
+import logging
+import re
+import sys
+from collections.abc import Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from nextbest.spelling import spell
+
+CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# A file or a pipe has no edge to wrap at.
+UNLIMITED = 100_000
+
+
+class MessageHandler(logging.Handler):
+    """Shows the library's warnings."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage(), "yellow")
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(CONTROL.sub(lambda match: ascii(match[0])[1:-1], text), style)
+
+
+def say(message: str, style: str = "") -> None:
+    """A message, on standard error."""
+    console = Console(stderr=True)
+    with console.capture() as captured:
+        console.print(plain(message, style), soft_wrap=True)
+    # A live progress bar stays below what goes through sys.stderr, which a console would bypass.
+    sys.stderr.write(captured.get())
+
+
+def show(text: str = "", style: str = "") -> None:
+    """Part of the answer, on standard output."""
+    console = Console()
+    console.print(plain(text, style), soft_wrap=not console.is_terminal)
+
+
+def show_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """A table on standard output, turned on its side if only that way fits. No value is cut short."""
+    console = Console()
+    if not console.is_terminal:
+        console.width = UNLIMITED
+    cells = [list(header), *([spell(value) for value in row] for row in rows)]
+    tables = [_table(cells), _table(list(zip(*cells, strict=True)))]
+    widths = [
+        console.measure(table, options=console.options.update_width(UNLIMITED)).maximum for table in tables
+    ]
+    console.print(tables[widths[0] > max(console.width, widths[1])])
+
+
+def _table(cells: Sequence[Sequence[str]]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name in cells[0]:
+        table.add_column(plain(name), overflow="fold")
+    for row in cells[1:]:
+        table.add_row(*map(plain, row))
+    return table

@@ -1,0 +1,82 @@
+"""Trials, results and answers as JSON, for the command line and the web API alike."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from nextbest import Comparison, Study, Trial
+from nextbest.studyfile.schema import Keys, OneOrMore
+
+
+class Message(Keys):
+    """What became of a trial, or the answer to a comparison."""
+
+    id: int | None = None
+    params: dict[str, Any] | None = None
+    result: Any = None
+    noise: Any = None
+    failed: str | None = None
+    cancelled: str | None = None
+    correct: bool = False
+    prefer: int | None = None
+    over: OneOrMore[int] = Field([])
+    tie: list[int] | None = None
+
+    @model_validator(mode="after")
+    def _says_one_thing(self) -> Self:
+        kinds = [self.result, self.failed, self.cancelled, self.prefer, self.tie]
+        if sum(kind is not None for kind in kinds) != 1:
+            raise ValueError("needs exactly one of `result`, `failed`, `cancelled`, `prefer` and `tie`.")
+        if self.prefer is None and self.tie is None and self.id is None and self.params is None:
+            raise ValueError("needs the `id` of a trial, or the `params` of an experiment of your own.")
+        if self.tie is not None and len(self.tie) != 2:
+            raise ValueError("needs two ids in `tie`.")
+        return self
+
+
+def record(trial: Trial) -> dict[str, Any]:
+    """A trial as plain data, without the fields that it does not have."""
+    details = {"outcomes": trial.outcomes, "noise": trial.noise, "reason": trial.reason, "error": trial.error}
+    filled = {key: value for key, value in details.items() if value}
+    return {"id": trial.id, "params": trial.params, "state": trial.state, **filled}
+
+
+def answer_record(answer: Comparison) -> dict[str, Any]:
+    """A comparison as the message that tells it."""
+    if answer.tie:
+        return {"tie": [answer.winner, *answer.losers]}
+    return {"prefer": answer.winner, "over": list(answer.losers)}
+
+
+def jsonable(value: Any) -> Any:
+    """`value` as strict JSON can hold it, with None for what is missing."""
+    if isinstance(value, np.ndarray | np.generic):
+        return jsonable(value.tolist())
+    if isinstance(value, Mapping):
+        return {key: jsonable(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [jsonable(each) for each in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def record_message(study: Study, message: Message) -> Trial:
+    """Give `study` what `message` says, and return the trial that it concerns."""
+    if message.prefer is not None:
+        study.prefer(message.prefer, over=message.over)
+        return study.trials[message.prefer]
+    if message.tie is not None:
+        study.tie(*message.tie)
+        return study.trials[message.tie[0]]
+    which = (message.params or {}) if message.id is None else message.id
+    if message.failed is not None:
+        return study.fail(which, message.failed, correct=message.correct)
+    if message.cancelled is not None:
+        return study.cancel(which, message.cancelled, correct=message.correct)
+    result = message.result
+    if isinstance(result, dict):
+        result = {name: math.nan if value is None else value for name, value in result.items()}
+    told: Trial = study.tell(which, result, noise=message.noise, correct=message.correct)
+    return told

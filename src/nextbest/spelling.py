@@ -1,0 +1,30 @@
+"""Values, estimates and counts for people to read."""
+
+import math
+from collections.abc import Mapping
+
+
+def spell(value: object) -> str:
+    """A value for people to read. CSV and JSON have every digit."""
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
+    return str(value)
+
+
+def spell_setting(values: Mapping[str, object]) -> str:
+    return ", ".join(f"{name} = {spell(value)}" for name, value in values.items())
+
+
+def spell_estimate(mean: float, low: float, high: float) -> str:
+    """As in "71 (55 to 86)", with as many digits as the width of the range deserves."""
+    if not 0 < high - low < math.inf:
+        return spell(mean)
+    places = 1 - math.floor(math.log10(high - low))
+    digits = f".{max(places, 0)}f" if places < 7 else ".4g"
+    return f"{mean:z{digits}} ({low:z{digits}} to {high:z{digits}})"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

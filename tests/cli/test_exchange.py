@@ -1,0 +1,72 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from nextbest import Study
+from nextbest.studyfile import load_study
+
+STUDY = """
+storage = "tune.db"
+minimize = "loss"
+seed = 0
+[parameters]
+x = { low = -1, high = 1 }
+kind = { choices = ["=a", "b"] }
+"""
+
+
+@pytest.fixture
+def trials(nextbest):
+    Path("tune.toml").write_text(STUDY)
+    return [json.loads(line) for line in nextbest("ask", "tune.toml", "-n", "4").out.splitlines()]
+
+
+def tell_all(nextbest):
+    messages = [
+        {"id": 1, "result": {"loss": 0.25, "curve": [1, None]}, "noise": {"loss": 0.1}},
+        {"id": 2, "failed": "=out of memory"},
+        {"id": 3, "cancelled": "no time"},
+        {"params": {"x": 0.5, "kind": "=a"}, "result": -2},
+    ]
+    return nextbest("tell", "tune.toml", typed="\n".join(map(json.dumps, messages)))
+
+
+def test_ask_and_tell_reach_the_storage(nextbest, trials):
+    told = [json.loads(line) for line in tell_all(nextbest).out.splitlines()]
+    assert told[0]["outcomes"] == {"loss": 0.25, "curve": [1, None]}
+    stored = Study.load("tune.db").trials
+    assert [trial.params for trial in stored[:4]] == [trial["params"] for trial in trials]
+    assert [trial.state for trial in stored] == ["pending", "done", "failed", "cancelled", "done"]
+    assert stored[1].noise == {"loss": 0.1}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("0.3,", "not JSON"),
+        ('{"id": 0, "reslt": 1}', "Did you mean 'result'"),
+        ('{"id": "0", "result": 1}', "id should be a valid integer"),
+        ('{"result": 1}', "needs the `id`"),
+        ('{"id": 0}', "exactly one of"),
+        ('{"id": 9, "result": 1}', "no trial 9"),
+    ],
+)
+def test_a_wrong_message_changes_nothing(nextbest, trials, text, message):
+    assert message in nextbest("tell", "tune.toml", text, status=1).err
+    assert {trial.state for trial in Study.load("tune.db").trials} == {"pending"}
+
+
+@pytest.mark.parametrize("name", ["trials.csv", "trials.xlsx"])
+def test_an_export_serves_as_a_sheet(nextbest, trials, name):
+    tell_all(nextbest)
+    assert "'=out of memory" in nextbest("export", "tune.toml").out
+    nextbest("export", "tune.toml", "-o", name)
+    Path("copy.toml").write_text(STUDY.replace('storage = "tune.db"', f'sheet = "{name}"'))
+    for copy, original in zip(load_study("copy.toml").trials, Study.load("tune.db").trials, strict=True):
+        assert copy.params == {
+            "x": pytest.approx(original.params["x"], rel=1e-15),
+            "kind": original.params["kind"],
+        }
+        assert (copy.state, copy.outcomes.get("loss")) == (original.state, original.outcomes.get("loss"))
+    assert "has a sheet" in nextbest("ask", "copy.toml", status=1).err

@@ -1,0 +1,54 @@
+import math
+
+import pytest
+
+from nextbest.cli.results import TrialFailed, by_convention, by_patterns, compile_patterns, lines_of
+from nextbest.errors import InvalidInput
+
+
+@pytest.fixture
+def printed(tmp_path):
+    def printed(content):
+        (tmp_path / "log").write_bytes(content)
+        return lines_of(tmp_path / "log")
+
+    return printed
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (b"epoch 1 loss 0.9\nepoch 2 loss=-1.5e-3.\ndone\n\n", {"loss": -1.5e-3}),
+        (b"\xff 10%\r100%\r\x1b[32m0.25\x1b[0m on gpu0, info\n", {"loss": 0.25}),
+        (b"step 9 loss inf\n", {"loss": math.inf}),
+        (b'{"loss": 1}\n{"loss": 2, "seconds": 3, "tag": "a"}\ntook 12 s\n', {"loss": 2, "seconds": 3}),
+        (b'{"lr": 0.1}\n0.7\n', {"loss": 0.7}),
+    ],
+)
+def test_the_result_is_a_json_line_or_the_last_number(printed, content, expected):
+    assert by_convention(printed(content), ["loss"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "outcomes"),
+    [(b"done\n", ["loss"]), (b'1\n{"los": 1, "step": 9}\n', ["loss"]), (b"0.5\n", ["loss", "cost"])],
+)
+def test_no_result_is_made_up(printed, content, outcomes):
+    with pytest.raises(TrialFailed, match="printed no result"):
+        by_convention(printed(content), outcomes)
+
+
+def test_patterns_take_their_last_match(printed):
+    patterns = compile_patterns([r"loss=loss=(\S+)", r"time=(\d+) s"], ["loss", "time"])
+    assert by_patterns(printed(b"loss=3\nloss=2 after 40 s\n7\n"), patterns) == {"loss": 2, "time": 40}
+    with pytest.raises(TrialFailed, match="matches"):
+        by_patterns(printed(b"loss=3\n"), patterns)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "message"),
+    [("a=(", "not a regular expression"), ("a=1", "one group"), ("(1)", "must begin"), ("a=(1)", "for each")],
+)
+def test_bad_patterns_are_refused(pattern, message):
+    with pytest.raises(InvalidInput, match=message):
+        compile_patterns([pattern], ["a", "b"])

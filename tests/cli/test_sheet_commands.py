@@ -1,0 +1,132 @@
+import csv
+import io
+import json
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pytest
+
+from nextbest.sheets.writing import write_rows
+
+BASES = ["=1+1", "[bold]x[/]", 'a "b" \\c']
+HEADER = ["Run", "Base", "Temp /°C", "Yield /%", "Conc"]
+
+
+def measure(base, temperature):
+    return round(80 - (temperature - 110) ** 2 / 60 + 10 * (base == BASES[0]), 1)
+
+
+def experiments():
+    settings = [(BASES[row % 3], temperature) for row, temperature in enumerate(range(50, 151, 9))]
+    return [[f"E{row}", *each, measure(*each), measure(*each) / 8] for row, each in enumerate(settings)]
+
+
+@pytest.fixture
+def sheet(nextbest):
+    with Path("runs.csv").open("w", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file).writerows([["", "Conditions"], HEADER, *experiments()])
+    nextbest("init", "runs.csv", "--maximize", "Yield /%")
+    return Path("runs.csv")
+
+
+def test_init_shows_its_guess_and_keeps_an_edited_file(nextbest, sheet):
+    assert tomllib.loads(Path("runs.toml").read_text("utf-8")) == {
+        "sheet": "runs.csv",
+        "maximize": "Yield /%",
+        "parameters": {"Base": {"choices": BASES}, "Temp /°C": {"low": 50, "high": 149, "step": 1}},
+    }
+    assert "exists" in nextbest("init", "runs.csv", "--maximize", "Yield /%", status=1).err
+    shown = nextbest("init", "runs.csv", "--maximize", "yield /%", "--force").out
+    assert all(text in shown for text in ("[bold]x[/]", "copies 'Yield /%'", "looks like an id"))
+
+
+def test_a_campaign_from_a_sheet(nextbest, sheet):
+    before = sheet.read_bytes()
+    printed = nextbest("next", "runs.toml", "-n", "5", "--format", "csv").out
+    assert sheet.read_bytes() == before
+    assert nextbest("next", "runs.toml", "-n", "5", "--format", "csv", "--append").out == printed
+    header, *batch = csv.reader(io.StringIO(printed))
+    assert header == ["Base", "Temp /°C"]
+    added = list(csv.reader(io.StringIO(sheet.read_bytes().removeprefix(before).decode())))
+    assert added == [["", *setting, "", ""] for setting in batch]
+    assert "'=1+1" in [base for base, _ in batch]
+
+    for row in added[:4]:
+        row[3] = measure(row[1].lstrip("'"), float(row[2]))
+    sheet.write_bytes(before)
+    with sheet.open("a", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(added)
+    again = nextbest("next", "runs.toml", "-n", "3", "--format", "csv")
+    assert "16 done, 1 pending" in again.err
+    assert not set(again.out.splitlines()[1:]) & set(printed.splitlines())
+
+    advice = json.loads(nextbest("best", "runs.toml", "--format", "json").out)
+    assert measure(*advice["params"].values()) > 88
+    assert advice["predicted"]["Yield /%"]["mean"] == pytest.approx(90, abs=3)
+    assert "predicts unseen results well" in nextbest("best", "runs.toml").out
+
+
+def test_a_fixed_setting_holds_for_suggestions_and_for_the_best(nextbest, sheet):
+    shown = nextbest("next", "runs.toml", "-n", "2", "--fixed", f"Base={BASES[1]}").out
+    assert shown.count(BASES[1]) == 2
+    advice = json.loads(nextbest("best", "runs.toml", "--fixed", f"Base={BASES[1]}", "--format", "json").out)
+    assert advice["params"]["Base"] == BASES[1]
+    assert advice["best"][0]["params"] == {"Base": BASES[1], "Temp /°C": 113}
+    assert "Did you mean 'Base'" in nextbest("next", "runs.toml", "--fixed", "Bsae=1", status=1).err
+
+
+def test_a_bad_cell_stops_everything(nextbest, sheet):
+    sheet.write_bytes(content := sheet.read_bytes() + b"E13,\x1b[2J,60,n.d.,\r\n")
+    finished = nextbest("next", "runs.toml", "--append", status=1)
+    assert "B15" in finished.err
+    assert "D15" in finished.err
+    assert "\x1b" not in finished.err
+    assert not finished.out
+    assert sheet.read_bytes() == content
+
+
+def test_a_workbook_is_never_rewritten(nextbest):
+    write_rows(Path("runs.xlsx"), [HEADER, *experiments()])
+    before = Path("runs.xlsx").read_bytes()
+    nextbest("init", "runs.xlsx", "--maximize", "Yield /%")
+    assert "-o batch.xlsx" in nextbest("next", "runs.toml", "--append", status=1).err
+    assert "never overwritten" in nextbest("next", "runs.toml", "-o", "runs.xlsx", "--force", status=1).err
+    nextbest("next", "runs.toml", "-n", "2", "-o", "batch.xlsx")
+    header, *rows = openpyxl.load_workbook("batch.xlsx").active.values
+    assert list(header) == HEADER
+    assert [row[1] in BASES and row[3] is None for row in rows] == [True, True]
+    assert Path("runs.xlsx").read_bytes() == before
+
+
+def test_best_says_when_the_model_is_no_better_than_a_guess(nextbest):
+    write_rows(Path("noise.csv"), [["a", "b", "y"], *np.random.default_rng(0).random((30, 3)).tolist()])
+    nextbest("init", "noise.csv", "--minimize", "y")
+    assert "no better than a guess" in nextbest("best", "noise.toml").out
+
+
+def test_best_shows_the_trade_offs(nextbest):
+    Path("two.csv").write_text("x,gain,cost\n10,1,1\n20,3,2\n35,2,3\n40,5,9\n")
+    nextbest("init", "two.csv", "--maximize", "gain", "--minimize", "cost")
+    shown = nextbest("best", "two.toml").out
+    rows = [line.split() for line in shown.partition("trade-offs")[2].splitlines()[3:6]]
+    assert rows == [["5", "40", "5", "9"], ["3", "20", "3", "2"], ["2", "10", "1", "1"]]
+    assert "Too few results" in shown
+
+
+def test_a_sheet_of_no_rows_starts_a_study(nextbest, sheet):
+    sheet.write_text(",".join(HEADER), "utf-8")
+    nextbest("next", "runs.toml", "-n", "3", "--append")
+    assert len(set(sheet.read_text("utf-8").splitlines())) == 4
+    assert "no result yet" in nextbest("best", "runs.toml", status=1).err
+
+
+def test_next_on_a_csv_file_loads_nothing_heavy(sheet):
+    command = [sys.executable, "-X", "importtime", "-m", "nextbest", "next", "runs.toml"]
+    lines = subprocess.run(command, capture_output=True, check=True, encoding="utf-8").stderr.splitlines()
+    loaded = {line.rpartition("|")[2].strip() for line in lines}
+    assert "numpy" in loaded
+    assert not loaded & {"pandas", "sqlalchemy", "scipy.stats", "openpyxl", "matplotlib", "fastapi"}
