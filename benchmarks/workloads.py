@@ -25,7 +25,7 @@ def thompson_regrets(seeds: int) -> list[float]:
 
 
 def composite_regrets(seeds: int) -> list[float]:
-    return composite.OPTIMUM - composite.race({"default": {}}, seeds).best["default"][:, -1]
+    return composite.race({"default": {}}, seeds).regret["default"][:, -1]
 
 
 def ucb_regrets(seeds: int) -> list[float]:

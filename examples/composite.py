@@ -42,17 +42,18 @@ def race(methods, seeds, batches=20):
         batch=3,
         budget=20 + 3 * batches,
         seeds=seeds,
+        optimum=OPTIMUM,
         truth=lambda params: score({"y": outputs(params)}),
     )
 
 
 def main(seeds=3, batches=20, plot="composite.png"):
     runs = race(METHODS, seeds, batches)
-    print(f"{runs}\nThe optimum is {OPTIMUM}.")
+    print(runs)
 
     figure = Figure(figsize=(11, 4.2), layout="constrained")
     left, right = figure.subplots(1, 2, width_ratios=[3, 2])
-    runs.plot(ax=left).axhline(OPTIMUM, color="grey", linestyle=":")
+    runs.plot(ax=left)
     trials = runs.studies["Multi-task GP"][0].trials
     x, y = [list(each.params.values()) for each in trials], [each.outcomes["y"] for each in trials]
     correlations(MultiTaskGP().fit(x, y), ax=right)

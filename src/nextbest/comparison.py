@@ -80,11 +80,10 @@ class Runs:
         )
         bands = {}
         for name, curve in curves.items():
-            # The mean of the two nearest ranks, since interpolating towards infinity gives NaN.
-            ranks = [
-                np.quantile(curve, [0.25, 0.5, 0.75], axis=0, method=side) for side in ("lower", "higher")
-            ]
-            bands[name] = np.mean(ranks, axis=0)
+            # Quartiles are rounded outwards to a run, since interpolating towards infinity gives NaN.
+            low, below = np.quantile(curve, [0.25, 0.5], axis=0, method="lower")
+            above, high = np.quantile(curve, [0.5, 0.75], axis=0, method="higher")
+            bands[name] = np.array([low, (below + above) / 2, high])
         return label, bands
 
 

@@ -16,17 +16,17 @@ from nextbest import Study
 from nextbest.plot import outcomes
 from nextbest.plot.models import calibration, ranking
 from nextbest.plot.results import pareto, progress, vector
-from nextbest.plot.rulers import Ruler
 from nextbest.plot.sections import Section, anchor_of
 from nextbest.plot.sensitivity import draw_bars, importances
 from nextbest.plot.slices import LINE_POINTS, PLANE_POINTS, draw_line, draw_planes
-from nextbest.plot.style import SIZE, canvas, legend
+from nextbest.plot.style import SIZE, canvas
 
 # A model of fewer results than this shows only its prior.
 FEWEST_RESULTS = 3
 # A page stays readable, and quick, with this many outcomes and this many slices of each.
 MOST_OUTCOMES, MOST_SLICES = 4, 12
 WIDE = 2 * SIZE[0]
+LEGEND_INCHES = 1.6
 
 _SAVING = threading.Lock()  # matplotlib's settings are global
 
@@ -63,8 +63,8 @@ class Plot:
 def figures(study: Study) -> dict[str, Plot]:
     """The plots that apply to the study as it stands, under keys such as "progress" and "slices-2".
 
-    Nothing is fitted or drawn until a plot is called. One whose model cannot give what it needs, such as a
-    surrogate's calibration, then raises a `NextbestError`.
+    Nothing is fitted or drawn until a plot is called. One whose model cannot give what it needs then
+    raises a `NextbestError`.
     """
     plots: dict[str, Plot] = {}
     for kind, plot in itertools.chain(_of_results(study), _of_models(study)):
@@ -92,15 +92,13 @@ def _of_models(study: Study) -> Iterator[tuple[str, Plot]]:
     enough = study.comparisons if goal.preference else all(each.name in known for each in goal.objectives)
     if not enough or len(outcomes.done(study)) < FEWEST_RESULTS:
         return
-    computed = {each.name for each in goal.objectives if each.of is not None} | {outcomes.UTILITY}
+    measured = study.cross_validate()
     names = list(known)[:MOST_OUTCOMES]
     for name in names:
         if known[name]:
             caption = "Every result as a curve, and the one predicted for the recommended setting."
             yield "vector", Plot(f"Curves of {name}", caption, _single(vector, study, name))
-        if name not in computed or (
-            name == outcomes.UTILITY and goal.objectives and goal.objectives[0].of is None
-        ):
+        if name in measured:
             caption = "Each result, predicted without it. A good model keeps to the diagonal."
             yield (
                 "calibration",
@@ -113,22 +111,26 @@ def _of_models(study: Study) -> Iterator[tuple[str, Plot]]:
 
 def _of_effects(study: Study, name: str) -> Iterator[tuple[str, Plot]]:
     space, shares = study.space, cache(partial(importances, study, name))
-    if space.dimension > 1:
-        caption = "How much the model's prediction moves with each parameter, interactions included."
-        draw = lambda figure: draw_bars(canvas(figure.add_subplot()), name, shares())  # noqa: E731
-        yield "importance", Plot(f"What matters to {name}", caption, draw)
+    always = [each for each, parameter in space.parameters.items() if parameter.when is None]
+
+    def bars(figure: Figure) -> None:
+        draw_bars(canvas(figure.add_subplot()), name, shares())
 
     def slices(figure: Figure) -> None:
         leading = list(shares())[:MOST_SLICES] if space.dimension > MOST_SLICES else space.names
         _slices(figure, study, name, [each for each in space.names if each in leading])
 
+    def planes(figure: Figure) -> None:
+        _planes(figure, study, name, [each for each in shares() if each in always][:2])
+
+    if space.dimension > 1:
+        caption = "How much the model's prediction moves with each parameter, interactions included."
+        yield "importance", Plot(f"What matters to {name}", caption, bars)
     caption = "The prediction as one parameter varies, with the others at their recommended values."
     yield "slices", Plot(f"Effects on {name}", caption, slices, wide=space.dimension > 1)
-    always = [each for each, parameter in space.parameters.items() if parameter.when is None]
     if len(always) > 1:
         caption = "The prediction over the two parameters that matter most, and the doubt about it."
-        draw = lambda figure: _planes(figure, study, name, [each for each in shares() if each in always][:2])  # noqa: E731
-        yield "surface", Plot(f"Map of {name}", caption, draw, wide=True)
+        yield "surface", Plot(f"Map of {name}", caption, planes, wide=True)
 
 
 def _single(plot: Callable[..., Axes], *arguments: object) -> Callable[[Figure], Axes]:
@@ -139,22 +141,30 @@ def _slices(figure: Figure, study: Study, name: str, parameters: list[str]) -> N
     rows = -(-len(parameters) // 4)
     columns, anchor = -(-len(parameters) // rows), anchor_of(study, None)
     figure.set_figheight(max(3.0 * rows, SIZE[1]))
-    entries = {}
     for index, parameter in enumerate(parameters):
         ax = canvas(figure.add_subplot(rows, columns, index + 1, sharey=figure.axes[0] if index else None))
-        ruler = Ruler.of(study.space, parameter, LINE_POINTS // 2 + 1)
-        draw_line(ax, study, name, ruler, Section.of(study, [ruler], anchor), 0.9, "Recommended")
-        entries |= {label: handle for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)}
+        section = Section.of(study, [parameter], anchor, LINE_POINTS // 2 + 1)
+        draw_line(ax, study, name, section, 0.9, "Recommended")
         if index % columns:
             ax.set_ylabel("")
             ax.tick_params(labelleft=False)
-    figure.legend(
-        entries.values(), entries, loc="outside upper right", ncols=6, frameon=False, fontsize="small"
-    )
+    _shared_legend(figure)
 
 
 def _planes(figure: Figure, study: Study, name: str, parameters: list[str]) -> None:
-    rulers = [Ruler.of(study.space, each, PLANE_POINTS) for each in parameters]
     panels = dict(zip(("mean", "std"), map(canvas, figure.subplots(1, 2)), strict=True))
-    draw_planes(panels, study, name, rulers, Section.of(study, rulers, anchor_of(study, None)))
-    legend(panels["std"])
+    section = Section.of(study, parameters, anchor_of(study, None), PLANE_POINTS)
+    draw_planes(panels, study, name, section, "Recommended")
+    _shared_legend(figure)
+
+
+def _shared_legend(figure: Figure) -> None:
+    entries = {
+        label: handle
+        for ax in figure.axes
+        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
+    }
+    columns = int(figure.get_figwidth() / LEGEND_INCHES)
+    figure.legend(
+        entries.values(), entries, loc="outside upper right", ncols=columns, frameon=False, fontsize="small"
+    )

@@ -22,7 +22,7 @@ MOST_PRINTED = 8
 def calibration(
     study: Study, outcome: str | None = None, *, level: float = 0.9, ax: Axes | None = None
 ) -> Axes:
-    """Each result against its prediction from all the others, with the range that should hold `level` of them."""
+    """Each result against its prediction from the others, whose range should hold `level` of them."""
     validations = study.cross_validate()
     name = outcomes.chosen(outcome, list(validations), "measured outcome")
     validation, ax = validations[name], canvas(ax)
@@ -38,10 +38,11 @@ def calibration(
         some = rows & shown
         ax.vlines(observed[some], low[some], high[some], color=color, alpha=0.3, linewidth=1)
         dots(ax, observed[some], mean[some], f"{rows.sum()} {words}", color)
-    # One vague prediction should not set the scale.
-    ends = np.r_[observed[shown], np.nanquantile(np.r_[low[shown], high[shown]], [0.1, 0.9])]
-    margin = 0.08 * (np.ptp(ends) or abs(ends[0]) or 1)
-    view = (ends.min() - margin, ends.max() + margin)
+    # The results set the scale, and predictions widen it only so far: a vague one would flatten the rest.
+    least, most = observed[shown].min(), observed[shown].max()
+    span = most - least or abs(most) or 1
+    reach = np.clip([least - np.nanmin(low), np.nanmax(high) - most], 0.06 * span, 0.25 * span)
+    view = (least - reach[0], most + reach[1])
     ax.plot(view, view, color=DATA, linewidth=0.8, linestyle="--", zorder=1)
     aside = f" ({wild.sum()} off the scale)" if wild.any() else ""
     ax.set(
@@ -56,7 +57,7 @@ def calibration(
 
 
 def ranking(study: Study, *, top: int = 12, level: float = 0.9, ax: Axes | None = None) -> Axes:
-    """The `top` options of a preference study, with the range that holds each utility with probability `level`."""
+    """The `top` options of a preference study. A range holds its utility with probability `level`."""
     if not isinstance(top, int) or top < 1:
         raise InvalidInput(f"top must be a whole number of at least 1, not {top!r}.")
     ranked = study.ranking()

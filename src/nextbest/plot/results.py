@@ -40,7 +40,7 @@ def progress(study: Study, objective: str | None = None, *, ax: Axes | None = No
     ids, values, feasible = np.arange(len(trials)), outcomes.values(trials, name), outcomes.feasible(trials)
     shown = np.isfinite(values) & ~off_scale(ax, ids, values)
     dots(ax, ids[shown & feasible], values[shown & feasible], "Result")
-    dots(ax, ids[shown & ~feasible], values[shown & ~feasible], INFEASIBLE, FAINT, hollow=True)
+    dots(ax, ids[shown & ~feasible], values[shown & ~feasible], INFEASIBLE, hollow=True)
     on_edge(ax, ids[[trial.state == "failed" for trial in trials]], 0, "x", FAILED, "Failed")
 
     best = sign * np.fmax.accumulate(np.where(feasible, sign * values, np.nan))
@@ -76,7 +76,7 @@ def pareto(study: Study, x: str | None = None, y: str | None = None, *, ax: Axes
         [each.id not in leading for each in trials], dtype=bool
     )
     dots(ax, across[others & feasible], up[others & feasible], "Beaten", FAINT)
-    dots(ax, across[others & ~feasible], up[others & ~feasible], INFEASIBLE, FAINT, hollow=True)
+    dots(ax, across[others & ~feasible], up[others & ~feasible], INFEASIBLE, hollow=True)
 
     # With further objectives this is a projection, in which the front is no staircase.
     line = "-" if len(objectives) == 2 else ""

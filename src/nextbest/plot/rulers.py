@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from nextbest import Categorical, Integer, Ordinal, Space
 from nextbest.numerics.arrays import Array
@@ -29,9 +29,10 @@ class Ruler:
     values: Sequence[Any]
 
     @classmethod
-    def of(cls, space: Space, name: str, count: int) -> Self:
+    def of(cls, space: Space, name: str | None, count: int) -> Self:
         """Every choice; or up to `count` numbers on their steps, evenly spread on the parameter's scale."""
-        parameter = space.parameters[outcomes.chosen(name, space.names, "parameter")]
+        name = outcomes.chosen(name, space.names, "parameter")
+        parameter = space.parameters[name]
         if isinstance(parameter, Ordinal | Categorical):
             return cls(name, parameter, parameter.options)
         alone = Space({name: replace(parameter, when=None)})
@@ -60,10 +61,11 @@ class Ruler:
         """Where each setting lies: NaN if the parameter is inactive, or its choice has gone."""
         return self.parameter.amounts([setting.get(self.name, np.nan) for setting in settings])
 
-    def mark(self, ax: Axes, which: Literal["x", "y"]) -> None:
-        """Give one axis the parameter's name, scale and ticks."""
-        axis = ax.xaxis if which == "x" else ax.yaxis
-        axis.set_label_text(plain(self.name, 30))
+    def mark(self, ax: Axes, which: Literal["x", "y"], note: str = "") -> None:
+        """Give one axis the parameter's name and condition, a `note`, and its scale and ticks."""
+        axis, when = ax.xaxis if which == "x" else ax.yaxis, self.parameter.when
+        notes = "; ".join(filter(None, [when and f"where {plain(when, 30)}", note]))
+        axis.set_label_text(plain(self.name, 30) + (f"\n({notes})" if notes else ""))
         if self.has_choices:
             stride = -(-len(self.values) // MOST_NAMED)
             names = [plain(value, 16) for value in self.values[::stride]]
@@ -75,8 +77,12 @@ class Ruler:
         elif getattr(self.parameter, "log", False):
             ax.set(**{f"{which}scale": "log"})
             axis.set_major_formatter("{x:g}")
-            wide = self.values[-1] >= 30 * self.values[0]
-            axis.set_minor_locator(NullLocator()) if wide else axis.set_minor_formatter(LogFormatter())
+            decades = np.log10(self.values[-1] / self.values[0])
+            axis.set_minor_formatter(NullFormatter())
+            if decades < 1:
+                axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+            elif decades < 2.5:
+                axis.set_major_locator(LogLocator(subs=[1, 3]))
         else:
             axis.set_major_locator(
                 MaxNLocator("auto", steps=[1, 2, 5, 10], integer=isinstance(self.parameter, Integer))

@@ -11,6 +11,7 @@ from nextbest import InvalidInput, Space, Study
 from nextbest.numerics.arrays import Array
 from nextbest.plot.rulers import Ruler
 from nextbest.space import Expression
+from nextbest.study.estimates import Estimate
 
 # Under an equality, such as a mixture's sum, next to nothing of a straight section is feasible.
 LEAST_FEASIBLE = 0.1
@@ -20,26 +21,30 @@ ACTIVATION_SAMPLES = 256
 
 @dataclass(frozen=True)
 class Section:
-    """`settings` on the grid of some rulers, row by row, and which are `allowed` (one axis for each ruler).
+    """`settings` on the grid of some `rulers`, row by row, and which are `allowed` (an axis for each ruler).
 
-    The other parameters stay as in `through`, unless they had to be `adjusted` to meet the constraints.
+    The other parameters stay as in `anchor`, unless they had to be `adjusted` to meet the constraints.
     """
 
-    through: Mapping[str, Any]
+    rulers: Sequence[Ruler]
+    anchor: Mapping[str, Any]
     settings: Sequence[Mapping[str, Any]]
     allowed: Array
     adjusted: bool
 
     @classmethod
-    def of(cls, study: Study, rulers: Sequence[Ruler], anchor: Mapping[str, Any]) -> Self:
-        space, names = without_table(study), [ruler.name for ruler in rulers]
-        middle = unconditional(space).decode(space.encode([anchor])[0])
-        through = _activating(space, names, {**middle, **anchor})
-        grid = [
-            dict(zip(names, cell, strict=True))
-            for cell in itertools.product(*(each.values for each in rulers))
-        ]
-        settings = [through | cell for cell in grid]
+    def of(
+        cls, study: Study, parameters: Sequence[str | None], anchor: Mapping[str, Any], count: int
+    ) -> Self:
+        """The section with up to `count` values of each of the `parameters`."""
+        space = without_table(study)
+        rulers = [Ruler.of(space, name, count) for name in parameters]
+        names = [ruler.name for ruler in rulers]
+        complete = {**unconditional(space).decode(space.encode([anchor])[0]), **anchor}
+        base = _activating(space, names, complete)
+        cells = itertools.product(*(ruler.values for ruler in rulers))
+        grid = [dict(zip(names, cell, strict=True)) for cell in cells]
+        settings = [base | cell for cell in grid]
         points = space.encode(settings)
         allowed = space.region().holds(points)
         adjusted = bool(allowed.mean() < LEAST_FEASIBLE or allowed.sum() == 1 < len(grid) - 1)
@@ -47,15 +52,32 @@ class Section:
             region = space.region(grid[row])
             (point,), (allowed[row],) = region.repair(points[[row]])
             settings[row] = settings[row] | region.decode(point)
-        if space.parameters != unconditional(space).parameters:
+        if any(ruler.parameter.when for ruler in rulers):
             allowed &= [set(names) <= space.check(setting).keys() for setting in settings]
-        return cls(
-            space.check(through), settings, allowed.reshape([len(each.values) for each in rulers]), adjusted
-        )
+        shape = [len(ruler.values) for ruler in rulers]
+        return cls(rulers, space.check(complete), settings, allowed.reshape(shape), adjusted)
+
+    @property
+    def note(self) -> str:
+        """What a reader must know of the other parameters."""
+        return "others adjusted" if self.adjusted else ""
 
     def shaped(self, values: Array) -> Array:
         """One value for each setting, on the grid; NaN where the setting is not allowed."""
         return np.where(self.allowed, np.reshape(values, self.allowed.shape), np.nan)
+
+    def at_risk(self, study: Study, estimates: Mapping[str, Estimate]) -> Array:
+        """On the grid: where the expected outcomes, the means of `estimates`, break a constraint."""
+        space, risky = study.space, np.zeros(self.allowed.shape, dtype=bool)
+        for margin in study.goal.measured_margins(space.names):
+            read = [name for name in margin.names or estimates if name not in space.parameters]
+            if all(name in estimates for name in read):
+                values = space.columns(space.encode(self.settings)) | {
+                    name: estimates[name].mean for name in read
+                }
+                with np.errstate(all="ignore"):
+                    risky |= self.shaped(margin.function(values)) < 0
+        return risky
 
 
 def anchor_of(study: Study, at: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -78,23 +100,16 @@ def _activating(space: Space, names: Sequence[str], setting: dict[str, Any]) -> 
     """`setting`, with as few changes as were found to make all of `names` active."""
     if set(names) <= space.check(setting).keys():
         return setting
-    switches = {
-        name for each in space.parameters.values() if each.when for name in Expression(each.when).names
-    }
+    switches = list(names)
+    for name in switches:  # the list grows, since a condition may read conditional parameters
+        if when := space.parameters[name].when:
+            switches += [each for each in Expression(when).names if each not in switches]
     samples = map(space.decode, space.region().sample(ACTIVATION_SAMPLES, np.random.default_rng(0)))
-    needed = set(names)
-    for _ in switches:  # conditions may read conditional parameters, to any depth
-        needed |= {
-            name
-            for each in needed
-            if (when := space.parameters[each].when)
-            for name in Expression(when).names
-        }
     changes = [
         {
-            name: value
-            for name, value in sample.items()
-            if name in needed & switches and value != setting[name]
+            name: sample[name]
+            for name in switches[len(names) :]
+            if sample.get(name, setting[name]) != setting[name]
         }
         for sample in samples
         if set(names) <= sample.keys()

@@ -5,17 +5,48 @@ from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import ListedColormap
 from matplotlib.patches import Rectangle
+from matplotlib.ticker import MaxNLocator
 
 from nextbest import InvalidInput, Study
+from nextbest.numerics.arrays import Array
 from nextbest.plot import outcomes
 from nextbest.plot.rulers import Ruler
 from nextbest.plot.sections import Section, anchor_of
-from nextbest.plot.style import BEST, DATA, FAINT, MODEL, SCORE, STAR, canvas, dots, legend, off_scale, plain
+from nextbest.plot.style import (
+    BEST,
+    DATA,
+    FAILED,
+    FAINT,
+    MODEL,
+    SCORE,
+    STAR,
+    canvas,
+    dots,
+    legend,
+    off_scale,
+    plain,
+)
 from nextbest.study.events import Event
 
 LINE_POINTS, PLANE_POINTS = 201, 41
-HATCH: dict[str, Any] = {"facecolor": "none", "edgecolor": FAINT, "hatch": "///", "linewidth": 0, "zorder": 0}
+BARRED: dict[str, Any] = {
+    "facecolor": "none",
+    "edgecolor": FAINT,
+    "hatch": "///",
+    "linewidth": 0,
+    "zorder": 0,
+    "label": "Not allowed",
+}
+RISKY: dict[str, Any] = {
+    "color": FAILED,
+    "alpha": 0.1,
+    "linewidth": 0,
+    "label": "Expected to break a constraint",
+}
+VEIL = "#e3c8c0c0"
 # The share of the axes' height that the acquisition takes.
 STRIP = 0.2
 
@@ -33,9 +64,10 @@ def slice_1d(
 
     The other parameters are at their recommended values, or at those in `at`.
     """
-    name, ruler = outcomes.scalar(study, outcome), _ruler(study, parameter)
+    name = outcomes.scalar(study, outcome)
+    section = Section.of(study, [parameter], anchor_of(study, at), LINE_POINTS)
     ax = canvas(ax)
-    draw_line(ax, study, name, ruler, Section.of(study, [ruler], anchor_of(study, at)), level)
+    draw_line(ax, study, name, section, level)
     legend(ax)
     return ax
 
@@ -43,12 +75,15 @@ def slice_1d(
 def acquisition(
     study: Study, event: Event, parameter: str | None = None, *, level: float = 0.9, ax: Axes | None = None
 ) -> Axes:
-    """For a callback: the model along one parameter through a new suggestion, and the score that chose it."""
-    name, ruler = outcomes.scalar(study, None), _ruler(study, parameter)
-    section = Section.of(study, [ruler], event.trial.params)
+    """For a callback: the model along one parameter through a suggestion, and the score that chose it."""
+    name, section = (
+        outcomes.scalar(study, None),
+        Section.of(study, [parameter], event.trial.params, LINE_POINTS),
+    )
+    (ruler,) = section.rulers
     scores = section.shaped(event.acquisition(section.settings))
     ax = canvas(ax)
-    draw_line(ax, study, name, ruler, section, level, "Next")
+    draw_line(ax, study, name, section, level, "Next")
     # A logarithmic score falls without limit at tried points, so the lowest quarter is cut off.
     floor, top = np.nanquantile(np.where(np.isfinite(scores), scores, np.nan), [0.25, 1])
     heights = STRIP * np.clip((scores - floor) / (top - floor or 1), 0, 1)
@@ -76,81 +111,57 @@ def slice_2d(
         raise InvalidInput(f"show must be 'mean' or 'std', not {show!r}.")
     if x == y:
         raise InvalidInput(f"Both axes are {x!r}. Name two parameters, or use plot.slice_1d.")
-    name, rulers = (
+    name, section = (
         outcomes.scalar(study, outcome),
-        [Ruler.of(study.space, each, PLANE_POINTS) for each in (x, y)],
+        Section.of(study, [x, y], anchor_of(study, at), PLANE_POINTS),
     )
-    section = Section.of(study, rulers, anchor_of(study, at))
     ax = canvas(ax)
-    draw_planes({show: ax}, study, name, rulers, section)
+    draw_planes({show: ax}, study, name, section)
     legend(ax)
     return ax
 
 
 def draw_line(
-    ax: Axes,
-    study: Study,
-    name: str,
-    ruler: Ruler,
-    section: Section,
-    level: float,
-    anchor: str = "Slice through",
+    ax: Axes, study: Study, name: str, section: Section, level: float, anchor: str = "Slice through"
 ) -> None:
     """The estimate of outcome `name` along a section, over the results."""
-    estimate, places = study.predict(section.settings)[name], ruler.places
+    (ruler,), estimates = section.rulers, study.predict(section.settings)
+    places, estimate = ruler.places, estimates[name]
     mean, low, high = map(section.shaped, (estimate.mean, *estimate.interval(level, noise=False)))
-    ruler.mark(ax, "x")
+    band: dict[str, Any] = {"color": MODEL, "alpha": 0.2, "linewidth": 0, "label": f"{level:.0%} range"}
+    ruler.mark(ax, "x", section.note)
     if ruler.has_choices:
-        ax.plot(
-            places,
-            mean,
-            "_",
-            markersize=min(22, 150 / len(places)),
-            markeredgewidth=2.5,
-            color=MODEL,
-            label="Predicted",
-            zorder=4,
-        )
-        ax.bar(places, high - low, 0.5, low, color=MODEL, alpha=0.2, label=f"{level:.0%} range")
+        ax.hlines(mean, places - 0.25, places + 0.25, MODEL, linewidth=2.5, label="Predicted", zorder=4)
+        ax.bar(places, high - low, 0.5, low, **band)
         ax.use_sticky_edges = False
     else:
-        ax.plot(places, mean, color=MODEL, linewidth=2, label="Predicted")
-        ax.fill_between(places, low, high, color=MODEL, alpha=0.2, linewidth=0, label=f"{level:.0%} range")
-    if not section.allowed.all():
-        spans, barred = np.repeat(ruler.edges, 2)[1:-1], np.repeat(~section.allowed, 2)
-        ax.fill_between(
-            spans,
-            0,
-            1,
-            where=barred.tolist(),
-            transform=ax.get_xaxis_transform(),
-            **HATCH,
-            label="Not allowed",
-        )
+        ax.plot(places, mean, color=MODEL, linewidth=2, label="Predicted", zorder=4)
+        ax.fill_between(places, low, high, **band)
+    spans = np.repeat(ruler.edges, 2)[1:-1]
+    for where, look in ((~section.allowed, BARRED), (section.at_risk(study, estimates), RISKY)):
+        if where.any():
+            ax.fill_between(
+                spans, 0, 1, where=np.repeat(where, 2).tolist(), transform=ax.get_xaxis_transform(), **look
+            )
 
     trials = outcomes.done(study)
     across, results = ruler.places_of([trial.params for trial in trials]), outcomes.values(trials, name)
     shown = np.isfinite(across + results) & ~off_scale(ax, across, results)
     # With further parameters, the results lie off the slice, and the curve need not meet them.
     dots(ax, across[shown], results[shown], "Results", DATA if study.space.dimension == 1 else FAINT)
-    ax.axvline(
-        ruler.places_of([section.through])[0],
-        color=BEST,
-        linestyle="--",
-        linewidth=1.3,
-        label=anchor,
-        zorder=1,
-    )
+    if ruler.name in section.anchor:
+        place = ruler.places_of([section.anchor])[0]
+        ax.axvline(place, color=BEST, linestyle="--", linewidth=1.3, label=anchor, zorder=1)
     ax.set_ylabel(plain(name))
-    _note(ax.set_xlabel, ruler, section)
 
 
 def draw_planes(
-    panels: Mapping[str, Axes], study: Study, name: str, rulers: list[Ruler], section: Section
+    panels: Mapping[str, Axes], study: Study, name: str, section: Section, anchor: str = "Slice through"
 ) -> None:
-    """The "mean" and the "std" of outcome `name` over a section, each in its panel."""
-    (across, up), estimate = rulers, study.predict(section.settings)[name]
-    tried = [trial.params for trial in outcomes.done(study)]
+    """The "mean" or the "std" of outcome `name` over a section, each in its panel."""
+    (across, up), estimates = section.rulers, study.predict(section.settings)
+    tried, risky = [trial.params for trial in outcomes.done(study)], section.at_risk(study, estimates)
+    # Better is brighter, whichever the direction.
     falling = any(each.name == name and each.sign < 0 for each in study.goal.objectives)
     looks = {
         "mean": ("viridis_r" if falling else "viridis", "Predicted"),
@@ -158,40 +169,35 @@ def draw_planes(
     }
     for show, ax in panels.items():
         colors, label = looks[show]
-        surface = np.ma.masked_invalid(section.shaped(getattr(estimate, show)).T)
-        across.mark(ax, "x")
+        across.mark(ax, "x", section.note)
         up.mark(ax, "y")
         ax.grid(False)
-        if (
-            min(surface.shape) > PLANE_POINTS // 2
-            and not (across.has_choices or up.has_choices)
-            and surface.count()
-        ):
-            image: Any = ax.contourf(across.places, up.places, surface, levels=14, cmap=colors)
-        else:
-            image = ax.pcolormesh(across.edges, up.edges, surface, cmap=colors, rasterized=True)
+        image = _paint(ax, across, up, section.shaped(getattr(estimates[name], show)), colors)
         bar = ax.figure.colorbar(image, ax=ax, label=f"{label} {plain(name, 26)}", pad=0.03)
         bar.ax.tick_params(labelsize="small")
-        ax.set_autoscale_on(False)
         if not section.allowed.all():
-            ax.add_patch(Rectangle((0, 0), 1, 1, transform=ax.transAxes, **HATCH, label="Not allowed"))
+            ax.add_patch(Rectangle((0, 0), 1, 1, transform=ax.transAxes, **BARRED))
+        if risky.any():
+            veil = np.ma.masked_equal(risky.T, False)
+            ax.pcolormesh(across.edges, up.edges, veil, cmap=ListedColormap([VEIL]), rasterized=True)
+            ax.fill([], [], **RISKY | {"color": VEIL, "alpha": None})
         dots(ax, across.places_of(tried), up.places_of(tried), "Tried", hollow=True)
         ax.plot(
-            across.places_of([section.through]),
-            up.places_of([section.through]),
+            across.places_of([section.anchor]),
+            up.places_of([section.anchor]),
             **STAR,
+            label=anchor,
             clip_on=False,
-            label="Slice through",
+            in_layout=False,
         )
-        _note(ax.set_xlabel, across, section)
 
 
-def _note(set_label: Any, ruler: Ruler, section: Section) -> None:
-    """Say under a parameter's name when it exists, and whether the others had to move."""
-    notes = [f"where {plain(ruler.parameter.when, 30)}"] if ruler.parameter.when else []
-    notes += ["others adjusted"] if section.adjusted else []
-    set_label(plain(ruler.name, 30) + (f"\n({'; '.join(notes)})" if notes else ""))
-
-
-def _ruler(study: Study, parameter: str | None) -> Ruler:
-    return Ruler.of(study.space, outcomes.chosen(parameter, study.space.names, "parameter"), LINE_POINTS)
+def _paint(ax: Axes, across: Ruler, up: Ruler, values: Array, colors: str) -> ScalarMappable:
+    """Contours over two fine scales, or else a cell for each pair of values. It fixes the axes' limits."""
+    surface = np.ma.masked_invalid(values.T)
+    smooth = not (across.has_choices or up.has_choices) and min(surface.shape) > PLANE_POINTS // 2
+    ax.set(xlim=across.edges[[0, -1]], ylim=up.edges[[0, -1]])
+    if smooth and surface.count():
+        levels = MaxNLocator(18, steps=[1, 2, 5, 10])
+        return ax.contourf(across.places, up.places, surface, locator=levels, cmap=colors)
+    return ax.pcolormesh(across.edges, up.edges, surface, cmap=colors, rasterized=True)

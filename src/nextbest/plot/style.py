@@ -17,7 +17,10 @@ WILD_GAP, WILD_SHARE = 100, 0.2
 def plain(text: object, longest: int = 40) -> str:
     """A user's text on one short line, which matplotlib will not read as a formula."""
     line = "".join(letter if letter.isprintable() else " " for letter in str(text))
-    return (line if len(line) <= longest else f"{line[: longest - 1]}…").replace("$", r"\$")
+    if len(line) > longest:  # long names often differ only at the end
+        tail = longest // 3
+        line = f"{line[: longest - tail - 1]}…{line[-tail:]}"
+    return line.replace("$", r"\$")
 
 
 def canvas(ax: Axes | None) -> Axes:
