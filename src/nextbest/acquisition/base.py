@@ -35,10 +35,10 @@ class Acquisition:
         pending: Any = None,
         seed: Seed = None,
     ) -> Score:
-        """On arrays: the score, from x: (m, d) to (m,), for maximising the posterior or an `objective` of it."""
-        return self.score(
-            _belief(posterior, objective), _pending(posterior, pending), np.random.default_rng(seed)
-        )
+        """On arrays: the score, from (m, d) to (m,), for maximising the posterior or its `objective`."""
+        belief, rng = _belief(posterior, objective), np.random.default_rng(seed)
+        score = self.score(belief, _pending(posterior, pending), rng)
+        return replace(score, values=lambda x: score.values(checked_inputs(x, belief.tried.shape[1])))
 
     def suggest(
         self,
@@ -53,14 +53,13 @@ class Acquisition:
     ) -> Array:
         """On arrays: `count` new points (count, d) within `bounds` (d, 2) to try together."""
         (region, low, width), rng = box(bounds), np.random.default_rng(seed)
+        belief = _belief(posterior, objective)
         if len(low) != posterior.x.shape[1]:
             raise InvalidInput(
                 f"bounds has {len(low)} rows, but the model has {posterior.x.shape[1]} inputs."
             )
         with threads_for(posterior.x.shape[0]):
-            belief = replace(
-                _belief(posterior, objective), cover=lambda m, rng: low + width * region.sample(m, rng)
-            )
+            belief = replace(belief, cover=lambda m, rng: low + width * region.sample(m, rng))
             chosen = _pending(posterior, pending)
             for _ in range(checked_count("count", count)):
                 score = on_unit_box(self.score(belief, chosen, rng), low, width)
@@ -84,6 +83,14 @@ def _belief(posterior: AnyPosterior, objective: Callable[[Array], Array] | None)
         raise InvalidInput(
             "A model of several outputs needs objective=, a function from (..., tasks) to (...)."
         )
+    if objective is not None:
+        typical = to_numpy(posterior.predict(posterior.x[:1]).mean)[0]
+        outputs = np.full((2, 3, *typical.shape), typical)
+        if (shape := np.shape(objective(outputs))) != (2, 3):
+            raise InvalidInput(
+                f"objective must keep the leading axes, but it turns shape {outputs.shape} into {shape}, "
+                "not (2, 3). Reduce with axis=-1."
+            )
     return Belief.of(posterior, objective)
 
 

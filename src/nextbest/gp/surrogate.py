@@ -75,7 +75,7 @@ def _distribution_of(fitted: Any, probe: Array) -> Callable[[Array], Any]:
     answer = fitted.predict(probe)
     if _moments(answer):
         return lambda x: _moments(fitted.predict(x))
-    with suppress(TypeError):  # a pipeline passes the keyword on, so its signature does not show it
+    with suppress(TypeError, ValueError):  # a pipeline's signature does not show the keyword
         if _moments(fitted.predict(probe, return_std=True)):
             return partial(fitted.predict, return_std=True)
     if isinstance(getattr(fitted, "estimators_", None), list):

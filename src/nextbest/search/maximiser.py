@@ -24,6 +24,8 @@ POLISH_ROUNDS = 12
 RANDOM_MOVES = 16
 # A climb is dropped once this many more steps like its next would not reach the leader.
 RACE = 8.0
+# What a climb takes for the loss where a score is NaN or -inf.
+WORST_LOSS = 1e300
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,7 @@ class _Pool:
         values = np.concatenate(self.values)
         if not len(values):
             return None
-        if np.isneginf(values).all():
+        if (values <= -WORST_LOSS).all():
             raise ModelError(
                 "The acquisition is NaN or -inf at every point. Check the objective and the model."
             )
@@ -163,7 +165,7 @@ class _Pool:
 
         def loss(points: Array) -> tuple[Array, Array]:
             scores, gradients = self._linearised(points, moving)
-            return np.fmin(-scores, 1e300), -gradients
+            return np.fmin(-scores, WORST_LOSS), -gradients
 
         low, high = np.where(moving, region.low, starts), np.where(moving, region.high, starts)
         ends = descend(

@@ -1,0 +1,38 @@
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+from nextbest.acquisition import Thompson
+from nextbest.gp import GP, Stationary
+from tests.acquisition.beliefs import NEW, NOTHING, TRIED, belief, posterior
+
+
+@dataclass(frozen=True)
+class Cauchy(Stationary):
+    def profile(self, squared_distance):
+        return 1 / (1 + squared_distance)
+
+
+def test_scores_are_draws_from_the_posterior():
+    fitted = posterior(0)
+    draws = np.array([Thompson(features=256)(fitted, seed=seed)(NEW) for seed in range(400)])
+    joint = fitted.predict(NEW, covariance=True)
+    np.testing.assert_allclose(draws.mean(axis=0), joint.mean, atol=0.1)
+    np.testing.assert_allclose(np.cov(draws.T), joint.covariance, atol=0.2 * joint.variance.max())
+
+
+def test_a_kernel_without_a_spectrum_is_sampled_jointly():
+    y = posterior(0).y
+    fitted = GP(kernel=Cauchy()).fit(TRIED, y, noise=1e-4)
+    scores = [Thompson()(fitted, seed=seed) for seed in range(12)]
+    assert scores[0](TRIED) == pytest.approx(y, abs=0.01)
+    inside = 0.5 * (TRIED[:3] + TRIED[3:6])
+    spread = np.std([score(inside) for score in scores], axis=0) / fitted.predict(inside).std
+    assert ((spread > 0.4) & (spread < 2)).all()
+
+
+def test_a_broken_constraint_loses_to_any_that_holds():
+    scores = Thompson().score(belief(1, 1), NOTHING, np.random.default_rng(0))(TRIED)
+    margins = posterior(1).y
+    assert scores[margins < -0.05].max() < scores[margins > 0].min()
