@@ -1,4 +1,4 @@
-"""Finite differences, and the kernels and means that the tests of the Gaussian processes run over."""
+"""The kernels, means and data that the tests of the Gaussian processes run over."""
 
 from dataclasses import dataclass
 
@@ -23,8 +23,6 @@ from nextbest.gp import (
     ZeroMean,
     utility_kernel,
 )
-from nextbest.gp.layout import Layout
-from nextbest.gp.parts import Scales, flat
 
 
 @dataclass(frozen=True)
@@ -90,31 +88,3 @@ def data(count=12, seed=0):
     x = rng.random((count, 3))
     x[:, 2] = rng.integers(3, size=count) / 2
     return x, np.sin(4 * x[:, 0]) + x[:, 1] * x[:, 2] + 0.1 * rng.standard_normal(count)
-
-
-def bound(part, x, y):
-    """`part` with plain hyperparameters, a little way from their defaults."""
-    layout = Layout(part, Scales.of(x, y))
-    return layout.bind(layout.start + 0.2 * np.random.default_rng(1).standard_normal(len(layout.start)))
-
-
-def differenced(function, point, step=1e-6):
-    """The gradient of a function from an array to a number, by central differences."""
-    point = np.asarray(point, dtype=float)
-    moves = step * np.eye(point.size).reshape(-1, *point.shape)
-    slopes = [(function(point + move) - function(point - move)) / (2 * step) for move in moves]
-    return np.reshape(slopes, point.shape)
-
-
-def differenced_by_hyperparameters(function, part):
-    """The flat gradient of a function of a bound part, by central differences."""
-
-    def at(path, value):
-        return function(part.with_hyperparameter(path, value if value.ndim else float(value)))
-
-    values = part.hyperparameters().items()
-    return flat(*(differenced(lambda moved, path=path: at(path, moved), value) for path, value in values))
-
-
-def assert_gradient(actual, expected, tolerance=1e-6):
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * (1 + np.abs(expected).max()))

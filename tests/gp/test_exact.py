@@ -23,7 +23,9 @@ from nextbest.gp import (
 from nextbest.gp.exact import MAX_POINTS
 from nextbest.gp.gram import TILE_ROWS
 from nextbest.problems import ackley, branin, hartmann3, hartmann6
-from tests.gp.oracles import KERNELS, assert_gradient, bound, data, differenced_by_hyperparameters
+from nextbest.testing import check_gradient
+from nextbest.testing.parts import nudged
+from tests.gp.oracles import KERNELS, data
 
 X, Y = data(20)
 NEW = data(6, seed=1)[0]
@@ -79,10 +81,9 @@ def test_maximum_likelihood_is_as_high_as_scikit_learns_with_restarts(problem, c
 
 def assert_loss_gradient(model, x, y):
     known = np.where(np.arange(len(x)) % 3, np.nan, 0.2)
-    model = bound(model, x, y)
+    model = nudged(model, x, y)
     arguments = (x, y, *model.likelihood.shares(known))
-    expected = differenced_by_hyperparameters(lambda moved: moved.loss(*arguments)[0], model)
-    assert_gradient(model.loss(*arguments)[1], expected)
+    check_gradient(lambda moved: moved.loss(*arguments)[0], model, model.loss(*arguments)[1])
 
 
 @pytest.mark.parametrize("objective", [marginal_likelihood, leave_one_out])

@@ -31,7 +31,8 @@ from nextbest.gp import (
     leave_one_out,
 )
 from nextbest.gp.layout import Layout
-from tests.gp.oracles import Ramp, assert_gradient, data, differenced
+from nextbest.testing import check_gradient
+from tests.gp.oracles import Ramp, data
 
 X, Y = data(25)
 NEW = data(6, seed=1)[0]
@@ -84,7 +85,7 @@ def test_gradient_in_the_optimisers_coordinates():
     layout = Layout(model, model.scales(X, Y))
     objective = layout.objective(lambda bound: bound.loss(X, Y, np.zeros(25), np.ones(25)))
     raw = layout.start + 0.3
-    assert_gradient(objective(raw)[1], differenced(lambda moved: objective(moved)[0], raw))
+    check_gradient(lambda moved: objective(moved)[0], raw, objective(raw)[1])
 
 
 def truncated_newton(loss, start, low, high):

@@ -4,7 +4,9 @@ import pytest
 from nextbest.errors import ModelError
 from nextbest.gp import GP, Gaussian, LinearMean
 from nextbest.gp.latent import jittered_cholesky
-from tests.gp.oracles import KERNELS, assert_gradient, bound, data, differenced
+from nextbest.testing import check_gradient
+from nextbest.testing.parts import nudged
+from tests.gp.oracles import KERNELS, data
 
 X, Y = data()
 NEW = data(4, seed=1)[0] + 0.01
@@ -13,7 +15,7 @@ NORMALS = np.random.default_rng(3).standard_normal((3, 2))
 
 
 def conditioned(kernel):
-    return bound(GP(LinearMean(), kernel, Gaussian(0.2)), X, Y).conditioned(X, Y, np.full(12, np.nan))
+    return nudged(GP(LinearMean(), kernel, Gaussian(0.2)), X, Y).conditioned(X, Y, np.full(12, np.nan))
 
 
 @pytest.mark.parametrize("name", KERNELS)
@@ -26,7 +28,7 @@ def test_pullback_of_the_moments_in_several_worlds(name):
         mean, variance, _ = latent.moments(x)
         return np.sum(by_mean * mean) + by_variance @ variance
 
-    assert_gradient(latent.moments(NEW).pullback(by_mean, by_variance), differenced(score, NEW))
+    check_gradient(score, NEW, latent.moments(NEW).pullback(by_mean, by_variance))
 
 
 def test_each_imagined_world_is_the_posterior_given_its_values():

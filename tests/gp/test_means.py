@@ -2,18 +2,15 @@ import numpy as np
 import pytest
 
 from nextbest.gp import GP, LinearMean
-from tests.gp.oracles import MEANS, assert_gradient, bound, data, differenced, differenced_by_hyperparameters
+from nextbest.testing import check_mean
+from tests.gp.oracles import MEANS, data
 
 X, Y = data()
 
 
 @pytest.mark.parametrize("name", MEANS)
-def test_gradients(name):
-    mean = bound(MEANS[name], X, Y)
-    linearised = mean.linearise(X)
-    expected = differenced_by_hyperparameters(lambda moved: Y @ moved(X), mean)
-    assert_gradient(linearised.by_hyperparameters(Y), expected)
-    assert_gradient(linearised.by_inputs(Y), differenced(lambda x: Y @ mean(x), X))
+def test_it_passes_the_checks(name):
+    check_mean(MEANS[name], X)
 
 
 def test_a_linear_mean_extrapolates_about_a_given_centre():

@@ -6,18 +6,12 @@ from scipy.stats import norm
 
 from nextbest.errors import InvalidInput
 from nextbest.gp import GP, Fixed, Gaussian, NoSpectrum
+from nextbest.testing import check_draws
+from nextbest.testing.models import DRAWS, require_drawn_from
 from tests.gp.oracles import WITH_SPECTRUM, WITHOUT_SPECTRUM, data
 
 X, Y = data(8)
 NEW = np.vstack([data(4, seed=1)[0], X[:1]])
-DRAWS = 4000
-
-
-def assert_drawn_from(draws, prediction):
-    """Within about five standard errors, for means and for covariances."""
-    np.testing.assert_allclose((draws.mean(axis=0) - prediction.mean) / prediction.std, 0, atol=0.08)
-    errors = (np.cov(draws.T) - prediction.covariance) / np.outer(prediction.std, prediction.std)
-    np.testing.assert_allclose(errors, 0, atol=0.12)
 
 
 @pytest.fixture(scope="module")
@@ -28,9 +22,8 @@ def posterior():
 @pytest.mark.parametrize("name", WITH_SPECTRUM)
 def test_samples_and_paths_follow_the_posterior(name):
     posterior = GP(kernel=WITH_SPECTRUM[name], likelihood=Gaussian(Fixed(0.3))).fit(X, Y)
-    prediction = posterior.predict(NEW, covariance=True)
-    assert_drawn_from(posterior.sample(NEW, DRAWS, seed=0), prediction)
-    assert_drawn_from(posterior.paths(DRAWS, seed=0, features=256)(NEW), prediction)
+    assert posterior.paths(2)(NEW).shape == (2, 5)
+    check_draws(posterior, NEW)
 
 
 @pytest.mark.parametrize("name", WITHOUT_SPECTRUM)
@@ -38,13 +31,13 @@ def test_without_a_spectrum_paths_are_refused_and_samples_are_not(name):
     posterior = GP(kernel=WITHOUT_SPECTRUM[name]).fit(X, Y)
     with pytest.raises(NoSpectrum, match=r"posterior\.sample"):
         posterior.paths(2)
-    assert_drawn_from(posterior.sample(NEW, DRAWS, seed=0), posterior.predict(NEW, covariance=True))
+    check_draws(posterior, NEW)
 
 
 def test_noisy_samples_add_the_noise(posterior):
     noisy, clean = (posterior.predict(NEW, noise=noise, covariance=True) for noise in (True, False))
     np.testing.assert_allclose(noisy.covariance - clean.covariance, 0.09 * np.eye(5), atol=1e-12)
-    assert_drawn_from(posterior.sample(NEW, DRAWS, seed=0, noise=True), noisy)
+    require_drawn_from(posterior.sample(NEW, DRAWS, seed=0, noise=True), noisy, "Noisy samples")
 
 
 def test_a_path_is_one_function_however_it_is_asked(posterior):

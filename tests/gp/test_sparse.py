@@ -4,6 +4,7 @@ from scipy.stats import multivariate_normal
 
 from nextbest.errors import InvalidInput
 from nextbest.gp import GP, RBF, ConstantMean, Fixed, Gaussian, Linear, Matern, SparseGP
+from nextbest.testing import check_draws
 
 
 def hill(x):
@@ -58,11 +59,7 @@ def test_it_follows_the_dense_formula_of_its_approximation():
 
 
 def test_paths_have_the_predicted_moments():
-    posterior = settled(20).fit(*data(300, 0.05))
-    prediction = posterior.predict(NEW[:5])
-    scores = (posterior.paths(2000, seed=0)(NEW[:5]) - prediction.mean) / prediction.std
-    np.testing.assert_allclose(scores.mean(axis=0), 0, atol=0.1)
-    np.testing.assert_allclose(scores.std(axis=0), 1, atol=0.15)
+    check_draws(settled(20).fit(*data(300, 0.05)), NEW[:5])
 
 
 def test_the_points_that_are_not_inducing_improve_the_prediction():

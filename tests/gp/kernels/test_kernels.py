@@ -3,42 +3,15 @@ import pytest
 
 from nextbest.errors import InvalidInput
 from nextbest.gp import GP, RBF, Categorical, InputWarped, Linear, Matern, Periodic
-from tests.gp.oracles import (
-    KERNELS,
-    assert_gradient,
-    bound,
-    data,
-    differenced,
-    differenced_by_hyperparameters,
-)
+from nextbest.testing import check_kernel
+from tests.gp.oracles import KERNELS, data
 
 X, Y = data()
-OTHER = data(5, seed=1)[0]
-WEIGHTS = np.random.default_rng(2).standard_normal((5, 12))
 
 
-@pytest.fixture(params=KERNELS)
-def kernel(request):
-    return bound(KERNELS[request.param], X, Y)
-
-
-def test_is_a_covariance_with_the_stated_diagonal(kernel):
-    matrix = kernel(X, X)
-    np.testing.assert_allclose(matrix, matrix.T, atol=1e-12)
-    assert np.linalg.eigvalsh(matrix).min() > -1e-10
-    np.testing.assert_allclose(kernel.diagonal(X), np.diag(matrix))
-    assert not kernel.constant_variance or np.ptp(np.diag(matrix)) < 1e-12
-
-
-def test_gradient_by_hyperparameters(kernel):
-    expected = differenced_by_hyperparameters(lambda moved: np.sum(WEIGHTS * moved(OTHER, X)), kernel)
-    assert_gradient(kernel.linearise(OTHER, X).by_hyperparameters(WEIGHTS), expected)
-
-
-def test_gradient_by_inputs(kernel):
-    between = OTHER + 0.01  # off the labels, where a categorical kernel jumps
-    expected = differenced(lambda moved: np.sum(WEIGHTS * kernel(moved, X)), between)
-    assert_gradient(kernel.linearise(between, X).by_inputs(WEIGHTS), expected)
+@pytest.mark.parametrize("name", KERNELS)
+def test_it_passes_the_checks(name):
+    check_kernel(KERNELS[name], X)
 
 
 def test_categorical_counts_the_labels_that_differ():

@@ -7,6 +7,7 @@ from scipy.stats import multivariate_normal
 from nextbest.gp import RBF, Gaussian, LinearMean, Matern, MultiTaskGP
 from nextbest.gp.layout import Layout
 from nextbest.gp.multitask.copies import members
+from nextbest.testing import check_gradient
 
 TASKS = 4
 CASES = [
@@ -133,10 +134,7 @@ def assert_gradient_matches_differences(posterior):
     layout = Layout(posterior.model, table.scales)
     objective = layout.objective(lambda model: model.loss(table), priors=False)
     raw = layout.start + 0.2 * np.random.default_rng(0).standard_normal(len(layout.start))
-    slopes = [
-        (objective(raw + step)[0] - objective(raw - step)[0]) / 2e-6 for step in 1e-6 * np.eye(len(raw))
-    ]
-    np.testing.assert_allclose(objective(raw)[1], slopes, rtol=1e-4, atol=1e-4)
+    check_gradient(lambda moved: objective(moved)[0], raw, objective(raw)[1])
 
 
 def test_gradient(fitted):

@@ -8,14 +8,10 @@ from scipy.optimize import minimize
 from nextbest.gp import RBF, DomeMean, Fixed, LinearMean, Logit, PreferenceGP, Probit
 from nextbest.gp.preference.comparisons import ByComparison, ByItem, Comparisons
 from nextbest.gp.preference.model import Evidence
-from tests.gp.oracles import (
-    KERNELS,
-    assert_gradient,
-    bound,
-    data,
-    differenced,
-    differenced_by_hyperparameters,
-)
+from nextbest.testing import check_gradient
+from nextbest.testing.comparing import differenced
+from nextbest.testing.parts import nudged
+from tests.gp.oracles import KERNELS, data
 
 X, Y = data(8)
 NEW = data(4, seed=1)[0]
@@ -81,10 +77,10 @@ def assert_evidence_gradient(model, pairs, ties):
     evidence = Evidence(
         X[comparisons.rows], comparisons, comparisons.coordinates(X), np.zeros(len(comparisons))
     )
-    model = bound(model, X, 4 * Y)
+    model = nudged(model, X, 4 * Y)
     evidence.loss(model)  # later searches start at the mode, so their error is far below a difference
     gradient = evidence.loss(model)[1]
-    assert_gradient(gradient, differenced_by_hyperparameters(lambda moved: evidence.loss(moved)[0], model))
+    check_gradient(lambda moved: evidence.loss(moved)[0], model, gradient)
 
 
 @pytest.mark.parametrize("count", [7, 25])
