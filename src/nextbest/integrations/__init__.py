@@ -1,0 +1,1 @@
+"""nextbest inside other libraries. Each integration needs the extra of its own name."""

@@ -1,0 +1,8 @@
+"""A sampler for Optuna."""
+
+from nextbest.extras import needs_extra
+
+with needs_extra("optuna"):
+    from nextbest.integrations.optuna.sampler import NextbestSampler
+
+__all__ = ["NextbestSampler"]

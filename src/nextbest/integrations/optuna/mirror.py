@@ -1,0 +1,113 @@
+"""A nextbest study that is kept in step with the trials of an Optuna study."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from optuna.study import StudyDirection
+from optuna.trial import FrozenTrial, TrialState
+
+from nextbest import Maximize, Minimize, SpaceExhausted, Study, Trial
+from nextbest.integrations.optuna.outline import Outline
+
+
+class Mirror:
+    """Looks only at trials that are new or were unfinished, and starts afresh only if the outline changes.
+
+    `options` are keywords of `Study`.
+    """
+
+    def __init__(self, directions: Sequence[StudyDirection], options: Mapping[str, Any]) -> None:
+        self.outline = Outline.of([])
+        self._objectives = [
+            (Maximize if direction == StudyDirection.MAXIMIZE else Minimize)(f"value{index}")
+            for index, direction in enumerate(directions)
+        ]
+        self._options = options
+        self._study: Study | None = None
+        self._completed: list[FrozenTrial] = []
+        self._seen = 0
+        # The rest are by Optuna's trial numbers.
+        self._unfinished: list[int] = []
+        self._suggested: dict[int, dict[str, Any]] = {}
+        self._pending: dict[int, Trial] = {}
+
+    def follow(self, trials: Sequence[FrozenTrial]) -> None:
+        """Catch up with all the `trials` of the Optuna study, in the order of their numbers."""
+        changed = [*(trials[number] for number in self._unfinished), *trials[self._seen :]]
+        completed = [trial for trial in changed if trial.state == TrialState.COMPLETE and _is_finite(trial)]
+        self._completed += completed
+        if not all(map(self.outline.explains, completed)):
+            before, self.outline = self.outline, Outline.of(self._completed)
+            if self._study and self.outline.differs_only_in_ranges(before):
+                self._study.change_space(self.outline.space())
+            else:
+                self._study, self._pending, changed = self._new_study(), {}, list(trials)
+        self._seen = len(trials)
+        self._unfinished = [trial.number for trial in changed if not trial.state.is_finished()]
+        if self._study:
+            for trial in changed:
+                self._reflect(self._study, trial)
+
+    def suggest(self, trial: FrozenTrial, free: Collection[str]) -> dict[str, Any] | None:
+        """Optuna's parameters for a running `trial`, or None if there is no untried point.
+
+        Enqueued values are held. So are parameters that are not `free`, at their latest values.
+        """
+        if not self._study:
+            return None
+        held = {name: value for name, value in self._completed[-1].params.items() if name not in free}
+        try:
+            asked = self._study.ask(fixed=self.outline.inward(held | _decided(trial)))
+        except SpaceExhausted:
+            return None
+        if earlier := self._pending.get(trial.number):
+            self._study.cancel(earlier)
+        self._pending[trial.number] = asked
+        self._suggested[trial.number] = params = self.outline.outward(asked.params)
+        return params
+
+    def _new_study(self) -> Study | None:
+        if not self.outline.distributions:
+            return None
+        limits = [f"excess{index} <= 0" for index in range(len(self.outline.constraints))]
+        return Study(self.outline.space(), self._objectives, constraints=limits, **self._options)
+
+    def _reflect(self, study: Study, trial: FrozenTrial) -> None:
+        """Record what a trial really runs, which may not be what was suggested, and how it ended."""
+        params = self._suggested.get(trial.number, {}) | _decided(trial)
+        try:
+            setting = study.space.check(self.outline.inward(params))
+        except ValueError:  # it has not asked for all of its parameters, or never got that far
+            setting = None
+        twin = self._pending.pop(trial.number, None)
+        if twin and twin.params != setting:
+            study.cancel(twin)
+            twin = None
+        if setting is None:
+            return
+        twin = twin or study.add(setting)
+        if not trial.state.is_finished():
+            self._pending[trial.number] = twin
+        elif trial.state != TrialState.FAIL and _is_finite(trial):
+            study.tell(twin, self._outcomes(trial))
+        else:
+            study.fail(twin)
+
+    def _outcomes(self, trial: FrozenTrial) -> dict[str, float]:
+        values = {each.name: value for each, value in zip(self._objectives, trial.values, strict=True)}
+        measured = trial.constraints
+        return values | {
+            f"excess{index}": measured.get(name, math.nan)
+            for index, name in enumerate(self.outline.constraints)
+        }
+
+
+def _decided(trial: FrozenTrial) -> dict[str, Any]:
+    """The values that a trial has taken, and those that were enqueued for it."""
+    return {**trial.system_attrs.get("fixed_params", {}), **trial.params}
+
+
+def _is_finite(trial: FrozenTrial) -> bool:
+    """Whether a trial has a usable value. That of a pruned one is the last that it reported."""
+    return bool(trial.values) and all(map(math.isfinite, [*trial.values, *trial.constraints.values()]))

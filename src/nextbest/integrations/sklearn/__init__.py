@@ -1,0 +1,9 @@
+"""A hyperparameter search and a regressor for scikit-learn."""
+
+from nextbest.extras import needs_extra
+
+with needs_extra("sklearn"):
+    from nextbest.integrations.sklearn.regressor import GPRegressor
+    from nextbest.integrations.sklearn.search import BayesSearchCV
+
+__all__ = ["BayesSearchCV", "GPRegressor"]

@@ -1,0 +1,103 @@
+"""scikit-learn's `param_distributions` as a space."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from numbers import Real as Number
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.stats import randint, rv_discrete
+
+from nextbest import Categorical, Integer, InvalidInput, Ordinal, Real, Space
+
+# The probability left out at each end of a distribution. An end may be infinite, or a value that an
+# estimator refuses and random search never draws, such as C = 0.
+TAIL = 1e-3
+# How many values stand for a discrete distribution, or for one that can only be sampled.
+REPRESENTATIVES = 500
+# Which dict of a list a candidate comes from. No estimator has a parameter with a space in its name.
+GRID = "which grid"
+
+
+class Dimension(NamedTuple):
+    """What is searched, unless there is only one value; and the map from it to the estimator's value."""
+
+    parameter: Real | Integer | Ordinal | Categorical | None
+    value: Callable[[Any], Any] = lambda value: value
+
+
+class Grids:
+    """One dict of distributions, or a list of them: then each dict's parameters are conditional on it."""
+
+    def __init__(self, distributions: Any, random_state: np.random.RandomState) -> None:
+        grids = [distributions] if isinstance(distributions, Mapping) else distributions
+        if not grids or not all(isinstance(grid, Mapping) for grid in grids):
+            raise InvalidInput(f"param_distributions must be a dict or a list of dicts, not {grids!r}.")
+        self._grids = [
+            {name: _dimension(name, grid[name], random_state) for name in sorted(grid)} for grid in grids
+        ]
+
+    def space(self) -> Space:
+        """The space whose settings `candidate` takes."""
+        several, parameters = len(self._grids) > 1, {}
+        for index, grid in enumerate(self._grids):
+            for name, (parameter, _) in grid.items():
+                if parameter and several:
+                    if parameter.when:
+                        raise InvalidInput(f"{name!r} has when=, which needs one dict, not a list of them.")
+                    parameter = replace(parameter, when=f"`{GRID}` == {index}")
+                if parameter:
+                    parameters[self._alias(index, name)] = parameter
+        if several or not parameters:
+            parameters[GRID] = Categorical(range(len(self._grids)))
+        return Space(parameters)
+
+    def candidate(self, setting: Mapping[str, Any]) -> dict[str, Any]:
+        """The estimator's parameters for a setting of `space`."""
+        index = setting.get(GRID, 0)
+        return {
+            name: value(setting.get(self._alias(index, name)))
+            for name, (parameter, value) in self._grids[index].items()
+            if parameter is None or self._alias(index, name) in setting
+        }
+
+    def _alias(self, index: int, name: str) -> str:
+        return f"{name} in grid {index}" if len(self._grids) > 1 else name
+
+
+def _dimension(name: str, given: Any, random_state: np.random.RandomState) -> Dimension:
+    if isinstance(given, Real | Integer | Ordinal | Categorical):
+        return Dimension(given)
+    family = getattr(given, "dist", given)
+    if isinstance(family, type(randint)):
+        low, high = map(int, given.support())
+        return Dimension(Integer(low, high)) if low < high else _listed([low])
+    if isinstance(family, rv_discrete):
+        quantiles = given.ppf(np.linspace(TAIL, 1 - TAIL, REPRESENTATIVES)).tolist()
+        return _listed([int(value) if float(value).is_integer() else value for value in quantiles])
+    if hasattr(given, "ppf"):
+        # Searching the quantile keeps the distribution's own scale: logarithmic for loguniform.
+        return Dimension(Real(TAIL, 1 - TAIL), lambda quantile: float(given.ppf(quantile)))
+    if hasattr(given, "rvs"):
+        return _listed([given.rvs(random_state=random_state) for _ in range(REPRESENTATIVES)])
+    if isinstance(given, Iterable) and not isinstance(given, str) and (values := list(given)):
+        return _listed(values)
+    raise InvalidInput(
+        f"The values of {name!r} are {given!r}. Give a list that is not empty, a SciPy distribution, "
+        "or a parameter such as Real(0, 1)."
+    )
+
+
+def _listed(values: Sequence[Any]) -> Dimension:
+    """Numbers are searched in order of size, and anything else as choices."""
+    numeric = all(
+        isinstance(each, Number) and not isinstance(each, bool) and not math.isnan(each) for each in values
+    )
+    # 1 and 1.0 are kept apart, since scikit-learn often reads one as a count and the other as a share.
+    keyed = {(type(each), each if numeric or isinstance(each, str) else id(each)): each for each in values}
+    distinct = sorted(keyed.values()) if numeric else list(keyed.values())
+    if len(distinct) == 1:
+        return Dimension(None, lambda _: distinct[0])
+    indices = Integer(0, len(distinct) - 1) if numeric else Categorical(range(len(distinct)))
+    return Dimension(indices, distinct.__getitem__)

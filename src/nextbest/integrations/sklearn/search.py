@@ -1,0 +1,132 @@
+"""Cross-validated search, with a study in place of random draws."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.exceptions import FitFailedWarning
+from sklearn.model_selection import RandomizedSearchCV
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval
+
+from nextbest import Maximize, SpaceExhausted, Study, Trial
+from nextbest.integrations.sklearn.distributions import Grids
+from nextbest.integrations.sklearn.folds import Fold, SameFolds, Spread, failed_like, scores_of
+
+
+class BayesSearchCV(RandomizedSearchCV):
+    """`RandomizedSearchCV`, with each candidate chosen from the scores of those before it.
+
+    It has the same arguments and attributes. `param_distributions` may also hold nextbest's parameters,
+    such as `Real(1e-3, 10, log=True)`. Of several scorers, the search follows the one that `refit` names,
+    or else the first. `batch_size` candidates are evaluated together: raise it if `n_jobs` exceeds the
+    number of folds.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **RandomizedSearchCV._parameter_constraints,
+        "batch_size": [Interval(Integral, 1, None, closed="left")],
+    }
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_distributions: Any,
+        *,
+        n_iter: int = 10,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        refit: Any = True,
+        cv: Any = None,
+        verbose: int = 0,
+        pre_dispatch: int | str = "2*n_jobs",
+        random_state: Any = None,
+        error_score: Any = np.nan,
+        return_train_score: bool = False,
+        batch_size: int = 1,
+    ) -> None:
+        super().__init__(
+            estimator,
+            param_distributions,
+            n_iter=n_iter,
+            scoring=scoring,
+            n_jobs=n_jobs,
+            refit=refit,
+            cv=cv,
+            verbose=verbose,
+            pre_dispatch=pre_dispatch,
+            random_state=random_state,
+            error_score=error_score,
+            return_train_score=return_train_score,
+        )
+        self.batch_size = batch_size
+
+    def _run_search(self, evaluate_candidates: Callable[..., Any], *, callback_ctx: Any) -> None:
+        random_state = check_random_state(self.random_state)
+        grids = Grids(self.param_distributions, random_state)
+        study = Study(grids.space(), Maximize("mean score"), seed=int(random_state.randint(2**31 - 1)))
+        splitter, spread, size = SameFolds(self._checked_cv_orig), Spread(), self.n_splits_
+        candidates: list[dict[str, Any]] = []
+        folds: list[Fold | None] = []
+        results, failure = None, None
+
+        rounds = math.ceil(self.n_iter / self.batch_size)
+        search = callback_ctx.subcontext("search", max_subtasks=rounds).call_on_fit_task_begin(estimator=self)
+        for trials in self._batches(study):
+            batch = [grids.candidate(trial.params) for trial in trials]
+            candidates += batch
+            task = search.subcontext("batch", max_subtasks=len(batch) * size, sequential_subtasks=False)
+            task.call_on_fit_task_begin(estimator=self)
+            try:
+                results = evaluate_candidates(batch, splitter, callback_ctx=task)
+            except ValueError as error:
+                # scikit-learn gives up when every fit of a call fails, but here a call is only one batch.
+                if self.error_score == "raise" or f"All the {len(batch) * size} fits failed" not in str(
+                    error
+                ):
+                    raise
+                warnings.warn(f"For {batch}: {error}", FitFailedWarning, stacklevel=1)
+                folds, failure = folds + [None] * len(batch) * size, error
+                for trial in trials:
+                    study.fail(trial)
+            else:
+                fresh = results["folds"][-len(batch) * size :]
+                folds += fresh
+                for trial, scores in zip(trials, scores_of(fresh, self.refit).reshape(-1, size), strict=True):
+                    _tell(study, trial, scores, spread)
+            task.call_on_fit_task_end(estimator=self)
+        search.call_on_fit_task_end(estimator=self)
+
+        if results is None:
+            raise ValueError(f"All {len(candidates)} candidates failed. For the last: {failure}") from failure
+        # The dict of the last call becomes cv_results_.
+        failed = failed_like(results.pop("folds")[0], self.error_score)
+        results.update(super()._format_results(candidates, size, [fold or failed for fold in folds]))
+
+    def _format_results(
+        self, candidate_params: Any, n_splits: int, out: list[Fold], more_results: Any = None
+    ) -> dict[str, Any]:
+        """Hand each batch its folds' records as they are. The table is made once, when the search ends."""
+        return {"folds": out}
+
+    def _batches(self, study: Study) -> Iterator[list[Trial]]:
+        count = 0
+        while count < self.n_iter:
+            try:
+                trials = study.ask(min(self.batch_size, self.n_iter - count))
+            except SpaceExhausted:
+                message = f"The space has only {count} candidates, fewer than n_iter={self.n_iter}."
+                warnings.warn(f"{message} All were tried.", UserWarning, stacklevel=1)
+                return
+            count += len(trials)
+            yield trials
+
+
+def _tell(study: Study, trial: Trial, scores: Any, spread: Spread) -> None:
+    if np.isfinite(scores).all():
+        study.tell(trial, scores.mean(), noise=spread.standard_error(scores))
+    else:
+        study.fail(trial)
