@@ -3,6 +3,10 @@
 import math
 from collections.abc import Mapping
 
+import numpy as np
+
+ENTRIES_SHOWN = 4
+
 
 def spell(value: object) -> str:
     """A value for people to read. CSV and JSON have every digit."""
@@ -11,6 +15,16 @@ def spell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
     return str(value)
+
+
+def spell_cell(value: object) -> str:
+    """A value in a page's table, where None is a choice, NaN is missing, and an array is cut short."""
+    if isinstance(value, np.ndarray):
+        entries = ", ".join(map(spell_cell, value.ravel()[:ENTRIES_SHOWN].tolist()))
+        return f"[{entries}{', …' if value.size > ENTRIES_SHOWN else ''}]"
+    if isinstance(value, float) and math.isnan(value):
+        return "–"
+    return "None" if value is None else spell(value)
 
 
 def spell_setting(values: Mapping[str, object]) -> str:

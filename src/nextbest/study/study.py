@@ -20,6 +20,7 @@ from nextbest.study import running
 from nextbest.study.comparing import Comparing
 from nextbest.study.events import Callback
 from nextbest.study.journal import Journal
+from nextbest.study.summary import summary_html
 
 
 class Study(Comparing):
@@ -140,6 +141,9 @@ class Study(Comparing):
         aims = [f"{type(each).__name__}({each.name!r})" for each in goal.objectives] or ["Preference()"]
         counts = ", ".join(f"{count} {state}" for state, count in states.items()) or "no trials"
         return f"<Study of {', '.join(aims)} over {self.space.dimension} parameters: {counts}>"
+
+    def _repr_html_(self) -> str:
+        return summary_html(self)
 
 
 def _callable(label: str, value: Any) -> Any:

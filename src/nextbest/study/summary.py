@@ -1,0 +1,58 @@
+"""A study at a glance, as HTML for a notebook. It takes the notebook's own style."""
+
+from collections import Counter
+from collections.abc import Sequence
+from html import escape
+
+from nextbest.history import Trial
+from nextbest.spelling import count, spell_cell
+from nextbest.study.comparing import Comparing
+
+ROWS_SHOWN, COLUMNS_SHOWN = 5, 12
+
+
+def summary_html(study: Comparing) -> str:
+    """The goal, how far the study has come, its leading trials and its latest ones."""
+    goal, trials = study.goal, study.trials
+    aims = [f"{'Maximise' if each.sign > 0 else 'Minimise'} {each.name}" for each in goal.objectives]
+    aims = aims or ["Find what is liked best"]
+    aims += [f"Keep {each}" for each in goal.constraints if isinstance(each, str)]
+    counts = [count(study.space.dimension, "parameter")]
+    if goal.preference:
+        counts.append(count(len(study.comparisons), "answer"))
+        title, leading = "Best liked", [ranked.trial for ranked in study.ranking()]
+    else:
+        title, leading = "Best so far" if len(goal.objectives) == 1 else "Best trade-offs", study.pareto
+    if not goal.subjective:
+        counts += [f"{number:,} {state}" for state, number in Counter(each.state for each in trials).items()]
+    heading = f"<p><b>{escape(' · '.join(aims))}</b><br>{', '.join(counts)}</p>"
+    latest = () if goal.subjective else trials[::-1]
+    tables = _table(study, title, leading) + _table(study, "Latest", latest)
+    # The classes stop Jupyter from typesetting a name that has dollar signs.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{tables}</div>'
+
+
+def _table(study: Comparing, title: str, trials: Sequence[Trial]) -> str:
+    shown = trials[:ROWS_SHOWN]
+    if not shown:
+        return ""
+    objectives = [each.name for each in study.goal.objectives]
+    outcomes = dict.fromkeys([*objectives, *(name for trial in shown for name in trial.outcomes)])
+    names = [*outcomes, *study.space.names]
+    names, more = names[:COLUMNS_SHOWN], ["…"] * (len(names) > COLUMNS_SHOWN)
+    rows = [_row("th", ["Trial", "State", *names, *more])]
+    for trial in shown:
+        values = {**trial.params, **trial.outcomes}
+        cells = [spell_cell(values[name]) if name in values else "" for name in names]
+        rows.append(_row("td", [str(trial.id), standing(trial), *cells, *more]))
+    share = f" ({len(shown)} of {len(trials):,})" if len(shown) < len(trials) else ""
+    return f"<p>{title}{share}</p><table><thead>{rows[0]}</thead><tbody>{''.join(rows[1:])}</tbody></table>"
+
+
+def standing(trial: Trial) -> str:
+    """The trial's state, or "infeasible" for a result that breaks a constraint."""
+    return "infeasible" if trial.state == "done" and not trial.feasible else trial.state
+
+
+def _row(tag: str, cells: Sequence[str]) -> str:
+    return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
