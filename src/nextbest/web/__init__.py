@@ -1,0 +1,10 @@
+"""A study in a browser, and as a JSON API."""
+
+from nextbest.extras import needs_extra
+
+with needs_extra("web"):
+    from nextbest.web.app import create_app
+    from nextbest.web.media import Media
+    from nextbest.web.server import serve
+
+__all__ = ["Media", "create_app", "serve"]

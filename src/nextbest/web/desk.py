@@ -1,0 +1,70 @@
+"""What a server keeps beside its study, so that many requests change it as one careful person would."""
+
+import secrets
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from fastapi import HTTPException
+
+from nextbest import Study, Trial
+from nextbest.advice import open_question
+from nextbest.errors import InvalidInput
+
+# A retry follows within seconds or minutes; this many changes take longer than that.
+REMEMBERED_REQUESTS = 10_000
+
+
+class Desk:
+    """A `study`, its present context `fixed`, and receipts for the changes made to it."""
+
+    def __init__(self, study: Study, fixed: Mapping[str, Any], shared: tuple[str, ...]) -> None:
+        self.study, self.shared = study, shared
+        self.fixed = study.space.check(fixed, partial=True)
+        self._lock = threading.RLock()
+        self._receipts: dict[str, tuple[int, Any]] = {}
+        self._state: object = None
+        self._revision = ""
+
+    def once(self, key: str | None, request: object, change: Callable[[], Any]) -> Any:
+        """What `change()` returns, run alone. A `key` that comes again gets the same, and changes nothing."""
+        fingerprint = hash(repr(request))
+        with self._lock:
+            if key is None:
+                return change()
+            if key not in self._receipts:
+                self._receipts[key] = fingerprint, change()
+                if len(self._receipts) > REMEMBERED_REQUESTS:
+                    del self._receipts[next(iter(self._receipts))]
+            first, answer = self._receipts[key]
+        if first != fingerprint:
+            raise InvalidInput(f"The Idempotency-Key {key!r} was used for another request. Use a new one.")
+        return answer
+
+    def context(self, fixed: Mapping[str, Any]) -> dict[str, Any]:
+        """The present context, overridden by one request's."""
+        return {**self.fixed, **fixed}
+
+    def question(self) -> tuple[list[Trial], str]:
+        """The options of the open question, which is asked now if there is none, and its tag."""
+        with self._lock:
+            return open_question(self.study, self.fixed or None, self.shared), self._tag()
+
+    def require_question(self, tag: str | None) -> None:
+        """Refuse a request that was meant for an earlier question."""
+        if tag not in (None, self._tag()):
+            raise HTTPException(409, "That question is no longer open, so nothing was changed.")
+
+    def revision(self) -> str:
+        """A text that changes whenever the study or the context does, whoever changed it."""
+        study = self.study
+        with self._lock:
+            state = study.space, study.trials, self._tag(), study.comparisons, self.fixed
+            if state != self._state:
+                self._state, self._revision = state, secrets.token_hex(8)
+            return self._revision
+
+    def _tag(self) -> str:
+        # Made from the study alone, so that it holds across a restart of the server.
+        numbers = [len(self.study.comparisons), *(trial.id for trial in self.study.question or ())]
+        return "-".join(map(str, numbers))

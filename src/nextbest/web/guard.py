@@ -1,0 +1,92 @@
+"""Who may ask anything of the server: only requests to its own name, from its own page, with the token."""
+
+import re
+import secrets
+from dataclasses import dataclass
+from ipaddress import ip_address
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import HTMLResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from nextbest.errors import InvalidInput
+from nextbest.web.replies import refusal
+from nextbest.web.shell import CONTENT_POLICY, SHELL
+
+LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+HOST = re.compile(r"\[([0-9a-f:.]+)\](?::\d+)?|([^:]+)(?::\d+)?")
+EVERY_REPLY = {
+    "Content-Security-Policy": CONTENT_POLICY,
+    "Cache-Control": "no-store",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Access:
+    """The `token`, the `hosts` that the server may be called besides loopback, and whether any IP will do.
+
+    Names are checked because another site can point its own at this machine. It cannot do so with an address.
+    """
+
+    token: str
+    hosts: tuple[str, ...]
+    any_address: bool
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.token, str) or not re.fullmatch(r"[!-~]+", self.token):
+            raise InvalidInput("The token must be ASCII letters, digits and signs, without spaces.")
+
+    def refusal(self, path: str, headers: Headers) -> Response | None:
+        """The reply to a request that may not pass."""
+        host = headers.get("host", "").lower()
+        if not self._answers_to(host):
+            return refusal(403, f"This server is not called {host!r}. Use the link that it printed.")
+        origin = headers.get("origin")
+        if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
+            return refusal(403, f"Requests from the pages of {origin!r} are refused.")
+        scheme, _, given = headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and secrets.compare_digest(given.encode(), self.token.encode()):
+            return None
+        # A browser cannot send the header until it has the script, so the empty page is its refusal.
+        reply = (
+            HTMLResponse(SHELL, 401)
+            if path == "/"
+            else refusal(401, "The token is missing or wrong. Send the header `Authorization: Bearer TOKEN`.")
+        )
+        reply.headers["WWW-Authenticate"] = "Bearer"
+        return reply
+
+    def _answers_to(self, host: str) -> bool:
+        if not (parts := HOST.fullmatch(host)):
+            return False
+        name = parts[1] or parts[2]
+        if name in (*LOOPBACK_NAMES, *map(str.lower, self.hosts)):
+            return True
+        try:
+            ip_address(name)
+        except ValueError:
+            return False
+        return self.any_address
+
+
+@dataclass(frozen=True)
+class Guard:
+    """Middleware that applies `access` before a body is read, and adds the protective headers."""
+
+    app: ASGIApp
+    access: Access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_protected(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(EVERY_REPLY)
+            await send(message)
+
+        refused = None
+        if scope["type"] != "lifespan":
+            refused = self.access.refusal(scope["path"], Headers(scope=scope))
+        await (refused or self.app)(scope, receive, send_protected)

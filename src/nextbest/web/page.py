@@ -1,0 +1,160 @@
+"""The parts of the page, drawn as HTML when the script asks for them."""
+
+import json
+import logging
+import threading
+from collections import Counter
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Annotated, Any, NamedTuple
+
+from fastapi import APIRouter, Body, Response
+from fastapi.responses import HTMLResponse
+
+from nextbest import Trial
+from nextbest.advice import best_record, forecasts, leaders
+from nextbest.errors import NextbestError
+from nextbest.plot import figures
+from nextbest.web.desk import Desk
+from nextbest.web.media import Media, Render, presentable
+from nextbest.web.replies import reply
+from nextbest.web.shell import SHELL
+from nextbest.web.views import PENDING_SHOWN, TEMPLATES, Row, best_liked, outcomes_of, side_by_side
+
+logger = logging.getLogger(__name__)
+
+# Enough for the open question, a few undos, and a favourite that keeps coming back.
+RENDERINGS_KEPT = 16
+
+
+class Attempt(NamedTuple):
+    """A value, or the message that is shown in its place."""
+
+    value: Any = None
+    problem: str = ""
+
+
+class Option(NamedTuple):
+    """One side of a question."""
+
+    trial: Trial
+    rendered: Attempt
+    outcomes: list[Row]
+    settings: list[Row]
+
+
+class Drawing(NamedTuple):
+    """Part of the page at a `revision` of the study. It has no `html` if the browser shows it already."""
+
+    revision: str
+    html: str | None
+
+
+class Page:
+    """Draws the study on a `desk`."""
+
+    def __init__(self, desk: Desk, title: str, render: Render | None) -> None:
+        self.desk, self.study, self._title, self._render = desk, desk.study, title, render
+        self._rendering = threading.Lock()
+        self._cached_render = lru_cache(RENDERINGS_KEPT)(self._run_render)
+
+    def whole(self, seen: str | None) -> Drawing:
+        """All that is quick to draw, unless the browser has `seen` it as it stands."""
+        if seen == self.desk.revision():
+            return Drawing(seen, None)
+        # Asking a question changes the study, so it comes before the revision is read.
+        if self.study.goal.preference:
+            _attempt(self.desk.question)
+        return self._draw("study.html", self._overview)
+
+    def advice(self) -> Drawing:
+        """The recommendation, what `render` makes of it, and how far to trust it."""
+
+        def values() -> dict[str, Any]:
+            advice = _attempt(lambda: best_record(self.study, self.desk.fixed))
+            return {"advice": advice, "drawn": advice.value and self._rendered(advice.value["params"])}
+
+        return self._draw("advice.html", values)
+
+    def plot(self, key: str) -> Drawing:
+        """One of `figures`, or nothing if it no longer applies."""
+
+        def values() -> dict[str, Any]:
+            if (plot := figures(self.study).get(key)) is None:
+                return {"drawn": Attempt()}
+            return {"drawn": _attempt(lambda: Media(plot.svg(), "image/svg+xml")), "label": plot.title}
+
+        return self._draw("exhibit.html", values)
+
+    def _draw(self, template: str, values: Callable[[], dict[str, Any]]) -> Drawing:
+        # The revision is read first: if the study changes meanwhile, the browser then asks again.
+        return Drawing(self.desk.revision(), TEMPLATES.get_template(template).render(values()))
+
+    def _overview(self) -> dict[str, Any]:
+        study, fixed = self.study, self.desk.fixed
+        goal, trials = study.goal, study.trials
+        pending = [] if goal.subjective else [trial for trial in trials if trial.state == "pending"]
+        pending = pending[:PENDING_SHOWN]
+        return {
+            "title": self._title,
+            "goal": goal,
+            "parameters": study.space.parameters,
+            "names": list(study.space.names),
+            "fixed": fixed,
+            "outcomes": outcomes_of(study),
+            "trials": trials,
+            "states": Counter(trial.state for trial in trials),
+            "pending": pending,
+            "expected": _attempt(lambda: pending and forecasts(study, [trial.params for trial in pending])),
+            "leaders": goal.objectives and leaders(study, fixed),
+            "answers": len(study.comparisons),
+            "question": goal.preference and _attempt(self._question),
+            "ranking": goal.preference and _attempt(lambda: best_liked(study)),
+            "plots": figures(study),
+        }
+
+    def _question(self) -> tuple[list[Option], str]:
+        trials, tag = self.desk.question()
+        outcomes = side_by_side([trial.outcomes for trial in trials])
+        settings = side_by_side([trial.params for trial in trials])
+        rendered = [self._rendered(trial.params) for trial in trials]
+        return list(map(Option, trials, rendered, outcomes, settings)), tag
+
+    def _rendered(self, params: Mapping[str, Any]) -> Attempt:
+        with self._rendering:
+            return self._cached_render(json.dumps(params))
+
+    def _run_render(self, setting: str) -> Attempt:
+        return _attempt(lambda: self._render and presentable(self._render(json.loads(setting))))
+
+
+def page_routes(page: Page) -> APIRouter:
+    router = APIRouter(include_in_schema=False)
+
+    @router.get("/")
+    def shell() -> Response:
+        return HTMLResponse(SHELL)
+
+    @router.post("/page/study")
+    def study(revision: Annotated[str | None, Body(embed=True)] = None) -> Response:
+        return reply(page.whole(revision)._asdict())
+
+    @router.post("/page/plots/{key}")
+    def plot(key: str) -> Response:
+        return reply(page.plot(key)._asdict())
+
+    @router.post("/page/advice")
+    def advice() -> Response:
+        return reply(page.advice()._asdict())
+
+    return router
+
+
+def _attempt(compute: Callable[[], Any]) -> Attempt:
+    try:
+        return Attempt(compute())
+    except NextbestError as error:
+        return Attempt(problem=str(error))
+    except Exception as error:  # a user's function or model must not take the forms down with it
+        logger.warning("Part of the page failed: %r", error, exc_info=True)
+        return Attempt(problem=f"This failed with {type(error).__name__}: {error}")

@@ -1,0 +1,65 @@
+"""Listening on a port."""
+
+import secrets
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from ipaddress import ip_address
+from typing import Any
+
+import uvicorn
+
+from nextbest import Study
+from nextbest.errors import InvalidInput
+from nextbest.web.app import create_app
+
+# Nothing slows down guessing, so a token that other machines can try must be too long to guess.
+SHORTEST_EXPOSED_TOKEN = 16
+
+
+def serve(
+    study: Study, *, host: str = "127.0.0.1", port: int = 8000, token: str | None = None, **options: Any
+) -> None:
+    """Serve `study` until interrupted, after printing the link to it. Port 0 takes any free one.
+
+    Without a `token`, a new one is made and is part of the link. One of your own is never printed.
+    `options` are those of `create_app`.
+    """
+    secret = secrets.token_urlsafe(24) if token is None else token
+    with _explained(host, port):
+        address = ip_address(host if ":" in host else socket.gethostbyname(host))
+    name = socket.gethostname() if address.is_unspecified else host
+    hosts = [name, *options.pop("hosts", ())]
+    app = create_app(study, secret, hosts=hosts, any_address=not address.is_loopback, **options)
+    if not address.is_loopback:
+        _warn_of_exposure(host, secret)
+    with _explained(host, port):
+        family = socket.AF_INET6 if address.version == 6 else socket.AF_INET
+        listener = socket.create_server((str(address), port), family=family)
+    with listener, suppress(KeyboardInterrupt):
+        link = f"http://{f'[{name}]' if ':' in name else name}:{listener.getsockname()[1]}/"
+        opening = f"{link}#token={secret}" if token is None else f"{link} and enter your token"
+        print(f"Open {opening}\nCtrl+C stops the server.", file=sys.stderr, flush=True)
+        config = uvicorn.Config(app, access_log=False, log_config=None, ws="none", server_header=False)
+        uvicorn.Server(config).run([listener])
+
+
+@contextmanager
+def _explained(host: str, port: int) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, OverflowError, ValueError) as error:
+        raise InvalidInput(
+            f"Cannot listen on {host!r}, port {port}: {error}. "
+            "Give an address of this machine and another port; 0 takes any free one."
+        ) from error
+
+
+def _warn_of_exposure(host: str, token: str) -> None:
+    if len(token) < SHORTEST_EXPOSED_TOKEN:
+        raise InvalidInput(
+            f"Other machines can reach {host!r}, so the token needs at least {SHORTEST_EXPOSED_TOKEN} "
+            f"characters, not {len(token)}. Leave it out to get a random one."
+        )
+    print("Other machines can connect, and nothing is encrypted. Use a network you trust.", file=sys.stderr)

@@ -1,0 +1,88 @@
+"""A study's values in the shapes and words that the templates show."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from jinja2 import Environment, PackageLoader
+
+from nextbest import Study, Trial
+from nextbest.advice import RANGE_LEGEND, measured_outcomes
+from nextbest.spelling import count, spell, spell_estimate, spell_setting
+
+# The page is sent whole at each change, so its lists are kept to what a person would read.
+TRIALS_SHOWN = 200
+PENDING_SHOWN = 96
+RANKED_SHOWN = 8
+ENTRIES_SHOWN = 4
+
+
+class Row(NamedTuple):
+    """A line of an option's table. It `differs` if another option has another value."""
+
+    name: str
+    value: str
+    differs: bool
+
+
+class Outcomes(NamedTuple):
+    """Names to enter, names to show, those that are arrays, and whether a function may read others."""
+
+    measured: list[str]
+    shown: list[str]
+    vectors: set[str]
+    may_be_more: bool
+
+
+def outcomes_of(study: Study) -> Outcomes:
+    goal = study.goal
+    latest = {name: value for trial in study.trials for name, value in trial.outcomes.items()}
+    computed = [each.name for each in goal.objectives if each.of is not None]
+    shown = list(
+        dict.fromkeys([*(each.name for each in goal.objectives), *measured_outcomes(study), *latest])
+    )
+    return Outcomes(
+        [name for name in shown if name not in computed],
+        shown,
+        {name for name, value in latest.items() if np.ndim(value)},
+        any(formula.names is None for formula in goal.all_formulas),
+    )
+
+
+def best_liked(study: Study) -> list[tuple[Trial, float]]:
+    """The best liked, each with its chance of being better than the first."""
+    trials = [ranked.trial for ranked in study.ranking()[:RANKED_SHOWN]]
+    return [
+        (trial, study.probability(trial, over=trials[0]) if trial != trials[0] else 0) for trial in trials
+    ]
+
+
+def side_by_side(options: Sequence[Mapping[str, Any]]) -> list[list[Row]]:
+    """A table for each option, all with the same rows so that they line up."""
+    names = dict.fromkeys(name for option in options for name in option)
+    cells = {name: [_cell(option[name]) if name in option else "–" for option in options] for name in names}
+    return [
+        [Row(name, row[side], len(set(row)) > 1) for name, row in cells.items()]
+        for side in range(len(options))
+    ]
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        entries = ", ".join(map(_cell, value.ravel()[:ENTRIES_SHOWN].tolist()))
+        return f"[{entries}{', …' if value.size > ENTRIES_SHOWN else ''}]"
+    if isinstance(value, float) and math.isnan(value):
+        return "–"
+    return "None" if value is None else spell(value)
+
+
+def _estimate(forecast: Iterable[float]) -> str:
+    return spell_estimate(*forecast)
+
+
+TEMPLATES = Environment(
+    loader=PackageLoader("nextbest.web"), autoescape=True, trim_blocks=True, lstrip_blocks=True
+)
+TEMPLATES.filters |= {"cell": _cell, "count": count, "estimate": _estimate, "spell_setting": spell_setting}
+TEMPLATES.globals.update(TRIALS_SHOWN=TRIALS_SHOWN, RANGE_LEGEND=RANGE_LEGEND)
