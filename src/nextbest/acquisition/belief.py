@@ -82,7 +82,7 @@ class Belief:
         """The wish to maximise a posterior on arrays, or an `objective` of its outputs."""
         tried, noise = to_numpy(posterior.x), np.asarray(posterior.noise_variance)
         typical = posterior.predict(tried).mean
-        outcome = Outcome(posterior, shape=noise.shape, noisy=is_noisy(noise, typical))
+        outcome = Outcome(posterior, shape=noise.shape, noisy=is_noisy(noise, typical.var(axis=0)))
         wanted = (
             Quantity(("y",), lambda values: objective(values["y"])) if objective else Quantity.straight("y")
         )
@@ -225,9 +225,9 @@ class Standing:
         )
 
 
-def is_noisy(noise_variance: Any, values: Array) -> bool:
-    """Whether noise is large enough, beside the gaps between `values`, to blur which is best."""
-    return bool(np.sum(noise_variance) > 1e-4 * np.nanvar(values, axis=0).sum())
+def is_noisy(noise_variance: Any, variance: Any) -> bool:
+    """Whether noise is large enough, beside the results' own `variance`, to blur which is best."""
+    return bool(np.sum(noise_variance) > 1e-4 * np.sum(variance))
 
 
 def _level(quantity: Quantity, direct: Direct, value: Any) -> Array:

@@ -29,6 +29,8 @@ CONTENDERS = 12
 SAMPLED_WORLDS, DIRECT_WORLDS, FRONT_DIVISOR = 128, 32, 4
 # A gain of 1% in the expected improvement is not worth more search.
 LOG_TOLERANCE = 1e-2
+# The log of a gain too small to matter.
+HOPELESS = -20.0
 
 Tail = Callable[[Forecast, Array], tuple[Array, Array, Array]]
 # The log gain (s, m), and what gives its derivatives with respect to each forecast's location and spread.
@@ -106,6 +108,8 @@ def improvement_score(worlds: Worlds, reached: Array, reference: Array, tail: Ta
     def reduce(forecasts: Sequence[Forecast]) -> tuple[Array, Callable[[], list[tuple[Array, Array]]]]:
         terms = [_beyond(forecast, Forecast.log_chance, zero) for forecast in forecasts[objectives:]]
         gain = _beyond(forecasts[0], tail, incumbents) if objectives == 1 else _within(forecasts, tail, boxes)
+        if worlds.belief.risks:
+            gain = _never_hopeless(gain)
         logs = sum((value for value, _ in terms), gain[0])
         total, shares = log_sum_exp(logs) if len(logs) > 1 else (logs[0], 1.0)
 
@@ -139,6 +143,14 @@ def _beyond(forecast: Forecast, tail: Tail, levels: Array) -> Gain:
     """The tail beyond one level (s, 1) in each world."""
     value, by_location, by_spread = tail(forecast, levels)
     return value[:, :, 0], lambda: [(by_location[:, :, 0], by_spread[:, :, 0])]
+
+
+def _never_hopeless(gain: Gain) -> Gain:
+    """A gain that falls only slowly below `HOPELESS`, so that a safe, dull point can beat a sure failure."""
+    logs, derivatives = gain
+    depth = np.maximum(HOPELESS - logs, 0)
+    slope = 1 / (1 + depth)
+    return np.maximum(logs, HOPELESS) - np.log1p(depth), lambda: [(slope * a, slope * b) for a, b in derivatives()]
 
 
 def _within(forecasts: Sequence[Forecast], tail: Tail, boxes: Boxes) -> Gain:

@@ -3,6 +3,7 @@
 from nextbest.gp.exact import GP, ExactPosterior
 from nextbest.gp.independent import Independent
 from nextbest.gp.kernels.base import Constant, Kernel, NoSpectrum
+from nextbest.gp.kernels.quadratic import Quadratic
 from nextbest.gp.kernels.stationary import RBF, Matern, RationalQuadratic, Stationary
 from nextbest.gp.kernels.structured import Categorical, Linear, Periodic, Tasks
 from nextbest.gp.kernels.warped import InputWarped
@@ -55,6 +56,7 @@ __all__ = [
     "PreferenceGP",
     "PreferencePosterior",
     "Probit",
+    "Quadratic",
     "RationalQuadratic",
     "SparseGP",
     "SparsePosterior",

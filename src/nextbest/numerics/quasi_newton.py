@@ -67,7 +67,7 @@ def descend(
         values = np.where(accepted, trial_values, values)
         gained = np.where(accepted, -change, 0.0)
         # A rejected step is cut back to the lowest point of the parabola through what is known.
-        cut = np.fmin(np.fmax(-0.5 * slope / np.maximum(change - slope, 1e-300), 0.1), 0.5)
+        cut = np.fmin(np.fmax(-0.5 * slope / np.maximum(change - slope, 1e-300 - slope), 0.1), 0.5)
         fraction = np.where(accepted, 1.0, fraction * cut)
         free = _free(points, gradients, low, high)
     return Descent(points, values)

@@ -137,6 +137,17 @@ class Region:
         params = self.space.coding.rows(self.amounts(np.asarray(point, dtype=float)[None, :]))[0]
         return {name: self.fixed.get(name, value) for name, value in params.items()}
 
+    def contains(self, points: Array) -> Array:
+        """(m,) bool: whether (m, P) points, on their steps or not, lie in the box and meet the constraints."""
+        coding = self.space.coding
+        between = (points >= self.low - ON_STEP) & (points <= self.high + ON_STEP)
+        if coding.conditions:  # what an inactive parameter holds means nothing
+            between |= ~coding.active(coding.axes.tidy(points))
+        inside = np.asarray(between.all(axis=1))
+        if self.space.constraints:
+            inside[inside] = self.holds(points[inside])
+        return inside
+
     def holds(self, points: Array) -> Array:
         """(m,) bool: whether the constraints hold on the values that (m, P) points decode to."""
         if not self.space.constraints:

@@ -1,24 +1,27 @@
 """Learning where experiments fail, as one more constraint."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from nextbest.acquisition.belief import Quantity
 from nextbest.acquisition.outcome import Outcome
-from nextbest.gp import BFGS, GP, Gaussian, Learnt, LogNormal, Matern
-from nextbest.gp.parts import flat
+from nextbest.gp import BFGS, GP, ConstantMean, Fixed, Gaussian, Learnt, LogNormal, Matern
+from nextbest.gp.latent import Latent
 from nextbest.history import History
 from nextbest.numerics.arrays import Array
 from nextbest.strategy.views import UnitView
 
 # The key of this model among the outcomes, whose names are any text but this.
 SUCCESS = "\0success"
-# Between a success and a failure, a point must lie this near the success. Trials then creep up on an
-# edge with about one failure in four, where halving the gap would fail every other time.
-CAUTION = 0.8
-# Successes far from every failure say little about where failures are.
-MOST_SUCCESSES = 400
+# A point must be expected to succeed this often, relative to the places where trials usually do. Trials
+# then creep up on an edge with about one failure in four, where halving the gap would fail every other time.
+CAUTION = 0.75
+# The share of the regression's own doubt that is kept, to leave the search a slope.
+DOUBT = 0.05
+# The latest this many successes, and as many failures, are learnt from.
+MOST_TRIALS = 200
 
 
 def outcomes_of(history: History) -> tuple[Array, Array]:
@@ -30,29 +33,34 @@ def outcomes_of(history: History) -> tuple[Array, Array]:
     return useful, np.setdiff1d(history.ids("done", "failed"), useful)
 
 
-def success_model(
-    history: History, succeeded: Array, failed: Array, memory: Any
-) -> tuple[Outcome, Quantity, Any]:
-    """A regression on 1 for success and 0 for failure, the margin to keep above 0, and its memory.
+def success_model(history: History, succeeded: Array, failed: Array, start: Any) -> tuple[Outcome, Quantity]:
+    """A regression on 1 for success and 0 for failure, and the margin to keep above 0.
 
-    Failures that strike at random become its noise, and so steer nothing.
+    Failures that strike at random become its noise, and so steer nothing. Where nothing was tried, it
+    expects success.
     """
     view = UnitView(history.space.features)
-    succeeded, failed = succeeded[-MOST_SUCCESSES:], failed[-MOST_SUCCESSES:]
+    succeeded, failed = succeeded[-MOST_TRIALS:], failed[-MOST_TRIALS:]
     x = view(history.points[np.concatenate([succeeded, failed])])
     labels = np.repeat([1.0, 0.0], [len(succeeded), len(failed)])
-    count = view.features.groups.max() + 1
-    model = GP(
-        kernel=Matern(
-            0.5,
-            lengthscales=Learnt(np.full(count, 1.0), (0.02, 100.0), LogNormal(count**0.5, 1.5)),
-            scale=Learnt(0.4, (1e-3, 2.0), LogNormal(0.3, 1.5)),
-            groups=tuple(view.features.groups.tolist()),
-        ),
-        likelihood=Gaussian(Learnt(0.1, (1e-3, 1.0), LogNormal(0.1, 2.0))),
-        optimizer=BFGS(),
+    groups = view.features.groups
+    typical = np.full(groups.max() + 1, (groups.max() + 1) ** 0.5)
+    kernel = Matern(
+        0.5,
+        lengthscales=Learnt(typical, (0.05, 100.0), LogNormal(typical, 1.5)),
+        scale=Learnt(0.3, (1e-2, 2.0), LogNormal(0.2, 1.5)),
+        groups=tuple(groups.tolist()),
     )
-    posterior = model.fit(x, labels, start=memory)
-    usual = float(np.median(posterior.latent.means(x[: len(succeeded)])))
-    margin = Quantity.straight(SUCCESS, offset=-CAUTION * usual)
-    return Outcome(posterior, view), margin, flat(*posterior.hyperparameters.values()).tolist()
+    noise = Gaussian(Learnt(0.25, (0.05, 1.0), LogNormal(0.25, 0.7)))
+    posterior = GP(ConstantMean(Fixed(1.0)), kernel, noise, optimizer=BFGS(tolerance=0.1)).fit(
+        x, labels, start=start
+    )
+    usual = min(float(posterior.latent.means(x[: len(succeeded)]).max()), 1.0)
+    firm = replace(posterior, latent=_firmer(posterior.latent))
+    return Outcome(firm, view), Quantity.straight(SUCCESS, offset=-CAUTION * usual)
+
+
+def _firmer(latent: Latent) -> Latent:
+    """The same mean with less doubt. No gain is measured where trials fail, so any doubt lures them back."""
+    kernel = latent.kernel.with_hyperparameter("scale", DOUBT * latent.kernel.hyperparameters()["scale"])
+    return replace(latent, kernel=kernel, weights=latent.weights / DOUBT**2, root=latent.root / DOUBT)

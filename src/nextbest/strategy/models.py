@@ -1,5 +1,6 @@
 """The models of one history, fitted when first needed, and the belief that they add up to."""
 
+import math
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
@@ -17,10 +18,10 @@ from nextbest.numerics.arrays import Array, Rng
 from nextbest.space import Categorical, Region
 from nextbest.strategy.failures import SUCCESS, outcomes_of, success_model
 from nextbest.strategy.joint import JOINT, Joint
-from nextbest.strategy.recipe import fit_default
+from nextbest.strategy.recipe import Recipe
 from nextbest.strategy.settings import Settings
 from nextbest.strategy.utility import UTILITY, OutcomeUtility, utility_of_settings
-from nextbest.strategy.views import TaskView, UnitView, UserView
+from nextbest.strategy.views import Frame, UnitView, UserView
 
 # A held category with more choices than this has too many correlations to learn one by one.
 MOST_TASKS = 12
@@ -50,30 +51,31 @@ class Models:
             self._outcomes[name] = self._fitted(name)
         return self._outcomes[name]
 
+    def doubted(self, name: str) -> list[int]:
+        """The trials whose `name` the default model doubted when it was last fitted."""
+        memory = self.memory.get(name)
+        return memory.get("doubted", []) if isinstance(memory, dict) else []
+
     def belief(self, region: Region) -> Belief:
         """The models and the goal, with the points to improve on taken within `region`."""
         if region not in self._beliefs:
-            history = self.history
-            succeeded, failed = outcomes_of(history)
-            names = (UTILITY,) if history.goal.subjective else map(self._joint.key, history.needed)
-            outcomes = {name: self.outcome(name) for name in names}
-            risks = []
-            if len(failed) and not history.goal.subjective:
-                outcomes[SUCCESS], margin = self._success
-                risks.append(margin)
-            constraints = tuple(
-                self.quantity(margin) for margin in history.goal.measured_margins(history.space.names)
-            )
-            self._beliefs[region] = Belief(
-                outcomes,
-                self.objectives,
-                _within(region, history.points[succeeded]),
-                region.sample,
-                constraints,
-                tuple(risks),
-                history.space.columns,
-            )
+            tried = _within(region, self.history.points[self._ended[0]])
+            self._beliefs[region] = self.belief_with({}, tried, region)
         return self._beliefs[region]
+
+    def belief_with(self, given: Mapping[str, Outcome], tried: Array, region: Region) -> Belief:
+        """A belief in which the `given` models stand in for ours, to improve on the `tried` points."""
+        history, goal = self.history, self.history.goal
+        names = (UTILITY,) if goal.subjective else map(self._joint.key, history.needed)
+        outcomes = {name: given.get(name) or self.outcome(name) for name in names}
+        risks = []
+        if len(self._ended[1]) and not goal.subjective:
+            outcomes[SUCCESS], margin = self._success
+            risks.append(margin)
+        constraints = tuple(self.quantity(margin) for margin in goal.measured_margins(history.space.names))
+        return Belief(
+            outcomes, self.objectives, tried, region.sample, constraints, tuple(risks), history.space.columns
+        )
 
     @cached_property
     def objectives(self) -> tuple[Quantity, ...]:
@@ -112,11 +114,14 @@ class Models:
         return utility
 
     @cached_property
+    def _ended(self) -> tuple[Array, Array]:
+        return outcomes_of(self.history)
+
+    @cached_property
     def _success(self) -> tuple[Outcome, Quantity]:
-        *model, self.memory[SUCCESS] = success_model(
-            self.history, *outcomes_of(self.history), self._starts.get(SUCCESS)
-        )
-        return tuple(model)  # type: ignore[return-value]
+        outcome, margin = success_model(self.history, *self._ended, self._starts.get(SUCCESS))
+        self._remember(SUCCESS, outcome.posterior)
+        return outcome, margin
 
     def _fitted(self, name: str) -> Outcome:
         history, model, start = self.history, self.settings.model_of(name), self._starts.get(name)
@@ -137,9 +142,8 @@ class Models:
         if isinstance(model, PreferenceGP) and history.goal.preference:
             model = None
         if model is None and not shape:
-            outcome, self.memory[name] = fit_default(
-                self._unit_view, points, values, noise, *self._treatment(name), start, self.settings.device
-            )
+            recipe = Recipe(self._frame, *self._treatment(name), self.settings.device)
+            outcome, self.memory[name] = recipe.fit(points, history.measured(name), start)
             return outcome
 
         view = UnitView(history.space.features) if model is None else UserView(history.space.features)
@@ -151,21 +155,23 @@ class Models:
             values, noise = values.reshape(len(ids), -1), noise.reshape(len(ids), -1)
         posterior = model.fit(view(points), values, noise, start=start if isinstance(start, list) else None)
         self._remember(name, posterior)
-        return Outcome(posterior, view, shape=shape, noisy=is_noisy(posterior.noise_variance, values))
+        return Outcome(
+            posterior, view, shape=shape, noisy=is_noisy(posterior.noise_variance, np.nanvar(values, axis=0))
+        )
 
     def _treatment(self, name: str) -> tuple[float, bool]:
         """Which end of an outcome is good, and whether it may be bent: not if sums or volumes are taken of it."""
         goal = self.history.goal
         for objective, formula in zip(goal.objectives, goal.formulas, strict=True):
             if formula.line and formula.names == (name,):
-                return objective.sign * np.sign(formula.line[0]), len(goal.objectives) == 1
+                return math.copysign(1, objective.sign * formula.line[0]), len(goal.objectives) == 1
         for margin in goal.margins:
             if margin.line and margin.names == (name,):
-                return np.sign(margin.line[0]), True
+                return math.copysign(1, margin.line[0]), True
         return 1.0, False
 
     @cached_property
-    def _unit_view(self) -> UnitView:
+    def _frame(self) -> Frame:
         space = self.history.space
         for name in self.context:
             parameter = space.parameters.get(name)
@@ -174,8 +180,8 @@ class Models:
                 and len(parameter.choices) <= MOST_TASKS
                 and space.dimension > 1
             ):
-                return TaskView(space.features, space.names.index(name), len(parameter.choices) + 1)
-        return UnitView(space.features)
+                return Frame.with_tasks(space.features, space.names.index(name), len(parameter.choices))
+        return Frame.centred(space.features)
 
     def _remember(self, name: str, posterior: Any) -> None:
         self.memory[name] = flat([], *posterior.hyperparameters.values()).tolist()
@@ -183,12 +189,7 @@ class Models:
 
 def _within(region: Region, points: Array) -> Array:
     """Those of `points` that lie in the region; or, if none does, the nearest points that do."""
-    coding = region.space.coding
-    between = (points >= region.low - 1e-9) & (points <= region.high + 1e-9)
-    if coding.conditions:  # what an inactive parameter holds means nothing
-        between |= ~coding.active(coding.axes.tidy(points))
-    inside = np.asarray(between.all(axis=1))
-    inside[inside] = region.holds(points[inside])
+    inside = region.contains(points)
     if inside.any():
         return points[inside]
     moved, feasible = region.repair(points[-256:])

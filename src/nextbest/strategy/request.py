@@ -35,6 +35,7 @@ class Request:
 
     `pending` (b, P) are being tried already. `models` fits on demand. What a strategy puts in `memory`
     must be JSON; it is stored with the ask, and is there at the next. Draw randomness from `rng` alone.
+    Within `one_at_a_time`, `position` is the number of points already in the batch.
     """
 
     history: History
@@ -46,6 +47,7 @@ class Request:
     settings: Settings
     models: Models
     memory: dict[str, Any]
+    position: int = 0
 
     @property
     def exclusion(self) -> Exclusion:
@@ -70,15 +72,17 @@ class Request:
                 held = {name: params[name] for name in self.shared if name in params}
                 request = replace(
                     request,
-                    region=space.region({**self.region.fixed, **held}) if held else self.region,
+                    position=len(batch),
+                    region=self.region.space.region({**self.region.fixed, **held}) if held else self.region,
                     pending=np.concatenate([request.pending, space.encode([params])]),
                 )
         return batch
 
     def best_by(self, acquisition: Acquisition, belief: Belief, region: Region | None = None) -> Suggestion:
         """The new point that `acquisition` scores highest, in `region` if that narrows the request's."""
-        score = acquisition.score(belief, self.pending, self.rng)
-        region = region or self.region
+        # Pending points beyond a narrowed region cannot inform a model that is only valid inside it.
+        pending = self.pending if region is None else self.pending[region.contains(self.pending)]
+        score, region = acquisition.score(belief, pending, self.rng), region or self.region
         point = best_point(score, region, self.rng, self.settings.search, good_points(belief), self.exclusion)
         return Suggestion(self.region.decode(point), reason_for(point, belief, self.history), belief, score)
 

@@ -1,12 +1,14 @@
 """What models see of a point."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from nextbest.acquisition.outcome import View
 from nextbest.numerics.arrays import Array
 from nextbest.space import Features
+from nextbest.strategy.forms import Inputs
 
 
 @dataclass(frozen=True)
@@ -36,17 +38,42 @@ class UserView(View):
         return self.features.pullback(points, gradient * self.features.unit)
 
 
-@dataclass(frozen=True)
-class TaskView(UnitView):
-    """The features, and after them one column for each of the `tasks` choices of parameter `column`."""
+@dataclass(frozen=True, eq=False)
+class Frame(View):
+    """What the default model sees: the features less an `origin` (D,), times `axes` (D, k) if there are any.
 
-    column: int
-    tasks: int
+    With tasks, there follows a column for each choice of the parameter in `task_column`.
+    """
+
+    features: Features
+    inputs: Inputs
+    origin: Array
+    axes: Array | None = None
+    task_column: int = 0
+
+    @classmethod
+    def centred(cls, features: Features) -> Self:
+        """About the middle of the box."""
+        inputs = Inputs(tuple(features.groups.tolist()), tuple(features.numeric.tolist()))
+        return cls(features, inputs, 0.5 * features.numeric)
+
+    @classmethod
+    def with_tasks(cls, features: Features, column: int, choices: int) -> Self:
+        """With one categorical parameter as the task. Its retired choices make one more."""
+        rest = features.owners != column
+        groups = np.unique(features.groups[rest], return_inverse=True)[1]
+        inputs = Inputs(tuple(groups.tolist()), tuple(features.numeric[rest].tolist()), choices + 1)
+        return cls(features, inputs, 0.5 * features.numeric, np.eye(len(rest))[:, rest], column)
 
     def __call__(self, points: Array) -> Array:
-        choices = np.arange(self.tasks)
-        hot = points[:, [self.column]] % self.tasks == choices  # a retired choice, −1, takes the last
-        return np.concatenate([self.features(points), hot], axis=1)
+        x: Array = self.features(points) - self.origin
+        if self.axes is not None:
+            x = x @ self.axes
+        if tasks := self.inputs.tasks:
+            x = np.concatenate([x, points[:, [self.task_column]] % tasks == np.arange(tasks)], axis=1)
+        return x
 
     def pullback(self, points: Array, gradient: Array) -> Array:
-        return self.features.pullback(points, gradient[:, : -self.tasks])
+        if self.axes is not None:
+            gradient = gradient[:, : self.axes.shape[1]] @ self.axes.T
+        return self.features.pullback(points, gradient)
