@@ -50,7 +50,7 @@ def forecasts(study: Study, settings: Sequence[Mapping[str, Any]]) -> dict[str, 
 
 def best_record(study: Study, fixed: Mapping[str, Any] | None) -> dict[str, Any]:
     """What to use and why, what to expect of it, the best trials, and how far to trust the model."""
-    advice = study.recommend(fixed or None)
+    advice = study.recommend(fixed)
     outcomes = [name for name in measured_outcomes(study) if name in advice.mean]
     return {
         "params": advice.params,

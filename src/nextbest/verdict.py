@@ -14,8 +14,6 @@ if TYPE_CHECKING:
 FEWEST_RESULTS = 8
 # Below this, the model's errors are within a tenth of those of guessing the average.
 GUESS_R_SQUARED = 0.2
-# Hyperparameters are fitted to all n results, so pure noise scores up to about this, divided by √n.
-CHANCE_R_SQUARED = 2
 GOOD_R_SQUARED = 0.7
 LEVEL = 0.9
 
@@ -45,13 +43,10 @@ def _judge(validation: "Validation") -> Verdict:
     low, high = validation.predicted.interval(LEVEL)
     inside = np.sum((low <= observed) & (observed <= high))
     figures = (
-        f"Each result, left out in turn, is missed by about {error:.3g} (R² {r_squared:.2f}), "
+        f"Results that it was not shown are missed by about {error:.3g} (R² {r_squared:.2f}), "
         f"and {inside} of {np.isfinite(observed).sum()} lie in their {LEVEL:.0%} range."
     )
     if not r_squared > GUESS_R_SQUARED:
         return Verdict(False, f"The model is no better than a guess so far. {figures}")
-    if r_squared < CHANCE_R_SQUARED / np.sqrt(count):
-        doubt = f"The model may be no better than a guess: with {count} results, chance can do as well."
-        return Verdict(False, f"{doubt} {figures}")
     skill = "predicts unseen results well" if r_squared >= GOOD_R_SQUARED else "gives only a rough guide"
     return Verdict(True, f"The model {skill}. {figures}")

@@ -31,7 +31,12 @@ def test_the_result_is_a_json_line_or_the_last_number(printed, content, expected
 
 @pytest.mark.parametrize(
     ("content", "outcomes"),
-    [(b"done\n", ["loss"]), (b'1\n{"los": 1, "step": 9}\n', ["loss"]), (b"0.5\n", ["loss", "cost"])],
+    [
+        (b"done\n", ["loss"]),
+        (b'1\n{"los": 1, "step": 9}\n', ["loss"]),
+        (b"{'loss': 1, 'step': 9}\n", ["loss"]),
+        (b"0.5\n", ["loss", "cost"]),
+    ],
 )
 def test_no_result_is_made_up(printed, content, outcomes):
     with pytest.raises(TrialFailed, match="printed no result"):

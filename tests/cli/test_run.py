@@ -85,6 +85,7 @@ def test_a_crash_fails_its_trial_and_shows_its_last_lines(run):
     assert [trial.state for trial in trials()] == ["done", "failed", "done"]
     assert "status 3: no memory" in trials()[1].error
     assert "| [/in] step" in finished.err
+    assert finished.err.count("Trial 1 failed") == 1
 
 
 def test_a_program_that_never_works_costs_no_budget(run):

@@ -35,7 +35,9 @@ def best(
         emit(advice)
         return
     is_tried = any(trial.state == "done" and trial.params == advice["params"] for trial in study.trials)
-    show("Use this" if is_tried else "Use this, which has not been tried yet", "bold")
+    is_trusted = all(verdict["is_useful"] for verdict in advice["model"].values())
+    heading = "Use this" if is_trusted else "The pick of a model that cannot be trusted yet"
+    show(heading if is_tried else f"{heading} (not tried so far)", "bold")
     for name, value in advice["params"].items():
         show(f"  {name} = {spell(value)}")
     show(f"  Chosen as {advice['reason']}.", "dim")
@@ -86,7 +88,7 @@ def show_leaders(file: StudyFile, study: Study, trials: Sequence[Trial]) -> None
     outcomes = [
         name
         for name in dict.fromkeys(objectives + file.outcomes)
-        if not np.ndim(trials[0].outcomes.get(name))
+        if not np.ndim(trials[0].outcomes.get(name, 0))
     ]
     rows = [
         [

@@ -68,8 +68,9 @@ def by_convention(lines: Iterator[str], outcomes: Sequence[str]) -> dict[str, An
     """The last JSON object that names an outcome; or else, for a single outcome, the last number."""
     result, last_number = None, None
     for line in lines:
-        if (record := _json_object(line)) is not None:
-            last_number = None  # The last number of an object is as likely to be a step as a result.
+        if line.lstrip().startswith("{"):
+            # The last number of an object, or of a Python dict, is as likely to be a step as a result.
+            record, last_number = _json_object(line), None
             if not record.keys().isdisjoint(outcomes):
                 result = record
         elif numbers := NUMBER.findall(line):
@@ -81,11 +82,13 @@ def by_convention(lines: Iterator[str], outcomes: Sequence[str]) -> dict[str, An
     if len(outcomes) == 1 and last_number is not None:
         return {outcomes[0]: float(last_number)}
     example = json.dumps(dict.fromkeys(outcomes, 0.5), ensure_ascii=False)
-    raise TrialFailed(f"The program printed no result. Print a line such as {example}, or give --pattern.")
+    raise TrialFailed(
+        f"The program printed no result. Print a line of JSON such as {example}, or give --pattern."
+    )
 
 
-def _json_object(line: str) -> dict[str, Any] | None:
+def _json_object(line: str) -> dict[str, Any]:
     try:
-        return json.loads(line) if line.lstrip().startswith("{") else None
+        return dict(json.loads(line))
     except (ValueError, RecursionError):
-        return None
+        return {}

@@ -1,5 +1,6 @@
 """`nextbest run`: tuning any program."""
 
+import logging
 import shutil
 import signal
 import sys
@@ -17,7 +18,7 @@ from nextbest.cli.arguments import unused_names
 from nextbest.cli.best import show_leaders
 from nextbest.cli.options import Fixed, StudyPath, context, with_storage
 from nextbest.cli.program import Program
-from nextbest.cli.results import compile_patterns
+from nextbest.cli.results import TrialFailed, compile_patterns
 from nextbest.cli.suggest import summarise
 from nextbest.cli.terminal import say
 from nextbest.errors import InvalidInput, NotReady
@@ -56,7 +57,12 @@ def run(
     say(f"{summarise(study)} Logs go to {program.logs}.")
     try:
         # Left in reverse order: the programs end first, or their threads would be waited for.
-        with _unwinding_on_signals(), ThreadPoolExecutor(jobs) as threads, closing(program.processes):
+        with (
+            _unwinding_on_signals(),
+            _announcing_failures_once(),
+            ThreadPoolExecutor(jobs) as threads,
+            closing(program.processes),
+        ):
             study.run(
                 program,
                 budget,
@@ -96,10 +102,26 @@ def _announce(program: Program, study: Study, event: Event) -> None:
     if trial.state == "done":
         say(f"Trial {trial.id}: {spell_setting(trial.outcomes)}  with {spell_setting(trial.params)}")
     elif trial.state == "failed":
-        say(f"  with {spell_setting(trial.params)}", "yellow")
+        reason = str(trial.error).removeprefix(f"{TrialFailed.__name__}: ")
+        say(f"Trial {trial.id} failed with {spell_setting(trial.params)}\n  {reason}", "yellow")
         log, lines = program.last_lines(trial)
         if lines:
             say("\n".join([f"  {log} ends:", *(f"  | {line}" for line in lines)]), "dim")
+
+
+@contextmanager
+def _announcing_failures_once() -> Iterator[None]:
+    """The library logs some failures, and `_announce` shows all."""
+
+    def is_news(record: logging.LogRecord) -> bool:
+        return not str(record.msg).startswith("Trial %d failed")
+
+    logger = logging.getLogger("nextbest.run")
+    logger.addFilter(is_news)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_news)
 
 
 @contextmanager

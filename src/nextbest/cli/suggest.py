@@ -54,7 +54,7 @@ def suggest(
     names = file.space.names
     header = [table.column(name).name for name in names] if table else list(names)
     settings = [trial.params for trial in trials]
-    rows = [header, *([setting.get(name) for name in names] for setting in settings)]
+    rows: list[Sequence[object]] = [header, *([setting.get(name) for name in names] for setting in settings)]
     if form == "csv":
         sys.stdout.write(csv_text(rows))
     elif form == "json":

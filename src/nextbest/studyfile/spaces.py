@@ -27,7 +27,7 @@ def at_key(path: Path, *keys: str | int) -> Iterator[None]:
 def build_space(keys: StudyKeys, path: Path) -> Space:
     layout = Layout(decimal=keys.decimal)
     candidates = path.parent / keys.candidates if keys.candidates else None
-    parameters = {}
+    parameters: dict[str, Parameter] = {}
     for name, given in keys.parameters.items():
         with at_key(path, "parameters", name):
             if given.descriptors:
