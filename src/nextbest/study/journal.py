@@ -4,6 +4,7 @@ import json
 import secrets
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 from nextbest.errors import InvalidInput
@@ -96,11 +97,19 @@ class Journal:
             self._ledger, self._position = Ledger(torn.space, torn.goal, torn.seed, torn.callables), 0
             raise
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "lock"}
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Only the log and what it cannot hold. `replace` leaves the goal's cached closures behind."""
+        with self.lock:
+            ledger = self.ledger
+            return _replayed, (self.log, ledger.space, replace(ledger.goal), ledger.seed, ledger.callables)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, lock=threading.RLock())
+
+def _replayed(log: Log, space: Space, goal: Goal, seed: int, callables: Mapping[str, Any]) -> Journal:
+    events = log.read(0)
+    # Another process may have edited a stored space since.
+    if not isinstance(latest := _latest_space(events), Space):
+        space = Space.from_json(latest, callables)
+    return Journal(log, Ledger(space, goal, seed, callables), events)
 
 
 def require_same_parameters(stored: Space, space: Space, trials: Sequence[Trial]) -> None:

@@ -13,10 +13,11 @@ from nextbest.errors import InvalidInput
 from nextbest.study.loop import Loop
 from nextbest.study.running.claims import Claims
 from nextbest.study.running.endings import Died
+from nextbest.study.running.executors import OnExecutor
 from nextbest.study.running.plan import Plan
 from nextbest.study.running.progress import progress_bar
 from nextbest.study.running.recording import Recorder
-from nextbest.study.running.workers import OnExecutor, ThisThread, Workers
+from nextbest.study.running.workers import Relay, ThisThread, Workers
 
 # How often a run that waits looks at the storage and at its clocks.
 POLL_SECONDS = 0.2
@@ -50,7 +51,7 @@ def _dispatch(study: Loop, plan: Plan, claims: Claims, recorder: Recorder, worke
                 next_burial = time.monotonic() + BURIAL_SECONDS
             if time.monotonic() >= deadline:
                 study.stop()
-            while (free := plan.workers - len(workers)) and (trials := claims.take(free)):
+            while (free := workers.capacity - len(workers)) > 0 and (trials := claims.take(free)):
                 for trial in trials:
                     recorder.expect(trial)
                     workers.start(trial, trial if plan.pass_trial else dict(trial.params))
@@ -69,12 +70,12 @@ def _dispatch(study: Loop, plan: Plan, claims: Claims, recorder: Recorder, worke
 
 def _workers(plan: Plan) -> Workers:
     if plan.executor is not None:
-        return OnExecutor(plan.function, plan.executor, plan.timeout)
+        return Relay(OnExecutor(plan.function, plan.executor, plan.timeout), plan.workers)
     if plan.workers == 1 and plan.timeout is None:
         return ThisThread(plan.function)
     from nextbest.study.running.processes import InProcesses
 
-    return InProcesses(plan.function, plan.timeout)
+    return Relay(InProcesses(plan.function, plan.timeout), plan.workers)
 
 
 @contextmanager

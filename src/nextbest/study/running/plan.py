@@ -33,7 +33,9 @@ class Plan:
         if self.budget is None and self.time_budget is None:
             raise InvalidInput("run needs to know when to end. Give budget= trials, or time_budget= seconds.")
         if self.budget is not None and not (_is(Integral, self.budget) and 0 <= self.budget <= MAX_TRIALS):
-            raise InvalidInput(f"budget must be a whole number from 0 to {MAX_TRIALS:,}, not {self.budget!r}.")
+            raise InvalidInput(
+                f"budget must be a whole number from 0 to {MAX_TRIALS:,}, not {self.budget!r}."
+            )
         for name, count in (("workers", self.workers), ("batch", self.batch)):
             if not (_is(Integral, count) and 1 <= count <= MAX_BATCH):
                 raise InvalidInput(f"{name} must be a whole number from 1 to {MAX_BATCH:,}, not {count!r}.")

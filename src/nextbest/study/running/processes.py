@@ -18,7 +18,7 @@ import psutil
 from nextbest.errors import InvalidInput, RunError
 from nextbest.history import Trial
 from nextbest.study.running.endings import Died, Ending, Raised, Returned, TimedOut, evaluate
-from nextbest.study.running.workers import Task, Tasks
+from nextbest.study.running.executors import Task, Tasks
 
 # How long a worker outlives a parent that was killed outright.
 ORPHAN_SECONDS = 0.5
@@ -46,9 +46,6 @@ class InProcesses:
         self._idle: list[_Slot] = []
         self._busy: dict[int, _Slot] = {}
 
-    def __len__(self) -> int:
-        return len(self._busy)
-
     def start(self, trial: Trial, argument: Any) -> None:
         slot = self._busy[trial.id] = self._idle.pop() if self._idle else _Slot(self._pickled)
         try:
@@ -57,8 +54,8 @@ class InProcesses:
             _require_ready(slot)
             self.start(trial, argument)
 
-    def collect(self, patience: float) -> Iterator[tuple[Trial, Ending]]:
-        for task in self._tasks.due(patience, self._is_starting):
+    def collect(self, wake: Future[None]) -> Iterator[tuple[Trial, Ending]]:
+        for task in self._tasks.due(wake, self._is_starting):
             slot = self._busy[task.trial.id]
             if not task.future.done():
                 ending: Ending = TimedOut()

@@ -1,26 +1,30 @@
-"""Where a function is evaluated: in this thread, or on an executor."""
+"""Workers as a run sees them: this thread, or a pool that another thread keeps busy."""
 
-import logging
 import math
+import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent import futures
-from concurrent.futures import BrokenExecutor, Executor, Future
-from dataclasses import dataclass
-from functools import partial
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import Any, Protocol
 
-from nextbest.errors import RunError
 from nextbest.history import Trial
-from nextbest.study.running.endings import Died, Ending, Raised, Returned, TimedOut, evaluate
+from nextbest.study.running.endings import Ending, Returned, evaluate
 
-logger = logging.getLogger("nextbest.run")
+# Suggestions made ahead know less, so at most this share of the workers have one waiting.
+MOST_AHEAD = 1 / 4
 
 
 class Workers(Protocol):
-    """Evaluations under way. The length is their number."""
+    """Evaluations that were started and not yet collected. The length is their number."""
 
     def __len__(self) -> int: ...
+
+    @property
+    def capacity(self) -> int:
+        """How many to have at once."""
 
     def start(self, trial: Trial, argument: Any) -> None:
         """Begin to evaluate the function on `argument`."""
@@ -32,8 +36,21 @@ class Workers(Protocol):
         """Stop or abandon what is under way, and give the results that were not yet collected."""
 
 
+class Pool(Protocol):
+    """As `Workers`, but with no limit of its own."""
+
+    def start(self, trial: Trial, argument: Any) -> None: ...
+
+    def collect(self, wake: Future[None]) -> Iterator[tuple[Trial, Ending]]:
+        """Those that have ended, after a wait that `wake` cuts short."""
+
+    def close(self) -> list[tuple[Trial, Returned]]: ...
+
+
 class ThisThread:
     """One evaluation at a time, where a debugger and Ctrl-C reach it."""
+
+    capacity = 1
 
     def __init__(self, function: Callable[[Any], Any]) -> None:
         self._function = function
@@ -53,95 +70,80 @@ class ThisThread:
         return []
 
 
-@dataclass
-class Task:
-    """A trial on an executor. Its time runs `since` it was last known not to have begun."""
+class Relay:
+    """Keeps `size` evaluations going in a pool, from a thread of its own, while the run searches and stores.
 
-    trial: Trial
-    future: Future[Any]
-    since: float
+    If workers come free faster than the run comes back to them, it takes that many trials ahead.
+    """
 
-
-class OnExecutor:
-    """Evaluations on the user's executor, which is never shut down."""
-
-    def __init__(self, function: Callable[[Any], Any], executor: Executor, timeout: float | None) -> None:
-        self._tasks = Tasks(timeout)
-        self._function, self._executor = function, executor
-        # Dask never says that a task has begun, so until an executor does, time in its queue counts.
-        self._reports_beginnings = False
+    def __init__(self, pool: Pool, size: int) -> None:
+        self._pool, self._size, self._uncollected = pool, size, 0
+        self._ahead: deque[tuple[Trial, Any]] = deque()
+        self._ended: SimpleQueue[tuple[Trial, Ending] | BaseException] = SimpleQueue()
+        self._wake: Future[None] = Future()
+        self._closing = False
+        # The latest evaluations' seconds, and the seconds that the run last spent between two waits.
+        self._durations: deque[float] = deque(maxlen=size)
+        self._absence, self._left = 0.0, math.inf
+        self._thread = threading.Thread(target=self._relay, name="nextbest relay", daemon=True)
 
     def __len__(self) -> int:
-        return len(self._tasks.under_way)
+        return self._uncollected
+
+    @property
+    def capacity(self) -> int:
+        durations = self._durations.copy()
+        per_second = self._size * len(durations) / (sum(durations) or math.inf)
+        # Enough for two absences: those that end in one are made up for only at the end of the next.
+        return self._size + int(min(2 * self._absence * per_second, MOST_AHEAD * self._size))
 
     def start(self, trial: Trial, argument: Any) -> None:
-        try:
-            # One opaque callable, or Dask would look inside the parameters for its own keys.
-            self._tasks.add(trial, self._executor.submit(partial(self._function, argument)))
-        except RuntimeError as error:
-            raise _broken(error) from error
+        self._uncollected += 1
+        self._ahead.append((trial, argument))
+        self._rouse()
+        if self._thread.ident is None:
+            self._thread.start()
 
     def collect(self, patience: float) -> Iterator[tuple[Trial, Ending]]:
-        broken = None
-        for task in self._tasks.due(patience, self._is_queued):
-            if not task.future.done():
-                if not task.future.cancel():
-                    self._reports_beginnings = True
-                    logger.warning("Trial %d is abandoned, and holds a worker until it ends.", task.trial.id)
-                yield task.trial, TimedOut()
-            elif task.future.cancelled():
-                raise _broken(futures.CancelledError(f"it cancelled trial {task.trial.id}"))
-            elif isinstance(error := task.future.exception(), BrokenExecutor):
-                broken = error
-                yield task.trial, Died()
-            else:
-                yield task.trial, Raised.of(error) if error else Returned(task.future.result())
-        if broken:
-            raise _broken(broken) from broken
+        self._absence = max(time.monotonic() - self._left, self._absence / 2)
+        ended = None
+        with suppress(Empty):
+            ended = self._ended.get(timeout=patience)
+        self._left = time.monotonic()
+        while ended:
+            if isinstance(ended, BaseException):
+                raise ended
+            self._uncollected -= 1
+            yield ended
+            ended = None if self._ended.empty() else self._ended.get()
 
     def close(self) -> list[tuple[Trial, Returned]]:
-        return [(trial, Returned(result)) for trial, result in self._tasks.abandon()]
+        self._closing = True
+        self._rouse()
+        if self._thread.is_alive():
+            self._thread.join()
+        ended = [self._ended.get() for _ in range(self._ended.qsize())]
+        pairs = [each for each in ended if isinstance(each, tuple)] + self._pool.close()
+        return [(trial, ending) for trial, ending in pairs if isinstance(ending, Returned)]
 
-    def _is_queued(self, task: Task) -> bool:
-        begun = task.future.running()
-        self._reports_beginnings |= begun
-        return self._reports_beginnings and not begun
+    def _rouse(self) -> None:
+        with suppress(InvalidStateError):
+            self._wake.set_result(None)
 
-
-class Tasks:
-    """Futures with a `timeout` each, by trial id."""
-
-    def __init__(self, timeout: float | None) -> None:
-        self.under_way: dict[int, Task] = {}
-        self._timeout = timeout or math.inf
-
-    def add(self, trial: Trial, future: Future[Any]) -> None:
-        self.under_way[trial.id] = Task(trial, future, time.monotonic())
-
-    def due(self, patience: float, is_queued: Callable[[Task], bool]) -> Iterator[Task]:
-        """Take out the tasks that are done or out of time. Time does not run while one `is_queued`."""
-        tasks = list(self.under_way.values())
-        queued = {task.trial.id for task in tasks if is_queued(task)}
-        left = min(task.since for task in tasks) + self._timeout - time.monotonic()
-        futures.wait([task.future for task in tasks], max(0, min(patience, left)), futures.FIRST_COMPLETED)
-        now = time.monotonic()
-        for task in tasks:
-            if task.trial.id in queued:
-                task.since = now
-            if task.future.done() or now - task.since >= self._timeout:
-                yield self.under_way.pop(task.trial.id)
-
-    def abandon(self) -> list[tuple[Trial, Any]]:
-        """Cancel what can be, and give the values of the futures that have one."""
-        return [
-            (task.trial, task.future.result())
-            for task in self.under_way.values()
-            if not task.future.cancel() and task.future.done() and not task.future.exception()
-        ]
-
-
-def _broken(error: BaseException) -> RunError:
-    return RunError(
-        f"The executor has stopped working ({Raised.of(error).reason}). "
-        "Results are kept, and unfinished trials wait for the next run. Make a new executor, and run again."
-    )
+    def _relay(self) -> None:
+        began: dict[int, float] = {}
+        try:
+            while True:
+                # Renewed before looking, so that whatever arrives later ends the wait.
+                self._wake = Future()
+                if self._closing:
+                    return
+                while self._ahead and len(began) < self._size:
+                    trial, argument = self._ahead.popleft()
+                    began[trial.id] = time.monotonic()
+                    self._pool.start(trial, argument)
+                for trial, ending in self._pool.collect(self._wake):
+                    self._durations.append(time.monotonic() - began.pop(trial.id))
+                    self._ended.put((trial, ending))
+        except BaseException as error:
+            self._ended.put(error)

@@ -1,0 +1,120 @@
+"""What storage costs, and how busy `run` keeps its workers. Wall time throughout: use a quiet machine.
+
+python -m benchmarks.storage open       a study of 10,000 trials, against Optuna's
+python -m benchmarks.storage tell       as the study grows
+python -m benchmarks.storage workers    32 workers that sleep for about 2 s, over 500 trials
+"""
+
+import argparse
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from nextbest import Minimize, Real, Study
+from nextbest.storage import open_log
+
+SPACE = {f"x{index}": Real(0, 1) for index in range(6)}
+TRIALS = 10_000
+
+
+def loss(params) -> float:
+    x = np.array(list(params.values()))
+    return float(np.sum((x - 0.3) ** 2 - 0.1 * np.cos(12 * x)))
+
+
+def settings(count: int) -> list[dict[str, float]]:
+    return [
+        dict(zip(SPACE, row, strict=True)) for row in np.random.default_rng(0).random((count, 6)).tolist()
+    ]
+
+
+def median_seconds(action: Callable[[], object], repeats: int) -> float:
+    durations = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        action()
+        durations.append(time.perf_counter() - start)
+    return statistics.median(durations)
+
+
+def write_study(path: Path, count: int) -> None:
+    """The events of a run of `count` trials: those of a real trial, warm start and all, with other values."""
+    template = path.with_suffix(".template")
+    Study(SPACE, Minimize("loss"), seed=0, storage=template).run(loss, 12)
+    created, *_, asked, started, told = open_log(template, None, create=False).read(0)
+    events = [created]
+    for number, params in enumerate(settings(count)):
+        events += [
+            asked | {"trials": [asked["trials"][0] | {"params": params}]},
+            started | {"trial": number},
+            told | {"trial": number, "outcomes": {"loss": loss(params)}},
+        ]
+    open_log(path, None, create=True).append(0, lambda _: events)
+
+
+def opening(folder: Path) -> None:
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    ours, theirs = folder / "nextbest.db", f"sqlite:///{folder / 'optuna.db'}"
+    write_study(ours, TRIALS)
+    # Only while it is filled does Optuna's file go without waiting for the disk.
+    filling = optuna.storages.RDBStorage(theirs)
+    with filling.engine.connect() as connection:
+        connection.exec_driver_sql("PRAGMA synchronous = OFF")
+    ranges = dict.fromkeys(SPACE, optuna.distributions.FloatDistribution(0, 1))
+    optuna.create_study(storage=filling, study_name="study").add_trials(
+        optuna.trial.create_trial(params=params, distributions=ranges, value=loss(params))
+        for params in settings(TRIALS)
+    )
+    readers = {
+        "nextbest": lambda: Study.load(ours).trials,
+        "Optuna": lambda: optuna.load_study(study_name="study", storage=theirs).get_trials(deepcopy=False),
+    }
+    for name, read in readers.items():
+        print(f"{name}: {len(read()):,} trials opened and read in {median_seconds(read, 5):.2f} s")
+
+
+def telling(folder: Path) -> None:
+    for count in (100, 1_000, TRIALS):
+        write_study(path := folder / f"{count}.db", count)
+        study, (params,) = Study.load(path), settings(1)
+        start = time.process_time()
+        seconds = median_seconds(lambda study=study, params=params: study.tell(params, 1.0), 200)
+        processor = (time.process_time() - start) / 200
+        print(f"{count:>6,} trials: tell takes {1e3 * seconds:.2f} ms, of which CPU {1e3 * processor:.2f} ms")
+
+
+def keeping_busy(folder: Path, workers: int = 32, budget: int = 500) -> None:
+    durations, spans = np.random.default_rng(0).uniform(1.5, 2.5, budget), []
+
+    def simulated(trial) -> float:
+        start = time.perf_counter()
+        time.sleep(durations[trial.id])
+        spans.append((start, time.perf_counter()))
+        return loss(trial.params)
+
+    study = Study(SPACE, Minimize("loss"), seed=0, storage=folder / "study.db")
+    with ThreadPoolExecutor(workers) as threads:
+        begun, processor = time.perf_counter(), time.process_time()
+        study.run(simulated, budget, workers=workers, executor=threads, pass_trial=True, progress=False)
+        wall, processor = time.perf_counter() - begun, time.process_time() - processor
+    busy = sum(end - start for start, end in spans) / (workers * wall)
+    print(f"{workers} workers, {len(spans)} trials: {busy:.1%} busy over {wall:.1f} s; CPU {processor:.1f} s")
+
+
+def main() -> None:
+    parts = {"open": opening, "tell": telling, "workers": keeping_busy}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("part", choices=parts)
+    with tempfile.TemporaryDirectory() as folder:
+        parts[parser.parse_args().part](Path(folder))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,74 @@
+"""Each kind of storage, empty, and other processes to use it from."""
+
+import multiprocessing
+import os
+import uuid
+
+import pytest
+import sqlalchemy as sql
+
+
+@pytest.fixture
+def sqlite(tmp_path):
+    return tmp_path / "study.db"
+
+
+@pytest.fixture
+def server():
+    """A connection to the test server."""
+    if not (address := os.environ.get("NEXTBEST_TEST_POSTGRES")):
+        pytest.skip("no PostgreSQL: set NEXTBEST_TEST_POSTGRES, as `. .ci/postgres` does")
+    url = sql.make_url(address).set(drivername="postgresql+psycopg")
+    with sql.create_engine(url, poolclass=sql.NullPool, isolation_level="AUTOCOMMIT").connect() as connection:
+        yield connection
+
+
+@pytest.fixture
+def postgres(server):
+    """The URL of a schema of its own, whose name its connections also go by."""
+    schema = f"test_{uuid.uuid4().hex}"
+    server.exec_driver_sql(f"CREATE SCHEMA {schema}")
+    yield f"{os.environ['NEXTBEST_TEST_POSTGRES']}?application_name={schema}&options=-csearch_path%3D{schema}"
+    server.exec_driver_sql(f"DROP SCHEMA {schema} CASCADE")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["memory", "sqlite", "postgres"])
+def storage(request):
+    return None if request.param == "memory" else request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def context():
+    """Starts processes that have the imports done and nothing else."""
+    if "forkserver" not in multiprocessing.get_all_start_methods():
+        pytest.skip("needs fork")
+    forking = multiprocessing.get_context("forkserver")
+    dialects = ["sqlalchemy.dialects.sqlite", "sqlalchemy.dialects.postgresql", "psycopg"]
+    forking.set_forkserver_preload(["pytest", "nextbest.storage.sqlite", *dialects, "tests.storage.programs"])
+    return forking
+
+
+@pytest.fixture
+def start(context):
+    """start(program, *arguments) gives a process, which does not outlive the test."""
+    processes = []
+
+    def started(program, *arguments):
+        processes.append(context.Process(target=program, args=arguments))
+        processes[-1].start()
+        return processes[-1]
+
+    yield started
+    for process in processes:
+        process.kill()
+        process.join()
+
+
+@pytest.fixture
+def server_password():
+    return sql.make_url(os.environ.get("NEXTBEST_TEST_POSTGRES") or "postgresql://").password or ""

@@ -1,0 +1,104 @@
+"""Servers that drop connections, and URLs that hold passwords."""
+
+import logging
+import pickle
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sql
+
+from nextbest import MissingExtra, NextbestError, StorageError, Study
+from tests.storage.programs import loss, opened
+
+SECRET = "sesame"
+
+
+def everything_said(error):
+    """The messages of an exception and of all that it is chained to, shown or not."""
+    if error is None:
+        return ""
+    return f"{error!r} {everything_said(error.__cause__)} {everything_said(error.__context__)}"
+
+
+@pytest.fixture
+def refusing_port():
+    """A port of our own on which nothing listens."""
+    with socket.socket() as bound:
+        bound.bind(("127.0.0.1", 0))
+        yield bound.getsockname()[1]
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "postgresql://ann:{secret}@{host}/db",
+        "postgres://ann:a%40{secret}@{host}/db",
+        "postgresql://ann:a/b?{secret}@{host}/db",
+        "postgresql://ann:a@{secret}@{host}/db",
+        "postgresql://{host}/db?user=ann&password={secret}",
+        "postgresql://{host}?password=a@{secret}",
+        "postgresql://{host}/db?password=a@{secret}",
+        "postgresql://ann:{secret}/db",
+        "postgresql:/ann:{secret}@{host}/db",
+        "mysql://ann:{secret}@{host}/db",
+        "host={host} password={secret}",
+    ],
+)
+def test_a_password_is_in_no_message_log_or_file(template, refusing_port, tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    caplog.set_level(logging.DEBUG)
+    caplog.set_level(logging.DEBUG, "sqlalchemy")
+    address = template.format(secret=SECRET, host=f"127.0.0.1:{refusing_port}")
+    for storage in (address, Path(address)):
+        with pytest.raises(NextbestError) as raised:
+            opened(storage)
+        assert SECRET not in everything_said(raised.value) + caplog.text
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_wrong_password_is_named_but_not_shown(postgres):
+    with pytest.raises(StorageError, match="password authentication failed") as raised:
+        opened(sql.make_url(postgres).set(password=SECRET).render_as_string(hide_password=False))
+    assert SECRET not in everything_said(raised.value)
+
+
+def test_the_right_password_is_in_no_log_repr_or_pickle(postgres, server_password, caplog):
+    caplog.set_level(logging.DEBUG, "sqlalchemy")
+    caplog.set_level(logging.DEBUG, "psycopg")
+    with opened(postgres) as study:
+        study.run(loss, 1)
+        assert server_password not in f"{caplog.text} {study!r} {pickle.dumps(study)}"
+
+
+def test_a_missing_driver_names_the_extra(monkeypatch, refusing_port):
+    monkeypatch.setitem(sys.modules, "psycopg", None)
+    with pytest.raises(MissingExtra, match=r"\[postgres\]"):
+        opened(f"postgresql://127.0.0.1:{refusing_port}/db")
+
+
+def test_a_connection_dropped_during_a_trial_loses_nothing(postgres, server):
+    drop = "SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE application_name = %s"
+    study, alive = opened(postgres), []
+
+    def long_trial(params):
+        (run,) = study._journal.ledger.running.values()
+        with Study.load(postgres) as other:
+            alive.append(other._journal.log.is_alive(run))
+        assert server.exec_driver_sql(drop, (sql.make_url(postgres).query["application_name"],)).all()
+        return loss(params)
+
+    assert study.run(long_trial, 3).trials == opened(None).run(loss, 3).trials
+    assert alive == [True] * 3
+
+
+def test_loading_creates_no_tables_and_a_newer_format_is_refused(postgres, server):
+    schema = sql.make_url(postgres).query["application_name"]
+    with pytest.raises(StorageError, match="holds no study"):
+        Study.load(postgres)
+    assert sql.inspect(server).get_table_names(schema) == []
+    opened(postgres)
+    server.exec_driver_sql(f"UPDATE {schema}.nextbest_format SET version = 2")
+    with pytest.raises(StorageError, match="newer nextbest"):
+        opened(postgres)

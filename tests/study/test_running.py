@@ -1,0 +1,236 @@
+"""`Study.run` in the calling thread."""
+
+import io
+import math
+import signal
+import sys
+
+import pytest
+
+from nextbest import (
+    Categorical,
+    Integer,
+    InvalidInput,
+    Maximize,
+    Minimize,
+    Preference,
+    RandomSearch,
+    Real,
+    RunError,
+    Study,
+)
+
+SPACE = {"x": Real(0, 1), "plate": Categorical(["A", "B", "C"])}
+
+
+def quick(**options):
+    return Study(SPACE, Minimize("loss"), seed=0, strategy=RandomSearch(), **options)
+
+
+def loss(params):
+    return (params["x"] - 0.3) ** 2
+
+
+def states(study):
+    return [trial.state for trial in study.trials]
+
+
+def scripted(*answers):
+    """A function that gives or raises these answers in turn, and then gives 1."""
+    remaining = iter(answers)
+
+    def function(params):
+        answer = next(remaining, 1.0)
+        if isinstance(answer, BaseException):
+            raise answer
+        return answer
+
+    return function
+
+
+def test_it_is_the_loop_of_ask_and_tell():
+    by_hand = Study(SPACE, Minimize("loss"), seed=0)
+    for _ in range(8):
+        trial = by_hand.ask()
+        by_hand.tell(trial, loss(trial.params))
+    assert Study(SPACE, Minimize("loss"), seed=0).run(loss, 8).trials == by_hand.trials
+
+
+def test_the_budget_counts_what_is_done_or_failed_whoever_told_it():
+    study = quick()
+    done, failed, cancelled, _ = study.ask(4)
+    study.tell(done, 1.0)
+    study.fail(failed)
+    study.cancel(cancelled)
+    assert states(study.run(loss, 4))[3:] == ["pending", "done", "done"]
+    assert len(study.run(loss, 4).run(loss, 0).trials) == 6
+
+
+def test_nan_infinity_and_exceptions_fail_their_trials_and_the_run_goes_on(caplog):
+    study = quick().run(scripted(1, 2, 3, 4, MemoryError("too deep"), math.nan, math.inf, KeyError()), 9)
+    assert states(study) == ["done"] * 4 + ["failed"] * 4 + ["done"]
+    errors = [trial.error for trial in study.trials[4:8]]
+    assert (errors[0], "NaN" in errors[1], errors[3]) == ("MemoryError: too deep", True, "KeyError")
+    assert "Trial 4 failed: MemoryError: too deep" in caplog.text
+
+
+def test_five_times_the_same_exception_is_a_bug():
+    def broken(params):
+        raise ValueError(f"cannot use {params['x']} in {object()}")
+
+    study = quick()
+    with pytest.raises(RunError, match=r"(?s)first 5 trials.*ValueError: cannot use") as raised:
+        study.run(broken, 40)
+    assert isinstance(raised.value.__cause__, ValueError)
+    assert states(study) == ["cancelled"] * 5
+    assert states(study.run(loss, 3))[5:] == ["done"] * 3
+
+
+@pytest.mark.parametrize("other", [1.0, KeyError("x"), ValueError("another")])
+def test_other_failures_at_the_start_are_not(other):
+    same = ValueError("diverged")
+    assert "cancelled" not in states(quick().run(scripted(same, same, other, *[same] * 7), 12))
+
+
+def test_an_unusable_first_result_stops_the_run_and_is_kept_as_text():
+    study = quick()
+    with pytest.raises(InvalidInput, match=r"returned '0\.31 mm'"):
+        study.run(lambda params: "0.31 mm", 9)
+    assert states(study) == ["cancelled"]
+    assert "'0.31 mm'" in study.trials[0].error
+
+
+def test_an_unusable_later_result_fails_its_trial():
+    study = quick().run(scripted(1.0, {"loss": "n.d.", "cost": 12.5}), 3)
+    assert states(study) == ["done", "failed", "done"]
+    assert "'cost': 12.5" in study.trials[1].error
+
+
+def test_a_misspelt_outcome_stops_the_run_and_is_kept():
+    study = quick()
+    with pytest.raises(InvalidInput, match="'los'"):
+        study.run(lambda params: {"los": 0.5}, 9)
+    assert [trial.outcomes for trial in study.trials] == [{"los": 0.5}]
+
+
+def test_a_result_that_another_has_given_meanwhile_stands_and_ours_is_logged(caplog):
+    study = quick()
+    study.run(lambda trial: study.tell(trial, 1.0) and 0.625, 1, pass_trial=True)
+    assert study.best.outcomes == {"loss": 1.0}
+    assert "0.625" in caplog.text
+
+
+def test_batches_share_and_stop_at_the_budget():
+    order = []
+    study = quick(callbacks=lambda study, event: order.append(event.kind[0]))
+    study.run(loss, 8, batch=3, shared=["plate"])
+    assert "".join(order) == "aaatttaaatttaatt"
+    assert all(len({trial.params["plate"] for trial in study.trials[at : at + 3]}) == 1 for at in (0, 3, 6))
+
+
+def test_an_interrupted_trial_waits_for_a_run_in_its_own_context():
+    study = quick()
+    with pytest.raises(KeyboardInterrupt):
+        study.run(scripted(KeyboardInterrupt()), 5, fixed={"plate": "A"})
+    assert states(study.run(loss, 2, fixed={"plate": "B"})) == ["pending", "done", "done"]
+    assert states(study.run(loss, 3, fixed={"plate": "A"})) == ["done"] * 3
+    assert [trial.params["plate"] for trial in study.trials] == ["A", "B", "B"]
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+def test_ctrl_c_changes_nothing_in_the_end(batch):
+    study = Study(SPACE, Minimize("loss"), seed=0)
+    for _ in range(3):
+        with pytest.raises(KeyboardInterrupt):
+            study.run(
+                lambda trial: signal.raise_signal(signal.SIGINT) if trial.id == 7 else loss(trial.params),
+                9,
+                batch=batch,
+                pass_trial=True,
+            )
+    undisturbed = Study(SPACE, Minimize("loss"), seed=0).run(loss, 9, batch=batch)
+    assert study.run(loss, 9, batch=batch).trials == undisturbed.trials
+
+
+def test_sigterm_is_handled_only_during_the_run_and_only_if_nobody_else_does():
+    quick().run(loss, 1)
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    caught = []
+    signal.signal(signal.SIGTERM, lambda *_: caught.append(True))
+    try:
+        quick().run(lambda params: signal.raise_signal(signal.SIGTERM) or 1.0, 2)
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    assert caught == [True, True]
+
+
+@pytest.mark.parametrize("kind", ["ask", "tell"])
+def test_a_callback_stops_this_run_but_not_the_next(kind):
+    study = quick(callbacks=lambda study, event: (event.kind, event.trial.id) == (kind, 2))
+    assert states(study.run(loss, 9)) == ["done"] * 3
+    assert states(study.run(loss, 5)) == ["done"] * 5
+
+
+def test_a_trial_that_a_callback_cancels_is_not_evaluated():
+    evaluated = []
+    study = quick(callbacks=lambda study, event: event.trial.id == 1 and study.cancel(1))
+    study.run(lambda trial: evaluated.append(trial.id) or 1.0, 3, pass_trial=True)
+    assert evaluated == [0, 2, 3]
+
+
+def test_a_finite_space_ends_the_run():
+    study = Study({"n": Integer(1, 4)}, Maximize("y")).run(lambda params: params["n"], 99, batch=3)
+    assert sorted(trial.outcomes["y"] for trial in study.trials) == [1, 2, 3, 4]
+
+
+def test_a_time_budget_is_enough():
+    assert set(states(quick().run(loss, time_budget=0.05))) <= {"done"}
+
+
+def test_a_preference_study_is_refused():
+    with pytest.raises(InvalidInput, match=r"study\.prefer"):
+        Study(SPACE, Preference()).run(loss, 3)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"function": 3}, "needs a function"),
+        ({"budget": None}, "when to end"),
+        ({"budget": -1}, "budget must be"),
+        ({"budget": 2.5}, "budget must be"),
+        ({"budget": 10**9}, "100,000"),
+        ({"workers": -1}, "workers must be"),
+        ({"batch": True}, "batch must be"),
+        ({"timeout": math.nan}, "timeout must be"),
+        ({"time_budget": "1h"}, "time_budget must be"),
+        ({"executor": "dask"}, "get_executor"),
+        ({"shared": "plate"}, "Give batch="),
+        ({"shared": "plates", "batch": 2}, "Did you mean 'plate'"),
+        ({"fixed": {"plates": "A"}}, "Did you mean 'plate'"),
+    ],
+)
+def test_wrong_arguments_change_nothing(arguments, message):
+    study = quick()
+    with pytest.raises(InvalidInput, match=message):
+        study.run(**{"function": loss, "budget": 3} | arguments)
+    assert study.trials == ()
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+@pytest.mark.parametrize(("stream", "progress"), [(Terminal, True), (Terminal, False), (io.StringIO, True)])
+def test_the_bar_shows_on_a_terminal_only(stream, progress, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "stderr", shown := stream())
+    answers = scripted(0.5, ValueError(), 0.75, 0.25)
+    study = Study(SPACE, Maximize("[b]y"))
+    study.run(lambda params: print("working") or answers(params), 4, progress=progress)
+    if stream is Terminal and progress:
+        assert "4/4" in shown.getvalue()
+        assert "best [b]y 0.75, 1 failed" in shown.getvalue()
+    else:
+        assert shown.getvalue() == ""
+    assert capsys.readouterr().out == "working\n" * 4

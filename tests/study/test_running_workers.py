@@ -1,0 +1,266 @@
+"""`Study.run` in local processes, on executors and on Dask."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from nextbest import InvalidInput, Minimize, RandomSearch, Real, RunError, Study
+
+# Far longer than anything here takes, so that a fault fails a test and does not hang it.
+FOREVER = 60
+
+
+def quick(**options):
+    return Study({"x": Real(0, 1)}, Minimize("loss"), seed=0, strategy=RandomSearch(), **options)
+
+
+def states(study):
+    return [trial.state for trial in study.trials]
+
+
+def until(condition):
+    for _ in range(FOREVER * 50):
+        if condition():
+            return True
+        time.sleep(0.02)
+    return False
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.fixture
+def release():
+    return threading.Event()
+
+
+@pytest.fixture
+def threads(release):
+    with ThreadPoolExecutor(2) as executor:
+        yield executor
+        release.set()
+
+
+def test_no_worker_waits_for_another(threads, release):
+    def function(trial):
+        if trial.id == 9:
+            release.set()
+        return float(trial.id > 0 or release.wait(FOREVER))
+
+    callers = set()
+    study = quick(callbacks=lambda *_: callers.add(threading.current_thread()))
+    study.run(function, 10, workers=2, executor=threads, pass_trial=True)
+    assert [trial.outcomes["loss"] for trial in study.trials] == [1] * 10
+    assert callers == {threading.current_thread()}
+    assert threads.submit(int).result() == 0
+
+
+def test_slow_searches_are_made_ahead_but_no_more_trials_run_at_once_than_there_are_workers():
+    pending, running, at_once = [], set(), []
+
+    def slow(request):
+        pending.append(len(request.pending) + request.count)
+        time.sleep(0.03)
+        return RandomSearch()(request)
+
+    def function(trial):
+        running.add(trial.id)
+        at_once.append(len(running))
+        time.sleep(0.1 * trial.params["x"])
+        running.remove(trial.id)
+        return 1.0
+
+    study = Study({"x": Real(0, 1)}, Minimize("loss"), seed=0, strategy=slow)
+    with ThreadPoolExecutor(20) as plenty:
+        study.run(function, 40, workers=8, executor=plenty, pass_trial=True)
+    assert states(study) == ["done"] * 40
+    assert max(at_once) <= 8 < max(pending) <= 10
+
+
+def test_quick_failures_that_overtake_a_slow_result_are_no_bug(threads, release):
+    def function(trial):
+        if trial.id == 0:
+            return release.wait(FOREVER)
+        if trial.id == 8:
+            release.set()
+        raise ValueError("diverged")
+
+    study = quick().run(function, 9, workers=2, executor=threads, pass_trial=True)
+    assert states(study) == ["done"] + ["failed"] * 8
+
+
+def test_a_task_that_cannot_be_stopped_is_abandoned_and_the_queue_behind_it_does_not_time_out(release):
+    def function(trial):
+        return 1.0 if trial.id else release.wait(FOREVER)
+
+    def release_later(study, event):
+        if event.trial.state == "failed":
+            threading.Timer(1, release.set).start()
+
+    study = quick(callbacks=release_later)
+    with ThreadPoolExecutor(1) as thread:
+        study.run(function, 3, executor=thread, timeout=0.5, pass_trial=True)
+    assert states(study) == ["failed", "done", "done"]
+    assert study.trials[0].error == "timed out after 0.5 s"
+
+
+def test_a_result_that_is_in_when_the_run_is_interrupted_is_kept():
+    submitted = []
+
+    class Immediate(Executor):
+        def submit(self, function):
+            submitted.append(Future())
+            submitted[-1].set_result(function())
+            return submitted[-1]
+
+    def interrupt(study, event):
+        if (event.kind, event.trial.id) == ("tell", 0) and until(lambda: len(submitted) == 3):
+            raise KeyboardInterrupt
+
+    study = quick(callbacks=interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        study.run(lambda params: 1.0, 9, workers=3, executor=Immediate())
+    assert states(study) == ["done"] * 3
+
+
+def test_an_executor_that_is_broken_or_shut_down_stops_the_run(threads):
+    class Broken(Executor):
+        def submit(self, function):
+            future = Future()
+            future.set_exception(BrokenExecutor("a process died"))
+            return future
+
+    threads.shutdown()
+    study = quick()
+    for executor in (Broken(), threads):
+        with pytest.raises(RunError, match="executor has stopped working"):
+            study.run(lambda params: 1.0, 4, workers=2, executor=executor)
+    assert states(study.run(lambda params: 1.0, 4)) == ["done"] * 4
+
+
+def test_each_mishap_of_a_process_costs_only_its_own_trial(tmp_path):
+    class Unpicklable(Exception):
+        def __init__(self, first, second):
+            super().__init__(f"{first} {second}")
+
+    def function(trial):
+        mark = tmp_path / str(trial.id)
+        first = not mark.exists()
+        mark.write_text(str(os.getpid()))
+        if trial.id == 2 or (trial.id == 1 and first):
+            os._exit(1)
+        if trial.id == 3:
+            raise Unpicklable("no", "good")
+        if trial.id == 4:
+            sys.exit("usage")
+        return threading.Lock() if trial.id == 5 else trial.params["x"]
+
+    study = quick().run(function, 7, workers=2, pass_trial=True)
+    assert states(study) == ["done", "done", "failed", "failed", "failed", "failed", "done"]
+    errors = [trial.error for trial in study.trials[2:6]]
+    assert errors[:3] == ["its process died twice", "Unpicklable: no good", "SystemExit: usage"]
+    assert "pickle" in errors[3]
+    assert all(is_gone(int(mark.read_text())) for mark in tmp_path.iterdir())
+
+
+def test_a_timeout_ends_the_process_and_its_children_and_does_not_count_starting_it(tmp_path):
+    class SlowToLoad:
+        def __reduce__(self):
+            return time.sleep, (0.8,)
+
+    def function(trial, _=SlowToLoad()):  # noqa: B008
+        if trial.id == 1:
+            child = subprocess.Popen([sys.executable, "-S", "-c", f"import time; time.sleep({FOREVER})"])
+            (tmp_path / "pids").write_text(f"{os.getpid()} {child.pid}")
+            child.wait()
+        return 1.0
+
+    assert states(quick().run(function, 2, timeout=0.7, pass_trial=True)) == ["done", "failed"]
+    assert until(lambda: all(is_gone(int(pid)) for pid in (tmp_path / "pids").read_text().split()))
+
+
+def test_a_bug_in_a_process_is_shown_with_its_traceback():
+    def misspelt(params):
+        return params["X"]
+
+    study = quick()
+    with pytest.raises(RunError, match="KeyError: 'X'") as raised:
+        study.run(misspelt, 20, timeout=FOREVER)
+    assert "in misspelt" in str(raised.value.__cause__)
+    assert states(study) == ["cancelled"] * 5
+
+
+def test_a_function_that_cannot_reach_a_process_is_refused():
+    class Unloadable:
+        def __reduce__(self):
+            return int, ("not there",)
+
+    study, lock, unloadable = quick(), threading.Lock(), Unloadable()
+    with pytest.raises(InvalidInput, match="cannot be sent"):
+        study.run(lambda params: lock, 3, workers=2)
+    with pytest.raises(RunError, match=r"could not load.*not there"):
+        study.run(lambda params: unloadable, 3, timeout=FOREVER)
+    assert states(study) == ["pending"]
+
+
+SCRIPT = """
+import os, pathlib, time
+from nextbest import Minimize, Real, Study
+
+def function(params):
+    pathlib.Path(f"worker-{os.getpid()}").touch()
+    time.sleep(60)
+
+try:
+    Study({"x": Real(0, 1)}, Minimize("loss"), storage="study.db").run(function, 3, timeout=60)
+except KeyboardInterrupt:
+    pass
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")
+@pytest.mark.parametrize("how", ["Ctrl-C", "kill -9"])
+def test_no_worker_outlives_its_run(how, tmp_path):
+    command = [sys.executable, "-c", SCRIPT]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, start_new_session=True) as script:
+        try:
+            assert until(lambda: list(tmp_path.glob("worker-*")))
+            family = psutil.Process(script.pid).children(recursive=True)
+            if how == "Ctrl-C":
+                os.killpg(script.pid, signal.SIGINT)
+                assert (script.communicate(timeout=FOREVER)[1], script.returncode) == (b"", 0)
+        finally:
+            script.kill()
+        assert until(lambda: all(is_gone(member.pid) for member in family))
+    assert states(Study.load(tmp_path / "study.db").run(lambda params: 1.0, 3)) == ["done"] * 3
+
+
+def test_a_dask_cluster_that_loses_a_worker_accounts_for_every_trial(tmp_path):
+    distributed = pytest.importorskip("distributed", reason="needs the dask extra")
+
+    def function(params):
+        if len(list(tmp_path.iterdir())) >= 4 and not (killed := tmp_path / "killed").exists():
+            killed.touch()
+            os._exit(1)
+        (tmp_path / str(params["x"])).touch()
+        return params["x"]
+
+    cluster = distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    )
+    with cluster, distributed.Client(cluster) as client:
+        study = quick().run(function, 12, workers=2, executor=client.get_executor(pure=False))
+    assert (tmp_path / "killed").exists()
+    assert states(study) == ["done"] * 12
+    assert all(trial.outcomes["loss"] == trial.params["x"] for trial in study.trials)
