@@ -59,12 +59,9 @@ def main(arguments: list[str] | None = None) -> bool:
             regrets = np.array(check.regrets(options.seeds))
         seconds, hits = (time.process_time() - began) / options.seeds, (regrets <= check.tolerance).sum()
         passed.append(hits >= check.share * options.seeds)
-        print(
-            f"{name:12} {'ok   ' if passed[-1] else 'SHORT'} {hits} of {options.seeds} within {check.tolerance:.3g} "
-            f"(needs {check.share:.0%}), {seconds:.2f} CPU s a run\n"
-            f"{'':12} regrets {' '.join(f'{regret:.2g}' for regret in regrets)}",
-            flush=True,
-        )
+        tally = f"{hits} of {options.seeds} within {check.tolerance:.3g} (needs {check.share:.0%})"
+        print(f"{name:12} {'ok   ' if passed[-1] else 'SHORT'} {tally}, {seconds:.2f} CPU s a run")
+        print(f"{'':12} regrets", *(f"{regret:.2g}" for regret in regrets), flush=True)
     return all(passed)
 
 

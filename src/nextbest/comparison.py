@@ -1,5 +1,7 @@
 """Run several methods on one problem with several seeds, and see which gets there first."""
 
+import inspect
+import itertools
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
+from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.gp.inputs import checked_count
 from nextbest.history import Maximize, Minimize
 from nextbest.numerics.arrays import Array
@@ -21,6 +23,8 @@ Function = Callable[[Mapping[str, Any]], Any]
 
 # A log scale cannot show a regret of 0, so plots stop at this share of the largest.
 REGRET_FLOOR = 1e-8
+# `compare` sets the first three, and runs that shared a storage would resume each other.
+NOT_OF_A_METHOD = ("space", "objective", "seed", "storage", "name")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +53,7 @@ class Runs:
         }
 
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
-        """Each method's median over the seeds, between its quartiles: of log regret, if the optimum is known."""
+        """Each method's median and quartiles over the seeds: of log regret, if the optimum is known."""
         from nextbest.plot.methods import draw_bands
 
         label, bands = self._quartiles()
@@ -68,9 +72,8 @@ class Runs:
         lines = [f"{label:{width}}  {'median':>10}  {'quartiles':^24}  CPU s a run"]
         for name, band in bands.items():
             low, middle, high = band[:, -1]
-            lines.append(
-                f"{name:{width}}  {middle:10.4g}  {low:10.4g} to {high:<10.4g}  {self.seconds[name].mean():.2f}"
-            )
+            figures = f"{middle:10.4g}  {low:10.4g} to {high:<10.4g}  {self.seconds[name].mean():.2f}"
+            lines.append(f"{name:{width}}  {figures}")
         return "\n".join(lines)
 
     def _quartiles(self) -> tuple[str, dict[str, Array]]:
@@ -109,14 +112,7 @@ def compare(
         raise InvalidInput(
             f"compare follows one objective, Minimize(...) or Maximize(...); not {objective!r}."
         )
-    if (
-        not isinstance(methods, Mapping)
-        or not methods
-        or not all(isinstance(each, Mapping) for each in methods.values())
-    ):
-        raise InvalidInput(
-            f"methods must map names to keywords of Study, as in {{'UCB': {{'acquisition': UCB()}}}}; not {methods!r}."
-        )
+    _check_methods(methods)
     checked_count("budget", budget)
     if start is not None and checked_count("start", start) > budget:
         raise InvalidInput(f"start ({start}) is part of the budget ({budget}), so it cannot be larger.")
@@ -143,6 +139,17 @@ def compare(
         for name, some in studies.items()
     }
     return Runs(objective, optimum, studies, best, seconds)
+
+
+def _check_methods(methods: object) -> None:
+    listed = list(methods.values()) if isinstance(methods, Mapping) else []
+    if not listed or not all(isinstance(each, Mapping) for each in listed):
+        example = {"default": {}, "short start": {"initial": 3}}
+        raise InvalidInput(f"methods must map names to keywords of Study, as in {example}; not {methods!r}.")
+    known = [name for name in inspect.signature(Study).parameters if name not in NOT_OF_A_METHOD]
+    for keyword in itertools.chain(*listed):
+        if keyword not in known:
+            raise InvalidInput(f"A method cannot set {keyword!r}. {did_you_mean(keyword, known)}")
 
 
 def _best_so_far(study: Study, budget: int, truth: Function | None) -> Array:

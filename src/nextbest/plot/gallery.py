@@ -3,10 +3,11 @@
 import itertools
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, partial
 from io import BytesIO
+from typing import Any
 
 from matplotlib import rc_context
 from matplotlib.axes import Axes
@@ -16,17 +17,19 @@ from nextbest import Study
 from nextbest.plot import outcomes
 from nextbest.plot.models import calibration, ranking
 from nextbest.plot.results import pareto, progress, vector
-from nextbest.plot.sections import Section, anchor_of
+from nextbest.plot.sections import Section
 from nextbest.plot.sensitivity import draw_bars, importances
 from nextbest.plot.slices import LINE_POINTS, PLANE_POINTS, draw_line, draw_planes
 from nextbest.plot.style import SIZE, canvas
+
+Setting = Mapping[str, Any]
 
 # A model of fewer results than this shows only its prior.
 FEWEST_RESULTS = 3
 # A page stays readable, and quick, with this many outcomes and this many slices of each.
 MOST_OUTCOMES, MOST_SLICES = 4, 12
 WIDE = 2 * SIZE[0]
-LEGEND_INCHES = 1.6
+ROW_INCHES, LEGEND_INCHES = 3.0, 1.6
 
 _SAVING = threading.Lock()  # matplotlib's settings are global
 
@@ -60,14 +63,16 @@ class Plot:
         return image.getvalue()
 
 
-def figures(study: Study) -> dict[str, Plot]:
+def figures(study: Study, fixed: Setting | None = None) -> dict[str, Plot]:
     """The plots that apply to the study as it stands, under keys such as "progress" and "slices-2".
 
     Nothing is fitted or drawn until a plot is called. One whose model cannot give what it needs then
-    raises a `NextbestError`.
+    raises a `NextbestError`. Slices go through the recommendation that has the `fixed` values.
     """
     plots: dict[str, Plot] = {}
-    for kind, plot in itertools.chain(_of_results(study), _of_models(study)):
+    anchor = cache(lambda: study.recommend(fixed or {}).params)
+    found = [*_of_results(study), *_of_models(study, anchor)]
+    for kind, plot in sorted(found, key=lambda each: each[1].wide):  # so that two columns have no holes
         keys = itertools.chain([kind], (f"{kind}-{number}" for number in itertools.count(2)))
         plots[next(key for key in keys if key not in plots)] = plot
     return plots
@@ -77,27 +82,31 @@ def _of_results(study: Study) -> Iterator[tuple[str, Plot]]:
     known = outcomes.shapes(study)
     objectives = [each.name for each in study.goal.objectives if each.name in known][:MOST_OUTCOMES]
     if study.comparisons:
-        caption = "The options that the answers favour. Where two ranges overlap, the order is not settled."
+        caption = "The options that the answers favour, and the doubt about each."
         yield "ranking", Plot("Ranking", caption, _single(ranking, study))
     for x, y in itertools.combinations(objectives[:3], 2):
-        caption = "No result beats one on the front in every objective. Numbers are trials."
+        caption = "No trial beats one on the front in every objective."
         yield "pareto", Plot(f"Trade-off of {x} and {y}", caption, _single(pareto, study, x, y))
     for name in objectives:
         caption = "Each result in order, and the best so far."
         yield "progress", Plot(f"Progress of {name}", caption, _single(progress, study, name))
 
 
-def _of_models(study: Study) -> Iterator[tuple[str, Plot]]:
+def _of_models(study: Study, anchor: Callable[[], Setting]) -> Iterator[tuple[str, Plot]]:
     goal, known = study.goal, outcomes.shapes(study)
     enough = study.comparisons if goal.preference else all(each.name in known for each in goal.objectives)
     if not enough or len(outcomes.done(study)) < FEWEST_RESULTS:
         return
     measured = study.cross_validate()
     names = list(known)[:MOST_OUTCOMES]
+
+    def curves(name: str, figure: Figure) -> None:
+        vector(study, name, at=anchor(), ax=figure.add_subplot())
+
     for name in names:
         if known[name]:
             caption = "Every result as a curve, and the one predicted for the recommended setting."
-            yield "vector", Plot(f"Curves of {name}", caption, _single(vector, study, name))
+            yield "vector", Plot(f"Curves of {name}", caption, partial(curves, name))
         if name in measured:
             caption = "Each result, predicted without it. A good model keeps to the diagonal."
             yield (
@@ -106,10 +115,10 @@ def _of_models(study: Study) -> Iterator[tuple[str, Plot]]:
             )
     for name in names:
         if not known[name]:
-            yield from _of_effects(study, name)
+            yield from _of_effects(study, name, anchor)
 
 
-def _of_effects(study: Study, name: str) -> Iterator[tuple[str, Plot]]:
+def _of_effects(study: Study, name: str, anchor: Callable[[], Setting]) -> Iterator[tuple[str, Plot]]:
     space, shares = study.space, cache(partial(importances, study, name))
     always = [each for each, parameter in space.parameters.items() if parameter.when is None]
 
@@ -118,13 +127,13 @@ def _of_effects(study: Study, name: str) -> Iterator[tuple[str, Plot]]:
 
     def slices(figure: Figure) -> None:
         leading = list(shares())[:MOST_SLICES] if space.dimension > MOST_SLICES else space.names
-        _slices(figure, study, name, [each for each in space.names if each in leading])
+        _slices(figure, study, name, [each for each in space.names if each in leading], anchor())
 
     def planes(figure: Figure) -> None:
-        _planes(figure, study, name, [each for each in shares() if each in always][:2])
+        _planes(figure, study, name, [each for each in shares() if each in always][:2], anchor())
 
     if space.dimension > 1:
-        caption = "How much the model's prediction moves with each parameter, interactions included."
+        caption = "How much the prediction moves with each parameter."
         yield "importance", Plot(f"What matters to {name}", caption, bars)
     caption = "The prediction as one parameter varies, with the others at their recommended values."
     yield "slices", Plot(f"Effects on {name}", caption, slices, wide=space.dimension > 1)
@@ -137,10 +146,11 @@ def _single(plot: Callable[..., Axes], *arguments: object) -> Callable[[Figure],
     return lambda figure: plot(*arguments, ax=figure.add_subplot())
 
 
-def _slices(figure: Figure, study: Study, name: str, parameters: list[str]) -> None:
+def _slices(figure: Figure, study: Study, name: str, parameters: list[str], anchor: Setting) -> None:
     rows = -(-len(parameters) // 4)
-    columns, anchor = -(-len(parameters) // rows), anchor_of(study, None)
-    figure.set_figheight(max(3.0 * rows, SIZE[1]))
+    columns = -(-len(parameters) // rows)
+    figure.set_figheight(max(ROW_INCHES * rows, SIZE[1]))
+    figure.set_layout_engine("constrained", hspace=0.07, wspace=0.04)
     for index, parameter in enumerate(parameters):
         ax = canvas(figure.add_subplot(rows, columns, index + 1, sharey=figure.axes[0] if index else None))
         section = Section.of(study, [parameter], anchor, LINE_POINTS // 2 + 1)
@@ -151,9 +161,9 @@ def _slices(figure: Figure, study: Study, name: str, parameters: list[str]) -> N
     _shared_legend(figure)
 
 
-def _planes(figure: Figure, study: Study, name: str, parameters: list[str]) -> None:
+def _planes(figure: Figure, study: Study, name: str, parameters: list[str], anchor: Setting) -> None:
     panels = dict(zip(("mean", "std"), map(canvas, figure.subplots(1, 2)), strict=True))
-    section = Section.of(study, parameters, anchor_of(study, None), PLANE_POINTS)
+    section = Section.of(study, parameters, anchor, PLANE_POINTS)
     draw_planes(panels, study, name, section, "Recommended")
     _shared_legend(figure)
 

@@ -25,9 +25,13 @@ def calibration(
     """Each result against its prediction from the others, whose range should hold `level` of them."""
     validations = study.cross_validate()
     name = outcomes.chosen(outcome, list(validations), "measured outcome")
-    validation, ax = validations[name], canvas(ax)
+    validation = validations[name]
     columns = (validation.observed, validation.predicted.mean, *validation.predicted.interval(level))
-    observed, mean, low, high = np.reshape(columns, (4, -1))[:, np.isfinite(validation.observed).ravel()]
+    known = np.isfinite(validation.observed + validation.predicted.mean).ravel()
+    if not known.any():
+        raise NotReady(f"A check of the model needs at least two results for {name!r}. Tell more first.")
+    observed, mean, low, high = np.reshape(columns, (4, -1))[:, known]
+    ax = canvas(ax)
     inside = (low <= observed) & (observed <= high)
     wild = is_wild(observed)
     shown = ~wild & (np.arange(len(observed)) % -(-len(observed) // MOST_BARS) == 0)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nextbest import InvalidInput, NotReady, Study, Trial
+from nextbest.advice import measured_outcomes
 from nextbest.errors import did_you_mean
 from nextbest.numerics.arrays import Array
 
@@ -17,15 +18,16 @@ def done(study: Study) -> list[Trial]:
 
 
 def shapes(study: Study) -> dict[str, tuple[int, ...]]:
-    """The shape of each outcome that has a value: the objectives or the utility first."""
+    """The shape of each outcome that has a value: first the utility, the objectives and what they read."""
     found = {
         name: np.shape(value)
         for trial in done(study)
         for name, value in trial.outcomes.items()
         if np.isfinite(value).any()
     }
-    leading = {objective.name: () for objective in study.goal.objectives if objective.name in found}
-    return ({UTILITY: ()} if study.comparisons else leading) | found
+    wanted = [*(objective.name for objective in study.goal.objectives), *measured_outcomes(study)]
+    leading = {name: found[name] for name in wanted if name in found}
+    return ({UTILITY: ()} if study.comparisons else {}) | leading | found
 
 
 def scalar(study: Study, name: str | None) -> str:

@@ -1,12 +1,17 @@
 """Plots of what was measured."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 
 from nextbest import InvalidInput, Study, Trial
+from nextbest.numerics.arrays import Array
 from nextbest.plot import outcomes
+from nextbest.plot.sections import anchor_of
 from nextbest.plot.style import (
     BEST,
     DATA,
@@ -107,15 +112,22 @@ def pareto(study: Study, x: str | None = None, y: str | None = None, *, ax: Axes
         )
     for name, draw in ((x, ax.axvline), (y, ax.axhline)):
         if (threshold := objectives[name].threshold) is not None:
-            draw(threshold, color=DATA, linestyle=":", linewidth=1)
+            draw(threshold, color=DATA, linestyle=":", linewidth=1, label=f"Threshold {threshold:g}")
     ax.margins(0.07)
     ax.set(xlabel=_with_direction(x, objectives[x].sign), ylabel=_with_direction(y, objectives[y].sign))
     legend(ax)
     return ax
 
 
-def vector(study: Study, outcome: str | None = None, *, level: float = 0.9, ax: Axes | None = None) -> Axes:
-    """A vector outcome of every trial as a curve, and what is predicted for the recommended setting."""
+def vector(
+    study: Study,
+    outcome: str | None = None,
+    *,
+    at: Mapping[str, Any] | None = None,
+    level: float = 0.9,
+    ax: Axes | None = None,
+) -> Axes:
+    """A vector outcome of every trial as a curve, and its prediction at the recommended setting, or `at`."""
     names = [name for name, shape in outcomes.shapes(study).items() if shape]
     name = outcomes.chosen(outcome, names, "vector outcome")
     ax = canvas(ax)
@@ -125,9 +137,9 @@ def vector(study: Study, outcome: str | None = None, *, level: float = 0.9, ax: 
         best = _curve(study.best, name).T
         ax.plot(*best, "o", markersize=4, color=BEST, label=f"Best (trial {study.best.id})", zorder=4)
     if not study.goal.preference or study.comparisons:
-        estimate, elements = study.predict(study.recommend(fixed={}).params)[name], curves[0][:, 0]
+        estimate, elements = study.predict(anchor_of(study, at))[name], curves[0][:, 0]
         low, high = map(np.ravel, estimate.interval(level))
-        ax.plot(elements, np.ravel(estimate.mean), color=MODEL, linewidth=2, label="Recommended")
+        ax.plot(elements, np.ravel(estimate.mean), color=MODEL, linewidth=2, label="Predicted")
         ax.fill_between(elements, low, high, color=MODEL, alpha=0.2, linewidth=0, label=f"{level:.0%} range")
     ax.autoscale_view()
     ax.set(xlabel="Element", ylabel=plain(name))
@@ -136,7 +148,7 @@ def vector(study: Study, outcome: str | None = None, *, level: float = 0.9, ax: 
     return ax
 
 
-def _curve(trial: Trial, name: str) -> np.ndarray:
+def _curve(trial: Trial, name: str) -> Array:
     """(T, 2) each element's number and value."""
     values = np.ravel(trial.outcomes[name])
     return np.column_stack([np.arange(len(values)), values])

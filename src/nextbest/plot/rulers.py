@@ -70,7 +70,9 @@ class Ruler:
             stride = -(-len(self.values) // MOST_NAMED)
             names = [plain(value, 16) for value in self.values[::stride]]
             slanted = which == "x" and len(names) * max(map(len, names)) > ROOM_FOR_NAMES
-            slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+            slant: dict[str, Any] = (
+                {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+            )
             axis.set_ticks(self.places[::stride].tolist(), names, **slant)
             axis.grid(False)
             ax.set(**{f"{which}lim": (-0.5, len(self.values) - 0.5)})

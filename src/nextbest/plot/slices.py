@@ -84,12 +84,18 @@ def acquisition(
     scores = section.shaped(event.acquisition(section.settings))
     ax = canvas(ax)
     draw_line(ax, study, name, section, level, "Next")
-    # A logarithmic score falls without limit at tried points, so the lowest quarter is cut off.
-    floor, top = np.nanquantile(np.where(np.isfinite(scores), scores, np.nan), [0.25, 1])
-    heights = STRIP * np.clip((scores - floor) / (top - floor or 1), 0, 1)
+    # A logarithmic score falls without limit, which would flatten its peaks. So the height halves where
+    # the score leaves its top quarter, and tends to 0 beyond.
+    quartile, top = np.nanquantile(np.where(np.isfinite(scores), scores, np.nan), [0.75, 1])
+    heights = STRIP / (1 + (top - scores) / (top - quartile or 1))
     low, high = ax.get_ylim()
     ax.set_ylim(low - (high - low) * STRIP / (1 - STRIP), high)
-    look = {"color": SCORE, "alpha": 0.45, "linewidth": 0, "transform": ax.get_xaxis_transform()}
+    look: dict[str, Any] = {
+        "color": SCORE,
+        "alpha": 0.45,
+        "linewidth": 0,
+        "transform": ax.get_xaxis_transform(),
+    }
     draw = ax.bar if ruler.has_choices else ax.fill_between
     draw(ruler.places, heights, **look, label="Acquisition")
     legend(ax)
@@ -180,7 +186,7 @@ def draw_planes(
         if risky.any():
             veil = np.ma.masked_equal(risky.T, False)
             ax.pcolormesh(across.edges, up.edges, veil, cmap=ListedColormap([VEIL]), rasterized=True)
-            ax.fill([], [], **RISKY | {"color": VEIL, "alpha": None})
+            ax.fill([], [], color=VEIL, label=RISKY["label"])
         dots(ax, across.places_of(tried), up.places_of(tried), "Tried", hollow=True)
         ax.plot(
             across.places_of([section.anchor]),

@@ -1,5 +1,7 @@
 """The look that the plots share. It is set on each Axes, so matplotlib's global settings stay the user's."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -8,7 +10,14 @@ from nextbest.numerics.arrays import Array
 
 # From Okabe and Ito's palette, which stays distinct with colour blindness.
 MODEL, BEST, FAILED, SCORE, DATA, FAINT = "#0072b2", "#e69f00", "#d55e00", "#009e73", "#333b44", "#a9b1ba"
-STAR = {"marker": "*", "markersize": 14, "color": BEST, "markeredgecolor": DATA, "linestyle": "", "zorder": 5}
+STAR: dict[str, Any] = {
+    "marker": "*",
+    "markersize": 14,
+    "color": BEST,
+    "markeredgecolor": DATA,
+    "linestyle": "",
+    "zorder": 5,
+}
 SIZE = (6.4, 4.0)
 # A few values are left off the scale if they lie this many times further out than all the rest.
 WILD_GAP, WILD_SHARE = 100, 0.2

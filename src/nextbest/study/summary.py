@@ -25,7 +25,7 @@ def summary_html(study: Comparing) -> str:
         title, leading = "Best so far" if len(goal.objectives) == 1 else "Best trade-offs", study.pareto
     if not goal.subjective:
         counts += [f"{number:,} {state}" for state, number in Counter(each.state for each in trials).items()]
-    heading = f"<p><b>{escape(' · '.join(aims))}</b><br>{', '.join(counts)}</p>"
+    heading = f"<p><b>{escape(' · '.join(aims))}</b><br/>{', '.join(counts)}</p>"
     latest = () if goal.subjective else trials[::-1]
     tables = _table(study, title, leading) + _table(study, "Latest", latest)
     # The classes stop Jupyter from typesetting a name that has dollar signs.

@@ -1,0 +1,73 @@
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import matplotlib
+import numpy as np
+import pytest
+
+from nextbest import Categorical, Maximize, Minimize, Preference, Real, Study, plot
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+LINE = {"x": Real(0, 1)}
+
+
+def texts(svg):
+    return "\n".join(ElementTree.fromstring(svg).itertext())
+
+
+def test_hostile_names_stay_text_in_every_plot(surveyed):
+    space = {"<b>x</b>": Real(0, 1), "=1+1": Categorical(["$x^$", "温度", "\x00\\$"])}
+    goal = [Minimize("$y_$"), Maximize("_z")]
+    study = surveyed(space, lambda p: {"$y_$": p["<b>x</b>"], "_z": p["<b>x</b>"] ** 2}, 9, goal)
+    before = dict(matplotlib.rcParams)
+    drawn = {key: texts(each.svg()) for key, each in plot.figures(study).items() if not key.endswith("-2")}
+    assert list(drawn) == ["pareto", "progress", "calibration", "importance", "slices", "surface"]
+    assert all("$y_$" in text for text in drawn.values())
+    for name in ("<b>x</b>", "=1+1", "$x^$", "温度", "\\$"):
+        assert name in drawn["slices"]
+        assert name in drawn["surface"]
+    assert dict(matplotlib.rcParams) == before
+
+
+def test_plots_appear_as_results_do():
+    study = Study(LINE, Minimize("y"), seed=0)
+    study.fail(study.ask())
+    assert plot.figures(study) == {}
+    study.tell(study.ask(), 7.5)
+    assert list(plot.figures(study)) == ["progress"]
+    for trial in study.ask(2):
+        study.tell(trial, 7.5)
+    plots = plot.figures(study)
+    assert list(plots) == ["progress", "calibration", "slices"]
+    assert all("y" in texts(each.svg()) for each in plots.values())
+
+
+def test_a_preference_over_outcomes_has_plots_of_both(surveyed):
+    study = surveyed(LINE, lambda p: {"y": p["x"] * np.ones(3)}, 4, Preference(outcomes=["y"]))
+    assert plot.figures(study) == {}
+    study.prefer(0, over=1)
+    plots = plot.figures(study)
+    assert list(plots) == ["ranking", "vector", "calibration", "slices"]
+    assert all(each().axes[0].has_data() for each in plots.values())
+
+
+def test_plotting_changes_no_suggestion(surveyed):
+    plotted, untouched = (surveyed(LINE, lambda p: (p["x"] - 0.3) ** 2, 5) for _ in range(2))
+    for each in plot.figures(plotted).values():
+        each()
+    assert plotted.ask().params == untouched.ask().params
+
+
+def test_figures_need_no_pyplot_and_a_study_no_matplotlib():
+    script = """
+import sys, nextbest
+study = nextbest.Study({"x": nextbest.Real(0, 1)}, nextbest.Minimize("y"))
+study.tell(study.ask(), 1)
+study._repr_html_()
+assert "matplotlib" not in sys.modules
+from nextbest.plot import figures
+figures(study)["progress"].svg()
+assert "matplotlib.pyplot" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+
+from nextbest import InvalidInput, NotReady, Preference, Real, Study, plot
+from nextbest.gp import GP, MultiTaskGP
+
+
+def test_calibration_of_a_smooth_function_keeps_to_the_diagonal(ax, surveyed):
+    plot.calibration(surveyed({"x": Real(0, 1)}, lambda p: 100 + 10 * p["x"], 12), ax=ax)
+    points = np.concatenate([line.get_xydata() for line in ax.lines if line.get_marker() == "o"])
+    assert len(points) == 12
+    np.testing.assert_allclose(points[:, 1], points[:, 0], atol=0.5)
+    assert ax.get_xlim() == ax.get_ylim()
+
+
+def test_calibration_of_one_result_is_refused(surveyed):
+    with pytest.raises(NotReady, match="two results"):
+        plot.calibration(surveyed({"x": Real(0, 1)}, lambda p: 1, 1))
+
+
+def test_the_favourite_is_ranked_on_top(ax):
+    study = Study({"sugar": Real(0, 10)}, Preference(), seed=0)
+    with pytest.raises(NotReady, match="Nothing has been compared"):
+        plot.ranking(study)
+    for more, less in [(9, 5), (5, 1), (9, 1)]:
+        study.prefer({"sugar": more}, over={"sugar": less})
+    plot.ranking(study, top=2, ax=ax)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["sugar 9  #0", "sugar 5  #1"]
+    assert ax.yaxis_inverted()
+
+
+def test_correlations_show_tasks_that_mirror_each_other(ax):
+    x = np.linspace(0, 1, 12)[:, None]
+    posterior = MultiTaskGP().fit(x, np.sin(5 * x) * [1, -3])
+    plot.correlations(posterior, ["up", "$x^$"], ax=ax).figure.draw_without_rendering()
+    np.testing.assert_allclose(ax.images[0].get_array(), [[1, -1], [-1, 1]], atol=0.05)
+    with pytest.raises(InvalidInput, match="1 labels for 2 tasks"):
+        plot.correlations(posterior, ["up"])
+    with pytest.raises(InvalidInput, match="MultiTaskGP"):
+        plot.correlations(GP().fit(x, x[:, 0]))

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+
+from nextbest import InvalidInput, Maximize, Minimize, NotReady, Preference, Real, Study, plot
+from nextbest.plot.style import is_wild
+
+SPACE = {"x": Real(0, 1)}
+
+
+def told(objective, results, **keywords):
+    study = Study(SPACE, objective, **keywords)
+    for x, result in zip(np.linspace(0, 1, len(results)), results, strict=True):
+        study.tell({"x": x}, result)
+    return study
+
+
+@pytest.mark.parametrize(("kind", "best"), [(Minimize, [3, 3, 3, 1, 1]), (Maximize, [3, 5, 5, 5, 5])])
+def test_progress_follows_the_direction_past_a_failure(ax, drawn, kind, best):
+    assert plot.progress(told(kind("y"), [3, 5, np.nan, 1, 2]), ax=ax) is ax
+    assert drawn(ax, "Best so far").get_ydata().tolist() == best
+    assert drawn(ax, "Failed").get_xdata().tolist() == [2]
+    assert drawn(ax, "Result").get_xdata().tolist() == [0, 1, 3, 4]
+
+
+def test_an_infeasible_result_is_never_the_best(ax, drawn):
+    results = [{"y": 0, "c": 9}, {"y": 5, "c": 1}, {"y": 1, "c": 9}, {"y": 4, "c": 1}]
+    plot.progress(told(Minimize("y"), results, constraints=["c <= 2"]), ax=ax)
+    np.testing.assert_equal(drawn(ax, "Best so far").get_ydata(), [np.nan, 5, 5, 4])
+    assert drawn(ax, "Breaks").get_xdata().tolist() == [0, 2]
+
+
+def test_one_wild_loss_does_not_flatten_the_rest(ax, drawn):
+    plot.progress(told(Minimize("y"), [1e30, *np.linspace(0.5, 0.1, 10)]), ax=ax)
+    assert ax.get_ylim()[1] < 1
+    assert drawn(ax, "Off the scale").get_xdata().tolist() == [0]
+
+
+def test_a_steady_fall_is_not_wild_and_gets_a_log_scale(ax):
+    losses = np.geomspace(1e3, 1e-9, 30)
+    assert not is_wild(losses).any()
+    assert plot.progress(told(Minimize("y"), losses), ax=ax).get_yscale() == "log"
+
+
+def test_progress_of_an_empty_study_opens_a_pyplot_figure():
+    from matplotlib import pyplot
+
+    ax = plot.progress(Study(SPACE, Minimize("y")))
+    assert pyplot.gcf() is ax.figure
+    pyplot.close(ax.figure)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_front_is_a_staircase_that_claims_nothing_unattained(ax, drawn, sign):
+    pairs = [(1, 1), (2, 3), (2, 5), (4, 4), (0, 2)]
+    goal = [(Maximize if sign > 0 else Minimize)("gain"), Minimize("cost")]
+    plot.pareto(told(goal, [{"gain": sign * gain, "cost": cost} for gain, cost in pairs]), ax=ax)
+    steps = drawn(ax, "Pareto front").get_path().vertices * [sign, 1]
+    assert steps.tolist() == [[1, 1], [1, 3], [2, 3], [2, 4], [4, 4]]
+    assert drawn(ax, "Beaten").get_ydata().tolist() == [5, 2]
+
+
+def test_curves_show_each_result_and_the_forecast(ax, drawn, surveyed):
+    times = np.linspace(0, 1, 5)
+    goal = Minimize("miss", of="norm(y - [0, 0.1, 0.2, 0.3, 0.4])")
+    plot.vector(surveyed(SPACE, lambda p: {"y": p["x"] * times}, 8, goal), ax=ax)
+    assert len(drawn(ax, "Results").get_segments()) == 8
+    np.testing.assert_allclose(drawn(ax, "Predicted").get_ydata(), 0.4 * times, atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("draw", "error", "words"),
+    [
+        (lambda study: plot.progress(study, "los"), InvalidInput, "Did you mean 'loss'"),
+        (lambda study: plot.progress(Study(SPACE, Preference())), InvalidInput, "plot.ranking"),
+        (plot.pareto, InvalidInput, "two or more"),
+        (plot.vector, NotReady, "no vector outcome"),
+    ],
+)
+def test_the_wrong_plot_is_refused(draw, error, words):
+    with pytest.raises(error, match=words):
+        draw(told(Minimize("loss"), [1, 2]))

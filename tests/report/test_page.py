@@ -1,0 +1,105 @@
+from base64 import b64decode
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import pytest
+
+from nextbest import Categorical, InvalidInput, Maximize, Minimize, Preference, Real, Space, Study
+from nextbest.report import page, report_html, write_report
+
+LINE = {"x": Real(0, 1)}
+
+
+class Parsed(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.addresses, self.text = set(), [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.addresses += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_one_file_holds_the_advice_the_plots_and_the_trials(tmp_path):
+    study = Study(Space(LINE, ["x <= 0.9"]), Minimize("loss"), seed=0)
+    for step in range(9):
+        study.tell({"x": step / 10}, (step / 10 - 0.3) ** 2 + 1)
+    study.fail({"x": 0.85}, "out of memory")
+    write_report(study, tmp_path / "report.html", title="Température")
+    parsed = Parsed((tmp_path / "report.html").read_text(encoding="utf-8"))
+    for words in (
+        "Température",
+        "Expected loss",
+        "predicts unseen results well",
+        "out of memory",
+        "x <= 0.9",
+    ):
+        assert words in parsed.text
+    assert len(parsed.addresses) == 3
+    for address in parsed.addresses:
+        kind, _, content = address.partition(",")
+        assert kind == "data:image/svg+xml;base64"
+        assert "loss" in "".join(ElementTree.fromstring(b64decode(content)).itertext())
+    assert "url(" not in parsed.text
+
+
+def test_hostile_names_stay_text():
+    hostile = ["<script>x</script>", '"><i>', "{{ 7 * 7 }}", "=1+1", "$x^$"]
+    study = Study({hostile[0]: Categorical(hostile)}, Maximize(hostile[1]), seed=0)
+    study.tell(study.ask(), 1)
+    study.fail(study.ask(), "<u>oops</u>")
+    parsed = Parsed(report_html(study, title="<em>"))
+    assert parsed.tags.isdisjoint({"script", "i", "u", "em"})
+    assert all(name in parsed.text for name in [*hostile, "<u>oops</u>", "<em>"])
+
+
+def test_a_study_without_results_says_so():
+    for goal in (Minimize("y"), [Minimize("y"), Minimize("z")], Preference()):
+        parsed = Parsed(report_html(Study(LINE, goal)))
+        assert "no result yet" in parsed.text
+        assert not parsed.addresses
+
+
+def test_a_study_with_nothing_feasible_says_so():
+    study = Study(LINE, Minimize("y"), constraints=["heat <= 1"])
+    study.tell({"x": 0.5}, {"y": 1, "heat": 2})
+    assert "No result meets the constraints" in Parsed(report_html(study)).text
+
+
+def test_advice_keeps_to_the_context():
+    study = Study({"site": Categorical(["north", "south"])}, Maximize("y"))
+    study.tell({"site": "north"}, 9)
+    study.tell({"site": "south"}, 1)
+    assert "<dd>north</dd>" in report_html(study)
+    assert "<dd>south</dd>" in report_html(study, fixed={"site": "south"})
+
+
+def test_a_preference_study_lists_the_favourite_first():
+    study = Study(LINE, Preference(), seed=0)
+    study.prefer({"x": 0.875}, over={"x": 0.125})
+    text = Parsed(report_html(study)).text.partition("Best liked")[2]
+    assert text.index("0.875") < text.index("0.125")
+
+
+def test_a_long_history_is_cut_to_its_latest_rows(monkeypatch):
+    monkeypatch.setattr(page, "MOST_ROWS", 2)
+    study = Study(LINE, Minimize("y"))
+    for x in (0.125, 0.375, 0.625):
+        study.add({"x": x})
+    text = Parsed(report_html(study)).text
+    assert "The latest 2 of 3" in text
+    assert "0.125" not in text
+
+
+def test_a_wrong_path_is_refused_and_harms_nothing(tmp_path):
+    study, data = Study(LINE, Minimize("y")), tmp_path / "runs.csv"
+    data.write_text("precious")
+    with pytest.raises(InvalidInput, match=r"End its name in \.html"):
+        write_report(study, data)
+    with pytest.raises(InvalidInput, match="cannot be written"):
+        write_report(study, tmp_path / "missing" / "report.html")
+    assert data.read_text() == "precious"
