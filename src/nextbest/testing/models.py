@@ -27,7 +27,8 @@ def check_model(model: Any, x: Any = None, y: Any = None) -> None:
         y = np.sin(3 * x[:, 0]) + 2 * x[:, 1] * x[:, 2]
     x = checked_inputs(x)
     y = checked_outputs(y, x)
-    posterior = (model if isinstance(model, Process | Surrogate) else Surrogate(model)).fit(x, y)  # type: ignore[attr-defined]
+    adapted: Any = model if isinstance(model, Process | Surrogate) else Surrogate(model)
+    posterior = adapted.fit(x, y)
 
     error = np.sqrt(np.mean((posterior.predict(x).mean - y) ** 2))
     require(

@@ -36,7 +36,7 @@ def test_it_foresees_which_parameters_new_trials_use(objective):
     space = outline.space()
     for trial in trials_of(objective, 30, seed=1):
         assert outline.explains(trial)
-        assert outline.outward(space.check(outline.inward(trial.params))) == trial.params
+        assert outline.outward(space.check(outline.inward(trial.params, trial.number))) == trial.params
 
 
 def test_a_trial_that_breaks_the_pattern_is_not_explained():

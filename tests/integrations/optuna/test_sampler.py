@@ -77,6 +77,19 @@ def test_conditional_parameters_are_optimised():
     assert optimised(objective, 30).best_value < 1e-3
 
 
+def test_an_edited_objective_keeps_its_earlier_trials_and_models_its_new_parameter():
+    def earlier(trial):
+        return (trial.suggest_float("x", 0, 1) - 0.3) ** 2 + 0.1 * trial.suggest_float("dropped", 1, 2)
+
+    watcher = Watcher()
+    optimised(earlier, 8, strategy=watcher).optimize(bowl, n_trials=8)
+    assert sum(trial.state == "done" for trial in watcher.trials) == 15
+
+    study = optimised(earlier, 8)
+    study.optimize(bowl, n_trials=16)
+    assert study.best_value < 2e-4
+
+
 def test_a_parameter_without_a_pattern_is_reported_once(caplog):
     def objective(trial):
         return trial.suggest_int("n", 0, 1) + (trial.suggest_float("odd", 0, 1) if trial.number % 3 else 0)

@@ -58,7 +58,7 @@ class Mirror:
             return None
         held = {name: value for name, value in self._completed[-1].params.items() if name not in free}
         try:
-            asked = self._study.ask(fixed=self.outline.inward(held | _decided(trial)))
+            asked = self._study.ask(fixed=self.outline.inward(held | _decided(trial), trial.number))
         except SpaceExhausted:
             return None
         if earlier := self._pending.get(trial.number):
@@ -77,7 +77,7 @@ class Mirror:
         """Record what a trial really runs, which may not be what was suggested, and how it ended."""
         params = self._suggested.get(trial.number, {}) | _decided(trial)
         try:
-            setting = study.space.check(self.outline.inward(params))
+            setting = study.space.check(self.outline.inward(params, trial.number))
         except ValueError:  # it has not asked for all of its parameters, or never got that far
             setting = None
         twin = self._pending.pop(trial.number, None)

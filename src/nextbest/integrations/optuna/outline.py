@@ -4,7 +4,8 @@ Parameters and constraints are renamed by position and a choice becomes its inde
 names and values fit in an expression.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,36 +15,16 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import FrozenTrial
 
 from nextbest import Categorical, Integer, InvalidInput, Real, Space
+from nextbest.integrations.optuna.conditions import Condition, Edit, separating
 
 # A range is the hull of its last few uses. One that was edited soon settles, and one that depends on
 # another parameter is not cut down to whatever the last trial allowed.
 RECENT_USES = 3
+# A further parameter, held when asking, that counts the edits of the objective before a trial. With it,
+# trials that had other parameters still inform the model.
+ERA = "era"
 
 Numeric = FloatDistribution | IntDistribution
-
-
-@dataclass(frozen=True)
-class Condition:
-    """A parameter is used when `parent` has one of the `choices`, or lies from `low` to `high`."""
-
-    parent: str
-    choices: frozenset[int] | None = None
-    low: float | None = None
-    high: float | None = None
-
-    def holds(self, trial: FrozenTrial) -> bool:
-        if self.parent not in trial.params:
-            return False
-        amount = _amount(trial, self.parent)
-        if self.choices is not None:
-            return amount in self.choices
-        return (self.low is None or amount >= self.low) and (self.high is None or amount <= self.high)
-
-    def text(self, alias: str) -> str:
-        """The expression, in which the parent is called `alias`."""
-        if self.choices is not None:
-            return " or ".join(f"{alias} == {choice}" for choice in sorted(self.choices))
-        return f"{alias} >= {self.low}" if self.high is None else f"{alias} <= {self.high}"
 
 
 @dataclass(frozen=True)
@@ -51,7 +32,7 @@ class Outline:
     """The parameters to model, the `conditions` on some, the names `left_out`, and the constraints' names."""
 
     distributions: Mapping[str, BaseDistribution]
-    conditions: Mapping[str, Condition]
+    conditions: Mapping[str, Condition | Edit]
     left_out: frozenset[str]
     constraints: tuple[str, ...]
 
@@ -62,7 +43,7 @@ class Outline:
             name for trial in completed for name, each in trial.distributions.items() if not each.single()
         )
         distributions: dict[str, BaseDistribution] = {}
-        conditions: dict[str, Condition] = {}
+        conditions: dict[str, Condition | Edit] = {}
         constant = set()
         for name in names:
             users = [trial for trial in completed if name in trial.params]
@@ -72,12 +53,7 @@ class Outline:
             if name in constant or _parameter(distribution) is None:
                 continue
             if others := [trial for trial in completed if name not in trial.params]:
-                fitting = (
-                    condition
-                    for condition in _conditions_met_by(users, distributions)
-                    if not any(map(condition.holds, others))
-                )
-                if (condition := next(fitting, None)) is None:
+                if (condition := separating(users, others, distributions)) is None:
                     continue
                 conditions[name] = condition
             distributions[name] = distribution
@@ -113,12 +89,13 @@ class Outline:
         """The parameters, under their aliases."""
         parameters: dict[str, Any] = {name: _parameter(each) for name, each in self.distributions.items()}
         for name, condition in self.conditions.items():
-            parameters[name] = replace(parameters[name], when=condition.text(self.aliases[condition.parent]))
-        return Space({self.aliases[name]: parameter for name, parameter in parameters.items()})
+            parameters[name] = replace(parameters[name], when=self._when(condition))
+        era = {ERA: Integer(0, len(self._edits))} if self._edits else {}
+        return Space({self.aliases[name]: parameter for name, parameter in parameters.items()} | era)
 
-    def inward(self, params: Mapping[str, Any]) -> dict[str, Any]:
-        """Optuna's parameters as those of `space`."""
-        setting = {}
+    def inward(self, params: Mapping[str, Any], number: int) -> dict[str, Any]:
+        """Optuna's parameters of trial `number` as those of `space`."""
+        setting: dict[str, float] = {ERA: bisect_right(self._edits, number)} if self._edits else {}
         for name, distribution in self.distributions.items():
             if name in params:
                 amount = distribution.to_internal_repr(params[name])
@@ -134,25 +111,14 @@ class Outline:
             if alias in setting
         }
 
+    @cached_property
+    def _edits(self) -> list[int]:
+        return sorted({each.number for each in self.conditions.values() if isinstance(each, Edit)})
 
-def _amount(trial: FrozenTrial, name: str) -> float:
-    return trial.distributions[name].to_internal_repr(trial.params[name])
-
-
-def _conditions_met_by(
-    users: Sequence[FrozenTrial], parents: Mapping[str, BaseDistribution]
-) -> Iterator[Condition]:
-    """The tightest conditions on one parent that all `users` meet, likeliest first: choices, then counts."""
-    shared = [name for name in parents if all(name in trial.params for trial in users)]
-    for kind in (CategoricalDistribution, IntDistribution, FloatDistribution):
-        for name in shared:
-            if isinstance(parents[name], kind):
-                amounts = [_amount(trial, name) for trial in users]
-                if kind is CategoricalDistribution:
-                    yield Condition(name, choices=frozenset(map(int, amounts)))
-                else:
-                    yield Condition(name, low=min(amounts))
-                    yield Condition(name, high=max(amounts))
+    def _when(self, condition: Condition | Edit) -> str:
+        if isinstance(condition, Condition):
+            return condition.text(self.aliases[condition.parent])
+        return f"{ERA} {'>=' if condition.added else '<'} {bisect_right(self._edits, condition.number)}"
 
 
 def _hull(uses: Sequence[BaseDistribution]) -> BaseDistribution:

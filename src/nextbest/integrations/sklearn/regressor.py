@@ -10,7 +10,7 @@ from nextbest.errors import InvalidInput
 from nextbest.gp import GP, SparseGP
 
 
-class GPRegressor(RegressorMixin, BaseEstimator):
+class GPRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Regression by a `GP` or a `SparseGP`; by default `GP()`. Neither X nor y needs scaling.
 
     After `fit`, `posterior_` is the fitted model, with its hyperparameters, samples and paths.

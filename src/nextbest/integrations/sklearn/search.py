@@ -7,17 +7,17 @@ from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import RandomizedSearchCV
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
 
 from nextbest import Maximize, SpaceExhausted, Study, Trial
 from nextbest.integrations.sklearn.distributions import Grids
-from nextbest.integrations.sklearn.folds import Fold, SameFolds, Spread, failed_like, scores_of
+from nextbest.integrations.sklearn.evaluator import FOLDS, Evaluator, Fold
+from nextbest.integrations.sklearn.scores import Spread, scores_of
 
 
-class BayesSearchCV(RandomizedSearchCV):
+class BayesSearchCV(RandomizedSearchCV):  # type: ignore[misc]
     """`RandomizedSearchCV`, with each candidate chosen from the scores of those before it.
 
     It has the same arguments and attributes. `param_distributions` may also hold nextbest's parameters,
@@ -68,49 +68,32 @@ class BayesSearchCV(RandomizedSearchCV):
         random_state = check_random_state(self.random_state)
         grids = Grids(self.param_distributions, random_state)
         study = Study(grids.space(), Maximize("mean score"), seed=int(random_state.randint(2**31 - 1)))
-        splitter, spread, size = SameFolds(self._checked_cv_orig), Spread(), self.n_splits_
-        candidates: list[dict[str, Any]] = []
-        folds: list[Fold | None] = []
-        results, failure = None, None
+        evaluator = Evaluator(evaluate_candidates, self._checked_cv_orig, self.n_splits_, self.error_score)
+        spread = Spread()
 
         rounds = math.ceil(self.n_iter / self.batch_size)
         search = callback_ctx.subcontext("search", max_subtasks=rounds).call_on_fit_task_begin(estimator=self)
         for trials in self._batches(study):
-            batch = [grids.candidate(trial.params) for trial in trials]
-            candidates += batch
-            task = search.subcontext("batch", max_subtasks=len(batch) * size, sequential_subtasks=False)
+            fits = len(trials) * self.n_splits_
+            task = search.subcontext("batch", max_subtasks=fits, sequential_subtasks=False)
             task.call_on_fit_task_begin(estimator=self)
-            try:
-                results = evaluate_candidates(batch, splitter, callback_ctx=task)
-            except ValueError as error:
-                # scikit-learn gives up when every fit of a call fails, but here a call is only one batch.
-                if self.error_score == "raise" or f"All the {len(batch) * size} fits failed" not in str(
-                    error
-                ):
-                    raise
-                warnings.warn(f"For {batch}: {error}", FitFailedWarning, stacklevel=1)
-                folds, failure = folds + [None] * len(batch) * size, error
-                for trial in trials:
+            folds = evaluator.evaluate([grids.candidate(trial.params) for trial in trials], task)
+            for trial, scores in zip(
+                trials, scores_of(folds, self.refit).reshape(len(trials), -1), strict=True
+            ):
+                if np.isfinite(scores).all():
+                    study.tell(trial, scores.mean(), noise=spread.standard_error(scores))
+                else:
                     study.fail(trial)
-            else:
-                fresh = results["folds"][-len(batch) * size :]
-                folds += fresh
-                for trial, scores in zip(trials, scores_of(fresh, self.refit).reshape(-1, size), strict=True):
-                    _tell(study, trial, scores, spread)
             task.call_on_fit_task_end(estimator=self)
         search.call_on_fit_task_end(estimator=self)
-
-        if results is None:
-            raise ValueError(f"All {len(candidates)} candidates failed. For the last: {failure}") from failure
-        # The dict of the last call becomes cv_results_.
-        failed = failed_like(results.pop("folds")[0], self.error_score)
-        results.update(super()._format_results(candidates, size, [fold or failed for fold in folds]))
+        evaluator.finish(super()._format_results)
 
     def _format_results(
         self, candidate_params: Any, n_splits: int, out: list[Fold], more_results: Any = None
     ) -> dict[str, Any]:
         """Hand each batch its folds' records as they are. The table is made once, when the search ends."""
-        return {"folds": out}
+        return {FOLDS: out}
 
     def _batches(self, study: Study) -> Iterator[list[Trial]]:
         count = 0
@@ -123,10 +106,3 @@ class BayesSearchCV(RandomizedSearchCV):
                 return
             count += len(trials)
             yield trials
-
-
-def _tell(study: Study, trial: Trial, scores: Any, spread: Spread) -> None:
-    if np.isfinite(scores).all():
-        study.tell(trial, scores.mean(), noise=spread.standard_error(scores))
-    else:
-        study.fail(trial)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nextbest.integrations.sklearn.folds import Spread
+from nextbest.integrations.sklearn.scores import Spread
 
 
 def test_the_standard_error_is_that_of_the_noise_and_not_of_the_folds():
