@@ -7,6 +7,9 @@ import numpy as np
 from nextbest.errors import InvalidInput
 from nextbest.numerics.arrays import Array, is_foreign, like, to_numpy
 
+# Variances are sums of squares, which must not overflow.
+LARGEST = 1e140
+
 
 def numbers(name: str, values: Any) -> Array:
     """A float64 copy of `values`, in their own array library."""
@@ -19,11 +22,18 @@ def numbers(name: str, values: Any) -> Array:
 
 
 def require_finite(name: str, values: Array) -> None:
-    """Refuse NaN and infinity, naming the first row that holds one."""
-    finite = np.isfinite(to_numpy(values))
-    if not finite.all():
-        row = np.argwhere(~finite)[0, 0]
-        raise InvalidInput(f"{name} holds NaN or infinity in row {row}. Remove or replace that row.")
+    """Refuse NaN, infinity and what is nearly infinite, naming the first row that holds one."""
+    array = to_numpy(values)
+    usable = np.abs(array) <= LARGEST
+    if usable.all():
+        return
+    at = tuple(np.argwhere(~usable)[0])
+    if not np.isfinite(array[at]):
+        raise InvalidInput(f"{name} holds NaN or infinity in row {at[0]}. Remove or replace that row.")
+    raise InvalidInput(
+        f"{name} holds {array[at]:.3g} in row {at[0]}, but a model takes at most {LARGEST:g}. "
+        f"Rescale {name}, or remove that row."
+    )
 
 
 def checked_inputs(x: Any, dimension: int | None = None) -> Array:

@@ -83,7 +83,7 @@ class Preference:
     def __post_init__(self) -> None:
         if self.outcomes is None:
             return
-        names = () if isinstance(self.outcomes, str) else tuple(self.outcomes)
+        names = ordered(self.outcomes, "Preference's outcomes")
         if not names or not all(isinstance(name, str) for name in names):
             raise InvalidInput(f"Preference's outcomes must be a list of names, not {self.outcomes!r}.")
         object.__setattr__(self, "outcomes", names)

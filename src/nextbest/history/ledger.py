@@ -11,7 +11,6 @@ import numpy as np
 from nextbest.history.goals import Goal
 from nextbest.history.records import NOTHING, Comparison, Frozen, History, Trial, is_blank, named_values
 from nextbest.space import Space
-from nextbest.space.constraints import Rules
 
 Event: TypeAlias = dict[str, Any]
 
@@ -36,12 +35,14 @@ class Ledger:
         self.shapes: dict[str, tuple[int, ...]] = {}
         self.comparisons: list[Comparison] = []
         self.question: tuple[int, ...] | None = None
+        self._answered: list[tuple[int, ...]] = []
         self._passed_over: tuple[int, ...] = ()
         self._context: tuple[str, ...] = ()
         self._memory: Mapping[str, Any] = {}
         self._points = np.empty((0, space.dimension))
         self._history: History | None = None
-        self._known = Rules(goal.known_constraints(space.names), space.coding)
+        known = goal.known_constraints(space.names)
+        self._known = Space(space.parameters, known) if known else None
         self._verdicts = goal.measured_verdicts(space.names)
 
     @property
@@ -123,7 +124,7 @@ class Ledger:
     def _obeys(self, params: Mapping[str, Any]) -> bool:
         """Whether the goal's constraints on parameters hold, by the rule that suggestions are held to."""
         known = self._known
-        return not known.labels or bool(known.hold(known.coding.amounts([params]))[0])
+        return known is None or bool(known.rules.hold(known.coding.amounts([params]))[0])
 
     def _settle(self, number: int, **changes: Any) -> None:
         for unsettled in (self.pending, self.running, self.waiting):
@@ -132,16 +133,19 @@ class Ledger:
         self.trials[number] = replace(self.trials[number], **changes)
 
     def _compare(self, comparison: Comparison) -> None:
+        options = sorted((comparison.winner, *comparison.losers))
+        as_offered = self.question if self.question and sorted(self.question) == options else tuple(options)
+        self._answered.append(as_offered)
         self.comparisons.append(comparison)
         self.question, self._passed_over = None, ()
         if self.goal.subjective:
-            for number in (comparison.winner, *comparison.losers):
+            for number in options:
                 self._settle(number, state="done", feasible=True)
 
     def _undo(self) -> None:
-        undone = self.comparisons.pop()
-        self.question = self._passed_over = tuple(sorted((undone.winner, *undone.losers)))
-        compared = {number for each in self.comparisons for number in (each.winner, *each.losers)}
+        self.comparisons.pop()
+        self.question = self._passed_over = self._answered.pop()
+        compared = {number for options in self._answered for number in options}
         for number in self.question if self.goal.subjective else ():
             if number not in compared and self.trials[number].state == "done":
                 self._settle(number, state="pending", feasible=False)

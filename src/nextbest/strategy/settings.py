@@ -79,7 +79,7 @@ def _design(initial: Any) -> Design:
             return initial
         case str(kind):
             return Design(kind=kind)
-        case (str(kind), size):
+        case (str(kind), size) | (size, str(kind)):
             return Design(size, kind)
         case _:
             return Design(initial)

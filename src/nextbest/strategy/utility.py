@@ -32,7 +32,9 @@ def utility_of_settings(history: History, model: Any, start: Any, device: str | 
     """The utility as an outcome of the parameters."""
     features = history.space.features
     view: View = UnitView(features) if model is None else UserView(features)
-    bounds = (0.0, 1.0) if model is None else (features.offset, features.offset + features.unit)
+    bounds = (
+        (0.0, 1.0) if model is None else np.column_stack([features.offset, features.offset + features.unit])
+    )
     kernel = utility_kernel(tuple(features.groups.tolist()))
     model = _checked(model) or PreferenceGP(DomeMean(), kernel, optimizer=BFGS(tolerance=0.1), device=device)
     ids, pairs, ties = answers(history)

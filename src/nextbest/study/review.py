@@ -44,7 +44,7 @@ def _check_spelling(goal: Goal, values: Mapping[str, Any], new: list[str], *, fi
 
 
 def _check_formulas(goal: Goal, values: Mapping[str, Any], space: Space) -> None:
-    for formula in goal.all_formulas:
+    for formula in (*goal.formulas, *goal.margins):
         if not any(is_blank(values.get(name, math.nan)) for name in _outcomes(formula.reads(values), space)):
             formula.check(values, space)
 

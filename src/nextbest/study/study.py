@@ -66,7 +66,8 @@ class Study(Comparing):
         settings.check_against(goal)
         strategy = _callable("strategy", strategy or Default())
         listed = [
-            _callable("A callback", each) for each in ([callbacks] if callable(callbacks) else callbacks)
+            _callable("A callback", each)
+            for each in (callbacks if isinstance(callbacks, Iterable) else [callbacks])
         ]
         journal = Journal.start(
             open_log(storage, name, create=True), space, goal, None if seed is None else int(seed)
