@@ -50,7 +50,7 @@ def browser():
 
 
 @pytest.fixture
-def visit(browser, connect):
+def visit(browser, connect, caplog):
     """`visit(study, **options)` opens a study's link. The page must raise nothing and ask no other server."""
     context, faults = browser.new_context(viewport={"width": 1100, "height": 420}), []
 
@@ -75,3 +75,4 @@ def visit(browser, connect):
     yield visit
     context.close()
     assert not faults
+    assert not [record for record in caplog.get_records("call") if record.exc_info]

@@ -53,6 +53,9 @@ def test_a_request_overrides_the_context(study, connect):
     client.post("/api/ask", json={"count": 2})
     assert study.trials[0].params == {"x": 0.25, "kind": "q"}
     assert {tuple(trial.params.values()) for trial in study.trials[1:]} == {(0.75, "p"), (0.75, "q")}
+    client.post("/api/tell", json={"id": 0, "result": 1})
+    client.post("/api/context", json={"fixed": {}})
+    assert client.get("/api/best").status_code == 200
 
 
 def test_bad_requests_are_explained_and_change_nothing(study, connect):

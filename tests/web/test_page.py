@@ -82,6 +82,8 @@ def test_a_numeric_study(visit, path):
     fill(correction, {"Trial number": "0", "cost": "2.5"})
     click(correction, "Replace result")
     expect(page.locator("#best tbody tr")).to_have_count(2)
+    page.locator("#advice").scroll_into_view_if_needed()
+    expect(page.locator("#advice")).to_contain_text("Expect cost")
 
     trials = Study.load(path).trials
     assert [trial.state for trial in trials] == ["done", "done", "failed", "cancelled", "done", "pending"]
@@ -144,6 +146,16 @@ def test_a_preference_study(visit, path):
     expect(page.locator("#counts")).to_have_text("3 answers")
 
 
+def test_a_page_that_is_behind_cannot_answer(visit):
+    study = Study(SPACE, Preference(), seed=0)
+    page = visit(study)
+    page.route("**/api/tell*", lambda route: (study.tie(0, 1), route.continue_()))
+    press(page, "a")
+    expect(page.locator("#notice")).to_contain_text("no longer open")
+    assert study.comparisons == (Comparison(0, (1,), tie=True),)
+    assert shown(page) == [trial.id for trial in study.question]
+
+
 def test_a_lost_reply_can_be_retried(visit):
     study = Study(SPACE, Minimize("loss"), seed=0)
     page = visit(study)
@@ -168,7 +180,7 @@ def test_preferences_over_outcomes(visit, path):
     assert Study.load(path).comparisons == (Comparison(0, (1,)),)
 
 
-def test_what_render_gives_is_shown_and_fits_a_phone(visit):
+def test_what_render_gives_is_shown_and_fits_a_phone(visit, caplog):
     svg = b"<svg xmlns='http://www.w3.org/2000/svg' width='900' height='9' onload='alert(1)'/>"
     renderings = iter([Media(svg, "image/svg+xml"), (8000, np.zeros(4000)), "<b>words</b>"])
     page = visit(Study(SPACE, Preference(), seed=0), render=lambda _: next(renderings))
@@ -179,6 +191,8 @@ def test_what_render_gives_is_shown_and_fits_a_phone(visit):
     press(page, "k")
     expect(page.locator(".option").first).to_contain_text("<b>words</b>")
     expect(page.locator(".option").last).to_contain_text("failed with StopIteration")
+    assert "StopIteration" in caplog.text
+    caplog.clear()
 
 
 def test_the_recommendation_is_rendered_too(visit):

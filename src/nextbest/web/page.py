@@ -80,7 +80,7 @@ class Page:
         """One of `figures`, or nothing if it no longer applies."""
 
         def values() -> dict[str, Any]:
-            if (plot := figures(self.study).get(key)) is None:
+            if (plot := figures(self.study, self.desk.fixed).get(key)) is None:
                 return {"drawn": Attempt()}
             return {"drawn": _attempt(lambda: Media(plot.svg(), "image/svg+xml")), "label": plot.title}
 
@@ -110,7 +110,7 @@ class Page:
             "answers": len(study.comparisons),
             "question": goal.preference and _attempt(self._question),
             "ranking": goal.preference and _attempt(lambda: best_liked(study)),
-            "plots": figures(study),
+            "plots": figures(study, fixed),
         }
 
     def _question(self) -> tuple[list[Option], str]:

@@ -9,13 +9,12 @@ from jinja2 import Environment, PackageLoader
 
 from nextbest import Study, Trial
 from nextbest.advice import RANGE_LEGEND, measured_outcomes
-from nextbest.spelling import count, spell, spell_estimate, spell_setting
+from nextbest.spelling import count, spell_cell, spell_estimate, spell_setting
 
 # The page is sent whole at each change, so its lists are kept to what a person would read.
 TRIALS_SHOWN = 200
 PENDING_SHOWN = 96
 RANKED_SHOWN = 8
-ENTRIES_SHOWN = 4
 
 
 class Row(NamedTuple):
@@ -61,20 +60,9 @@ def best_liked(study: Study) -> list[tuple[Trial, float]]:
 def side_by_side(options: Sequence[Mapping[str, Any]]) -> list[list[Row]]:
     """A table for each option, all with the same rows so that they line up."""
     names = dict.fromkeys(name for option in options for name in option)
-    cells = {name: [_cell(option[name]) if name in option else "–" for option in options] for name in names}
-    return [
-        [Row(name, row[side], len(set(row)) > 1) for name, row in cells.items()]
-        for side in range(len(options))
-    ]
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, np.ndarray):
-        entries = ", ".join(map(_cell, value.ravel()[:ENTRIES_SHOWN].tolist()))
-        return f"[{entries}{', …' if value.size > ENTRIES_SHOWN else ''}]"
-    if isinstance(value, float) and math.isnan(value):
-        return "–"
-    return "None" if value is None else spell(value)
+    cells = {name: [spell_cell(each.get(name, math.nan)) for each in options] for name in names}
+    rows = [[Row(name, cell, len(set(row)) > 1) for cell in row] for name, row in cells.items()]
+    return [[row[side] for row in rows] for side in range(len(options))]
 
 
 def _estimate(forecast: Iterable[float]) -> str:
@@ -84,5 +72,10 @@ def _estimate(forecast: Iterable[float]) -> str:
 TEMPLATES = Environment(
     loader=PackageLoader("nextbest.web"), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
-TEMPLATES.filters |= {"cell": _cell, "count": count, "estimate": _estimate, "spell_setting": spell_setting}
+TEMPLATES.filters |= {
+    "cell": spell_cell,
+    "count": count,
+    "estimate": _estimate,
+    "spell_setting": spell_setting,
+}
 TEMPLATES.globals.update(TRIALS_SHOWN=TRIALS_SHOWN, RANGE_LEGEND=RANGE_LEGEND)

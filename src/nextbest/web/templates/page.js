@@ -2,7 +2,7 @@
 
 const POLL_MS = 1500;
 const IN_VIEW_MS = 200;
-// The second half of a double click must not answer the next question.
+// A second tap or key press this soon must not answer the next question.
 const SETTLE_MS = 450;
 const NOTICE_MS = 3000;
 const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
@@ -92,19 +92,21 @@ function morphChildren(parent, fresh) {
   });
 }
 
-// An element remembers the revision of the study that it shows.
+// Whether it worked. An element remembers the revision of the study that it shows.
 async function draw(element, path) {
-  if (!sessionStorage.token) return;
+  if (!sessionStorage.token) return false;
   try {
     const { revision, html } = await post(path, JSON.stringify({ revision: element.revision }));
     element.revision = revision;
     byId("offline").hidden = true;
-    if (html === null) return;
+    if (html === null) return true;
     morphChildren(element, Object.assign(document.createElement("template"), { innerHTML: html }).content);
     document.title = `${byId("title").textContent} · nextbest`;
+    return true;
   } catch (error) {
     const text = error instanceof Refused ? error.message : "The server does not answer. Trying again…";
     Object.assign(byId("offline"), { textContent: text, hidden: !sessionStorage.token });
+    return false;
   }
 }
 
@@ -124,9 +126,8 @@ async function refreshLazy() {
   for (const part of document.querySelectorAll("[data-lazy]")) {
     const { top, bottom } = part.getBoundingClientRect();
     const wanted = byId("study").revision;
-    if (top > innerHeight || bottom < 0 || part.tried === wanted) continue;
-    part.tried = wanted;
-    await draw(part, part.dataset.lazy);
+    if (top > innerHeight || bottom < 0 || part.drawnFor === wanted || !byId("offline").hidden) continue;
+    if (await draw(part, part.dataset.lazy)) part.drawnFor = wanted;
   }
 }
 
@@ -202,6 +203,11 @@ document.addEventListener("submit", (event) => {
   event.preventDefault();
   if (event.target === byId("unlock")) unlock(byId("token").value);
   else submit(event.target, event.submitter);
+});
+
+// A double click is one press, however slowly the person's system lets them make it.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("button")) event.preventDefault();
 });
 
 document.addEventListener("keydown", (event) => {
