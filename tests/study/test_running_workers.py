@@ -134,6 +134,30 @@ def test_a_result_that_is_in_when_the_run_is_interrupted_is_kept():
     assert states(study) == ["done"] * 3
 
 
+@pytest.mark.parametrize("odd", [2.0, "n.d.", [1, 2]])
+def test_results_that_come_in_together_are_each_told_once(odd):
+    told, returned = [], []
+
+    def hold_up(study, event):
+        if event.kind == "tell":
+            told.append(event.trial.id)
+            first_told.set()
+            assert until(lambda: len(returned) == 4)
+            time.sleep(0.05)
+
+    def function(trial):
+        assert trial.id == 0 or first_told.wait(FOREVER)
+        returned.append(trial.id)
+        return odd if trial.id == 2 else trial.id
+
+    first_told = threading.Event()
+    with ThreadPoolExecutor(4) as four:
+        study = quick(callbacks=hold_up).run(function, 4, workers=4, executor=four, pass_trial=True)
+    assert sorted(told) == [0, 1, 2, 3]
+    assert [trial.outcomes.get("loss") for trial in study.trials] == [0, 1, 2 if odd == 2 else None, 3]
+    assert odd == 2 or repr(odd) in study.trials[2].error
+
+
 def test_an_executor_that_is_broken_or_shut_down_stops_the_run(threads):
     class Broken(Executor):
         def submit(self, function):

@@ -12,7 +12,6 @@ from typing import NoReturn
 from nextbest.errors import InvalidInput
 from nextbest.study.loop import Loop
 from nextbest.study.running.claims import Claims
-from nextbest.study.running.endings import Died
 from nextbest.study.running.executors import OnExecutor
 from nextbest.study.running.plan import Plan
 from nextbest.study.running.progress import progress_bar
@@ -32,14 +31,14 @@ def run(study: Loop, plan: Plan) -> None:
             "A preference study has no function to run: a person answers. "
             "Use a, b = study.ask(2), and then study.prefer(a, over=b)."
         )
-    claims, recorder, workers = Claims(study, plan), Recorder(study, plan.timeout), _workers(plan)
+    claims, workers = Claims(study, plan), _workers(plan)
+    recorder = Recorder(study, claims, plan.timeout)
     study._stopping = False
     with _exiting_on_sigterm(), claims.joined():
         try:
             _dispatch(study, plan, claims, recorder, workers)
         finally:
-            for trial, returned in workers.close():
-                recorder.record(trial, returned)
+            recorder.salvage(workers.close())
 
 
 def _dispatch(study: Loop, plan: Plan, claims: Claims, recorder: Recorder, workers: Workers) -> None:
@@ -57,11 +56,7 @@ def _dispatch(study: Loop, plan: Plan, claims: Claims, recorder: Recorder, worke
                     workers.start(trial, trial if plan.pass_trial else dict(trial.params))
             show(study._journal.ledger)
             if len(workers):
-                for trial, ending in workers.collect(POLL_SECONDS):
-                    if isinstance(ending, Died):
-                        claims.bury(trial)
-                    else:
-                        recorder.record(trial, ending)
+                recorder.record(workers.collect(POLL_SECONDS))
             elif study._stopping or claims.are_over():
                 return
             else:

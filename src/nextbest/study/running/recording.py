@@ -3,10 +3,14 @@
 import logging
 import re
 
-from nextbest.errors import InvalidInput, RunError, StorageError
+from nextbest.errors import InvalidInput, NextbestError, RunError, StorageError
 from nextbest.history import Trial
+from nextbest.study.changes import Draft
 from nextbest.study.loop import Loop
-from nextbest.study.running.endings import MAX_REASON, Raised, Returned, TimedOut
+from nextbest.study.results import Result
+from nextbest.study.review import review
+from nextbest.study.running.claims import Claims
+from nextbest.study.running.endings import MAX_REASON, Died, Ending, Raised, Returned, TimedOut
 
 logger = logging.getLogger("nextbest.run")
 
@@ -19,8 +23,10 @@ _NUMBER = re.compile(r"0x[0-9a-f]+|-?\d[\d.]*(e[-+]?\d+)?")
 class Recorder:
     """Records the endings of one run's trials."""
 
-    def __init__(self, study: Loop, timeout: float | None) -> None:
-        self._study, self._timeout = study, timeout
+    def __init__(self, study: Loop, claims: Claims, timeout: float | None) -> None:
+        self._study, self._claims, self._timeout = study, claims, timeout
+        # Those that are in, and not yet stored.
+        self._results: dict[Trial, Returned] = {}
         # The first to start, not to end: with workers, failures often end long before results do.
         self._first: list[int] = []
         # Every ending so far, while they are all the same exception; otherwise None.
@@ -31,8 +37,50 @@ class Recorder:
         if len(self._first) < BUG_TRIALS and trial.id not in self._first:
             self._first.append(trial.id)
 
-    def record(self, trial: Trial, ending: Returned | Raised | TimedOut) -> None:
-        """Tell or fail `trial`. Raises if the function has shown a bug."""
+    def record(self, endings: list[tuple[Trial, Ending]]) -> None:
+        """Tell, fail or queue each trial. Raises if the function has shown a bug."""
+        self._results |= {trial: ending for trial, ending in endings if isinstance(ending, Returned)}
+        if len(self._results) > 1:
+            self._tell_together()
+        for trial, ending in endings:
+            if isinstance(ending, Died):
+                self._claims.bury(trial)
+            elif not isinstance(ending, Returned) or self._results.pop(trial, None):
+                self._record(trial, ending)
+
+    def salvage(self, results: list[tuple[Trial, Returned]]) -> None:
+        """Record these and any other results that are in, as another exception ends the run."""
+        for trial, returned in [*self._results.items(), *results]:
+            try:
+                self._record(trial, returned)
+            except NextbestError as error:
+                logger.error("%s", error)
+
+    def _tell_together(self) -> None:
+        """Wait for the disk once for all results. If any is refused, they are left to go one by one."""
+        study, ledger = self._study, self._study._journal.ledger
+        space, goal, familiar = ledger.space, ledger.goal, set(ledger.shapes)
+
+        def write(draft: Draft) -> list[int]:
+            pending = [trial for trial in results if trial.id in draft.ledger.pending]
+            for trial in pending:
+                draft.tell(trial, results[trial])
+            return [trial.id for trial in pending]
+
+        try:
+            results = {
+                trial: Result.of(each.result, None, space, goal) for trial, each in self._results.items()
+            }
+            told = study._commit(write)
+        except (InvalidInput, StorageError):
+            return
+        self._alike, ids = None, {trial.id for trial in told}
+        self._results = {trial: each for trial, each in self._results.items() if trial.id not in ids}
+        for trial in told:
+            study._notify("tell", trial)
+        review(told, space, goal, familiar)
+
+    def _record(self, trial: Trial, ending: Returned | Raised | TimedOut) -> None:
         state = self._state(trial)
         if state != "pending":
             logger.warning("Trial %d was %s meanwhile, so this is left out: %s", trial.id, state, ending)

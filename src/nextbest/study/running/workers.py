@@ -29,7 +29,7 @@ class Workers(Protocol):
     def start(self, trial: Trial, argument: Any) -> None:
         """Begin to evaluate the function on `argument`."""
 
-    def collect(self, patience: float) -> Iterator[tuple[Trial, Ending]]:
+    def collect(self, patience: float) -> list[tuple[Trial, Ending]]:
         """Those that have ended, after waiting up to `patience` seconds for the first."""
 
     def close(self) -> list[tuple[Trial, Returned]]:
@@ -62,9 +62,9 @@ class ThisThread:
     def start(self, trial: Trial, argument: Any) -> None:
         self._started.append((trial, argument))
 
-    def collect(self, patience: float) -> Iterator[tuple[Trial, Ending]]:
+    def collect(self, patience: float) -> list[tuple[Trial, Ending]]:
         trial, argument = self._started.pop()
-        yield trial, evaluate(self._function, argument)
+        return [(trial, evaluate(self._function, argument))]
 
     def close(self) -> list[tuple[Trial, Returned]]:
         return []
@@ -79,7 +79,8 @@ class Relay:
     def __init__(self, pool: Pool, size: int) -> None:
         self._pool, self._size, self._uncollected = pool, size, 0
         self._ahead: deque[tuple[Trial, Any]] = deque()
-        self._ended: SimpleQueue[tuple[Trial, Ending] | BaseException] = SimpleQueue()
+        self._ended: SimpleQueue[tuple[Trial, Ending]] = SimpleQueue()
+        self._error: BaseException | None = None
         self._wake: Future[None] = Future()
         self._closing = False
         # The latest evaluations' seconds, and the seconds that the run last spent between two waits.
@@ -104,27 +105,28 @@ class Relay:
         if self._thread.ident is None:
             self._thread.start()
 
-    def collect(self, patience: float) -> Iterator[tuple[Trial, Ending]]:
+    def collect(self, patience: float) -> list[tuple[Trial, Ending]]:
         self._absence = max(time.monotonic() - self._left, self._absence / 2)
-        ended = None
+        if self._error and self._ended.empty():
+            raise self._error
+        ended = []
         with suppress(Empty):
-            ended = self._ended.get(timeout=patience)
+            ended.append(self._ended.get(timeout=patience))
+        ended += self._drained()
         self._left = time.monotonic()
-        while ended:
-            if isinstance(ended, BaseException):
-                raise ended
-            self._uncollected -= 1
-            yield ended
-            ended = None if self._ended.empty() else self._ended.get()
+        self._uncollected -= len(ended)
+        return ended
 
     def close(self) -> list[tuple[Trial, Returned]]:
         self._closing = True
         self._rouse()
         if self._thread.is_alive():
             self._thread.join()
-        ended = [self._ended.get() for _ in range(self._ended.qsize())]
-        pairs = [each for each in ended if isinstance(each, tuple)] + self._pool.close()
-        return [(trial, ending) for trial, ending in pairs if isinstance(ending, Returned)]
+        results = [(trial, ending) for trial, ending in self._drained() if isinstance(ending, Returned)]
+        return results + self._pool.close()
+
+    def _drained(self) -> list[tuple[Trial, Ending]]:
+        return [self._ended.get() for _ in range(self._ended.qsize())]
 
     def _rouse(self) -> None:
         with suppress(InvalidStateError):
@@ -146,4 +148,4 @@ class Relay:
                     self._durations.append(time.monotonic() - began.pop(trial.id))
                     self._ended.put((trial, ending))
         except BaseException as error:
-            self._ended.put(error)
+            self._error = error
