@@ -47,7 +47,7 @@ def main() -> None:
     options = parser.parse_args()
     points = np.random.default_rng(0).random((options.rows, 6)).round(4)
     with tempfile.TemporaryDirectory() as folder:
-        rows = np.column_stack([points, hartmann6(points)])
+        rows = np.column_stack([points, hartmann6()(points)])
         np.savetxt(Path(folder, "runs.csv"), rows, "%.6g", ",", header="a,b,c,d,e,f,y", comments="")
         seconds(["-m", "nextbest", "init", "runs.csv", "--minimize", "y"], folder)
         commands = (["-m", "nextbest", "next", "runs.toml"], ["-c", OPTUNA])

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from nextbest.cli.options import StudyPath, check_output, with_storage
+from nextbest.cli.options import Fixed, StudyPath, check_output, context, with_storage
 from nextbest.cli.terminal import say
 from nextbest.studyfile import StudyFile
 
@@ -13,13 +13,14 @@ from nextbest.studyfile import StudyFile
 def report(
     path: StudyPath,
     output: Annotated[Path, typer.Option("-o", "--output", help="The file to write.")] = Path("report.html"),
+    fixed: Fixed = None,
 ) -> None:
     """Write the plots and tables of a study as one HTML file."""
     from nextbest.report import write_report
 
     file = StudyFile(path)
     check_output(output, file, replace=True)
-    write_report(file.open(), output)
+    write_report(file.open(), output, title=path.stem, fixed=context(file, fixed))
     say(f"Wrote {output}.")
 
 
