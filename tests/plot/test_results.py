@@ -41,6 +41,10 @@ def test_a_steady_fall_is_not_wild_and_gets_a_log_scale(ax):
     assert plot.progress(told(Minimize("y"), losses), ax=ax).get_yscale() == "log"
 
 
+def test_the_first_design_of_a_converged_run_is_not_wild():
+    assert not is_wild(np.r_[3, 1, 4, 2, 5, np.linspace(0, 1e-9, 40)]).any()
+
+
 def test_progress_of_an_empty_study_opens_a_pyplot_figure():
     from matplotlib import pyplot
 

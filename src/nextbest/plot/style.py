@@ -20,7 +20,9 @@ STAR: dict[str, Any] = {
 }
 SIZE = (6.4, 4.0)
 # A few values are left off the scale if they lie this many times further out than all the rest.
-WILD_GAP, WILD_SHARE = 100, 0.2
+WILD_GAP, WILD_SHARE = 100, 0.4
+# A run that has converged has a gap too, so the spread of this many first results counts as ordinary.
+FIRST_RESULTS = 5
 
 
 def plain(text: object, longest: int = 40) -> str:
@@ -93,11 +95,12 @@ def on_edge(ax: Axes, x: Array, edge: float, marker: str, color: str, label: str
 
 
 def is_wild(values: Array) -> Array:
-    """(n,) bool: the few `values` beyond a wide gap, which would flatten all the others."""
-    if not np.isfinite(values).any():
+    """(n,) bool: of `values` in trial order, the few beyond a wide gap, which would flatten the rest."""
+    known = values[np.isfinite(values)]
+    if not len(known):
         return np.zeros(len(values), dtype=bool)
-    distances = np.abs(values - np.nanmedian(values))
-    rising = np.sort(distances[np.isfinite(distances)])
-    outer = rising[-1 - int(WILD_SHARE * len(rising)) :]
+    centre, first = np.median(known), known[:FIRST_RESULTS]
+    ordinary = np.median(np.abs(first - np.median(first)))
+    outer = np.maximum(np.sort(np.abs(known - centre)), ordinary)[-1 - int(WILD_SHARE * len(known)) :]
     before_gap = outer[:-1][(outer[:-1] > 0) & (outer[1:] / WILD_GAP > outer[:-1])]
-    return np.asarray(distances > before_gap.min(initial=np.inf))
+    return np.asarray(np.abs(values - centre) > before_gap.min(initial=np.inf))
