@@ -113,6 +113,13 @@ def test_settings_outside_the_range_inform_the_model(read):
     assert meaning(read(CLEAN.replace("150", "400"), keep_outside=True))[2][1] == 400
 
 
+def test_a_misjudged_encoding_is_named_and_can_be_set(read):
+    content, space = "Směs,Yield\n1,2\n".encode("cp1250"), {"Směs": Real(0, 1)}
+    with pytest.raises(InvalidInput, match="read with encoding = "):
+        read(content, space)
+    assert read(content, space, layout=Layout(encoding="cp1250")).experiments[0].params == {"Směs": 1}
+
+
 def test_a_number_with_two_readings_is_not_guessed(read):
     content = "Solvent;Temp /°C;Yield\nNA;60;1.234\nNA;70;5\n"
     with pytest.raises(InvalidInput, match=r"C2.*may be 1\.234 or 1234"):

@@ -3,7 +3,7 @@ import pytest
 
 from nextbest import Categorical, Real
 from nextbest.errors import InvalidInput
-from nextbest.sheets import Layout, read_sheet
+from nextbest.sheets import read_sheet
 from nextbest.sheets.writing import append_rows, write_rows
 
 HOSTILE = ["=1+1", "+x", "-78 C", "@SUM(A1)", "'=quoted", "<b>x</b>", 'a,"b";c']
@@ -30,12 +30,9 @@ def table_of(path, content):
 )
 def test_rows_are_added_in_the_dialect_of_the_file(tmp_path, before, added, encoding):
     path = tmp_path / "runs.csv"
-    path.write_bytes(before.encode(encoding))
-    # So few bytes fit several of the older encodings.
-    layout = Layout(encoding=None if encoding.startswith("utf") else encoding)
-    append_rows(read_sheet(path, SPACE, "y", layout=layout).table, NEW)
+    append_rows(table_of(path, before.encode(encoding)), NEW)
     assert path.read_bytes() == (before + added).encode(encoding)
-    assert read_sheet(path, SPACE, "y", layout=layout).experiments[-1].params == NEW[0]
+    assert read_sheet(path, SPACE, "y").experiments[-1].params == NEW[0]
     assert list(tmp_path.iterdir()) == [path]
 
 

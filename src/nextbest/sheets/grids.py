@@ -16,6 +16,9 @@ MAX_BYTES = 64 * 2**20
 MAX_CELLS = 5_000_000
 # Enough lines to tell one separator from another; sniffing costs more than parsing.
 SNIFFED_CHARACTERS = 8_000
+# Given all encodings to choose from, the detector takes the lone ° of a Western sheet for Thai or Korean.
+ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+ENCODINGS += ["cp1252", "cp1251", "cp932", "gb18030"]
 WORKBOOKS = (".xlsx", ".xlsm")
 OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 
@@ -88,8 +91,9 @@ def _csv(path: Path, content: bytes, encoding: str | None) -> Grid:
     import chardet
     import clevercsv
 
-    era = chardet.EncodingEra.MODERN_WEB
-    encoding = encoding or chardet.detect(content, encoding_era=era, max_bytes=MAX_BYTES)["encoding"]
+    encoding = (
+        encoding or chardet.detect(content, include_encodings=ENCODINGS, max_bytes=MAX_BYTES)["encoding"]
+    )
     if encoding is None:
         raise InvalidInput(f"{path} is not text. Save it as CSV, or as a workbook named .xlsx.")
     try:
