@@ -7,7 +7,7 @@ risk of failure weight it. Noise and pending points only add points to the basel
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,9 +26,11 @@ MOST_OBJECTIVES_FOR_HYPERVOLUME = 4
 # Under noise, this many of the best tried points could each be the true incumbent.
 CONTENDERS = 12
 # Worlds by default: fewer where each is integrated in closed form, or needs its own boxes.
-SAMPLED_WORLDS, DIRECT_WORLDS, FRONT_DIVISOR = 128, 32, 4
-# A gain of 1% in the expected improvement is not worth more search.
-LOG_TOLERANCE = 1e-2
+SAMPLED_WORLDS, DIRECT_WORLDS, FRONT_DIVISOR = 128, 16, 2
+# Starts for the search are chosen on this few, where each world costs a call of the user's function.
+SCREENING_WORLDS = 16
+# A gain of 3% in the expected improvement is not worth more search.
+LOG_TOLERANCE = 3e-2
 # The log of a gain too small to matter.
 HOPELESS = -20.0
 
@@ -63,21 +65,20 @@ class EI(Acquisition):
         count = (SAMPLED_WORLDS if belief.sampled else DIRECT_WORLDS) // (
             FRONT_DIVISOR if objectives > 1 else 1
         )
-        worlds = Worlds(
-            belief,
-            np.concatenate([pending, belief.tried[doubted]]),
-            self.samples or count,
-            rng,
-            quasi=self.quasi,
-        )
-
-        settled = standing.feasible.copy()
+        baseline, settled = np.concatenate([pending, belief.tried[doubted]]), standing.feasible.copy()
         settled[doubted] = False
-        reached = (
-            _reached(worlds, standing.objectives[settled], len(pending))
-            + margin * standing.spreads[:objectives]
-        )
-        return improvement_score(worlds, reached, standing.reference, tail)
+
+        def over(count: int) -> Score:
+            worlds = Worlds(belief, baseline, count, rng, quasi=self.quasi)
+            reached = _reached(worlds, standing.objectives[settled], len(pending))
+            return improvement_score(
+                worlds, reached + margin * standing.spreads[:objectives], standing.reference, tail
+            )
+
+        count = self.samples or count
+        if belief.sampled and count > 2 * SCREENING_WORLDS:
+            return replace(over(count), rough=over(SCREENING_WORLDS))
+        return over(count)
 
 
 @dataclass(frozen=True)
@@ -150,7 +151,9 @@ def _never_hopeless(gain: Gain) -> Gain:
     logs, derivatives = gain
     depth = np.maximum(HOPELESS - logs, 0)
     slope = 1 / (1 + depth)
-    return np.maximum(logs, HOPELESS) - np.log1p(depth), lambda: [(slope * a, slope * b) for a, b in derivatives()]
+    return np.maximum(logs, HOPELESS) - np.log1p(depth), lambda: [
+        (slope * a, slope * b) for a, b in derivatives()
+    ]
 
 
 def _within(forecasts: Sequence[Forecast], tail: Tail, boxes: Boxes) -> Gain:

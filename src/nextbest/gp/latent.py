@@ -57,7 +57,7 @@ class Latent:
             by_cross = (self.weights @ by_mean).T - (by_variance[:, None] * explained) @ self.root.T
             gradient = cross.by_inputs(by_cross) + trend.by_inputs(xp.sum(by_mean, axis=0))
             if not self.kernel.constant_variance:
-                gradient += self.kernel.linearise(x, x).by_inputs(like(np.diag(to_numpy(by_variance)), x))
+                gradient += by_variance[:, None] * self.kernel.half_variance_slopes(x)
             return to_numpy(gradient)
 
         return Moments(to_numpy(trend.value + (cross.value @ self.weights).T), to_numpy(variance), pullback)

@@ -111,7 +111,7 @@ class Part:
     def changed(self, values: Mapping[str, Any]) -> Self:
         """A copy with other field values. Unlike `dataclasses.replace`, it is quick and does not validate."""
         copy = object.__new__(type(self))
-        copy.__dict__.update(self.__dict__, **values)
+        vars(copy).update(vars(self), **values)
         return copy
 
     def with_hyperparameter(self, path: str, value: Any) -> Self:

@@ -15,11 +15,12 @@ Seed: TypeAlias = "int | np.random.Generator | None"
 
 # Entries in one working array: temporaries of this size stay in a core's cache.
 CHUNK_ENTRIES = 2**16
+_NUMPY_TYPES = (np.ndarray, np.generic)
 
 
 def namespace(array: Any) -> Any:
     """The Array API library that `array` belongs to."""
-    if isinstance(array, np.ndarray | np.generic):
+    if isinstance(array, _NUMPY_TYPES):
         return np
     from array_api_compat import array_namespace
 

@@ -3,6 +3,7 @@
 LAPACK is column-major, so it is handed transposes: our lower triangles are its upper ones, uncopied.
 """
 
+import math
 import sys
 from typing import Any
 
@@ -21,13 +22,17 @@ def squared_distances(a: Array, b: Array) -> Array:
     distances: Array = (-2.0 * a) @ b.T
     distances += (_SHRINK * xp.vecdot(a, a))[:, None]
     distances += _SHRINK * xp.vecdot(b, b)
-    distances[distances < 0] = 0.0
-    return distances
+    if xp is np:
+        return np.maximum(distances, 0.0, out=distances)
+    clipped: Array = xp.clip(distances, 0.0, None)
+    return clipped
 
 
 def diagonal(matrix: Array) -> Array:
     """The diagonal of a square matrix."""
-    entries: Array = namespace(matrix).linalg.diagonal(matrix)
+    entries: Array = (
+        matrix.diagonal() if type(matrix) is np.ndarray else namespace(matrix).linalg.diagonal(matrix)
+    )
     return entries
 
 
@@ -43,7 +48,7 @@ def cholesky(matrix: Array) -> Array | None:
     """The lower factor L, or None unless `matrix` is positive definite. Reads and spends its lower half."""
     if isinstance(matrix, np.ndarray):
         upper, failed = lapack.dpotrf(matrix.T, lower=0, clean=1, overwrite_a=1)
-        return None if failed or not np.isfinite(upper.trace()) else upper.T
+        return None if failed or not math.isfinite(upper[-1, -1]) else upper.T
     xp = namespace(matrix)
     try:
         factor: Array = xp.linalg.cholesky(xp.tril(matrix) + xp.tril(matrix, k=-1).T)

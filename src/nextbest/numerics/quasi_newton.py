@@ -35,42 +35,48 @@ def descend(
     each axis (a number, (d,) or (r, d)). It stops when a step is expected to gain less than `tolerance`,
     or when `race` such steps would not catch up with the best start. An infinite value rejects a step.
     """
-    count, dimension = starts.shape
-    identity = np.eye(dimension)
-    points = starts.copy()
+    ends = Descent(starts.copy(), np.empty(len(starts)))
+    rows, identity = np.arange(len(starts)), np.eye(starts.shape[1])
+    points, low, high = np.broadcast_arrays(starts, low, high)
     values, gradients = function(points)
-    free = _free(points, gradients, low, high)
-    length = np.linalg.norm(gradients * reach * free, axis=1, keepdims=True)
+    ends.values[:] = values
+    length = np.linalg.norm(gradients * reach * _free(points, gradients, low, high), axis=1, keepdims=True)
     curvature = identity * (np.maximum(length, tolerance) / np.square(reach))[:, None, :]
-    fraction = np.ones(count)
-    gained = np.full(count, np.inf)
+    fraction, gained = np.ones(len(rows)), np.full(len(rows), np.inf)
 
     for _ in range(evaluations - 1):
+        free = _free(points, gradients, low, high)
         reduced = np.where(free[:, :, None] & free[:, None, :], curvature, identity)
         downhill = -gradients * free
-        direction = np.linalg.solve(reduced, downhill[:, :, None])[:, :, 0]
-        hope = np.maximum(fraction * np.vecdot(direction, downhill), 0.25 * gained)
-        active = (hope > tolerance) & ((values - values.min()) / race <= hope)
-        if not active.any():
-            break
+        step = fraction[:, None] * np.linalg.solve(reduced, downhill[:, :, None])[:, :, 0]
+        hope = np.maximum(np.vecdot(step, downhill), 0.25 * gained)
+        active = hope > np.maximum(tolerance, (values - min(ends.values)) / race)
+        if not all(active):
+            if not any(active):
+                break
+            rows, points, values, gradients, curvature, fraction, step, low, high = (
+                each[active]
+                for each in (rows, points, values, gradients, curvature, fraction, step, low, high)
+            )
 
-        trial = np.minimum(np.maximum(points + (fraction * active)[:, None] * direction, low), high)
+        trial = np.minimum(np.maximum(points + step, low), high)
         trial_values, trial_gradients = function(trial)
         step = trial - points
-        slope = np.vecdot(step, gradients)
-        change = trial_values - values
-        accepted = change < SUFFICIENT_DECREASE * np.minimum(slope, 0)
-
-        curvature = _updated(curvature, step, (trial_gradients - gradients) * accepted[:, None], accepted)
-        points = np.where(accepted[:, None], trial, points)
-        gradients = np.where(accepted[:, None], trial_gradients, gradients)
-        values = np.where(accepted, trial_values, values)
-        gained = np.where(accepted, -change, 0.0)
-        # A rejected step is cut back to the lowest point of the parabola through what is known.
-        cut = np.fmin(np.fmax(-0.5 * slope / np.maximum(change - slope, 1e-300 - slope), 0.1), 0.5)
-        fraction = np.where(accepted, 1.0, fraction * cut)
-        free = _free(points, gradients, low, high)
-    return Descent(points, values)
+        slope, gained = np.vecdot(step, gradients), values - trial_values
+        accepted = gained > SUFFICIENT_DECREASE * np.maximum(-slope, 0)
+        if all(accepted):
+            fraction = np.ones(len(rows))
+        else:  # a rejected step is taken back, and cut to the lowest point of the parabola through what is known
+            cut = np.fmin(np.fmax(0.5 * slope / np.minimum(gained + slope, slope - 1e-300), 0.1), 0.5)
+            fraction, rejected = np.where(accepted, 1.0, fraction * cut), ~accepted
+            step[rejected], gained[rejected] = 0.0, 0.0
+            trial_values = np.where(accepted, trial_values, values)
+            trial = np.where(rejected[:, None], points, trial)
+            trial_gradients = np.where(rejected[:, None], gradients, trial_gradients)
+        curvature = _updated(curvature, step, trial_gradients - gradients)
+        points, values, gradients = trial, trial_values, trial_gradients
+        ends.points[rows], ends.values[rows] = points, values
+    return ends
 
 
 def _free(points: Array, gradients: Array, low: Array, high: Array) -> Array:
@@ -78,14 +84,12 @@ def _free(points: Array, gradients: Array, low: Array, high: Array) -> Array:
     return np.where(gradients > 0, points > low, points < high)
 
 
-def _updated(curvature: Array, step: Array, change: Array, accepted: Array) -> Array:
-    """The BFGS update of accepted rows, with Powell's damping to keep each matrix positive definite."""
-    expected = (curvature @ step[:, :, None])[:, :, 0]
-    modelled = np.vecdot(step, expected) + 1e-300
-    seen = np.vecdot(step, change)
-    trust = 0.8 * modelled / np.maximum(modelled - seen, 0.8 * modelled)
-    damped = expected + trust[:, None] * (change - expected)
-    gain = damped * (accepted / np.sqrt(np.maximum(seen, 0.2 * modelled)))[:, None]
-    loss = expected * (accepted * (1 - 1e-12) / np.sqrt(modelled))[:, None]
-    updated: Array = curvature + gain[:, :, None] * gain[:, None, :] - loss[:, :, None] * loss[:, None, :]
+def _updated(curvature: Array, step: Array, change: Array) -> Array:
+    """The BFGS update, with Powell's damping to keep each matrix positive definite. No step, no change."""
+    step, change = step[:, :, None], change[:, :, None]
+    expected = curvature @ step
+    modelled, seen = step.mT @ expected + 1e-300, step.mT @ change
+    kept = np.maximum(seen, 0.2 * modelled)
+    damped = expected + (change - expected) * (0.8 * modelled / np.maximum(modelled - seen, 0.8 * modelled))
+    updated: Array = curvature + damped / kept * damped.mT - expected * ((1 - 1e-12) / modelled) * expected.mT
     return updated

@@ -23,7 +23,7 @@ LARGEST_LISTING = 1_000_000
 POLISH_ROUNDS = 12
 RANDOM_MOVES = 16
 # A climb is dropped once this many more steps like its next would not reach the leader.
-RACE = 8.0
+RACE = 5.0
 # What a climb takes for the loss where a score is NaN or -inf.
 WORST_LOSS = 1e300
 
@@ -100,6 +100,7 @@ def on_unit_box(score: Score, low: Array, width: Array) -> Score:
         score.smooth,
         score.width,
         score.tolerance,
+        score.rough and on_unit_box(score.rough, low, width),
     )
 
 
@@ -151,9 +152,12 @@ class _Pool:
             moved = np.abs(proposals - np.concatenate([origins, near])).max(axis=1)
             points = np.concatenate([points, proposals[feasible]])
             reach = np.concatenate([reach, np.clip(0.5 * moved[feasible], 1e-4, 0.1)])
-        values = self.add(points)
+        rough = self.score.rough
+        values = self.add(points) if rough is None else rough(points)
         nearby = far + np.argsort(-values[far:])[: search.restarts // 2]
         starts = np.concatenate([nearby, np.argsort(-values[:far])[: search.restarts - len(nearby)]])
+        if rough is not None:
+            values[starts] = self.add(points[starts])
         starts = starts[np.isfinite(values[starts]) | (starts == starts[0])]
         return points[starts], values[starts], reach[starts]
 

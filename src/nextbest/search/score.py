@@ -19,7 +19,7 @@ class Score:
 
     Without `linearise`, a `smooth` score is differentiated by finite differences, and any other is
     searched without gradients. `width` is the number of array entries that one point needs, and
-    `tolerance` a gain too small to search for.
+    `tolerance` a gain too small to search for. A `rough` version, if there is one, screens for starts.
     """
 
     values: Callable[[Array], Array]
@@ -27,6 +27,7 @@ class Score:
     smooth: bool = True
     width: int = 1
     tolerance: float = 1e-9
+    rough: "Score | None" = None
 
     @classmethod
     def with_gradient(cls, linearise: Linearisation, **options: Any) -> Self:

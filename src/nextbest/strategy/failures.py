@@ -16,8 +16,8 @@ from nextbest.strategy.views import UnitView
 # The key of this model among the outcomes, whose names are any text but this.
 SUCCESS = "\0success"
 # A point must be expected to succeed this often, relative to the places where trials usually do. Trials
-# then creep up on an edge with about one failure in four, where halving the gap would fail every other time.
-CAUTION = 0.75
+# then creep up on an edge with about one failure in five, where halving the gap would fail every other time.
+CAUTION = 0.85
 # The share of the regression's own doubt that is kept, to leave the search a slope.
 DOUBT = 0.05
 # The latest this many successes, and as many failures, are learnt from.

@@ -15,7 +15,7 @@ from nextbest.search.exclusion import SAME_POINT
 from nextbest.space import Region
 
 # Standard deviations taken off the objective, so that a well-known point beats a hopeful guess.
-OBJECTIVE_CAUTION = 0.5
+OBJECTIVE_CAUTION = 1.0
 # Standard deviations of room that a constraint needs: it then holds nine times in ten.
 CONSTRAINT_CAUTION = 1.28
 # Missing a constraint by its usual size costs this many times the objective's usual size.

@@ -126,7 +126,7 @@ def select(evidence: Evidence, memory: Mapping[str, Any] | None, count: int) -> 
 def learnt(evidence: Evidence, start: Choice) -> Fit:
     """The form of `start` with its hyperparameters learnt, and again if they then favour another bend."""
     fit = _optimised(evidence, start)
-    if len(evidence.bends) > 1 and (bend := _best_bend(fit)) != start.bend:
+    if len(evidence.bends) > 1 and (bend := _best_bend(fit, every=start.raw is None)) != start.bend:
         return max(fit, _optimised(evidence, fit.choice._replace(bend=bend)), key=lambda each: each.score)
     return fit
 
@@ -142,15 +142,20 @@ def _optimised(evidence: Evidence, start: Choice) -> Fit:
     return Fit(evidence, start._replace(raw=raw.tolist()))
 
 
-def _best_bend(fit: Fit) -> float:
-    """With the correlations held, the best level and scale have closed forms, so a bend costs one product."""
+def _best_bend(fit: Fit, *, every: bool) -> float:
+    """The best of `every` bend, or else of the fit's own and the two beside it.
+
+    With the correlations held, the best level and scale have closed forms, so a bend costs one product.
+    """
     evidence, root = fit.evidence, to_numpy(fit.posterior.latent.root)
+    own = evidence.bends.index(fit.choice.bend)
+    bends = evidence.bends if every else evidence.bends[max(own - 1, 0) : own + 2]
     values = evidence.values[evidence.rows]
-    whitened = np.array([evidence.warp(bend).forward(values) for bend in evidence.bends]) @ root
+    whitened = np.array([evidence.warp(bend).forward(values) for bend in bends]) @ root
     level = root.sum(axis=0)
     whitened -= np.outer(whitened @ level / (level @ level), level)
     misfit = 0.5 * (len(values) - 1) * np.log(np.vecdot(whitened, whitened) + 1e-300)
-    return evidence.bends[np.argmax([evidence.worth(bend) for bend in evidence.bends] - misfit)]
+    return bends[np.argmax([evidence.worth(bend) for bend in bends] - misfit)]
 
 
 def _recalled(evidence: Evidence, memory: Any) -> Choice | None:

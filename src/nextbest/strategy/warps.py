@@ -1,6 +1,7 @@
 """Monotone maps that bring results nearer to what a Gaussian process expects."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -26,10 +27,12 @@ class Bend(Warp):
     @classmethod
     def spanning(cls, values: Array, sign: float, bend: float = 0.0) -> Self:
         """The warp that standardises `values`, of which the highest are best if `sign` is 1."""
-        worst, best = sign * float((sign * values).min()), sign * float((sign * values).max())
-        warp = cls(worst, best if best != worst else worst + sign * (abs(worst) or 1.0), bend)
-        bent = warp.forward(values)
-        return replace(warp, centre=float(bent.mean()), spread=float(bent.std()) or 0.1)
+        worst, best = (float(values.min()), float(values.max()))[:: int(sign)]
+        best = best if best != worst else worst + sign * (abs(worst) or 1.0)
+        bent = cls(worst, best, bend).forward(values)
+        centre = float(bent.sum()) / len(bent)
+        bent -= centre
+        return cls(worst, best, bend, centre, math.sqrt(bent @ bent / len(bent)) or 0.1)
 
     @property
     def orientation(self) -> float:

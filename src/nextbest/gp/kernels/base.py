@@ -59,6 +59,10 @@ class Kernel(Part):
         """Whether the variance is known to be the same everywhere, which saves its gradient."""
         return False
 
+    def half_variance_slopes(self, x: Array) -> Array:
+        """The gradient (n, d) of k(a, b) with respect to a, at a = b = x: half that of the variance."""
+        return self.linearise(x, x).by_inputs(like(np.eye(x.shape[0]), x))
+
     def random_features(self, dimension: int, count: int, rng: Rng) -> RandomFeatures:
         """`count` random functions with this covariance. Their sum over √count is nearly Gaussian."""
         raise NoSpectrum(
@@ -173,6 +177,10 @@ class Sum(_Pair):
 
     def shares(self, gradient: Array, left: Array, right: Array) -> tuple[Array, Array]:
         return gradient, gradient
+
+    def half_variance_slopes(self, x: Array) -> Array:
+        varying = (kernel for kernel in (self.left, self.right) if not kernel.constant_variance)
+        return sum((kernel.half_variance_slopes(x) for kernel in varying), 0 * x)
 
 
 @dataclass(frozen=True)

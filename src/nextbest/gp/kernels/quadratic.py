@@ -52,6 +52,12 @@ class Quadratic(Differentiated):
         variance: Array = length * (slope + (bowl + product) * length) + square * xp.vecdot(x * x, x * x)
         return variance
 
+    def half_variance_slopes(self, x: Array) -> Array:
+        slope, bowl, square, product = (self.scales**2).tolist()
+        length = namespace(x).vecdot(x, x)[:, None]
+        slopes: Array = x * (slope + 2 * (bowl + product) * length + 2 * square * x * x)
+        return slopes
+
     def random_features(self, dimension: int, count: int, rng: Rng) -> RandomFeatures:
         slope, bowl, square, product = self.scales
         slopes, squares, left, right = rng.standard_normal((4, dimension, count))

@@ -26,6 +26,8 @@ from nextbest.numerics.linalg import squared_distances
 
 # Typical distances grow with √d, so the prior lengthscale does too (Hvarfner et al. 2024).
 LENGTHSCALE_PER_ROOT_DIMENSION = 0.3
+# The shape of the gamma that Matérn frequencies are drawn by: one in twenty is then 30 times the usual.
+HEAVY_TAIL = 0.4
 
 
 def default_lengthscales(span: Array) -> Learnt:
@@ -62,8 +64,8 @@ class Stationary(Differentiated):
         size = squared_distance + 1e-8
         return central(lambda t: self.profile(size * (1 + 10 * t))) / (10 * size)
 
-    def frequency_scales(self, count: int, rng: Rng) -> Array | None:
-        """Draws of s such that s times a standard normal follows the profile's spectrum, if that is known."""
+    def frequency_scales(self, count: int, rng: Rng) -> tuple[Array, Array] | None:
+        """Draws s with weights, such that s times a standard normal follows the profile's spectrum, if known."""
         return None
 
     def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
@@ -116,15 +118,16 @@ class Stationary(Differentiated):
         return True
 
     def random_features(self, dimension: int, count: int, rng: Rng) -> RandomFeatures:
-        sizes = self.frequency_scales(count, rng)
-        if sizes is None:
+        drawn = self.frequency_scales(count, rng)
+        if drawn is None:
             return super().random_features(dimension, count, rng)
+        sizes, weights = drawn
         frequencies = (
             rng.standard_normal((dimension, count)) * sizes / np.reshape(self._column_lengths(), (-1, 1))
         )
         phases = rng.uniform(0, 2 * math.pi, count)
-        amplitude = math.sqrt(2) * self.scale
-        return lambda x: amplitude * namespace(x).cos(x @ like(frequencies, x) + like(phases, x))
+        amplitudes = self.scale * np.sqrt(2 * weights)
+        return lambda x: like(amplitudes, x) * namespace(x).cos(x @ like(frequencies, x) + like(phases, x))
 
     def _column_lengths(self) -> Hyperparameter:
         if self.groups is None or isinstance(self.lengthscales, float):
@@ -148,8 +151,8 @@ class RBF(Stationary):
     def slope(self, squared_distance: Array, correlation: Array) -> Array:
         return -0.5 * correlation
 
-    def frequency_scales(self, count: int, rng: Rng) -> Array:
-        return np.ones(count)
+    def frequency_scales(self, count: int, rng: Rng) -> tuple[Array, Array]:
+        return np.ones(count), np.ones(count)
 
 
 @dataclass(frozen=True)
@@ -188,8 +191,15 @@ class Matern(Stationary):
         slope /= divisor
         return slope
 
-    def frequency_scales(self, count: int, rng: Rng) -> Array:
-        return 1 / np.sqrt(rng.gamma(self.nu, 1 / self.nu, count))  # makes the frequencies Student-t
+    def frequency_scales(self, count: int, rng: Rng) -> tuple[Array, Array]:
+        # Gamma(ν) precisions make the frequencies Student-t. What data leave unknown lies in that tail,
+        # so they are drawn from a gamma with a heavier one, and weighted.
+        precisions = rng.gamma(HEAVY_TAIL, 1 / HEAVY_TAIL, count) + 1e-30
+
+        def log_density(shape: float) -> Array:
+            return np.asarray(shape * (np.log(shape * precisions) - precisions) - math.lgamma(shape))
+
+        return 1 / np.sqrt(precisions), np.exp(log_density(self.nu) - log_density(HEAVY_TAIL))
 
 
 @dataclass(frozen=True)
@@ -209,5 +219,5 @@ class RationalQuadratic(Stationary):
         slope: Array = -correlation / (2 + squared_distance / self.alpha)
         return slope
 
-    def frequency_scales(self, count: int, rng: Rng) -> Array:
-        return np.sqrt(rng.gamma(self.alpha, 1 / self.alpha, count))
+    def frequency_scales(self, count: int, rng: Rng) -> tuple[Array, Array]:
+        return np.sqrt(rng.gamma(self.alpha, 1 / self.alpha, count)), np.ones(count)
