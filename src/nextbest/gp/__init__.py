@@ -1,5 +1,6 @@
 """Gaussian processes on arrays, usable without a study."""
 
+from nextbest.gp.averaged import Averaged
 from nextbest.gp.exact import GP, ExactPosterior
 from nextbest.gp.independent import Independent
 from nextbest.gp.kernels.base import Constant, Kernel, NoSpectrum
@@ -28,6 +29,7 @@ __all__ = [
     "LBFGS",
     "RBF",
     "Adam",
+    "Averaged",
     "Categorical",
     "Constant",
     "ConstantMean",

@@ -8,7 +8,7 @@ import numpy as np
 
 from nextbest.acquisition import Acquisition, Custom
 from nextbest.errors import InvalidInput
-from nextbest.gp import Independent, PreferenceGP, Surrogate
+from nextbest.gp import Averaged, Independent, PreferenceGP, Surrogate
 from nextbest.gp.fitting import Process
 from nextbest.history import Goal
 from nextbest.numerics.arrays import to_device
@@ -59,7 +59,7 @@ class Settings:
 
 
 def _model(model: Any) -> Any:
-    return model if isinstance(model, Process | Independent | Surrogate) else Surrogate(model)
+    return model if isinstance(model, Process | Averaged | Independent | Surrogate) else Surrogate(model)
 
 
 def _acquisition(acquisition: Any) -> Acquisition | None:
