@@ -51,9 +51,23 @@ def assert_same_as_a_grid_of_its_candidates(search):
     assert search.best_params_ == grid.best_params_
 
 
-def test_it_finds_the_best_although_folds_differ_widely():
-    search = searched(Hill(), {"a": stats.loguniform(1e-5, 10), "b": stats.uniform(0, 10)}, n_iter=22, cv=3)
+@pytest.mark.parametrize("fold_noise", [False, True])
+def test_it_finds_the_best_although_folds_differ_widely(fold_noise):
+    distributions = {"a": stats.loguniform(1e-5, 10), "b": stats.uniform(0, 10)}
+    search = searched(Hill(), distributions, n_iter=22, cv=3, fold_noise=fold_noise)
     assert search.best_score_ == pytest.approx(X.mean(), abs=0.01)
+
+
+def test_fold_noise_doubts_a_score_that_the_folds_dispute():
+    def disputed(hill, X, y):
+        """The folds' own parts add up to 0, and are far larger than the hill."""
+        return -((hill.b - 3) ** 2) + 1e3 * np.sin(1e4 * hill.b) * (y.mean() - 1)
+
+    def distance(fold_noise):
+        settings = {"n_iter": 12, "cv": KFold(3), "scoring": disputed, "fold_noise": fold_noise}
+        return np.abs(searched(Hill(), {"b": Real(0, 10)}, **settings).cv_results_["param_b"][6:] - 3).min()
+
+    assert distance(fold_noise=False) < 0.02 < distance(fold_noise=True)
 
 
 def test_a_pipeline_with_several_grids_and_scorers():

@@ -24,11 +24,15 @@ class BayesSearchCV(RandomizedSearchCV):  # type: ignore[misc]
     such as `Real(1e-3, 10, log=True)`. Of several scorers, the search follows the one that `refit` names,
     or else the first. `batch_size` candidates are evaluated together: raise it if `n_jobs` exceeds the
     number of folds.
+
+    The noise of a mean score is learnt from the scores. With `fold_noise=True` it is the candidate's own
+    standard error over the folds, so that the search does not pursue gains smaller than that.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **RandomizedSearchCV._parameter_constraints,
         "batch_size": [Interval(Integral, 1, None, closed="left")],
+        "fold_noise": ["boolean"],
     }
 
     def __init__(
@@ -47,6 +51,7 @@ class BayesSearchCV(RandomizedSearchCV):  # type: ignore[misc]
         error_score: Any = np.nan,
         return_train_score: bool = False,
         batch_size: int = 1,
+        fold_noise: bool = False,
     ) -> None:
         super().__init__(
             estimator,
@@ -63,6 +68,7 @@ class BayesSearchCV(RandomizedSearchCV):  # type: ignore[misc]
             return_train_score=return_train_score,
         )
         self.batch_size = batch_size
+        self.fold_noise = fold_noise
 
     def _run_search(self, evaluate_candidates: Callable[..., Any], *, callback_ctx: Any) -> None:
         random_state = check_random_state(self.random_state)
@@ -82,7 +88,8 @@ class BayesSearchCV(RandomizedSearchCV):  # type: ignore[misc]
                 trials, scores_of(folds, self.refit).reshape(len(trials), -1), strict=True
             ):
                 if np.isfinite(scores).all():
-                    study.tell(trial, scores.mean(), noise=spread.standard_error(scores))
+                    noise = spread.standard_error(scores) if self.fold_noise else None
+                    study.tell(trial, scores.mean(), noise=noise)
                 else:
                     study.fail(trial)
             task.call_on_fit_task_end(estimator=self)
