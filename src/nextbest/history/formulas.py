@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -44,6 +45,15 @@ class Formula:
         if len(expression.names) == len(slopes) == 1 and (slope := slopes[expression.names[0]]):
             return cls(label, expression, expression.names, (slope, offset))
         return cls(label, expression, expression.names)
+
+    def given(self, definitions: Mapping[str, "Formula"]) -> "Formula":
+        """This formula where it may also read `definitions`, which are computed from the same values."""
+        if not definitions or (self.names is not None and definitions.keys().isdisjoint(self.names)):
+            return self
+        inner = [definitions[name].names if name in definitions else (name,) for name in self.names or ()]
+        known = self.names is not None and None not in inner
+        names = tuple(dict.fromkeys(name for some in inner for name in some or ())) if known else None
+        return Formula(self.label, partial(_with_definitions, self.function, definitions), names)
 
     def reads(self, example: Mapping[str, Any]) -> tuple[str, ...]:
         """The names that it reads, found for a function by running it on the `example` values."""
@@ -121,6 +131,32 @@ def _arrays(values: Mapping[str, Any]) -> dict[str, Array]:
         name: np.asarray(value, dtype=object if isinstance(value, str) or value is None else float)
         for name, value in values.items()
     }
+
+
+def _with_definitions(
+    function: Callable[[Mapping[str, Any]], Any],
+    definitions: Mapping[str, Formula],
+    values: Mapping[str, Any],
+) -> Any:
+    return function(_Defined(values, definitions))
+
+
+@dataclass(frozen=True, eq=False)
+class _Defined(Mapping[str, Any]):
+    """A mapping with further entries, which are computed only if they are read."""
+
+    _values: Mapping[str, Any]
+    _definitions: Mapping[str, Formula]
+
+    def __getitem__(self, name: str) -> Any:
+        definition = self._definitions.get(name)
+        return definition.function(self._values) if definition else self._values[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*self._values, *self._definitions])
+
+    def __len__(self) -> int:
+        return len(self._values) + len(self._definitions)
 
 
 class _Watched(Mapping[str, Any]):

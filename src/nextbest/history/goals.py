@@ -140,7 +140,7 @@ class Goal:
     @cached_property
     def margins(self) -> tuple[Formula, ...]:
         """Numbers that are all at least 0 where the constraints hold."""
-        return tuple(margin for constraint in self.constraints for margin in _margins(constraint))
+        return tuple(self._margins(self.constraints))
 
     def known_constraints(self, parameters: Sequence[str]) -> list[str]:
         """The constraints that read only `parameters`, and so can simply be obeyed."""
@@ -149,13 +149,15 @@ class Goal:
 
     def measured_margins(self, parameters: Sequence[str]) -> list[Formula]:
         """The margins of the other constraints."""
-        return [margin for each in self._measured(parameters) for margin in _margins(each)]
+        return self._margins(self._measured(parameters))
 
     def measured_verdicts(self, parameters: Sequence[str]) -> list[Formula]:
         """For each of those, 1 where it holds. Unlike a margin, it tells < from <=."""
-        return [
-            Formula("", each if callable(each) else Expression(each)) for each in self._measured(parameters)
-        ]
+        tests = (each if callable(each) else Expression(each) for each in self._measured(parameters))
+        return [Formula("", test).given(self.computed) for test in tests]
+
+    def _margins(self, constraints: Iterable[OutcomeConstraint]) -> list[Formula]:
+        return [margin.given(self.computed) for each in constraints for margin in _margins(each)]
 
     def _measured(self, parameters: Sequence[str]) -> list[OutcomeConstraint]:
         known = self.known_constraints(parameters)
@@ -182,6 +184,9 @@ class Goal:
                 f"{shared[0]!r} names both a parameter and an outcome. Rename one; "
                 f"to optimise a parameter itself, write Minimize('another name', of='`{shared[0]}`')."
             )
+        for formula in self.computed.values():
+            for name in self.computed.keys() & set(formula.names or ()):
+                raise InvalidInput(f"{formula.label} reads {name!r}, which is computed too. Write that out.")
         for text in self.known_constraints(parameters):
             try:
                 Expression(text).margins()

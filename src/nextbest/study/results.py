@@ -65,7 +65,7 @@ def _by_name(given: Mapping[Any, Any], space: Space, goal: Goal) -> dict[str, An
 def _named(numbers: Any, space: Space, goal: Goal) -> dict[str, Any]:
     """Numbers without a name are the one outcome that the goal reads, or its objectives in order."""
     names = [name for name in goal.stated_names if name not in space.parameters]
-    if all(formula.names is not None for formula in goal.all_formulas):
+    if all(formula.names is not None for formula in goal.formulas):
         if len(names) == 1:
             return {names[0]: numbers}
         if names == [objective.name for objective in goal.objectives] and np.shape(numbers) == (len(names),):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nextbest.errors import InvalidInput
+from nextbest.history import Trial
 from nextbest.numerics.arrays import Array
 from nextbest.space import Space
 from nextbest.space.scalars import shown
@@ -34,7 +35,14 @@ def encoded(space: Space, rows: Any) -> Array:
             f"Give settings as a list of mappings, a DataFrame or an array of shape (m, {space.dimension}), "
             f"not {shown(rows)}."
         )
-    return space.encode([space.check(getattr(row, "params", row)) for row in rows])
+    return space.encode([_checked(row, space) for row in rows])
+
+
+def _checked(row: Any, space: Space) -> Mapping[str, Any]:
+    """A trial was checked when it was made, and may hold a choice that the space has since dropped."""
+    if isinstance(row, Trial) and row.params.keys() <= space.parameters.keys():
+        return row.params
+    return space.check(getattr(row, "params", row))
 
 
 def records_of(frame: Any) -> list[dict[Any, Any]]:

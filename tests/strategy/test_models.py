@@ -1,0 +1,122 @@
+"""The beliefs that a study builds, with its warps and views."""
+
+import math
+
+import numpy as np
+import pytest
+
+from nextbest import Categorical, Maximize, Minimize, Preference, RandomSearch, Real, Space, Study
+from nextbest.acquisition import EI, EUBO, UCB
+from nextbest.gp import GP, MultiTaskGP
+from nextbest.strategy.recommending import cautious_score
+from nextbest.strategy.stopping import chance_of_gain
+from tests.acquisition.beliefs import NEW, TRIED, assert_gradient, belief, joint_draws
+
+SPACE = {
+    "x": Real(-5, 20),
+    "rate": Real(1e-3, 1, log=True),
+    "site": Categorical(["A", "B", "C"]),
+    "extra": Real(0, 3, when="site == 'A'"),
+}
+LINE = {"x": Real(0, 1)}
+
+
+class Watching:
+    """Random search that keeps its requests."""
+
+    def __init__(self):
+        self.requests = []
+
+    def __call__(self, request):
+        self.requests.append(request)
+        return RandomSearch()(request)
+
+    def last(self):
+        request = self.requests[-1]
+        return request.models.belief(request.region), request.region
+
+
+def measure(p):
+    rough = 0.05 * math.sin(1e3 * p["x"])
+    level = math.sin(p["x"] / 4) + 0.2 * math.log(p["rate"]) + 0.3 * p.get("extra", 1) + rough
+    return math.nan if p["x"] > 13 else {"y": math.exp(level), "c": 40 * math.cos(p["x"] / 3) + 20 * rough}
+
+
+@pytest.mark.parametrize("model", [None, GP()], ids=["default", "own"])
+@pytest.mark.parametrize("fixed", [None, {"site": "A"}])
+@pytest.mark.parametrize("goal", [Minimize("y"), Maximize("z", of="3 - 2 * y")], ids=["plain", "line"])
+def test_gradients_through_views_and_warps_with_a_constraint_and_failures(model, fixed, goal):
+    watching, rng = Watching(), np.random.default_rng(99)
+    study = Study(SPACE, goal, constraints=["c <= 10"], seed=0, strategy=watching, model=model)
+    study.run(measure, 20).ask(fixed=fixed)
+    believed, region = watching.last()
+    assert believed.risks
+    points, pending = np.split(region.sample(14, rng), [12])
+    for score in (
+        EI().score(believed, pending, rng),
+        UCB().score(believed, pending, rng),
+        cautious_score(believed, rng),
+    ):
+        assert_gradient(score, points, [0, 1, 3])
+
+
+def test_the_gradient_of_a_pair_under_a_learnt_utility():
+    watching, rng = Watching(), np.random.default_rng(99)
+    study = Study(SPACE, Preference(), seed=0, strategy=watching)
+    for _ in range(6):
+        study.prefer(*sorted(study.ask(2), key=lambda each: abs(each.params["x"] - 5)))
+    study.ask()
+    believed, region = watching.last()
+    points = region.sample(12, rng)
+    assert_gradient(EUBO().score(believed, points[:1], rng), points[1:], [0, 1, 3])
+
+
+def test_the_incumbent_is_taken_within_the_context_where_inactive_values_do_not_count():
+    watching = Watching()
+    study = Study(SPACE, Minimize("y"), strategy=watching)
+    for number, rest in enumerate([{"site": "A", "extra": 1}, {"site": "A", "extra": 2}, {"site": "B"}]):
+        study.tell({"x": number, "rate": 0.1, **rest}, number)
+    study.ask(fixed={"extra": 2})
+    assert [study.space.decode(point)["x"] for point in watching.last()[0].tried] == pytest.approx([1, 2])
+
+
+def test_a_multi_task_model_lets_named_outcomes_inform_each_other():
+    def error(model):
+        study = Study(LINE, Maximize("dear"), model=model)
+        for index, x in enumerate(np.linspace(0, 1, 31)):
+            wave = math.sin(14 * x)
+            study.tell({"x": x}, {"dear": 5 + 3 * wave if index < 12 else math.nan, "cheap": -wave})
+        xs = np.linspace(0.5, 1, 20)
+        assert len(study.cross_validate()["dear"].trials) == 12
+        return np.abs(study.predict(xs[:, None])["dear"].mean - (5 + 3 * np.sin(14 * xs))).max()
+
+    assert error(MultiTaskGP()) < 0.3
+    assert error(GP()) > 1.5
+
+
+def test_draws_of_jointly_modelled_outcomes_keep_their_correlation():
+    study = Study(LINE, Minimize("gap", of="a - b"), model=MultiTaskGP())
+    for x in np.linspace(0, 0.5, 10):
+        study.tell({"x": x}, {"a": math.sin(9 * x) + 1, "b": math.sin(9 * x)})
+    far = study.predict({"x": 1})
+    assert far["gap"].std < 0.1 * far["a"].std
+
+
+@pytest.mark.parametrize("amount", [0.3, 1.0])
+def test_the_chance_of_a_gain_against_brute_force(amount):
+    region = Space({"a": Real(0, 1), "b": Real(0, 1)}, candidates={"a": NEW[:, 0], "b": NEW[:, 1]}).region()
+    one = belief()
+    draws = joint_draws(one, np.concatenate([TRIED, NEW]), 20_000)[..., 0]
+    expected = np.mean(draws.max(axis=1) > draws[:, : len(TRIED)].max(axis=1) + amount)
+    assert chance_of_gain(one, region, amount, np.random.default_rng(0)) == pytest.approx(expected, abs=0.06)
+
+
+def test_reasons():
+    def reason(acquisition):
+        study = Study(LINE, Maximize("y"), acquisition=acquisition, seed=0)
+        for x in (0.3, 0.35, 0.4, 0.45, 0.5, 0.55):
+            study.tell({"x": x}, -((x - 0.42) ** 2))
+        return study.ask().reason
+
+    assert reason(UCB(beta=0)) == "promising"
+    assert reason(lambda mean, std, best: std) == "exploring, outside all that was tried"

@@ -1,0 +1,193 @@
+"""Telling, failing and cancelling: what is accepted, and that a refusal changes nothing."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from nextbest import Categorical, Integer, InvalidInput, Maximize, Minimize, Real, Study
+from nextbest.study import changes
+
+SPACE = {
+    "x": Real(0, 1),
+    "rate": Real(1e-3, 1, log=True),
+    "n": Integer(1, 4),
+    "kind": Categorical(["a", "b"]),
+}
+SETTING = {"x": 0.5, "rate": 0.1, "n": 2, "kind": "a"}
+
+
+def started():
+    """Trial 0 is done, 1 has failed, and 2 is pending."""
+    study = Study(SPACE, Minimize("loss"), seed=0)
+    first, second, _ = study.ask(3)
+    study.tell(first, {"loss": 1.0, "curve": [1, 2, 3]}, noise={"loss": 0.1})
+    study.fail(second, "out of memory")
+    return study
+
+
+REFUSALS = {
+    "no result": (lambda s: s.tell(2), "needs a result"),
+    "text": (lambda s: s.tell(2, "0.3"), "must be a number"),
+    "None": (lambda s: s.tell(2, None), "must be a number"),
+    "complex": (lambda s: s.tell(2, 1j), "must be a number"),
+    "too large": (lambda s: s.tell(2, 10**400), "must be a number"),
+    "ragged": (lambda s: s.tell(2, [[1], [1, 2]]), "must be a number"),
+    "empty": (lambda s: s.tell(2, {}), "empty"),
+    "two numbers": (lambda s: s.tell(2, [1, 2]), "one number"),
+    "vector objective": (lambda s: s.tell(2, {"loss": [1, 2]}), "one number"),
+    "another length": (lambda s: s.tell(2, {"loss": 1, "curve": [1, 2]}), r"\(2,\).*\(3,\)"),
+    "too long": (lambda s: s.tell(2, {"loss": 1, "wave": np.ones(10_001)}), "10,000"),
+    "parameter as outcome": (lambda s: s.tell(2, {"loss": 1, "x": 2}), "is a parameter"),
+    "number as name": (lambda s: s.tell(2, {0: 1}), "must be text"),
+    "negative noise": (lambda s: s.tell(2, 1, noise=-1), "standard deviation"),
+    "NaN noise": (lambda s: s.tell(2, 1, noise=math.nan), "standard deviation"),
+    "noise of a shape": (lambda s: s.tell(2, 1, noise=[1, 2]), "standard deviation"),
+    "unnamed noise": (lambda s: s.tell(2, {"loss": 1, "time": 2}, noise=1), "by name"),
+    "misspelt noise": (lambda s: s.tell(2, 1, noise={"los": 1}), "Did you mean 'loss'"),
+    "unknown id": (lambda s: s.tell(3, 1), "no trial 3"),
+    "negative id": (lambda s: s.fail(-1), "no trial -1"),
+    "list of trials": (lambda s: s.tell(list(s.trials), 1), "one Trial"),
+    "foreign trial": (lambda s: s.tell(Study(SPACE, Minimize("loss"), seed=1).ask(), 1), "another"),
+    "misspelt parameter": (lambda s: s.tell(SETTING | {"rte": 1}, 1), "Did you mean 'rate'"),
+    "missing parameter": (lambda s: s.tell({"x": 0.5}, 1), "no value for 'rate'"),
+    "NaN parameter": (lambda s: s.tell(SETTING | {"x": math.nan}, 1), "finite"),
+    "text parameter": (lambda s: s.add(SETTING | {"x": "0.5"}), "must be a number"),
+    "fractional integer": (lambda s: s.tell(SETTING | {"n": 1.5}, 1), "whole"),
+    "zero on a log scale": (lambda s: s.tell(SETTING | {"rate": 0}, 1), "'rate'"),
+    "unknown choice": (lambda s: s.tell(SETTING | {"kind": "c"}, 1), "choices"),
+    "new setting, bad result": (lambda s: s.tell(SETTING, {"loss": 1, "curve": [1]}), "shape"),
+    "another result": (lambda s: s.tell(0, 2.0), "correct=True"),
+    "another noise": (lambda s: s.tell(0, 1.0, noise=0.2), "correct=True"),
+    "NaN over a result": (lambda s: s.tell(0, math.nan), "correct=True"),
+    "cancelling a result": (lambda s: s.cancel(0), "correct=True"),
+    "result of a failure": (lambda s: s.tell(1, 1.0), "out of memory"),
+    "no trials": (lambda s: s.ask(0), "from 1 to"),
+    "half a trial": (lambda s: s.ask(1.5), "whole"),
+    "too many trials": (lambda s: s.ask(10**6), "1,000"),
+    "misspelt context": (lambda s: s.ask(fixed={"knd": "a"}), "Did you mean 'kind'"),
+    "misspelt shared": (lambda s: s.ask(2, shared=["knd"]), "Did you mean 'kind'"),
+    "shared number": (lambda s: s.ask(2, shared=3), "list"),
+    "preference": (lambda s: s.prefer(0, over=2), "not preferences"),
+    "other parameters": (lambda s: s.change_space({"x": Real(0, 1)}), "another study"),
+    "prediction of nothing": (lambda s: s.predict(None), "list of mappings"),
+    "prediction at NaN": (lambda s: s.predict([SETTING | {"x": math.nan}]), "finite"),
+    "unknown outcome": (lambda s: s.predict([SETTING])["los"], "Did you mean 'loss'"),
+}
+
+
+@pytest.mark.parametrize(("call", "message"), REFUSALS.values(), ids=REFUSALS)
+def test_a_refusal_leaves_the_study_unchanged(call, message):
+    study, twin = started(), started()
+    with pytest.raises(InvalidInput, match=message):
+        call(study)
+    assert study.trials == twin.trials
+    assert study.ask() == twin.ask()
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        0.5,
+        np.float32(0.5),
+        Fraction(1, 2),
+        np.array(0.5),
+        [0.5],
+        np.array([[0.5]]),
+        {"loss": np.array([0.5])},
+    ],
+    ids=repr,
+)
+def test_any_form_of_one_number(result):
+    loss = started().tell(2, result).outcomes["loss"]
+    assert (type(loss), loss) == (float, 0.5)
+
+
+def test_several_objectives_in_order():
+    study = Study(SPACE, [Minimize("a"), Maximize("b")])
+    assert study.tell(SETTING, (1, 2)).outcomes == {"a": 1, "b": 2}
+    assert study.tell(SETTING, math.nan).state == "failed"
+    with pytest.raises(InvalidInput, match=r"'a': .*'b': "):
+        study.tell(SETTING, 1.0)
+
+
+@pytest.mark.parametrize(
+    "result", [math.nan, math.inf, {"loss": -math.inf}, {"loss": math.nan, "curve": [math.nan]}]
+)
+def test_no_number_at_all_is_a_failure(result):
+    assert started().tell(2, result).state == "failed"
+
+
+def test_the_same_news_twice_is_ignored():
+    heard = []
+    study = Study(SPACE, Minimize("loss"), callbacks=lambda _, event: heard.append(event.kind))
+    first, second = study.ask(2)
+    for _ in range(2):
+        study.tell(first, 1.0, noise=0.1)
+        study.fail(second)
+    assert heard == ["ask", "ask", "tell", "tell"]
+
+
+def test_corrections():
+    study = started()
+    corrected = study.tell(0, 2.0, correct=True)
+    assert (corrected.outcomes["loss"], corrected.outcomes["curve"].tolist()) == (2.0, [1, 2, 3])
+    assert study.tell(1, 0.5, correct=True) == study.best
+    assert study.trials[1].error is None
+    study.cancel(1, "a dirty flask", correct=True)
+    assert study.best.id == 0
+
+
+def test_later_measurements_fill_the_gaps():
+    study = started()
+    study.tell(2, {"loss": 0.5, "curve": [1, math.nan, math.nan]})
+    trial = study.tell(2, {"loss": math.nan, "curve": [math.nan, 2, 3], "time": 9})
+    np.testing.assert_equal(dict(trial.outcomes), {"loss": 0.5, "curve": [1, 2, 3], "time": 9})
+
+
+def test_the_only_result_can_be_corrected_to_another_length():
+    study = started()
+    study.tell(0, {"curve": [1, 2]}, correct=True)
+    study.tell(2, {"loss": 0.5, "curve": [3, 4]})
+    assert study.predict([SETTING])["curve"].mean.shape == (1, 2)
+
+
+def test_a_lone_nan_stands_for_a_whole_vector():
+    study = Study(SPACE, Minimize("loss"))
+    for curve in (math.nan, [1, 2], math.nan):
+        study.tell(study.ask(), {"loss": 1.0, "curve": curve})
+    assert study.predict([SETTING])["curve"].mean[0] == pytest.approx([1, 2])
+
+
+def test_a_mapping_completes_an_equal_pending_trial_or_adds_one():
+    study = started()
+    params = dict(study.trials[2].params)
+    assert [study.tell(params, value).id for value in (0.5, 0.6)] == [2, 3]
+    assert study.trials[3].reason == "your own"
+
+
+def test_a_cancelled_trial_teaches_nothing_and_its_setting_may_return():
+    study = Study({"n": Integer(1, 3)}, Minimize("loss"), seed=0)
+    cancelled = study.cancel(study.ask(3)[1])
+    assert study.ask().params == cancelled.params
+
+
+def test_what_was_told_cannot_be_changed_from_outside():
+    study, curve, params = started(), np.zeros(3), dict(SETTING)
+    trial = study.tell(params, {"loss": 1, "curve": curve})
+    curve[:], params["x"] = 9, 0.9
+    assert (trial.params, trial.outcomes["curve"].tolist()) == (SETTING, [0, 0, 0])
+    with pytest.raises(TypeError):
+        trial.params["x"] = 0.1
+    with pytest.raises(ValueError, match="read-only"):
+        trial.outcomes["curve"][0] = 1
+
+
+@pytest.mark.parametrize("call", [lambda s: s.ask(), lambda s: s.add(SETTING), lambda s: s.tell(SETTING, 1)])
+def test_a_full_study_takes_no_new_trial_but_completes_its_own(call, monkeypatch):
+    study = started()
+    monkeypatch.setattr(changes, "MAX_TRIALS", 3)
+    with pytest.raises(InvalidInput, match="at most 3"):
+        call(study)
+    assert study.tell(2, 1.0).state == "done"

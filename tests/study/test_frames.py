@@ -1,0 +1,60 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from nextbest import Categorical, Integer, InvalidInput, Maximize, Minimize, Real, Study
+
+SPACE = {
+    "kind": Categorical(["a", "None", None]),
+    "n": Integer(1, 9, when="kind == 'a'"),
+    "state": Real(0, 1),
+}
+LINE = {"x": Real(0, 1)}
+
+
+def test_a_study_survives_the_way_through_a_frame():
+    goal = Minimize("total", of=lambda o: o["curve"].sum(axis=-1) + o["error"])
+    study, copy = Study(SPACE, goal, seed=0), Study(SPACE, goal, seed=0)
+    for trial in study.ask(7)[:6]:
+        study.tell(trial, {"curve": [trial.id, 2], "error": trial.params["state"]})
+    study.cancel(0, "a dirty flask", correct=True)
+    study.fail(study.ask(), "out of memory")
+    copy.tell(study.to_frame())
+    assert copy.trials == study.trials
+    assert [trial.error for trial in copy.trials] == [trial.error for trial in study.trials]
+    assert list(study.to_frame())[3:] == ["curve", "error", "total", "trial state", "reason", "trial error"]
+
+
+def test_an_empty_study_has_its_columns():
+    assert list(Study(LINE, Minimize("y")).to_frame()) == ["x", "y", "state", "reason", "error"]
+
+
+def test_rows_complete_pending_trials_and_keep_other_numbers():
+    study = Study(LINE, Minimize("y"))
+    study.add({"x": 0.5})
+    frame = pd.DataFrame(
+        {"x": [0.1, 0.5, 0.5, 0.9], "y": [1, 2, 3, None], "time": [4, None, 6, None], "by": "me"}
+    )
+    told = study.tell(frame.convert_dtypes(), noise={"y": 0.1})
+    assert [(each.id, each.state) for each in told] == [(1, "done"), (0, "done"), (2, "done"), (3, "failed")]
+    assert (told[0].outcomes, told[0].noise) == ({"y": 1, "time": 4}, {"y": 0.1})
+    assert study.predict(frame)["y"].mean.shape == (4,)
+
+
+@pytest.mark.parametrize(
+    ("frame", "message"),
+    [
+        (pd.DataFrame({"x": [0.1, 0.2], "y": [1, "n.d."]}, index=["A1", "A2"]), "Row A2.*n.d."),
+        (pd.DataFrame({"x": [0.1, None], "y": [1, 2]}), "Row 1.*'x'"),
+        (pd.DataFrame({"x": [0.1], "Y": [1]}), "Did you mean 'Y'"),
+        (pd.DataFrame({"y": [1]}), "no value for 'x'"),
+        (pd.DataFrame([[0.1, 1, 2]], columns=["x", "y", "y"]), "two columns"),
+        (pd.DataFrame({"x": [0.1, 0.2], "y": [1, 2], "curve": [[1, 2], [1]]}), "shape"),
+        (pd.DataFrame({"x": np.zeros(100_001), "y": 1.0}), "at most 100,000"),
+    ],
+)
+def test_all_rows_or_none(frame, message):
+    study = Study(LINE, Maximize("y"))
+    with pytest.raises(InvalidInput, match=message):
+        study.tell(frame)
+    assert study.trials == ()

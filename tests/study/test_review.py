@@ -1,0 +1,78 @@
+"""A result that the goal cannot use is reported at once, and kept."""
+
+import math
+
+import numpy as np
+import pytest
+
+from nextbest import InvalidInput, Maximize, Minimize, Real, Study
+
+SPACE = {"x": Real(0, 1)}
+Y = [1.0, 2.0, 4.0]
+
+
+@pytest.mark.parametrize(
+    ("of", "message"),
+    [
+        (lambda o: o["y"], r"shape \(3,\)"),
+        ("2 * y", r"shape \(3,\)"),
+        (lambda o: o["y"].sum(), "independently"),
+        (lambda o: o["y"][0], "independently"),
+        (lambda o: (o["y"] - o["y"].mean()).max(axis=-1), "independently"),
+        (lambda o: math.fsum(o["y"]), "independently"),
+        (lambda o: (o["y"] * o["x"]).sum(axis=-1), r"\[\.\.\., None\]"),
+        (lambda o: o["y"][..., 5], "IndexError"),
+        (lambda o: "low", "ValueError"),
+        (lambda o: np.log(-o["y"]).sum(axis=-1), "NaN"),
+        ("1 / (y[0] - 1)", "infinite"),
+        (lambda o: o["Y"].sum(axis=-1), "Did you mean 'y'"),
+        ("sum(yy)", "Did you mean 'y'"),
+    ],
+)
+def test_a_faulty_objective(of, message):
+    study = Study(SPACE, Maximize("score", of=of))
+    with pytest.raises(InvalidInput, match=f"{message}.*is kept"):
+        study.tell(study.ask(), {"y": Y})
+    assert (study.trials[0].state, study.trials[0].outcomes["y"].tolist()) == ("done", Y)
+
+
+def test_a_faulty_objective_is_reported_again_when_a_model_needs_it():
+    study = Study(SPACE, Maximize("score", of=lambda o: o["y"][..., 5]), initial=2)
+    for x in (0.2, 0.7):
+        with pytest.raises(InvalidInput, match="IndexError"):
+            study.tell({"x": x}, {"y": np.multiply(Y, x)})
+    with pytest.raises(InvalidInput, match="IndexError"):
+        study.ask()
+
+
+@pytest.mark.parametrize(
+    ("constraint", "message"),
+    [("impurty <= 2", "Did you mean 'impurity'"), (lambda o: o["impurity"] - 2, "must return True")],
+)
+def test_a_faulty_constraint(constraint, message):
+    study = Study(SPACE, Maximize("yield"), constraints=[constraint])
+    with pytest.raises(InvalidInput, match=message):
+        study.tell(study.ask(), {"yield": 1, "impurity": 1})
+    assert study.trials[0].outcomes == {"yield": 1, "impurity": 1}
+    assert study.best is None
+
+
+@pytest.mark.parametrize("earlier", [0, 2])
+def test_a_misspelt_name_is_put_right_by_telling_again(earlier):
+    study = Study(SPACE, Minimize("loss"))
+    for x in range(earlier):
+        study.tell({"x": x}, 1.0)
+    trial = study.ask()
+    with pytest.raises(InvalidInput, match="Did you mean 'los'"):
+        study.tell(trial, {"los": 0.3})
+    assert study.trials[-1].outcomes == {"los": 0.3}
+    assert study.tell(trial, {"loss": 0.3}) == study.best
+
+
+def test_what_is_merely_missing_is_no_fault():
+    study = Study(SPACE, Minimize("miss", of="sum(y) + z"))
+    study.tell({"x": 0.1}, {"y": math.nan, "z": 1})
+    study.tell({"x": 0.2}, {"y": [1, math.nan], "z": 1})
+    study.tell({"x": 0.3}, {"y": [1, 2]})
+    assert study.best is None
+    assert study.tell({"x": 0.4}, {"y": [1, 2], "z": 1, "seconds": 5}).outcomes["miss"] == 4
