@@ -11,7 +11,7 @@ from nextbest import InvalidInput, NotReady, Study
 from nextbest.gp.posterior import interval_width
 from nextbest.numerics.arrays import to_numpy
 from nextbest.plot import outcomes
-from nextbest.plot.style import DATA, FAILED, MODEL, STAR, canvas, dots, is_wild, legend, plain
+from nextbest.plot.style import DATA, FAILED, MODEL, STAR, canvas, dots, is_wild, legend, on_edge, plain
 
 # More results than this are thinned evenly, for the picture only.
 MOST_BARS = 1_500
@@ -47,6 +47,8 @@ def calibration(
     span = most - least or abs(most) or 1
     reach = np.clip([least - np.nanmin(low), np.nanmax(high) - most], 0.06 * span, 0.25 * span)
     view = (least - reach[0], most + reach[1])
+    on_edge(ax, observed[shown & (mean > view[1])], 1, "^", DATA, "Above the scale")
+    on_edge(ax, observed[shown & (mean < view[0])], 0, "v", DATA, "Below the scale")
     ax.plot(view, view, color=DATA, linewidth=0.8, linestyle="--", zorder=1)
     aside = f" ({wild.sum()} off the scale)" if wild.any() else ""
     ax.set(
