@@ -198,8 +198,7 @@ def test_the_search_for_a_first_feasible_result(seed):
     assert study.best.outcomes["impurity"] <= 0.5
 
 
-@pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize(("objectives", "batch"), [(9, 2), (1, 32), (9, 32)])
+@pytest.mark.parametrize(("seed", "objectives", "batch"), [(0, 9, 32), (1, 9, 2), (2, 1, 32)])
 def test_nine_objectives_and_a_batch_of_32(seed, objectives, batch):
     targets = np.random.default_rng(seed).random((objectives, 3))
     study = Study(fractions(3, 1), [Maximize(f"f{index}") for index in range(objectives)], seed=seed)

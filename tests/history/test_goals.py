@@ -20,7 +20,7 @@ def test_a_goal_survives_json_and_asks_for_its_functions_by_name():
     goal = Goal.of([Maximize("a", threshold=2), Minimize("b", of=total)], ["1 < c < 2", first, second])
     data = json.loads(json.dumps(goal.to_json()))
     assert Goal.from_json(data, {"b": total, "constraint 2": first, "constraint 3": second}) == goal
-    with pytest.raises(InvalidInput, match="callables={'b'"):
+    with pytest.raises(InvalidInput, match=r"callables=\{'b'"):
         Goal.from_json(data, {})
     tasting = Goal.of(Preference(["a", "b"], challenge=True))
     assert Goal.from_json(tasting.to_json(), {}) == tasting

@@ -120,3 +120,17 @@ def test_reasons():
 
     assert reason(UCB(beta=0)) == "promising"
     assert reason(lambda mean, std, best: std) == "exploring, outside all that was tried"
+
+
+def test_a_model_is_not_held_by_what_its_first_results_suggested():
+    predictions = []
+    for asks_early in (True, False):
+        study = Study({"x": Real(0, 1), "t": Real(0, 1)}, Maximize("s", of="sum(y) - x"), seed=0, initial=3)
+        for number, (x, t) in enumerate(np.random.default_rng(0).random((9, 2))):
+            t = t if number > 2 else 0.05
+            study.tell({"x": x, "t": t}, {"y": [x, t, 3]})
+            if asks_early and number == 2:
+                study.cancel(study.ask())
+        predictions.append(study.predict({"x": 0.5, "t": 0.4})["y"].mean)
+    assert predictions[0] == pytest.approx(predictions[1])
+    assert predictions[0] == pytest.approx([0.5, 0.4, 3], abs=0.02)

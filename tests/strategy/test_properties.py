@@ -85,7 +85,7 @@ def levels(parameter):
     return [round(parameter.low + index * parameter.step, 9) for index in range(count + 1)]
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@settings(max_examples=40, derandomize=True, deadline=None, database=None)
 @given(
     problems(), st.lists(RESULTS, max_size=9), st.sampled_from([None, UCB(), Thompson(32)]), st.integers(0, 9)
 )

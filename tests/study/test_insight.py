@@ -190,7 +190,7 @@ def test_a_recommendation_within_a_context():
         return (p["x"] - {"A": 14, "B": 25}[p["site"]]) ** 2 + 50 * (p["site"] == "B")
 
     study.run(function, 9, fixed={"site": "A"}).run(function, 18, fixed={"site": "B"})
-    with pytest.raises(InvalidInput, match="fixed={'site'"):
+    with pytest.raises(InvalidInput, match=r"fixed=\{'site'"):
         study.recommend()
     assert study.recommend({"site": "B"}).params == {"x": pytest.approx(25, abs=1), "site": "B"}
     assert study.recommend({}).params == {"x": pytest.approx(14, abs=1), "site": "A"}

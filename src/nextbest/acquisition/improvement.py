@@ -134,7 +134,7 @@ def _reached(worlds: Worlds, settled: Array, pending: int) -> Array:
     if not worlds.values[0].size:
         return settled[None]
     values = np.stack(np.broadcast_arrays(*worlds.values), axis=-1)
-    feasible = (values[..., objectives:risks] >= 0).all(axis=-1)
+    feasible = np.asarray((values[..., objectives:risks] >= 0).all(axis=-1))
     feasible[:, :pending] &= (values[:, :pending, risks:] >= 0).all(axis=-1)
     imagined = np.where(feasible[..., None], values[..., :objectives], -np.inf)
     return np.concatenate([imagined, np.broadcast_to(settled, (len(imagined), *settled.shape))], axis=1)

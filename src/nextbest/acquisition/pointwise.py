@@ -139,4 +139,5 @@ def _checked(formula: Formula, mean: Array, std: Array) -> Array:
             f"An acquisition must give one finite score for each mean, shape {mean.shape}; "
             f"it gave shape {values.shape}, with {np.isfinite(values).sum()} finite."
         )
-    return values[np.isfinite(values)]
+    finite: Array = values[np.isfinite(values)]
+    return finite

@@ -155,7 +155,7 @@ class Ledger:
 def stored(value: Any) -> Any:
     """A number or an array as JSON, in which NaN is null."""
     if np.ndim(value):
-        return np.where(np.isnan(value), None, value).tolist()  # type: ignore[call-overload]
+        return np.where(np.isnan(value), np.array(None), value).tolist()
     return None if math.isnan(value) else float(value)
 
 

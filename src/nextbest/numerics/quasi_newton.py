@@ -63,10 +63,11 @@ def descend(
         trial_values, trial_gradients = function(trial)
         step = trial - points
         slope, gained = np.vecdot(step, gradients), values - trial_values
-        accepted = gained > SUFFICIENT_DECREASE * np.maximum(-slope, 0)
+        # A step too small to move can still seem to gain, by rounding error.
+        accepted = (gained > SUFFICIENT_DECREASE * np.maximum(-slope, 0)) & (slope != 0)
         if all(accepted):
             fraction = np.ones(len(rows))
-        else:  # a rejected step is taken back, and cut to the lowest point of the parabola through what is known
+        else:  # a rejected step is taken back, and cut to the bottom of the parabola through what is known
             cut = np.fmin(np.fmax(0.5 * slope / np.minimum(gained + slope, slope - 1e-300), 0.1), 0.5)
             fraction, rejected = np.where(accepted, 1.0, fraction * cut), ~accepted
             step[rejected], gained[rejected] = 0.0, 0.0
@@ -86,7 +87,7 @@ def _free(points: Array, gradients: Array, low: Array, high: Array) -> Array:
 
 def _updated(curvature: Array, step: Array, change: Array) -> Array:
     """The BFGS update, with Powell's damping to keep each matrix positive definite. No step, no change."""
-    step, change = step[:, :, None], change[:, :, None]
+    step, change = step[:, :, None], change[:, :, None] * step.any(axis=1)[:, None, None]
     expected = curvature @ step
     modelled, seen = step.mT @ expected + 1e-300, step.mT @ change
     kept = np.maximum(seen, 0.2 * modelled)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextbest.numerics.arrays import Array
+from nextbest.numerics.arrays import CHUNK_ENTRIES, Array
 
 # Distances between features, where each numeric range is 1 long.
 SAME_POINT = 1e-9
@@ -27,22 +27,29 @@ class Exclusion:
     def first_allowed(self, points: Array) -> Array | None:
         """The first of `points` (m, P) that is allowed, or None."""
         tried, pending = self.features(self.tried), self.features(self.pending)
-        crowded = None
-        for start in range(0, len(points), 64):
-            chunk = points[start : start + 64]
-            for point, row in zip(chunk, self.features(chunk), strict=True):
-                room = nearest(row, pending)
-                wanted = room > MATERIALLY_DIFFERENT or (
-                    crowded is None and (room > SAME_POINT or self.repeat_pending)
-                )
-                if wanted and nearest(row, tried) > SAME_POINT:
-                    if room > MATERIALLY_DIFFERENT:
-                        return np.array(point)
-                    crowded = point
+        crowded, start, size = None, 0, 1
+        most = max(CHUNK_ENTRIES // (tried.size + pending.size + 1), 1)
+        while len(chunk := points[start : start + size]):  # the first usually is, so chunks start small
+            rows = self.features(chunk)
+            room = _distances(rows, pending)
+            wanted = room > MATERIALLY_DIFFERENT
+            if crowded is None:
+                wanted |= (room > SAME_POINT) | self.repeat_pending
+            wanted[wanted] = _distances(rows[wanted], tried) > SAME_POINT
+            if (roomy := wanted & (room > MATERIALLY_DIFFERENT)).any():
+                return np.array(chunk[roomy.argmax()])
+            if wanted.any():
+                crowded = chunk[wanted.argmax()]
+            start, size = start + size, min(4 * size, most)
         return crowded
 
 
 def nearest(row: Array, others: Array) -> float:
     """The distance from `row` (D,) to the nearest of `others` (n, D), with every digit."""
-    differences = others - row
-    return float(np.vecdot(differences, differences).min(initial=np.inf) ** 0.5)
+    return float(_distances(row[None], others)[0])
+
+
+def _distances(rows: Array, others: Array) -> Array:
+    differences = others - rows[:, None]
+    least: Array = np.einsum("mnd,mnd->mn", differences, differences).min(axis=1, initial=np.inf)
+    return np.sqrt(least)

@@ -35,6 +35,8 @@ def is_number(value: object) -> bool:
 
 
 def finite(value: Any, what: str) -> float:
+    if type(value) is float and math.isfinite(value):  # most are, and abstract types are slow to test
+        return value
     if not is_number(value):
         raise InvalidInput(f"{what} must be a number, not {shown(value)}.")
     if (isinstance(value, int) and abs(value) > sys.float_info.max) or not math.isfinite(value):

@@ -5,7 +5,7 @@ A *point* is a row of floats, one for each parameter in order. For a number or a
 of the choice, or -1 for one that the space no longer has. An inactive parameter holds any valid value.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from types import MappingProxyType
@@ -90,8 +90,10 @@ class Space:
         if not isinstance(params, Mapping):
             raise InvalidInput(f"A setting must be a dict from names to values, not {shown(params)}.")
         coding = self.coding
-        for name in params:
+        for name in () if params.keys() <= coding.index.keys() else params:
             coding.column(name, "The setting")
+        if len(params) == len(self._admissions) and not coding.conditions:
+            return {name: admit(params[name], label) for name, (admit, label) in self._admissions.items()}
         values: dict[str, Any] = {}
         undecided: set[str] = set()
         for name in (*(name for name in self.names if name not in coding.conditions), *coding.conditions):
@@ -102,7 +104,8 @@ class Space:
                 ]:
                     continue
             if name in params:
-                values[name] = self.parameters[name].admit(params[name], self._labels[name])
+                admit, label = self._admissions[name]
+                values[name] = admit(params[name], label)
             elif partial:
                 undecided.add(name)
             else:
@@ -165,8 +168,9 @@ class Space:
         return Region.of(self, MappingProxyType({}))
 
     @cached_property
-    def _labels(self) -> dict[str, str]:
-        return {name: shown(name) for name in self.names}
+    def _admissions(self) -> dict[str, tuple[Callable[[object, str], Any], str]]:
+        """Each parameter's check of a value, and its name in messages."""
+        return {name: (parameter.admit, shown(name)) for name, parameter in self.parameters.items()}
 
     @cached_property
     def _contexts(self) -> dict[str, Region]:

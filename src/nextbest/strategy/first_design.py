@@ -44,8 +44,8 @@ def _informative(history: History) -> bool:
     """Whether every outcome that the goal reads has been measured, and some measurements differ."""
     if unknown := [name for name in history.needed if name not in history.example]:
         raise InvalidInput(
-            f"No result holds {unknown[0]!r}, which the goal needs. {did_you_mean(unknown[0], history.outcome_names)} "
-            "Tell the same trials again with that name."
+            f"No result holds {unknown[0]!r}, which the goal needs. "
+            f"{did_you_mean(unknown[0], history.outcome_names)} Tell the same trials again with that name."
         )
     measured = [history.measured(name).values for name in history.needed]
     if not all(len(values) for values in measured):

@@ -25,6 +25,9 @@ from nextbest.strategy.views import Frame, UnitView, UserView
 
 # A held category with more choices than this has too many correlations to learn one by one.
 MOST_TASKS = 12
+# A warm start can hold a model in an optimum that suited only its first few results. So it is fitted
+# from scratch each time that they have grown by this factor.
+AFRESH_AFTER = 1.5
 
 
 class Models:
@@ -133,7 +136,8 @@ class Models:
             return outcome
         for modelled in self.settings.models.keys() - {None, UTILITY, *history.outcome_names}:
             raise InvalidInput(
-                f"model= names {modelled!r}, which is no outcome. {did_you_mean(modelled, history.outcome_names)}"
+                f"model= names {modelled!r}, which is no outcome. "
+                + did_you_mean(modelled, history.outcome_names)
             )
         ids, values, noise = self._joint.measured(history) if name == JOINT else history.measured(name)
         if not len(ids):
@@ -153,14 +157,17 @@ class Models:
         if shape or several:
             model = model if several else Independent(model)
             values, noise = values.reshape(len(ids), -1), noise.reshape(len(ids), -1)
-        posterior = model.fit(view(points), values, noise, start=start if isinstance(start, list) else None)
+        # What is remembered is the number of results at the last fit from scratch, then the hyperparameters.
+        warm = start if isinstance(start, list) and start and len(ids) < AFRESH_AFTER * start[0] else None
+        posterior = model.fit(view(points), values, noise, start=warm and warm[1:])
         self._remember(name, posterior)
+        self.memory[name].insert(0, warm[0] if warm else len(ids))
         return Outcome(
             posterior, view, shape=shape, noisy=is_noisy(posterior.noise_variance, np.nanvar(values, axis=0))
         )
 
     def _treatment(self, name: str) -> tuple[float, bool]:
-        """Which end of an outcome is good, and whether it may be bent: not if sums or volumes are taken of it."""
+        """Which end of an outcome is good, and whether it may be bent: not if sums or volumes use it."""
         goal = self.history.goal
         for objective, formula in zip(goal.objectives, goal.formulas, strict=True):
             if formula.line and formula.names == (name,):

@@ -211,3 +211,10 @@ X, Y = data(10)
 def test_wrong_input_is_named(call, message):
     with pytest.raises(InvalidInput, match=message):
         call()
+
+
+def test_a_constant_task_costs_the_others_nothing():
+    x = np.random.default_rng(0).random((9, 3))
+    alone = MultiTaskGP().fit(x, x).predict(NEW)
+    beside = MultiTaskGP().fit(x, np.column_stack([x, np.full(9, 3.0)])).predict(NEW)
+    assert beside.std[:, :3].mean() < 2 * alone.std.mean()

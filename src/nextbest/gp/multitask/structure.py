@@ -49,14 +49,17 @@ class Structure:
         for _ in range(2):  # the second pass weighs each task by its noise, as the first one found it
             scores, patterns = _components(table, leftover, clear)
             leftover = _leftover(table, scores, patterns / leftover)
+        # A constant task earns no component: learning to silence one would stall the fit of the others.
+        varying = table.any(axis=0) if rank is None and table.any() else np.ones(tasks, bool)
         if rank is None:
             rank = len(patterns)
-            if not rank or (np.median(leftover) > SMALL_LEFTOVER and _is_smooth(table, scores, kernel, x)):
-                rank = min(tasks, MAX_RANK)
-        if rank == tasks:
-            leftover = np.where(table.any(axis=0), leftover, 1.0)  # a constant task may yet vary
-            if np.mean(leftover**2) > UNRELATED:
-                patterns, leftover = patterns[:0], np.ones(tasks)
+            rough = np.median(leftover[varying]) > SMALL_LEFTOVER
+            if not rank or (rough and _is_smooth(table[:, varying], scores, kernel, x)):
+                rank = min(int(varying.sum()), MAX_RANK)
+        if rank == varying.sum():
+            leftover = np.where(varying & ~table.any(axis=0), 1.0, leftover)  # unless the rank says so
+            if np.mean(leftover[varying] ** 2) > UNRELATED:
+                patterns, leftover = patterns[:0], np.where(varying, 1.0, leftover)
 
         values, vectors = np.linalg.eigh(patterns.T @ patterns + np.diag(leftover**2))
         directions, sizes = vectors.T[::-1], np.sqrt(values[::-1])
