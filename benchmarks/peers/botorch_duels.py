@@ -28,8 +28,9 @@ class Duels(BoTorch):
             return RandomSearch(self.domain, self.seed).ask(count)
         return self.best_by(AnalyticExpectedUtilityOfBestOption(self.model), count)
 
-    def prefer(self, winner: np.ndarray, losers: np.ndarray) -> None:
-        self.pairs += [np.array([winner, loser]) for loser in losers]
+    def tell(self, x: np.ndarray, y: np.ndarray) -> None:
+        """Of a pair, learn only which has the lesser `y`."""
+        self.pairs.append(x[y.argsort()])
         vars(self).pop("model", None)
 
     def recommend(self) -> np.ndarray:

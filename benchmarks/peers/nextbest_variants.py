@@ -53,5 +53,7 @@ class Duels(Nextbest):
     def __init__(self, domain: Domain, seed: int, **options: object) -> None:
         super().__init__(domain, seed, **{"objective": nextbest.Preference()} | options)
 
-    def prefer(self, winner: np.ndarray, losers: np.ndarray) -> None:
-        self.study.prefer(self.params(winner), over=[self.params(loser) for loser in losers])
+    def tell(self, x: np.ndarray, y: np.ndarray) -> None:
+        """Of the options in one question, learn only which has the least `y`."""
+        winner, *losers = map(self.params, x[y.argsort()])
+        self.study.prefer(winner, over=losers)

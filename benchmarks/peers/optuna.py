@@ -1,5 +1,6 @@
 """Optuna's samplers at their defaults. A batch is asked trial by trial, so the sampler sees those running."""
 
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -13,11 +14,13 @@ from benchmarks.peers.optimiser import Optimiser
 class Optuna(Optimiser):
     sampler: ClassVar[type[optuna.samplers.BaseSampler]]
 
-    def __init__(self, domain: Domain, seed: int) -> None:
+    def __init__(self, domain: Domain, seed: int, storage: Path | None = None) -> None:
         super().__init__(domain, seed)
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self.study = optuna.create_study(
-            sampler=self.sampler(seed=seed), directions=["minimize"] * domain.objectives
+            storage=storage and f"sqlite:///{storage}",
+            sampler=self.sampler(seed=seed),
+            directions=["minimize"] * domain.objectives,
         )
         self.space = dict(zip(domain.names, map(distribution, domain.inputs), strict=True))
         self.running: list[optuna.Trial] = []

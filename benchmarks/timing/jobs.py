@@ -138,7 +138,7 @@ def duels(adapter: str, size: int, seed: int) -> Steps:
 
     def answer(pair: np.ndarray) -> float:
         regrets = HARTMANN.regret(pair)
-        optimiser.prefer(pair[regrets.argmin()], pair[None, 1 - regrets.argmin()])
+        optimiser.tell(pair, regrets)
         return regrets.min()
 
     least = min(map(answer, random_points(CUBE, 2 * size, seed).reshape(size, 2, -1)))

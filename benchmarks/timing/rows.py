@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from benchmarks.timing import jobs, start
+from benchmarks.timing import interfaces, jobs, start
 from benchmarks.timing.measure import OURS, Job, Row
 
 # Small, usual and ten times that. The peers' first designs end at ten points.
@@ -29,7 +29,8 @@ BOTH = among("optuna-gp", "botorch")
 ALL = among("optuna-gp", "botorch", "egobox")
 W2 = partial(jobs.composite, batch=3)
 KRONECKER = variant("Composite") | {"botorch": "botorch_variants:Kronecker"}
-DUELS = variant("Duels") | {"botorch": "botorch_duels:Duels"}
+DUELS = variant("Duels") | {"botorch": "botorch-pairwise"}
+OPTUNA = among("optuna-gp")
 TWO, THREE = (partial(jobs.trade_off, objectives=count) for count in (2, 3))
 
 ROWS = [
@@ -42,7 +43,7 @@ ROWS = [
     *rows("Mixed, 10 parameters", jobs.mixed_space, BOTH, (100,), patience=2),
     *rows("W2 whole loop, a batch of 3", W2, variant("Composite"), (20,), steps=20, patience=60),
     *rows("W2 against Kronecker, a batch of 3", W2, KRONECKER, (20,), steps=1, warm_up=False),
-    *rows("EI", jobs.hartmann, BOTH),
+    *rows("EI, through Study", jobs.hartmann, BOTH),
     *rows("PI", jobs.hartmann, variant("PI")),
     *rows("UCB", jobs.hartmann, variant("UCB")),
     *rows("Thompson", jobs.hartmann, variant("Thompson")),
@@ -52,7 +53,7 @@ ROWS = [
     *rows("Mixed, 10 parameters", jobs.mixed_space, BOTH, (20, 500)),
     *rows("Linear constraint", jobs.capped, variant("Capped")),
     *rows("Outcome constraints", jobs.limited, BOTH),
-    *rows("Failures (Optuna ignores them)", jobs.failing, among("optuna-gp"), (20, 50, 500)),
+    *rows("Failures (Optuna ignores them)", jobs.failing, OPTUNA, (20, 50, 500)),
     *rows("2 objectives", TWO, BOTH, (15, 600)),
     *rows("Composite of 20 outputs", jobs.composite, variant("Composite"), (15, 50)),
     *rows("Composite of 20 outputs", jobs.composite, {OURS: variant("Composite")[OURS]}, (500,), steps=3),
@@ -60,4 +61,10 @@ ROWS = [
     *rows("User's kernel", jobs.hartmann, variant("OwnKernel")),
     *rows("Predict 1,000", partial(jobs.after_each_result, read=jobs.prediction_error), among("botorch")),
     *rows("Recommend", partial(jobs.after_each_result, read=jobs.recommendation_regret), among("botorch")),
+    *rows("All plots", partial(jobs.after_each_result, read=interfaces.draw_plots), among(), steps=1),
+    *rows("Arrays", jobs.hartmann, among("botorch") | {OURS: "nextbest_arrays:Arrays"}),
+    *rows("Optuna sampler", jobs.hartmann, OPTUNA | {OURS: "nextbest_optuna:Sampler"}),
+    *rows("Stored Study", interfaces.stored, OPTUNA),
+    *rows("HTTP (Optuna: stored)", interfaces.over_http, OPTUNA),
+    *rows("Command line", interfaces.command_line, OPTUNA, steps=1),
 ]
