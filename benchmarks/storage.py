@@ -1,4 +1,4 @@
-"""What storage costs, and how busy `run` keeps its workers. Wall time throughout: use a quiet machine.
+"""What storage costs, and how busy `run` keeps its workers. Use a quiet machine.
 
 python -m benchmarks.storage open       a study of 10,000 trials, against Optuna's
 python -m benchmarks.storage tell       as the study grows
@@ -6,11 +6,11 @@ python -m benchmarks.storage workers    32 workers that sleep for about 2 s, ove
 """
 
 import argparse
-import statistics
 import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -33,13 +33,14 @@ def settings(count: int) -> list[dict[str, float]]:
     ]
 
 
-def median_seconds(action: Callable[[], object], repeats: int) -> float:
+def timed(action: Callable[[], object], repeats: int) -> str:
+    """The median time by the clock, and by the processor."""
     durations = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        wall, processor = time.perf_counter(), time.process_time()
         action()
-        durations.append(time.perf_counter() - start)
-    return statistics.median(durations)
+        durations.append((time.perf_counter() - wall, time.process_time() - processor))
+    return "{:,.1f} ms (CPU {:,.1f} ms)".format(*1e3 * np.median(durations, axis=0))
 
 
 def write_study(path: Path, count: int) -> None:
@@ -77,17 +78,14 @@ def opening(folder: Path) -> None:
         "Optuna": lambda: optuna.load_study(study_name="study", storage=theirs).get_trials(deepcopy=False),
     }
     for name, read in readers.items():
-        print(f"{name}: {len(read()):,} trials opened and read in {median_seconds(read, 5):.2f} s")
+        print(f"{name}: {len(read()):,} trials opened and read in {timed(read, 3)}")
 
 
 def telling(folder: Path) -> None:
     for count in (100, 1_000, TRIALS):
         write_study(path := folder / f"{count}.db", count)
-        study, (params,) = Study.load(path), settings(1)
-        start = time.process_time()
-        seconds = median_seconds(lambda study=study, params=params: study.tell(params, 1.0), 200)
-        processor = (time.process_time() - start) / 200
-        print(f"{count:>6,} trials: tell takes {1e3 * seconds:.2f} ms, of which CPU {1e3 * processor:.2f} ms")
+        tell = partial(Study.load(path).tell, settings(1)[0], 1.0)
+        print(f"{count:>6,} trials: tell takes {timed(tell, 200)}")
 
 
 def keeping_busy(folder: Path, workers: int = 32, budget: int = 500) -> None:

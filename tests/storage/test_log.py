@@ -2,10 +2,12 @@
 
 import copy
 import pickle
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import sqlalchemy as sql
 
 from nextbest import InvalidInput, Maximize, Minimize, Preference, Real, Space, StorageError, Study
 from nextbest.history.ledger import Ledger
@@ -109,6 +111,22 @@ def test_ctrl_c_halfway_through_an_event_doubles_nothing(storage, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         study.tell(SETTING, 1.0)
     assert [trial.outcomes for trial in study.trials] == [{"loss": 1.0}]
+
+
+def test_ctrl_c_halfway_through_a_query_leaves_no_lock_behind(database):
+    study, other = opened(database), opened(database)
+    connection = study._journal.log._use(lambda connection: connection)
+
+    @sql.event.listens_for(connection, "after_cursor_execute")
+    def interrupt(connection, cursor, statement, *_):
+        if "max(" in statement:
+            signal.raise_signal(signal.SIGINT)
+
+    with pytest.raises(KeyboardInterrupt):
+        study.tell(SETTING, 1.0)
+    other.tell(SETTING, 2.0)
+    assert [trial.outcomes["loss"] for trial in study.trials] == [1, 2]
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 def test_wider_bounds_keep_everything(database):

@@ -22,7 +22,7 @@ class Log(Protocol):
         """Count `run` as alive until it leaves or this process ends, in whatever way."""
 
     def leave(self, run: int) -> None:
-        """Undo `join`."""
+        """Undo `join`, however far it got."""
 
     def is_alive(self, run: int) -> bool:
         """Whether any process has joined as `run`."""

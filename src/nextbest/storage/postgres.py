@@ -45,7 +45,7 @@ class PostgresLog(SqlLog):
         self._runs.add(run)
 
     def leave(self, run: int) -> None:
-        self._runs.remove(run)
+        self._runs.discard(run)
         with suppress(StorageError):  # A lost connection has lost its locks.
             self._use(lambda connection: _call(connection, sql.func.pg_advisory_unlock, run), attempts=1)
 

@@ -14,6 +14,7 @@ from sqlalchemy.exc import DBAPIError
 from nextbest.errors import StorageError, did_you_mean
 from nextbest.history.ledger import Event
 from nextbest.space import Space
+from nextbest.storage.interrupts import uninterrupted
 from nextbest.storage.log import Decision
 
 # Raise this whenever an earlier release would misread the tables or an event.
@@ -107,6 +108,7 @@ class SqlLog(ABC):
     def _explain(self, error: Any) -> str:
         """The cause of a driver's `error`, and the fix."""
 
+    @uninterrupted()
     def _use(self, action: Callable[[sql.Connection], Result], *, attempts: int = 2) -> Result:
         """`action` on the connection, which is made anew if the server has dropped it meanwhile."""
         process = os.getpid()

@@ -75,8 +75,9 @@ class SqliteLog(SqlLog):
             raise StorageError(f"No run can start beside {self.place}: {self._explain(error)}") from error
 
     def leave(self, run: int) -> None:
-        self._locks.pop(run).close()
-        self._lock_file(run).unlink(missing_ok=True)
+        if lock := self._locks.pop(run, None):
+            lock.close()
+        self._remove_lock_file(run)
 
     def is_alive(self, run: int) -> bool:
         try:
@@ -84,8 +85,7 @@ class SqliteLog(SqlLog):
                 lock.execute("PRAGMA schema_version")
         except sqlite3.OperationalError:
             return self._lock_file(run).exists()
-        with suppress(OSError):  # It may be another user's to remove.
-            self._lock_file(run).unlink()
+        self._remove_lock_file(run)
         return False
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -93,6 +93,10 @@ class SqliteLog(SqlLog):
 
     def _lock_file(self, run: int) -> Path:
         return self._path.with_name(f"{self._path.name}-run-{run}")
+
+    def _remove_lock_file(self, run: int) -> None:
+        with suppress(OSError):  # It may be gone, or another user's.
+            self._lock_file(run).unlink()
 
     def _sweep(self) -> None:
         """Remove the lock files that killed runs left. A new one may be about to be locked."""

@@ -35,9 +35,9 @@ class Claims:
     @contextmanager
     def joined(self) -> Iterator[None]:
         """Be alive to other runs. However this ends, trials still under way go back in the queue."""
-        with self._journal.lock:
-            self._journal.log.join(self._run)
         try:
+            with self._journal.lock:
+                self._journal.log.join(self._run)
             yield
         finally:
             with self._journal.lock:
