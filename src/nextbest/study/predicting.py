@@ -55,7 +55,9 @@ def unwarped(outcome: Outcome, mean: Array, variance: Array) -> Estimate:
     """The estimate of an outcome whose modelled value has this `mean` and `variance`."""
     warp = outcome.warp
     mean, std = outcome.shaped(mean, 1), outcome.overconfidence * outcome.shaped(np.sqrt(variance), 1)
-    noisy_std = outcome.overconfidence * outcome.shaped(np.sqrt(variance + outcome.posterior.noise_variance), 1)
+    noisy_std = outcome.overconfidence * outcome.shaped(
+        np.sqrt(variance + outcome.posterior.noise_variance), 1
+    )
 
     def interval(level: float, noise: bool) -> tuple[Array, Array]:
         half = warp.orientation * interval_width(level) * (noisy_std if noise else std)
