@@ -55,13 +55,17 @@ class Warp:
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """`shape` is that of one measurement. It is `noisy` if a measurement leaves doubt about the truth."""
+    """`shape` is that of one measurement. It is `noisy` if a measurement leaves doubt about the truth.
+
+    The posterior's standard deviations are too small by the factor `overconfidence`.
+    """
 
     posterior: AnyPosterior
     view: View = field(default_factory=View)
     warp: Warp = field(default_factory=Warp)
     shape: tuple[int, ...] = ()
     noisy: bool = False
+    overconfidence: float = 1.0
 
     @property
     def normal(self) -> bool:
@@ -82,7 +86,7 @@ class Outcome:
 
     def worlds(self, baseline: Array, normals: Array) -> tuple[Array, Callable[[Array], Array]]:
         """The posterior's `worlds` on points, in measured units."""
-        values, draw = self.posterior.worlds(self.view(baseline), normals)
+        values, draw = self.posterior.worlds(self.view(baseline), self.overconfidence * normals)
         return self._measured(values), lambda points: self._measured(draw(self.view(points)))
 
     def path(self, rng: Rng, features: int, cover: Callable[[], Array]) -> Callable[[Array], Array]:

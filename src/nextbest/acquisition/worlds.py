@@ -133,10 +133,11 @@ class Worlds:
 
 
 def imagine(direct: Direct, baseline: Array, normals: Array) -> tuple[Array, Callable[[Array], Forecast]]:
-    """A direct quantity's values (s, b) at the baseline, from `normals` (s, b); and its forecast given them."""
+    """A direct quantity's values (s, b) at the baseline, from `normals` (s, b); and its forecast then."""
     (outcome, sign, offset), view = direct, direct.outcome.view
     assert isinstance(outcome.posterior, Posterior)
-    values, latent = outcome.posterior.latent.imagine(view(baseline), sign * normals)
+    widening = outcome.overconfidence
+    values, latent = outcome.posterior.latent.imagine(view(baseline), sign * widening * normals)
 
     def forecast(points: Array) -> Forecast:
         mean, variance, pullback = latent.moments(view(points))
@@ -145,9 +146,9 @@ def imagine(direct: Direct, baseline: Array, normals: Array) -> tuple[Array, Cal
         def pull(by_location: Array, by_spread: Array) -> Array:
             if len(by_location) > len(mean):
                 by_location = by_location.sum(axis=0, keepdims=True)
-            return view.pullback(points, pullback(sign * by_location, by_spread / (2 * std)))
+            return view.pullback(points, pullback(sign * by_location, by_spread * (0.5 * widening) / std))
 
-        return Forecast(sign * mean - offset, std, pull)
+        return Forecast(sign * mean - offset, widening * std, pull)
 
     return sign * values - offset, forecast
 

@@ -89,7 +89,10 @@ class Posterior:
         joint = self.predict(x, noise=noise, covariance=True)
         mean = to_numpy(joint.mean)
         normals = np.random.default_rng(seed).standard_normal((checked_count("count", count), len(mean)))
-        return returned(mean + normals @ symmetric_root(to_numpy(joint.covariance)).T, x)
+        covariance = to_numpy(joint.covariance)
+        # Without this, rounding would decide which root a singular covariance gets, and so the draws.
+        covariance = covariance + np.diag(1e-10 * covariance.diagonal())
+        return returned(mean + normals @ symmetric_root(covariance).T, x)
 
     def paths(self, count: int = 1, *, seed: Seed = None, features: int = 1024) -> Callable[[Any], Array]:
         """`count` whole random functions, as one function from x: (m, d) to (count, m).

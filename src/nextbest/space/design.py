@@ -29,6 +29,8 @@ LISTING_ROOM = 20_000
 LOOK_AHEAD = 32
 # Decides between equal gaps, which rounding would otherwise do.
 TIE_BREAK = 1e-6
+# Columns with at most this many values are kept balanced. Filling gaps alone would favour the middle ones.
+FEW_LEVELS = 50
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,8 @@ class _Tried:
     def __init__(self, region: Region, points: Array) -> None:
         self.region = region
         self._corner = region.space.features(region.low[None, :])
-        self._features = self.seen(np.reshape(points, (-1, region.space.dimension)))
+        self._points = np.reshape(points, (-1, region.space.dimension))
+        self._features = self.seen(self._points)
 
     def __len__(self) -> int:
         return len(self._features)
@@ -92,12 +95,18 @@ class _Tried:
         return np.asarray(self.region.space.features(points) - self._corner)
 
     def add(self, point: Array) -> Array:
+        self._points = np.vstack([self._points, point])
         self._features = np.vstack([self._features, self.seen(point[None, :])])
         return point
 
     def gaps(self, points: Array) -> Array:
         """(m,) the squared distance to the nearest point so far."""
         return _nearest(self.seen(points), self._features)
+
+    def repeats(self, points: Array) -> Array:
+        """(m,) how often the points so far have used each point's levels and choices."""
+        columns = self.region.discrete & (self.region.sizes <= FEW_LEVELS)
+        return np.asarray((points[:, None, columns] == self._points[-POOL_SIZE:, columns]).sum(axis=(1, 2)))
 
     def all_among(self, points: Array) -> bool:
         return bool((_nearest(self._features, self.seen(points)) <= SAME).all())
@@ -178,6 +187,8 @@ def _from_pools(tried: _Tried, seed: int, *, evenly: bool = True) -> Iterator[Ar
                 continue
             best = new[0]
             if evenly and len(tried):
+                repeats = tried.repeats(pool[new])
+                new = new[repeats == repeats.min()][: 1 if (region.sizes <= FEW_LEVELS).all() else None]
                 best = new[(np.maximum(gaps - between[new], 0).sum(axis=1) * tilt[new]).argmax()]
             gaps = np.minimum(gaps, between[best])
             yield tried.add(pool[best])

@@ -14,7 +14,8 @@ from nextbest.gp.parts import Scales
 TREND, SMOOTH, TASKS = "trend", "smooth", "tasks"
 
 # The prior lengthscale grows with √d. A category's choices are a whole unit apart, so theirs is longer.
-LENGTHSCALE, CATEGORY_LENGTHSCALE, LENGTHSCALE_DOUBT = 0.3, 0.3, 1.25
+LENGTHSCALE, CATEGORY_LENGTHSCALE = 0.3, 1.2
+LENGTHSCALE_DOUBT, CATEGORY_DOUBT = 1.25, 0.5
 # Noise may be anything from none, which lets a run converge to many digits, to all of the spread.
 NOISE = Learnt(1e-2, (1e-8, 3.0), LogNormal(1e-2, 4.0))
 SCALE = Learnt(1.0, (1e-7, 1e4), LogNormal(1.0, 2.0))
@@ -45,7 +46,9 @@ def layout_of(form: str, inputs: Inputs) -> Layout[GP]:
     numeric = np.bincount(groups, inputs.numeric) > 0
     typical = np.where(numeric, LENGTHSCALE, CATEGORY_LENGTHSCALE) * math.sqrt(count)
     kernel: Kernel = (RBF if form == SMOOTH else Matern)(
-        lengthscales=Learnt(typical, (1e-3, 1e3), LogNormal(typical, LENGTHSCALE_DOUBT)),
+        lengthscales=Learnt(
+            typical, (1e-3, 1e3), LogNormal(typical, np.where(numeric, LENGTHSCALE_DOUBT, CATEGORY_DOUBT))
+        ),
         scale=SCALE,
         groups=None if count == width else groups,
     )

@@ -32,6 +32,8 @@ ADAPTATION = 0.25
 LARGEST_ASPECT = 1e3
 # The trust region reaches this far, in the median neighbour's distance.
 REACH = 1.0
+# Neighbours closer than this share of the box leave nothing to gain.
+SMALLEST_SIZE = 1e-7
 BENDS = (0.0,)
 
 
@@ -89,7 +91,7 @@ def local_step(
     distances = np.linalg.norm(offsets[alike][:, moving] @ frame, axis=1)
     nearest = np.sort(np.argsort(distances)[:wanted])
     rows, size = alike[nearest], UNIT * np.sqrt(np.mean(distances[nearest] ** 2) / dimension)
-    if not size or not np.ptp(around.values[rows]):
+    if size < SMALLEST_SIZE or not np.ptp(around.values[rows]):
         return None
     frame = frame / size
     axes = np.zeros((len(moving), dimension))

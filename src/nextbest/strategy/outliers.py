@@ -9,6 +9,8 @@ from nextbest.strategy.selection import Fit, learnt
 
 # The worst few results are pulled in if they lie this many times further out than all the rest.
 ABSURD = 1e4
+# Differences between larger numbers overflow.
+LARGEST = 1e300
 # A reading is suspected if it misses its prediction by this many sds, and this share of the results' spread.
 SUSPECT_SDS, SUSPECT_SIZE = 2.5, 0.7
 # It is doubted if a model that never saw it is this many sds away,
@@ -21,6 +23,7 @@ FEWEST = 10
 
 def tamed(values: Array, sign: float) -> Array:
     """`values` with absurdly bad ones, such as a diverged loss, replaced by merely the worst."""
+    values = np.clip(values, -LARGEST, LARGEST)
     gaps = (sign * values).max() - sign * values
     ordered = np.sort(gaps)[len(gaps) * 2 // 3 :]
     jumps = np.flatnonzero((ordered[1:] / ABSURD > ordered[:-1]) & (ordered[:-1] > 0))

@@ -16,13 +16,16 @@ from nextbest.strategy.outliers import contradicts, suspect, tamed, without
 from nextbest.strategy.selection import Evidence, Fit, select
 from nextbest.strategy.views import Frame
 
-BENDS = (-100.0, -10.0, -2.0, 0.0, 2.0, 10.0, 100.0, 1e3, 1e4)
+BENDS = (-10.0, -2.0, 0.0, 2.0, 10.0, 100.0, 1e3, 1e4)
 # Hyperparameters are learnt from at most this many results, and as many more for each input.
 LEARNING_POINTS, LEARNING_POINTS_PER_INPUT = 130, 5
 # Past this many results an exact posterior costs more than a sparse one.
 SPARSE_FROM = 1100
 # The noise of a doubted reading, in standard deviations of the results: it has no say.
 DOUBTED_NOISE = 1e3
+# Standard deviations are widened by this much for each hyperparameter per result, up to a limit. Beside
+# the lengthscales, about three hyperparameters are free to fit noise.
+OPTIMISM, OTHER_HYPERPARAMETERS, LARGEST_OVERCONFIDENCE = 1.5, 3, 1.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,23 +66,30 @@ class Recipe:
 
         posterior = self._posterior(fit, x, trusted)
         warp = fit.evidence.warp(fit.choice.bend)
-        outcome = Outcome(posterior, self.view, warp, noisy=is_noisy(posterior.noise_variance, 1.0))
+        noisy = is_noisy(posterior.noise_variance, 1.0)
+        outcome = Outcome(posterior, self.view, warp, (), noisy, self._overconfidence(len(ids)))
         return outcome, memory | {
             "doubted": ids[~trusted].tolist(),
             "cleared": cleared,
-            "noisy": outcome.noisy,
         }
 
     def _evidence(self, x: Array, values: Array, noise: Array) -> Evidence:
         rows: Array | slice = slice(None)
-        if len(x) > (
-            most := LEARNING_POINTS + LEARNING_POINTS_PER_INPUT * (max(self.view.inputs.groups) + 1)
-        ):
+        if len(x) > (most := self._most_learnt):
             rows = np.union1d(
                 np.argsort(-self.sign * values)[: most // 3], learning_rows(x, most - most // 3)
             )
         bends = BENDS if self.bendable and np.isnan(noise).all() and np.ptp(values) else (0.0,)
         return Evidence(self.view.inputs, x, values, noise, self.sign, bends, rows, self.device)
+
+    def _overconfidence(self, count: int) -> float:
+        """Hyperparameters fitted to few results explain some of their noise too, much as a regression does."""
+        fitted = sum(self.view.inputs.numeric) + OTHER_HYPERPARAMETERS
+        return min(1 + OPTIMISM * fitted / min(count, self._most_learnt), LARGEST_OVERCONFIDENCE)
+
+    @property
+    def _most_learnt(self) -> int:
+        return LEARNING_POINTS + LEARNING_POINTS_PER_INPUT * (max(self.view.inputs.groups) + 1)
 
     def _posterior(self, fit: Fit, x: Array, trusted: Array) -> Posterior:
         """The fitted model conditioned on every row, in order."""
