@@ -148,6 +148,11 @@ class Belief:
         ]
         return np.stack(columns, axis=1)
 
+    def safe(self, points: Array) -> bool:
+        """Whether every one of `points` is expected to avoid every risk."""
+        risks = (self.direct[risk] for risk in self.risks)
+        return all((sign * outcome.typical(points) >= offset).all() for outcome, sign, offset in risks)
+
     @cached_property
     def standing(self) -> "Standing":
         """How the tried points stand, by their typical values."""

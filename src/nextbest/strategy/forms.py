@@ -17,7 +17,7 @@ TREND, SMOOTH, TASKS = "trend", "smooth", "tasks"
 LENGTHSCALE, CATEGORY_LENGTHSCALE = 0.3, 1.2
 LENGTHSCALE_DOUBT, CATEGORY_DOUBT = 1.25, 0.5
 # Noise may be anything from none, which lets a run converge to many digits, to all of the spread.
-NOISE = Learnt(1e-2, (1e-8, 3.0), LogNormal(1e-2, 4.0))
+NOISE = Learnt(0.05, (1e-8, 3.0), LogNormal(0.05, 4.0))
 SCALE = Learnt(1.0, (1e-7, 1e4), LogNormal(1.0, 2.0))
 TREND_SCALES = Learnt(np.ones(4), (1e-7, 1e4), LogNormal(1.0, 3.0))
 

@@ -34,7 +34,8 @@ LARGEST_ASPECT = 1e3
 REACH = 1.0
 # Neighbours closer than this share of the box leave nothing to gain.
 SMALLEST_SIZE = 1e-7
-BENDS = (0.0,)
+# Neighbours' results differ less than all results do, so they need less bending.
+BENDS = (0.0, 3.0, 30.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,9 +112,10 @@ def local_step(
         box = _about(request, point, half)
         inside = history.points[around.ids[rows[around.merits[rows] <= around.merits[centre]]]]
         belief = request.models.belief_with({around.name: outcome}, inside, box)
-        return request.best_by(EI(), belief, box)
+        step = request.best_by(EI(), belief, box)
     except (SpaceExhausted, NoFeasiblePoint):  # nothing new is left so close
         return None
+    return step if belief.safe(history.space.encode([step.params])) else None
 
 
 def _about(request: Request, point: Array, half: Array) -> Region:
