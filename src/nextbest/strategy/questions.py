@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from nextbest.acquisition import EUBO
+from nextbest.acquisition import EUBO, Acquisition
 from nextbest.acquisition.base import good_points
 from nextbest.errors import NotReady, SpaceExhausted
 from nextbest.history import History
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.special import log_excess
 from nextbest.search import Exclusion, best_point
+from nextbest.search.exclusion import MATERIALLY_DIFFERENT
 from nextbest.strategy.first_design import design_size, designed
 from nextbest.strategy.reasons import reason_for
 from nextbest.strategy.request import Request, Suggestion
@@ -18,38 +19,44 @@ from nextbest.strategy.utility import OutcomeUtility
 
 # Pairs of measured trials are sought among this many of the most hopeful.
 MOST_RIVALS = 200
+# A person must be able to tell options apart, and a new question from one just skipped. They differ by this
+# much of a parameter's range, over the square root of the number of answers, if there is room.
+FIRST_GAP = 0.4
 
 
 def question(request: Request) -> list[Suggestion]:
     """`request.count` options. A single one challenges the favourite, which is left to the caller to show."""
-    history = request.history
+    history, count = request.history, request.count
     assert history.goal.preference
-    favourite = []
-    if history.comparisons and (history.goal.preference.challenge or request.count == 1):
-        belief = request.models.belief(request.region)
-        favourite = [Suggestion(_favourite(request), "the favourite so far", belief)]
-    shown = favourite if request.count > 1 else []
-    rest = replace(request, count=request.count - len(shown), pending=_points(request, favourite))
+    designing = not history.comparisons or len(history.done) < design_size(request) - 1
+    choose = _from_design if designing else _best_option
 
-    if not history.comparisons or len(history.done) < design_size(request) - 1:
-        return shown + rest.one_at_a_time(_from_design)
-    options = rest.one_at_a_time(_best_option)
-    # The first option was chosen alone. Choosing each again, given the others, climbs their joint score.
-    if not favourite and not request.shared and len(options) > 1 and isinstance(_acquisition(request), EUBO):
-        for index in range(len(options)):
-            others = options[:index] + options[index + 1 :]
-            options[index] = _best_option(replace(rest, pending=_points(request, others)))
-    return shown + options
+    def beside(options: list[Suggestion], more: int) -> list[Suggestion]:
+        pending = history.space.encode([option.params for option in options])
+        return replace(request, count=more, pending=pending).one_at_a_time(choose)
+
+    if history.comparisons and count == 1:
+        return beside([_favourite(request)], 1)
+    if history.comparisons and history.goal.preference.challenge:
+        favourite = _favourite(request)
+        return [favourite, *beside([favourite], count - 1)]
+    if designing or request.shared or not isinstance(_acquisition(request), EUBO):
+        return beside([], count)
+    # One step of coordinate ascent on the joint score, from the favourite. Further sweeps gained nothing.
+    rivals = beside([_favourite(request)], count - 1)
+    return beside(rivals, 1) + rivals
 
 
-def _acquisition(request: Request) -> object:
+def _acquisition(request: Request) -> Acquisition:
     return request.settings.acquisition or EUBO()
 
 
-def _favourite(request: Request) -> dict[str, object]:
-    point = good_points(request.models.belief(request.region))[0]
-    same = np.flatnonzero((request.history.points == point).all(axis=1))
-    return dict(request.history.trials[same[0]].params) if len(same) else request.region.decode(point)
+def _favourite(request: Request) -> Suggestion:
+    history, belief = request.history, request.models.belief(request.region)
+    point = good_points(belief)[0]
+    same = np.flatnonzero((history.points == point).all(axis=1))
+    params = dict(history.trials[same[0]].params) if len(same) else request.region.decode(point)
+    return Suggestion(params, "the favourite so far", belief)
 
 
 def _from_design(request: Request) -> Suggestion:
@@ -64,10 +71,14 @@ def _best_option(request: Request) -> Suggestion:
     """The best company for the pending options, away from those that were just passed over if possible."""
     history, region = request.history, request.region
     belief = request.models.belief(region)
-    score = (request.settings.acquisition or EUBO()).score(belief, request.pending, request.rng)
+    score = _acquisition(request).score(belief, request.pending, request.rng)
+    gap = max(FIRST_GAP / len(history.comparisons) ** 0.5, MATERIALLY_DIFFERENT)
+
+    def as_noticed(points: Array) -> Array:
+        return history.space.features(points) * (MATERIALLY_DIFFERENT / gap)
 
     def best(avoided: Array) -> Array:
-        exclusion = Exclusion(history.space.features, history.points[history.ids("failed")], avoided)
+        exclusion = Exclusion(as_noticed, history.points[history.ids("failed")], avoided)
         return best_point(score, region, request.rng, request.settings.search, good_points(belief), exclusion)
 
     try:
@@ -75,10 +86,6 @@ def _best_option(request: Request) -> Suggestion:
     except SpaceExhausted:
         point = best(request.pending)
     return Suggestion(region.decode(point), reason_for(point, belief, history), belief, score)
-
-
-def _points(request: Request, options: list[Suggestion]) -> Array:
-    return request.history.space.encode([option.params for option in options])
 
 
 def outcome_question(utility: OutcomeUtility, history: History) -> list[int]:
@@ -93,7 +100,8 @@ def outcome_question(utility: OutcomeUtility, history: History) -> list[int]:
         log_excess(np.clip((joint.mean[:, None] - joint.mean) / doubt, -1e9, 1e9))[0]
     )
     seen = [(each.winner, *each.losers) for each in history.comparisons] + [history.passed_over]
-    times = sum(np.outer(np.isin(ids, group), np.isin(ids, group)).astype(int) for group in seen)
+    present = np.array([np.isin(ids, group) for group in seen], dtype=float)
+    times = present.T @ present
     first, second = np.triu_indices(len(ids), 1)
     best = np.lexsort((-worth[first, second], times[first, second]))[0]
     return [int(ids[first[best]]), int(ids[second[best]])]

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from nextbest.acquisition.outcome import Outcome, View
 from nextbest.errors import InvalidInput
-from nextbest.gp import BFGS, DomeMean, PreferenceGP, utility_kernel
+from nextbest.gp import BFGS, RBF, DomeMean, PreferenceGP
+from nextbest.gp.parts import Fixed, Learnt, Scales
+from nextbest.gp.preference.utility import Detail, Trend
 from nextbest.history import History
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.strategy.views import UnitView, UserView
@@ -17,10 +19,24 @@ from nextbest.strategy.views import UnitView, UserView
 UTILITY = "utility"
 # A drawn utility over outcomes is exact at this many of the measured ones, and interpolated between them.
 MOST_KNOTS = 64
+# The trend and the dome give a utility its broad shape. Shorter detail lets the top be placed more exactly.
+FINENESS = 0.6
+# A few options cannot show that lengthscales are short, so one that keeps losing among winning neighbours
+# would be put down to mistakes. Each therefore has quirks of its own, as large as the noise in an answer.
+# They fade beyond this many options, where they would hold the recommendation at a lucky one.
+FEW_OPTIONS, QUIRK_LENGTH = 5, 0.05
+
+
+@dataclass(frozen=True)
+class FineDetail(Detail):
+    """`Detail` that expects lengthscales of `FINENESS` times the usual."""
+
+    def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
+        return super().defaults(replace(scales, span=FINENESS * scales.span))
 
 
 def answers(history: History) -> tuple[Array, Array, Array]:
-    """The ids (n,) that were compared; and the pairs (k, 2), winner first, and ties (t, 2), as rows of that."""
+    """The ids (n,) that were compared; and as rows of that, the pairs (k, 2), winner first, and ties (t, 2)."""
     both = [(each.winner, loser, each.tie) for each in history.comparisons for loser in each.losers]
     table = np.array(both, dtype=int).reshape(-1, 3)
     ids, rows = np.unique(table[:, :2], return_inverse=True)
@@ -35,9 +51,10 @@ def utility_of_settings(history: History, model: Any, start: Any, device: str | 
     bounds = (
         (0.0, 1.0) if model is None else np.column_stack([features.offset, features.offset + features.unit])
     )
-    kernel = utility_kernel(tuple(features.groups.tolist()))
-    model = _checked(model) or PreferenceGP(DomeMean(), kernel, optimizer=BFGS(tolerance=0.1), device=device)
     ids, pairs, ties = answers(history)
+    quirks = RBF(scale=Fixed(min(FEW_OPTIONS / len(ids), 1.0)), lengthscales=Fixed(QUIRK_LENGTH))
+    kernel = Trend() + FineDetail(groups=tuple(features.groups.tolist())) + quirks
+    model = _checked(model) or PreferenceGP(DomeMean(), kernel, optimizer=BFGS(tolerance=0.1), device=device)
     return Outcome(
         model.fit(view(history.points[ids]), pairs, ties, bounds=bounds, start=start), view, noisy=True
     )
