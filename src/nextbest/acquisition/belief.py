@@ -11,7 +11,7 @@ import numpy as np
 from nextbest.acquisition.outcome import AnyPosterior, Outcome
 from nextbest.numerics.arrays import Array, Rng, to_numpy
 
-# The automatic reference point lies this share of the front's extent behind its worst values.
+# The automatic reference point lies at least this share of the front's extent behind its worst values.
 REFERENCE_MARGIN = 0.1
 
 # Points (m, P) and some parameters' names → their values (m,) in the user's units.
@@ -222,6 +222,8 @@ class Standing:
         leads[rivals] = moocore.is_nondominated(objectives[rivals], maximise=True)
         front = objectives[leads]
         reference = front.min(axis=0) - REFERENCE_MARGIN * np.maximum(np.ptp(front, axis=0), spreads[:count])
+        # A front that has found one corner would otherwise only creep along from it.
+        reference = np.minimum(reference, (front.min(axis=0) + objectives.min(axis=0)) / 2)
         for index, objective in enumerate(belief.objectives):
             if objective.threshold is not None:
                 reference[index] = belief.level(objective, objective.threshold)
