@@ -6,10 +6,12 @@ python -m benchmarks.storage workers    32 workers that sleep for about 2 s, ove
 """
 
 import argparse
+import sqlite3
 import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -58,21 +60,39 @@ def write_study(path: Path, count: int) -> None:
     open_log(path, None, create=True).append(0, lambda _: events)
 
 
-def opening(folder: Path) -> None:
+def write_optuna_study(path: Path, count: int) -> None:
+    """Optuna writes the first trial. The others are its rows with other values, which saves minutes."""
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
+    study = optuna.create_study(storage=f"sqlite:///{path}", study_name="study")
+    study.optimize(lambda trial: loss({name: trial.suggest_float(name, 0, 1) for name in SPACE}), 1)
+    with closing(sqlite3.connect(path)) as database, database:
+        database.row_factory = sqlite3.Row
+
+        def copied(table: str, key: str, changes: Callable[[dict], dict]) -> None:
+            for row in database.execute(f"SELECT * FROM {table} WHERE trial_id = 1").fetchall():
+                values = dict(row) | {key: None} | changes(dict(row))
+                database.execute(
+                    f"INSERT INTO {table} VALUES ({','.join('?' * len(row))})", [*values.values()]
+                )
+
+        def add(number: int, params: dict[str, float]) -> None:
+            own = {"trial_id": number + 1}
+            copied("trials", "trial_id", lambda row: own | {"number": number})
+            copied("trial_params", "param_id", lambda row: own | {"param_value": params[row["param_name"]]})
+            copied("trial_values", "trial_value_id", lambda row: own | {"value": loss(params)})
+
+        for number, params in enumerate(settings(count - 1), 1):
+            add(number, params)
+
+
+def opening(folder: Path) -> None:
+    import optuna
+
     ours, theirs = folder / "nextbest.db", f"sqlite:///{folder / 'optuna.db'}"
     write_study(ours, TRIALS)
-    # Only while it is filled does Optuna's file go without waiting for the disk.
-    filling = optuna.storages.RDBStorage(theirs)
-    with filling.engine.connect() as connection:
-        connection.exec_driver_sql("PRAGMA synchronous = OFF")
-    ranges = dict.fromkeys(SPACE, optuna.distributions.FloatDistribution(0, 1))
-    optuna.create_study(storage=filling, study_name="study").add_trials(
-        optuna.trial.create_trial(params=params, distributions=ranges, value=loss(params))
-        for params in settings(TRIALS)
-    )
+    write_optuna_study(folder / "optuna.db", TRIALS)
     readers = {
         "nextbest": lambda: Study.load(ours).trials,
         "Optuna": lambda: optuna.load_study(study_name="study", storage=theirs).get_trials(deepcopy=False),
