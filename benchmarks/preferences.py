@@ -7,6 +7,7 @@ The modes run on the utilities that the defaults were chosen on, which the compa
 """
 
 import time
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -170,6 +171,7 @@ def main() -> None:
     arguments = parser(__doc__, seeds=10)
     arguments.add_argument("--modes", action="store_true")
     options = arguments.parse_args()
+    warnings.simplefilter("ignore")
     if options.modes:
         print(heading(["Geometric mean regret", "All", *(task.name for task in tuning_tasks()), "CPU s"]))
         for name in MODES:

@@ -36,7 +36,7 @@ class FineDetail(Detail):
 
 
 def answers(history: History) -> tuple[Array, Array, Array]:
-    """The ids (n,) that were compared; and as rows of that, the pairs (k, 2), winner first, and ties (t, 2)."""
+    """The compared ids (n,); and as rows of that, the pairs (k, 2), winner first, and ties (t, 2)."""
     both = [(each.winner, loser, each.tie) for each in history.comparisons for loser in each.losers]
     table = np.array(both, dtype=int).reshape(-1, 3)
     ids, rows = np.unique(table[:, :2], return_inverse=True)
@@ -62,7 +62,7 @@ def utility_of_settings(history: History, model: Any, start: Any, device: str | 
 
 @dataclass(frozen=True, eq=False)
 class OutcomeUtility:
-    """The utility as a function of outcomes, each (..., *shape). `known` (n, D) are those of the trials `ids`."""
+    """The utility of outcomes, each (..., *shape). `known` (n, D) are those of the trials `ids`."""
 
     posterior: Any
     shapes: Mapping[str, tuple[int, ...]]
