@@ -45,8 +45,10 @@ class Recorder:
         for trial, ending in endings:
             if isinstance(ending, Died):
                 self._claims.bury(trial)
-            elif not isinstance(ending, Returned) or self._results.pop(trial, None):
+            elif not isinstance(ending, Returned):
                 self._record(trial, ending)
+            elif trial in self._results:
+                self._record(trial, self._results.pop(trial))
 
     def salvage(self, results: list[tuple[Trial, Returned]]) -> None:
         """Record these and any other results that are in, as another exception ends the run."""
