@@ -17,6 +17,10 @@ Seed: TypeAlias = "int | np.random.Generator | None"
 CHUNK_ENTRIES = 2**16
 _NUMPY_TYPES = (np.ndarray, np.generic)
 
+# glibc hands memory back to the system after each temporary, and faults it in again for the next, until it
+# has seen one larger block freed (mallopt(3), M_MMAP_THRESHOLD). This block is never touched.
+np.empty(32 * CHUNK_ENTRIES)
+
 
 def namespace(array: Any) -> Any:
     """The Array API library that `array` belongs to."""

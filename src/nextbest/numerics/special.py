@@ -8,6 +8,8 @@ from scipy.special import erfcx, log_ndtr
 from nextbest.numerics.arrays import Array
 
 LOG_SQRT_2PI: float = 0.5 * math.log(2 * math.pi)
+# Exponents are held above this: the result adds nothing, and subnormal numbers are many times slower.
+UNDERFLOW = -300.0
 
 
 def log_excess(z: Array) -> tuple[Array, Array]:
@@ -18,7 +20,7 @@ def log_excess(z: Array) -> tuple[Array, Array]:
     # h(−a) / φ(a) = 1 − a·mills(a) cancels far out, where these two bounds on it meet.
     tail = np.minimum(np.maximum(1 - size * mills, 1 / (square + 3)), 1 / (square + 1))
     log_density = -0.5 * square - LOG_SQRT_2PI
-    density = np.exp(log_density)
+    density = np.exp(np.maximum(log_density, UNDERFLOW))
     below = z < 0
     rest = np.where(below, tail, size + density * tail)  # h(a) = a + h(−a)
     return np.log(rest) + below * log_density, np.where(below, mills, 1 - density * mills) / rest
@@ -46,7 +48,7 @@ def log_smooth_step(z: Array) -> tuple[Array, Array]:
 def log_sum_exp(values: Array, axis: int = 0) -> tuple[Array, Array]:
     """log Σ exp(values) along `axis`, and its gradient: each term's share of the sum."""
     largest = values.max(axis=axis, keepdims=True)
-    terms = np.exp(values - largest)
+    terms = np.exp(np.maximum(values - largest, UNDERFLOW))
     total = terms.sum(axis=axis, keepdims=True)
     terms /= total
     return (largest + np.log(total)).squeeze(axis), terms
