@@ -13,6 +13,7 @@ MODULES = (
     "nextbest.acquisition",
     "nextbest.gp",
     "nextbest.plot",
+    "nextbest.comparison",
     "nextbest.report",
     "nextbest.sheets",
     "nextbest.studyfile",

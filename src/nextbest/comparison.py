@@ -19,6 +19,8 @@ from nextbest.study import Study
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+__all__ = ["Runs", "compare"]
+
 Function = Callable[[Mapping[str, Any]], Any]
 
 # A log scale cannot show a regret of 0, so plots stop at this share of the largest.
