@@ -29,7 +29,8 @@ LISTING_ROOM = 20_000
 LOOK_AHEAD = 32
 # Decides between equal gaps, which rounding would otherwise do.
 TIE_BREAK = 1e-6
-# Columns with at most this many values are kept balanced. Filling gaps alone would favour the middle ones.
+# Where there are categories, columns with at most this many values are kept balanced. Gaps are then mostly
+# between choices, and filling them would take the middle level and the most typical choice every time.
 FEW_LEVELS = 50
 
 
@@ -186,9 +187,11 @@ def _from_pools(tried: _Tried, seed: int, *, evenly: bool = True) -> Iterator[Ar
                 yield tried.add(point)
                 continue
             best = new[0]
-            if evenly and len(tried):
+            if evenly and (region.discrete & region.space.coding.axes.categorical).any():
                 repeats = tried.repeats(pool[new])
                 new = new[repeats == repeats.min()][: 1 if (region.sizes <= FEW_LEVELS).all() else None]
+                best = new[0]
+            if evenly and len(tried):
                 best = new[(np.maximum(gaps - between[new], 0).sum(axis=1) * tilt[new]).argmax()]
             gaps = np.minimum(gaps, between[best])
             yield tried.add(pool[best])
