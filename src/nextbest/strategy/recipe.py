@@ -83,7 +83,7 @@ class Recipe:
         return Evidence(self.view.inputs, x, values, noise, self.sign, bends, rows, self.device)
 
     def _overconfidence(self, count: int) -> float:
-        """Hyperparameters fitted to few results explain some of their noise too, much as a regression does."""
+        """Hyperparameters fitted to few results explain some of their noise too, as a regression does."""
         fitted = sum(self.view.inputs.numeric) + OTHER_HYPERPARAMETERS
         return min(1 + OPTIMISM * fitted / min(count, self._most_learnt), LARGEST_OVERCONFIDENCE)
 

@@ -22,6 +22,8 @@ CONSTRAINT_CAUTION = 1.28
 PENALTY = 1e3
 # A point that was not tried must promise this share of the results' spread more than the best that was.
 WORTH_LEAVING = 1e-3
+# With this many feasible results, their range shows what a believable gain is.
+ENOUGH_TO_JUDGE = 20
 
 BEST = "the best by the model's cautious estimate"
 COMPROMISE = (
@@ -40,8 +42,18 @@ def recommended(belief: Belief, region: Region, search: Search, rng: Rng) -> tup
     rivals = np.concatenate([near[_repaired(region, near)[2]], found[None]])
     values = score(rivals)
     values[-1] -= WORTH_LEAVING * belief.standing.spreads[0]
+    if len(rivals) > 1 and _too_good(belief, found):
+        values[-1] = -np.inf
     point = rivals[values.argmax()]
     return point, NEAREST if (belief.typical(point[None])[0, 1:] < 0).any() else BEST
+
+
+def _too_good(belief: Belief, point: Array) -> bool:
+    """Whether `point` promises to gain more than all the results differ: that is a model's error."""
+    results = belief.standing.objectives[belief.standing.feasible, 0]
+    return len(results) >= ENOUGH_TO_JUDGE and belief.typical(point[None])[0, 0] > results.max() + np.ptp(
+        results
+    )
 
 
 def cautious_score(belief: Belief, rng: Rng) -> Score:

@@ -1,4 +1,4 @@
-"""Choosing the default model's form, bend and hyperparameters by evidence, doing little when little is new."""
+"""Choosing the default model's form, bend and hyperparameters by evidence, cheaply when little is new."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

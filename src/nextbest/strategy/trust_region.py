@@ -1,4 +1,4 @@
-"""Trust regions (TuRBO; Eriksson et al. 2019): the search keeps to a box that grows and shrinks with success."""
+"""Trust regions (TuRBO; Eriksson et al. 2019): searching a box that grows and shrinks with success."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,12 +11,15 @@ from nextbest.acquisition.base import good_points
 from nextbest.acquisition.belief import Belief
 from nextbest.errors import InvalidInput, NoFeasiblePoint, SpaceExhausted
 from nextbest.numerics.arrays import Array
+from nextbest.search.exclusion import nearest
 from nextbest.strategy.default import Default
 from nextbest.strategy.first_design import design_size, designed, designing
 from nextbest.strategy.request import Request, Suggestion
 
 # A model that calls an input idle must not stretch the box's other sides to nothing.
 LARGEST_STRETCH = 4.0
+# A new leader is a gain if it differs from the last by this share of the results' spread.
+SMALLEST_GAIN = 1e-2
 
 
 @dataclass(frozen=True)
@@ -68,8 +71,11 @@ class TrustRegion(Default):
         fresh = len(request.history.done) - state["seen"]
         if fresh <= 0:
             return
-        leaders = ids[belief.standing.order[: belief.standing.front]].tolist()
-        gained = not set(leaders) <= set(state["leaders"])
+        standing = belief.standing
+        rows, before = standing.order[: standing.front], np.isin(ids, state["leaders"])
+        scaled = standing.objectives / standing.spreads[: len(belief.objectives)]
+        leaders = ids[rows].tolist()
+        gained = any(nearest(row, scaled[before]) > SMALLEST_GAIN for row in scaled[rows])
         gains, misses = (state["gains"] + 1, 0) if gained else (0, state["misses"] + fresh)
         if gains >= self.successes:
             state["length"], gains = min(2 * state["length"], 2 * self.length), 0
