@@ -1,6 +1,6 @@
 """Optimising from a simulated person's comparisons, against BoTorch's PairwiseGP with EUBO.
 
-python -m benchmarks.preferences --data DIR              # W4's loop, then 40 answers of which 10% are wrong
+python -m benchmarks.preferences --data DIR              # a linear utility, then 40 answers of which 10% are wrong
 python -m benchmarks.preferences --modes                 # each way of asking, against random pairs
 
 The modes run on the utilities that the defaults were chosen on, which the comparison with BoTorch leaves out.
@@ -39,9 +39,9 @@ CANDY_FLOOR = 1.0
 # With preferences over outcomes, experiments and answers alternate.
 ROUNDS, ROUND_TRIALS = 5, 6
 
-W4_WEIGHTS = np.sqrt([1, 2, 3, 4])
-W4_MARKS = (10, 20, 30)
-W4_SEEDS = 5
+LINEAR_WEIGHTS = np.sqrt([1, 2, 3, 4])
+LINEAR_MARKS = (10, 20, 30)
+LINEAR_SEEDS = 5
 
 # The factory, and the options in a question.
 MODES = {
@@ -96,32 +96,35 @@ def tuning_tasks() -> list[Task]:
     ]
 
 
-def w4_run(factory: Callable, seed: int) -> list[float]:
+def linear_run(factory: Callable, seed: int) -> list[float]:
     """The loop's CPU seconds; and at each mark the regret of the best option shown, after a first pair."""
-    optimiser, rng = factory(Domain.box([(0, 1)] * len(W4_WEIGHTS)), seed), np.random.default_rng([seed, 4])
+    optimiser, rng = (
+        factory(Domain.box([(0, 1)] * len(LINEAR_WEIGHTS)), seed),
+        np.random.default_rng([seed, 4]),
+    )
     regrets, began = [], time.process_time()
-    for _ in range(1 + W4_MARKS[-1]):
+    for _ in range(1 + LINEAR_MARKS[-1]):
         x = optimiser.ask(2)
-        optimiser.tell(x, -rng.normal(x @ W4_WEIGHTS, 0.1))
-        regrets.append(((1 - x) @ W4_WEIGHTS).min())
+        optimiser.tell(x, -rng.normal(x @ LINEAR_WEIGHTS, 0.1))
+        regrets.append(((1 - x) @ LINEAR_WEIGHTS).min())
     seconds = time.process_time() - began
     return [
         seconds,
-        *np.minimum.accumulate(regrets)[list(W4_MARKS)],
-        (1 - optimiser.recommend()) @ W4_WEIGHTS,
+        *np.minimum.accumulate(regrets)[list(LINEAR_MARKS)],
+        (1 - optimiser.recommend()) @ LINEAR_WEIGHTS,
     ]
 
 
-def w4(seeds: int) -> None:
+def linear_utility(seeds: int) -> None:
     factories = {
         "nextbest": Duels,
         "botorch": peers.load("botorch-pairwise"),
         "random pairs": MODES["random pairs"][0],
     }
     with threadpool_limits(1):
-        runs = np.array([[w4_run(each, seed) for each in factories.values()] for seed in range(seeds)])
-    marks = [f"Regret at {mark}" for mark in W4_MARKS]
-    print(heading([f"W4, mean of {seeds} seeds", "CPU s", *marks, "Of the recommendation"]))
+        runs = np.array([[linear_run(each, seed) for each in factories.values()] for seed in range(seeds)])
+    marks = [f"Regret at {mark}" for mark in LINEAR_MARKS]
+    print(heading([f"Linear utility, mean of {seeds} seeds", "CPU s", *marks, "Of the recommendation"]))
     for name, means in zip(factories, runs.mean(axis=0), strict=True):
         print(line([name, *(f"{mean:.3g}" for mean in means)]))
     print(f"\nThe loop is {np.median(runs[:, 1, 0] / runs[:, 0, 0]):.1f}x faster (median).\n", flush=True)
@@ -180,8 +183,8 @@ def main() -> None:
         if wanted("over outcomes", options):
             over_outcomes(options.seeds)
         return
-    if wanted("W4", options) and not options.record:
-        w4(min(options.seeds, W4_SEEDS))
+    if wanted("linear utility", options) and not options.record:
+        linear_utility(min(options.seeds, LINEAR_SEEDS))
     contest("preferences", reporting_tasks(options.data), Duels, options)
 
 

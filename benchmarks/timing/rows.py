@@ -27,7 +27,7 @@ def rows(
 
 BOTH = among("optuna-gp", "botorch")
 ALL = among("optuna-gp", "botorch", "egobox")
-W2 = partial(jobs.composite, batch=3)
+COMPOSITE = partial(jobs.composite, batch=3)
 KRONECKER = variant("Composite") | {"botorch": "botorch_variants:Kronecker"}
 DUELS = variant("Duels") | {"botorch": "botorch-pairwise"}
 OPTUNA = among("optuna-gp")
@@ -41,8 +41,8 @@ ROWS = [
     *rows("2 objectives", TWO, BOTH, (60,), patience=2),
     *rows("3 objectives", THREE, BOTH, (60,), patience=4),
     *rows("Mixed, 10 parameters", jobs.mixed_space, BOTH, (100,), patience=2),
-    *rows("W2 whole loop, a batch of 3", W2, variant("Composite"), (20,), steps=20, patience=60),
-    *rows("W2 against Kronecker, a batch of 3", W2, KRONECKER, (20,), steps=1, warm_up=False),
+    *rows("Composite loop, a batch of 3", COMPOSITE, variant("Composite"), (20,), steps=20, patience=60),
+    *rows("Against Kronecker, a batch of 3", COMPOSITE, KRONECKER, (20,), steps=1, warm_up=False),
     *rows("EI, through Study", jobs.hartmann, BOTH),
     *rows("PI", jobs.hartmann, variant("PI")),
     *rows("UCB", jobs.hartmann, variant("UCB")),

@@ -87,7 +87,7 @@ def _free(points: Array, gradients: Array, low: Array, high: Array) -> Array:
 
 def _updated(curvature: Array, step: Array, change: Array) -> Array:
     """The BFGS update, with Powell's damping to keep each matrix positive definite. No step, no change."""
-    step, change = step[:, :, None], change[:, :, None] * step.any(axis=1)[:, None, None]
+    step, change = step[:, :, None], change[:, :, None] * step[:, :, None].any(axis=1, keepdims=True)
     expected = curvature @ step
     modelled, seen = step.mT @ expected + 1e-300, step.mT @ change
     kept = np.maximum(seen, 0.2 * modelled)

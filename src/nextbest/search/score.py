@@ -43,4 +43,5 @@ class Score:
             raise InvalidInput(
                 f"A score must give one value for each point, shape ({len(points)},), not {values.shape}."
             )
-        return np.fmax(values, -np.inf)  # NaN is worse than anything
+        comparable: Array = np.fmax(values, -np.inf)  # NaN is worse than anything
+        return comparable

@@ -138,7 +138,7 @@ class Region:
         return {name: self.fixed.get(name, value) for name, value in params.items()}
 
     def contains(self, points: Array) -> Array:
-        """(m,) bool: whether (m, P) points, on their steps or not, lie in the box and meet the constraints."""
+        """(m,) bool: whether (m, P) points, on their steps or not, are in bounds and meet the constraints."""
         coding = self.space.coding
         between = (points >= self.low - ON_STEP) & (points <= self.high + ON_STEP)
         if coding.conditions:  # what an inactive parameter holds means nothing

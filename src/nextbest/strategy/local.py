@@ -31,11 +31,11 @@ ADAPTATION = 0.25
 # The frame's longest axis is at most this many times its shortest.
 LARGEST_ASPECT = 1e3
 # The trust region reaches this far, in the median neighbour's distance.
-REACH = 1.0
+REACH = 0.8
 # Neighbours closer than this share of the box leave nothing to gain.
 SMALLEST_SIZE = 1e-7
-# Neighbours' results differ less than all results do, so they need less bending.
-BENDS = (0.0, 3.0, 30.0)
+# Near a peak, only the good results ever need spreading out.
+BENDS = (0.0, 3.0, 30.0, 300.0, 3000.0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,13 +15,15 @@ from nextbest.search.exclusion import SAME_POINT
 from nextbest.space import Region
 
 # Standard deviations taken off the objective, so that a well-known point beats a hopeful guess.
-OBJECTIVE_CAUTION = 1.0
+OBJECTIVE_CAUTION = 1.5
 # Standard deviations of room that a constraint needs: it then holds nine times in ten.
 CONSTRAINT_CAUTION = 1.28
 # Missing a constraint by its usual size costs this many times the objective's usual size.
 PENALTY = 1e3
 # A point that was not tried must promise this share of the results' spread more than the best that was.
 WORTH_LEAVING = 1e-3
+# It is not offered until there are this many results, and one more for each parameter.
+ENOUGH_TO_LEAVE = 9
 # With this many feasible results, their range shows what a believable gain is.
 ENOUGH_TO_JUDGE = 20
 
@@ -42,18 +44,22 @@ def recommended(belief: Belief, region: Region, search: Search, rng: Rng) -> tup
     rivals = np.concatenate([near[_repaired(region, near)[2]], found[None]])
     values = score(rivals)
     values[-1] -= WORTH_LEAVING * belief.standing.spreads[0]
-    if len(rivals) > 1 and _too_good(belief, found):
+    if len(rivals) > 1 and not _believable(belief, found):
         values[-1] = -np.inf
     point = rivals[values.argmax()]
     return point, NEAREST if (belief.typical(point[None])[0, 1:] < 0).any() else BEST
 
 
-def _too_good(belief: Belief, point: Array) -> bool:
-    """Whether `point` promises to gain more than all the results differ: that is a model's error."""
+def _believable(belief: Belief, point: Array) -> bool:
+    """Whether to trust a promise at an untried `point`: not on few results, nor beyond all their range."""
     results = belief.standing.objectives[belief.standing.feasible, 0]
-    return len(results) >= ENOUGH_TO_JUDGE and belief.typical(point[None])[0, 0] > results.max() + np.ptp(
+    if not len(results):
+        return True
+    known = min((outcome.posterior.x.shape[0] for outcome in belief.outcomes.values()), default=np.inf)
+    modest = len(results) < ENOUGH_TO_JUDGE or belief.typical(point[None])[0, 0] <= results.max() + np.ptp(
         results
     )
+    return known >= ENOUGH_TO_LEAVE + len(point) and modest
 
 
 def cautious_score(belief: Belief, rng: Rng) -> Score:

@@ -84,9 +84,7 @@ def _asked(ledger: Ledger, request: Request, suggestions: list[Suggestion], ids:
     entries: list[dict[str, Any]] = []
     for suggestion in suggestions:
         # An option that a person has met before is the same trial again.
-        known = (
-            find(ledger, suggestion.params, among=range(len(ledger.trials))) if subjective else None
-        )
+        known = find(ledger, suggestion.params, among=range(len(ledger.trials))) if subjective else None
         ids.append(known.id if isinstance(known, Trial) else len(ledger.trials) + len(entries))
         if not isinstance(known, Trial):
             entries.append({"params": dict(suggestion.params), "reason": suggestion.reason})

@@ -8,7 +8,7 @@ import numpy as np
 from nextbest.gp.kernels.base import Differentiated, RandomFeatures
 from nextbest.gp.parts import Fixed, Hyperparameter, Learnt, Linearised, Scales
 from nextbest.gp.priors import LogNormal
-from nextbest.numerics.arrays import Array, Rng, like, namespace, to_numpy
+from nextbest.numerics.arrays import Array, Rng, like, namespace
 
 
 @dataclass(frozen=True)

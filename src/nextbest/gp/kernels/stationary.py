@@ -65,7 +65,7 @@ class Stationary(Differentiated):
         return central(lambda t: self.profile(size * (1 + 10 * t))) / (10 * size)
 
     def frequency_scales(self, count: int, rng: Rng) -> tuple[Array, Array] | None:
-        """Draws s with weights, such that s times a standard normal follows the profile's spectrum, if known."""
+        """Draws s with weights, so that s times a standard normal has the profile's spectrum, if known."""
         return None
 
     def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
