@@ -17,6 +17,7 @@ from nextbest import (
     RandomSearch,
     Real,
     RunError,
+    Space,
     Study,
 )
 
@@ -234,3 +235,21 @@ def test_the_bar_shows_on_a_terminal_only(stream, progress, monkeypatch, capsys)
     else:
         assert shown.getvalue() == ""
     assert capsys.readouterr().out == "working\n" * 4
+
+
+@pytest.mark.parametrize(
+    ("edited", "kept"),
+    [
+        (SPACE | {"x": Real(-5, 5)}, True),
+        (SPACE | {"x": Real(2, 3)}, False),
+        (SPACE | {"plate": Categorical(["D"])}, False),
+        (Space(SPACE | {"x": Real(0, 3)}, ["x >= 2"]), False),
+    ],
+    ids=["wider", "other bounds", "other choices", "a constraint"],
+)
+def test_an_interrupted_trial_is_run_again_only_if_the_space_still_holds_it(edited, kept):
+    study = quick()
+    with pytest.raises(KeyboardInterrupt):
+        study.run(scripted(KeyboardInterrupt()), 2, batch=2)
+    study.change_space(edited)
+    assert states(study.run(loss, 2)) == ([] if kept else ["cancelled"] * 2) + ["done"] * 2

@@ -1,18 +1,16 @@
 """What a study is after."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from numbers import Real
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
 from nextbest.errors import InvalidInput
 from nextbest.history.formulas import Formula
-from nextbest.space import Expression
-from nextbest.space.scalars import ordered, shown
+from nextbest.space import Expression, Space
+from nextbest.space.scalars import finite, ordered, shown
 
 MAX_OBJECTIVES = 32
 
@@ -37,12 +35,8 @@ class Objective:
             raise InvalidInput(
                 f"An objective's name must be text, such as Minimize('loss'), not {self.name!r}."
             )
-        if self.threshold is not None and not (
-            isinstance(self.threshold, Real) and math.isfinite(self.threshold)
-        ):
-            raise InvalidInput(
-                f"The threshold of {self.name!r} must be a finite number, not {self.threshold!r}."
-            )
+        if self.threshold is not None:
+            finite(self.threshold, f"The threshold of {self.name!r}")
         if self.of is not None and self.name in (self.formula.names or ()):
             raise InvalidInput(f"The objective {self.name!r} is computed from itself. Give it another name.")
 
@@ -52,9 +46,9 @@ class Objective:
         label = f"The objective {self.name!r}"
         if self.of is None:
             return Formula.reading(label, self.name)
-        return (
-            Formula(label, self.of) if callable(self.of) else Formula.expressing(label, Expression(self.of))
-        )
+        if callable(self.of):
+            return Formula(label, self.of)
+        return Formula.expressing(label, Expression(self.of))
 
 
 class Maximize(Objective):
@@ -84,8 +78,8 @@ class Preference:
         if self.outcomes is None:
             return
         names = ordered(self.outcomes, "Preference's outcomes")
-        if not names or not all(isinstance(name, str) for name in names):
-            raise InvalidInput(f"Preference's outcomes must be a list of names, not {self.outcomes!r}.")
+        if not names or not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+            raise InvalidInput(f"Preference's outcomes must be different names, not {self.outcomes!r}.")
         object.__setattr__(self, "outcomes", names)
 
 
@@ -175,8 +169,9 @@ class Goal:
         readings = (Formula.reading("The preference", name) for name in compared)
         return (*self.formulas, *self.margins, *readings)
 
-    def check_against(self, parameters: Sequence[str]) -> None:
-        """Refuse a goal that cannot go with these parameter names."""
+    def check_against(self, space: Space) -> None:
+        """Refuse a goal that cannot go with `space`."""
+        parameters = space.names
         outcomes = [objective.name for objective in self.objectives]
         outcomes += (self.preference and self.preference.outcomes) or ()
         if shared := [name for name in outcomes if name in parameters]:
@@ -195,6 +190,7 @@ class Goal:
                     f"The constraint {text!r} reads only parameters, and is not an inequality. "
                     "Give it to the space instead: Space(parameters, constraints=[...])."
                 ) from None
+            space.coding.condition(text, "The constraint")
         if (margins := self.measured_margins(parameters)) and self.subjective:
             raise InvalidInput(
                 f"{margins[0].label} needs a measurement, but Preference() measures nothing. "
@@ -203,7 +199,10 @@ class Goal:
 
     def to_json(self) -> dict[str, Any]:
         """Plain data. Functions are recorded by name only."""
-        preference = self.preference
+        preference = None
+        if self.preference:
+            outcomes = self.preference.outcomes and list(self.preference.outcomes)
+            preference = {"outcomes": outcomes, "challenge": bool(self.preference.challenge)}
         return {
             "objectives": [
                 {
@@ -214,11 +213,7 @@ class Goal:
                 }
                 for one in self.objectives
             ],
-            "preference": preference
-            and {
-                "outcomes": preference.outcomes and list(preference.outcomes),
-                "challenge": bool(preference.challenge),
-            },
+            "preference": preference,
             "constraints": [
                 {"function": self._function_name(index)} if callable(each) else each
                 for index, each in enumerate(self.constraints)

@@ -9,8 +9,19 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from nextbest.history.goals import Goal
-from nextbest.history.records import NOTHING, Comparison, Frozen, History, Trial, is_blank, named_values
-from nextbest.space import Space
+from nextbest.history.records import (
+    NOTHING,
+    Comparison,
+    Frozen,
+    History,
+    State,
+    Trial,
+    is_blank,
+    named_values,
+)
+from nextbest.numerics.arrays import Array
+from nextbest.space import Categorical, Space
+from nextbest.space.parameters import Options
 
 Event: TypeAlias = dict[str, Any]
 
@@ -25,7 +36,7 @@ class Ledger:
     """
 
     def __init__(self, space: Space, goal: Goal, seed: int, callables: Mapping[str, Any]) -> None:
-        self.space, self.goal, self.seed, self.callables = space, goal, seed, dict(callables)
+        self.goal, self.seed, self.callables = goal, seed, dict(callables)
         self.trials: list[Trial] = []
         self.pending: dict[int, None] = {}
         self.running: dict[int, int] = {}
@@ -39,11 +50,9 @@ class Ledger:
         self._passed_over: tuple[int, ...] = ()
         self._context: tuple[str, ...] = ()
         self._memory: Mapping[str, Any] = {}
-        self._points = np.empty((0, space.dimension))
         self._history: History | None = None
-        known = goal.known_constraints(space.names)
-        self._known = Space(space.parameters, known) if known else None
         self._verdicts = goal.measured_verdicts(space.names)
+        self._use(space)
 
     @property
     def history(self) -> History:
@@ -83,7 +92,7 @@ class Ledger:
             case "told":
                 self._tell(event["trial"], event["outcomes"], event.get("noise"))
             case "failed" | "cancelled" as state:
-                self._settle(event["trial"], state=state, error=event["error"], feasible=False)
+                self._settle(event["trial"], state, error=event["error"])
                 if event["trial"] in (self.question or ()):
                     self.question = None
             case "offered":
@@ -98,11 +107,14 @@ class Ledger:
                 self._undo()
             case "space":
                 space = event["space"]
-                self.use(space if isinstance(space, Space) else Space.from_json(space, self.callables))
+                self._use(space if isinstance(space, Space) else Space.from_json(space, self.callables))
 
-    def use(self, space: Space) -> None:
+    def _use(self, space: Space) -> None:
         """Encode the trials afresh, in another space."""
-        self.space, self._points, self._history = space, np.empty((0, space.dimension)), None
+        self.space = space
+        self._points: Array = np.empty((0, space.dimension))
+        known = self.goal.known_constraints(space.names)
+        self._known = Space(space.parameters, known) if known else None
 
     def _add(self, entries: list[dict[str, Any]]) -> None:
         for entry in entries:
@@ -117,20 +129,28 @@ class Ledger:
         outcomes |= {name: formula.value(values) for name, formula in self.goal.computed.items()}
         sds = Frozen({name: revived(value) for name, value in noise.items()}) if noise else NOTHING
         feasible = self._obeys(params) and all(verdict.value(values) == 1 for verdict in self._verdicts)
-        self._settle(
-            number, state="done", outcomes=Frozen(outcomes), noise=sds, error=None, feasible=feasible
-        )
+        self._settle(number, "done", outcomes=Frozen(outcomes), noise=sds, feasible=feasible)
 
     def _obeys(self, params: Mapping[str, Any]) -> bool:
         """Whether the goal's constraints on parameters hold, by the rule that suggestions are held to."""
-        known = self._known
-        return known is None or bool(known.rules.hold(known.coding.amounts([params]))[0])
+        if (known := self._known) is None:
+            return True
+        # A choice that the space has since dropped is judged by its own value, not by a stand-in.
+        restored = {
+            name: Categorical([*each.options, params[name]], when=each.when)
+            for name, each in known.parameters.items()
+            if isinstance(each, Options) and name in params and params[name] not in each.options
+        }
+        if restored:
+            known = Space({**known.parameters, **restored}, known.constraints)
+        return bool(known.rules.hold(known.coding.amounts([params]))[0])
 
-    def _settle(self, number: int, **changes: Any) -> None:
+    def _settle(self, number: int, state: State, **changes: Any) -> None:
         for unsettled in (self.pending, self.running, self.waiting):
             unsettled.pop(number, None)
-        self.ended += (changes["state"] in ENDED) - (self.trials[number].state in ENDED)
-        self.trials[number] = replace(self.trials[number], **changes)
+        self.ended += (state in ENDED) - (self.trials[number].state in ENDED)
+        changes = {"error": None, "feasible": False} | changes
+        self.trials[number] = replace(self.trials[number], state=state, **changes)
 
     def _compare(self, comparison: Comparison) -> None:
         options = sorted((comparison.winner, *comparison.losers))
@@ -140,7 +160,7 @@ class Ledger:
         self.question, self._passed_over = None, ()
         if self.goal.subjective:
             for number in options:
-                self._settle(number, state="done", feasible=True)
+                self._settle(number, "done", feasible=True)
 
     def _undo(self) -> None:
         self.comparisons.pop()
@@ -148,7 +168,7 @@ class Ledger:
         compared = {number for options in self._answered for number in options}
         for number in self.question if self.goal.subjective else ():
             if number not in compared and self.trials[number].state == "done":
-                self._settle(number, state="pending", feasible=False)
+                self._settle(number, "pending")
                 self.pending[number] = None
 
 

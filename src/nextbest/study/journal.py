@@ -3,15 +3,15 @@
 import json
 import secrets
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
-from nextbest.errors import InvalidInput
-from nextbest.history import Goal, History, Trial
+from nextbest.history import Goal, History
 from nextbest.history.ledger import Event, Ledger
 from nextbest.space import Space
 from nextbest.storage import Log
+from nextbest.study.edits import require_same_goal, require_same_parameters
 
 
 class Journal:
@@ -35,7 +35,7 @@ class Journal:
             "space": space,
         }
         events = log.read(0) or log.append(0, lambda found: [] if found else [created]) or log.read(0)
-        _require_same_goal(events[0]["goal"], goal.to_json())
+        require_same_goal(events[0]["goal"], goal.to_json())
         ledger = Ledger(space, goal, events[0]["seed"] if seed is None else seed, space.callables)
         journal = cls(log, ledger, events)
         stored = _latest_space(events)
@@ -112,36 +112,5 @@ def _replayed(log: Log, space: Space, goal: Goal, seed: int, callables: Mapping[
     return Journal(log, Ledger(space, goal, seed, callables), events)
 
 
-def require_same_parameters(stored: Space, space: Space, trials: Sequence[Trial]) -> None:
-    """Refuse a `space` in which trials of the `stored` one would lose their meaning."""
-    before = stored.parameters
-    if before.keys() != space.parameters.keys():
-        raise InvalidInput(
-            f"The study's parameters are {list(before)}, not {list(space.names)}. "
-            "Bounds, steps, choices and constraints can change; for other parameters, start another study."
-        )
-    for name, parameter in space.parameters.items():
-        if hasattr(before[name], "choices") != hasattr(parameter, "choices"):
-            raise InvalidInput(f"{name!r} was {before[name]}, and cannot become {parameter}.")
-        if getattr(parameter, "log", False) and any(trial.params.get(name, 1) <= 0 for trial in trials):
-            raise InvalidInput(f"{name!r} cannot take a log scale: a trial has a value of 0 or less.")
-
-
 def _latest_space(events: list[Event]) -> Any:
     return next(event["space"] for event in reversed(events) if event["type"] in ("created", "space"))
-
-
-def _require_same_goal(stored: Mapping[str, Any], given: Mapping[str, Any]) -> None:
-    def said(goal: Mapping[str, Any]) -> str:
-        aims = [
-            f"{one['direction']} {one['name']!r}" + (f" of {one['of']!r}" if one["of"] else "")
-            for one in goal["objectives"]
-        ]
-        aims = aims or [f"learn preferences over {goal['preference']['outcomes'] or 'settings'}"]
-        return " and ".join(aims) + (f" subject to {goal['constraints']}" if goal["constraints"] else "")
-
-    if said(stored) != said(given):
-        raise InvalidInput(
-            f"The stored study is to {said(stored)}, not to {said(given)}. "
-            "Open it with Study.load, or use another storage or name."
-        )

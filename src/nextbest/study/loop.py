@@ -16,9 +16,10 @@ from nextbest.strategy import Strategy, Suggestion
 from nextbest.strategy.settings import Settings
 from nextbest.study.asking import request_for, suggestions_of
 from nextbest.study.changes import Draft, Which
+from nextbest.study.edits import require_same_parameters
 from nextbest.study.events import Callback, Event
 from nextbest.study.frames import record_rows, rows_of
-from nextbest.study.journal import Journal, require_same_parameters
+from nextbest.study.journal import Journal
 from nextbest.study.landing import ATTEMPTS, Claim, unclaimed
 from nextbest.study.results import Result
 from nextbest.study.review import review
@@ -126,6 +127,7 @@ class Loop:
 
         def decide(ledger: Ledger) -> list[Record]:
             require_same_parameters(ledger.space, changed, ledger.trials)
+            ledger.goal.check_against(changed)
             ledger.callables |= changed.callables
             return [{"type": "space", "space": changed}]
 
@@ -152,12 +154,10 @@ class Loop:
 
     def _region(self, history: History, fixed: Mapping[str, Any] | None) -> Region:
         """The feasible region, which also obeys those of the goal's constraints that read only parameters."""
-        space = history.space
+        space = obeying = history.space
         if self._obeying is None or self._obeying[0] is not space:
-            known = history.goal.known_constraints(space.names)
-            obeying = (
-                Space(space.parameters, [*space.constraints, *known], space.candidates) if known else space
-            )
+            if known := history.goal.known_constraints(space.names):
+                obeying = Space(space.parameters, [*space.constraints, *known], space.candidates)
             self._obeying = space, obeying
         return self._obeying[1].region(fixed)
 

@@ -59,7 +59,7 @@ class Study(Comparing):
     ) -> None:
         space = space if isinstance(space, Space) else Space(space)
         goal = Goal.of(objective, constraints)
-        goal.check_against(space.names)
+        goal.check_against(space)
         if seed is not None and (not isinstance(seed, int | np.integer) or seed < 0):
             raise InvalidInput(f"seed must be a whole number of at least 0, or None; not {seed!r}.")
         settings = Settings.of(model, acquisition, initial, search, repeats, device)

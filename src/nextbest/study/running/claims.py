@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from nextbest.errors import SpaceExhausted, StorageError
+from nextbest.errors import InvalidInput, SpaceExhausted, StorageError
 from nextbest.history import Trial
 from nextbest.history.ledger import Event, Ledger
 from nextbest.study.loop import Loop
@@ -15,6 +15,7 @@ from nextbest.study.running.plan import Plan
 logger = logging.getLogger("nextbest.run")
 
 DIED_TWICE = "its process died twice"
+LEFT_OUTSIDE = "the space no longer holds it"
 
 
 class _NoRoom(Exception):
@@ -31,6 +32,8 @@ class Claims:
         # Exact in any JSON reader.
         self._run = secrets.randbits(53)
         self._exhausted = False
+        # Trials before this one may have been suggested in another space.
+        self._first_new = len(study.trials)
 
     @contextmanager
     def joined(self) -> Iterator[None]:
@@ -44,9 +47,7 @@ class Claims:
                 try:
                     # If the storage has failed, the next run finds this one dead, and does the same.
                     with suppress(StorageError):
-                        self._journal.commit(
-                            lambda ledger: [_queued(number) for number in _of(ledger, self._run)]
-                        )
+                        self._journal.commit(lambda ledger: list(map(_queued, _of(ledger, self._run))))
                 finally:
                     self._journal.log.leave(self._run)
 
@@ -101,7 +102,10 @@ class Claims:
         trials: list[Trial] = []
 
         def decide(ledger: Ledger) -> list[Event]:
-            trials.extend(self._waiting(ledger)[: int(max(0, min(free, self._room(ledger))))])
+            waiting = self._waiting(ledger)[: int(max(0, min(free, self._room(ledger))))]
+            if outside := [trial.id for trial in waiting if self._is_outside(trial, ledger)]:
+                return [{"type": "cancelled", "trial": number, "error": LEFT_OUTSIDE} for number in outside]
+            trials.extend(waiting)
             return [self._started(trial.id) for trial in trials]
 
         self._journal.commit(decide)
@@ -125,6 +129,17 @@ class Claims:
         # A callback may have ended some already.
         running = self._journal.ledger.running
         return [trial for trial in asked if running.get(trial.id) == self._run]
+
+    def _is_outside(self, trial: Trial, ledger: Ledger) -> bool:
+        """Whether a trial that an earlier run left behind lies beyond the present bounds or constraints."""
+        if trial.id >= self._first_new:
+            return False
+        space = ledger.space
+        try:
+            params = space.check(trial.params)
+        except InvalidInput:
+            return True
+        return not space.region(self._fixed).contains(space.encode([params]))[0]
 
     def _room(self, ledger: Ledger) -> float:
         return self._budget - ledger.ended - len(ledger.running)
