@@ -163,8 +163,19 @@ def test_the_cell_of_an_inactive_parameter_does_not_count(read):
 
 
 def test_a_row_may_lack_some_outcomes(read):
-    sheet = read("x,a,b\n0,1,\n1,failed,2\n", {"x": Real(0, 1)}, ["a", "b"])
+    sheet = read("x,a,b\n0,1,\n1,,2\n", {"x": Real(0, 1)}, ["a", "b"])
     assert meaning(sheet) == [(0, {"a": 1}, "done"), (1, {"b": 2}, "done")]
+
+
+def test_failed_or_cancelled_holds_for_a_row_that_has_a_cost(read):
+    sheet = read("x,yield,cost\n0,failed,2\n1,cancelled,3\n", {"x": Real(0, 1)}, ["yield", "cost"])
+    assert meaning(sheet) == [(0, {}, "failed"), (1, {}, "cancelled")]
+    (note,) = sheet.notes
+    assert "row 2 is marked as failed" in note
+
+
+def test_a_cancelled_row_need_not_be_valid(read):
+    assert meaning(read(CLEAN + "Water,,cancelled\n")) == MEANT
 
 
 def test_reading_twice_doubles_nothing_and_keeps_replicates(read):

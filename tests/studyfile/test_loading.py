@@ -70,6 +70,21 @@ def test_descriptors_and_candidates_come_from_files(write):
     assert StudyFile(path).space == Space(parameters, candidates=rows)
 
 
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [("C,(0.5),3", r"B4 +angle +'\(0.5\)' +is not a number"), ("Source: a book,,", "no numbers for 'Source")],
+)
+def test_an_unreadable_descriptor_is_not_taken_for_a_missing_one(write, row, message):
+    text = GOAL + '[parameters]\nligand = { descriptors = "ligands.csv" }'
+    rows = "ligand,angle,mass\nA,1,NaN\nB,2,5\n"
+    assert StudyFile(write(text, ligands=rows + "C,3,7\n")).space.parameters["ligand"].descriptors[0] == (
+        1,
+        6,
+    )
+    with pytest.raises(InvalidInput, match=message):
+        StudyFile(write(text, ligands=rows + row))
+
+
 def test_a_sheet_supplies_all_that_the_goal_reads(write):
     path = write(
         """

@@ -8,17 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nextbest.errors import InvalidInput
-from nextbest.sheets.cells import CANCELLED, FAILED, Cell, as_text
+from nextbest.sheets.cells import CANCELLED, FAILED
 from nextbest.sheets.grids import Layout
-from nextbest.sheets.tables import Column, Table, read_table
-from nextbest.sheets.values import BadCell, excess, result_reader, setting_reader
+from nextbest.sheets.tables import Table, read_table
+from nextbest.sheets.values import BadCell, Fault, excess, refuse_cells, result_reader, setting_reader
 from nextbest.space import Categorical, Integer, Ordinal, Parameter, Real, Space
 
 if TYPE_CHECKING:
     from nextbest.study import Study
-
-MAX_LISTED = 200
 
 
 @dataclass(frozen=True)
@@ -83,11 +80,12 @@ def read_sheet(
     words = [option for each in listed for option in each.options if isinstance(option, str)]
     table = read_table(Path(path), [*space.names, *outcomes], layout or Layout(), words)
     columns = {name: table.column(name) for name in [*space.names, *outcomes]}
-    readers = {
-        name: setting_reader(columns[name], each, keep_outside) for name, each in space.parameters.items()
-    }
-    readers |= {name: result_reader(columns[name]) for name in outcomes}
-    experiments, faults = [], []
+    readers = {name: result_reader(columns[name]) for name in outcomes}
+    for name, parameter in space.parameters.items():
+        readers[name] = setting_reader(columns[name], parameter, keep_outside)
+    experiments: list[Experiment] = []
+    faults: list[Fault] = []
+    notes = list(table.notes)
     for row, cells in zip(table.row_numbers, table.rows, strict=True):
         if all(cells[column.index] == "" for column in columns.values()):
             continue
@@ -96,23 +94,28 @@ def read_sheet(
             try:
                 values[name] = readers[name](cells[column.index])
             except BadCell as error:
-                bad[name] = str(error)
+                bad[name] = Fault(row, column, cells[column.index], str(error))
         params = {name: values[name] for name in space.names if name in values}
         for name in _inactive(space, params):
             params.pop(name, None)
             bad.pop(name, None)
-        faults += [(row, columns[name], cells[columns[name].index], why) for name, why in bad.items()]
-        experiments.append(_experiment(row, params, {name: values.get(name) for name in outcomes}))
-    if faults:
-        raise InvalidInput(_list_faults(table, faults))
-    outside = () if keep_outside else _outside_notes(table, space, experiments)
-    return Sheet(table, tuple(outcomes), tuple(experiments), (*table.notes, *outside))
-
-
-def _experiment(row: int, params: dict[str, Any], results: dict[str, Any]) -> Experiment:
-    outcomes = {name: value for name, value in results.items() if isinstance(value, float)}
-    marked = next((word for word in (FAILED, CANCELLED) if word in results.values()), "pending")
-    return Experiment(row, params, outcomes, "done" if outcomes else marked)
+        results = {name: values.get(name) for name in outcomes}
+        numbers = {name: value for name, value in results.items() if isinstance(value, float)}
+        mark = next((word for word in (CANCELLED, FAILED) if word in results.values()), None)
+        if mark == CANCELLED and bad:
+            continue
+        if mark == FAILED and numbers:
+            notes.append(
+                f"{table.grid.title}: row {row} is marked as failed, so its numbers are not used. "
+                "If only one measurement is missing, leave that cell blank."
+            )
+        faults += bad.values()
+        state = mark or ("done" if numbers else "pending")
+        experiments.append(Experiment(row, params, {} if mark else numbers, state))
+    refuse_cells(table, faults)
+    if not keep_outside:
+        notes += _outside_notes(table, space, experiments)
+    return Sheet(table, tuple(outcomes), tuple(experiments), tuple(notes))
 
 
 def _inactive(space: Space, params: Mapping[str, Any]) -> set[str]:
@@ -124,24 +127,12 @@ def _inactive(space: Space, params: Mapping[str, Any]) -> set[str]:
     return conditional.keys() - space.check({**stand_ins, **params}, partial=True).keys()
 
 
-def _list_faults(table: Table, faults: list[tuple[int, Column, Cell, str]]) -> str:
-    listed = [
-        (f"{column.letters}{row}", column.name, repr(as_text(cell)[:60]), why)
-        for row, column, cell, why in faults[:MAX_LISTED]
-    ]
-    widths = [max(len(fault[field]) for fault in listed) for field in range(3)] + [0]
-    lines = ["  " + "  ".join(map(str.ljust, fault, widths)) for fault in listed]
-    if len(faults) > MAX_LISTED:
-        lines.append(f"  and {len(faults) - MAX_LISTED:,} more")
-    cells = "1 cell" if len(faults) == 1 else f"{len(faults):,} cells"
-    return "\n".join([f"{table.grid.title}: {cells} cannot be used. Nothing was written.", *lines])
-
-
 def _outside_notes(table: Table, space: Space, experiments: Sequence[Experiment]) -> Iterator[str]:
     for name, parameter in space.parameters.items():
         if not isinstance(parameter, Real | Integer):
             continue
-        rows = [str(e.row) for e in experiments if name in e.params and excess(e.params[name], parameter) > 0]
+        settings = {each.row: each.params[name] for each in experiments if name in each.params}
+        rows = [str(row) for row, value in settings.items() if excess(value, parameter) > 0]
         if rows:
             yield (
                 f"{table.grid.title}: {name!r} is outside {parameter.low:g} to {parameter.high:g} in row "

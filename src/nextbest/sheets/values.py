@@ -3,19 +3,48 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from nextbest.errors import did_you_mean
+from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.sheets.cells import CANCELLED, FAILED, Cell, as_text, fold, readings, tidy, unescape
-from nextbest.sheets.tables import Column
+from nextbest.sheets.tables import Column, Table
 from nextbest.space import Categorical, Integer, Ordinal, Parameter, Real
+from nextbest.spelling import count
 
 # A setting beyond its range by more than this share of the range is more likely a slip than a choice.
 MARGIN = 0.25
+MAX_LISTED = 200
+# How programs write a descriptor that they could not compute.
+UNKNOWN = ("", "nan", "na", "n/a")
 
 
 class BadCell(Exception):
     """What is wrong with a cell and how to mend it, as the rest of a sentence about its value."""
+
+
+class Fault(NamedTuple):
+    """Where a cell is, what it holds, and `why` that cannot be used."""
+
+    row: int
+    column: Column
+    cell: Cell
+    why: str
+
+
+def refuse_cells(table: Table, faults: Sequence[Fault]) -> None:
+    """Raise one error that lists all `faults`, if there are any."""
+    if not faults:
+        return
+    listed = [
+        (f"{column.letters}{row}", column.name, repr(as_text(cell)[:60]), why)
+        for row, column, cell, why in faults[:MAX_LISTED]
+    ]
+    widths = [max(len(fault[field]) for fault in listed) for field in range(3)] + [0]
+    lines = ["  " + "  ".join(map(str.ljust, fault, widths)) for fault in listed]
+    if len(faults) > MAX_LISTED:
+        lines.append(f"  and {len(faults) - MAX_LISTED:,} more")
+    heading = f"{table.grid.title}: {count(len(faults), 'cell')} cannot be used. Nothing was written."
+    raise InvalidInput("\n".join([heading, *lines]))
 
 
 def _number(column: Column, cell: Cell, advice: str) -> float:
@@ -38,6 +67,10 @@ def result_reader(column: Column) -> Callable[[Cell], Any]:
         return _number(column, cell, "Leave it blank if pending, or write 'failed'.")
 
     return read
+
+
+def read_descriptor(column: Column, cell: Cell) -> float | None:
+    return None if fold(cell) in UNKNOWN else _number(column, cell, "Leave it blank if it is not known.")
 
 
 def setting_reader(column: Column, parameter: Parameter, keep_outside: bool) -> Callable[[Cell], Any]:

@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nextbest.errors import InvalidInput, did_you_mean
+from nextbest.errors import InvalidInput
 from nextbest.sheets import Layout, read_sheet
-from nextbest.sheets.cells import as_text, fold, tidy, unescape
 from nextbest.sheets.guessing import guess_parameter
 from nextbest.sheets.tables import read_table
 from nextbest.space import Categorical, Integer, Mixture, Ordinal, Parameter, Real, Space
+from nextbest.studyfile.descriptors import described
 from nextbest.studyfile.schema import ParameterKeys, StudyKeys, key_path
 
 
@@ -31,7 +31,7 @@ def build_space(keys: StudyKeys, path: Path) -> Space:
     for name, given in keys.parameters.items():
         with at_key(path, "parameters", name):
             if given.descriptors:
-                parameters[name] = _described(given, name, path.parent / given.descriptors, layout)
+                parameters[name] = described(given, name, path.parent / given.descriptors, layout)
             elif candidates and given.model_fields_set <= {"when"}:
                 parameters[name] = replace(_as_in_table(name, candidates, layout), when=given.when)
             else:
@@ -65,27 +65,8 @@ def _stated(given: ParameterKeys) -> Parameter:
 
 
 def _as_in_table(name: str, path: Path, layout: Layout) -> Parameter:
-    guessed = guess_parameter(read_table(path, [name], layout).column(name))
+    column = read_table(path, [name], layout).column(name)
+    if all(cell == "" for cell in column.cells):
+        raise InvalidInput(f"{path} has no values under {column.name!r}. Give one in each row.")
+    guessed = guess_parameter(column)
     return replace(guessed, step=None) if isinstance(guessed, Real) else guessed
-
-
-def _described(given: ParameterKeys, name: str, path: Path, layout: Layout) -> Categorical:
-    """A category whose file has a row of numbers for each choice; by default, every row is a choice."""
-    heading = given.descriptors_column or name
-    table = read_table(path, [heading], layout, given.choices or ())
-    labels = table.column(heading)
-    names = [unescape(as_text(cell)) for cell in labels.cells]
-    columns = [column.numbers for column in table.columns if column.is_numeric and column is not labels]
-    choices = given.choices or names
-    rows = []
-    for choice in choices:
-        matches = [row for row, label in enumerate(names) if label == tidy(as_text(choice))] or [
-            row for row, label in enumerate(names) if fold(label) == fold(choice)
-        ]
-        if len(matches) != 1:
-            advice = "Keep one." if matches else did_you_mean(choice, names)
-            raise InvalidInput(
-                f"{path} has {len(matches)} rows for {choice!r} under {labels.name!r}. {advice}"
-            )
-        rows.append([column[matches[0]] for column in columns])
-    return Categorical(choices, descriptors=rows, when=given.when)
