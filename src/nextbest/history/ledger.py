@@ -50,6 +50,7 @@ class Ledger:
         self._passed_over: tuple[int, ...] = ()
         self._context: tuple[str, ...] = ()
         self._memory: Mapping[str, Any] = {}
+        self._points: Array
         self._history: History | None = None
         self._verdicts = goal.measured_verdicts(space.names)
         self._use(space)
@@ -112,7 +113,7 @@ class Ledger:
     def _use(self, space: Space) -> None:
         """Encode the trials afresh, in another space."""
         self.space = space
-        self._points: Array = np.empty((0, space.dimension))
+        self._points = np.empty((0, space.dimension))
         known = self.goal.known_constraints(space.names)
         self._known = Space(space.parameters, known) if known else None
 
