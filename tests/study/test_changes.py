@@ -48,7 +48,7 @@ REFUSALS = {
     "misspelt noise": (lambda s: s.tell(2, 1, noise={"los": 1}), "Did you mean 'loss'"),
     "unknown id": (lambda s: s.tell(3, 1), "no trial 3"),
     "negative id": (lambda s: s.fail(-1), "no trial -1"),
-    "list of trials": (lambda s: s.tell(list(s.trials), 1), "one Trial"),
+    "list of trials": (lambda s: s.tell(list(s.trials), [1, 2, 3]), "call it for each"),
     "foreign trial": (lambda s: s.tell(Study(SPACE, Minimize("loss"), seed=1).ask(), 1), "another"),
     "misspelt parameter": (lambda s: s.tell(SETTING | {"rte": 1}, 1), "Did you mean 'rate'"),
     "missing parameter": (lambda s: s.tell({"x": 0.5}, 1), "no value for 'rate'"),

@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -58,3 +60,40 @@ def test_all_rows_or_none(frame, message):
     with pytest.raises(InvalidInput, match=message):
         study.tell(frame)
     assert study.trials == ()
+
+
+def through_a_file(frame):
+    return pd.read_csv(io.StringIO(frame.to_csv(float_format="%.15g")))
+
+
+@pytest.mark.parametrize("way", [pd.DataFrame.copy, through_a_file])
+@pytest.mark.parametrize("name", ["x", "id"])
+def test_a_study_takes_back_its_own_frame_with_the_gaps_filled(way, name):
+    told = []
+    study = Study({name: Real(0, 1)}, Minimize("y"), seed=0, callbacks=lambda _, event: told.append(event))
+    done, timed, failed, *_ = study.ask(5)
+    study.tell(done, 1 / 3)
+    study.tell(timed, {"y": 2 / 3, "time": 5})
+    study.fail(failed, "it burnt")
+    before, frame = study.trials, way(study.to_frame())
+    frame.loc[3, "y"] = 4.0
+    told.clear()
+    for _ in range(2):
+        study.tell(frame)
+    assert (study.trials[:3], study.trials[4:]) == (before[:3], before[4:])
+    assert (study.trials[3].state, study.trials[3].outcomes["y"]) == ("done", 4)
+    assert [event.trial.id for event in told] == [3]
+
+    frame.loc[0, "y"] = 0.5
+    with pytest.raises(InvalidInput, match="correct=True"):
+        study.tell(frame)
+    assert study.tell(frame, correct=True)[0].outcomes["y"] == 0.5
+    assert len(study.trials) == 5
+
+
+def test_rows_of_another_study_are_new_trials_and_their_ids_no_outcome():
+    study, other = (Study(LINE, Minimize("y"), seed=seed).run(lambda p: p["x"], 2) for seed in (0, 1))
+    other.ask()
+    told = study.tell(through_a_file(other.to_frame()))
+    assert [(each.id, each.state) for each in told] == [(2, "done"), (3, "done"), (4, "pending")]
+    assert list(told[0].outcomes) == ["y"]

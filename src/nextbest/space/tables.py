@@ -11,15 +11,20 @@ from nextbest.space.scalars import shown
 
 
 def is_frame(table: object) -> bool:
+    """Whether `table` is a DataFrame, without importing pandas."""
     return hasattr(table, "columns") and hasattr(table, "iloc")
+
+
+def require_unique_columns(frame: Any, what: str) -> None:
+    if frame.columns.has_duplicates:
+        repeated = frame.columns[frame.columns.duplicated()][0]
+        raise InvalidInput(f"{what} has two columns called {shown(repeated)}. Keep one.")
 
 
 def read_columns(table: Any, what: str) -> dict[Any, Array]:
     """Each column by its heading, or by its number where rows are plain sequences. Blanks are NaN or None."""
     if is_frame(table):
-        if not table.columns.is_unique:
-            repeated = table.columns[table.columns.duplicated()][0]
-            raise InvalidInput(f"{what} has two columns called {shown(repeated)}. Keep one.")
+        require_unique_columns(table, what)
         return {heading: _column(cells, what) for heading, cells in table.items()}
     if isinstance(table, np.ndarray) and table.ndim == 2:
         return dict(enumerate(table.T))

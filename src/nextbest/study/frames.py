@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Container, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from nextbest.errors import InvalidInput, did_you_mean
-from nextbest.history import Goal, History
+from nextbest.history import Goal, History, Trial
+from nextbest.history.records import is_blank
 from nextbest.space import Space
 from nextbest.space.scalars import is_number
 from nextbest.study.changes import Draft, require_room
@@ -18,13 +20,16 @@ if TYPE_CHECKING:
     import pandas as pd
 
 BOOKKEEPING = ("state", "reason", "error")
+# Neither a spreadsheet nor pandas' default reader of CSV files keeps a number's last digits.
+FILE_ROUNDING = 1e-9
 
 
 class Row(NamedTuple):
-    """One experiment of a table. Its `state` and `error` are those that `frame_of` wrote, if it did."""
+    """One experiment of a table. Its `id`, `state` and `error` are those that `frame_of` wrote, if it did."""
 
     params: dict[str, Any]
     result: Result
+    id: Any
     state: object
     error: object
 
@@ -40,7 +45,7 @@ def frame_of(history: History) -> "pd.DataFrame":
     columns |= {name: [trial.outcomes.get(name, np.nan) for trial in trials] for name in outcomes}
     for name in BOOKKEEPING:
         columns[_label(name, columns)] = [getattr(trial, name) for trial in trials]
-    return pd.DataFrame(columns, index=pd.RangeIndex(len(trials), name="id"))
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(trials), name=_label("id", columns)))
 
 
 def rows_of(frame: "pd.DataFrame", noise: Any, space: Space, goal: Goal) -> list[Row]:
@@ -49,31 +54,72 @@ def rows_of(frame: "pd.DataFrame", noise: Any, space: Space, goal: Goal) -> list
     records = records_of(frame)
     names = _outcome_columns(list(frame.columns), records, space, goal)
     state, error = (_label(name, {*space.names, *names, *goal.computed}) for name in ("state", "error"))
+    ids = [None] * len(frame)
+    if state in frame.columns:
+        # The ids are the index, or a column if the table came from a file.
+        heading = "trial id" if "trial id" in (frame.index.name, *names) else "id"
+        if frame.index.name == heading:
+            ids = frame.index.tolist()
+        elif heading in names and heading not in goal.stated_names:
+            ids = [record[heading] for record in records]
+            names.remove(heading)
     rows = []
-    for label, record in zip(frame.index, records, strict=True):
+    for label, given_id, record in zip(frame.index, ids, records, strict=True):
         cells = {name: math.nan if record[name] is None else record[name] for name in names}
         try:
             params, result = space.check(settings_of(record, space)), Result.of(cells, noise, space, goal)
         except InvalidInput as fault:
             raise InvalidInput(f"Row {label}: {fault} No row was told.") from None
-        rows.append(Row(params, result, record.get(state), record.get(error)))
+        rows.append(Row(params, result, given_id, record.get(state), record.get(error)))
     return rows
 
 
-def record_rows(draft: Draft, rows: list[Row]) -> list[int]:
-    """Record each row, in an equal pending trial or a new one, and return their ids."""
-    unclaimed, ids = dict(draft.ledger.pending), []
-    for params, result, state, error in rows:
-        trial = draft.trial(params, among=unclaimed)
+def record_rows(draft: Draft, rows: list[Row], *, correct: bool) -> list[int]:
+    """Record each row in the trial that it was written from, an equal pending one or a new one."""
+    unclaimed = dict(draft.ledger.pending)
+    ids: dict[int, None] = {}
+    for row in rows:
+        trial = _source(row, draft.ledger.trials)
+        if trial is None or trial.id in ids:
+            trial = draft.trial(row.params, among=unclaimed)
         unclaimed.pop(trial.id, None)
-        ids.append(trial.id)
-        if not result.blank or state not in ("pending", "failed", "cancelled"):
-            draft.tell(trial, result)
-        if state == "failed":
-            draft.end(trial, "failed", str(error or "failed"))
-        elif state == "cancelled":
-            draft.end(trial, "cancelled", None if error is None else str(error))
-    return ids
+        ids[trial.id] = None
+        _record(draft, trial, row, correct=correct)
+    return list(ids)
+
+
+def _source(row: Row, trials: Sequence[Trial]) -> Trial | None:
+    """The trial that has the row's id and its setting."""
+    if row.id not in range(len(trials)):
+        return None
+    trial = trials[int(row.id)]
+    same = all(_alike(trial.params.get(name), row.params.get(name)) for name in {*trial.params, *row.params})
+    return trial if same else None
+
+
+def _record(draft: Draft, trial: Trial, row: Row, *, correct: bool) -> None:
+    """Record what the row says and the trial does not. A row that is merely out of date changes nothing."""
+    outcomes = {
+        name: trial.outcomes[name] if _alike(trial.outcomes.get(name), value) else value
+        for name, value in row.result.outcomes.items()
+    }
+    filled = {name: value for name, value in outcomes.items() if not is_blank(value)}
+    is_known = all(value is trial.outcomes.get(name) for name, value in filled.items())
+    if not is_known or (row.state not in ("pending", "failed", "cancelled") and trial.state != "done"):
+        draft.tell(trial, replace(row.result, outcomes=outcomes), correct=correct)
+    if row.state == "failed":
+        draft.end(trial, "failed", str(row.error or "failed"), correct=correct)
+    elif row.state == "cancelled":
+        draft.end(trial, "cancelled", None if row.error is None else str(row.error), correct=correct)
+
+
+def _alike(first: Any, second: Any) -> bool:
+    """Whether two values differ by no more than the way through a file explains."""
+    if isinstance(first, float) and isinstance(second, float):
+        return math.isclose(first, second, rel_tol=FILE_ROUNDING)
+    if isinstance(first, np.ndarray):
+        return np.array_equal(first, second, equal_nan=True)
+    return type(first) is type(second) and bool(first == second)
 
 
 def _outcome_columns(

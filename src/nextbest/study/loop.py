@@ -12,6 +12,7 @@ from nextbest.history.ledger import Event as Record
 from nextbest.history.ledger import Ledger
 from nextbest.space import Region, Space
 from nextbest.space.scalars import ordered, shown, whole
+from nextbest.space.tables import is_frame
 from nextbest.strategy import Strategy, Suggestion
 from nextbest.strategy.settings import Settings
 from nextbest.study.asking import request_for, suggestions_of
@@ -23,7 +24,6 @@ from nextbest.study.journal import Journal
 from nextbest.study.landing import ATTEMPTS, Claim, unclaimed
 from nextbest.study.results import Result
 from nextbest.study.review import review
-from nextbest.study.rows import is_frame
 
 if TYPE_CHECKING:
     from nextbest.study.study import Study
@@ -88,22 +88,29 @@ class Loop:
         adds one. `noise` is a known standard deviation. NaN or infinity means missing, or in every
         outcome, failure. Changing a result needs `correct=True`.
 
-        A DataFrame of parameters and outcomes, given alone, tells all of its rows or none.
+        A DataFrame of parameters and outcomes, given alone, tells all of its rows or none. Rows that came
+        from this study's `to_frame` go to their own trials.
         """
         ledger = self._journal.ledger
         space, goal, familiar = ledger.space, ledger.goal, set(ledger.shapes)
         if result is not _NOT_GIVEN:
+            if isinstance(trial, list | tuple) or is_frame(trial):
+                raise InvalidInput(
+                    "tell takes one Trial, id or mapping of parameters, and its result. For several, call it "
+                    "for each, or give it one DataFrame that has the results among its columns."
+                )
             told = Result.of(result, noise, space, goal)
             done = self._change(trial, lambda draft, found: draft.tell(found, told, correct=correct))
             review([done], space, goal, familiar)
             return done
         if not is_frame(trial):
             raise InvalidInput("tell needs a result, as in study.tell(trial, 0.31); or a DataFrame alone.")
-        trials = self._commit(partial(record_rows, rows=rows_of(trial, noise, space, goal)))
-        for each in trials:
-            if each.state in ("done", "failed"):
-                self._notify("tell", each)
-        review(trials, space, goal, familiar)
+        rows, before = rows_of(trial, noise, space, goal), set(ledger.trials)
+        trials = self._commit(partial(record_rows, rows=rows, correct=correct))
+        news = [each for each in trials if each.state in ("done", "failed") and each not in before]
+        for each in news:
+            self._notify("tell", each)
+        review(news, space, goal, familiar)
         return trials
 
     def fail(self, trial: Which, error: object = "failed", *, correct: bool = False) -> Trial:

@@ -10,11 +10,7 @@ from nextbest.history import Trial
 from nextbest.numerics.arrays import Array
 from nextbest.space import Space
 from nextbest.space.scalars import shown
-
-
-def is_frame(value: object) -> bool:
-    """Whether `value` is a DataFrame, without importing pandas."""
-    return hasattr(value, "columns") and hasattr(value, "iloc")
+from nextbest.space.tables import is_frame, require_unique_columns
 
 
 def is_setting(value: object) -> bool:
@@ -47,9 +43,7 @@ def _checked(row: Any, space: Space) -> Mapping[str, Any]:
 
 def records_of(frame: Any) -> list[dict[Any, Any]]:
     """A DataFrame's rows, with None in every kind of blank cell."""
-    if frame.columns.has_duplicates:
-        twice = frame.columns[frame.columns.duplicated()][0]
-        raise InvalidInput(f"The table has two columns called {shown(twice)}. Keep one.")
+    require_unique_columns(frame, "The table")
     return list(frame.astype(object).where(frame.notna(), None).to_dict("records"))
 
 
