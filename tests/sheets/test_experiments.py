@@ -171,7 +171,7 @@ def test_failed_or_cancelled_holds_for_a_row_that_has_a_cost(read):
     sheet = read("x,yield,cost\n0,failed,2\n1,cancelled,3\n", {"x": Real(0, 1)}, ["yield", "cost"])
     assert meaning(sheet) == [(0, {}, "failed"), (1, {}, "cancelled")]
     (note,) = sheet.notes
-    assert "row 2 is marked as failed" in note
+    assert "beside 'failed' in row 2 are not used" in note
 
 
 def test_a_cancelled_row_need_not_be_valid(read):

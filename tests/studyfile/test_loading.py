@@ -77,10 +77,8 @@ def test_descriptors_and_candidates_come_from_files(write):
 def test_an_unreadable_descriptor_is_not_taken_for_a_missing_one(write, row, message):
     text = GOAL + '[parameters]\nligand = { descriptors = "ligands.csv" }'
     rows = "ligand,angle,mass\nA,1,NaN\nB,2,5\n"
-    assert StudyFile(write(text, ligands=rows + "C,3,7\n")).space.parameters["ligand"].descriptors[0] == (
-        1,
-        6,
-    )
+    space = StudyFile(write(text, ligands=rows + "C,3,7\n")).space
+    assert space.parameters["ligand"].descriptors[0] == (1, 6)
     with pytest.raises(InvalidInput, match=message):
         StudyFile(write(text, ligands=rows + row))
 

@@ -85,7 +85,7 @@ def read_sheet(
         readers[name] = setting_reader(columns[name], parameter, keep_outside)
     experiments: list[Experiment] = []
     faults: list[Fault] = []
-    notes = list(table.notes)
+    overruled = []
     for row, cells in zip(table.row_numbers, table.rows, strict=True):
         if all(cells[column.index] == "" for column in columns.values()):
             continue
@@ -105,14 +105,17 @@ def read_sheet(
         if mark == CANCELLED and bad:
             continue
         if mark == FAILED and numbers:
-            notes.append(
-                f"{table.grid.title}: row {row} is marked as failed, so its numbers are not used. "
-                "If only one measurement is missing, leave that cell blank."
-            )
+            overruled.append(row)
         faults += bad.values()
         state = mark or ("done" if numbers else "pending")
         experiments.append(Experiment(row, params, {} if mark else numbers, state))
     refuse_cells(table, faults)
+    notes = list(table.notes)
+    if overruled:
+        notes.append(
+            f"{table.grid.title}: the numbers beside 'failed' in {_some_rows(overruled)} are not used. "
+            "If only one measurement is missing, leave that cell blank."
+        )
     if not keep_outside:
         notes += _outside_notes(table, space, experiments)
     return Sheet(table, tuple(outcomes), tuple(experiments), tuple(notes))
@@ -132,10 +135,12 @@ def _outside_notes(table: Table, space: Space, experiments: Sequence[Experiment]
         if not isinstance(parameter, Real | Integer):
             continue
         settings = {each.row: each.params[name] for each in experiments if name in each.params}
-        rows = [str(row) for row, value in settings.items() if excess(value, parameter) > 0]
-        if rows:
+        if rows := [row for row, value in settings.items() if excess(value, parameter) > 0]:
             yield (
-                f"{table.grid.title}: {name!r} is outside {parameter.low:g} to {parameter.high:g} in row "
-                f"{', '.join(rows[:10])}{' and more' if rows[10:] else ''}. "
-                "That is used; suggestions stay inside."
+                f"{table.grid.title}: {name!r} is outside {parameter.low:g} to {parameter.high:g} in "
+                f"{_some_rows(rows)}. That is used; suggestions stay inside."
             )
+
+
+def _some_rows(rows: Sequence[int]) -> str:
+    return f"row {', '.join(map(str, rows[:10]))}{' and more' if rows[10:] else ''}"
