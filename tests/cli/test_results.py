@@ -20,6 +20,8 @@ def printed(tmp_path):
     [
         (b"epoch 1 loss 0.9\nepoch 2 loss=-1.5e-3.\ndone\n\n", {"loss": -1.5e-3}),
         (b"\xff 10%\r100%\r\x1b[32m0.25\x1b[0m on gpu0, info\n", {"loss": 0.25}),
+        (b" ENERGY = 1.5D-03\n", {"loss": 1.5e-3}),
+        (b"tensor(0.31, device='cuda:0', grad_fn=<MeanBackward0>)\n", {"loss": 0.31}),
         (b"step 9 loss inf\n", {"loss": math.inf}),
         (b'{"loss": 1}\n{"loss": 2, "seconds": 3, "tag": "a"}\ntook 12 s\n', {"loss": 2, "seconds": 3}),
         (b'{"lr": 0.1}\n0.7\n', {"loss": 0.7}),

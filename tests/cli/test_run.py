@@ -133,3 +133,10 @@ def test_an_interruption_leaves_no_process_and_loses_no_trial(run, name):
     assert all(map(is_gone, pids()))
     run("echo $1", "--budget", "4", "-j", "2")
     assert [trial.state for trial in trials()] == ["done"] * 4
+
+
+def test_a_script_that_names_no_interpreter_is_explained(nextbest):
+    Path("tune.toml").write_text(STUDY)
+    Path("train.sh").write_text("echo 1\n")
+    Path("train.sh").chmod(0o755)
+    assert "#!/bin/sh" in nextbest("run", "tune.toml", "--budget", "1", "--", "./train.sh", status=1).err

@@ -37,14 +37,20 @@ class Processes:
         with self._lock, out.open("wb") as stdout, err.open("wb") as stderr:
             if self._closed:
                 raise TrialFailed("The run was stopped.")
-            process = subprocess.Popen(
-                arguments,
-                stdin=subprocess.DEVNULL,
-                stdout=stdout,
-                stderr=stderr,
-                env={**os.environ, **variables},
-                start_new_session=True,
-            )
+            try:
+                process = subprocess.Popen(
+                    arguments,
+                    stdin=subprocess.DEVNULL,
+                    stdout=stdout,
+                    stderr=stderr,
+                    env={**os.environ, **variables},
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise TrialFailed(
+                    f"{arguments[0]!r} cannot be started: {error.strerror}. "
+                    "A script needs a first line such as #!/bin/sh, with Unix line ends."
+                ) from error
             self._running.add(process)
         try:
             return process.wait(timeout)

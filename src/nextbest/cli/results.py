@@ -8,9 +8,15 @@ from typing import Any
 
 from nextbest.errors import InvalidInput, NextbestError
 
-# NaN and infinity count, or "step 9 loss nan" would pass for a result of 9.
 NUMBER = re.compile(
-    r"(?<![\w.])[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|(?:nan|inf|infinity)\b)", re.IGNORECASE
+    r"""
+    (?<![\w.]) (?<!cuda:) (?<!mps:)  # PyTorch prints tensor(0.31, device='cuda:0')
+    [+-]?
+    (?: (?:\d+\.?\d*|\.\d+) (?:e[+-]?\d+|d[+-]\d+)?  # Fortran prints 1.5D-03
+      | (?:nan|inf|infinity)\b  # or "step 9 loss nan" would pass for a result of 9
+    )
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
 COLOUR_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
@@ -30,15 +36,9 @@ def compile_patterns(patterns: Sequence[str], outcomes: Sequence[str]) -> dict[s
     """A pattern for each outcome, from NAME=REGEX, or from a bare REGEX where there is one outcome."""
     compiled = {}
     for text in patterns:
-        name = (
-            outcomes[0]
-            if len(outcomes) == 1
-            else next((n for n in outcomes if text.startswith(f"{n}=")), None)
-        )
-        if name is None:
-            raise InvalidInput(f"--pattern {text!r} must begin with one of {list(outcomes)} and '='.")
+        name, expression = _named(text, outcomes)
         try:
-            compiled[name] = re.compile(text if len(outcomes) == 1 else text.removeprefix(f"{name}="))
+            compiled[name] = re.compile(expression)
         except re.error as error:
             raise InvalidInput(f"--pattern {text!r} is not a regular expression: {error}.") from error
         if compiled[name].groups != 1:
@@ -46,6 +46,16 @@ def compile_patterns(patterns: Sequence[str], outcomes: Sequence[str]) -> dict[s
     if compiled and not len(patterns) == len(compiled) == len(outcomes):
         raise InvalidInput(f"Give one --pattern for each of {list(outcomes)}.")
     return compiled
+
+
+def _named(pattern: str, outcomes: Sequence[str]) -> tuple[str, str]:
+    """The outcome that a pattern is for, and its regular expression."""
+    if len(outcomes) == 1:
+        return outcomes[0], pattern
+    for name in outcomes:
+        if pattern.startswith(f"{name}="):
+            return name, pattern.removeprefix(f"{name}=")
+    raise InvalidInput(f"--pattern {pattern!r} must begin with one of {list(outcomes)} and '='.")
 
 
 def by_patterns(lines: Iterator[str], patterns: dict[str, re.Pattern[str]]) -> dict[str, float]:
@@ -59,7 +69,7 @@ def by_patterns(lines: Iterator[str], patterns: dict[str, re.Pattern[str]]) -> d
     if missing := [pattern.pattern for name, pattern in patterns.items() if name not in last]:
         raise TrialFailed(f"Nothing that the program printed matches {missing[0]!r}.")
     try:
-        return {name: float(text) for name, text in last.items()}
+        return {name: _number(text) for name, text in last.items()}
     except ValueError as error:
         raise TrialFailed(f"A pattern matched something that is not a number: {last}.") from error
 
@@ -80,11 +90,15 @@ def by_convention(lines: Iterator[str], outcomes: Sequence[str]) -> dict[str, An
             name: value for name, value in result.items() if name in outcomes or type(value) in (int, float)
         }
     if len(outcomes) == 1 and last_number is not None:
-        return {outcomes[0]: float(last_number)}
+        return {outcomes[0]: _number(last_number)}
     example = json.dumps(dict.fromkeys(outcomes, 0.5), ensure_ascii=False)
     raise TrialFailed(
         f"The program printed no result. Print a line of JSON such as {example}, or give --pattern."
     )
+
+
+def _number(text: str) -> float:
+    return float(text.lower().replace("d", "e"))
 
 
 def _json_object(line: str) -> dict[str, Any]:
