@@ -1,5 +1,6 @@
 """Trials, results and answers as JSON, for the command line and the web API alike."""
 
+import json
 import math
 from collections.abc import Mapping
 from typing import Any, Self
@@ -7,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from nextbest import Comparison, Study, Trial
-from nextbest.studyfile.schema import Keys, OneOrMore
+from nextbest import Comparison, InvalidInput, Study, Trial
+from nextbest.studyfile.keys import Keys, OneOrMore
 
 
 class Message(Keys):
@@ -51,14 +52,18 @@ def answer_record(answer: Comparison) -> dict[str, Any]:
     return {"prefer": answer.winner, "over": list(answer.losers)}
 
 
-def jsonable(value: Any) -> Any:
-    """`value` as strict JSON can hold it, with None for what is missing."""
+def json_text(data: Any) -> str:
+    """One line of strict JSON, with null for what is missing."""
+    return json.dumps(_plain(data), allow_nan=False)
+
+
+def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
-        return jsonable(value.tolist())
+        return _plain(value.tolist())
     if isinstance(value, Mapping):
-        return {key: jsonable(each) for key, each in value.items()}
+        return {key: _plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return [jsonable(each) for each in value]
+        return [_plain(each) for each in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
@@ -70,6 +75,7 @@ def record_message(study: Study, message: Message) -> Trial:
     if message.tie is not None:
         study.tie(*message.tie)
         return study.trials[message.tie[0]]
+    _require_asked_setting(study, message)
     which = (message.params or {}) if message.id is None else message.id
     if message.failed is not None:
         return study.fail(which, message.failed, correct=message.correct)
@@ -80,3 +86,16 @@ def record_message(study: Study, message: Message) -> Trial:
         result = {name: math.nan if value is None else value for name, value in result.items()}
     told: Trial = study.tell(which, result, noise=message.noise, correct=message.correct)
     return told
+
+
+def _require_asked_setting(study: Study, message: Message) -> None:
+    """A result that was measured at other `params` must not be filed under those of its `id`."""
+    if message.id is None or not message.params or message.id not in range(len(study.trials)):
+        return
+    asked = study.trials[message.id].params
+    for name, value in message.params.items():
+        if value != asked.get(name):
+            raise InvalidInput(
+                f"Trial {message.id} has {name!r} = {asked.get(name)!r}, not {value!r}. If it ran as asked, "
+                "leave out `params`. If not, cancel it and tell the `params` without an `id`."
+            )

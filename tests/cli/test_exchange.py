@@ -48,6 +48,9 @@ def test_ask_and_tell_reach_the_storage(nextbest, trials):
         ('{"id": 0, "reslt": 1}', "Did you mean 'result'"),
         ('{"id": "0", "result": 1}', "id should be a valid integer"),
         ('{"result": 1}', "needs the `id`"),
+        ('{"id": 0, "params": {"x": 0.5}, "result": 1}', "Trial 0 has 'x' = "),
+        ('{"id": 0, "result": 1, "seed": 3}', "no key 'seed'. Known"),
+        ("[1]", "must be an object"),
         ('{"id": 0}', "exactly one of"),
         ('{"id": 9, "result": 1}', "no trial 9"),
     ],
@@ -55,6 +58,18 @@ def test_ask_and_tell_reach_the_storage(nextbest, trials):
 def test_a_wrong_message_changes_nothing(nextbest, trials, text, message):
     assert message in nextbest("tell", "tune.toml", text, status=1).err
     assert {trial.state for trial in Study.load("tune.db").trials} == {"pending"}
+
+
+def test_messages_may_be_indented_and_may_repeat_their_params(nextbest, trials):
+    messages = [{"id": each["id"], "params": each["params"], "result": {"loss": 7}} for each in trials[:2]]
+    nextbest("tell", "tune.toml", typed="\r\n".join(json.dumps(each, indent=2) for each in messages))
+    assert [trial.outcomes.get("loss") for trial in Study.load("tune.db").trials] == [7, 7, None, None]
+
+
+@pytest.mark.parametrize("name", ["batch.json", "batch.ods"])
+def test_an_output_that_is_no_table_is_refused_before_asking(nextbest, trials, name):
+    assert "Name it .csv or .xlsx" in nextbest("next", "tune.toml", "-o", name, status=1).err
+    assert len(Study.load("tune.db").trials) == len(trials)
 
 
 @pytest.mark.parametrize("name", ["trials.csv", "trials.xlsx"])

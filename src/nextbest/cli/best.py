@@ -8,9 +8,8 @@ import typer
 
 from nextbest import Study, Trial
 from nextbest.advice import RANGE_LEGEND, best_record, leaders
-from nextbest.cli.exchange import emit
 from nextbest.cli.options import Fixed, StudyPath, context
-from nextbest.cli.terminal import show, show_table
+from nextbest.cli.terminal import emit, show, show_table
 from nextbest.errors import NotReady
 from nextbest.spelling import count, spell, spell_estimate, spell_setting
 from nextbest.studyfile import StudyFile

@@ -1,17 +1,20 @@
 """`nextbest ask` and `nextbest tell`: a study for programs in any language, as lines of JSON."""
 
+import codecs
 import json
+import os
 import sys
-from collections.abc import Mapping
-from typing import Annotated, Any
+from collections.abc import Iterable, Iterator
+from typing import Annotated
 
 import typer
 from pydantic import ValidationError
 
 from nextbest.cli.options import Count, Fixed, StudyPath, context, with_storage
+from nextbest.cli.terminal import emit
 from nextbest.errors import InvalidInput
-from nextbest.exchange import Message, jsonable, record, record_message
-from nextbest.studyfile.schema import describe_faults
+from nextbest.exchange import Message, record, record_message
+from nextbest.studyfile.keys import describe_faults
 
 EXAMPLE = '{"id": 0, "result": 0.31}'
 
@@ -34,26 +37,31 @@ def tell(
     study = with_storage(path, "tell").open()
     if text is None and sys.stdin.isatty():
         raise InvalidInput(f"Give a result as an argument, such as '{EXAMPLE}', or pipe lines of JSON in.")
-    for number, line in enumerate(sys.stdin.buffer if text is None else [text], 1):
-        if not line.strip():
-            continue
+    for number, message in _messages(sys.stdin.buffer if text is None else [os.fsencode(text)]):
         try:
-            emit(record(record_message(study, _parse(line))))
+            emit(record(record_message(study, _parse(message))))
         except InvalidInput as error:
             place = f"Line {number}: " if text is None else ""
-            raise InvalidInput(
-                f"{place}{error}{' Earlier lines are recorded.' if number > 1 else ''}"
-            ) from error
+            kept = " Earlier lines are recorded." if number > 1 else ""
+            raise InvalidInput(f"{place}{error}{kept}") from error
 
 
-def emit(data: Mapping[str, Any]) -> None:
-    """One line of strict JSON on standard output, with null for what is missing."""
-    print(json.dumps(jsonable(data), allow_nan=False), flush=True)
+def _messages(lines: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
+    """Each message and the number of its first line, as soon as it is whole. It may be indented, as by jq."""
+    numbered = enumerate(lines, 1)
+    for number, message in numbered:
+        if message.removeprefix(codecs.BOM_UTF8).strip() == b"{":
+            for _, line in numbered:
+                message += line
+                if line.rstrip() == b"}":
+                    break
+        if message.strip():
+            yield number, message
 
 
-def _parse(line: str | bytes) -> Message:
+def _parse(message: bytes) -> Message:
     try:
-        return Message.model_validate(json.loads(line))
+        return Message.model_validate(json.loads(message))
     except ValidationError as error:
         raise InvalidInput(" ".join(describe_faults(error, "The message"))) from error
     except (ValueError, RecursionError) as error:

@@ -10,9 +10,8 @@ import numpy as np
 import typer
 
 from nextbest import Study, Trial
-from nextbest.cli.exchange import emit
-from nextbest.cli.options import Force, StudyPath, check_output
-from nextbest.cli.terminal import say
+from nextbest.cli.options import Force, StudyPath, check_table_output
+from nextbest.cli.terminal import emit, say
 from nextbest.errors import InvalidInput
 from nextbest.exchange import answer_record, record
 from nextbest.sheets.cells import CANCELLED, FAILED
@@ -33,10 +32,10 @@ def export(
 ) -> None:
     """Print every trial. The table can serve as the sheet of another study."""
     file = StudyFile(path)
-    if output and (form == "json" or output.suffix.lower() in (".json", ".jsonl")):
+    if output and form == "json":
         raise InvalidInput(f"-o writes tables. For JSON, use: --format json > {output}")
     if output:
-        check_output(output, file, replace=force)
+        check_table_output(output, file, replace=force)
     study = file.open()
     if output:
         write_rows(output, _rows(file, study))

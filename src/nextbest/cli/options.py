@@ -10,6 +10,7 @@ from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.sheets.cells import tidy
 from nextbest.sheets.tables import Column
 from nextbest.sheets.values import BadCell, setting_reader
+from nextbest.sheets.writing import TABLE_SUFFIXES
 from nextbest.studyfile import StudyFile
 
 StudyPath = Annotated[Path, typer.Argument(metavar="STUDY.toml", help="The study file.")]
@@ -31,9 +32,8 @@ def context(file: StudyFile, assignments: Sequence[str] | None) -> dict[str, Any
             raise InvalidInput(f"--fixed {assignment!r} must be a parameter, '=' and a value. {advice}")
         name = max(names, key=len)
         text = tidy(assignment.removeprefix(f"{name}="))
-        read = setting_reader(
-            Column(name, 0, [text], "."), file.space.parameters[name], file.keys.keep_outside
-        )
+        column = Column(name, 0, [text], decimal=".")
+        read = setting_reader(column, file.space.parameters[name], file.keys.keep_outside)
         try:
             fixed[name] = read(text)
         except BadCell as error:
@@ -51,6 +51,14 @@ def with_storage(path: Path, command: str) -> StudyFile:
     return file
 
 
+def check_table_output(output: Path, file: StudyFile, *, replace: bool) -> None:
+    if output.suffix.lower() not in TABLE_SUFFIXES:
+        raise InvalidInput(
+            f"{output}: -o writes tables. Name it .csv or .xlsx. For JSON, use: --format json > FILE"
+        )
+    check_output(output, file, replace=replace)
+
+
 def check_output(output: Path, file: StudyFile, *, replace: bool) -> None:
     """Refuse, before any work is done, an output that cannot be written or that would destroy data."""
     if not output.parent.is_dir():
@@ -58,12 +66,8 @@ def check_output(output: Path, file: StudyFile, *, replace: bool) -> None:
     if not output.exists():
         return
     keys = file.keys
-    named = [
-        keys.sheet,
-        keys.storage,
-        keys.candidates,
-        *(each.descriptors for each in keys.parameters.values()),
-    ]
+    descriptors = [each.descriptors for each in keys.parameters.values()]
+    named = [keys.sheet, keys.storage, keys.candidates, *descriptors]
     own = [file.path, *(file.path.parent / name for name in named if name)]
     if any(path.exists() and output.samefile(path) for path in own):
         raise InvalidInput(f"{output} is part of the study, and is never overwritten. Choose another name.")

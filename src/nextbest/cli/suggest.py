@@ -10,9 +10,8 @@ import typer
 
 from nextbest import Study, Trial
 from nextbest.advice import RANGE_LEGEND, forecasts
-from nextbest.cli.exchange import emit
-from nextbest.cli.options import Count, Fixed, Force, StudyPath, check_output, context
-from nextbest.cli.terminal import say, show, show_table
+from nextbest.cli.options import Count, Fixed, Force, StudyPath, check_table_output, context
+from nextbest.cli.terminal import emit, say, show, show_table
 from nextbest.errors import InvalidInput
 from nextbest.exchange import record
 from nextbest.sheets.writing import append_rows, csv_text, in_columns, write_rows
@@ -44,7 +43,7 @@ def suggest(
             "trials itself. Use -o batch.xlsx to write the batch as a new file."
         )
     if output:
-        check_output(output, file, replace=force)
+        check_table_output(output, file, replace=force)
     study = file.open()
     before = summarise(study)
     trials = study.ask(number, fixed=context(file, fixed), shared=file.keys.shared)

@@ -3,13 +3,14 @@
 import logging
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from nextbest.exchange import json_text
 from nextbest.spelling import spell
 
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -38,6 +39,11 @@ def say(message: str, style: str = "") -> None:
         console.print(plain(message, style), soft_wrap=True)
     # A live progress bar stays below what goes through sys.stderr, which a console would bypass.
     sys.stderr.write(captured.get())
+
+
+def emit(data: Mapping[str, object]) -> None:
+    """One line of JSON, on standard output."""
+    print(json_text(data), flush=True)
 
 
 def show(text: str = "", style: str = "") -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from nextbest.errors import InvalidInput
 from nextbest.sheets.cells import as_text, escape, readings
-from nextbest.sheets.grids import OTHER_SPREADSHEETS, WORKBOOKS, Dialect, read_bytes
+from nextbest.sheets.grids import Dialect, read_bytes
 from nextbest.sheets.tables import Table
 
 Rows = Iterable[Sequence[object]]
@@ -26,6 +26,7 @@ AFTER_MARK = {
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
 PLAIN = Dialect()
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 
 
 def csv_text(rows: Rows, dialect: Dialect = PLAIN, decimal: str = ".") -> str:
@@ -70,9 +71,7 @@ def append_rows(table: Table, records: Iterable[Mapping[str, object]]) -> None:
 def write_rows(path: Path, rows: Rows, like: Table | None = None) -> None:
     """Write a workbook or a CSV file, as the suffix says, with the separator and decimal mark of `like`."""
     suffix = path.suffix.lower()
-    if suffix in OTHER_SPREADSHEETS or suffix == ".xlsm":
-        raise InvalidInput(f"{path}: {suffix} files are not written. Name it .xlsx or .csv.")
-    if suffix in WORKBOOKS:
+    if suffix == ".xlsx":
         path.write_bytes(_workbook(rows))
         return
     dialect = like.grid.dialect if like and like.grid.dialect else PLAIN

@@ -9,7 +9,7 @@ from nextbest.sheets import Layout
 from nextbest.sheets.cells import as_text
 from nextbest.sheets.guessing import Guess
 from nextbest.space import Categorical, Real
-from nextbest.studyfile.schema import key_path
+from nextbest.studyfile.keys import key_path
 
 
 def draft(guess: Guess, maximized: int, layout: Layout, path: Path) -> str:

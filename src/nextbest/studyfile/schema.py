@@ -1,43 +1,29 @@
-"""The keys of a study file, and messages that name the one at fault."""
+"""The keys of a study file."""
 
-import json
-import re
 import tomllib
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
-from nextbest.errors import InvalidInput, did_you_mean
+from nextbest.errors import InvalidInput
 from nextbest.sheets.grids import read_bytes
-
-Item = TypeVar("Item")
-OneOrMore = Annotated[
-    list[Item], BeforeValidator(lambda given: given if isinstance(given, list) else [given])
-]
+from nextbest.studyfile.keys import Keys, OneOrMore, describe_faults
 
 
-class Keys(BaseModel):
-    model_config = ConfigDict(strict=True, frozen=True, defer_build=True)
+class TableKeys(Keys):
+    """A table inside a study file."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            raise ValueError(f"must be a table, with keys among {', '.join(cls.model_fields)}.")
-        if unknown := [key for key in given if key not in cls.model_fields]:
-            raise ValueError(" ".join(f"has no key {key!r}. {cls._advice(key)}" for key in unknown))
-        return given
+    KIND: ClassVar[str] = "a table"
 
     @classmethod
     def _advice(cls, key: str) -> str:
-        if cls is not StudyKeys and key in StudyKeys.model_fields:
+        if key in StudyKeys.model_fields:
             return "Move it above the first [table] of the file."
-        return did_you_mean(key, cls.model_fields)
+        return super()._advice(key)
 
 
-class ParameterKeys(Keys):
+class ParameterKeys(TableKeys):
     """A range, `levels` in order, or `choices` in none. With none of these, files supply the values."""
 
     low: float | None = None
@@ -66,19 +52,19 @@ class ParameterKeys(Keys):
         return self
 
 
-class ObjectiveKeys(Keys):
+class ObjectiveKeys(TableKeys):
     name: str
     of: str | None = None
     threshold: float | None = None
 
 
-class MixtureKeys(Keys):
+class MixtureKeys(TableKeys):
     parts: list[str]
     total: float = 1
     at_most: int | None = None
 
 
-class PreferenceKeys(Keys):
+class PreferenceKeys(TableKeys):
     outcomes: OneOrMore[str] | None = None
     challenge: bool = False
 
@@ -97,21 +83,21 @@ class StudyKeys(Keys):
     storage: str | None = Field(None, repr=False)
     name: str | None = None
 
-    maximize: OneOrMore[Objective] = []
-    minimize: OneOrMore[Objective] = []
-    outcome_constraints: OneOrMore[str] = []
+    maximize: OneOrMore[Objective] = Field([])
+    minimize: OneOrMore[Objective] = Field([])
+    outcome_constraints: OneOrMore[str] = Field([])
     preference: Annotated[
         PreferenceKeys | None,
         BeforeValidator(lambda given: ({} if given else None) if isinstance(given, bool) else given),
     ] = None
 
     parameters: dict[str, ParameterKeys]
-    constraints: OneOrMore[str] = []
-    mixtures: OneOrMore[MixtureKeys] = []
+    constraints: OneOrMore[str] = Field([])
+    mixtures: OneOrMore[MixtureKeys] = Field([])
     candidates: str | None = None
 
-    fixed: dict[str, Any] = {}
-    shared: OneOrMore[str] = []
+    fixed: dict[str, Any] = Field({})
+    shared: OneOrMore[str] = Field([])
     repeats: bool = False
     seed: int | None = Field(None, ge=0)
     render: str | None = None
@@ -161,36 +147,5 @@ def read_keys(path: Path) -> StudyKeys:
         return StudyKeys.model_validate(document)
     except ValidationError as error:
         # Not chained: pydantic's own message quotes the document, and so any password in it.
-        raise InvalidInput(
-            "\n".join(f"{path}: {fault}" for fault in describe_faults(error, "the file"))
-        ) from None
-
-
-def describe_faults(error: ValidationError, whole: str) -> list[str]:
-    """A sentence for each fault, which begins with its key, or with `whole` if it has none."""
-    sentences = []
-    for fault in error.errors():
-        given = repr(fault["input"])
-        if fault["type"] == "value_error":
-            complaint = str(fault["ctx"]["error"])
-        elif fault["type"] == "missing":
-            complaint = "is missing."
-        else:
-            complaint = fault["msg"].removeprefix("Input ") + (
-                "." if "://" in given else f", not {given[:60]}."
-            )
-        sentences.append(f"{key_path(fault['loc']) or whole} {complaint}")
-    return sentences
-
-
-def key_path(keys: Sequence[str | int]) -> str:
-    """Nested keys as TOML spells them, such as parameters."Temp /°C".low or maximize[1].of."""
-    steps = (
-        f"[{key}]"
-        if isinstance(key, int)
-        else f".{key}"
-        if re.fullmatch(r"[\w-]+", key, re.ASCII)
-        else f".{json.dumps(key, ensure_ascii=False)}"
-        for key in keys
-    )
-    return "".join(steps).removeprefix(".")
+        faults = describe_faults(error, "the file")
+        raise InvalidInput("\n".join(f"{path}: {fault}" for fault in faults)) from None

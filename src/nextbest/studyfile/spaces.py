@@ -12,7 +12,8 @@ from nextbest.sheets.guessing import guess_parameter
 from nextbest.sheets.tables import read_table
 from nextbest.space import Categorical, Integer, Mixture, Ordinal, Parameter, Real, Space
 from nextbest.studyfile.descriptors import described
-from nextbest.studyfile.schema import ParameterKeys, StudyKeys, key_path
+from nextbest.studyfile.keys import key_path
+from nextbest.studyfile.schema import ParameterKeys, StudyKeys
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from nextbest import Study
 from nextbest.advice import best_record
 from nextbest.exchange import Message, answer_record, record, record_message
 from nextbest.history.records import State
-from nextbest.studyfile.schema import Keys
+from nextbest.studyfile.keys import Keys
 from nextbest.web.desk import Desk
 from nextbest.web.replies import Refusal, reply
 

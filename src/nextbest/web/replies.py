@@ -1,6 +1,5 @@
 """JSON replies, and errors as replies that a person can act on."""
 
-import json
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -9,8 +8,8 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from nextbest.errors import InvalidInput, NextbestError, StorageError
-from nextbest.exchange import jsonable
-from nextbest.studyfile.schema import describe_faults
+from nextbest.exchange import json_text
+from nextbest.studyfile.keys import describe_faults
 
 
 class Refusal(BaseModel):
@@ -20,8 +19,7 @@ class Refusal(BaseModel):
 
 
 def reply(data: Any, status: int = 200) -> Response:
-    """Strict JSON, with null for what is missing."""
-    return Response(json.dumps(jsonable(data), allow_nan=False), status, media_type="application/json")
+    return Response(json_text(data), status, media_type="application/json")
 
 
 def refusal(status: int, message: str) -> Response:
