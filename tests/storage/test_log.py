@@ -162,8 +162,12 @@ def test_functions_are_asked_for_by_name(database):
 
     goal = Minimize("miss", of=lambda values: abs(values["ph"] - 7))
     Study(Space(SPACE, [small]), goal, storage=database).tell(SETTING, {"ph": 5.0})
-    with pytest.raises(InvalidInput, match="'small'"):
+    with pytest.raises(InvalidInput, match=r"callables=\{'small'"):
         Study.load(database)
+    with pytest.raises(InvalidInput, match="dict from names"):
+        Study.load(database, callables=[small])
+    with pytest.raises(InvalidInput, match="takes no space="):
+        Study.load(database, space=Space(SPACE, [small]))
     with pytest.raises(InvalidInput, match="'miss'"):
         Study.load(database, callables={"small": small})
     assert Study.load(database, callables={"small": small, "miss": goal.of}).best.outcomes["miss"] == 2

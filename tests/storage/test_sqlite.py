@@ -70,7 +70,7 @@ def test_a_place_where_no_file_can_be(tmp_path):
         opened(tmp_path)
 
 
-@pytest.mark.parametrize("storage", ["", ":memory:", 3, "mysql://host/db"])
+@pytest.mark.parametrize("storage", ["", ":memory:", "a\0.db", 3, "mysql://host/db"])
 def test_what_is_no_storage(storage):
     with pytest.raises(InvalidInput, match="must be a file name"):
         opened(storage)

@@ -53,6 +53,7 @@ REFUSALS = {
     "misspelt parameter": (lambda s: s.tell(SETTING | {"rte": 1}, 1), "Did you mean 'rate'"),
     "missing parameter": (lambda s: s.tell({"x": 0.5}, 1), "no value for 'rate'"),
     "NaN parameter": (lambda s: s.tell(SETTING | {"x": math.nan}, 1), "finite"),
+    "overflowed parameter": (lambda s: s.tell(SETTING | {"x": 9.9e37}, 1), "too far"),
     "text parameter": (lambda s: s.add(SETTING | {"x": "0.5"}), "must be a number"),
     "fractional integer": (lambda s: s.tell(SETTING | {"n": 1.5}, 1), "whole"),
     "zero on a log scale": (lambda s: s.tell(SETTING | {"rate": 0}, 1), "'rate'"),
@@ -191,3 +192,18 @@ def test_a_full_study_takes_no_new_trial_but_completes_its_own(call, monkeypatch
     with pytest.raises(InvalidInput, match="at most 3"):
         call(study)
     assert study.tell(2, 1.0).state == "done"
+
+
+def test_a_masked_number_is_missing():
+    study = Study(SPACE, Minimize("loss"))
+    assert study.tell(SETTING, np.ma.masked_invalid([math.nan]).mean()).state == "failed"
+    curve = study.tell(SETTING, {"loss": 1, "curve": np.ma.masked_equal([1, -999, 3], -999)}).outcomes[
+        "curve"
+    ]
+    np.testing.assert_array_equal(curve, [1, math.nan, 3])
+
+
+def test_a_recommendation_stands_for_its_setting():
+    study = started()
+    recommendation = study.recommend()
+    assert study.tell(recommendation, {"loss": 0.5}).params == recommendation.params

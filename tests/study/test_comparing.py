@@ -150,3 +150,12 @@ def test_undo_keeps_the_sides_that_the_options_were_offered_on():
     study.prefer(*study.ask(2))
     study.undo()
     assert [option.id for option in study.question] == [1, 0]
+
+
+def test_a_setting_keeps_its_one_trial():
+    study = answer(Study(LINE, Preference(), seed=0), 1)
+    first, second = study.trials
+    assert study.add(first.params) == first
+    assert study.fail(dict(first.params), "it burnt", correct=True).id == first.id
+    study.prefer(first.params, over=second)
+    assert [(trial.state, trial.error) for trial in study.trials] == [("done", None)] * 2

@@ -63,6 +63,8 @@ def dip(p):
         {"strategy": RandomSearch},
         {"callbacks": [1]},
         {"callbacks": 1},
+        {"callbacks": lambda event: None},
+        {"strategy": lambda history, count: []},
         {"seed": -1},
         {"seed": "0"},
     ],
@@ -180,6 +182,23 @@ def test_a_run_stops_when_a_gain_is_unlikely():
     study = Study(LINE, Minimize("y"), seed=0, callbacks=StopWhenUnlikely(0.1, patience=3)).run(dip, 40)
     assert len(study.trials) < 20
     assert study.best.outcomes["y"] < 100.1
+
+
+def test_a_run_in_a_context_stops_by_the_gain_within_it():
+    stop = StopWhenUnlikely(0.1, patience=6)
+    study = Study(LINE | {"day": Real(0, 1)}, Minimize("y"), seed=0, callbacks=stop)
+    for x in np.linspace(10, 30, 11):
+        study.tell({"x": x, "day": 0}, dip({"x": x}) - 50)
+    study.run(dip, 40, fixed={"day": 1})
+    values = np.array([trial.outcomes["y"] for trial in study.trials[11:]])
+    assert 6 < len(values) < 20
+    assert values[:-6].min() < 100.2
+
+
+@pytest.mark.parametrize("options", [{"gain": 0}, {"chance": 1}, {"patience": -1}, {"patience": "3"}])
+def test_a_wrong_stopping_rule(options):
+    with pytest.raises(InvalidInput):
+        StopWhenUnlikely(**{"gain": 1} | options)
 
 
 @pytest.mark.parametrize("vector", [False, True])

@@ -76,3 +76,11 @@ def test_what_is_merely_missing_is_no_fault():
     study.tell({"x": 0.3}, {"y": [1, 2]})
     assert study.best is None
     assert study.tell({"x": 0.4}, {"y": [1, 2], "z": 1, "seconds": 5}).outcomes["miss"] == 4
+
+
+def test_an_objective_that_reads_an_inactive_parameter_is_shown_the_way_out():
+    space = SPACE | {"dose": Real(0, 1, when="x > 0.5")}
+    with pytest.raises(InvalidInput, match=r"inactive.*where\(.*is kept"):
+        Study(space, Minimize("cost", of="y + dose")).tell({"x": 0.1}, 2)
+    study = Study(space, Minimize("cost", of="y + where(x > 0.5, dose, 0)"))
+    assert study.tell({"x": 0.1}, 2).outcomes["cost"] == 2

@@ -206,6 +206,7 @@ def test_a_preference_study_is_refused():
         ({"timeout": math.nan}, "timeout must be"),
         ({"time_budget": "1h"}, "time_budget must be"),
         ({"executor": "dask"}, "get_executor"),
+        ({"shared": 5}, "must be a list"),
         ({"shared": "plate"}, "Give batch="),
         ({"shared": "plates", "batch": 2}, "Did you mean 'plate'"),
         ({"fixed": {"plates": "A"}}, "Did you mean 'plate'"),

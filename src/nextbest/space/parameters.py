@@ -21,6 +21,9 @@ from nextbest.space.scalars import Scalar, finite, is_number, ordered, scalar, s
 # Finer steps than this share of the bounds cannot be told apart in floating point.
 FINEST_STEP = 2.0**-53
 
+# A value this many ranges beyond the bounds is an instrument's code for overflow, and would overflow a model.
+FARTHEST = 1e30
+
 RETIRED = -1
 
 
@@ -93,6 +96,8 @@ class Real(Range):
     def admit(self, value: object, what: str) -> float:
         number = finite(value, what)
         self._check_sign(number, what)
+        if not self.log and abs(number - self.low) > FARTHEST * (self.high - self.low):
+            raise InvalidInput(f"{what} is {number}, too far from {self} to be modelled. Check the value.")
         return number
 
     def plain(self, amounts: Array) -> list[Any]:

@@ -104,9 +104,10 @@ def _read_constraint(entry: Mapping[str, Any], callables: Mapping[str, Predicate
         case "callable" if entry["name"] in callables:
             return callables[entry["name"]]
         case "callable":
+            name = entry["name"]
             raise InvalidInput(
-                f"The space has a constraint that is the function {entry['name']!r}, and functions are not "
-                "stored. Give it again, or give the space itself."
+                f"The space has a constraint that is the function {name!r}, and functions are not stored. "
+                f"Pass it again: callables={{{name!r}: ...}}."
             )
     raise KeyError(entry["type"])
 

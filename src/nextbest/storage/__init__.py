@@ -34,7 +34,7 @@ def open_log(storage: str | os.PathLike[str] | None, name: str | None, *, create
         return PostgresLog(text).open(name, create=create)
     if _ADDRESS.search(text):
         raise InvalidInput(f"storage must be {_KINDS}, given as text. Other databases are not supported.")
-    if text in ("", ":memory:"):
+    if text in ("", ":memory:") or "\0" in text:
         raise InvalidInput(f"storage must be {_KINDS}. To keep a study in memory, leave it out.")
     from nextbest.storage.sqlite import SqliteLog
 

@@ -1,7 +1,7 @@
 """The way from a history to a strategy's suggestions."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,11 +10,16 @@ from nextbest.errors import InvalidInput, SpaceExhausted
 from nextbest.history import History
 from nextbest.numerics.threads import threads_for
 from nextbest.space import Region
-from nextbest.space.scalars import shown
+from nextbest.space.scalars import ordered, shown
 from nextbest.strategy import Request, Strategy, Suggestion
 from nextbest.strategy.models import Models
 from nextbest.strategy.settings import Settings
 from nextbest.study.changes import require_room
+
+
+def shared_names(shared: Iterable[str]) -> tuple[str, ...]:
+    """The names in `shared=`, which may be just one."""
+    return (shared,) if isinstance(shared, str) else ordered(shared, "shared")
 
 
 def request_for(

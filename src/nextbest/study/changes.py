@@ -109,8 +109,9 @@ class Draft:
 def find(ledger: Ledger, which: Which, among: Iterable[int]) -> Trial | dict[str, Any]:
     """The trial that `which` means; or, for parameters that match none of the ids `among`, those checked."""
     trials = ledger.trials
-    if isinstance(which, Mapping):
-        params = ledger.space.check(which)
+    # A recommendation stands for its parameters.
+    if not isinstance(which, Trial) and isinstance(setting := getattr(which, "params", which), Mapping):
+        params = ledger.space.check(setting)
         return next((trials[each] for each in among if _same_setting(trials[each].params, params)), params)
     number = which.id if isinstance(which, Trial) else which
     if isinstance(number, bool) or not isinstance(number, int | np.integer):

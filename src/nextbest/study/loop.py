@@ -11,11 +11,11 @@ from nextbest.history import Goal, History, Trial
 from nextbest.history.ledger import Event as Record
 from nextbest.history.ledger import Ledger
 from nextbest.space import Region, Space
-from nextbest.space.scalars import ordered, shown, whole
+from nextbest.space.scalars import shown, whole
 from nextbest.space.tables import is_frame
 from nextbest.strategy import Strategy, Suggestion
 from nextbest.strategy.settings import Settings
-from nextbest.study.asking import request_for, suggestions_of
+from nextbest.study.asking import request_for, shared_names, suggestions_of
 from nextbest.study.changes import Draft, Which
 from nextbest.study.edits import require_same_parameters
 from nextbest.study.events import Callback, Event
@@ -78,7 +78,7 @@ class Loop:
         size = 1 if count is None else whole(count, "The number of trials to ask for")
         if not 1 <= size <= MAX_BATCH:
             raise InvalidInput(f"ask takes from 1 to {MAX_BATCH:,} trials at a time, not {shown(count)}.")
-        trials = self._ask(size, fixed, (shared,) if isinstance(shared, str) else ordered(shared, "shared"))
+        trials = self._ask(size, fixed, shared_names(shared))
         return trials[0] if count is None else trials
 
     def tell(self, trial: Any, result: Any = _NOT_GIVEN, *, noise: Any = None, correct: bool = False) -> Any:
@@ -115,9 +115,8 @@ class Loop:
 
     def fail(self, trial: Which, error: object = "failed", *, correct: bool = False) -> Trial:
         """Record that a trial ran and gave no result. Suggestions steer away from where that happens."""
-        return self._change(
-            trial, lambda draft, found: draft.end(found, "failed", str(error), correct=correct)
-        )
+        reason = str(error)
+        return self._change(trial, lambda draft, found: draft.end(found, "failed", reason, correct=correct))
 
     def cancel(self, trial: Which, why: object = None, *, correct: bool = False) -> Trial:
         """Record that a trial never ran, or should not count. It teaches the model nothing."""
@@ -125,8 +124,13 @@ class Loop:
         return self._change(trial, lambda draft, found: draft.end(found, "cancelled", error, correct=correct))
 
     def add(self, params: Mapping[str, Any]) -> Trial:
-        """Add a pending trial of your own."""
-        return self._commit(lambda draft: [draft.add(draft.ledger.space.check(params)).id])[0]
+        """Add a pending trial of your own. In a preference study, a setting that is known keeps its trial."""
+
+        def write(draft: Draft) -> list[int]:
+            among = range(len(draft.ledger.trials) if draft.ledger.goal.subjective else 0)
+            return [draft.trial(draft.ledger.space.check(params), among).id]
+
+        return self._commit(write)[0]
 
     def change_space(self, space: Space | Mapping[str, Any]) -> None:
         """Change bounds, steps, choices or constraints. Every trial still informs the model."""
@@ -187,7 +191,10 @@ class Loop:
 
         def write(draft: Draft) -> list[int]:
             nonlocal news
-            trial = draft.trial(which, among=draft.ledger.pending)
+            ledger = draft.ledger
+            trial = draft.trial(
+                which, range(len(ledger.trials)) if ledger.goal.subjective else ledger.pending
+            )
             news = change(draft, trial)
             return [trial.id]
 

@@ -70,7 +70,7 @@ def _named(numbers: Any, space: Space, goal: Goal) -> dict[str, Any]:
             return {names[0]: numbers}
         if names == [objective.name for objective in goal.objectives] and np.shape(numbers) == (len(names),):
             return dict(zip(names, numbers.tolist(), strict=True))
-    example = ", ".join(f"{name!r}: ..." for name in names or ["y"])
+    example = ", ".join(f"{name!r}: ..." for name in names or ["outcome"])
     raise InvalidInput(f"This goal needs a result by name, such as {{{example}}}, not {shown(numbers)}.")
 
 
@@ -79,7 +79,10 @@ def _numbers(label: str, value: Any) -> Any:
     if type(value) is not float:
         array = _floats(value)
         if array is None:
-            raise InvalidInput(f"{label} must be a number or an array of numbers, not {shown(value)}.")
+            advice = " For a value that is missing, give NaN." if value is None else ""
+            raise InvalidInput(
+                f"{label} must be a number or an array of numbers, not {shown(value)}.{advice}"
+            )
         if not 0 < array.size <= MAX_OUTPUTS:
             raise InvalidInput(f"{label} holds {array.size:,} numbers; it needs from 1 to {MAX_OUTPUTS:,}.")
         if array.ndim:
@@ -89,9 +92,12 @@ def _numbers(label: str, value: Any) -> Any:
 
 
 def _floats(value: Any) -> Any:
+    """An array of floats, NaN where it was masked; or None for what is not numbers."""
     try:
         array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
-        return array.astype(float) if array.dtype.kind in "biufO" and value is not None else None
+        if value is None or array.dtype.kind not in "biufO":
+            return None
+        return np.where(np.ma.getmask(value), np.nan, array.astype(float))
     except (TypeError, ValueError, OverflowError):
         return None
 
@@ -120,9 +126,8 @@ def _deviation(name: str, value: Any, outcomes: Mapping[str, Any]) -> Any:
             f"noise names {name!r}, which is not in the result. {did_you_mean(name, outcomes)}"
         )
     deviation, measured = _numbers(f"The noise of {name!r}", value), outcomes[name]
-    if np.shape(deviation) not in ((), np.shape(measured)) or not np.all(
-        (deviation >= 0) | np.isnan(measured)
-    ):
+    fits = np.shape(deviation) in ((), np.shape(measured))
+    if not (fits and np.all((deviation >= 0) | np.isnan(measured))):
         raise InvalidInput(
             f"The noise of {name!r} is a standard deviation: finite, at least 0, and one number or of the "
             f"outcome's shape. It cannot be {shown(value)}."

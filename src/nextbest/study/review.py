@@ -58,9 +58,10 @@ def _check_computed(goal: Goal, values: Mapping[str, Any], trial: Trial, space: 
         if all(np.isfinite(values.get(each, math.nan)).all() for each in _outcomes(reads, space)):
             formula.check(values, space)
             inputs = ", ".join(f"{each} = {shown(values[each])}" for each in reads)
-            raise InvalidInput(
-                f"{formula.label} is NaN or infinite for {inputs}. Make it a number for every result."
-            )
+            advice = "Make it a number for every result."
+            if any(each in space.parameters and each not in trial.params for each in reads):
+                advice += " An inactive parameter is NaN, so give it a value with where(condition, name, 0)."
+            raise InvalidInput(f"{formula.label} is NaN or infinite for {inputs}. {advice}")
 
 
 def _outcomes(names: Iterable[str], space: Space) -> list[str]:

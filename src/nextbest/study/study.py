@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
+from contextlib import suppress
+from inspect import signature
 from os import PathLike
 from typing import Any, Self
 
@@ -13,10 +15,12 @@ from nextbest.history import Goal, Objective, Preference
 from nextbest.history.goals import OutcomeConstraint
 from nextbest.search import Search
 from nextbest.space import Parameter, Space
+from nextbest.space.scalars import shown
 from nextbest.storage import open_log
 from nextbest.strategy import Default, Strategy
 from nextbest.strategy.settings import Settings
 from nextbest.study import running
+from nextbest.study.asking import shared_names
 from nextbest.study.comparing import Comparing
 from nextbest.study.events import Callback
 from nextbest.study.journal import Journal
@@ -64,14 +68,11 @@ class Study(Comparing):
             raise InvalidInput(f"seed must be a whole number of at least 0, or None; not {seed!r}.")
         settings = Settings.of(model, acquisition, initial, search, repeats, device)
         settings.check_against(goal)
-        strategy = _callable("strategy", strategy or Default())
-        listed = [
-            _callable("A callback", each)
-            for each in (callbacks if isinstance(callbacks, Iterable) else [callbacks])
-        ]
-        journal = Journal.start(
-            open_log(storage, name, create=True), space, goal, None if seed is None else int(seed)
-        )
+        strategy = _callable("strategy", strategy or Default(), "request")
+        given = callbacks if isinstance(callbacks, Iterable) else [callbacks]
+        listed = [_callable("A callback", each, "study", "event") for each in given]
+        log = open_log(storage, name, create=True)
+        journal = Journal.start(log, space, goal, None if seed is None else int(seed))
         super().__init__(journal, settings, strategy, listed)
 
     @classmethod
@@ -87,8 +88,11 @@ class Study(Comparing):
 
         `options` are `Study`'s keywords from `model` on, which are not stored.
         """
-        for keyword in options.keys() & {"constraints", "seed"}:
-            raise InvalidInput(f"Study.load takes no {keyword}=: the stored study has its own.")
+        for keyword in options:
+            if keyword in ("space", "objective", "constraints", "seed"):
+                raise InvalidInput(f"Study.load takes no {keyword}=: the stored study has its own.")
+        if not isinstance(callables, Mapping | None):
+            raise InvalidInput(f"callables must be a dict from names to functions, not {shown(callables)}.")
         journal = Journal.load(open_log(storage, name, create=False), callables or {})
         ledger = journal.ledger
         study = cls(ledger.space, ledger.goal.preference or ledger.goal.objectives, **options)
@@ -122,9 +126,20 @@ class Study(Comparing):
         - `progress`: whether to show a bar on a terminal or in a notebook.
         - `pass_trial`: call `function(trial)`, which has the `id` as well as the `params`.
         """
-        names = (shared,) if isinstance(shared, str) else tuple(shared)
-        limits = (budget, workers, executor, timeout, time_budget)
-        running.run(self, running.Plan(function, *limits, batch, fixed or {}, names, progress, pass_trial))
+        plan = running.Plan(
+            function,
+            budget,
+            workers,
+            executor,
+            timeout,
+            time_budget,
+            batch,
+            fixed or {},
+            shared_names(shared),
+            progress,
+            pass_trial,
+        )
+        running.run(self, plan)
         return self
 
     def close(self) -> None:
@@ -147,9 +162,15 @@ class Study(Comparing):
         return summary_html(self)
 
 
-def _callable(label: str, value: Any) -> Any:
+def _callable(label: str, value: Any, *arguments: str) -> Any:
+    """`value`, if it can be called with these `arguments`."""
     if isinstance(value, type) or not callable(value):
         raise InvalidInput(
             f"{label} must be a function, or an instance such as TrustRegion(); not {value!r}."
         )
+    try:
+        with suppress(ValueError):  # Some built-in functions have no signature.
+            signature(value, follow_wrapped=False).bind(*arguments)
+    except TypeError as error:
+        raise InvalidInput(f"{label} must take ({', '.join(arguments)}), but {value!r} does not.") from error
     return value
