@@ -25,9 +25,13 @@ class Forecast(NamedTuple):
 
 def measured_outcomes(study: Study) -> list[str]:
     """The outcomes that the goal is known to read."""
-    names = (name for formula in study.goal.all_formulas for name in formula.names or ())
-    computed = [each.name for each in study.goal.objectives if each.of is not None]
-    return [name for name in dict.fromkeys(names) if name not in (*study.space.names, *computed)]
+    goal = study.goal
+    return [name for name in goal.stated_names if name not in (*study.space.names, *goal.computed)]
+
+
+def has_functions(study: Study) -> bool:
+    """Whether the goal has a function of the user's, which may read any outcome."""
+    return any(formula.names is None for formula in study.goal.all_formulas)
 
 
 def forecasts(study: Study, settings: Sequence[Mapping[str, Any]]) -> dict[str, list[Forecast]]:
@@ -51,13 +55,15 @@ def forecasts(study: Study, settings: Sequence[Mapping[str, Any]]) -> dict[str, 
 def best_record(study: Study, fixed: Mapping[str, Any] | None) -> dict[str, Any]:
     """What to use and why, what to expect of it, the best trials, and how far to trust the model."""
     advice = study.recommend(fixed)
-    outcomes = [name for name in measured_outcomes(study) if name in advice.mean]
+    known = [name for name in measured_outcomes(study) if name in advice.mean]
+    judged = verdicts(study, None if has_functions(study) else known)
     return {
         "params": advice.params,
         "reason": advice.reason,
+        "tried": any(trial.state == "done" and trial.params == advice.params for trial in study.trials),
         "predicted": {name: each[0]._asdict() for name, each in forecasts(study, [advice.params]).items()},
         "best": [record(trial) for trial in leaders(study, fixed)],
-        "model": {name: vars(verdict) for name, verdict in verdicts(study, outcomes).items()},
+        "model": {name: vars(verdict) for name, verdict in judged.items()},
     }
 
 
@@ -66,7 +72,7 @@ def open_question(study: Study, fixed: Mapping[str, Any] | None, shared: Sequenc
     waiting = study.question or []
     if not study.goal.subjective:
         return waiting or study.ask_comparison()
-    if len(waiting) == 2 and all((fixed or {}).items() <= trial.params.items() for trial in waiting):
+    if len(waiting) == 2 and all(_is_within(fixed, trial) for trial in waiting):
         return waiting
     return study.ask(2, fixed=fixed, shared=shared)
 
@@ -74,19 +80,35 @@ def open_question(study: Study, fixed: Mapping[str, Any] | None, shared: Sequenc
 def leaders(study: Study, fixed: Mapping[str, Any] | None) -> list[Trial]:
     """The best trial or the trade-off front, of those in the context; or the favourite option."""
     if study.goal.preference:
-        return [ranked.trial for ranked in study.ranking()[:1]]
+        return ranked_within(study, fixed)[:1]
     if fixed:
-        inside = [trial for trial in study.trials if trial.feasible and fixed.items() <= trial.params.items()]
+        inside = [trial for trial in study.trials if trial.feasible and _is_within(fixed, trial)]
         return _leaders_among(study, inside)
     return study.pareto if len(study.goal.objectives) > 1 else list(filter(None, [study.best]))
+
+
+def ranked_within(study: Study, fixed: Mapping[str, Any] | None) -> list[Trial]:
+    """The compared options of this context, the best liked first."""
+    return [ranked.trial for ranked in study.ranking() if _is_within(fixed, ranked.trial)]
+
+
+def chances(study: Study, ranked: Sequence[Trial]) -> list[tuple[Trial, str]]:
+    """Each option with its chance of being better than the first, as a percentage."""
+    return [
+        (trial, f"{study.probability(trial, over=ranked[0]):.0%}" if place else "")
+        for place, trial in enumerate(ranked)
+    ]
+
+
+def _is_within(fixed: Mapping[str, Any] | None, trial: Trial) -> bool:
+    """A parameter that is inactive in the trial fits any context."""
+    return all(trial.params.get(name, value) == value for name, value in (fixed or {}).items())
 
 
 def _leaders_among(study: Study, trials: Sequence[Trial]) -> list[Trial]:
     """A study of just these trials ranks them, so that the rule for what is best stays in one place."""
     part = Study(study.space, study.goal.objectives)
-    computed = [each.name for each in study.goal.objectives if each.of is not None]
     for trial in trials:
-        part.tell(
-            trial.params, {name: value for name, value in trial.outcomes.items() if name not in computed}
-        )
+        measured = {name: value for name, value in trial.outcomes.items() if name not in study.goal.computed}
+        part.tell(trial.params, measured)
     return [trials[trial.id] for trial in leaders(part, {})]

@@ -1,20 +1,17 @@
 """`nextbest best`: what to use, and how sure that is."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-import numpy as np
 import typer
 
-from nextbest import Study, Trial
-from nextbest.advice import RANGE_LEGEND, best_record, leaders
+from nextbest.advice import RANGE_LEGEND, best_record
 from nextbest.cli.options import Fixed, StudyPath, context
-from nextbest.cli.terminal import emit, show, show_table
+from nextbest.cli.standings import show_leaders, show_ranking
+from nextbest.cli.terminal import emit, show
 from nextbest.errors import NotReady
-from nextbest.spelling import count, spell, spell_estimate, spell_setting
+from nextbest.spelling import spell, spell_estimate
 from nextbest.studyfile import StudyFile
-
-RANKED_SHOWN = 5
 
 
 def best(
@@ -33,7 +30,7 @@ def best(
     if form == "json":
         emit(advice)
         return
-    is_tried = any(trial.state == "done" and trial.params == advice["params"] for trial in study.trials)
+    is_tried = advice["tried"]
     is_trusted = all(verdict["is_useful"] for verdict in advice["model"].values())
     heading = "Use this" if is_trusted else "The pick of a model that cannot be trusted yet"
     show(heading if is_tried else f"{heading} (not tried so far)", "bold")
@@ -46,58 +43,10 @@ def best(
             show(f"  {name}: {spell_estimate(**forecast)}")
         show(f"  {RANGE_LEGEND}", "dim")
     if study.goal.preference:
-        show_ranking(study)
+        show_ranking(file, study, held)
     else:
-        show_leaders(file, study, leaders(study, held))
+        show_leaders(file, study, held)
     _show_verdicts(advice["model"])
-
-
-def show_ranking(study: Study) -> None:
-    """The options that a person likes best, and the answers that do not fit the rest."""
-    ranking, names = study.ranking(), study.space.names
-    favourite = ranking[0].trial
-    show(f"\nBest liked of {len(ranking)}, after {count(len(study.comparisons), 'answer')}", "bold")
-    rows = [
-        [
-            place,
-            *map(trial.params.get, names),
-            f"{study.probability(trial, over=favourite):.0%}" if place > 1 else "",
-        ]
-        for place, (trial, *_) in enumerate(ranking[:RANKED_SHOWN], 1)
-    ]
-    show_table(["#", *names, "Chance to beat 1"], rows)
-    if doubtful := study.disagreements():
-        show("\nAnswers that the others contradict", "bold")
-        for winner, loser, _ in doubtful[:RANKED_SHOWN]:
-            show(f"  ({spell_setting(winner.params)}) over ({spell_setting(loser.params)})")
-
-
-def show_leaders(file: StudyFile, study: Study, trials: Sequence[Trial]) -> None:
-    """The best trial, or the trade-off front."""
-    if not trials:
-        show(
-            "\nNo experiment so far has a complete result that meets the constraints and the context.",
-            "yellow",
-        )
-        return
-    objectives = [each.name for each in study.goal.objectives]
-    trade_offs = "The trade-offs: no experiment so far beats any of these in every objective"
-    show(f"\n{trade_offs if len(objectives) > 1 else 'Best so far'}", "bold")
-    names = study.space.names
-    outcomes = [
-        name
-        for name in dict.fromkeys(objectives + file.outcomes)
-        if not np.ndim(trials[0].outcomes.get(name, 0))
-    ]
-    rows = [
-        [
-            file.sheet.experiments[trial.id].row if file.sheet else trial.id,
-            *map(trial.params.get, names),
-            *map(trial.outcomes.get, outcomes),
-        ]
-        for trial in trials
-    ]
-    show_table(["Row" if file.sheet else "id", *names, *outcomes], rows)
 
 
 def _show_verdicts(judged: Mapping[str, Mapping[str, Any]]) -> None:

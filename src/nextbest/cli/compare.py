@@ -8,8 +8,8 @@ import typer
 
 from nextbest import Study
 from nextbest.advice import open_question
-from nextbest.cli.best import show_ranking
 from nextbest.cli.options import Fixed, StudyPath, context
+from nextbest.cli.standings import show_ranking
 from nextbest.cli.terminal import say, show, show_table
 from nextbest.errors import InvalidInput, NotReady
 from nextbest.spelling import count
@@ -30,16 +30,15 @@ def compare(path: StudyPath, fixed: Fixed = None) -> None:
         _interview(file, study, held)
     say(f"\n{count(len(study.comparisons), 'answer')} saved. The same command goes on from here.")
     if study.comparisons:
-        show_ranking(study)
+        show_ranking(file, study, held)
 
 
 def _interview(file: StudyFile, study: Study, fixed: dict[str, Any] | None) -> None:
     while True:
         first, second = open_question(study, fixed, file.keys.shared)
         values = [{**trial.params, **trial.outcomes} for trial in (first, second)]
-        names = [
-            name for name in (*file.outcomes, *study.space.names) if any(name in each for each in values)
-        ]
+        known = {name for each in values for name in each}
+        names = [name for name in (*file.outcomes, *study.space.names) if name in known]
         show(f"\nQuestion {len(study.comparisons) + 1}", "bold")
         show_table(["", "A", "B"], [[name, *(each.get(name) for each in values)] for name in names])
         match _read_answer():

@@ -13,13 +13,11 @@ from typing import Annotated
 import typer
 
 from nextbest import Study
-from nextbest.advice import leaders
 from nextbest.cli.arguments import unused_names
-from nextbest.cli.best import show_leaders
 from nextbest.cli.options import Fixed, StudyPath, context, with_storage
 from nextbest.cli.program import Program
 from nextbest.cli.results import TrialFailed, compile_patterns
-from nextbest.cli.suggest import summarise
+from nextbest.cli.standings import show_leaders, summarise
 from nextbest.cli.terminal import say
 from nextbest.errors import InvalidInput, NotReady
 from nextbest.spelling import spell_setting
@@ -81,7 +79,7 @@ def run(
     if not any(trial.state == "done" for trial in study.trials):
         raise NotReady(f"No trial gave a result. See the logs in {program.logs}.")
     if study.goal.objectives:
-        show_leaders(file, study, leaders(study, held))
+        show_leaders(file, study, held)
 
 
 def _check(file: StudyFile, command: list[str]) -> None:

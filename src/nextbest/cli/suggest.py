@@ -1,7 +1,6 @@
 """`nextbest next`: the next experiments."""
 
 import sys
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,6 +10,7 @@ import typer
 from nextbest import Study, Trial
 from nextbest.advice import RANGE_LEGEND, forecasts
 from nextbest.cli.options import Count, Fixed, Force, StudyPath, check_table_output, context
+from nextbest.cli.standings import summarise
 from nextbest.cli.terminal import emit, say, show, show_table
 from nextbest.errors import InvalidInput
 from nextbest.exchange import record
@@ -59,32 +59,20 @@ def suggest(
     elif form == "json":
         predicted = forecasts(study, settings)
         for index, trial in enumerate(trials):
-            emit(
-                record(trial)
-                | {"predicted": {name: each[index]._asdict() for name, each in predicted.items()}}
-            )
+            expected = {name: each[index]._asdict() for name, each in predicted.items()}
+            emit(record(trial) | {"predicted": expected})
     else:
         _show(file, study, trials)
+    written = count(len(trials), "row")
     if output:
         write_rows(output, [table.header, *in_columns(table, settings)] if table else rows, table)
-        say(f"Wrote {count(len(trials), 'row')} to {output}.")
+        say(f"Wrote {written} to {output}.")
     if append and table:
         append_rows(table, settings)
-        say(
-            f"Added {count(len(trials), 'row')} to {table.grid.path}. Fill in each result, or write 'failed'."
-        )
+        say(f"Added {written} to {table.grid.path}. Fill in each result, or write 'failed'.")
     elif table:
         adding = "Add these rows to it, or use --append," if table.grid.dialect else "Add these rows to it"
         say(f"{table.grid.path} is unchanged. {adding} so that they count as pending.")
-
-
-def summarise(study: Study) -> str:
-    """As in "23 done, 1 failed, 5 pending."."""
-    states = Counter(trial.state for trial in study.trials)
-    counts = [
-        f"{states[state]:,} {state}" for state in ("done", "failed", "pending", "cancelled") if states[state]
-    ]
-    return f"Experiments so far: {', '.join(counts) or 'none'}."
 
 
 def _show(file: StudyFile, study: Study, trials: Sequence[Trial]) -> None:
@@ -92,17 +80,11 @@ def _show(file: StudyFile, study: Study, trials: Sequence[Trial]) -> None:
     predicted = forecasts(study, [trial.params for trial in trials])
     # With a storage, the id is what `tell` needs.
     labels = [trial.id if file.keys.storage else place for place, trial in enumerate(trials, 1)]
-    show_table(
-        ["id" if file.keys.storage else "#", *names, *predicted],
-        [
-            [
-                label,
-                *map(trial.params.get, names),
-                *(spell_estimate(*each[index]) for each in predicted.values()),
-            ]
-            for index, (label, trial) in enumerate(zip(labels, trials, strict=True))
-        ],
-    )
+    rows = []
+    for index, (label, trial) in enumerate(zip(labels, trials, strict=True)):
+        expected = [spell_estimate(*each[index]) for each in predicted.values()]
+        rows.append([label, *map(trial.params.get, names), *expected])
+    show_table(["id" if file.keys.storage else "#", *names, *predicted], rows)
     show()
     reasons: dict[str, list[str]] = {}
     for label, trial in zip(labels, trials, strict=True):

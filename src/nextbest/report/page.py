@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nextbest import InvalidInput, NextbestError, Study
-from nextbest.advice import RANGE_LEGEND, best_record, leaders
+from nextbest.advice import RANGE_LEGEND, best_record, leaders, ranked_within
 from nextbest.plot import Plot, figures
 from nextbest.spelling import count, spell_cell, spell_estimate
 from nextbest.study.summary import standing
@@ -64,7 +64,6 @@ def report_html(study: Study, *, title: str = "Study report", fixed: Mapping[str
     except NextbestError as error:
         advice, problem = None, str(error)
     objectives = [each.name for each in goal.objectives]
-    ranked = [each.trial for each in study.ranking()[:RANKED_SHOWN]] if goal.preference else []
     return _TEMPLATES.get_template("report.html").render(
         title=title,
         MOST_ROWS=MOST_ROWS,
@@ -77,8 +76,7 @@ def report_html(study: Study, *, title: str = "Study report", fixed: Mapping[str
         outcomes=list(dict.fromkeys([*objectives, *(name for trial in trials for name in trial.outcomes)])),
         advice=advice,
         problem=problem,
-        tried=advice and any(each.state == "done" and each.params == advice["params"] for each in trials),
-        leaders=ranked if goal.preference else leaders(study, fixed),
+        leaders=ranked_within(study, fixed)[:RANKED_SHOWN] if goal.preference else leaders(study, fixed),
         disagreements=study.disagreements() if goal.preference else [],
         pictures=[_picture(plot) for plot in figures(study, fixed).values()],
     )

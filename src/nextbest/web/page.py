@@ -12,14 +12,14 @@ from fastapi import APIRouter, Body, Response
 from fastapi.responses import HTMLResponse
 
 from nextbest import Trial
-from nextbest.advice import best_record, forecasts, leaders
+from nextbest.advice import best_record, chances, forecasts, leaders, ranked_within
 from nextbest.errors import NextbestError
 from nextbest.plot import figures
 from nextbest.web.desk import Desk
 from nextbest.web.media import Media, Render, presentable
 from nextbest.web.replies import reply
 from nextbest.web.shell import SHELL
-from nextbest.web.views import PENDING_SHOWN, TEMPLATES, Row, best_liked, outcomes_of, side_by_side
+from nextbest.web.views import PENDING_SHOWN, RANKED_SHOWN, TEMPLATES, Row, outcomes_of, side_by_side
 
 logger = logging.getLogger(__name__)
 
@@ -109,9 +109,12 @@ class Page:
             "leaders": goal.objectives and leaders(study, fixed),
             "answers": len(study.comparisons),
             "question": goal.preference and _attempt(self._question),
-            "ranking": goal.preference and _attempt(lambda: best_liked(study)),
+            "ranking": goal.preference and _attempt(self._ranking),
             "plots": figures(study, fixed),
         }
+
+    def _ranking(self) -> list[tuple[Trial, str]]:
+        return chances(self.study, ranked_within(self.study, self.desk.fixed)[:RANKED_SHOWN])
 
     def _question(self) -> tuple[list[Option], str]:
         trials, tag = self.desk.question()

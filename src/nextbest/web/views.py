@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from jinja2 import Environment, PackageLoader
 
-from nextbest import Study, Trial
-from nextbest.advice import RANGE_LEGEND, measured_outcomes
+from nextbest import Study
+from nextbest.advice import RANGE_LEGEND, has_functions, measured_outcomes
 from nextbest.spelling import count, spell_cell, spell_estimate, spell_setting
+from nextbest.study.summary import standing
 
 # The page is sent whole at each change, so its lists are kept to what a person would read.
 TRIALS_SHOWN = 200
@@ -37,24 +38,14 @@ class Outcomes(NamedTuple):
 def outcomes_of(study: Study) -> Outcomes:
     goal = study.goal
     latest = {name: value for trial in study.trials for name, value in trial.outcomes.items()}
-    computed = [each.name for each in goal.objectives if each.of is not None]
-    shown = list(
-        dict.fromkeys([*(each.name for each in goal.objectives), *measured_outcomes(study), *latest])
-    )
+    objectives = [each.name for each in goal.objectives]
+    shown = list(dict.fromkeys([*objectives, *measured_outcomes(study), *latest]))
     return Outcomes(
-        [name for name in shown if name not in computed],
-        shown,
-        {name for name, value in latest.items() if np.ndim(value)},
-        any(formula.names is None for formula in goal.all_formulas),
+        measured=[name for name in shown if name not in goal.computed],
+        shown=shown,
+        vectors={name for name, value in latest.items() if np.ndim(value)},
+        may_be_more=has_functions(study),
     )
-
-
-def best_liked(study: Study) -> list[tuple[Trial, float]]:
-    """The best liked, each with its chance of being better than the first."""
-    trials = [ranked.trial for ranked in study.ranking()[:RANKED_SHOWN]]
-    return [
-        (trial, study.probability(trial, over=trials[0]) if trial != trials[0] else 0) for trial in trials
-    ]
 
 
 def side_by_side(options: Sequence[Mapping[str, Any]]) -> list[list[Row]]:
@@ -76,6 +67,7 @@ TEMPLATES.filters |= {
     "cell": spell_cell,
     "count": count,
     "estimate": _estimate,
+    "standing": standing,
     "spell_setting": spell_setting,
 }
 TEMPLATES.globals.update(TRIALS_SHOWN=TRIALS_SHOWN, RANGE_LEGEND=RANGE_LEGEND)

@@ -1,0 +1,59 @@
+"""Where a study stands, as several commands show it."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from nextbest import Study
+from nextbest.advice import chances, leaders, ranked_within
+from nextbest.cli.terminal import show, show_table
+from nextbest.spelling import count, spell_cell, spell_setting
+from nextbest.studyfile import StudyFile
+
+RANKED_SHOWN = 5
+
+
+def summarise(study: Study) -> str:
+    """As in "23 done, 1 failed, 5 pending."."""
+    states: Counter[str] = Counter(trial.state for trial in study.trials)
+    order = ("done", "failed", "pending", "cancelled")
+    counts = [f"{states[state]:,} {state}" for state in order if states[state]]
+    return f"Experiments so far: {', '.join(counts) or 'none'}."
+
+
+def show_ranking(file: StudyFile, study: Study, fixed: Mapping[str, Any] | None) -> None:
+    """The options that a person likes best, and the answers that do not fit the rest."""
+    ranked, names = ranked_within(study, fixed), study.space.names
+    if not ranked:
+        show("\nNothing has been compared in this context yet.", "yellow")
+        return
+    show(f"\nBest liked of {len(ranked)}, after {count(len(study.comparisons), 'answer')}", "bold")
+    rows = []
+    for place, (trial, chance) in enumerate(chances(study, ranked[:RANKED_SHOWN]), 1):
+        measured = [spell_cell(trial.outcomes.get(name, np.nan)) for name in file.outcomes]
+        rows.append([place, *measured, *map(trial.params.get, names), chance])
+    show_table(["#", *file.outcomes, *names, "Chance to beat 1"], rows)
+    if doubtful := study.disagreements():
+        show("\nAnswers that the others contradict", "bold")
+        for winner, loser, _ in doubtful[:RANKED_SHOWN]:
+            show(f"  ({spell_setting(winner.params)}) over ({spell_setting(loser.params)})")
+
+
+def show_leaders(file: StudyFile, study: Study, fixed: Mapping[str, Any] | None) -> None:
+    """The best trial, or the trade-off front."""
+    if not (trials := leaders(study, fixed)):
+        show("\nNo complete result meets the constraints and the context yet.", "yellow")
+        return
+    objectives = [each.name for each in study.goal.objectives]
+    trade_offs = "The trade-offs: no experiment so far beats any of these in every objective"
+    show(f"\n{trade_offs if len(objectives) > 1 else 'Best so far'}", "bold")
+    names = study.space.names
+    wanted = dict.fromkeys(objectives + file.outcomes)
+    outcomes = [name for name in wanted if not np.ndim(trials[0].outcomes.get(name, 0))]
+    rows = []
+    for trial in trials:
+        label = file.sheet.experiments[trial.id].row if file.sheet else trial.id
+        rows.append([label, *map(trial.params.get, names), *map(trial.outcomes.get, outcomes)])
+    show_table(["Row" if file.sheet else "id", *names, *outcomes], rows)
