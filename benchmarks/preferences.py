@@ -1,7 +1,7 @@
 """Optimising from a simulated person's comparisons, against BoTorch's PairwiseGP with EUBO.
 
-python -m benchmarks.preferences --data DIR              # a linear utility, then 40 answers of which 10% are wrong
-python -m benchmarks.preferences --modes                 # each way of asking, against random pairs
+python -m benchmarks.preferences --data DIR    # a linear utility, then 40 answers of which 10% are wrong
+python -m benchmarks.preferences --modes       # each way of asking, against random pairs
 
 The modes run on the utilities that the defaults were chosen on, which the comparison with BoTorch leaves out.
 """

@@ -22,8 +22,9 @@ CONSTRAINT_CAUTION = 1.28
 PENALTY = 1e3
 # A point that was not tried must promise this share of the results' spread more than the best that was.
 WORTH_LEAVING = 1e-3
-# It is not offered until there are this many results, and one more for each parameter.
-ENOUGH_TO_LEAVE = 9
+# It is not offered until there are this many results for each parameter and for the level. Fewer cannot
+# tell a slope and a curve from noise.
+ENOUGH_TO_LEAVE = 2.5
 # With this many feasible results, their range shows what a believable gain is.
 ENOUGH_TO_JUDGE = 20
 
@@ -55,11 +56,12 @@ def _believable(belief: Belief, point: Array) -> bool:
     results = belief.standing.objectives[belief.standing.feasible, 0]
     if not len(results):
         return True
-    known = min((outcome.posterior.x.shape[0] for outcome in belief.outcomes.values()), default=np.inf)
-    modest = len(results) < ENOUGH_TO_JUDGE or belief.typical(point[None])[0, 0] <= results.max() + np.ptp(
-        results
-    )
-    return known >= ENOUGH_TO_LEAVE + len(point) and modest
+    if any(
+        each.posterior.x.shape[0] < ENOUGH_TO_LEAVE * (len(point) + 1) for each in belief.outcomes.values()
+    ):
+        return False
+    promise = belief.typical(point[None])[0, 0]
+    return len(results) < ENOUGH_TO_JUDGE or bool(promise <= results.max() + np.ptp(results))
 
 
 def cautious_score(belief: Belief, rng: Rng) -> Score:
