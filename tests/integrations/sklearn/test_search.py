@@ -164,6 +164,7 @@ def test_an_inactive_parameter_is_left_out():
     ("distributions", "message"),
     [
         ({"C": 1.0}, "values of 'C' are 1.0"),
+        ({"C": (0.1, 10, "log-uniform")}, r"Write Real\(0.1, 10, log=True\)"),
         ({"C": []}, "not empty"),
         ({"solver": "lbfgs"}, "Give a list"),
         (["C"], "a list of dicts"),

@@ -69,10 +69,16 @@ class Grids:
 def _dimension(name: str, given: Any, random_state: np.random.RandomState) -> Dimension:
     if isinstance(given, Real | Integer | Ordinal | Categorical):
         return Dimension(given)
+    match given:
+        case (Number() as low, Number() as high, "uniform" | "log-uniform" as prior):
+            raise InvalidInput(
+                f"{name!r} is {given!r}, which is a range in scikit-optimize but three values here. "
+                f"Write Real({low}, {high}, log={prior != 'uniform'}), or Integer(...)."
+            )
     family = getattr(given, "dist", given)
     if isinstance(family, type(randint)):
-        low, high = map(int, given.support())
-        return Dimension(Integer(low, high)) if low < high else _listed([low])
+        first, last = map(int, given.support())
+        return Dimension(Integer(first, last)) if first < last else _listed([first])
     if isinstance(family, rv_discrete):
         quantiles = given.ppf(np.linspace(TAIL, 1 - TAIL, REPRESENTATIVES)).tolist()
         return _listed([int(value) if float(value).is_integer() else value for value in quantiles])
@@ -84,7 +90,7 @@ def _dimension(name: str, given: Any, random_state: np.random.RandomState) -> Di
     if isinstance(given, Iterable) and not isinstance(given, str) and (values := list(given)):
         return _listed(values)
     raise InvalidInput(
-        f"The values of {name!r} are {given!r}. Give a list that is not empty, a SciPy distribution, "
+        f"The values of {name!r} are {given!r}. Give a list that is not empty, a distribution with `rvs`, "
         "or a parameter such as Real(0, 1)."
     )
 
