@@ -1,6 +1,6 @@
 import numpy as np
 
-from nextbest import Maximize, Real, Study
+from nextbest import Maximize, Minimize, Real, Study
 from nextbest.verdict import verdicts
 
 
@@ -27,3 +27,13 @@ def test_a_smooth_function_is_predicted_well():
 def test_too_few_or_equal_results_prove_nothing():
     assert "Too few" in verdict(lambda point, _: point[0], 4).text
     assert not verdict(lambda point, _: 7.5, 10).is_useful
+
+
+def test_one_diverged_run_does_not_condemn_the_model():
+    study = Study({"x": Real(0, 1)}, Minimize("loss"), seed=0)
+    for x in np.random.default_rng(0).random(20):
+        study.tell({"x": 0.8 * x}, 0.1 + x**2)
+    study.tell({"x": 1}, 1e30)
+    judged = verdicts(study)["loss"]
+    assert judged.is_useful
+    assert "leaves out 1 result" in judged.text

@@ -36,7 +36,7 @@ def spell_estimate(mean: float, low: float, high: float) -> str:
     if not 0 < high - low < math.inf:
         return spell(mean)
     places = 1 - math.floor(math.log10(high - low))
-    digits = f".{max(places, 0)}f" if places < 7 else ".4g"
+    digits = f".{max(places, 0)}f" if places < 7 and max(abs(low), abs(high)) < 1e15 else ".4g"
     return f"{mean:z{digits}} ({low:z{digits}} to {high:z{digits}})"
 
 

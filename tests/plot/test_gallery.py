@@ -52,6 +52,13 @@ def test_a_preference_over_outcomes_has_plots_of_both(surveyed):
     assert all(each().axes[0].has_data() for each in plots.values())
 
 
+def test_a_constant_that_is_printed_beside_the_result_gets_no_plots(surveyed):
+    study = surveyed(LINE, lambda p: {"y": p["x"], "epochs": 3, "seconds": 2 * p["x"]}, 4)
+    titles = " ".join(each.title for each in plot.figures(study).values())
+    assert "seconds" in titles
+    assert "epochs" not in titles
+
+
 def test_plotting_changes_no_suggestion(surveyed):
     plotted, untouched = (surveyed(LINE, lambda p: (p["x"] - 0.3) ** 2, 5) for _ in range(2))
     for each in plot.figures(plotted).values():

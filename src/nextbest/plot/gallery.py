@@ -30,6 +30,8 @@ FEWEST_RESULTS = 3
 MOST_OUTCOMES, MOST_SLICES = 4, 12
 WIDE = 2 * SIZE[0]
 ROW_INCHES, LEGEND_INCHES = 3.0, 1.6
+SVG_SETTINGS: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "nextbest"}
+FONT_WARNINGS = "Glyph .* missing from font|Matplotlib currently does not support"
 
 _SAVING = threading.Lock()  # matplotlib's settings are global
 
@@ -51,14 +53,8 @@ class Plot:
     def svg(self) -> bytes:
         """The figure with its text left as text, so that a browser can draw it in any script."""
         figure, image = self(), BytesIO()
-        with (
-            _SAVING,
-            rc_context({"svg.fonttype": "none", "svg.hashsalt": "nextbest"}),
-            warnings.catch_warnings(),
-        ):
-            warnings.filterwarnings(
-                "ignore", "Glyph .* missing from font|Matplotlib currently does not support"
-            )
+        with _SAVING, rc_context(SVG_SETTINGS), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", FONT_WARNINGS)
             figure.savefig(image, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
         return image.getvalue()
 
@@ -98,7 +94,8 @@ def _of_models(study: Study, anchor: Callable[[], Setting]) -> Iterator[tuple[st
     if not enough or len(outcomes.done(study)) < FEWEST_RESULTS:
         return
     measured = study.cross_validate()
-    names = list(known)[:MOST_OUTCOMES]
+    wanted = {outcomes.UTILITY, *goal.stated_names, *goal.computed}
+    names = [name for name in known if name in wanted or outcomes.varies(study, name)][:MOST_OUTCOMES]
 
     def curves(name: str, figure: Figure) -> None:
         vector(study, name, at=anchor(), ax=figure.add_subplot())
@@ -109,10 +106,8 @@ def _of_models(study: Study, anchor: Callable[[], Setting]) -> Iterator[tuple[st
             yield "vector", Plot(f"Curves of {name}", caption, partial(curves, name))
         if name in measured:
             caption = "Each result, predicted without it. A good model keeps to the diagonal."
-            yield (
-                "calibration",
-                Plot(f"Check of the model of {name}", caption, _single(calibration, study, name)),
-            )
+            title = f"Check of the model of {name}"
+            yield "calibration", Plot(title, caption, _single(calibration, study, name))
     for name in names:
         if not known[name]:
             yield from _of_effects(study, name, anchor)

@@ -11,7 +11,8 @@ from nextbest import InvalidInput, NotReady, Study
 from nextbest.gp.posterior import interval_width
 from nextbest.numerics.arrays import to_numpy
 from nextbest.plot import outcomes
-from nextbest.plot.style import DATA, FAILED, MODEL, STAR, canvas, dots, is_wild, legend, on_edge, plain
+from nextbest.plot.style import DATA, FAILED, MODEL, STAR, canvas, dots, legend, on_edge, plain
+from nextbest.verdict import is_wild, without_wild
 
 # More results than this are thinned evenly, for the picture only.
 MOST_BARS = 1_500
@@ -57,7 +58,7 @@ def calibration(
         xlabel=f"Measured {plain(name)}{aside}",
         ylabel="Predicted from the other results",
     )
-    ax.text(0.03, 0.96, f"R² = {validation.r_squared:.2f}", transform=ax.transAxes, va="top")
+    ax.text(0.03, 0.96, f"R² = {without_wild(validation).r_squared:.2f}", transform=ax.transAxes, va="top")
     legend(ax)
     return ax
 

@@ -49,6 +49,12 @@ def values(trials: Sequence[Trial], name: str) -> Array:
     return np.array([trial.outcomes.get(name, np.nan) for trial in trials], dtype=float)
 
 
+def varies(study: Study, name: str) -> bool:
+    """Whether the results have more than one value of an outcome."""
+    known = np.concatenate([np.ravel(trial.outcomes.get(name, np.nan)) for trial in done(study)])
+    return bool(np.nanmin(known) < np.nanmax(known))
+
+
 def feasible(trials: Sequence[Trial]) -> Array:
     """(n,) bool: whether each trial meets the outcome constraints."""
     return np.array([trial.feasible for trial in trials], dtype=bool)

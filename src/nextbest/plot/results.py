@@ -21,12 +21,12 @@ from nextbest.plot.style import (
     STAR,
     canvas,
     dots,
-    is_wild,
     legend,
     off_scale,
     on_edge,
     plain,
 )
+from nextbest.verdict import is_wild
 
 # Positive results go on a log scale once the largest is this many times the smallest.
 LOG_RATIO = 300

@@ -7,6 +7,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from nextbest.numerics.arrays import Array
+from nextbest.verdict import is_wild
 
 # From Okabe and Ito's palette, which stays distinct with colour blindness.
 MODEL, BEST, FAILED, SCORE, DATA, FAINT = "#0072b2", "#e69f00", "#d55e00", "#009e73", "#333b44", "#a9b1ba"
@@ -19,10 +20,6 @@ STAR: dict[str, Any] = {
     "zorder": 5,
 }
 SIZE = (6.4, 4.0)
-# A few values are left off the scale if they lie this many times further out than all the rest.
-WILD_GAP, WILD_SHARE = 100, 0.4
-# A run that has converged has a gap too, so the spread of this many first results counts as ordinary.
-FIRST_RESULTS = 5
 
 
 def plain(text: object, longest: int = 40) -> str:
@@ -92,15 +89,3 @@ def on_edge(ax: Axes, x: Array, edge: float, marker: str, color: str, label: str
     if len(x):
         heights, transform = np.full(len(x), edge), ax.get_xaxis_transform()
         ax.plot(x, heights, marker, color=color, transform=transform, clip_on=False, label=label, zorder=4)
-
-
-def is_wild(values: Array) -> Array:
-    """(n,) bool: of `values` in trial order, the few beyond a wide gap, which would flatten the rest."""
-    known = values[np.isfinite(values)]
-    if not len(known):
-        return np.zeros(len(values), dtype=bool)
-    centre, first = np.median(known), known[:FIRST_RESULTS]
-    ordinary = np.median(np.abs(first - np.median(first)))
-    outer = np.maximum(np.sort(np.abs(known - centre)), ordinary)[-1 - int(WILD_SHARE * len(known)) :]
-    before_gap = outer[:-1][(outer[:-1] > 0) & (outer[1:] / WILD_GAP > outer[:-1])]
-    return np.asarray(np.abs(values - centre) > before_gap.min(initial=np.inf))

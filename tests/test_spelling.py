@@ -1,0 +1,15 @@
+import pytest
+
+from nextbest.spelling import spell_estimate
+
+
+@pytest.mark.parametrize(
+    ("estimate", "text"),
+    [
+        ((71.234, 55.1, 85.9), "71 (55 to 86)"),
+        ((0.14221, -0.0001, 0.17320), "0.14 (0.00 to 0.17)"),
+        ((1e30, 0.0, 2e30), "1e+30 (0 to 2e+30)"),
+    ],
+)
+def test_an_estimate_has_the_digits_that_its_range_deserves(estimate, text):
+    assert spell_estimate(*estimate) == text
