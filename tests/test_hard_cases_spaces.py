@@ -72,10 +72,8 @@ def test_an_optimum_at_the_end_of_a_log_range(seed):
 @each_seed
 def test_steps_print_as_typed(seed):
     study = new_study({"x": Real(0.3, 1.0, step=0.1)}, seed).run(lambda p: p["x"], 20)
-    assert (
-        " ".join(sorted(repr(trial.params["x"]) for trial in study.trials))
-        == "0.3 0.4 0.5 0.6 0.7 0.8 0.9 1.0"
-    )
+    printed = sorted(repr(trial.params["x"]) for trial in study.trials)
+    assert " ".join(printed) == "0.3 0.4 0.5 0.6 0.7 0.8 0.9 1.0"
 
 
 def test_a_log_integer_is_designed_on_its_scale():

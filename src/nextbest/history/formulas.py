@@ -106,16 +106,12 @@ class Formula:
         }
         try:
             together = self._run(stacked)
-            apart = [
-                self._run({name: value[at] for name, value in stacked.items()}) for at in np.ndindex(2, 3)
-            ]
+            singles = ({name: value[at] for name, value in stacked.items()} for at in np.ndindex(2, 3))
+            apart = np.reshape(list(map(self._run, singles)), (2, 3))
         except Exception as error:
-            raise InvalidInput(
-                f"{self.label} failed on a stack of results ({str(error).strip()}). {_ADVICE}"
-            ) from error
-        if together.shape != (2, 3) or not np.allclose(
-            together.ravel(), apart, rtol=1e-6, atol=0, equal_nan=True
-        ):
+            cause = str(error).strip()
+            raise InvalidInput(f"{self.label} failed on a stack of results ({cause}). {_ADVICE}") from error
+        if together.shape != (2, 3) or not np.allclose(together, apart, rtol=1e-6, atol=0, equal_nan=True):
             raise InvalidInput(
                 f"{self.label} gives shape {together.shape} for a (2, 3) stack of results, "
                 f"or other values than for one at a time. {_ADVICE}"

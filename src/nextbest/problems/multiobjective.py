@@ -49,9 +49,11 @@ def zdt2(dimension: int) -> MultiObjectiveProblem:
 
 def zdt3(dimension: int) -> MultiObjectiveProblem:
     """Two objectives with a front in five pieces."""
-    return _zdt(
-        "zdt3", dimension, lambda first, ratio: 1 - np.sqrt(ratio) - ratio * np.sin(10 * np.pi * first)
-    )
+
+    def shape(first: Array, ratio: Array) -> Array:
+        return 1 - np.sqrt(ratio) - ratio * np.sin(10 * np.pi * first)
+
+    return _zdt("zdt3", dimension, shape)
 
 
 def _zdt(name: str, dimension: int, shape: Callable[[Array, Array], Array]) -> MultiObjectiveProblem:

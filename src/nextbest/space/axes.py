@@ -53,9 +53,8 @@ def _axis(parameter: Parameter) -> _Axis:
     denominator = math.lcm(first.denominator, step.denominator)
     if denominator > 10**22 or denominator * max(-low, high) > LARGEST_INTEGER:
         denominator = 1
-    return _Axis(
-        low, high, top, last, log, True, float(first * denominator), float(step * denominator), denominator
-    )
+    numerators = float(first * denominator), float(step * denominator)
+    return _Axis(low, high, top, last, log, True, *numerators, denominator)
 
 
 class Axes:

@@ -34,6 +34,7 @@ class Coding:
         }
         # Each condition comes after those of the parameters that it reads.
         self.conditions = {name: conditions[name] for name in _in_order(conditions) if name in conditions}
+        self.order = (*(name for name in self.names if name not in conditions), *self.conditions)
 
     def column(self, name: object, where: str) -> int:
         if not isinstance(name, str) or name not in self.index:
@@ -75,11 +76,13 @@ class Coding:
         absent = {name: ~active[..., self.index[name]] for name in condition.names}
         return condition.verdict(self.values(amounts, condition.names), absent)
 
+    def plain(self, amounts: Array) -> dict[str, list[Any]]:
+        """Columns of plain Python values for (m, P) final amounts, active or not."""
+        return {name: each.plain(amounts[:, self.index[name]]) for name, each in self.parameters.items()}
+
     def rows(self, amounts: Array) -> list[dict[str, Any]]:
         """Plain Python values for (m, P) final amounts, without the inactive ones."""
-        columns = [
-            each.plain(column) for each, column in zip(self.parameters.values(), amounts.T, strict=True)
-        ]
+        columns = self.plain(amounts).values()
         rows = [dict(zip(self.names, row, strict=True)) for row in zip(*columns, strict=True)]
         for row, column in np.argwhere(~self.active(amounts)).tolist():
             del rows[row][self.names[column]]

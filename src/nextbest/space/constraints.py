@@ -185,7 +185,5 @@ class Rules:
         """Linear equalities, matches of a choice, and remainders of whole numbers."""
         sides = {side.operator for side in equality.tree.operands}
         reals = any(isinstance(self.coding.parameters[name], Real) for name in equality.names)
-        counts = sides <= {"name", "constant", "%", *INEQUALITIES, "==", "!="} and not (
-            "%" in sides and reals
-        )
-        return counts or equality.difference().linear() is not None
+        simple = {"name", "constant", *INEQUALITIES, "==", "!="}
+        return sides <= (simple if reals else simple | {"%"}) or equality.difference().linear() is not None

@@ -70,9 +70,8 @@ class Design:
         if region.constrained or self.kind == "random":
             return _from_pools(tried, seed, evenly=self.kind != "random")
         if self.kind in ("sobol", "halton"):
-            return _from_sequence(
-                tried, _sequence(region, self.kind, len(tried) + count + LOOK_AHEAD, seed), seed
-            )
+            sequence = _sequence(region, self.kind, len(tried) + count + LOOK_AHEAD, seed)
+            return _from_sequence(tried, sequence, seed)
         if len(tried) >= size:
             return _from_pools(tried, seed)
         plan = _spread_hypercube if self.kind == "spread" else _plain_hypercube
@@ -114,9 +113,10 @@ class _Tried:
 
 
 def _nearest(rows: Array, others: Array) -> Array:
-    return by_chunk(
-        lambda some: squared_distances(some, others).min(axis=1, initial=np.inf), rows, len(others)
-    )
+    def least(some: Array) -> Array:
+        return np.asarray(squared_distances(some, others).min(axis=1, initial=np.inf))
+
+    return by_chunk(least, rows, len(others))
 
 
 def _plain_hypercube(region: Region, size: int, rng: Rng) -> Array:

@@ -32,10 +32,10 @@ _QUOTING = "Put a name that is not a plain word in backticks, as in `c (%)`, and
 _TOO_DEEP = f"it is nested too deeply; the limit is {MAX_DEPTH} levels."
 _HINTS = {"=": "Write == to compare.", "^": "Write ** for a power.", "&": "Write and.", "|": "Write or."}
 _SIGNS: dict[type[ast.AST], str] = {
-    **{ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**"},
-    **{ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="},
-    **{ast.In: "in", ast.NotIn: "not in", ast.And: "and", ast.Or: "or"},
-}
+    ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**",
+    ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!=",
+    ast.In: "in", ast.NotIn: "not in", ast.And: "and", ast.Or: "or",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -76,9 +76,8 @@ class _Reader:
         try:
             body = ast.parse(source, mode="eval").body
         except SyntaxError as error:
-            raise self.refusal(
-                f"it is not well formed near character {error.offset or len(source)}. {_QUOTING}"
-            ) from None
+            place = error.offset or len(source)
+            raise self.refusal(f"it is not well formed near character {place}. {_QUOTING}") from None
         except (RecursionError, MemoryError):
             raise self.refusal(_TOO_DEEP) from None
         return self.read(body, 0)

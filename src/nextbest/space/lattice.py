@@ -32,7 +32,7 @@ def list_points(region: "Region", limit: int) -> Array | None:
     if not (rules.polytope or coding.conditions) and math.prod(sizes.tolist()) > budget:
         return None
     amounts, pending = region.snap(axes.latent)[None, :], region.discrete.copy()
-    for name in (*(name for name in coding.names if name not in coding.conditions), *coding.conditions):
+    for name in coding.order:
         if not pending[column := coding.index[name]]:
             continue
         pending[column] = False

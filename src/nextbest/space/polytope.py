@@ -110,9 +110,8 @@ class Polytope:
         applies = self.applies(active)
         least = np.where(applies, STRICT_CLEARANCE * reach * self._strict, -2 * reach)
         most = np.where(applies & self.equality, 0.0, 2 * reach)
-        return Frame(
-            np.hstack([numbers, self.slack(numbers)]), np.hstack([low, least]), np.hstack([high, most])
-        )
+        values = np.hstack([numbers, self.slack(numbers)])
+        return Frame(values, np.hstack([low, least]), np.hstack([high, most]))
 
     def written(self, amounts: Array, values: Array) -> Array:
         """A copy of (m, P) amounts with the variables of a frame put back."""

@@ -36,14 +36,15 @@ CHOICE_CHANGE = 0.2
 
 
 class Sampler:
+    """Draws the points of one region, and keeps what its first draws worked out."""
+
     def __init__(self, region: "Region") -> None:
         self.region = region
         axes = region.space.coding.axes
         # Each level owns half a step on both sides, so that the ends are as likely as the rest.
         half = axes.step * region.discrete / 2
-        self._least = np.where(
-            axes.log, np.maximum(region.least - half, region.least / 2), region.least - half
-        )
+        below = region.least - half
+        self._least = np.where(axes.log, np.maximum(below, region.least / 2), below)
         self._most = region.most + half
         self._low = np.where(region.discrete, axes.points(self._least), region.low)
         self._width = np.where(region.discrete, axes.points(self._most), region.high) - self._low
@@ -145,9 +146,8 @@ class Sampler:
             guides = points if step % 2 else fresh
             first, second = guides[rng.integers(len(guides), size=(2, count))]
             trial = points + SHORTEST_SHUFFLE ** rng.random((count, 1)) * (first - second)
-            trial = np.where(
-                categorical, np.where(rng.random(points.shape) < CHOICE_CHANGE, first, points), trial
-            )
+            choices = np.where(rng.random(points.shape) < CHOICE_CHANGE, first, points)
+            trial = np.where(categorical, choices, trial)
             inside = (trial >= self._low) & (trial <= self._low + self._width)
             trial = settle(region, np.where(inside, trial, points))
             points = np.where(region.holds(trial)[:, None], trial, points)

@@ -90,18 +90,18 @@ class Space:
         if not isinstance(params, Mapping):
             raise InvalidInput(f"A setting must be a dict from names to values, not {shown(params)}.")
         coding = self.coding
-        for name in () if params.keys() <= coding.index.keys() else params:
-            coding.column(name, "The setting")
+        if not params.keys() <= coding.index.keys():
+            for name in params:
+                coding.column(name, "The setting")
         if len(params) == len(self._admissions) and not coding.conditions:
             return {name: admit(params[name], label) for name, (admit, label) in self._admissions.items()}
         values: dict[str, Any] = {}
         undecided: set[str] = set()
-        for name in (*(name for name in self.names if name not in coding.conditions), *coding.conditions):
+        for name in coding.order:
             if (condition := coding.conditions.get(name)) and undecided.isdisjoint(condition.names):
-                amounts = coding.amounts([values])[0]
-                if not coding.verdict(condition, amounts, np.array([each in values for each in self.names]))[
-                    0
-                ]:
+                active = np.array([each in values for each in self.names])
+                holds, _ = coding.verdict(condition, coding.amounts([values])[0], active)
+                if not holds:
                     continue
             if name in params:
                 admit, label = self._admissions[name]

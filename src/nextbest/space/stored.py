@@ -116,9 +116,7 @@ def _write_candidates(space: "Space") -> dict[str, list[Any]] | None:
     if space.table is None:
         return None
     amounts = space.table.amounts
-    columns = {
-        name: each.plain(amounts[:, space.coding.index[name]]) for name, each in space.parameters.items()
-    }
+    columns = space.coding.plain(amounts)
     for row, column in np.argwhere(~space.coding.active(amounts)).tolist():
         columns[space.names[column]][row] = None
     return columns

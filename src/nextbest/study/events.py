@@ -50,11 +50,10 @@ class Event:
         default one gives a `DefaultPosterior`. Either way, `predict` works in your units.
         """
         belief = self._suggestion and self._suggestion.belief
+        outcomes = belief.outcomes if belief else {}
         return {
-            "joint" if name == JOINT else name: (
-                each.posterior if isinstance(each.view, UserView) else DefaultPosterior(each, self._space)
-            )
-            for name, each in (belief.outcomes if belief else {}).items()
+            "joint" if name == JOINT else name: self._posterior_of(outcome)
+            for name, outcome in outcomes.items()
             if name != SUCCESS
         }
 
@@ -68,6 +67,10 @@ class Event:
         if self._suggestion is None or self._suggestion.score is None:
             raise NotReady("No acquisition chose this trial. Check that event.posterior is not None first.")
         return self._suggestion.score(encoded(self._space, rows))
+
+    def _posterior_of(self, outcome: Outcome) -> Any:
+        is_own = isinstance(outcome.view, UserView)
+        return outcome.posterior if is_own else DefaultPosterior(outcome, self._space)
 
 
 # A callback stops a run by returning True, or by calling `study.stop()`.

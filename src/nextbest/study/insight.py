@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from nextbest.errors import InvalidInput, NotReady
 from nextbest.history import History, Trial
 from nextbest.numerics.threads import threads_for
+from nextbest.space.scalars import finite
 from nextbest.strategy.models import Models
 from nextbest.strategy.recommending import recommended
 from nextbest.strategy.stopping import chance_of_gain
@@ -63,12 +63,10 @@ class Insight(Loop):
         trials, values = _scored(self._journal.history)
         if not trials:
             return []
-        single = values.shape[1] == 1
-        leads = (
-            values[:, 0] == values.max()
-            if single
-            else moocore.is_nondominated(values, maximise=True, keep_weakly=True)
-        )
+        if values.shape[1] == 1:
+            leads = values[:, 0] == values.max()
+        else:
+            leads = moocore.is_nondominated(values, maximise=True, keep_weakly=True)
         return [trials[row] for row in np.argsort(-values[:, 0], kind="stable") if leads[row]]
 
     def recommend(self, fixed: Mapping[str, Any] | None = None) -> Recommendation:
@@ -83,9 +81,8 @@ class Insight(Loop):
         region = self._region(history, fixed)
         models = self._models(history, tuple(region.fixed))
         with threads_for(len(history.trials)):
-            point, reason = recommended(
-                models.belief(region), region, self._settings.search, np.random.default_rng(history.seed)
-            )
+            rng = np.random.default_rng(history.seed)
+            point, reason = recommended(models.belief(region), region, self._settings.search, rng)
         params = _as_tried(region.decode(point), history)
         estimates = self._estimates(models, params)
         names = tuple(estimates)
@@ -108,10 +105,8 @@ class Insight(Loop):
     def chance_of_gain(self, amount: float, fixed: Mapping[str, Any] | None = None) -> float:
         """The probability, by the model, that some setting beats the best so far by more than `amount`."""
         history = self._journal.history
-        if not isinstance(amount, Real) or not amount > 0:
-            raise InvalidInput(
-                f"The gain must be a positive number in the objective's units, not {amount!r}."
-            )
+        if finite(amount, "The gain") <= 0:
+            raise InvalidInput(f"The gain must be a positive number in the objective's units, not {amount}.")
         if len(history.goal.objectives) > 1:
             raise InvalidInput("A gain is measured in one objective, but this study has several.")
         region = self._region(history, fixed)

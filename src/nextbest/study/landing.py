@@ -58,9 +58,8 @@ class Attempt:
             return []
         if ledger.goal.subjective or not overtaking:
             return suggestions
-        theirs, ours = (
-            space.features(space.encode([each.params for each in some])) for some in (overtaking, suggestions)
-        )
+        theirs = space.features(space.encode([each.params for each in overtaking]))
+        ours = space.features(space.encode([each.params for each in suggestions]))
         pending = theirs[[trial.state == "pending" for trial in overtaking]]
         return [
             suggestion

@@ -55,9 +55,8 @@ def unwarped(outcome: Outcome, mean: Array, variance: Array) -> Estimate:
     """The estimate of an outcome whose modelled value has this `mean` and `variance`."""
     warp = outcome.warp
     mean, std = outcome.shaped(mean, 1), outcome.overconfidence * outcome.shaped(np.sqrt(variance), 1)
-    noisy_std = outcome.overconfidence * outcome.shaped(
-        np.sqrt(variance + outcome.posterior.noise_variance), 1
-    )
+    noisy_variance = variance + outcome.posterior.noise_variance
+    noisy_std = outcome.overconfidence * outcome.shaped(np.sqrt(noisy_variance), 1)
 
     def interval(level: float, noise: bool) -> tuple[Array, Array]:
         half = warp.orientation * interval_width(level) * (noisy_std if noise else std)
@@ -88,11 +87,8 @@ class _Computed:
 
     @classmethod
     def of(cls, models: Models, name: str) -> "_Computed":
-        space, objectives, rng = (
-            models.history.space,
-            models.history.goal.objectives,
-            np.random.default_rng(0),
-        )
+        space, objectives = models.history.space, models.history.goal.objectives
+        rng = np.random.default_rng(0)
         index = [each.name for each in objectives].index(name) if objectives else 0
         quantity = models.objectives[index]
         outcomes = {each: models.outcome(each) for each in quantity.reads if each not in space.parameters}

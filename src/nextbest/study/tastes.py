@@ -72,9 +72,8 @@ def disagreements(models: Models) -> list[Disagreement]:
     ]
     chances = _posterior(models).agreement().tolist() if pairs else []
     judged = (Disagreement(*pair, chance) for pair, chance in zip(pairs, chances, strict=True))
-    return sorted(
-        (each for each in judged if each.probability < DISAGREES_BELOW), key=lambda each: each.probability
-    )
+    unlikely = (each for each in judged if each.probability < DISAGREES_BELOW)
+    return sorted(unlikely, key=lambda each: each.probability)
 
 
 def _posterior(models: Models) -> Any:

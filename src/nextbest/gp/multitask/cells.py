@@ -49,11 +49,8 @@ class CellSolution:
         by_mixing = by_matrix * gram.value
         by_loadings = to_numpy((by_mixing + by_mixing.T) @ cells).T @ np.eye(loadings.shape[1])[tasks]
         by_residuals, by_variances = np.zeros((2, *variances.shape))
-        by_residuals[measured], by_variances[measured] = (
-            to_numpy(by_cells * units),
-            to_numpy(diagonal(by_matrix)),
-        )
+        by_residuals[measured] = to_numpy(by_cells * units)
+        by_variances[measured] = to_numpy(diagonal(by_matrix))
         by_kernel = gram.by_hyperparameters(by_matrix * mixing)
-        return cls(
-            loss - float(np.log(to_numpy(units)).sum()), (by_loadings, by_residuals, by_kernel, by_variances)
-        )
+        loss -= float(np.log(to_numpy(units)).sum())
+        return cls(loss, (by_loadings, by_residuals, by_kernel, by_variances))

@@ -110,9 +110,8 @@ class Components:
             loads = self._grouped(seen, known) @ roots
             by_point = loads.reshape(rank // size, len(x), size, past.shape[1])
             if size == 1:
-                own = (
-                    np.sqrt(np.maximum(seen.variance - np.vecdot(loads, loads), 0.0))[..., None, None] * last
-                )
+                rest = seen.variance - np.vecdot(loads, loads)
+                own = np.sqrt(np.maximum(rest, 0.0))[..., None, None] * last
             else:
                 doubt = seen.doubt.transpose(1, 0, 2)
                 rest = seen.variance.T[..., None] * np.eye(rank) + doubt @ doubt.mT - by_point @ by_point.mT

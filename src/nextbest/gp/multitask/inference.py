@@ -110,9 +110,8 @@ class Solution:
             units = np.sqrt(self.variances[row, measured])
             scaled = units[:, None] * matrix[measured]
             cells = scaled @ weights[:, :, row]
-            covariance = np.linalg.inv(
-                (scaled * precisions[:, row]) @ scaled.T - cells[:, 1:] @ cells[:, 1:].T
-            )
+            precision = (scaled * precisions[:, row]) @ scaled.T - cells[:, 1:] @ cells[:, 1:].T
+            covariance = np.linalg.inv(precision)
             errors[row, measured] = units * (covariance @ cells[:, 0])
             variances[row, measured] = units**2 * covariance.diagonal()
         return errors, variances

@@ -129,15 +129,14 @@ def _parsed(start: Any, fresh: _Values, *, shared: bool) -> _Values | None:
     """`start` split like `fresh`, with the rank that its length implies. None if there is no such rank."""
     if start is None:
         return None
-    values = flat(*start.values()) if isinstance(start, dict) else flat(start)
+    values = flat(*start.values()) if isinstance(start, dict) else flat(numbers("start", start))
     tasks, mean, kernel, noise = (part.shape[-1] for part in fresh)
     rank, spare = divmod(len(values) - mean - noise - kernel * shared, tasks + kernel * (not shared))
     if spare or not 1 <= rank <= tasks or not np.isfinite(values).all():
         return None
     loadings, means, kernels, noises = np.split(values, [rank * tasks, rank * tasks + mean, -noise])
-    return _Values(
-        loadings.reshape(rank, tasks), means, kernels.reshape(1 if shared else rank, kernel), noises
-    )
+    kernels = kernels.reshape(1 if shared else rank, kernel)
+    return _Values(loadings.reshape(rank, tasks), means, kernels, noises)
 
 
 def _carried(

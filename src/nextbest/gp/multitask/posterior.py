@@ -103,11 +103,9 @@ class MultiTaskPosterior:
 
     def paths(self, count: int = 1, *, seed: Seed = None, features: int = 1024) -> Callable[[Any], Array]:
         """`count` whole random functions, as one function from x: (m, d) to (count, m, T)."""
-        size, dimension = self.x.shape
+        (size, dimension), count = self.x.shape, checked_count("count", count)
         with threads_for(size):
-            paths = self._components.paths(
-                checked_count("count", count), features, np.random.default_rng(seed)
-            )
+            paths = self._components.paths(count, features, np.random.default_rng(seed))
 
         def values(x: Any) -> Array:
             x = checked_inputs(x, dimension)
@@ -151,12 +149,8 @@ class MultiTaskPosterior:
         return self.model.conditioned, (self.table, self.noise_was_learnt)
 
     def __repr__(self) -> str:
-        title, _, rows = describe(self.model, tuple(self.x.shape), self.log_marginal_likelihood).partition(
-            "\n"
-        )
+        description = describe(self.model, tuple(self.x.shape), self.log_marginal_likelihood)
         kernel = type(members(self.model.kernel)[0]).__name__
         mean = type(members(self.model.mean)[0]).__name__
-        return (
-            f"MultiTaskGP({mean}, {kernel}, rank={self.channels}) for {self.y.shape[1]} tasks"
-            f"{title[title.index(')') + 1 :]}\n{rows}"
-        )
+        title = f"MultiTaskGP({mean}, {kernel}, rank={self.channels}) for {self.y.shape[1]} tasks"
+        return title + description.partition(")")[2]

@@ -35,9 +35,9 @@ class Table:
         """Check y and `noise` against checked inputs. Unless `centred`, spreads are taken about zero."""
         y = _checked(to_numpy(numbers("y", y)), x.shape[0])
         noise = to_numpy(numbers("noise", np.nan if noise is None else noise))
-        known = checked_noise(
-            np.broadcast_to(noise, y.shape) if noise.shape == y.shape[1:] else noise, y.shape
-        )
+        if noise.shape == y.shape[1:]:
+            noise = np.broadcast_to(noise, y.shape)
+        known = checked_noise(noise, y.shape)
         centre = np.nanmean(y, axis=0) * centred
         spread = np.sqrt(np.nanmean((y - centre) ** 2, axis=0))
         spread = np.where(spread > 1e-14 * np.abs(centre), spread, np.where(centre == 0, 1.0, np.abs(centre)))

@@ -114,9 +114,8 @@ class Choice(Part):
             precisions[0] -= trust * t2
             return Sensitivities(-trust * l3 - trust_by_z * l2, value, slopes, precisions)
 
-        return Expansion(
-            float(log_chance.sum()), slope, precision - trust_by_z * l1, precision, sensitivities
-        )
+        curvature = precision - trust_by_z * l1
+        return Expansion(float(log_chance.sum()), slope, curvature, precision, sensitivities)
 
     def _careful(self, z: Array, wins: int) -> tuple[Array, Array, Array]:
         """log P; (P′, P″, P‴) / P; and the derivatives of (P, P′, P″) by the threshold t, over P.

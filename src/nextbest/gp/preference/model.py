@@ -20,7 +20,7 @@ from nextbest.gp.preference.comparisons import Comparisons, Coordinates
 from nextbest.gp.preference.laplace import Laplace
 from nextbest.gp.preference.likelihoods import Choice, Logit
 from nextbest.gp.preference.utility import UTILITY_SPREAD, utility_kernel
-from nextbest.numerics.arrays import CHUNK_ENTRIES, Array, in_chunks, like, namespace, to_numpy
+from nextbest.numerics.arrays import CHUNK_ENTRIES, Array, in_chunks, like, taken, to_numpy
 from nextbest.numerics.threads import threads_for
 
 # Beyond this, fitting needs a dozen matrices of 200 MB each.
@@ -63,8 +63,7 @@ class PreferenceGP(Process):
         scales = replace(Scales.of(extent, np.zeros(1)), spread=UTILITY_SPREAD)
         if not comparisons:
             return model._prior(x, scales)
-        xp = namespace(x)
-        items = xp.take(x, xp.asarray(comparisons.rows, device=x.device), axis=0)
+        items = taken(x, comparisons.rows)
         with threads_for(items.shape[0]):
             evidence = Evidence(items, comparisons, comparisons.coordinates(x), np.zeros(len(comparisons)))
             fitted = model.optimised(evidence.loss, items, scales, start)

@@ -81,11 +81,9 @@ class DomeMean(Mean):
         depth, slopes = xp.vecdot(offsets, offsets), offsets * (-2 * self.height / span)
 
         def by_hyperparameters(gradient: Array) -> Array:
-            by_centre, by_span = -gradient @ slopes, -gradient @ (slopes * offsets)
-            return flat(
-                -gradient @ depth, summed_like(self.centre, by_centre), summed_like(self.span, by_span)
-            )
+            by_centre = summed_like(self.centre, -gradient @ slopes)
+            by_span = summed_like(self.span, -gradient @ (slopes * offsets))
+            return flat(-gradient @ depth, by_centre, by_span)
 
-        return Linearised(
-            -self.height * depth, by_hyperparameters, lambda gradient: gradient[:, None] * slopes
-        )
+        values = -self.height * depth
+        return Linearised(values, by_hyperparameters, lambda gradient: gradient[:, None] * slopes)

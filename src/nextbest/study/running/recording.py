@@ -101,10 +101,9 @@ class Recorder:
         try:
             self._study.tell(trial, result)
         except (InvalidInput, StorageError) as error:
-            if self._untold(trial):
-                self._keep_refused(trial, f"it returned {repr(result)[:MAX_REASON]}", error)
-            else:
+            if not self._untold(trial):
                 raise
+            self._keep_refused(trial, f"it returned {repr(result)[:MAX_REASON]}", error)
 
     def _untold(self, trial: Trial) -> bool:
         """Whether an error of `tell` came before the result was stored, and not from a check or callback."""
