@@ -49,10 +49,8 @@ class Runs:
             raise InvalidInput(
                 "Regret is measured from the optimum. Give compare(..., optimum=), or read .best."
             )
-        return {
-            name: np.maximum(self.objective.sign * (self.optimum - best), 0)
-            for name, best in self.best.items()
-        }
+        sign = self.objective.sign
+        return {name: np.maximum(sign * (self.optimum - best), 0) for name, best in self.best.items()}
 
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
         """Each method's median and quartiles over the seeds: of log regret, if the optimum is known."""
@@ -62,9 +60,8 @@ class Runs:
         if self.optimum is None:
             return draw_bands(bands, label, ax)
         largest = max(band[np.isfinite(band)].max(initial=0) for band in bands.values()) or 1.0
-        ax = draw_bands(
-            {name: np.maximum(band, REGRET_FLOOR * largest) for name, band in bands.items()}, label, ax
-        )
+        floored = {name: np.maximum(band, REGRET_FLOOR * largest) for name, band in bands.items()}
+        ax = draw_bands(floored, label, ax)
         ax.set_yscale("log")
         return ax
 
@@ -80,9 +77,10 @@ class Runs:
 
     def _quartiles(self) -> tuple[str, dict[str, Array]]:
         """What is shown, and by method its quartiles (3, budget) over the seeds."""
-        label, curves = (
-            (f"Best {self.objective.name}", self.best) if self.optimum is None else ("Regret", self.regret)
-        )
+        if self.optimum is None:
+            label, curves = f"Best {self.objective.name}", self.best
+        else:
+            label, curves = "Regret", self.regret
         bands = {}
         for name, curve in curves.items():
             # Quartiles are rounded outwards to a run, since interpolating towards infinity gives NaN.

@@ -35,15 +35,12 @@ def minimize(
     space = box(np.column_stack([bounds.lb, bounds.ub]) if isinstance(bounds, Bounds) else bounds)[0].space
     study = Study(space, Minimize("y"), seed=seed, **options)
     study.run(lambda params: function(np.array(list(params.values()))), budget)
-    best, count = study.best, sum(trial.state in ("done", "failed") for trial in study.trials)
-    return OptimizeResult(
-        x=np.array(list(best.params.values())) if best else np.full(space.dimension, np.nan),
-        fun=best.outcomes["y"] if best else np.nan,
-        nfev=count,
-        nit=count,
-        success=best is not None,
-        message=f"The best of {count} evaluations."
-        if best
-        else f"None of {count} evaluations gave a feasible result.",
-        study=study,
-    )
+    count = sum(trial.state in ("done", "failed") for trial in study.trials)
+    if best := study.best:
+        x, value = np.array(list(best.params.values())), best.outcomes["y"]
+        message = f"The best of {count} evaluations."
+    else:
+        x, value = np.full(space.dimension, np.nan), np.nan
+        message = f"None of {count} evaluations gave a feasible result."
+    counts = {"nfev": count, "nit": count}
+    return OptimizeResult(x=x, fun=value, success=best is not None, message=message, study=study, **counts)

@@ -19,9 +19,8 @@ def unused_names(command: Sequence[str], names: Collection[str]) -> list[str]:
     for argument in command:
         for word in re.findall(r"\{([^{}\"]+)\}", pattern.sub("", argument)):
             if close := get_close_matches(word.casefold(), unused, n=1):
-                raise InvalidInput(
-                    f"{{{word}}} in the command is no parameter. Did you mean {{{unused[close[0]]}}}?"
-                )
+                meant = unused[close[0]]
+                raise InvalidInput(f"{{{word}}} in the command is no parameter. Did you mean {{{meant}}}?")
     return list(unused.values())
 
 

@@ -57,10 +57,8 @@ def _rows(file: StudyFile, study: Study) -> Iterator[list[object]]:
             results[ranked.trial.id].setdefault("utility", ranked.mean)
     outcomes = list(dict.fromkeys(name for each in results for name in each)) or file.outcomes
     # A column of the user's own keeps its name.
-    own = [
-        f"trial {name}" if name in (*names, *outcomes) else name
-        for name in ("id", "state", "reason", "error")
-    ]
+    taken = {*names, *outcomes}
+    own = [f"trial {name}" if name in taken else name for name in ("id", "state", "reason", "error")]
     yield [own[0], *names, *outcomes, *own[1:]]
     for trial, result in zip(trials, results, strict=True):
         blank = trial.state if trial.state in (FAILED, CANCELLED) else None

@@ -72,9 +72,8 @@ def _show_guess(guess: Guess, maximized: int) -> None:
         by_reason: dict[str, list[str]] = {}
         for name, reason in guess.left_out:
             by_reason.setdefault(reason, []).append(name)
-        show_table(
-            ["Left out", "Because it"], [(_some(names), reason) for reason, names in by_reason.items()]
-        )
+        rows = [(_some(names), reason) for reason, names in by_reason.items()]
+        show_table(["Left out", "Because it"], rows)
     show()
 
 

@@ -44,9 +44,8 @@ class Program:
         printed, keys = by_convention(lines_of(out), self.file.outcomes), self.file.keys
         # A program may well print its parameters beside its results.
         ours = [*self.file.space.names, *(each.name for each in keys.maximize + keys.minimize if each.of)]
-        return {
-            name: math.nan if value is None else value for name, value in printed.items() if name not in ours
-        }
+        measured = {name: value for name, value in printed.items() if name not in ours}
+        return {name: math.nan if value is None else value for name, value in measured.items()}
 
     def logs_of(self, trial: Trial) -> tuple[Path, Path]:
         """The files of its standard output and its standard error."""

@@ -86,9 +86,8 @@ def by_convention(lines: Iterator[str], outcomes: Sequence[str]) -> dict[str, An
         elif numbers := NUMBER.findall(line):
             last_number = numbers[-1]
     if result is not None:
-        return {
-            name: value for name, value in result.items() if name in outcomes or type(value) in (int, float)
-        }
+        numeric = [name for name, value in result.items() if type(value) in (int, float)]
+        return {name: value for name, value in result.items() if name in (*outcomes, *numeric)}
     if len(outcomes) == 1 and last_number is not None:
         return {outcomes[0]: _number(last_number)}
     example = json.dumps(dict.fromkeys(outcomes, 0.5), ensure_ascii=False)

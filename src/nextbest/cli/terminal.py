@@ -58,11 +58,12 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     if not console.is_terminal:
         console.width = UNLIMITED
     cells = [list(header), *([spell(value) for value in row] for row in rows)]
-    tables = [_table(cells), _table(list(zip(*cells, strict=True)))]
-    widths = [
-        console.measure(table, options=console.options.update_width(UNLIMITED)).maximum for table in tables
-    ]
-    console.print(tables[widths[0] > max(console.width, widths[1])])
+    upright, sideways = _table(cells), _table(list(zip(*cells, strict=True)))
+
+    def width(table: Table) -> int:
+        return console.measure(table, options=console.options.update_width(UNLIMITED)).maximum
+
+    console.print(sideways if width(upright) > max(console.width, width(sideways)) else upright)
 
 
 def _table(cells: Sequence[Sequence[str]]) -> Table:

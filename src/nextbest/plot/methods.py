@@ -22,9 +22,8 @@ def draw_bands(bands: Mapping[str, Array], label: str, ax: Axes | None) -> Axes:
         low, middle, high = np.where(np.isfinite(band), band, np.nan)
         lap, turn = divmod(index, len(COLORS))
         counts, color = np.arange(1, len(middle) + 1), COLORS[turn]
-        (entries[plain(name)],) = ax.step(
-            counts, middle, LINES[lap % len(LINES)], where="post", color=color, linewidth=2
-        )
+        dashes = LINES[lap % len(LINES)]
+        (entries[plain(name)],) = ax.step(counts, middle, dashes, where="post", color=color, linewidth=2)
         ax.fill_between(counts, low, high, step="post", color=color, alpha=0.18, linewidth=0)
     ax.set(xlabel="Evaluations", ylabel=f"{plain(label)} (median and quartiles)")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))

@@ -11,7 +11,7 @@ from nextbest import InvalidInput, NotReady, Study
 from nextbest.gp.posterior import interval_width
 from nextbest.numerics.arrays import to_numpy
 from nextbest.plot import outcomes
-from nextbest.plot.style import DATA, FAILED, MODEL, STAR, canvas, dots, legend, on_edge, plain
+from nextbest.plot.style import DATA, FAILED, MODEL, SLANT, STAR, canvas, dots, legend, on_edge, plain
 from nextbest.verdict import is_wild, without_wild
 
 # More results than this are thinned evenly, for the picture only.
@@ -36,10 +36,8 @@ def calibration(
     inside = (low <= observed) & (observed <= high)
     wild = is_wild(observed)
     shown = ~wild & (np.arange(len(observed)) % -(-len(observed) // MOST_BARS) == 0)
-    for rows, color, words in (
-        (inside, MODEL, f"within their {level:.0%} range"),
-        (~inside, FAILED, "outside"),
-    ):
+    groups = (inside, MODEL, f"within their {level:.0%} range"), (~inside, FAILED, "outside")
+    for rows, color, words in groups:
         some = rows & shown
         ax.vlines(observed[some], low[some], high[some], color=color, alpha=0.3, linewidth=1)
         dots(ax, observed[some], mean[some], f"{rows.sum()} {words}", color)
@@ -77,12 +75,10 @@ def ranking(study: Study, *, top: int = 12, level: float = 0.9, ax: Axes | None 
     ax.errorbar(means, rows, xerr=errors, fmt="o", color=MODEL, elinewidth=1.5, label=f"{level:.0%} range")
     ax.plot(means[0], 0, **STAR)
     compared = study.goal.preference and study.goal.preference.outcomes
-    options = [
-        {name: trial.outcomes[name] for name in compared} if compared else trial.params for trial in trials
-    ]
-    labels = [
-        f"{plain(_described(option), 42)}  #{trial.id}" for trial, option in zip(trials, options, strict=True)
-    ]
+    labels = []
+    for trial in trials:
+        option = {name: trial.outcomes[name] for name in compared} if compared else trial.params
+        labels.append(f"{plain(_described(option), 42)}  #{trial.id}")
     ax.set_yticks(rows, labels)
     ax.set(xlabel="Utility (higher is preferred)", ylim=(len(trials) - 0.4, -0.6))
     legend(ax)
@@ -105,7 +101,7 @@ def correlations(posterior: Any, labels: Sequence[object] | None = None, *, ax: 
             axis.set_major_locator(MaxNLocator(integer=True))
     else:
         names = [plain(label, 16) for label in labels]
-        ax.set_xticks(range(len(names)), names, rotation=40, ha="right", rotation_mode="anchor")
+        ax.set_xticks(range(len(names)), names, **SLANT)
         ax.set_yticks(range(len(names)), names)
     for (row, column), value in np.ndenumerate(matrix) if len(matrix) <= MOST_PRINTED else ():
         color = "white" if abs(value) > 0.6 else DATA

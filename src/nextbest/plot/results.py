@@ -33,6 +33,8 @@ LOG_RATIO = 300
 # More points of a front than this would have their numbers printed over each other.
 MOST_NUMBERED = 12
 INFEASIBLE = "Breaks a constraint"
+FRONT: dict[str, Any] = {"marker": "o", "drawstyle": "steps-pre", "color": MODEL, "zorder": 4}
+NUMBER: dict[str, Any] = {"ha": "center", "va": "center", "size": "x-small", "color": MODEL}
 
 
 def progress(study: Study, objective: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -58,9 +60,8 @@ def progress(study: Study, objective: str | None = None, *, ax: Axes | None = No
     if sign < 0 and shown.any() and 0 < LOG_RATIO * np.nanmin(values) < values[shown].max():
         ax.set_yscale("log")
     margin = 0.5 + 0.015 * len(trials)
-    ax.set(
-        xlabel="Trial", ylabel=_with_direction(name, sign), xlim=(-margin, len(trials) - 1 + margin + 1e-9)
-    )
+    ax.set_xlim(-margin, len(trials) - 1 + margin + 1e-9)
+    ax.set(xlabel="Trial", ylabel=_with_direction(name, sign))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     legend(ax)
     return ax
@@ -77,39 +78,19 @@ def pareto(study: Study, x: str | None = None, y: str | None = None, *, ax: Axes
     leading = {trial.id for trial in front}
     trials = outcomes.done(study)
     across, up, feasible = outcomes.values(trials, x), outcomes.values(trials, y), outcomes.feasible(trials)
-    others = ~(is_wild(across) | is_wild(up)) & np.array(
-        [each.id not in leading for each in trials], dtype=bool
-    )
+    beaten = np.array([trial.id not in leading for trial in trials], dtype=bool)
+    others = beaten & ~(is_wild(across) | is_wild(up))
     dots(ax, across[others & feasible], up[others & feasible], "Beaten", FAINT)
     dots(ax, across[others & ~feasible], up[others & ~feasible], INFEASIBLE, hollow=True)
 
     # With further objectives this is a projection, in which the front is no staircase.
     line = "-" if len(objectives) == 2 else ""
     corners = outcomes.values(front, x), outcomes.values(front, y)
-    ax.plot(
-        *corners,
-        marker="o",
-        linestyle=line,
-        drawstyle="steps-pre",
-        color=MODEL,
-        label="Pareto front",
-        zorder=4,
-    )
+    ax.plot(*corners, linestyle=line, label="Pareto front", **FRONT)
+    nudge = 8 * objectives[x].sign, 7 * objectives[y].sign
     for trial in front if len(front) <= MOST_NUMBERED else ():
-        place, nudge = (
-            (trial.outcomes[x], trial.outcomes[y]),
-            (8 * objectives[x].sign, 7 * objectives[y].sign),
-        )
-        ax.annotate(
-            str(trial.id),
-            place,
-            nudge,
-            textcoords="offset points",
-            ha="center",
-            va="center",
-            size="x-small",
-            color=MODEL,
-        )
+        place = trial.outcomes[x], trial.outcomes[y]
+        ax.annotate(str(trial.id), place, nudge, textcoords="offset points", **NUMBER)
     for name, draw in ((x, ax.axvline), (y, ax.axhline)):
         if (threshold := objectives[name].threshold) is not None:
             draw(threshold, color=DATA, linestyle=":", linewidth=1, label=f"Threshold {threshold:g}")

@@ -11,7 +11,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from nextbest import Categorical, Integer, Ordinal, Space
 from nextbest.numerics.arrays import Array
 from nextbest.plot import outcomes
-from nextbest.plot.style import plain
+from nextbest.plot.style import SLANT, plain
 from nextbest.space import Parameter
 
 # Of more choices than this, only every second, third, ... is named on the axis.
@@ -70,10 +70,7 @@ class Ruler:
             stride = -(-len(self.values) // MOST_NAMED)
             names = [plain(value, 16) for value in self.values[::stride]]
             slanted = which == "x" and len(names) * max(map(len, names)) > ROOM_FOR_NAMES
-            slant: dict[str, Any] = (
-                {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-            )
-            axis.set_ticks(self.places[::stride].tolist(), names, **slant)
+            axis.set_ticks(self.places[::stride].tolist(), names, **(SLANT if slanted else {}))
             axis.grid(False)
             ax.set(**{f"{which}lim": (-0.5, len(self.values) - 0.5)})
         elif getattr(self.parameter, "log", False):
@@ -86,6 +83,5 @@ class Ruler:
             elif decades < 2.5:
                 axis.set_major_locator(LogLocator(subs=[1, 3]))
         else:
-            axis.set_major_locator(
-                MaxNLocator("auto", steps=[1, 2, 5, 10], integer=isinstance(self.parameter, Integer))
-            )
+            is_whole = isinstance(self.parameter, Integer)
+            axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=is_whole))

@@ -72,9 +72,8 @@ class Section:
         for margin in study.goal.measured_margins(space.names):
             read = [name for name in margin.names or estimates if name not in space.parameters]
             if all(name in estimates for name in read):
-                values = space.columns(space.encode(self.settings)) | {
-                    name: estimates[name].mean for name in read
-                }
+                values = space.columns(space.encode(self.settings))
+                values |= {name: estimates[name].mean for name in read}
                 with np.errstate(all="ignore"):
                     risky |= self.shaped(margin.function(values)) < 0
         return risky
@@ -105,15 +104,11 @@ def _activating(space: Space, names: Sequence[str], setting: dict[str, Any]) -> 
         if when := space.parameters[name].when:
             switches += [each for each in Expression(when).names if each not in switches]
     samples = map(space.decode, space.region().sample(ACTIVATION_SAMPLES, np.random.default_rng(0)))
-    changes = [
-        {
-            name: sample[name]
-            for name in switches[len(names) :]
-            if sample.get(name, setting[name]) != setting[name]
-        }
-        for sample in samples
-        if set(names) <= sample.keys()
-    ]
+    changes = []
+    for sample in samples:
+        if set(names) <= sample.keys():
+            active = [name for name in switches[len(names) :] if name in sample]
+            changes.append({name: sample[name] for name in active if sample[name] != setting[name]})
     if not changes:
         raise InvalidInput(f"No setting was found in which {list(names)} are active together. Plot others.")
     return setting | min(changes, key=len)

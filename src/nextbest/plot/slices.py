@@ -46,6 +46,7 @@ RISKY: dict[str, Any] = {
     "linewidth": 0,
     "label": "Expected to break a constraint",
 }
+ACQUISITION: dict[str, Any] = {"color": SCORE, "alpha": 0.45, "linewidth": 0, "label": "Acquisition"}
 VEIL = "#e3c8c0c0"
 # The share of the axes' height that the acquisition takes.
 STRIP = 0.2
@@ -76,10 +77,8 @@ def acquisition(
     study: Study, event: Event, parameter: str | None = None, *, level: float = 0.9, ax: Axes | None = None
 ) -> Axes:
     """For a callback: the model along one parameter through a suggestion, and the score that chose it."""
-    name, section = (
-        outcomes.scalar(study, None),
-        Section.of(study, [parameter], event.trial.params, LINE_POINTS),
-    )
+    name = outcomes.scalar(study, None)
+    section = Section.of(study, [parameter], event.trial.params, LINE_POINTS)
     (ruler,) = section.rulers
     scores = section.shaped(event.acquisition(section.settings))
     ax = canvas(ax)
@@ -90,14 +89,8 @@ def acquisition(
     heights = STRIP / (1 + (top - scores) / (top - quartile or 1))
     low, high = ax.get_ylim()
     ax.set_ylim(low - (high - low) * STRIP / (1 - STRIP), high)
-    look: dict[str, Any] = {
-        "color": SCORE,
-        "alpha": 0.45,
-        "linewidth": 0,
-        "transform": ax.get_xaxis_transform(),
-    }
     draw = ax.bar if ruler.has_choices else ax.fill_between
-    draw(ruler.places, heights, **look, label="Acquisition")
+    draw(ruler.places, heights, transform=ax.get_xaxis_transform(), **ACQUISITION)
     legend(ax)
     return ax
 
@@ -117,10 +110,8 @@ def slice_2d(
         raise InvalidInput(f"show must be 'mean' or 'std', not {show!r}.")
     if x == y:
         raise InvalidInput(f"Both axes are {x!r}. Name two parameters, or use plot.slice_1d.")
-    name, section = (
-        outcomes.scalar(study, outcome),
-        Section.of(study, [x, y], anchor_of(study, at), PLANE_POINTS),
-    )
+    name = outcomes.scalar(study, outcome)
+    section = Section.of(study, [x, y], anchor_of(study, at), PLANE_POINTS)
     ax = canvas(ax)
     draw_planes({show: ax}, study, name, section)
     legend(ax)
@@ -146,9 +137,8 @@ def draw_line(
     spans = np.repeat(ruler.edges, 2)[1:-1]
     for where, look in ((~section.allowed, BARRED), (section.at_risk(study, estimates), RISKY)):
         if where.any():
-            ax.fill_between(
-                spans, 0, 1, where=np.repeat(where, 2).tolist(), transform=ax.get_xaxis_transform(), **look
-            )
+            covered = np.repeat(where, 2).tolist()
+            ax.fill_between(spans, 0, 1, where=covered, transform=ax.get_xaxis_transform(), **look)
 
     trials = outcomes.done(study)
     across, results = ruler.places_of([trial.params for trial in trials]), outcomes.values(trials, name)
@@ -188,14 +178,8 @@ def draw_planes(
             ax.pcolormesh(across.edges, up.edges, veil, cmap=ListedColormap([VEIL]), rasterized=True)
             ax.fill([], [], color=VEIL, label=RISKY["label"])
         dots(ax, across.places_of(tried), up.places_of(tried), "Tried", hollow=True)
-        ax.plot(
-            across.places_of([section.anchor]),
-            up.places_of([section.anchor]),
-            **STAR,
-            label=anchor,
-            clip_on=False,
-            in_layout=False,
-        )
+        star = across.places_of([section.anchor]), up.places_of([section.anchor])
+        ax.plot(*star, **STAR, label=anchor, clip_on=False, in_layout=False)
 
 
 def _paint(ax: Axes, across: Ruler, up: Ruler, values: Array, colors: str) -> ScalarMappable:

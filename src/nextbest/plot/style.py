@@ -19,6 +19,7 @@ STAR: dict[str, Any] = {
     "linestyle": "",
     "zorder": 5,
 }
+SLANT: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
 SIZE = (6.4, 4.0)
 
 
@@ -70,9 +71,8 @@ def dots(ax: Axes, x: Array, y: Array, label: str, color: str = DATA, *, hollow:
     if len(x):
         size = float(np.clip(45 / np.sqrt(len(x)), 2, 5))
         face = "white" if hollow else color
-        ax.plot(
-            x, y, "o", markersize=size, color=color, markerfacecolor=face, alpha=0.8, label=label, zorder=3
-        )
+        look: dict[str, Any] = {"markersize": size, "color": color, "markerfacecolor": face, "alpha": 0.8}
+        ax.plot(x, y, "o", label=label, zorder=3, **look)
 
 
 def off_scale(ax: Axes, x: Array, values: Array) -> Array:

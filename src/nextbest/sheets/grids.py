@@ -57,10 +57,9 @@ class Grid:
         """The file, for messages. Older encodings cannot be told apart for certain, so they are named."""
         if self.dialect is None:
             return f"{self.path}, worksheet {self.worksheet!r}"
-        is_certain = self.dialect.encoding.lower().startswith(("utf", "ascii"))
-        return (
-            str(self.path) if is_certain else f"{self.path} (read with encoding = {self.dialect.encoding!r})"
-        )
+        if self.dialect.encoding.lower().startswith(("utf", "ascii")):
+            return str(self.path)
+        return f"{self.path} (read with encoding = {self.dialect.encoding!r})"
 
 
 def read_bytes(path: Path) -> bytes:
@@ -91,9 +90,8 @@ def _csv(path: Path, content: bytes, encoding: str | None) -> Grid:
     import chardet
     import clevercsv
 
-    encoding = (
-        encoding or chardet.detect(content, include_encodings=ENCODINGS, max_bytes=MAX_BYTES)["encoding"]
-    )
+    if not encoding:
+        encoding = chardet.detect(content, include_encodings=ENCODINGS, max_bytes=MAX_BYTES)["encoding"]
     if encoding is None:
         raise InvalidInput(f"{path} is not text. Save it as CSV, or as a workbook named .xlsx.")
     try:
@@ -110,9 +108,8 @@ def _csv(path: Path, content: bytes, encoding: str | None) -> Grid:
         line_end=line_end[0] if line_end else "\n",
         quote_all=text.startswith('"') and text.rstrip().endswith('"'),
     )
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=dialect.delimiter, skipinitialspace=True, strict=True
-    )
+    lines = io.StringIO(text, newline="")
+    reader = csv.reader(lines, delimiter=dialect.delimiter, skipinitialspace=True, strict=True)
     rows: list[list[Cell]] = []
     try:
         rows.extend([tidy(cell) for cell in row] for row in reader)

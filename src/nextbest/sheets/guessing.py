@@ -55,9 +55,8 @@ def guess_space(path: Path, results: Sequence[str], inputs: Sequence[str], layou
     if len(set(named)) < len(named):
         raise InvalidInput(f"A column is named twice among {[*results, *inputs]}. Give each one role.")
     if inputs:
-        reasons = {
-            column.index: "is not among --inputs" for column in table.columns if column.index not in named
-        }
+        others = [column.index for column in table.columns if column.index not in named]
+        reasons = dict.fromkeys(others, "is not among --inputs")
     else:
         reasons = reasons_to_leave_out(table, measured)
     left_out = [
@@ -149,11 +148,9 @@ def _find_mixture(columns: Sequence[Column]) -> Mixture | None:
         for total in MIXTURE_TOTALS
     }
     start, stop, total = best = min(misses, key=misses.__getitem__)
-    return (
-        Mixture([part.name for part in parts[start:stop]], total)
-        if misses[best] <= MIXTURE_TOLERANCE
-        else None
-    )
+    if misses[best] > MIXTURE_TOLERANCE:
+        return None
+    return Mixture([part.name for part in parts[start:stop]], total)
 
 
 def _doubts(column: Column) -> Iterator[str]:

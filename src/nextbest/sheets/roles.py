@@ -33,18 +33,13 @@ def reasons_to_leave_out(table: Table, results: Sequence[Column]) -> dict[int, s
     others = [column for column in table.columns if column.index not in measured]
     done = [any(result.cells[row] != "" for result in results) for row in range(len(table.rows))]
     # A row with only a cell or two is a remark, or an id given out in advance.
-    planned = any(
-        not over and row.count("") < len(row) - 2 for row, over in zip(table.rows, done, strict=True)
-    )
-    reasons = {
-        column.index: reason
-        for column in others
-        if (
-            reason := _featureless(column)
-            or _derived(column, results, others)
-            or _record(column, done, planned)
-        )
-    }
+    waiting = [row for row, is_done in zip(table.rows, done, strict=True) if not is_done]
+    planned = any(len(row) - row.count("") > 2 for row in waiting)
+    reasons = {}
+    for column in others:
+        reason = _featureless(column) or _derived(column, results, others) or _record(column, done, planned)
+        if reason:
+            reasons[column.index] = reason
     kept = [column for column in others if column.index not in reasons]
     if any(column.index < min(measured) for column in kept):
         late = "stands after the result, among the measurements"

@@ -27,11 +27,9 @@ class Column:
     @property
     def letters(self) -> str:
         """The column's name in a spreadsheet: A to Z, then AA."""
-        letters, rest = "", self.index + 1
-        while rest:
-            rest, last = divmod(rest - 1, 26)
-            letters = chr(ord("A") + last) + letters
-        return letters
+        from openpyxl.utils import get_column_letter
+
+        return str(get_column_letter(self.index + 1))
 
     def number(self, cell: Cell) -> float | None:
         """The number in a cell, unless it holds none or can be read in two ways."""
@@ -77,16 +75,14 @@ class Table:
         columns = []
         for index, name in enumerate(self.header):
             cells = [row[index] for row in self.rows]
-            columns.append(
-                Column(name, index, cells, self.stated_decimal or decimal_mark(cells) or self.decimal)
-            )
+            decimal = self.stated_decimal or decimal_mark(cells) or self.decimal
+            columns.append(Column(name, index, cells, decimal))
         return columns
 
     def column(self, name: str) -> Column:
         """The one column of that name; failing an exact match, case and spaces do not count."""
-        matches = [column for column in self.columns if column.name == name] or [
-            column for column in self.columns if _key(column.name) == _key(name)
-        ]
+        exact = [column for column in self.columns if column.name == name]
+        matches = exact or [column for column in self.columns if _key(column.name) == _key(name)]
         if not matches:
             names = filter(None, self.header)
             raise InvalidInput(f"{self.grid.title} has no column {name!r}. {did_you_mean(name, names)}")
@@ -161,13 +157,9 @@ def _without_labels(table: Table, choices: set[str]) -> Table:
     """Drop a row of units or types under the header, and rows of totals."""
     skipped = {}
     for position, (number, row) in enumerate(zip(table.row_numbers, table.rows, strict=True)):
-        label = next((cell for cell in row if cell != ""), "")
         if position == 0 and _is_second_header(table):
             kind = "a second header"
-        elif (
-            fold(label).rstrip(":") in SUMMARY_LABELS
-            and table.columns[row.index(label)].cells.count(label) == 1
-        ):
+        elif _is_summary(table, row):
             kind = "a summary"
         else:
             continue
@@ -178,6 +170,14 @@ def _without_labels(table: Table, choices: set[str]) -> Table:
         return table
     kept = [number for number in table.row_numbers if number not in skipped]
     return replace(table, row_numbers=kept, notes=tuple(skipped.values()))
+
+
+def _is_summary(table: Table, row: list[Cell]) -> bool:
+    """Whether the row begins with a word such as "Total", which no other row has there."""
+    label = next((cell for cell in row if cell != ""), "")
+    if fold(label).rstrip(":") not in SUMMARY_LABELS:
+        return False
+    return table.columns[row.index(label)].cells.count(label) == 1
 
 
 def _is_second_header(table: Table) -> bool:

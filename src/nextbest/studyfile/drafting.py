@@ -66,8 +66,6 @@ def _value(value: object) -> str:
     """JSON spells text and truth values as TOML does, but for one control character."""
     if isinstance(value, Sequence) and not isinstance(value, str):
         return f"[{', '.join(map(_value, value))}]"
-    return (
-        as_text(value)
-        if isinstance(value, float)
-        else json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
-    )
+    if isinstance(value, float):
+        return as_text(value)
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")

@@ -69,9 +69,15 @@ class PreferenceKeys(TableKeys):
     challenge: bool = False
 
 
-Objective = Annotated[
-    ObjectiveKeys, BeforeValidator(lambda given: {"name": given} if isinstance(given, str) else given)
-]
+def _name_as_table(given: object) -> object:
+    return {"name": given} if isinstance(given, str) else given
+
+
+def _switch_as_table(given: object) -> object:
+    return ({} if given else None) if isinstance(given, bool) else given
+
+
+Objective = Annotated[ObjectiveKeys, BeforeValidator(_name_as_table)]
 
 
 class StudyKeys(Keys):
@@ -86,10 +92,7 @@ class StudyKeys(Keys):
     maximize: OneOrMore[Objective] = Field([])
     minimize: OneOrMore[Objective] = Field([])
     outcome_constraints: OneOrMore[str] = Field([])
-    preference: Annotated[
-        PreferenceKeys | None,
-        BeforeValidator(lambda given: ({} if given else None) if isinstance(given, bool) else given),
-    ] = None
+    preference: Annotated[PreferenceKeys | None, BeforeValidator(_switch_as_table)] = None
 
     parameters: dict[str, ParameterKeys]
     constraints: OneOrMore[str] = Field([])

@@ -33,7 +33,7 @@ class Media:
     def __post_init__(self) -> None:
         if not isinstance(self.data, bytes) or self.kind not in ("image", "audio", "video"):
             raise InvalidInput(
-                f"Media needs bytes, and a type that begins with image/, audio/ or video/; "
+                "Media needs bytes, and a type that begins with image/, audio/ or video/; "
                 f"not {type(self.data).__name__} and {self.type!r}."
             )
         if len(self.data) > MAX_MEDIA_BYTES:
@@ -58,7 +58,7 @@ def presentable(rendered: object) -> str | Media:
         case Path():
             return Media(rendered.read_bytes(), mimetypes.guess_type(rendered)[0] or rendered.suffix)
         case Figure():
-            return picture(rendered)
+            return _picture(rendered)
         case np.ndarray() if rendered.ndim in (2, 3):
             return _pixels(rendered)
         case (int(rate), np.ndarray() as samples) if samples.ndim in (1, 2):
@@ -71,7 +71,7 @@ def presentable(rendered: object) -> str | Media:
     )
 
 
-def picture(figure: Figure) -> Media:
+def _picture(figure: Figure) -> Media:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=DOTS_PER_INCH)
     if figure.canvas.manager:  # pyplot keeps the figures that it made until they are closed

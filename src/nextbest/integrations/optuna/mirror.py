@@ -96,11 +96,9 @@ class Mirror:
 
     def _outcomes(self, trial: FrozenTrial) -> dict[str, float]:
         values = {each.name: value for each, value in zip(self._objectives, trial.values, strict=True)}
-        measured = trial.constraints
-        return values | {
-            f"excess{index}": measured.get(name, math.nan)
-            for index, name in enumerate(self.outline.constraints)
-        }
+        for index, name in enumerate(self.outline.constraints):
+            values[f"excess{index}"] = trial.constraints.get(name, math.nan)
+        return values
 
 
 def _decided(trial: FrozenTrial) -> dict[str, Any]:

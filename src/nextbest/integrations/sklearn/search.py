@@ -84,9 +84,8 @@ class BayesSearchCV(RandomizedSearchCV):  # type: ignore[misc]
             task = search.subcontext("batch", max_subtasks=fits, sequential_subtasks=False)
             task.call_on_fit_task_begin(estimator=self)
             folds = evaluator.evaluate([grids.candidate(trial.params) for trial in trials], task)
-            for trial, scores in zip(
-                trials, scores_of(folds, self.refit).reshape(len(trials), -1), strict=True
-            ):
+            by_trial = scores_of(folds, self.refit).reshape(len(trials), -1)
+            for trial, scores in zip(trials, by_trial, strict=True):
                 if np.isfinite(scores).all():
                     noise = spread.standard_error(scores) if self.fold_noise else None
                     study.tell(trial, scores.mean(), noise=noise)
