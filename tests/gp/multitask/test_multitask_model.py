@@ -201,6 +201,7 @@ X, Y = data(10)
             lambda: MultiTaskGP().fit(np.zeros((900, 1)), np.where(np.tri(900, 90, -700), np.nan, 1)),
             "at most 197",
         ),
+        (lambda: MultiTaskGP().fit(X, Y, start=MultiTaskGP()), "start must"),
         (lambda: MultiTaskGP(rank=0), "rank must be"),
         (lambda: MultiTaskGP(loadings=np.ones((2, 5))).fit(X, Y), "loadings must have shape"),
         (lambda: MultiTaskGP(likelihood=Gaussian(Fixed([0.1, 0.2]))).fit(X, Y), "one for each task"),
@@ -218,3 +219,14 @@ def test_a_constant_task_costs_the_others_nothing():
     alone = MultiTaskGP().fit(x, x).predict(NEW)
     beside = MultiTaskGP().fit(x, np.column_stack([x, np.full(9, 3.0)])).predict(NEW)
     assert beside.std[:, :3].mean() < 2 * alone.std.mean()
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_a_curve_that_decays_to_almost_nothing(shared):
+    def curves(x):
+        return np.exp(-(1 + x) * np.linspace(0, 25, 26) ** 2)
+
+    x, new = np.linspace(0, 1, 12)[:, None], np.array([[0.33], [0.71]])
+    prediction = MultiTaskGP(shared=shared).fit(x, curves(x)).predict(new)
+    assert prediction.mean == pytest.approx(curves(new), abs=0.02)
+    assert np.isfinite(prediction.variance).all()

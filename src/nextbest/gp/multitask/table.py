@@ -16,6 +16,8 @@ from nextbest.numerics.arrays import Array, taken, to_numpy
 MAX_POINTS, MAX_TASKS = 5_000, 1_000
 # The projection divides by the noise, so none is taken to be below this share of a task's spread.
 LEAST_NOISE = 1e-6
+# The far tail of a decay counts as constant below this spread, where its variances would round to 0.
+LEAST_SPREAD = 1e-120
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +43,7 @@ class Table:
         centre = np.nanmean(y, axis=0) * centred
         spread = np.sqrt(np.nanmean((y - centre) ** 2, axis=0))
         spread = np.where(spread > 1e-14 * np.abs(centre), spread, np.where(centre == 0, 1.0, np.abs(centre)))
-        each: dict[str, Any] = {"centre": centre, "spread": spread}
+        each: dict[str, Any] = {"centre": centre, "spread": np.maximum(spread, LEAST_SPREAD)}
         return cls(x, y, known, replace(Scales.of(x, np.zeros(1)), **each))
 
     def rows(self, rows: Array) -> Self:
