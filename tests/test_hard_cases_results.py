@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from nextbest import Maximize, Minimize, Real, Study
-from nextbest.acquisition import EI, PI, UCB, MaxValueEntropy, Thompson
+from nextbest.acquisition import EI, PI, UCB, MaxValueEntropy, Thompson, Uncertainty
 
 SEEDS = range(5)
 SQUARE = {"x": Real(0, 1), "z": Real(0, 1)}
@@ -218,7 +218,9 @@ def test_three_hundred_trials_on_a_noise_free_line(seed, caplog):
 
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize(
-    "acquisition", [None, EI(), PI(), UCB(), Thompson(features=64), MaxValueEntropy()], ids=repr
+    "acquisition",
+    [None, EI(), PI(), UCB(), Thompson(features=64), MaxValueEntropy(), Uncertainty()],
+    ids=repr,
 )
 def test_minimising_is_maximising_the_negative(seed, acquisition):
     low = Study(SQUARE, Minimize("y"), seed=seed, acquisition=acquisition).run(bowl, 10, batch=2)

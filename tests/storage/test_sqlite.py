@@ -89,6 +89,8 @@ def test_a_file_cut_short_anywhere(used):
         ("UPDATE nextbest_format SET version = 2", "format 2, from a newer nextbest"),
         ("DELETE FROM nextbest_events WHERE number = 2", "damaged"),
         ("UPDATE nextbest_events SET event = '{' WHERE number = 2", "damaged"),
+        ("UPDATE nextbest_events SET event = '3' WHERE number = 2", "damaged"),
+        ("UPDATE nextbest_events SET event = replace(event, 'outcomes', 'outcodes')", "damaged"),
         ("ALTER TABLE nextbest_format RENAME TO customers", "another program's database.*customers"),
     ],
 )

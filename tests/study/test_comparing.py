@@ -159,3 +159,10 @@ def test_a_setting_keeps_its_one_trial():
     assert study.fail(dict(first.params), "it burnt", correct=True).id == first.id
     study.prefer(first.params, over=second)
     assert [(trial.state, trial.error) for trial in study.trials] == [("done", None)] * 2
+
+
+def test_nothing_is_ranked_once_every_option_is_withdrawn():
+    study = answer(Study(LINE, Preference(), seed=0), 1)
+    for trial in study.trials:
+        study.cancel(trial, correct=True)
+    assert study.ranking() == study.disagreements() == []

@@ -156,7 +156,8 @@ def test_a_recommendation_is_not_fooled_by_a_lucky_reading(seed):
 
 
 def test_a_recommendation_keeps_clear_of_a_constraint():
-    study = told(Maximize("y"), lambda x: {"y": x, "c": x**2}, constraints=["c <= 441"])
+    xs = np.linspace(10, 30, 13)
+    study = told(Maximize("y"), lambda x: {"y": x, "c": x**2}, xs, constraints=["c <= 441"])
     assert 20 < study.recommend().params["x"] <= 21.01
     hopeless = told(Maximize("y"), lambda x: {"y": x, "c": x**2}, constraints=["c <= 0"]).recommend()
     assert (hopeless.params["x"], hopeless.reason[:23]) == (10, "the nearest to feasible")

@@ -200,6 +200,6 @@ def _checked(parameters: object) -> dict[str, Parameter]:
         if not isinstance(parameter, Parameter):
             raise InvalidInput(
                 f"{shown(name)} is {shown(parameter)}, which is not a parameter. "
-                "Use Real(low, high), Integer(low, high), Ordinal([...]) or Categorical([...])."
+                "Use nextbest's Real(low, high), Integer(low, high), Ordinal([...]) or Categorical([...])."
             )
     return {str(name): parameter for name, parameter in parameters.items()}

@@ -149,7 +149,7 @@ class SqlLog(ABC):
             events: list[Event] = json.loads(f"[{','.join(row[1] for row in rows)}]")
         except (TypeError, ValueError):
             events = []
-        if len(events) != rows[-1][0] - start + 1:
+        if len(events) != rows[-1][0] - start + 1 or not all(isinstance(event, dict) for event in events):
             raise StorageError(
                 f"{self.place} is damaged: events of the study {self.name!r} are missing or unreadable. "
                 "Nothing was changed. Restore it from a copy."

@@ -81,7 +81,7 @@ class Comparing(Insight):
     def ranking(self) -> list[Ranked]:
         """What was compared, or measured, best first."""
         history = self._preference_history()
-        return tastes.ranking(self._models(history)) if history.comparisons else []
+        return tastes.ranking(self._models(history)) if history.comparisons and history.done else []
 
     def probability(self, option: Which, over: Which) -> float:
         """The probability that `option` is truly better than `over`."""
@@ -93,7 +93,7 @@ class Comparing(Insight):
     def disagreements(self) -> list[Disagreement]:
         """The answers that the rest contradict, the least believable first."""
         history = self._preference_history()
-        return tastes.disagreements(self._models(history)) if history.comparisons else []
+        return tastes.disagreements(self._models(history)) if history.comparisons and history.done else []
 
     def _compare(self, options: Sequence[Which], *, tie: bool) -> None:
         self._require_preference()

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
+from nextbest.errors import StorageError
 from nextbest.history import Goal, History
 from nextbest.history.ledger import Event, Ledger
 from nextbest.space import Space
@@ -91,10 +92,15 @@ class Journal:
                 if event["type"] != "space" or self._position >= self._superseded:
                     self._ledger.apply(event)
                 self._position += 1
-        except BaseException:
+        except BaseException as error:
             # Ctrl-C can land halfway through an event, so the next read starts over.
-            torn, self._superseded = self._ledger, max(self._superseded, self._position)
+            torn, number = self._ledger, self._position
+            self._superseded = max(self._superseded, number)
             self._ledger, self._position = Ledger(torn.space, torn.goal, torn.seed, torn.callables), 0
+            if isinstance(error, LookupError | TypeError):
+                raise StorageError(
+                    f"The study is damaged: its event {number} makes no sense. Restore it from a copy."
+                ) from error
             raise
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -113,4 +119,4 @@ def _replayed(log: Log, space: Space, goal: Goal, seed: int, callables: Mapping[
 
 
 def _latest_space(events: list[Event]) -> Any:
-    return next(event["space"] for event in reversed(events) if event["type"] in ("created", "space"))
+    return next(event["space"] for event in reversed(events) if "space" in event)
