@@ -22,6 +22,7 @@ def printed(tmp_path):
         (b"\xff 10%\r100%\r\x1b[32m0.25\x1b[0m on gpu0, info\n", {"loss": 0.25}),
         (b" ENERGY = 1.5D-03\n", {"loss": 1.5e-3}),
         (b"tensor(0.31, device='cuda:0', grad_fn=<MeanBackward0>)\n", {"loss": 0.31}),
+        (b"step,loss\n3,0.25\n", {"loss": 0.25}),
         (b"step 9 loss inf\n", {"loss": math.inf}),
         (b'{"loss": 1}\n{"loss": 2, "seconds": 3, "tag": "a"}\ntook 12 s\n', {"loss": 2, "seconds": 3}),
         (b'{"lr": 0.1}\n0.7\n', {"loss": 0.7}),
@@ -43,6 +44,12 @@ def test_the_result_is_a_json_line_or_the_last_number(printed, content, expected
 def test_no_result_is_made_up(printed, content, outcomes):
     with pytest.raises(TrialFailed, match="printed no result"):
         by_convention(printed(content), outcomes)
+
+
+@pytest.mark.parametrize("content", [b"cost 1,234.5 EUR\n", b"loss 0,25\n", b"1,234,567\n"])
+def test_a_number_with_a_comma_is_not_guessed_at(printed, content):
+    with pytest.raises(TrialFailed, match="one number or two"):
+        by_convention(printed(content), ["loss"])
 
 
 def test_patterns_take_their_last_match(printed):

@@ -98,3 +98,12 @@ def test_it_prints_as_a_table(posterior):
 def test_mistakes_are_named(posterior, mistake, message):
     with pytest.raises(InvalidInput, match=message):
         mistake(posterior)
+
+
+def test_a_sample_at_no_points_is_empty(posterior):
+    assert posterior.sample(NEW[:0], 2, seed=0).shape == (2, 0)
+
+
+def test_a_posterior_is_no_start(posterior):
+    with pytest.raises(InvalidInput, match="start must be an array of numbers"):
+        GP().fit(posterior.x, posterior.y, start=posterior)

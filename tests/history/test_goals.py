@@ -106,3 +106,10 @@ def test_a_constraint_on_a_computed_objective(of, constraint):
     study.run(lambda p: {"y": p["x"], "labour": 2 * p["x"]}, 8)
     assert [trial.feasible for trial in study.trials] == [trial.params["x"] <= 0.5 for trial in study.trials]
     assert max(trial.params["x"] for trial in study.trials[5:]) < 0.52
+
+
+def test_a_missing_reading_meets_no_constraint():
+    study = Study({"x": Real(0, 1)}, Minimize("y"), constraints=[lambda o: ~(o["dirt"] > 2)])
+    for x, dirt in [(0.1, 1.0), (0.2, math.nan), (0.3, 3.0)]:
+        study.tell({"x": x}, {"y": x, "dirt": dirt})
+    assert [trial.feasible for trial in study.trials] == [True, False, False]

@@ -117,3 +117,10 @@ def test_preferences(acquisition, challenge, setting):
         assert len(offered) == count
         made_now = offered[1:] if challenge else offered  # the favourite exists already
         assert_sound(study, made_now, asking, holds)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_conditional_parameter_is_shared_wherever_it_is_active(seed):
+    space = {"kind": Categorical(["a", "b"]), "x": Real(0, 1), "heat": Real(0, 1, when="kind == 'b'")}
+    batch = Study(space, Minimize("y"), seed=seed).ask(6, shared="heat")
+    assert len({trial.params["heat"] for trial in batch if "heat" in trial.params}) == 1

@@ -7,6 +7,7 @@ import pytest
 
 from nextbest import Categorical, Maximize, Minimize, Preference, RandomSearch, Real, Space, Study
 from nextbest.acquisition import EI, EUBO, UCB
+from nextbest.errors import InvalidInput
 from nextbest.gp import GP, MultiTaskGP
 from nextbest.strategy.recommending import cautious_score
 from nextbest.strategy.stopping import chance_of_gain
@@ -134,3 +135,11 @@ def test_a_model_is_not_held_by_what_its_first_results_suggested():
         predictions.append(study.predict({"x": 0.5, "t": 0.4})["y"].mean)
     assert predictions[0] == pytest.approx(predictions[1])
     assert predictions[0] == pytest.approx([0.5, 0.4, 3], abs=0.02)
+
+
+def test_an_entry_that_was_never_measured_is_named():
+    study = Study({"x": Real(0, 1)}, Minimize("first", of="v[0]"), initial=2, seed=0)
+    for x in (0.2, 0.5, 0.8):
+        study.tell({"x": x}, {"v": [x, math.nan, 1.0]})
+    with pytest.raises(InvalidInput, match=r"v\[1\] is NaN in every result"):
+        study.ask()

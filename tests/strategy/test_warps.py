@@ -28,3 +28,10 @@ def test_its_jacobian_matches_finite_differences(warp):
     inside = np.sort(VALUES)[1:-1]
     slopes = np.abs(warp.forward(inside + 1e-6) - warp.forward(inside - 1e-6)) / 2e-6
     assert warp.log_slopes(inside) == pytest.approx(np.log(slopes * np.ptp(VALUES)), abs=1e-4)
+
+
+def test_squeezed_good_results_do_not_stretch_promises():
+    yields = np.array([0.0, 0, 1, 2, 5, 20, 60, 90])
+    warp = Bend.spanning(yields, 1, -10.0)
+    worst, best = warp.forward(np.array([0.0, 90.0]))
+    assert warp.inverse(best + 0.1 * (best - worst)) == pytest.approx(99)

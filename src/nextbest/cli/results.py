@@ -18,6 +18,8 @@ NUMBER = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+# "1,234.5" and "0,25" may each be one number or two.
+COMMA_NUMBER = re.compile(r"(?<![\w.])\d+(?:,\d+|,\d{3}\.\d+)(?=\D*$)")
 COLOUR_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
 
@@ -76,24 +78,30 @@ def by_patterns(lines: Iterator[str], patterns: dict[str, re.Pattern[str]]) -> d
 
 def by_convention(lines: Iterator[str], outcomes: Sequence[str]) -> dict[str, Any]:
     """The last JSON object that names an outcome; or else, for a single outcome, the last number."""
-    result, last_number = None, None
+    result, numbered = None, ""
     for line in lines:
         if line.lstrip().startswith("{"):
             # The last number of an object, or of a Python dict, is as likely to be a step as a result.
-            record, last_number = _json_object(line), None
+            record, numbered = _json_object(line), ""
             if not record.keys().isdisjoint(outcomes):
                 result = record
-        elif numbers := NUMBER.findall(line):
-            last_number = numbers[-1]
+        elif NUMBER.search(line):
+            numbered = line
     if result is not None:
         numeric = [name for name, value in result.items() if type(value) in (int, float)]
         return {name: value for name, value in result.items() if name in (*outcomes, *numeric)}
-    if len(outcomes) == 1 and last_number is not None:
-        return {outcomes[0]: _number(last_number)}
+    if len(outcomes) == 1 and numbered:
+        return {outcomes[0]: _last_number(numbered)}
     example = json.dumps(dict.fromkeys(outcomes, 0.5), ensure_ascii=False)
     raise TrialFailed(
         f"The program printed no result. Print a line of JSON such as {example}, or give --pattern."
     )
+
+
+def _last_number(line: str) -> float:
+    if ambiguous := COMMA_NUMBER.search(line):
+        raise TrialFailed(f"{ambiguous[0]!r} may be one number or two. Drop the comma, or give --pattern.")
+    return _number(NUMBER.findall(line)[-1])
 
 
 def _number(text: str) -> float:

@@ -8,13 +8,13 @@ import numpy as np
 
 from nextbest.errors import InvalidInput
 from nextbest.gp.gram import check_kernel
-from nextbest.gp.inputs import checked_count, checked_inputs
+from nextbest.gp.inputs import checked_count, checked_inputs, checked_start
 from nextbest.gp.kernels.base import Kernel
 from nextbest.gp.kernels.stationary import Matern
 from nextbest.gp.layout import Layout
 from nextbest.gp.means import ConstantMean, Mean
 from nextbest.gp.optimizers import LBFGS, Optimizer
-from nextbest.gp.parts import Part, Scales, flat
+from nextbest.gp.parts import Part, Scales
 from nextbest.numerics.arrays import Array, to_device
 
 # The sd of the raw hyperparameters' jump from the first start to each further one.
@@ -66,11 +66,9 @@ class Process(Part):
         ignored if it does not fit this model.
         """
         layout = Layout(self, scales)
-        first = layout.start
-        if start is not None:
-            values = flat(*start.values()) if isinstance(start, dict) else np.asarray(start, dtype=float)
-            if values.shape == layout.values_at(first).shape:
-                first = layout.raw_of(values)
+        first, values = layout.start, checked_start(start)
+        if values.shape == layout.values_at(first).shape:
+            first = layout.raw_of(values)
         initial = layout.bind(first)
         initial.check(x)
         if not len(first):

@@ -9,8 +9,7 @@ import numpy as np
 from nextbest.errors import InvalidInput
 from nextbest.gp.exact import GP
 from nextbest.gp.fitting import Process
-from nextbest.gp.inputs import checked_inputs, checked_noise, numbers
-from nextbest.gp.parts import flat
+from nextbest.gp.inputs import checked_inputs, checked_noise, checked_start, numbers
 from nextbest.gp.posterior import Posterior, Prediction
 from nextbest.gp.surrogate import Surrogate
 from nextbest.numerics.arrays import Array, Seed, to_numpy
@@ -37,10 +36,7 @@ class Independent:
             raise InvalidInput(f"Column {empty.argmax()} of y holds only NaN. Remove it, or measure it once.")
         by_task = np.shape(noise) == y.shape[1:]
         known = checked_noise(np.broadcast_to(noise, y.shape) if by_task else noise, y.shape)
-        values = (
-            flat(*start.values()) if isinstance(start, dict) else np.asarray([] if start is None else start)
-        )
-        starts = np.array_split(values, y.shape[1])
+        starts = np.array_split(checked_start(start), y.shape[1])
         parts = [
             self.model.fit(x[seen], y[seen, task], known[seen, task], start=starts[task])
             for task, seen in enumerate(~np.isnan(y.T))

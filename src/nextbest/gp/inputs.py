@@ -71,6 +71,12 @@ def checked_noise(noise: Any, shape: tuple[int, ...]) -> Array:
     return np.full(shape, array)
 
 
+def checked_start(start: Any) -> Array:
+    """An earlier fit's `hyperparameters`, or their values in a sequence, as one vector. None is empty."""
+    parts = start.values() if isinstance(start, dict) else [[] if start is None else start]
+    return np.concatenate([[], *(to_numpy(numbers("start", part)) for part in parts)], axis=None)
+
+
 def checked_bounds(bounds: Any, dimension: int) -> Array:
     """A box as a NumPy array (d, 2), from one (low, high) for each input or one for all."""
     array = to_numpy(numbers("bounds", bounds))

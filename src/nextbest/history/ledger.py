@@ -129,7 +129,9 @@ class Ledger:
         values = named_values(self.space, params, outcomes)
         outcomes |= {name: formula.value(values) for name, formula in self.goal.computed.items()}
         sds = Frozen({name: revived(value) for name, value in noise.items()}) if noise else NOTHING
-        feasible = self._obeys(params) and all(verdict.value(values) == 1 for verdict in self._verdicts)
+        # A test such as ~(x > 2) is true of a missing reading, so those are left out.
+        known = {name: value for name, value in values.items() if not is_blank(outcomes.get(name, 0.0))}
+        feasible = self._obeys(params) and all(verdict.value(known) == 1 for verdict in self._verdicts)
         self._settle(number, "done", outcomes=Frozen(outcomes), noise=sds, feasible=feasible)
 
     def _obeys(self, params: Mapping[str, Any]) -> bool:

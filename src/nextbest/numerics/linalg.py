@@ -48,7 +48,7 @@ def cholesky(matrix: Array) -> Array | None:
     """The lower factor L, or None unless `matrix` is positive definite. Reads and spends its lower half."""
     if isinstance(matrix, np.ndarray):
         upper, failed = lapack.dpotrf(matrix.T, lower=0, clean=1, overwrite_a=1)
-        return None if failed or not math.isfinite(upper[-1, -1]) else upper.T
+        return None if failed or (upper.size and not math.isfinite(upper[-1, -1])) else upper.T
     xp = namespace(matrix)
     try:
         factor: Array = xp.linalg.cholesky(xp.tril(matrix) + xp.tril(matrix, k=-1).T)

@@ -150,6 +150,11 @@ class Models:
             outcome, self.memory[name] = recipe.fit(points, history.measured(name), start)
             return outcome
 
+        if shape and (empty := np.argwhere(np.isnan(values).all(axis=0))).size:
+            raise InvalidInput(
+                f"{name}{empty[0].tolist()} is NaN in every result, so it cannot be modelled. "
+                "Tell a result that holds it, or tell the trials again without it."
+            )
         view = UnitView(history.space.features) if model is None else UserView(history.space.features)
         if model is None:
             model = MultiTaskGP(device=self.settings.device)

@@ -60,6 +60,7 @@ class Request:
         """Build the batch greedily: each point is pending for the next. A finite space may cut it short."""
         space, request = self.history.space, self
         batch: list[Suggestion] = []
+        held: dict[str, Any] = {}
         while len(batch) < self.count:
             try:
                 batch.append(choose(request))
@@ -69,7 +70,7 @@ class Request:
                 break
             if len(batch) < self.count:
                 params = batch[-1].params
-                held = {name: params[name] for name in self.shared if name in params}
+                held |= {name: params[name] for name in self.shared if name in params}
                 request = replace(
                     request,
                     position=len(batch),

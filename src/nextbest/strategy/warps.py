@@ -41,9 +41,8 @@ class Bend(Warp):
     def forward(self, values: Array) -> Array:
         depth = self._depth(values)
         if self.bend:
-            inside = np.minimum(np.maximum(depth, 0), 1)
-            size = abs(self.bend)
-            depth = np.log1p(size * inside) + (depth - inside) * size / (1 + size * inside)
+            size, inside = abs(self.bend), np.minimum(np.maximum(depth, 0), 1)
+            depth = np.log1p(size * inside) + (depth - inside) * self._slope_beyond(depth)
         warped: Array = (self._side * depth - self.centre) / self.spread
         return warped
 
@@ -52,7 +51,7 @@ class Bend(Warp):
         if self.bend:
             size = abs(self.bend)
             inside = np.minimum(np.maximum(depth, 0), np.log1p(size))
-            depth = (np.expm1(inside) + (depth - inside) * np.exp(inside)) / size
+            depth = np.expm1(inside) / size + (depth - inside) / self._slope_beyond(depth)
         start, end = self._ends
         measured: Array = start + depth * (end - start)
         return measured
@@ -71,6 +70,14 @@ class Bend(Warp):
     def _ends(self) -> tuple[float, float]:
         """The end that the logarithm spreads out, from which depth is measured so that no digit is lost."""
         return (self.worst, self.best) if self.bend < 0 else (self.best, self.worst)
+
+    def _slope_beyond(self, depth: Array) -> Array:
+        """The slope past the nearer end: the tangent's, but the chord's past a best that is squeezed.
+
+        Suggestions are picked for their optimism, and the tangent there would promise yields of 200%.
+        """
+        size = abs(self.bend)
+        return np.where(depth < 0, size, math.log1p(size) if self.bend < 0 else size / (1 + size))
 
     def _depth(self, values: Array) -> Array:
         start, end = self._ends

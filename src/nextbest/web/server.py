@@ -37,6 +37,8 @@ def serve(
     with _explained(host, port):
         family = socket.AF_INET6 if address.version == 6 else socket.AF_INET
         listener = socket.create_server((str(address), port), family=family)
+    # Connections inherit this. Without it, each reply's body waits 40 ms for the client's delayed ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     with listener, suppress(KeyboardInterrupt):
         link = f"http://{f'[{name}]' if ':' in name else name}:{listener.getsockname()[1]}/"
         opening = f"{link}#token={secret}" if token is None else f"{link} and enter your token"

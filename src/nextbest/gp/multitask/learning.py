@@ -8,7 +8,7 @@ import numpy as np
 from nextbest.errors import InvalidInput
 from nextbest.gp.gram import check_kernel
 from nextbest.gp.inducing import learning_rows
-from nextbest.gp.inputs import numbers, require_finite
+from nextbest.gp.inputs import checked_start, numbers, require_finite
 from nextbest.gp.layout import Layout
 from nextbest.gp.multitask.cells import mostly_irregular
 from nextbest.gp.multitask.copies import Copies, for_each_task, members
@@ -127,9 +127,7 @@ def _rank(model: "MultiTaskGP", tasks: int) -> int | None:
 
 def _parsed(start: Any, fresh: _Values, *, shared: bool) -> _Values | None:
     """`start` split like `fresh`, with the rank that its length implies. None if there is no such rank."""
-    if start is None:
-        return None
-    values = flat(*start.values()) if isinstance(start, dict) else flat(numbers("start", start))
+    values = checked_start(start)
     tasks, mean, kernel, noise = (part.shape[-1] for part in fresh)
     rank, spare = divmod(len(values) - mean - noise - kernel * shared, tasks + kernel * (not shared))
     if spare or not 1 <= rank <= tasks or not np.isfinite(values).all():
