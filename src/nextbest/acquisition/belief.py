@@ -234,7 +234,7 @@ class Standing:
 
 def is_noisy(noise_variance: Any, variance: Any) -> bool:
     """Whether noise is large enough, beside the results' own `variance`, to blur which is best."""
-    return bool(np.sum(noise_variance) > 1e-4 * np.sum(variance))
+    return bool(np.sum(noise_variance) > 2.5e-3 * np.sum(variance))
 
 
 def _level(quantity: Quantity, direct: Direct, value: Any) -> Array:

@@ -29,8 +29,8 @@ CONTENDERS = 12
 SAMPLED_WORLDS, DIRECT_WORLDS, FRONT_DIVISOR = 128, 16, 2
 # Starts for the search are chosen on this few, where each world costs a call of the user's function.
 SCREENING_WORLDS = 16
-# A gain of 3% in the expected improvement is not worth more search.
-LOG_TOLERANCE = 3e-2
+# A gain of 6% in the expected improvement is not worth more search.
+LOG_TOLERANCE = 6e-2
 # The log of a gain too small to matter.
 HOPELESS = -20.0
 

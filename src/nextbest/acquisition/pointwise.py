@@ -21,6 +21,8 @@ Formula = Callable[[Array, Array], Array]
 
 # Random points, beside the good ones, that show how a score and the objective range over the region.
 SURVEY_POINTS = 64
+# A gain of this share of that range is not worth more search.
+TOLERANCE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Pointwise(Acquisition):
 
             return (floor + (worth - floor) * chance if chances else worth), slopes
 
-        return worlds.score(reduce, tolerance=1e-7 * size)
+        return worlds.score(reduce, tolerance=TOLERANCE * size)
 
 
 @dataclass(frozen=True)

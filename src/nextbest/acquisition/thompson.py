@@ -7,7 +7,7 @@ import numpy as np
 
 from nextbest.acquisition.base import Acquisition
 from nextbest.acquisition.belief import Belief
-from nextbest.acquisition.pointwise import survey_points
+from nextbest.acquisition.pointwise import TOLERANCE, survey_points
 from nextbest.gp.inputs import checked_count
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.search import Score
@@ -48,4 +48,4 @@ class Thompson(Acquisition):
             penalised: Array = drawn[0] - PENALTY * spreads[0] * broken
             return penalised
 
-        return Score(values, smooth=belief.smooth, width=self.features, tolerance=1e-7 * spreads[0])
+        return Score(values, smooth=belief.smooth, width=self.features, tolerance=TOLERANCE * spreads[0])

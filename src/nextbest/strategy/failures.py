@@ -1,5 +1,6 @@
 """Learning where experiments fail, as one more constraint."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,8 +10,11 @@ from nextbest.acquisition.belief import Quantity
 from nextbest.acquisition.outcome import Outcome
 from nextbest.gp import BFGS, GP, ConstantMean, Fixed, Gaussian, Learnt, LogNormal, Matern
 from nextbest.gp.latent import Latent
+from nextbest.gp.optimizers import Loss
+from nextbest.gp.parts import flat
 from nextbest.history import History
 from nextbest.numerics.arrays import Array
+from nextbest.strategy.selection import RELEARN_GROWTH
 from nextbest.strategy.views import UnitView
 
 # The key of this model among the outcomes, whose names are any text but this.
@@ -33,13 +37,19 @@ def outcomes_of(history: History) -> tuple[Array, Array]:
     return useful, np.setdiff1d(history.ids("done", "failed"), useful)
 
 
-def success_model(history: History, succeeded: Array, failed: Array, start: Any) -> tuple[Outcome, Quantity]:
-    """A regression on 1 for success and 0 for failure, and the margin to keep above 0.
+def success_model(
+    history: History, succeeded: Array, failed: Array, memory: Any
+) -> tuple[Outcome, Quantity, dict[str, Any]]:
+    """A regression on 1 for success and 0 for failure, the margin to keep above 0, and the next memory.
 
     Failures that strike at random become its noise, and so steer nothing. Where nothing was tried, it
     expects success.
     """
-    view = UnitView(history.space.features)
+    view, count = UnitView(history.space.features), len(succeeded) + len(failed)
+    memory = dict(memory) if isinstance(memory, Mapping) else {}
+    stale = memory.get("failed") != len(failed) or count >= RELEARN_GROWTH * memory["learnt"]
+    if stale:
+        memory.update(failed=len(failed), learnt=count)
     succeeded, failed = succeeded[-MOST_TRIALS:], failed[-MOST_TRIALS:]
     x = view(history.points[np.concatenate([succeeded, failed])])
     labels = np.repeat([1.0, 0.0], [len(succeeded), len(failed)])
@@ -52,12 +62,18 @@ def success_model(history: History, succeeded: Array, failed: Array, start: Any)
         groups=tuple(groups.tolist()),
     )
     noise = Gaussian(Learnt(0.25, (0.05, 1.0), LogNormal(0.25, 0.7)))
-    posterior = GP(ConstantMean(Fixed(1.0)), kernel, noise, optimizer=BFGS(tolerance=0.1)).fit(
-        x, labels, start=start
+    model = GP(
+        ConstantMean(Fixed(1.0)), kernel, noise, optimizer=BFGS(tolerance=0.1) if stale else _unchanged
     )
+    posterior = model.fit(x, labels, start=memory.get("values"))
+    memory["values"] = flat(*posterior.hyperparameters.values()).tolist()
     usual = min(float(posterior.latent.means(x[: len(succeeded)]).max()), 1.0)
     firm = replace(posterior, latent=_firmer(posterior.latent))
-    return Outcome(firm, view), Quantity.straight(SUCCESS, offset=-CAUTION * usual)
+    return Outcome(firm, view), Quantity.straight(SUCCESS, offset=-CAUTION * usual), memory
+
+
+def _unchanged(loss: Loss, start: Array, low: Array, high: Array) -> Array:
+    return start
 
 
 def _firmer(latent: Latent) -> Latent:

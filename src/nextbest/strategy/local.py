@@ -138,9 +138,8 @@ def _adapted(frame: Array, latent: Latent, x: Array) -> Array:
     For a quadratic with Hessian H, the slopes at points with covariance S have covariance H S H.
     """
     slopes = latent.moments(x).pullback(np.ones((1, len(x))), np.zeros(len(x)))
-    slopes /= (
-        np.linalg.norm(slopes, axis=1, keepdims=True) ** 0.5 + 1e-300
-    )  # far points must not decide alone
+    # Far points must not decide alone.
+    slopes /= np.linalg.norm(slopes, axis=1, keepdims=True) ** 0.5 + 1e-300
     slopes -= slopes.mean(axis=0)
     centred = x - x.mean(axis=0)
     spread = centred.T @ centred

@@ -122,8 +122,9 @@ class Models:
 
     @cached_property
     def _success(self) -> tuple[Outcome, Quantity]:
-        outcome, margin = success_model(self.history, *self._ended, self._starts.get(SUCCESS))
-        self._remember(SUCCESS, outcome.posterior)
+        outcome, margin, self.memory[SUCCESS] = success_model(
+            self.history, *self._ended, self._starts.get(SUCCESS)
+        )
         return outcome, margin
 
     def _fitted(self, name: str) -> Outcome:

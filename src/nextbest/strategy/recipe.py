@@ -68,10 +68,7 @@ class Recipe:
         warp = fit.evidence.warp(fit.choice.bend)
         noisy = is_noisy(posterior.noise_variance, 1.0)
         outcome = Outcome(posterior, self.view, warp, (), noisy, self._overconfidence(len(ids)))
-        return outcome, memory | {
-            "doubted": ids[~trusted].tolist(),
-            "cleared": cleared,
-        }
+        return outcome, memory | {"doubted": ids[~trusted].tolist(), "cleared": cleared}
 
     def _evidence(self, x: Array, values: Array, noise: Array) -> Evidence:
         rows: Array | slice = slice(None)
@@ -97,12 +94,8 @@ class Recipe:
             return fit.posterior
         _, *modelled = fit.evidence.modelled(fit.choice.bend, slice(None))
         x = to_device(x, self.device)
-        y, known, where = (
-            like(np.zeros(len(trusted)), x),
-            like(np.full(len(trusted), DOUBTED_NOISE), x),
-            trusted.tolist(),
-        )
-        y[where], known[where] = modelled
+        y, known = like(np.zeros(len(trusted)), x), like(np.full(len(trusted), DOUBTED_NOISE), x)
+        y[trusted.tolist()], known[trusted.tolist()] = modelled
         if len(trusted) < SPARSE_FROM:
             return fit.model.conditioned(x, y, known)
         sparse = SparseGP().changed(dict(fit.model.children()))

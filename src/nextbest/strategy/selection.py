@@ -15,10 +15,10 @@ from nextbest.strategy.warps import Bend
 # Nats against a bend, times the square of its logarithm. The best result's own slope would reward any.
 BEND_PENALTY = 0.3
 # Hyperparameters are learnt again, and forms compared afresh, once the results have grown by these factors.
-RELEARN_GROWTH, COMPARE_GROWTH = 1.08, 1.25
+RELEARN_GROWTH, COMPARE_GROWTH = 1.14, 1.35
 # A result that misses its prediction by this many standard deviations is learnt from at once.
 SURPRISE = 3.0
-OPTIMIZER = BFGS(evaluations=40, tolerance=0.1)
+OPTIMIZER = BFGS(evaluations=40, tolerance=0.1, reach=1.0)
 
 
 class Choice(NamedTuple):
@@ -113,13 +113,10 @@ def select(evidence: Evidence, memory: Mapping[str, Any] | None, count: int) -> 
         # A warm start can be stuck, so the present form also runs afresh, with another bend.
         rivals = [Choice(form, fit.choice.bend) for form in forms if form != choice.form]
         if choice.raw is not None:
-            rivals.append(
-                Choice(choice.form, 0.0 if fit.choice.bend else evidence.bends[len(evidence.bends) * 3 // 4])
-            )
-        fit, compared = (
-            max([fit, *(learnt(evidence, rival) for rival in rivals)], key=lambda each: each.score),
-            count,
-        )
+            strong = evidence.bends[len(evidence.bends) * 3 // 4]
+            rivals.append(Choice(choice.form, 0.0 if fit.choice.bend else strong))
+        fit = max([fit, *(learnt(evidence, rival) for rival in rivals)], key=lambda each: each.score)
+        compared = count
     return fit, {**fit.choice._asdict(), "learnt": count, "compared": compared}
 
 
