@@ -109,17 +109,12 @@ class Latent:
         xp = namespace(self.support)
         columns = xp.concat([-self.root @ (block.explained.T @ block.root), block.root])
 
-        def padded(matrix: Array) -> Array:
-            taller: Array = xp.concat([matrix, like(np.zeros((block.x.shape[0], matrix.shape[1])), matrix)])
-            return taller
-
-        return Latent(
-            self.mean,
-            self.kernel,
-            xp.concat([self.support, block.x]),
-            padded(self.weights) + columns @ surprises,
-            xp.concat([padded(self.root), columns], axis=1),
-        )
+        (size, rank), added = self.root.shape, block.x.shape[0]
+        root = xp.zeros((size + added, rank + added), dtype=columns.dtype, device=columns.device)
+        root[:size, :rank], root[:, rank:] = self.root, columns
+        weights = xp.concat([self.weights, like(np.zeros((added, self.weights.shape[1])), columns)])
+        support = xp.concat([self.support, block.x])
+        return Latent(self.mean, self.kernel, support, weights + columns @ surprises, root)
 
 
 class _Block(NamedTuple):

@@ -114,7 +114,11 @@ class History:
 
     def ids(self, *states: State) -> Array:
         """The ids of the trials in any of these states."""
-        return np.array([trial.id for trial in self.trials if trial.state in states], dtype=int)
+        return np.flatnonzero(np.any([self._states == state for state in states], axis=0))
+
+    @cached_property
+    def _states(self) -> Array:
+        return np.array([trial.state for trial in self.trials], dtype=str)
 
     @cached_property
     def done(self) -> tuple[Trial, ...]:

@@ -1,5 +1,6 @@
 """Screen many points, climb from the best few, polish with discrete moves, and skip what was tried."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -40,6 +41,10 @@ class Search:
         for name, value in vars(self).items():
             if not isinstance(value, int | np.integer) or value < 1:
                 raise InvalidInput(f"Search's {name} must be a whole number of at least 1, not {value!r}.")
+
+    def scaled(self, share: float) -> "Search":
+        """About `share` of this effort."""
+        return Search(self.restarts, math.ceil(share * self.samples), math.ceil(share * self.steps))
 
 
 def best_point(

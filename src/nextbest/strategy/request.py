@@ -18,6 +18,9 @@ from nextbest.strategy.models import Models
 from nextbest.strategy.reasons import reason_for
 from nextbest.strategy.settings import Settings
 
+# Each further point of a batch adds less, so past this many the search shrinks, down to this share.
+SEARCHED_IN_FULL, LEAST_EFFORT = 10, 0.1
+
 
 @dataclass(frozen=True, eq=False)
 class Suggestion:
@@ -84,7 +87,9 @@ class Request:
         # Pending points beyond a narrowed region cannot inform a model that is only valid inside it.
         pending = self.pending if region is None else self.pending[region.contains(self.pending)]
         score, region = acquisition.score(belief, pending, self.rng), region or self.region
-        point = best_point(score, region, self.rng, self.settings.search, good_points(belief), self.exclusion)
+        effort = max((SEARCHED_IN_FULL / max(self.position, SEARCHED_IN_FULL)) ** 2, LEAST_EFFORT)
+        search = self.settings.search.scaled(effort)
+        point = best_point(score, region, self.rng, search, good_points(belief), self.exclusion)
         return Suggestion(self.region.decode(point), reason_for(point, belief, self.history), belief, score)
 
 
