@@ -66,5 +66,5 @@ ROWS = [
     *rows("Optuna sampler", jobs.hartmann, OPTUNA | {OURS: "nextbest_optuna:Sampler"}),
     *rows("Stored Study", interfaces.stored, OPTUNA),
     *rows("HTTP (Optuna: stored)", interfaces.over_http, OPTUNA),
-    *rows("Command line", interfaces.command_line, OPTUNA, steps=1),
+    *rows("Command line", interfaces.command_line, OPTUNA, (15, 50, 300), steps=1),
 ]
