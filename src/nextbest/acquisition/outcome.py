@@ -73,6 +73,11 @@ class Outcome:
         return not self.shape and isinstance(self.posterior, Posterior)
 
     @property
+    def widening(self) -> float:
+        """The factor on standard deviations in a search. Without noise, more doubt only slows convergence."""
+        return self.overconfidence if self.noisy else 1.0
+
+    @property
     def smooth(self) -> bool:
         """Whether gradients mean anything."""
         parts = getattr(self.posterior, "parts", [self.posterior])
@@ -86,7 +91,7 @@ class Outcome:
 
     def worlds(self, baseline: Array, normals: Array) -> tuple[Array, Callable[[Array], Array]]:
         """The posterior's `worlds` on points, in measured units."""
-        values, draw = self.posterior.worlds(self.view(baseline), self.overconfidence * normals)
+        values, draw = self.posterior.worlds(self.view(baseline), self.widening * normals)
         return self._measured(values), lambda points: self._measured(draw(self.view(points)))
 
     def path(self, rng: Rng, features: int, cover: Callable[[], Array]) -> Callable[[Array], Array]:

@@ -136,7 +136,7 @@ def imagine(direct: Direct, baseline: Array, normals: Array) -> tuple[Array, Cal
     """A direct quantity's values (s, b) at the baseline, from `normals` (s, b); and its forecast then."""
     (outcome, sign, offset), view = direct, direct.outcome.view
     assert isinstance(outcome.posterior, Posterior)
-    widening = outcome.overconfidence
+    widening = outcome.widening
     values, latent = outcome.posterior.latent.imagine(view(baseline), sign * widening * normals)
 
     def forecast(points: Array) -> Forecast:
