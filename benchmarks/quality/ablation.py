@@ -17,7 +17,6 @@ VARIANTS = [
     ("Without bends", {"recipe.BENDS": (0.0,), "local.BENDS": (0.0,)}, {}),
     ("Without the trend form", {"forms.Inputs.forms": ("smooth",)}, {}),
     ("Without the smooth form", {"forms.Inputs.forms": ("trend",)}, {}),
-    ("Without widened doubt", {"recipe.OPTIMISM": 0.0}, {}),
     ("strategy=TrustRegion()", {}, {"strategy": TrustRegion()}),
     ("model=GP()", {}, {"model": GP()}),
     ("model=GP(kernel=InputWarped(Matern()))", {}, {"model": GP(kernel=InputWarped(Matern()))}),

@@ -194,7 +194,9 @@ class Models:
                 and space.dimension > 1
             ):
                 return Frame.with_tasks(space.features, space.names.index(name), len(parameter.choices))
-        return Frame.centred(space.features)
+        axes = space.coding.axes
+        screen = axes.categorical.any() and (axes.stepped | axes.listed).all()
+        return Frame.centred(space.features, screen=bool(screen))
 
     def _remember(self, name: str, posterior: Any) -> None:
         self.memory[name] = flat([], *posterior.hyperparameters.values()).tolist()

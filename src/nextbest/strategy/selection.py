@@ -9,7 +9,7 @@ import numpy as np
 
 from nextbest.gp import BFGS, GP, ExactPosterior
 from nextbest.numerics.arrays import Array, like, to_device, to_numpy
-from nextbest.strategy.forms import Inputs, layout_of
+from nextbest.strategy.forms import Inputs, layout_of, log_prior
 from nextbest.strategy.warps import Bend
 
 # Nats against a bend, times the square of its logarithm. The best result's own slope would reward any.
@@ -93,8 +93,8 @@ class Fit:
     @property
     def score(self) -> float:
         """The log evidence, in the values' own units and with the priors."""
-        penalty, _ = layout_of(self.choice.form, self.evidence.inputs).penalty(np.array(self.choice.raw))
-        return self.posterior.log_marginal_likelihood - penalty + self.evidence.worth(self.choice.bend)
+        prior = log_prior(self.choice.form, self.evidence.inputs, np.array(self.choice.raw))
+        return self.posterior.log_marginal_likelihood + prior + self.evidence.worth(self.choice.bend)
 
 
 def select(evidence: Evidence, memory: Mapping[str, Any] | None, count: int) -> tuple[Fit, dict[str, Any]]:

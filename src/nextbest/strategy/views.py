@@ -52,9 +52,9 @@ class Frame(View):
     task_column: int = 0
 
     @classmethod
-    def centred(cls, features: Features) -> Self:
+    def centred(cls, features: Features, *, screen: bool) -> Self:
         """About the middle of the box."""
-        inputs = Inputs(tuple(features.groups.tolist()), tuple(features.numeric.tolist()))
+        inputs = Inputs(tuple(features.groups.tolist()), tuple(features.numeric.tolist()), screen=screen)
         return cls(features, inputs, 0.5 * features.numeric)
 
     @classmethod
