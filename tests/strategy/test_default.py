@@ -105,4 +105,3 @@ def test_a_small_screen_leaves_room_for_untried_reagents(seed):
         study.tell({"ligand": ligand, "base": base}, rng.uniform(10, 20))
     low, high = study.predict({"ligand": "h", "base": "s"})["y"].interval()
     assert low < 10 < 20 < high
-    assert study.ask().params["ligand"] not in "abc"

@@ -43,3 +43,11 @@ def test_a_question_may_hold_every_option_there_is():
     study = Study({"tea": Categorical(list("abcd"))}, Preference(), seed=0)
     study.prefer({"tea": "a"}, over=[{"tea": tea} for tea in "bcd"])
     assert sorted(each.params["tea"] for each in study.ask(5)) == list("abcd")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_unbeaten_favourite_in_a_corner_is_recommended(seed):
+    study = Study(dict.fromkeys("abcd", Real(0, 1)), Preference(), seed=seed)
+    for _ in range(25):
+        study.prefer(*sorted(study.ask(2), key=lambda trial: -sum(trial.params.values())))
+    assert sum(study.recommend().params.values()) > 3.9

@@ -13,6 +13,7 @@ from nextbest.numerics.arrays import Array, Rng
 from nextbest.search import Score, Search, best_point
 from nextbest.search.exclusion import SAME_POINT
 from nextbest.space import Region
+from nextbest.strategy.models import Models
 
 # Standard deviations taken off the objective, so that a well-known point beats a hopeful guess.
 OBJECTIVE_CAUTION = 1.5
@@ -24,7 +25,7 @@ PENALTY = 1e3
 WORTH_LEAVING = 1e-3
 # It is not offered until there are this many results for each parameter and for the level. Fewer cannot
 # tell a slope and a curve from noise.
-ENOUGH_TO_LEAVE = 2.5
+ENOUGH_TO_LEAVE = 4
 # With this many feasible results, their range shows what a believable gain is.
 ENOUGH_TO_JUDGE = 20
 
@@ -36,11 +37,14 @@ COMPROMISE = (
 NEAREST = "the nearest to feasible: no setting is yet believed to meet the constraints"
 
 
-def recommended(belief: Belief, region: Region, search: Search, rng: Rng) -> tuple[Array, str]:
+def recommended(models: Models, region: Region, search: Search, rng: Rng) -> tuple[Array, str]:
     """The point to use, and the rule that chose it, in words."""
+    belief = models.belief(region)
     if len(belief.objectives) > 1:
         return _compromise(replace(belief, tried=_allowed(region, belief.tried, rng)))
-    score, near = cautious_score(belief, rng), good_points(belief)
+    # Answers fix only differences in utility, so doubt about its value is greatest at a clear winner.
+    caution = 0.0 if models.history.goal.subjective else OBJECTIVE_CAUTION
+    score, near = cautious_score(belief, rng, caution), good_points(belief)
     found = best_point(score, region, rng, replace(search, samples=2 * search.samples), near)
     rivals = np.concatenate([near[_repaired(region, near)[2]], found[None]])
     values = score(rivals)
@@ -64,14 +68,14 @@ def _believable(belief: Belief, point: Array) -> bool:
     return len(results) < ENOUGH_TO_JUDGE or bool(promise <= results.max() + np.ptp(results))
 
 
-def cautious_score(belief: Belief, rng: Rng) -> Score:
+def cautious_score(belief: Belief, rng: Rng, caution: float = OBJECTIVE_CAUTION) -> Score:
     """A low estimate of the one objective, less a penalty for each constraint that is not safely met."""
     spreads = belief.standing.spreads
 
     def reduce(forecasts: Sequence[Forecast]) -> tuple[Array, Callable[[], list[tuple[Array, Array]]]]:
         (mean, std), *margins = (forecast.moments() for forecast in forecasts)
-        value = mean - OBJECTIVE_CAUTION * std
-        slopes = [(np.ones((1, len(mean))), np.full(len(mean), -OBJECTIVE_CAUTION))]
+        value = mean - caution * std
+        slopes = [(np.ones((1, len(mean))), np.full(len(mean), -caution))]
         for (margin, doubt), spread in zip(margins, spreads[1:], strict=True):
             room = margin - CONSTRAINT_CAUTION * doubt
             price = PENALTY * spreads[0] / spread * (room < 0)

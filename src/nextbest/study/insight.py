@@ -82,7 +82,7 @@ class Insight(Loop):
         models = self._models(history, tuple(region.fixed))
         with threads_for(len(history.trials)):
             rng = np.random.default_rng(history.seed)
-            point, reason = recommended(models.belief(region), region, self._settings.search, rng)
+            point, reason = recommended(models, region, self._settings.search, rng)
         params = _as_tried(region.decode(point), history)
         estimates = self._estimates(models, params)
         names = tuple(estimates)
