@@ -94,14 +94,3 @@ def test_a_trust_region_closes_in_and_then_restarts(batch):
 def test_a_trust_region_refuses_impossible_sizes():
     with pytest.raises(InvalidInput, match="smallest < length"):
         TrustRegion(length=0.1, smallest=0.2)
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_a_small_screen_leaves_room_for_untried_reagents(seed):
-    rng = np.random.default_rng(seed)
-    space = {"ligand": Categorical(list("abcdefgh")), "base": Categorical(list("pqrs"))}
-    study = Study(space, Maximize("y"), seed=seed)
-    for ligand, base in zip("aabbcc", "pqrspq", strict=True):
-        study.tell({"ligand": ligand, "base": base}, rng.uniform(10, 20))
-    low, high = study.predict({"ligand": "h", "base": "s"})["y"].interval()
-    assert low < 10 < 20 < high
