@@ -14,6 +14,7 @@ VARIANTS = [
     ("Without local steps", {"default.local_turn": lambda request, state: None}, {}),
     ("Without the frame that follows curvature", {"local.ADAPTATION": 0.0}, {}),
     ("Without restarts", {"turns.SPENT_AFTER": 10**6, "default.has_converged": lambda state: False}, {}),
+    ("With the full doubt", {"default.GLOBAL_DOUBT": 1.0, "local.LOCAL_DOUBT": 1.0}, {}),
     ("Without bends", {"recipe.BENDS": (0.0,), "local.BENDS": (0.0,)}, {}),
     ("Without the trend form", {"forms.Inputs.forms": ("smooth",)}, {}),
     ("Without the smooth form", {"forms.Inputs.forms": ("trend",)}, {}),

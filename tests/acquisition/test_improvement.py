@@ -22,6 +22,23 @@ def test_gradients(acquisition, objectives, constraints, noise, pending):
     assert_gradient(scored(acquisition, belief(objectives, constraints, noise=noise), pending), NEW)
 
 
+def test_a_greedier_belief_narrows_the_objective_alone():
+    limited = belief(constraints=1)
+    gain, margin = (limited.outcomes[name].posterior.predict(NEW) for name in "01")
+    best = limited.standing.objectives[limited.standing.feasible].max()
+    z = (gain.mean - best) / (0.5 * gain.std)
+    expected = 0.5 * gain.std * (z * stats.norm.cdf(z) + stats.norm.pdf(z))
+    score = scored(EI(), limited.greedier(0.5))
+    np.testing.assert_allclose(score(NEW), np.log(expected) + stats.norm.logcdf(margin.mean / margin.std))
+    assert_gradient(score, NEW)
+
+
+@pytest.mark.parametrize("options", [{"noise": 0.2}, {"objectives": 2}, {"sampled": True}])
+def test_other_beliefs_keep_their_doubt(options):
+    other = belief(**options)
+    assert other.greedier(0.5) is other
+
+
 def test_the_textbook_formulas():
     one = belief()
     posterior = one.outcomes["0"].posterior

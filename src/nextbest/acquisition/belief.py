@@ -158,6 +158,14 @@ class Belief:
         """How the tried points stand, by their typical values."""
         return Standing.of(self, self.typical(self.tried))
 
+    def greedier(self, share: float) -> "Belief":
+        """With `share` of the doubt about the objective, if it is the only one, direct and free of noise."""
+        direct = self.direct.get(self.objectives[0])
+        if len(self.objectives) > 1 or direct is None or direct.outcome.noisy:
+            return self
+        narrowed = {self.objectives[0].reads[0]: replace(direct.outcome, widening=share)}
+        return replace(self, outcomes={**self.outcomes, **narrowed})
+
     def scalarised(self, rng: Rng) -> "Belief":
         """One objective, whose optimum is a random point of the front (Golovin and Zhang 2020)."""
         if len(self.objectives) == 1:

@@ -57,7 +57,8 @@ class Warp:
 class Outcome:
     """`shape` is that of one measurement. It is `noisy` if a measurement leaves doubt about the truth.
 
-    The posterior's standard deviations are too small by the factor `overconfidence`.
+    The posterior's standard deviations are too small by the factor `overconfidence`. A search multiplies
+    them by `widening`, and is the greedier the smaller that is.
     """
 
     posterior: AnyPosterior
@@ -66,16 +67,12 @@ class Outcome:
     shape: tuple[int, ...] = ()
     noisy: bool = False
     overconfidence: float = 1.0
+    widening: float = 1.0
 
     @property
     def normal(self) -> bool:
         """Whether it is one number with a normal posterior, so that closed forms apply."""
         return not self.shape and isinstance(self.posterior, Posterior)
-
-    @property
-    def widening(self) -> float:
-        """The factor on standard deviations in a search. Without noise, more doubt only slows convergence."""
-        return self.overconfidence if self.noisy else 1.0
 
     @property
     def smooth(self) -> bool:

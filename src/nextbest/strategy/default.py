@@ -16,6 +16,8 @@ from nextbest.strategy.turns import SAME_PEAK, has_converged, local_turn
 # Once a run has converged, a step that only polishes the optimum gives way to the best chance of one that
 # is better by a tenth of the results' spread.
 ELSEWHERE = PI(margin=0.1)
+# With its full doubt, EI spends too much of a small budget far from the good results.
+GLOBAL_DOUBT = 0.7
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,9 @@ class Default:
         if suggestion := _check_doubt(request) or local_turn(request, state):
             return suggestion
         belief = request.models.belief(request.region)
-        suggestion = request.best_by(EI(), belief)
+        suggestion = request.best_by(
+            EI(), belief if request.settings.models else belief.greedier(GLOBAL_DOUBT)
+        )
         if has_converged(state) and not belief.noisy and _polishes(suggestion, request):
             return request.best_by(ELSEWHERE, belief)
         return suggestion

@@ -34,6 +34,10 @@ LARGEST_ASPECT = 1e3
 REACH = 0.8
 # Neighbours closer than this share of the box leave nothing to gain.
 SMALLEST_SIZE = 1e-7
+# Exploring is the global steps' job, so a local one takes only this share of its model's doubt.
+LOCAL_DOUBT = 0.5
+# Up to this many neighbours are soon replaced, and quick to learn from, so every step learns afresh.
+FEW_NEIGHBOURS = 24
 # Near a peak, only the good results ever need spreading out.
 BENDS = (0.0, 3.0, 30.0, 300.0, 3000.0)
 
@@ -101,13 +105,15 @@ def local_step(
 
     x, unknown = offsets[rows] @ axes, np.full(len(rows), np.nan)
     evidence = Evidence(view.inputs, x, around.values[rows], unknown, around.sign, BENDS, slice(None))
-    fit, state["model"] = select(evidence, state.get("model"), len(around.ids))
+    fit, state["model"] = select(
+        evidence, state.get("model"), len(around.ids), eager=wanted <= FEW_NEIGHBOURS
+    )
     state["frame"] = _adapted(frame, fit.posterior.latent, x).tolist()
 
     half = np.zeros(len(point))
     radius = REACH * np.median(np.linalg.norm(x, axis=1)) / dimension**0.25
     half[features.owners[moving]] = radius * np.linalg.norm(np.linalg.inv(frame), axis=0)
-    outcome = Outcome(fit.posterior, view, evidence.warp(fit.choice.bend))
+    outcome = Outcome(fit.posterior, view, evidence.warp(fit.choice.bend), widening=LOCAL_DOUBT)
     try:
         box = _about(request, point, half)
         inside = history.points[around.ids[rows[around.merits[rows] <= around.merits[centre]]]]

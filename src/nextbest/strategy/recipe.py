@@ -66,8 +66,9 @@ class Recipe:
 
         posterior = self._posterior(fit, x, trusted)
         warp = fit.evidence.warp(fit.choice.bend)
-        noisy = is_noisy(posterior.noise_variance, 1.0)
-        outcome = Outcome(posterior, self.view, warp, (), noisy, self._overconfidence(len(ids)))
+        noisy, overconfidence = is_noisy(posterior.noise_variance, 1.0), self._overconfidence(len(ids))
+        widening = overconfidence if noisy else 1.0  # without noise, more doubt only slows convergence
+        outcome = Outcome(posterior, self.view, warp, (), noisy, overconfidence, widening)
         return outcome, memory | {"doubted": ids[~trusted].tolist(), "cleared": cleared}
 
     def _evidence(self, x: Array, values: Array, noise: Array) -> Evidence:

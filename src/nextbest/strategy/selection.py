@@ -97,13 +97,18 @@ class Fit:
         return self.posterior.log_marginal_likelihood + prior + self.evidence.worth(self.choice.bend)
 
 
-def select(evidence: Evidence, memory: Mapping[str, Any] | None, count: int) -> tuple[Fit, dict[str, Any]]:
-    """The best fit that is worth finding after `count` results, and the memory to start from next time."""
+def select(
+    evidence: Evidence, memory: Mapping[str, Any] | None, count: int, *, eager: bool = False
+) -> tuple[Fit, dict[str, Any]]:
+    """The best fit that is worth finding after `count` results, and the memory to start from next time.
+
+    An `eager` one learns from every new result.
+    """
     forms = evidence.inputs.forms
     choice = _recalled(evidence, memory)
     if memory is None or choice is None:
         choice, memory = Choice(forms[0]), {"learnt": 0, "compared": 0}
-    elif memory["learnt"] <= count < RELEARN_GROWTH * memory["learnt"]:
+    elif memory["learnt"] <= count < (memory["learnt"] + 1 if eager else RELEARN_GROWTH * memory["learnt"]):
         fit = Fit(evidence, choice)
         if not isinstance(evidence.rows, slice) or not _surprised(fit, count - memory["learnt"]):
             return fit, dict(memory)
