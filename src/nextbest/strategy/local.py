@@ -36,7 +36,7 @@ REACH = 0.8
 SMALLEST_SIZE = 1e-7
 # Exploring is the global steps' job, so a local one takes only this share of its model's doubt.
 LOCAL_DOUBT = 0.5
-# Up to this many neighbours are soon replaced, and quick to learn from, so every step learns afresh.
+# Up to this many neighbours are soon replaced, and quick to learn from: on the first peak, every step does.
 FEW_NEIGHBOURS = 24
 # Near a peak, only the good results ever need spreading out.
 BENDS = (0.0, 3.0, 30.0, 300.0, 3000.0)
@@ -105,9 +105,8 @@ def local_step(
 
     x, unknown = offsets[rows] @ axes, np.full(len(rows), np.nan)
     evidence = Evidence(view.inputs, x, around.values[rows], unknown, around.sign, BENDS, slice(None))
-    fit, state["model"] = select(
-        evidence, state.get("model"), len(around.ids), eager=wanted <= FEW_NEIGHBOURS
-    )
+    eager = wanted <= FEW_NEIGHBOURS and "spent" not in state
+    fit, state["model"] = select(evidence, state.get("model"), len(around.ids), eager=eager)
     state["frame"] = _adapted(frame, fit.posterior.latent, x).tolist()
 
     half = np.zeros(len(point))
