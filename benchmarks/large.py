@@ -77,7 +77,7 @@ def suggestions() -> None:
 
 
 def batches() -> None:
-    for size in (100, 2000):
+    for size in (100, 2000, 20_000):
         single, batch = step_seconds(OURS, size), step_seconds(OURS, size, steps=1, batch=BATCH)
         print(f"- A batch of {BATCH} at n = {size:,}: {batch:.2f} s, **{batch / single:.0f}x** one point.")
 
