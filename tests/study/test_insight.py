@@ -155,6 +155,12 @@ def test_a_recommendation_is_not_fooled_by_a_lucky_reading(seed):
     assert recommendation.mean["y"] == pytest.approx(0, abs=0.3)  # the noise of one reading
 
 
+def test_a_computed_objective_is_as_doubtful_as_what_it_reads():
+    study = told(Minimize("cost", of=lambda outcomes: 2 * outcomes["y"]), lambda x: {"y": np.sin(x / 5)})
+    prediction = study.predict([{"x": 11.0}, {"x": 21.0}])
+    assert prediction["cost"].std == pytest.approx(2 * prediction["y"].std, rel=0.02)
+
+
 def test_a_recommendation_keeps_clear_of_a_constraint():
     xs = np.linspace(10, 30, 13)
     study = told(Maximize("y"), lambda x: {"y": x, "c": x**2}, xs, constraints=["c <= 441"])

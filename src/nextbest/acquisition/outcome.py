@@ -88,7 +88,7 @@ class Outcome:
 
     def worlds(self, baseline: Array, normals: Array) -> tuple[Array, Callable[[Array], Array]]:
         """The posterior's `worlds` on points, in measured units."""
-        values, draw = self.posterior.worlds(self.view(baseline), self.widening * normals)
+        values, draw = self.posterior.worlds(self.view(baseline), normals)
         return self._measured(values), lambda points: self._measured(draw(self.view(points)))
 
     def path(self, rng: Rng, features: int, cover: Callable[[], Array]) -> Callable[[Array], Array]:
@@ -102,7 +102,7 @@ class Outcome:
             knots = cover()
             normals = rng.standard_normal((1, len(knots) + 1, self.posterior.channels))
             normals[:, -1] = 0.0
-            return self.worlds(knots, normals)[1]
+            return self.worlds(knots, self.widening * normals)[1]
         return lambda points: self._measured(path(self.view(points)))
 
     def shaped(self, values: Array, leading: int) -> Array:

@@ -84,7 +84,10 @@ class Worlds:
             drawn[:] = base_samples(count, drawn[0].size, rng, quasi=quasi).reshape(drawn.shape)
         blocks = iter(np.split(normals, edges[1:-1], axis=2))
 
-        sampled = {name: belief.outcomes[name].worlds(baseline, next(blocks)) for name in belief.sampled}
+        sampled = {}
+        for name in belief.sampled:
+            outcome = belief.outcomes[name]
+            sampled[name] = outcome.worlds(baseline, outcome.widening * next(blocks))
         self._draws = {name: draw for name, (_, draw) in sampled.items()}
         self._direct: dict[Quantity, Callable[[Array], Forecast]] = {}
         self.values: list[Array] = []

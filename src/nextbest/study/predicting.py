@@ -96,7 +96,8 @@ class _Computed:
         samplers, errors = {}, {}
         for each, outcome in outcomes.items():
             own, normals = np.split(normals, [outcome.posterior.channels], axis=1)
-            _, samplers[each] = outcome.worlds(np.empty((0, space.dimension)), own[:, None, :])
+            widened = outcome.overconfidence * own[:, None, :]
+            _, samplers[each] = outcome.worlds(np.empty((0, space.dimension)), widened)
             noise = np.sqrt(np.reshape(outcome.posterior.noise_variance, outcome.shape))
             errors[each] = noise * rng.standard_normal((DRAWS, 1, *outcome.shape))
         sign = objectives[index].sign if objectives else 1
