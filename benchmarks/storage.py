@@ -57,7 +57,9 @@ def write_study(path: Path, count: int) -> None:
             started | {"trial": number},
             told | {"trial": number, "outcomes": {"loss": loss(params)}},
         ]
-    open_log(path, None, create=True).append(0, lambda _: events)
+    log = open_log(path, None, create=True)
+    with log.transaction(0):
+        log.append(0, events)
 
 
 def write_optuna_study(path: Path, count: int) -> None:

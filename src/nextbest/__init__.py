@@ -19,7 +19,7 @@ from nextbest.search import Search
 from nextbest.space import Categorical, Design, Integer, Mixture, Ordinal, Real, Space
 from nextbest.strategy import RandomSearch, TrustRegion
 from nextbest.study import Study
-from nextbest.study.callbacks import StopWhenUnlikely
+from nextbest.study.stopping import StopWhenUnlikely
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nextbest import InvalidInput, Maximize, Minimize, NotReady, Preference, Real, Study, plot
-from nextbest.verdict import is_wild
+from nextbest.advice.verdict import is_wild
 
 SPACE = {"x": Real(0, 1)}
 

@@ -22,21 +22,34 @@ def again(study, storage):
     return pickle.loads(pickle.dumps(study)) if storage is None else Study.load(storage)
 
 
-def test_a_writer_decides_on_what_it_missed(storage):
+def test_a_writer_sees_what_it_missed(storage):
     log = open_log(storage, None, create=True)
-    log.append(0, lambda missed: [{"n": 0}, {"n": 1}])
+    with log.transaction(0):
+        log.append(0, [{"n": 0}, {"n": 1}])
     assert log.read(2) == log.read(2) == []
-    assert log.append(1, lambda missed: [{"saw": missed}]) == [{"saw": [{"n": 1}]}]
+    with log.transaction(1) as missed:
+        log.append(2, [{"saw": missed}])
     assert log.read(2) == [{"saw": [{"n": 1}]}]
 
 
-def test_a_decision_that_raises_writes_nothing_and_lets_go_of_the_lock(storage):
-    log = open_log(storage, None, create=True)
-    with pytest.raises(ZeroDivisionError):
-        log.append(0, lambda missed: [{"n": 1 / 0}])
-    other = log if storage is None else open_log(storage, None, create=True)
-    other.append(0, lambda missed: [{"n": len(missed)}])
-    assert log.read(0) == [{"n": 0}]
+def test_a_transaction_that_raises_writes_nothing_and_lets_go_of_the_lock(storage):
+    study = opened(storage)
+    with pytest.raises(ZeroDivisionError), study.transaction():
+        study.tell(SETTING, 1.0)
+        study.change_space(SPACE | {"x": Real(0, 5)})
+        assert len(study.trials) == 1
+        study.tell(SETTING, 1 / 0)
+    assert (study.trials, study.space) == ((), Space(SPACE))
+    (study if storage is None else Study.load(storage)).tell(SETTING, 2.0)
+    assert [trial.outcomes for trial in study.trials] == [{"loss": 2.0}]
+
+
+def test_a_change_that_fails_halfway_spoils_its_transaction(storage):
+    study = Study(SPACE, Preference(), storage=storage)
+    with pytest.raises(InvalidInput, match="none of it was stored"), study.transaction():  # noqa: SIM117
+        with pytest.raises(InvalidInput, match="given twice"):
+            study.prefer(SETTING, over=SETTING)
+    assert study.trials == ()
 
 
 def test_a_run_is_alive_from_joining_to_leaving(storage):
@@ -101,6 +114,7 @@ def test_a_closed_study_can_be_used_again(storage):
 
 def test_ctrl_c_halfway_through_an_event_doubles_nothing(storage, monkeypatch):
     study, apply = opened(storage), Ledger.apply
+    study.tell(SETTING, 1.0)
 
     def interrupted(ledger, event):
         monkeypatch.undo()
@@ -109,13 +123,13 @@ def test_ctrl_c_halfway_through_an_event_doubles_nothing(storage, monkeypatch):
 
     monkeypatch.setattr(Ledger, "apply", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        study.tell(SETTING, 1.0)
+        study.tell(SETTING, 2.0)
     assert [trial.outcomes for trial in study.trials] == [{"loss": 1.0}]
 
 
 def test_ctrl_c_halfway_through_a_query_leaves_no_lock_behind(database):
     study, other = opened(database), opened(database)
-    connection = study._journal.log._use(lambda connection: connection)
+    connection = study._session.log._use(lambda connection: connection)
 
     @sql.event.listens_for(connection, "after_cursor_execute")
     def interrupt(connection, cursor, statement, *_):

@@ -83,9 +83,9 @@ def test_a_connection_dropped_during_a_trial_loses_nothing(postgres, server):
     study, alive = opened(postgres), []
 
     def long_trial(params):
-        (run,) = study._journal.ledger.running.values()
+        (run,) = study._session.ledger.running.values()
         with Study.load(postgres) as other:
-            alive.append(other._journal.log.is_alive(run))
+            alive.append(other._session.log.is_alive(run))
         assert server.exec_driver_sql(drop, (sql.make_url(postgres).query["application_name"],)).all()
         return loss(params)
 

@@ -7,10 +7,10 @@ import pytest
 
 from nextbest import Categorical, Maximize, Minimize, Preference, RandomSearch, Real, Space, Study
 from nextbest.acquisition import EI, EUBO, UCB
+from nextbest.advice.recommendation import cautious_score
+from nextbest.advice.stopping import chance_of_gain
 from nextbest.errors import InvalidInput
 from nextbest.gp import GP, MultiTaskGP
-from nextbest.strategy.recommending import cautious_score
-from nextbest.strategy.stopping import chance_of_gain
 from tests.acquisition.beliefs import NEW, TRIED, assert_gradient, belief, joint_draws
 
 SPACE = {

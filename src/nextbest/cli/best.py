@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from nextbest.advice import RANGE_LEGEND, best_record
 from nextbest.cli.options import Fixed, StudyPath, context
 from nextbest.cli.standings import show_leaders, show_ranking
 from nextbest.cli.terminal import emit, show
 from nextbest.errors import NotReady
+from nextbest.front.briefing import RANGE_LEGEND, best_record
 from nextbest.spelling import spell, spell_estimate
 from nextbest.studyfile import StudyFile
 

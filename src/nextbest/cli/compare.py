@@ -7,11 +7,11 @@ from typing import Any
 import typer
 
 from nextbest import Study
-from nextbest.advice import open_question
 from nextbest.cli.options import Fixed, StudyPath, context
 from nextbest.cli.standings import show_ranking
 from nextbest.cli.terminal import say, show, show_table
 from nextbest.errors import InvalidInput, NotReady
+from nextbest.front.briefing import open_question
 from nextbest.spelling import count
 from nextbest.studyfile import StudyFile
 

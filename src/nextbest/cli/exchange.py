@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from nextbest.cli.options import Count, Fixed, StudyPath, context, with_storage
 from nextbest.cli.terminal import emit
 from nextbest.errors import InvalidInput
-from nextbest.exchange import Message, record, record_message
+from nextbest.front.messages import Message, record, record_message
 from nextbest.studyfile.keys import describe_faults
 
 EXAMPLE = '{"id": 0, "result": 0.31}'

@@ -13,7 +13,7 @@ from nextbest import Study, Trial
 from nextbest.cli.options import Force, StudyPath, check_table_output
 from nextbest.cli.terminal import emit, say
 from nextbest.errors import InvalidInput
-from nextbest.exchange import answer_record, record
+from nextbest.front.messages import answer_record, record
 from nextbest.sheets.cells import CANCELLED, FAILED
 from nextbest.sheets.writing import csv_text, write_rows
 from nextbest.spelling import count

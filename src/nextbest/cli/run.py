@@ -21,7 +21,7 @@ from nextbest.cli.standings import show_leaders, summarise
 from nextbest.cli.terminal import say
 from nextbest.errors import InvalidInput, NotReady
 from nextbest.spelling import spell_setting
-from nextbest.study.events import Event
+from nextbest.study.callbacks import Event
 from nextbest.studyfile import StudyFile
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from nextbest import Study
-from nextbest.advice import chances, leaders, ranked_within
 from nextbest.cli.terminal import show, show_table
+from nextbest.front.briefing import chances, leaders, ranked_within
 from nextbest.spelling import count, spell_cell, spell_setting
 from nextbest.studyfile import StudyFile
 

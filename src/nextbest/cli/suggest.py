@@ -8,12 +8,12 @@ from typing import Annotated, Literal
 import typer
 
 from nextbest import Study, Trial
-from nextbest.advice import RANGE_LEGEND, forecasts
 from nextbest.cli.options import Count, Fixed, Force, StudyPath, check_table_output, context
 from nextbest.cli.standings import summarise
 from nextbest.cli.terminal import emit, say, show, show_table
 from nextbest.errors import InvalidInput
-from nextbest.exchange import record
+from nextbest.front.briefing import RANGE_LEGEND, forecasts
+from nextbest.front.messages import record
 from nextbest.sheets.writing import append_rows, csv_text, in_columns, write_rows
 from nextbest.spelling import count, spell_estimate
 from nextbest.studyfile import StudyFile

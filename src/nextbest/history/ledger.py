@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
+from nextbest.history import events
 from nextbest.history.goals import Goal
 from nextbest.history.records import (
     NOTHING,
@@ -22,8 +23,6 @@ from nextbest.history.records import (
 from nextbest.numerics.arrays import Array
 from nextbest.space import Categorical, Space
 from nextbest.space.parameters import Options
-
-Event: TypeAlias = dict[str, Any]
 
 ENDED = ("done", "failed")
 
@@ -63,6 +62,7 @@ class Ledger:
                 self._points = np.concatenate([self._points, self.space.encode(fresh)])
             self._history = History(
                 self.space,
+                self._allowed,
                 self.goal,
                 self.seed,
                 tuple(self.trials),
@@ -74,40 +74,41 @@ class Ledger:
             )
         return self._history
 
-    def apply(self, event: Event) -> None:
+    def apply(self, event: events.LogEvent) -> None:
         """Take one more event into account."""
         self._history = None
-        match event["type"]:
-            case "asked":
-                self._add(event["trials"])
-                self._memory, self._context = event["memory"], tuple(event["context"])
-            case "added":
-                self._add(event["trials"])
-            case "started":
-                self.waiting.pop(event["trial"], None)
-                self.running[event["trial"]] = event["run"]
-            case "queued":
-                self.running.pop(event["trial"], None)
-                self.waiting[event["trial"]] = None
-                self.deaths[event["trial"]] += event["died"]
-            case "told":
-                self._tell(event["trial"], event["outcomes"], event.get("noise"))
-            case "failed" | "cancelled" as state:
-                self._settle(event["trial"], state, error=event["error"])
-                if event["trial"] in (self.question or ()):
+        match event:
+            case events.Asked(trials, context, memory):
+                self._add(trials)
+                self._memory, self._context = memory, tuple(context)
+            case events.Added(trials):
+                self._add(trials)
+            case events.Started(number, run):
+                self.waiting.pop(number, None)
+                self.running[number] = run
+            case events.Queued(number, died):
+                self.running.pop(number, None)
+                self.waiting[number] = None
+                self.deaths[number] += died
+            case events.Told(number, outcomes, noise):
+                self._tell(number, outcomes, noise)
+            case events.Failed(number, error) | events.Cancelled(number, error):
+                self._settle(
+                    number, "failed" if isinstance(event, events.Failed) else "cancelled", error=error
+                )
+                if number in (self.question or ()):
                     self.question = None
-            case "offered":
-                self.question = tuple(event["options"])
+            case events.Offered(options):
+                self.question = tuple(options)
                 self._passed_over += self.question
-            case "skipped":
+            case events.Skipped(options):
                 self.question = None
-                self._passed_over += tuple(event["options"])
-            case "compared":
-                self._compare(Comparison(event["winner"], tuple(event["losers"]), event["tie"]))
-            case "undone":
+                self._passed_over += tuple(options)
+            case events.Compared(winner, losers, tie):
+                self._compare(Comparison(winner, tuple(losers), tie))
+            case events.Undone():
                 self._undo()
-            case "space":
-                space = event["space"]
+            case events.SpaceChanged(space):
                 self._use(space if isinstance(space, Space) else Space.from_json(space, self.callables))
 
     def _use(self, space: Space) -> None:
@@ -116,13 +117,16 @@ class Ledger:
         self._points = np.empty((0, space.dimension))
         known = self.goal.known_constraints(space.names)
         self._known = Space(space.parameters, known) if known else None
+        self._allowed = (
+            Space(space.parameters, [*space.constraints, *known], space.candidates) if known else space
+        )
 
-    def _add(self, entries: list[dict[str, Any]]) -> None:
+    def _add(self, entries: Sequence[events.NewTrial]) -> None:
         for entry in entries:
             self.pending[len(self.trials)] = None
             self.trials.append(Trial(len(self.trials), Frozen(entry["params"]), reason=entry["reason"]))
 
-    def _tell(self, number: int, stored: Mapping[str, Any], noise: Mapping[str, Any] | None) -> None:
+    def _tell(self, number: int, stored: Mapping[str, Any], noise: Mapping[str, Any]) -> None:
         outcomes = {name: revived(value) for name, value in stored.items()}
         self.shapes |= {name: np.shape(value) for name, value in outcomes.items() if not is_blank(value)}
         params = self.trials[number].params

@@ -48,6 +48,10 @@ class Trial:
     noise: Mapping[str, Any] = field(default_factory=lambda: NOTHING, repr=False)
     feasible: bool = field(default=False, repr=False)
 
+    def is_within(self, fixed: Mapping[str, Any] | None) -> bool:
+        """Whether it belongs to the context `fixed`. A parameter that is inactive fits any."""
+        return all(self.params.get(name, value) == value for name, value in (fixed or {}).items())
+
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, Trial)
@@ -97,12 +101,14 @@ class Measurements(NamedTuple):
 class History:
     """Everything that a suggestion depends on.
 
+    `allowed` is the space under those of the goal's constraints that read only parameters.
     `points` (n, P) encodes the trials. `passed_over` are the ids offered for comparison since the last
     answer, and `context` the names last held by `ask(fixed=...)`. `memory` is what the last ask left for
     the next, such as hyperparameters to start from.
     """
 
     space: Space
+    allowed: Space
     goal: Goal
     seed: int
     trials: tuple[Trial, ...]

@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from nextbest import InvalidInput, NotReady, Study
+from nextbest.advice.verdict import is_wild, without_wild
 from nextbest.gp.posterior import interval_width
 from nextbest.numerics.arrays import to_numpy
 from nextbest.plot import outcomes
 from nextbest.plot.style import DATA, FAILED, MODEL, SLANT, STAR, canvas, dots, legend, on_edge, plain
-from nextbest.verdict import is_wild, without_wild
 
 # More results than this are thinned evenly, for the picture only.
 MOST_BARS = 1_500

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from nextbest import InvalidInput, NotReady, Study, Trial
-from nextbest.advice import measured_outcomes
 from nextbest.errors import did_you_mean
+from nextbest.front.briefing import measured_outcomes
 from nextbest.numerics.arrays import Array
 
 UTILITY = "utility"

@@ -9,6 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 
 from nextbest import InvalidInput, Study, Trial
+from nextbest.advice.verdict import is_wild
 from nextbest.numerics.arrays import Array
 from nextbest.plot import outcomes
 from nextbest.plot.sections import anchor_of
@@ -26,7 +27,6 @@ from nextbest.plot.style import (
     on_edge,
     plain,
 )
-from nextbest.verdict import is_wild
 
 # Positive results go on a log scale once the largest is this many times the smallest.
 LOG_RATIO = 300

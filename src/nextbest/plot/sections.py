@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from nextbest import InvalidInput, Space, Study
+from nextbest.advice.estimates import Estimate
 from nextbest.numerics.arrays import Array
 from nextbest.plot.rulers import Ruler
 from nextbest.space import Expression
-from nextbest.study.estimates import Estimate
 
 # Under an equality, such as a mixture's sum, next to nothing of a straight section is feasible.
 LEAST_FEASIBLE = 0.1

@@ -29,7 +29,7 @@ from nextbest.plot.style import (
     off_scale,
     plain,
 )
-from nextbest.study.events import Event
+from nextbest.study.callbacks import Event
 
 LINE_POINTS, PLANE_POINTS = 201, 41
 BARRED: dict[str, Any] = {

@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
+from nextbest.advice.verdict import is_wild
 from nextbest.numerics.arrays import Array
-from nextbest.verdict import is_wild
 
 # From Okabe and Ito's palette, which stays distinct with colour blindness.
 MODEL, BEST, FAILED, SCORE, DATA, FAINT = "#0072b2", "#e69f00", "#d55e00", "#009e73", "#333b44", "#a9b1ba"

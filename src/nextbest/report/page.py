@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nextbest import InvalidInput, NextbestError, Study
-from nextbest.advice import RANGE_LEGEND, best_record, leaders, ranked_within
+from nextbest.front.briefing import RANGE_LEGEND, best_record, leaders, ranked_within
 from nextbest.plot import Plot, figures
 from nextbest.spelling import count, spell_cell, spell_estimate
 from nextbest.study.summary import standing

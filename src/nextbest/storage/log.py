@@ -1,22 +1,23 @@
 """What a study needs of its storage, and the storage that keeps events in memory."""
 
-from collections.abc import Callable
-from typing import Any, Protocol
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Protocol, TypeAlias
 
-from nextbest.history.ledger import Event
-
-# The events that others appended meanwhile → the events to append.
-Decision = Callable[[list[Event]], list[Event]]
+# An event as plain data.
+Record: TypeAlias = dict[str, Any]
 
 
 class Log(Protocol):
     """Events in order, numbered from 0, and which runs are alive. It serves one thread at a time."""
 
-    def read(self, start: int) -> list[Event]:
+    def read(self, start: int) -> list[Record]:
         """The events from number `start` on."""
 
-    def append(self, start: int, decide: Decision) -> list[Event]:
-        """With other writers held off, append and return `decide(read(start))`: all, durably, or none."""
+    def transaction(self, start: int) -> AbstractContextManager[list[Record]]:
+        """Hold other writers off, and give `read(start)`. An error in the block undoes its `append`."""
+
+    def append(self, start: int, records: list[Record]) -> None:
+        """As a transaction's last act, add the events numbered from `start`: all, durably, or none."""
 
     def join(self, run: int) -> None:
         """Count `run` as alive until it leaves or this process ends, in whatever way."""
@@ -35,16 +36,17 @@ class MemoryLog:
     """A log that lasts as long as its study."""
 
     def __init__(self) -> None:
-        self._events: list[Event] = []
+        self._events: list[Record] = []
         self._runs: set[int] = set()
 
-    def read(self, start: int) -> list[Event]:
+    def read(self, start: int) -> list[Record]:
         return self._events[start:]
 
-    def append(self, start: int, decide: Decision) -> list[Event]:
-        events = decide(self.read(start))
-        self._events += events
-        return events
+    def transaction(self, start: int) -> AbstractContextManager[list[Record]]:
+        return nullcontext(self.read(start))
+
+    def append(self, start: int, records: list[Record]) -> None:
+        self._events += records
 
     def join(self, run: int) -> None:
         self._runs.add(run)

@@ -5,17 +5,17 @@ import os
 import time
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 
 import sqlalchemy as sql
 from sqlalchemy.exc import DBAPIError
 
 from nextbest.errors import StorageError, did_you_mean
-from nextbest.history.ledger import Event
 from nextbest.space import Space
 from nextbest.storage.interrupts import uninterrupted
-from nextbest.storage.log import Decision
+from nextbest.storage.log import Record
 
 # Raise this whenever an earlier release would misread the tables or an event.
 FORMAT = 1
@@ -61,7 +61,8 @@ class SqlLog(ABC):
         try:
             if not (formatted := self._use(self._is_formatted)) and create:
                 # Under the default name's lock, whichever study is wanted, so that only one creates them.
-                self._write(self._create_tables)
+                with self._locked():
+                    self._use(self._create_tables, attempts=1)
             self.name = name or DEFAULT_NAME
             if not create:
                 self.name = self._chosen(name, self._use(_names) if formatted else [])
@@ -70,24 +71,27 @@ class SqlLog(ABC):
             raise
         return self
 
-    def read(self, start: int) -> list[Event]:
+    def read(self, start: int) -> list[Record]:
         return self._use(lambda connection: self._select(connection, start))
 
-    def append(self, start: int, decide: Decision) -> list[Event]:
-        def insert(connection: sql.Connection) -> list[Event]:
+    @contextmanager
+    def transaction(self, start: int) -> Iterator[list[Record]]:
+        def missed(connection: sql.Connection) -> list[Record]:
             last = connection.scalar(_LAST, {"study": self.name})
             if (length := 0 if last is None else last + 1) < start:
                 raise StorageError(f"{self.place} has lost events since it was opened. Open the study again.")
-            events = decide(self._select(connection, start) if length > start else [])
-            rows = [
-                {"study": self.name, "number": number, "time": time.time(), "event": _text(event)}
-                for number, event in enumerate(events, length)
-            ]
-            if rows:
-                connection.execute(_WRITE, rows)
-            return events
+            return self._select(connection, start) if length > start else []
 
-        return self._write(insert)
+        with self._locked():
+            yield self._use(missed, attempts=1)
+
+    def append(self, start: int, records: list[Record]) -> None:
+        rows = [
+            {"study": self.name, "number": number, "time": time.time(), "event": _text(record)}
+            for number, record in enumerate(records, start)
+        ]
+        if rows:
+            self._use(lambda connection: connection.execute(_WRITE, rows), attempts=1)
 
     def close(self) -> None:
         _disconnect(self._connections)
@@ -124,29 +128,26 @@ class SqlLog(ABC):
         # Raised out here so that it is not chained to the driver's error, which can hold a password.
         raise StorageError(f"{self.place} cannot be used: {explanation}")
 
-    def _write(self, action: Callable[[sql.Connection], Result]) -> Result:
-        """`action` in a transaction. It is tried once, as a commit whose answer is lost may have landed."""
-
-        def transact(connection: sql.Connection) -> Result:
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """A transaction. Nothing in it is tried twice, as a commit whose answer is lost may have landed."""
+        with uninterrupted():
             try:
-                self._begin(connection)
-                result = action(connection)
-                connection.exec_driver_sql("COMMIT")
+                self._use(self._begin, attempts=1)
+                yield
+                self._use(lambda connection: connection.exec_driver_sql("COMMIT"), attempts=1)
             except BaseException:
                 # The driver does so only if a transaction is open: the database itself ends some that fail.
-                if not connection.invalidated:
-                    connection.rollback()
+                if (connection := self._connections.get(os.getpid())) and not connection.invalidated:
+                    self._use(sql.Connection.rollback, attempts=1)
                 raise
-            return result
 
-        return self._use(transact, attempts=1)
-
-    def _select(self, connection: sql.Connection, start: int) -> list[Event]:
+    def _select(self, connection: sql.Connection, start: int) -> list[Record]:
         rows = connection.execute(_READ, {"study": self.name, "start": start}).all()
         if not rows:
             return []
         try:
-            events: list[Event] = json.loads(f"[{','.join(row[1] for row in rows)}]")
+            events: list[Record] = json.loads(f"[{','.join(row[1] for row in rows)}]")
         except (TypeError, ValueError):
             events = []
         if len(events) != rows[-1][0] - start + 1 or not all(isinstance(event, dict) for event in events):
@@ -195,7 +196,7 @@ def _names(connection: sql.Connection) -> list[str]:
     return sorted(connection.scalars(sql.select(EVENTS.c.study).where(EVENTS.c.number == 0)))
 
 
-def _text(event: Event) -> str:
+def _text(event: Record) -> str:
     if isinstance(event.get("space"), Space):
         event = {**event, "space": event["space"].to_json()}
     return json.dumps(event, allow_nan=False, separators=(",", ":"))

@@ -15,8 +15,7 @@ from typing import Any
 import sqlalchemy as sql
 
 from nextbest.errors import StorageError
-from nextbest.history.ledger import Event
-from nextbest.storage.log import Decision
+from nextbest.storage.log import Record
 from nextbest.storage.sql import FORMATS, LOCK_SECONDS, SqlLog, connect
 
 # Every SQLite file is a whole number of pages, whose size is a multiple of this.
@@ -48,7 +47,7 @@ class SqliteLog(SqlLog):
         # The last read that found nothing: its start, its connection, and the file's version.
         self._found_nothing: tuple[int, Any, int] | None = None
 
-    def read(self, start: int) -> list[Event]:
+    def read(self, start: int) -> list[Record]:
         """Every use of a study reads, so an unchanged file is recognised without a query."""
         state = None
         with suppress(KeyError, sqlite3.Error):  # The read below connects, or explains.
@@ -61,9 +60,9 @@ class SqliteLog(SqlLog):
         self._found_nothing = None if events else state
         return events
 
-    def append(self, start: int, decide: Decision) -> list[Event]:
+    def append(self, start: int, records: list[Record]) -> None:
         self._found_nothing = None  # The version counts only the commits of others.
-        return super().append(start, decide)
+        super().append(start, records)
 
     def join(self, run: int) -> None:
         self._sweep()

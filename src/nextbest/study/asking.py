@@ -1,20 +1,100 @@
-"""The way from a history to a strategy's suggestions."""
+"""Asking: a strategy searches outside any lock, and its suggestions are stored unless others were quicker."""
 
 import copy
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+import json
+import secrets
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from nextbest.errors import InvalidInput, SpaceExhausted
-from nextbest.history import History
+from nextbest.history import History, Trial
+from nextbest.history.events import Asked, LogEvent, NewTrial, Offered
+from nextbest.history.ledger import Ledger
 from nextbest.numerics.threads import threads_for
+from nextbest.search.exclusion import MATERIALLY_DIFFERENT, SAME_POINT, nearest
 from nextbest.space import Region
 from nextbest.space.scalars import ordered, shown
 from nextbest.strategy import Request, Strategy, Suggestion
 from nextbest.strategy.models import Models
 from nextbest.strategy.settings import Settings
-from nextbest.study.changes import require_room
+from nextbest.study.changes import find, require_room
+from nextbest.study.session import Session
+
+MAX_BATCH = 1_000
+
+# The ids that an ask is about to give → events to store with it. It may raise to stop the ask.
+Claim: TypeAlias = Callable[[list[int]], Iterable[LogEvent]]
+
+
+class Attempt(NamedTuple):
+    """One search: for `spares` more points than are needed, which must keep `berth` from new pending ones."""
+
+    spares: int = 0
+    berth: float = MATERIALLY_DIFFERENT
+
+
+# Processes that share a history find the same point, so the quickest could win every time. One that has
+# lost twice therefore brings spares, and in the end, where there seems no room, settles for any new point.
+ATTEMPTS = (
+    *[Attempt()] * 2,
+    *(Attempt(spares) for spares in (1, 2, 4, 8, 16, 16, 16, 16)),
+    *[Attempt(16, SAME_POINT)] * 70,
+)
+
+
+@dataclass(frozen=True)
+class Asker:
+    """Turns a `strategy`'s suggestions into a `session`'s trials. `on_ask` hears of each, once stored."""
+
+    session: Session
+    strategy: Strategy
+    settings: Settings
+    on_ask: Callable[[Trial, Suggestion], None]
+
+    def ask(
+        self,
+        count: int,
+        fixed: Mapping[str, Any] | None,
+        shared: tuple[str, ...],
+        claim: Claim = lambda ids: (),
+    ) -> list[Trial]:
+        """Up to `count` new pending trials."""
+        for spares, berth in ATTEMPTS:
+            history = self.session.history
+            if spares:  # It also leaves the design that the others follow.
+                history = replace(history, seed=secrets.randbits(48))
+            request = request_for(
+                history, count + spares, history.allowed.region(fixed), shared, self.settings
+            )
+            found = suggestions_of(self.strategy, request)
+            needed = min(count, len(found))
+            with self.session.transaction() as ledger:
+                if len(chosen := _still_free(ledger, history, found, berth)[:needed]) < needed:
+                    continue
+                trials = [ledger.trials[number] for number in self._record(ledger, request, chosen, claim)]
+            for trial, suggestion in zip(trials, chosen, strict=True):
+                self.on_ask(trial, suggestion)
+            return trials
+        raise SpaceExhausted("Other workers took every point that was found, time after time.")
+
+    def _record(self, ledger: Ledger, request: Request, chosen: list[Suggestion], claim: Claim) -> list[int]:
+        subjective = ledger.goal.subjective
+        entries: list[NewTrial] = []
+        ids = []
+        for suggestion in chosen:
+            # An option that a person has met before is the same trial again.
+            known = find(ledger, suggestion.params, among=range(len(ledger.trials))) if subjective else None
+            ids.append(known.id if isinstance(known, Trial) else len(ledger.trials) + len(entries))
+            if not isinstance(known, Trial):
+                entries.append({"params": dict(suggestion.params), "reason": suggestion.reason})
+        memory = {"models": request.models.memory, "strategy": _as_json(request.memory)}
+        self.session.record(Asked(entries, list(request.region.fixed), memory), *claim(ids))
+        if subjective:
+            self.session.record(Offered(list(ids)))
+        return ids
 
 
 def shared_names(shared: Iterable[str]) -> tuple[str, ...]:
@@ -50,3 +130,27 @@ def suggestions_of(strategy: Strategy, request: Request) -> list[Suggestion]:
         raise SpaceExhausted("The strategy has nothing more to suggest.")
     suggestions = [each if isinstance(each, Suggestion) else Suggestion(each) for each in answers]
     return [replace(each, params=request.history.space.check(each.params)) for each in suggestions]
+
+
+def _still_free(ledger: Ledger, searched: History, found: list[Suggestion], berth: float) -> list[Suggestion]:
+    """Those that keep clear of the trials added since the history that was `searched`."""
+    space, overtaking = ledger.space, ledger.trials[len(searched.trials) :]
+    if space is not searched.space:
+        return []
+    if ledger.goal.subjective or not overtaking:
+        return found
+    theirs = space.features(space.encode([each.params for each in overtaking]))
+    ours = space.features(space.encode([each.params for each in found]))
+    pending = theirs[[trial.state == "pending" for trial in overtaking]]
+    return [
+        suggestion
+        for suggestion, row in zip(found, ours, strict=True)
+        if nearest(row, theirs) > SAME_POINT and nearest(row, pending) > berth
+    ]
+
+
+def _as_json(memory: Mapping[str, Any]) -> Any:
+    try:
+        return json.loads(json.dumps(memory, allow_nan=False))
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(f"A strategy's memory must hold only JSON: {error}.") from error

@@ -1,51 +1,70 @@
-"""Ready-made callbacks."""
+"""What a callback is told."""
 
-import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
-import numpy as np
+from nextbest.acquisition.outcome import Outcome
+from nextbest.advice.estimates import Estimate
+from nextbest.advice.predicting import estimate_outcome
+from nextbest.errors import NotReady
+from nextbest.history import Trial
+from nextbest.history.rows import encoded
+from nextbest.numerics.arrays import Array
+from nextbest.space import Space
+from nextbest.strategy import Suggestion
+from nextbest.strategy.failures import SUCCESS
+from nextbest.strategy.joint import JOINT
+from nextbest.strategy.views import UserView
 
-from nextbest.errors import InvalidInput
-from nextbest.space.scalars import finite, whole
-from nextbest.study.events import Event
-from nextbest.study.study import Study
+
+@dataclass(frozen=True, eq=False)
+class DefaultPosterior:
+    """A default model, which works in units of its own, as seen in the user's."""
+
+    _outcome: Outcome = field(repr=False)
+    _space: Space = field(repr=False)
+
+    def predict(self, rows: Any) -> Estimate:
+        """The estimate (m,) at settings given as for `study.predict`."""
+        return estimate_outcome(self._outcome, encoded(self._space, rows))
 
 
 @dataclass(frozen=True)
-class StopWhenUnlikely:
-    """Stops a run once the chance of gaining more than `gain` is below `chance`.
+class Event:
+    """An "ask" or a "tell" (failures and answers included) has just happened to `trial`."""
 
-    A model that has seen little is often sure and wrong, so it first waits for `patience` results in a
-    row that gained no more than `gain` (by default 10, and 2 more for each parameter). In a run
-    with `fixed`, only results and gains within that context count.
-    """
+    kind: Literal["ask", "tell"]
+    trial: Trial
+    _space: Space = field(repr=False)
+    _suggestion: Suggestion | None = field(default=None, repr=False)
 
-    gain: float
-    chance: float = 0.05
-    patience: int | None = None
+    @property
+    def posteriors(self) -> Mapping[str, Any]:
+        """The fitted models behind a suggestion, by outcome; empty if no model chose it.
 
-    def __post_init__(self) -> None:
-        if not (finite(self.gain, "gain") > 0 and 0 < finite(self.chance, "chance") < 1):
-            raise InvalidInput(f"{self} needs a positive gain, and a chance between 0 and 1.")
-        if self.patience is not None and whole(self.patience, "patience") < 0:
-            raise InvalidInput(f"patience is a number of results, so it cannot be {self.patience}.")
+        A model of your own gives its own posterior, under "joint" if it is one of several outcomes. A
+        default one gives a `DefaultPosterior`. Either way, `predict` works in your units.
+        """
+        belief = self._suggestion and self._suggestion.belief
+        outcomes = belief.outcomes if belief else {}
+        return {
+            "joint" if name == JOINT else name: self._posterior_of(outcome)
+            for name, outcome in outcomes.items()
+            if name != SUCCESS
+        }
 
-    def __call__(self, study: Study, event: Event) -> bool:
-        if len(study.goal.objectives) != 1:
-            raise InvalidInput(
-                "StopWhenUnlikely measures a gain in one objective, so the study needs just one."
-            )
-        if event.kind != "tell":
-            return False
-        (objective,), history = study.goal.objectives, study._journal.history
-        fixed = {name: value for name, value in event.trial.params.items() if name in history.context}
-        values = [
-            objective.sign * trial.outcomes.get(objective.name, math.nan) if trial.feasible else math.nan
-            for trial in history.done
-            if fixed.items() <= trial.params.items()
-        ]
-        if np.isnan(values).all():
-            return False
-        since = len(values) - 1 - np.argmax(np.array(values) >= np.nanmax(values) - self.gain)
-        patience = 10 + 2 * study.space.dimension if self.patience is None else self.patience
-        return bool(since >= patience) and study.chance_of_gain(self.gain, fixed) < self.chance
+    @property
+    def posterior(self) -> Any:
+        """The first of `posteriors`, or None."""
+        return next(iter(self.posteriors.values()), None)
+
+    def acquisition(self, rows: Any) -> Array:
+        """The score (m,) that the suggestion maximised, at settings given as for `study.predict`."""
+        if self._suggestion is None or self._suggestion.score is None:
+            raise NotReady("No acquisition chose this trial. Check that event.posterior is not None first.")
+        return self._suggestion.score(encoded(self._space, rows))
+
+    def _posterior_of(self, outcome: Outcome) -> Any:
+        is_own = isinstance(outcome.view, UserView)
+        return outcome.posterior if is_own else DefaultPosterior(outcome, self._space)

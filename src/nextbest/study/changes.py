@@ -1,16 +1,19 @@
 """Which changes a study accepts, and the events that record them."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, Literal, TypeAlias
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from nextbest.advice.preferences import require_comparable
 from nextbest.errors import InvalidInput
 from nextbest.history import Trial
-from nextbest.history.ledger import Event, Ledger, stored
+from nextbest.history.events import Added, Cancelled, Failed, Told
+from nextbest.history.ledger import Ledger, stored
 from nextbest.history.records import is_blank, same_values
 from nextbest.space.scalars import shown
 from nextbest.study.results import Result
+from nextbest.study.session import Session
 
 # A trial, its id, or its parameters.
 Which: TypeAlias = Trial | int | Mapping[str, Any]
@@ -20,51 +23,33 @@ MAX_TRIALS = 100_000
 YOUR_OWN = "your own"
 
 
-class Draft:
-    """The events of one change, drawn up against the latest `ledger`. They are committed all or none."""
+def trial_for(session: Session, which: Which, among: Iterable[int]) -> Trial:
+    """The trial that `which` means. Parameters that match none of the ids `among` make a new one."""
+    with session.transaction() as ledger:
+        if isinstance(found := find(ledger, which, among), Trial):
+            return found
+        require_room(len(ledger.trials) + 1)
+        session.record(Added([{"params": found, "reason": YOUR_OWN}]))
+        return ledger.trials[-1]
 
-    def __init__(self, ledger: Ledger) -> None:
-        self.ledger = ledger
-        self._added: list[Trial] = []
-        self._events: list[Event] = []
-        self._shapes = dict(ledger.shapes)
 
-    @property
-    def events(self) -> list[Event]:
-        """Everything to commit, beginning with the user's own new trials."""
-        entries = [{"params": dict(trial.params), "reason": trial.reason} for trial in self._added]
-        return [{"type": "added", "trials": entries}, *self._events] if entries else self._events
-
-    def record(self, event: Event) -> None:
-        """Add an event as it is."""
-        self._events.append(event)
-
-    def trial(self, which: Which, among: Iterable[int]) -> Trial:
-        """The trial that `which` means. Parameters that match none of the ids `among` make a new one."""
-        found = find(self.ledger, which, among)
-        return found if isinstance(found, Trial) else self.add(found)
-
-    def add(self, params: Mapping[str, Any]) -> Trial:
-        """A new pending trial, with parameters that have been checked."""
-        number = len(self.ledger.trials) + len(self._added)
-        require_room(number + 1)
-        self._added.append(Trial(number, params, reason=YOUR_OWN))
-        return self._added[-1]
-
-    def tell(self, trial: Trial, result: Result, *, correct: bool = False) -> bool:
-        """Give `trial` a result, or fill the gaps in the one that it has. Returns whether that is news."""
-        if result.blank:
-            return self.end(trial, "failed", "the result was NaN or infinite", correct=correct)
+def tell(session: Session, which: Which, result: Result, *, correct: bool = False) -> Trial:
+    """Give a trial a result, or fill the gaps in the one that it has. Returns it as it then stands."""
+    if result.blank:
+        return end(session, which, Failed, "the result was NaN or infinite", correct=correct)
+    with session.transaction() as ledger:
+        trial = trial_for(session, which, ledger.pending)
         if trial.state == "failed" and not correct:
             raise InvalidInput(
                 f"Trial {trial.id} has failed ({trial.error}). To give it a result, pass correct=True."
             )
         for name, value in result.outcomes.items():
-            self._require_usual_shape(trial, name, value)
+            _require_usual_shape(ledger, trial, name, value)
         outcomes, noise = result.outcomes, result.noise
         if trial.state == "done":
-            computed = self.ledger.goal.computed
-            before = {name: value for name, value in trial.outcomes.items() if name not in computed}
+            before = {
+                name: value for name, value in trial.outcomes.items() if name not in ledger.goal.computed
+            }
             if correct:
                 still_fits = (name for name in trial.noise if _keeps_shape(before[name], outcomes.get(name)))
                 outcomes, noise = before | outcomes, {name: trial.noise[name] for name in still_fits} | noise
@@ -72,38 +57,60 @@ class Draft:
                 outcomes = _filled(trial, "result", before, outcomes)
                 noise = _filled(trial, "noise", trial.noise, noise)
             if same_values(outcomes, before) and same_values(noise, trial.noise):
-                return False
-        event = {"type": "told", "trial": trial.id, "outcomes": _stored(outcomes)}
-        self.record(event | {"noise": _stored(noise)} if noise else event)
-        return True
+                return trial
+        session.record(Told(trial.id, _stored(outcomes), _stored(noise)))
+        return ledger.trials[trial.id]
 
-    def end(
-        self, trial: Trial, state: Literal["failed", "cancelled"], error: str | None, *, correct: bool = False
-    ) -> bool:
-        """Fail or cancel `trial`. Returns whether that is news."""
-        if trial.state == state:
-            return False
+
+def end(
+    session: Session,
+    which: Which,
+    ending: type[Failed | Cancelled],
+    error: str | None,
+    *,
+    correct: bool = False,
+) -> Trial:
+    """Fail or cancel a trial. Returns it as it then stands."""
+    with session.transaction() as ledger:
+        trial = trial_for(
+            session, which, range(len(ledger.trials)) if ledger.goal.subjective else ledger.pending
+        )
         if trial.state == "done" and not correct:
             raise InvalidInput(
-                f"Trial {trial.id} already has a result. To mark it {state}, pass correct=True."
+                f"Trial {trial.id} already has a result. To mark it {ending.type}, pass correct=True."
             )
-        self.record({"type": state, "trial": trial.id, "error": error})
-        return True
+        if trial.state != ending.type:
+            session.record(ending(trial.id, error))
+        return ledger.trials[trial.id]
 
-    def _require_usual_shape(self, trial: Trial, name: str, value: Any) -> None:
-        """Refuse another shape than other trials have, which the only result so far may still change."""
-        if is_blank(value):
-            return
-        usual = self._shapes.setdefault(name, np.shape(value))
-        if usual == np.shape(value):
-            return
-        others = (each for each in self.ledger.trials if each.state == "done" and each.id != trial.id)
-        if self._events or any(not is_blank(each.outcomes.get(name, np.nan)) for each in others):
-            raise InvalidInput(
-                f"The outcome {name!r} of trial {trial.id} has shape {np.shape(value)}, but earlier results "
-                f"have {usual}. Fill in NaN for what is missing, and tell it again."
-            )
-        self._shapes[name] = np.shape(value)
+
+def options_for(session: Session, options: Sequence[Which]) -> list[int]:
+    """The ids of options that can be compared. Settings that are new become trials."""
+    with session.transaction() as ledger:
+        everything = range(len(ledger.trials))
+        trials = [trial_for(session, option, everything) for option in options]
+        seen: set[Any] = set()
+        for trial in trials:
+            require_comparable(trial, ledger.goal)
+            identity = repr(trial.params) if ledger.goal.subjective else trial.id
+            if identity in seen:
+                raise InvalidInput(
+                    f"{dict(trial.params)} is given twice, but an option cannot be compared with itself."
+                )
+            seen.add(identity)
+        return [trial.id for trial in trials]
+
+
+def _require_usual_shape(ledger: Ledger, trial: Trial, name: str, value: Any) -> None:
+    """Refuse another shape than other trials have, which the only result so far may still change."""
+    if is_blank(value) or (usual := ledger.shapes.get(name, np.shape(value))) == np.shape(value):
+        return
+    others = (each for each in ledger.trials if each.state == "done" and each.id != trial.id)
+    if any(not is_blank(each.outcomes.get(name, np.nan)) for each in others):
+        raise InvalidInput(
+            f"The outcome {name!r} of trial {trial.id} has shape {np.shape(value)}, but earlier results "
+            f"have {usual}. Fill in NaN for what is missing, and tell it again."
+        )
 
 
 def find(ledger: Ledger, which: Which, among: Iterable[int]) -> Trial | dict[str, Any]:

@@ -9,12 +9,14 @@ import numpy as np
 
 from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.history import Goal, History, Trial
+from nextbest.history.events import Cancelled, Failed
 from nextbest.history.records import is_blank
+from nextbest.history.rows import records_of, settings_of
 from nextbest.space import Space
 from nextbest.space.scalars import is_number
-from nextbest.study.changes import Draft, require_room
+from nextbest.study.changes import end, require_room, tell, trial_for
 from nextbest.study.results import Result
-from nextbest.study.rows import records_of, settings_of
+from nextbest.study.session import Session
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -74,18 +76,19 @@ def rows_of(frame: "pd.DataFrame", noise: Any, space: Space, goal: Goal) -> list
     return rows
 
 
-def record_rows(draft: Draft, rows: list[Row], *, correct: bool) -> list[int]:
+def record_rows(session: Session, rows: list[Row], *, correct: bool) -> list[Trial]:
     """Record each row in the trial that it was written from, an equal pending one or a new one."""
-    unclaimed = dict(draft.ledger.pending)
-    ids: dict[int, None] = {}
-    for row in rows:
-        trial = _source(row, draft.ledger.trials)
-        if trial is None or trial.id in ids:
-            trial = draft.trial(row.params, among=unclaimed)
-        unclaimed.pop(trial.id, None)
-        ids[trial.id] = None
-        _record(draft, trial, row, correct=correct)
-    return list(ids)
+    with session.transaction() as ledger:
+        unclaimed, before = dict(ledger.pending), tuple(ledger.trials)
+        ids: dict[int, None] = {}
+        for row in rows:
+            trial = _source(row, before)
+            if trial is None or trial.id in ids:
+                trial = trial_for(session, row.params, among=unclaimed)
+            unclaimed.pop(trial.id, None)
+            ids[trial.id] = None
+            _record(session, trial, row, correct=correct)
+        return [ledger.trials[number] for number in ids]
 
 
 def _source(row: Row, trials: Sequence[Trial]) -> Trial | None:
@@ -97,7 +100,7 @@ def _source(row: Row, trials: Sequence[Trial]) -> Trial | None:
     return trial if same else None
 
 
-def _record(draft: Draft, trial: Trial, row: Row, *, correct: bool) -> None:
+def _record(session: Session, trial: Trial, row: Row, *, correct: bool) -> None:
     """Record what the row says and the trial does not. A row that is merely out of date changes nothing."""
     outcomes = {
         name: trial.outcomes[name] if _alike(trial.outcomes.get(name), value) else value
@@ -106,11 +109,12 @@ def _record(draft: Draft, trial: Trial, row: Row, *, correct: bool) -> None:
     filled = {name: value for name, value in outcomes.items() if not is_blank(value)}
     is_known = all(value is trial.outcomes.get(name) for name, value in filled.items())
     if not is_known or (row.state not in ("pending", "failed", "cancelled") and trial.state != "done"):
-        draft.tell(trial, replace(row.result, outcomes=outcomes), correct=correct)
+        tell(session, trial, replace(row.result, outcomes=outcomes), correct=correct)
+    correct |= trial.state != "done"  # A result that this very row brought is no obstacle.
     if row.state == "failed":
-        draft.end(trial, "failed", str(row.error or "failed"), correct=correct)
+        end(session, trial, Failed, str(row.error or "failed"), correct=correct)
     elif row.state == "cancelled":
-        draft.end(trial, "cancelled", None if row.error is None else str(row.error), correct=correct)
+        end(session, trial, Cancelled, None if row.error is None else str(row.error), correct=correct)
 
 
 def _alike(first: Any, second: Any) -> bool:

@@ -1,33 +1,60 @@
 """The study as users meet it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import partial
 from inspect import signature
 from os import PathLike
-from typing import Any, Self
+from threading import Event as Flag
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, overload
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
-from nextbest.history import Goal, Objective, Preference
+from nextbest.advice import preferences
+from nextbest.advice.estimates import ByName, Estimate
+from nextbest.advice.leaders import leaders
+from nextbest.advice.predicting import estimates, measured_names
+from nextbest.advice.preferences import Disagreement, Ranked
+from nextbest.advice.recommendation import Recommendation, recommendation
+from nextbest.advice.stopping import chance_of_gain
+from nextbest.advice.validation import Validation, validation
+from nextbest.errors import InvalidInput, NotReady
+from nextbest.history import Comparison, Goal, History, Objective, Preference, Trial
+from nextbest.history.events import Cancelled, Compared, Failed, Offered, Skipped, SpaceChanged, Undone
 from nextbest.history.goals import OutcomeConstraint
+from nextbest.numerics.threads import threads_for
 from nextbest.search import Search
 from nextbest.space import Parameter, Space
-from nextbest.space.scalars import shown
+from nextbest.space.scalars import finite, shown, whole
+from nextbest.space.tables import is_frame
 from nextbest.storage import open_log
-from nextbest.strategy import Default, Strategy
+from nextbest.strategy import Default, Strategy, Suggestion
+from nextbest.strategy.models import Models
+from nextbest.strategy.questions import outcome_question
 from nextbest.strategy.settings import Settings
-from nextbest.study import running
-from nextbest.study.asking import shared_names
-from nextbest.study.comparing import Comparing
-from nextbest.study.events import Callback
-from nextbest.study.journal import Journal
+from nextbest.study import changes, running
+from nextbest.study.asking import MAX_BATCH, Asker, shared_names
+from nextbest.study.callbacks import Event
+from nextbest.study.changes import Which
+from nextbest.study.edits import require_same_parameters
+from nextbest.study.frames import frame_of, record_rows, rows_of
+from nextbest.study.results import Result
+from nextbest.study.review import review
+from nextbest.study.session import Session
 from nextbest.study.summary import summary_html
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-class Study(Comparing):
+_NOT_GIVEN: Any = object()
+
+# A callback stops a run by returning True, or by calling `study.stop()`.
+Callback: TypeAlias = Callable[["Study", Event], object]
+
+
+class Study:
     """Tells you what to try next in `space`, to meet an `objective` under outcome `constraints`.
 
     `storage` is a SQLite file or a postgresql:// URL, where the study called `name` is created or
@@ -66,14 +93,13 @@ class Study(Comparing):
         goal.check_against(space)
         if seed is not None and (not isinstance(seed, int | np.integer) or seed < 0):
             raise InvalidInput(f"seed must be a whole number of at least 0, or None; not {seed!r}.")
-        settings = Settings.of(model, acquisition, initial, search, repeats, device)
-        settings.check_against(goal)
-        strategy = _callable("strategy", strategy or Default(), "request")
+        self._settings = Settings.of(model, acquisition, initial, search, repeats, device)
+        self._settings.check_against(goal)
+        self._strategy = _callable("strategy", strategy or Default(), "request")
         given = callbacks if isinstance(callbacks, Iterable) else [callbacks]
-        listed = [_callable("A callback", each, "study", "event") for each in given]
+        self._callbacks = [_callable("A callback", each, "study", "event") for each in given]
         log = open_log(storage, name, create=True)
-        journal = Journal.start(log, space, goal, None if seed is None else int(seed))
-        super().__init__(journal, settings, strategy, listed)
+        self._attach(Session.start(log, space, goal, None if seed is None else int(seed)))
 
     @classmethod
     def load(
@@ -93,11 +119,108 @@ class Study(Comparing):
                 raise InvalidInput(f"Study.load takes no {keyword}=: the stored study has its own.")
         if not isinstance(callables, Mapping | None):
             raise InvalidInput(f"callables must be a dict from names to functions, not {shown(callables)}.")
-        journal = Journal.load(open_log(storage, name, create=False), callables or {})
-        ledger = journal.ledger
+        session = Session.load(open_log(storage, name, create=False), callables or {})
+        ledger = session.ledger
         study = cls(ledger.space, ledger.goal.preference or ledger.goal.objectives, **options)
-        study._journal = journal
+        study._attach(session)
         return study
+
+    @property
+    def space(self) -> Space:
+        """Where suggestions come from."""
+        return self._session.ledger.space
+
+    @property
+    def goal(self) -> Goal:
+        """The objectives or the preference, and the outcome constraints."""
+        return self._session.ledger.goal
+
+    @property
+    def trials(self) -> tuple[Trial, ...]:
+        """Every trial, in the order of their ids."""
+        return tuple(self._session.ledger.trials)
+
+    @overload
+    def ask(self, count: None = None, *, fixed: Mapping[str, Any] | None = None) -> Trial: ...
+    @overload
+    def ask(
+        self, count: int, *, fixed: Mapping[str, Any] | None = None, shared: Iterable[str] = ()
+    ) -> list[Trial]: ...
+    def ask(
+        self, count: int | None = None, *, fixed: Mapping[str, Any] | None = None, shared: Iterable[str] = ()
+    ) -> Trial | list[Trial]:
+        """The next trial, or a list of `count` to run together. They are pending until told.
+
+        `fixed` holds parameters that are not ours to choose. The `shared` ones take one value across the
+        batch. A finite space that has fewer than `count` points left gives those.
+        """
+        size = 1 if count is None else whole(count, "The number of trials to ask for")
+        if not 1 <= size <= MAX_BATCH:
+            raise InvalidInput(f"ask takes from 1 to {MAX_BATCH:,} trials at a time, not {shown(count)}.")
+        trials = self._asker.ask(size, fixed, shared_names(shared))
+        return trials[0] if count is None else trials
+
+    def tell(self, trial: Any, result: Any = _NOT_GIVEN, *, noise: Any = None, correct: bool = False) -> Any:
+        """Record a `result`: a number, or outcomes by name. Returns the trial as it now stands.
+
+        `trial` is a Trial, its id, or a mapping of parameters, which completes an equal pending trial or
+        adds one. `noise` is a known standard deviation. NaN or infinity means missing, or in every
+        outcome, failure. Changing a result needs `correct=True`.
+
+        A DataFrame of parameters and outcomes, given alone, tells all of its rows or none. Rows that came
+        from this study's `to_frame` go to their own trials.
+        """
+        ledger = self._session.ledger
+        space, goal, familiar = ledger.space, ledger.goal, set(ledger.shapes)
+        if result is not _NOT_GIVEN:
+            if isinstance(trial, list | tuple) or is_frame(trial):
+                raise InvalidInput(
+                    "tell takes one Trial, id or mapping of parameters, and its result. For several, call it "
+                    "for each, or give it one DataFrame that has the results among its columns."
+                )
+            done = changes.tell(self._session, trial, Result.of(result, noise, space, goal), correct=correct)
+            review([done], space, goal, familiar)
+            return done
+        if not is_frame(trial):
+            raise InvalidInput("tell needs a result, as in study.tell(trial, 0.31); or a DataFrame alone.")
+        rows, before = rows_of(trial, noise, space, goal), set(ledger.trials)
+        trials = record_rows(self._session, rows, correct=correct)
+        review([each for each in trials if each not in before], space, goal, familiar)
+        return trials
+
+    def fail(self, trial: Which, error: object = "failed", *, correct: bool = False) -> Trial:
+        """Record that a trial ran and gave no result. Suggestions steer away from where that happens."""
+        return changes.end(self._session, trial, Failed, str(error), correct=correct)
+
+    def cancel(self, trial: Which, why: object = None, *, correct: bool = False) -> Trial:
+        """Record that a trial never ran, or should not count. It teaches the model nothing."""
+        return changes.end(
+            self._session, trial, Cancelled, None if why is None else str(why), correct=correct
+        )
+
+    def add(self, params: Mapping[str, Any]) -> Trial:
+        """Add a pending trial of your own. In a preference study, a setting that is known keeps its trial."""
+        with self._session.transaction() as ledger:
+            among = range(len(ledger.trials) if ledger.goal.subjective else 0)
+            return changes.trial_for(self._session, ledger.space.check(params), among)
+
+    def change_space(self, space: Space | Mapping[str, Any]) -> None:
+        """Change bounds, steps, choices or constraints. Every trial still informs the model."""
+        changed = space if isinstance(space, Space) else Space(space)
+        with self._session.transaction() as ledger:
+            require_same_parameters(ledger.space, changed, ledger.trials)
+            ledger.goal.check_against(changed)
+            ledger.callables |= changed.callables
+            self._session.record(SpaceChanged(changed))
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Within `with study.transaction():`, nobody else changes the study, so what you read stays true.
+
+        Your changes are stored together as the block ends, or not at all if it raises. Keep it short.
+        """
+        with self._session.transaction():
+            yield
 
     def run(
         self,
@@ -139,12 +262,143 @@ class Study(Comparing):
             progress,
             pass_trial,
         )
-        running.run(self, plan)
+        running.run(self._asker, plan, self._stopping)
         return self
+
+    def stop(self) -> None:
+        """Make `run` return once the trials under way have ended."""
+        self._stopping.set()
+
+    @property
+    def best(self) -> Trial | None:
+        """The feasible trial with the best observed objective, or None if there is none."""
+        goal = self.goal
+        if len(goal.objectives) != 1:
+            call = "study.ranking()" if goal.preference else "study.pareto"
+            raise InvalidInput(f"This goal has no single best trial. Use study.recommend() or {call}.")
+        return next(iter(leaders(goal, self.trials)), None)
+
+    @property
+    def pareto(self) -> list[Trial]:
+        """The feasible trials that no other matches in every objective and beats in one, best first."""
+        if self.goal.preference:
+            raise InvalidInput("A preference study has no objectives to trade. Use study.ranking().")
+        return leaders(self.goal, self.trials)
+
+    def recommend(self, fixed: Mapping[str, Any] | None = None) -> Recommendation:
+        """What the model believes is best, which need not have been tried. Noise does not fool it.
+
+        If suggestions were asked for in a context, give `fixed`; `fixed={}` leaves everything free.
+        """
+        history = self._session.history
+        if fixed is None and history.context:
+            example = ", ".join(f"{name!r}: ..." for name in history.context)
+            raise InvalidInput(f"This study has a context, so say which: recommend(fixed={{{example}}}).")
+        region = history.allowed.region(fixed)
+        return recommendation(self._models(history, tuple(region.fixed)), region, self._settings.search)
+
+    def predict(self, rows: Any) -> Mapping[str, Estimate]:
+        """Estimates by name, at a list of mappings, a DataFrame's rows, an array (m, P), or one mapping."""
+        return estimates(self._models(self._session.history), rows)
+
+    def cross_validate(self) -> Mapping[str, Validation]:
+        """By measured outcome: how well each result is predicted by a model that has not seen it."""
+        models = self._models(self._session.history)
+        return ByName(measured_names(models), partial(validation, models))
+
+    def chance_of_gain(self, amount: float, fixed: Mapping[str, Any] | None = None) -> float:
+        """The probability, by the model, that some setting beats the best so far by more than `amount`."""
+        history = self._session.history
+        if finite(amount, "The gain") <= 0:
+            raise InvalidInput(f"The gain must be a positive number in the objective's units, not {amount}.")
+        if len(history.goal.objectives) > 1:
+            raise InvalidInput("A gain is measured in one objective, but this study has several.")
+        region = history.allowed.region(fixed)
+        with threads_for(len(history.trials)):
+            belief = self._models(history, tuple(region.fixed)).belief(region)
+            return chance_of_gain(belief, region, float(amount), np.random.default_rng(history.seed))
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row for each trial, indexed by id: parameters, outcomes, state, reason and error."""
+        return frame_of(self._session.history)
+
+    @property
+    def comparisons(self) -> tuple[Comparison, ...]:
+        """The answers so far, oldest first."""
+        return tuple(self._session.ledger.comparisons)
+
+    @property
+    def question(self) -> list[Trial] | None:
+        """The options last offered, if they have been neither answered nor skipped."""
+        ledger = self._session.ledger
+        return None if ledger.question is None else [ledger.trials[number] for number in ledger.question]
+
+    def ask_comparison(self) -> list[Trial]:
+        """The two options best worth comparing next. With `Preference(outcomes=...)` they are done trials."""
+        history = self._preference_history()
+        if history.goal.subjective:
+            return self.ask(2)
+        if sum(preferences.comparable(trial, history.goal) for trial in history.done) < 2:
+            raise NotReady("Comparing outcomes needs two complete results. Tell more first.")
+        options = outcome_question(self._models(history).utility, history)
+        self._session.record(Offered(options))
+        trials = self.trials
+        return [trials[number] for number in options]
+
+    def prefer(self, winner: Which, over: Which | Sequence[Which]) -> None:
+        """Record that `winner` is better than another option, or than each of a list."""
+        losers: Sequence[Any] = over if isinstance(over, list | tuple) else [over]
+        self._compare([winner, *losers], tie=False)
+
+    def tie(self, first: Which, second: Which) -> None:
+        """Record that two options are about as good as each other."""
+        self._compare([first, second], tie=True)
+
+    def skip(self, *options: Which) -> None:
+        """Leave these options, or the open question, unanswered. The next question is another."""
+        self._require_preference()
+        with self._session.transaction() as ledger:
+            if not (ids := changes.options_for(self._session, options or ledger.question or ())):
+                raise NotReady("There is no open question to skip. Ask one first.")
+            self._session.record(Skipped(ids))
+
+    def undo(self) -> Comparison:
+        """Take back the last answer, and return it. Its options are the open question again."""
+        self._require_preference()
+        with self._session.transaction() as ledger:
+            if not ledger.comparisons:
+                raise NotReady("There is no answer to take back.")
+            last = ledger.comparisons[-1]
+            self._session.record(Undone())
+        return last
+
+    def ranking(self) -> list[Ranked]:
+        """What was compared, or measured, best first."""
+        history = self._preference_history()
+        return preferences.ranking(self._models(history)) if history.comparisons and history.done else []
+
+    def probability(self, option: Which, over: Which) -> float:
+        """The probability that `option` is truly better than `over`."""
+        history, ledger = self._preference_history(), self._session.ledger
+        found = (changes.find(ledger, each, range(len(ledger.trials))) for each in (option, over))
+        first, second = (each if isinstance(each, Trial) else Trial(-1, each) for each in found)
+        return preferences.probability(self._models(history), first, second) if history.comparisons else 0.5
+
+    def disagreements(self) -> list[Disagreement]:
+        """The answers that the rest contradict, the least believable first."""
+        history = self._preference_history()
+        return (
+            preferences.disagreements(self._models(history)) if history.comparisons and history.done else []
+        )
+
+    @property
+    def context(self) -> tuple[str, ...]:
+        """The names that the last ask held `fixed`."""
+        return self._session.history.context
 
     def close(self) -> None:
         """Close the connection to the storage, as leaving `with study:` does. Further use opens another."""
-        self._journal.close()
+        self._session.close()
 
     def __enter__(self) -> Self:
         return self
@@ -159,7 +413,57 @@ class Study(Comparing):
         return f"<Study of {', '.join(aims)} over {self.space.dimension} parameters: {counts}>"
 
     def _repr_html_(self) -> str:
-        return summary_html(self)
+        history = self._session.history
+        return summary_html(
+            history, [each.trial for each in self.ranking()] if history.goal.preference else self.pareto
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        # What `_attach` makes holds closures and locks, which do not pickle.
+        return {name: vars(self)[name] for name in ("_settings", "_strategy", "_callbacks", "_session")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._attach(self._session)
+
+    def _attach(self, session: Session) -> None:
+        self._session, self._stopping = session, Flag()
+        self._asker = Asker(session, self._strategy, self._settings, self._notify)
+        self._fitted: Models | None = None
+        session.on_result = self._notify
+
+    def _notify(self, trial: Trial, suggestion: Suggestion | None = None) -> None:
+        for callback in self._callbacks:
+            answer = callback(self, Event("ask" if suggestion else "tell", trial, self.space, suggestion))
+            if isinstance(answer, bool | np.bool_) and answer:
+                self.stop()
+
+    def _models(self, history: History, context: tuple[str, ...] = ()) -> Models:
+        """The models of this history, kept until it changes."""
+        if not history.done:
+            raise NotReady("There is no result yet. Tell one, or answer a question, first.")
+        context, fitted = context or history.context, self._fitted
+        if fitted is None or fitted.history is not history or fitted.context != context:
+            fitted = self._fitted = Models(history, self._settings, context)
+        return fitted
+
+    def _compare(self, options: Sequence[Which], *, tie: bool) -> None:
+        self._require_preference()
+        if len(options) < 2:
+            raise InvalidInput("A comparison needs at least two options, but over= is empty.")
+        with self._session.transaction():
+            winner, *losers = changes.options_for(self._session, options)
+            self._session.record(Compared(winner, losers, tie))
+
+    def _preference_history(self) -> History:
+        self._require_preference()
+        return self._session.history
+
+    def _require_preference(self) -> None:
+        if self.goal.preference is None:
+            raise InvalidInput(
+                "This study has an objective, not preferences. Use tell, or Study(space, Preference())."
+            )
 
 
 def _callable(label: str, value: Any, *arguments: str) -> Any:

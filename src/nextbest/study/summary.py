@@ -4,41 +4,40 @@ from collections import Counter
 from collections.abc import Sequence
 from html import escape
 
-from nextbest.history import Trial
+from nextbest.history import History, Trial
 from nextbest.spelling import count, spell_cell
-from nextbest.study.comparing import Comparing
 
 ROWS_SHOWN, COLUMNS_SHOWN = 5, 12
 
 
-def summary_html(study: Comparing) -> str:
+def summary_html(history: History, leading: Sequence[Trial]) -> str:
     """The goal, how far the study has come, its leading trials and its latest ones."""
-    goal, trials = study.goal, study.trials
+    goal, trials = history.goal, history.trials
     aims = [f"{'Maximise' if each.sign > 0 else 'Minimise'} {each.name}" for each in goal.objectives]
     aims = aims or ["Find what is liked best"]
     aims += [f"Keep {each}" for each in goal.constraints if isinstance(each, str)]
-    counts = [count(study.space.dimension, "parameter")]
+    counts = [count(history.space.dimension, "parameter")]
     if goal.preference:
-        counts.append(count(len(study.comparisons), "answer"))
-        title, leading = "Best liked", [ranked.trial for ranked in study.ranking()]
+        counts.append(count(len(history.comparisons), "answer"))
+        title = "Best liked"
     else:
-        title, leading = "Best so far" if len(goal.objectives) == 1 else "Best trade-offs", study.pareto
+        title = "Best so far" if len(goal.objectives) == 1 else "Best trade-offs"
     if not goal.subjective:
         counts += [f"{number:,} {state}" for state, number in Counter(each.state for each in trials).items()]
     heading = f"<p><b>{escape(' · '.join(aims))}</b><br/>{', '.join(counts)}</p>"
     latest = () if goal.subjective else trials[::-1]
-    tables = _table(study, title, leading) + _table(study, "Latest", latest)
+    tables = _table(history, title, leading) + _table(history, "Latest", latest)
     # The classes stop Jupyter from typesetting a name that has dollar signs.
     return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{tables}</div>'
 
 
-def _table(study: Comparing, title: str, trials: Sequence[Trial]) -> str:
+def _table(history: History, title: str, trials: Sequence[Trial]) -> str:
     shown = trials[:ROWS_SHOWN]
     if not shown:
         return ""
-    objectives = [each.name for each in study.goal.objectives]
+    objectives = [each.name for each in history.goal.objectives]
     outcomes = dict.fromkeys([*objectives, *(name for trial in shown for name in trial.outcomes)])
-    names = [*outcomes, *study.space.names]
+    names = [*outcomes, *history.space.names]
     names, more = names[:COLUMNS_SHOWN], ["…"] * (len(names) > COLUMNS_SHOWN)
     rows = [_row("th", ["Trial", "State", *names, *more])]
     for trial in shown:

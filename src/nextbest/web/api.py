@@ -10,8 +10,8 @@ from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict, Field
 
 from nextbest import Study
-from nextbest.advice import best_record
-from nextbest.exchange import Message, answer_record, record, record_message
+from nextbest.front.briefing import best_record
+from nextbest.front.messages import Message, answer_record, record, record_message
 from nextbest.history.records import State
 from nextbest.studyfile.keys import Keys
 from nextbest.web.desk import Desk

@@ -8,8 +8,8 @@ from typing import Any
 from fastapi import HTTPException
 
 from nextbest import Study, Trial
-from nextbest.advice import open_question
 from nextbest.errors import InvalidInput
+from nextbest.front.briefing import open_question
 
 # A retry follows within seconds or minutes; this many changes take longer than that.
 REMEMBERED_REQUESTS = 10_000

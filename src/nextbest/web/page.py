@@ -12,8 +12,8 @@ from fastapi import APIRouter, Body, Response
 from fastapi.responses import HTMLResponse
 
 from nextbest import Trial
-from nextbest.advice import best_record, chances, forecasts, leaders, ranked_within
 from nextbest.errors import NextbestError
+from nextbest.front.briefing import best_record, chances, forecasts, leaders, ranked_within
 from nextbest.plot import figures
 from nextbest.web.desk import Desk
 from nextbest.web.media import Media, Render, presentable

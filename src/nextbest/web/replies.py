@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from nextbest.errors import InvalidInput, NextbestError, StorageError
-from nextbest.exchange import json_text
+from nextbest.front.messages import json_text
 from nextbest.studyfile.keys import describe_faults
 
 

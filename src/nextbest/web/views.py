@@ -8,7 +8,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader
 
 from nextbest import Study
-from nextbest.advice import RANGE_LEGEND, has_functions, measured_outcomes
+from nextbest.front.briefing import RANGE_LEGEND, has_functions, measured_outcomes
 from nextbest.spelling import count, spell_cell, spell_estimate, spell_setting
 from nextbest.study.summary import standing
 

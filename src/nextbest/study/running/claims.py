@@ -3,13 +3,15 @@
 import logging
 import math
 import secrets
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from nextbest.errors import InvalidInput, SpaceExhausted, StorageError
 from nextbest.history import Trial
-from nextbest.history.ledger import Event, Ledger
-from nextbest.study.loop import Loop
+from nextbest.history.events import Cancelled, Failed, LogEvent, Queued, Started
+from nextbest.history.ledger import Ledger
+from nextbest.study.asking import Asker
 from nextbest.study.running.plan import Plan
 
 logger = logging.getLogger("nextbest.run")
@@ -25,37 +27,37 @@ class _NoRoom(Exception):
 class Claims:
     """One run's share of a study. Ended and running trials together never exceed the budget."""
 
-    def __init__(self, study: Loop, plan: Plan) -> None:
-        self._study, self._journal, self._plan = study, study._journal, plan
+    def __init__(self, asker: Asker, plan: Plan, stopping: threading.Event) -> None:
+        self._asker, self.session, self._plan, self.stopping = asker, asker.session, plan, stopping
         self._budget = math.inf if plan.budget is None else plan.budget
-        self._fixed = study.space.check(plan.fixed, partial=True)
+        self._fixed = self.session.ledger.space.check(plan.fixed, partial=True)
         # Exact in any JSON reader.
         self._run = secrets.randbits(53)
         self._exhausted = False
         # Trials before this one may have been suggested in another space.
-        self._first_new = len(study.trials)
+        self._first_new = len(self.session.ledger.trials)
 
     @contextmanager
     def joined(self) -> Iterator[None]:
         """Be alive to other runs. However this ends, trials still under way go back in the queue."""
         try:
-            with self._journal.lock:
-                self._journal.log.join(self._run)
+            with self.session.lock:
+                self.session.log.join(self._run)
             yield
         finally:
-            with self._journal.lock:
+            with self.session.lock:
                 try:
                     # If the storage has failed, the next run finds this one dead, and does the same.
-                    with suppress(StorageError):
-                        self._journal.commit(lambda ledger: list(map(_queued, _of(ledger, self._run))))
+                    with suppress(StorageError), self.session.transaction() as ledger:
+                        self.session.record(*map(Queued, _of(ledger, self._run)))
                 finally:
-                    self._journal.log.leave(self._run)
+                    self.session.log.leave(self._run)
 
     def take(self, free: int) -> list[Trial]:
         """Start up to `free` trials: those that wait, or else new ones. None if there are none to be had."""
-        while not self._study._stopping:
-            with self._journal.lock:
-                ledger = self._journal.ledger
+        while not self.stopping.is_set():
+            with self.session.lock:
+                ledger = self.session.ledger
                 room, waiting = self._room(ledger), self._waiting(ledger)
             if room <= 0 or (self._exhausted and not waiting):
                 break
@@ -66,16 +68,16 @@ class Claims:
 
     def are_over(self) -> bool:
         """Whether the budget is met or the space used up. Until then, other runs may leave trials to us."""
-        with self._journal.lock:
-            ledger = self._journal.ledger
+        with self.session.lock:
+            ledger = self.session.ledger
             used_up = self._exhausted and not ledger.running and not self._waiting(ledger)
             return used_up or ledger.ended >= self._budget
 
     def bury_dead_runs(self) -> None:
         """Queue the trials of runs whose process is gone."""
-        with self._journal.lock:
-            others = set(self._journal.ledger.running.values()) - {self._run}
-            dead = [run for run in others if not self._journal.log.is_alive(run)]
+        with self.session.lock:
+            others = set(self.session.ledger.running.values()) - {self._run}
+            dead = [run for run in others if not self.session.log.is_alive(run)]
         for run in dead:
             self._bury(run)
 
@@ -84,50 +86,42 @@ class Claims:
         self._bury(self._run, trial.id)
 
     def _bury(self, run: int, only: int | None = None) -> None:
-        events: list[Event] = []
-
-        def decide(ledger: Ledger) -> list[Event]:
-            events.extend(_died(ledger, number) for number in _of(ledger, run) if only in (None, number))
-            return events
-
-        ledger = self._journal.commit(decide)
-        for event in events:
-            if event["type"] == "queued":
-                logger.warning("The process of trial %d died. The trial will be run again.", event["trial"])
-            else:
-                logger.warning("Trial %d failed: %s", event["trial"], DIED_TWICE)
-                self._study._notify("tell", ledger.trials[event["trial"]])
+        with self.session.transaction() as ledger:
+            for number in [number for number in _of(ledger, run) if only in (None, number)]:
+                if ledger.deaths[number]:
+                    logger.warning("Trial %d failed: %s", number, DIED_TWICE)
+                    self.session.record(Failed(number, DIED_TWICE))
+                else:
+                    logger.warning("The process of trial %d died. The trial will be run again.", number)
+                    self.session.record(Queued(number, died=True))
 
     def _start_waiting(self, free: int) -> list[Trial]:
-        trials: list[Trial] = []
-
-        def decide(ledger: Ledger) -> list[Event]:
+        with self.session.transaction() as ledger:
             waiting = self._waiting(ledger)[: int(max(0, min(free, self._room(ledger))))]
             if outside := [trial.id for trial in waiting if self._is_outside(trial, ledger)]:
-                return [{"type": "cancelled", "trial": number, "error": LEFT_OUTSIDE} for number in outside]
-            trials.extend(waiting)
-            return [self._started(trial.id) for trial in trials]
-
-        self._journal.commit(decide)
-        return trials
+                self.session.record(*(Cancelled(number, LEFT_OUTSIDE) for number in outside))
+                return []
+            self.session.record(*(Started(trial.id, self._run) for trial in waiting))
+            return waiting
 
     def _start_new(self, free: int, room: float) -> list[Trial]:
         """Ask once for all free workers, so that one fit serves them all, or for a batch."""
 
-        def claim(ledger: Ledger, ids: list[int]) -> list[Event]:
+        def claim(ids: list[int]) -> list[LogEvent]:
+            ledger = self.session.ledger
             if self._room(ledger) < len(ids) or self._waiting(ledger):
                 raise _NoRoom
-            return [*map(self._started, ids[:free]), *map(_queued, ids[free:])]
+            return [*(Started(number, self._run) for number in ids[:free]), *map(Queued, ids[free:])]
 
         count = int(min(self._plan.batch if self._plan.batch > 1 else free, room))
         try:
-            asked = self._study._ask(count, self._fixed, self._plan.shared, claim)
+            asked = self._asker.ask(count, self._fixed, self._plan.shared, claim)
         except SpaceExhausted as error:
             logger.info("The run starts no new trials. %s", error)
             self._exhausted = True
             return []
         # A callback may have ended some already.
-        running = self._journal.ledger.running
+        running = self.session.ledger.running
         return [trial for trial in asked if running.get(trial.id) == self._run]
 
     def _is_outside(self, trial: Trial, ledger: Ledger) -> bool:
@@ -147,22 +141,8 @@ class Claims:
     def _waiting(self, ledger: Ledger) -> list[Trial]:
         """The queued trials that belong to this run's context, oldest first."""
         trials = (ledger.trials[number] for number in sorted(ledger.waiting))
-        fixed = self._fixed.items()
-        return [each for each in trials if all(each.params.get(name, held) == held for name, held in fixed)]
-
-    def _started(self, number: int) -> Event:
-        return {"type": "started", "trial": number, "run": self._run}
+        return [trial for trial in trials if trial.is_within(self._fixed)]
 
 
 def _of(ledger: Ledger, run: int) -> list[int]:
     return [number for number, owner in ledger.running.items() if owner == run]
-
-
-def _queued(number: int, *, died: bool = False) -> Event:
-    return {"type": "queued", "trial": number, "died": died}
-
-
-def _died(ledger: Ledger, number: int) -> Event:
-    if ledger.deaths[number]:
-        return {"type": "failed", "trial": number, "error": DIED_TWICE}
-    return _queued(number, died=True)

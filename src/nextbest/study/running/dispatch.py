@@ -10,7 +10,7 @@ from types import FrameType
 from typing import NoReturn
 
 from nextbest.errors import InvalidInput
-from nextbest.study.loop import Loop
+from nextbest.study.asking import Asker
 from nextbest.study.running.claims import Claims
 from nextbest.study.running.executors import OnExecutor
 from nextbest.study.running.plan import Plan
@@ -24,24 +24,24 @@ POLL_SECONDS = 0.2
 BURIAL_SECONDS = 2
 
 
-def run(study: Loop, plan: Plan) -> None:
+def run(asker: Asker, plan: Plan, stopping: threading.Event) -> None:
     """See `Study.run`. Suggestions and callbacks all happen in the calling thread."""
-    if study.goal.subjective:
+    if asker.session.ledger.goal.subjective:
         raise InvalidInput(
             "A preference study has no function to run: a person answers. "
             "Use a, b = study.ask(2), and then study.prefer(a, over=b)."
         )
-    claims, workers = Claims(study, plan), _workers(plan)
-    recorder = Recorder(study, claims, plan.timeout)
-    study._stopping = False
+    claims, workers = Claims(asker, plan, stopping), _workers(plan)
+    recorder = Recorder(asker.session, claims, plan.timeout)
+    stopping.clear()
     with _exiting_on_sigterm(), claims.joined():
         try:
-            _dispatch(study, plan, claims, recorder, workers)
+            _dispatch(plan, claims, recorder, workers)
         finally:
             recorder.salvage(workers.close())
 
 
-def _dispatch(study: Loop, plan: Plan, claims: Claims, recorder: Recorder, workers: Workers) -> None:
+def _dispatch(plan: Plan, claims: Claims, recorder: Recorder, workers: Workers) -> None:
     deadline, next_burial = time.monotonic() + (plan.time_budget or math.inf), -math.inf
     with progress_bar(plan) as show:
         while True:
@@ -49,15 +49,15 @@ def _dispatch(study: Loop, plan: Plan, claims: Claims, recorder: Recorder, worke
                 claims.bury_dead_runs()
                 next_burial = time.monotonic() + BURIAL_SECONDS
             if time.monotonic() >= deadline:
-                study.stop()
+                claims.stopping.set()
             while (free := workers.capacity - len(workers)) > 0 and (trials := claims.take(free)):
                 for trial in trials:
                     recorder.expect(trial)
                     workers.start(trial, trial if plan.pass_trial else dict(trial.params))
-            show(study._journal.ledger)
+            show(claims.session.ledger)
             if len(workers):
                 recorder.record(workers.collect(POLL_SECONDS))
-            elif study._stopping or claims.are_over():
+            elif claims.stopping.is_set() or claims.are_over():
                 return
             else:
                 time.sleep(POLL_SECONDS)

@@ -7,8 +7,8 @@ from numbers import Integral, Real
 from typing import Any
 
 from nextbest.errors import InvalidInput
+from nextbest.study.asking import MAX_BATCH
 from nextbest.study.changes import MAX_TRIALS
-from nextbest.study.loop import MAX_BATCH
 
 
 @dataclass(frozen=True)

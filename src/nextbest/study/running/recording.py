@@ -5,12 +5,13 @@ import re
 
 from nextbest.errors import InvalidInput, NextbestError, RunError, StorageError
 from nextbest.history import Trial
-from nextbest.study.changes import Draft
-from nextbest.study.loop import Loop
+from nextbest.history.events import Cancelled, Failed
+from nextbest.study.changes import end, tell
 from nextbest.study.results import Result
 from nextbest.study.review import review
 from nextbest.study.running.claims import Claims
 from nextbest.study.running.endings import MAX_REASON, Died, Ending, Raised, Returned, TimedOut
+from nextbest.study.session import Session
 
 logger = logging.getLogger("nextbest.run")
 
@@ -23,8 +24,8 @@ _NUMBER = re.compile(r"0x[0-9a-f]+|-?\d[\d.]*(e[-+]?\d+)?")
 class Recorder:
     """Records the endings of one run's trials."""
 
-    def __init__(self, study: Loop, claims: Claims, timeout: float | None) -> None:
-        self._study, self._claims, self._timeout = study, claims, timeout
+    def __init__(self, session: Session, claims: Claims, timeout: float | None) -> None:
+        self._session, self._claims, self._timeout = session, claims, timeout
         # Those that are in, and not yet stored.
         self._results: dict[Trial, Returned] = {}
         # The first to start, not to end: with workers, failures often end long before results do.
@@ -60,26 +61,19 @@ class Recorder:
 
     def _tell_together(self) -> None:
         """Wait for the disk once for all results. If any is refused, they are left to go one by one."""
-        study, ledger = self._study, self._study._journal.ledger
+        ledger = self._session.ledger
         space, goal, familiar = ledger.space, ledger.goal, set(ledger.shapes)
-
-        def write(draft: Draft) -> list[int]:
-            pending = [trial for trial in results if trial.id in draft.ledger.pending]
-            for trial in pending:
-                draft.tell(trial, results[trial])
-            return [trial.id for trial in pending]
-
         try:
-            results = {
-                trial: Result.of(each.result, None, space, goal) for trial, each in self._results.items()
-            }
-            told = study._commit(write)
+            with self._session.transaction() as ledger:
+                told = [
+                    tell(self._session, trial, Result.of(each.result, None, space, goal))
+                    for trial, each in self._results.items()
+                    if trial.id in ledger.pending
+                ]
         except (InvalidInput, StorageError):
             return
         self._alike, ids = None, {trial.id for trial in told}
         self._results = {trial: each for trial, each in self._results.items() if trial.id not in ids}
-        for trial in told:
-            study._notify("tell", trial)
         review(told, space, goal, familiar)
 
     def _record(self, trial: Trial, ending: Returned | Raised | TimedOut) -> None:
@@ -99,7 +93,9 @@ class Recorder:
 
     def _tell(self, trial: Trial, result: object) -> None:
         try:
-            self._study.tell(trial, result)
+            ledger = self._session.ledger
+            space, goal, familiar = ledger.space, ledger.goal, set(ledger.shapes)
+            review([tell(self._session, trial, Result.of(result, None, space, goal))], space, goal, familiar)
         except (InvalidInput, StorageError) as error:
             if not self._untold(trial):
                 raise
@@ -117,16 +113,16 @@ class Recorder:
         if isinstance(error, StorageError):
             raise StorageError(f"{error} Trial {trial.id} is still pending; {returned}.") from None
         reason = f"{returned}, which cannot be used. {error}"
-        if self._study._journal.ledger.shapes:
+        if self._session.ledger.shapes:
             self._fail(trial, reason)
             return
         # No result has ever been usable, so every further evaluation would be wasted too.
-        self._study.cancel(trial, reason)
+        end(self._session, trial, Cancelled, reason)
         raise InvalidInput(f"The run stopped at trial {trial.id}, which is cancelled: {reason}") from None
 
     def _fail(self, trial: Trial, reason: str) -> None:
         logger.warning("Trial %d failed: %s", trial.id, reason)
-        self._study.fail(trial, reason)
+        end(self._session, trial, Failed, reason)
 
     def _suspect(self, trial: Trial, raised: Raised) -> None:
         if self._alike is None:
@@ -138,11 +134,11 @@ class Recorder:
         self._alike[trial.id] = raised
         if len(self._first) == BUG_TRIALS and all(number in self._alike for number in self._first):
             for number, each in self._alike.items():
-                self._study.cancel(number, each.reason)
+                end(self._session, number, Cancelled, each.reason)
             raise RunError(
                 f"The first {len(self._alike)} trials all raised the same exception, which looks like a bug. "
                 f"They are cancelled and cost no budget; fix it and run again.\n{first.reason}"
             ) from first.error
 
     def _state(self, trial: Trial) -> str:
-        return self._study._journal.ledger.trials[trial.id].state
+        return self._session.ledger.trials[trial.id].state

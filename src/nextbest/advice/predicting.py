@@ -8,13 +8,14 @@ import numpy as np
 
 from nextbest.acquisition.belief import Parameters, Quantity
 from nextbest.acquisition.outcome import Outcome, Warp
+from nextbest.advice.estimates import ByName, Estimate
 from nextbest.gp.posterior import interval_width
+from nextbest.history.rows import encoded, is_setting
 from nextbest.numerics.arrays import Array, in_chunks, to_numpy
 from nextbest.numerics.normals import base_samples
 from nextbest.numerics.threads import threads_for
 from nextbest.strategy.models import Models
 from nextbest.strategy.utility import UTILITY
-from nextbest.study.estimates import Estimate
 
 # A computed objective has no closed form, so it is estimated from this many draws of the outcomes.
 DRAWS = 512
@@ -34,6 +35,13 @@ def estimable_names(models: Models) -> tuple[str, ...]:
     goal, measured = models.history.goal, measured_names(models)
     aims = [each.name for each in goal.objectives if each.name in goal.computed or each.name in measured]
     return tuple(dict.fromkeys([*aims, *([UTILITY] if models.history.comparisons else []), *measured]))
+
+
+def estimates(models: Models, rows: Any) -> Mapping[str, Estimate]:
+    """Estimates by name at settings in any of the forms that users give them in."""
+    points = encoded(models.history.space, rows)
+    index = 0 if is_setting(rows) else slice(None)
+    return ByName(estimable_names(models), lambda name: estimate(models, name, points)[index])
 
 
 def estimate(models: Models, name: str, points: Array) -> Estimate:

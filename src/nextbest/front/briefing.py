@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nextbest import Study, Trial
+from nextbest.advice.leaders import leaders as measured_leaders
+from nextbest.advice.verdict import LEVEL, verdicts
 from nextbest.errors import NotReady
-from nextbest.exchange import record
-from nextbest.verdict import LEVEL, verdicts
+from nextbest.front.messages import record
 
 RANGE_LEGEND = (
     f"In brackets: the range in which a result falls {LEVEL:.0%} of the time, if the model is right."
@@ -56,7 +57,7 @@ def best_record(study: Study, fixed: Mapping[str, Any] | None) -> dict[str, Any]
     """What to use and why, what to expect of it, the best trials, and how far to trust the model."""
     advice = study.recommend(fixed)
     known = [name for name in measured_outcomes(study) if name in advice.mean]
-    judged = verdicts(study, None if has_functions(study) else known)
+    judged = verdicts(study.cross_validate(), None if has_functions(study) else known)
     return {
         "params": advice.params,
         "reason": advice.reason,
@@ -72,7 +73,7 @@ def open_question(study: Study, fixed: Mapping[str, Any] | None, shared: Sequenc
     waiting = study.question or []
     if not study.goal.subjective:
         return waiting or study.ask_comparison()
-    if len(waiting) == 2 and all(_is_within(fixed, trial) for trial in waiting):
+    if len(waiting) == 2 and all(trial.is_within(fixed) for trial in waiting):
         return waiting
     return study.ask(2, fixed=fixed, shared=shared)
 
@@ -81,15 +82,13 @@ def leaders(study: Study, fixed: Mapping[str, Any] | None) -> list[Trial]:
     """The best trial or the trade-off front, of those in the context; or the favourite option."""
     if study.goal.preference:
         return ranked_within(study, fixed)[:1]
-    if fixed:
-        inside = [trial for trial in study.trials if trial.feasible and _is_within(fixed, trial)]
-        return _leaders_among(study, inside)
-    return study.pareto if len(study.goal.objectives) > 1 else list(filter(None, [study.best]))
+    front = measured_leaders(study.goal, (trial for trial in study.trials if trial.is_within(fixed)))
+    return front if len(study.goal.objectives) > 1 else front[:1]
 
 
 def ranked_within(study: Study, fixed: Mapping[str, Any] | None) -> list[Trial]:
     """The compared options of this context, the best liked first."""
-    return [ranked.trial for ranked in study.ranking() if _is_within(fixed, ranked.trial)]
+    return [ranked.trial for ranked in study.ranking() if ranked.trial.is_within(fixed)]
 
 
 def chances(study: Study, ranked: Sequence[Trial]) -> list[tuple[Trial, str]]:
@@ -98,17 +97,3 @@ def chances(study: Study, ranked: Sequence[Trial]) -> list[tuple[Trial, str]]:
         (trial, f"{study.probability(trial, over=ranked[0]):.0%}" if place else "")
         for place, trial in enumerate(ranked)
     ]
-
-
-def _is_within(fixed: Mapping[str, Any] | None, trial: Trial) -> bool:
-    """A parameter that is inactive in the trial fits any context."""
-    return all(trial.params.get(name, value) == value for name, value in (fixed or {}).items())
-
-
-def _leaders_among(study: Study, trials: Sequence[Trial]) -> list[Trial]:
-    """A study of just these trials ranks them, so that the rule for what is best stays in one place."""
-    part = Study(study.space, study.goal.objectives)
-    for trial in trials:
-        measured = {name: value for name, value in trial.outcomes.items() if name not in study.goal.computed}
-        part.tell(trial.params, measured)
-    return [trials[trial.id] for trial in leaders(part, {})]

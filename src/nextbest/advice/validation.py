@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nextbest.advice.estimates import Estimate
+from nextbest.advice.predicting import estimate, unwarped
 from nextbest.history import Trial
 from nextbest.numerics.arrays import Array, to_numpy
 from nextbest.strategy.models import Models
-from nextbest.study.estimates import Estimate
-from nextbest.study.predicting import estimate, unwarped
 
 FOLDS = 10
 # Hyperparameters that were fitted to every result flatter a small study: a dozen results of pure noise

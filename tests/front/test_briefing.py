@@ -1,7 +1,7 @@
 import numpy as np
 
 from nextbest import Categorical, Minimize, Preference, Real, Study
-from nextbest.advice import best_record, leaders, open_question
+from nextbest.front.briefing import best_record, leaders, open_question
 
 SPACE = {"milk": Categorical(["no", "yes"]), "foam": Real(0, 1, when="milk == 'yes'"), "grind": Real(0, 1)}
 

@@ -1,7 +1,8 @@
 """The point that the models believe is best."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,11 @@ from nextbest.acquisition.base import good_points
 from nextbest.acquisition.belief import Belief
 from nextbest.acquisition.improvement import SAMPLED_WORLDS
 from nextbest.acquisition.worlds import Forecast, Worlds
+from nextbest.advice.estimates import ByName
+from nextbest.advice.predicting import estimates
+from nextbest.history import History
 from nextbest.numerics.arrays import Array, Rng
+from nextbest.numerics.threads import threads_for
 from nextbest.search import Score, Search, best_point
 from nextbest.search.exclusion import SAME_POINT
 from nextbest.space import Region
@@ -29,12 +34,47 @@ ENOUGH_TO_LEAVE = 4
 # With this many feasible results, their range shows what a believable gain is.
 ENOUGH_TO_JUDGE = 20
 
+# What going from a value to a point and back can change, as a share of a parameter's range.
+ROUNDING = 1e-14
+
 BEST = "the best by the model's cautious estimate"
 COMPROMISE = (
     "a compromise: on the estimated front, its worst shortfall from any objective's best, as a share of "
     "that objective's range there, is the smallest"
 )
 NEAREST = "the nearest to feasible: no setting is yet believed to meet the constraints"
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    """The setting to use, its `mean` and `std` by outcome name, and the rule that chose it."""
+
+    params: Mapping[str, Any]
+    mean: Mapping[str, Any]
+    std: Mapping[str, Any]
+    reason: str
+
+
+def recommendation(models: Models, region: Region, search: Search) -> Recommendation:
+    """The setting to use within `region`."""
+    history = models.history
+    with threads_for(len(history.trials)):
+        point, reason = recommended(models, region, search, np.random.default_rng(history.seed))
+    params = _as_tried(region.decode(point), history)
+    expected = estimates(models, params)
+    names = tuple(expected)
+    return Recommendation(
+        params,
+        ByName(names, lambda name: expected[name].mean),
+        ByName(names, lambda name: expected[name].std),
+        reason,
+    )
+
+
+def _as_tried(params: dict[str, Any], history: History) -> dict[str, Any]:
+    """The parameters of a trial that differs from these by rounding error only, or else these."""
+    same = (np.abs(history.points - history.space.encode([params])) < ROUNDING).all(axis=1)
+    return dict(history.trials[same.argmax()].params) if same.any() else params
 
 
 def recommended(models: Models, region: Region, search: Search, rng: Rng) -> tuple[Array, str]:

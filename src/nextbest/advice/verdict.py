@@ -1,17 +1,13 @@
 """How far to trust the model, in words."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nextbest.advice.validation import Validation
 from nextbest.numerics.arrays import Array
 from nextbest.spelling import count
-
-if TYPE_CHECKING:
-    from nextbest.study import Study
-    from nextbest.study.validation import Validation
 
 # Fewer results than this can look predictable, or not, by chance.
 FEWEST_RESULTS = 8
@@ -33,13 +29,12 @@ class Verdict:
     text: str
 
 
-def verdicts(study: "Study", names: Sequence[str] | None = None) -> dict[str, Verdict]:
+def verdicts(validations: Mapping[str, Validation], names: Sequence[str] | None = None) -> dict[str, Verdict]:
     """For each measured outcome, or those in `names`: how well the model predicts unseen results."""
-    validations = study.cross_validate()
     return {name: _judge(validations[name]) for name in (validations if names is None else names)}
 
 
-def _judge(validation: "Validation") -> Verdict:
+def _judge(validation: Validation) -> Verdict:
     if (size := len(validation.observed)) < FEWEST_RESULTS:
         return Verdict(False, f"Too few results ({size}) to tell whether the model is better than a guess.")
     measured = np.isfinite(validation.observed).sum()
@@ -62,7 +57,7 @@ def _judge(validation: "Validation") -> Verdict:
     return Verdict(True, f"The model {skill}. {figures}")
 
 
-def without_wild(validation: "Validation") -> "Validation":
+def without_wild(validation: Validation) -> Validation:
     """With wild results as missing: one diverged run must not hide how well all others are predicted."""
     observed = validation.observed
     if observed.ndim > 1:  # the elements of a vector may each have a scale of their own

@@ -1,0 +1,124 @@
+"""The events that a study is the sum of. Their stored form is in docs/storage.md."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, TypedDict
+
+_KINDS: dict[str, type["LogEvent"]] = {}
+
+
+class NewTrial(TypedDict):
+    """A pending trial, which takes the next id."""
+
+    params: Mapping[str, Any]
+    reason: str
+
+
+@dataclass(frozen=True)
+class LogEvent:
+    """One change to a study. Its fields hold plain data, which is stored beside its `type`."""
+
+    type: ClassVar[str]
+
+    def __init_subclass__(cls, type: str) -> None:
+        cls.type = type
+        _KINDS[type] = cls
+
+    def to_record(self) -> dict[str, Any]:
+        """The event as a storage takes it."""
+        return {"type": self.type, **vars(self)}
+
+    @staticmethod
+    def from_record(record: Mapping[str, Any]) -> "LogEvent":
+        """The event that `to_record` wrote."""
+        fields = dict(record)
+        return _KINDS[fields.pop("type")](**fields)
+
+
+@dataclass(frozen=True)
+class Created(LogEvent, type="created"):
+    """Always the first. A `space`, here and below, is a `Space` until a database stores it as JSON."""
+
+    goal: Mapping[str, Any]
+    seed: int
+    space: Any
+
+
+@dataclass(frozen=True)
+class SpaceChanged(LogEvent, type="space"):
+    space: Any
+
+
+@dataclass(frozen=True)
+class Asked(LogEvent, type="asked"):
+    """Suggested trials, the names that were held fixed, and the state left for the next ask."""
+
+    trials: Sequence[NewTrial]
+    context: Sequence[str]
+    memory: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Added(LogEvent, type="added"):
+    """Trials of the user's own."""
+
+    trials: Sequence[NewTrial]
+
+
+@dataclass(frozen=True)
+class Started(LogEvent, type="started"):
+    trial: int
+    run: int
+
+
+@dataclass(frozen=True)
+class Queued(LogEvent, type="queued"):
+    """The trial waits for any run to start it, perhaps because its process `died`."""
+
+    trial: int
+    died: bool = False
+
+
+@dataclass(frozen=True)
+class Told(LogEvent, type="told"):
+    """The trial's whole result, which replaces any earlier one."""
+
+    trial: int
+    outcomes: Mapping[str, Any]
+    noise: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Failed(LogEvent, type="failed"):
+    trial: int
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Cancelled(LogEvent, type="cancelled"):
+    trial: int
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Offered(LogEvent, type="offered"):
+    """These trials were put to a person."""
+
+    options: Sequence[int]
+
+
+@dataclass(frozen=True)
+class Skipped(LogEvent, type="skipped"):
+    options: Sequence[int]
+
+
+@dataclass(frozen=True)
+class Compared(LogEvent, type="compared"):
+    winner: int
+    losers: Sequence[int]
+    tie: bool
+
+
+@dataclass(frozen=True)
+class Undone(LogEvent, type="undone"):
+    """The last answer was taken back."""

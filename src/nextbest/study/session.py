@@ -1,0 +1,179 @@
+"""A ledger kept in step with its log, which other processes may be writing to as well."""
+
+import json
+import secrets
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, Self
+
+from nextbest.errors import InvalidInput, StorageError
+from nextbest.history import Goal, History, Trial
+from nextbest.history.events import Compared, Created, Failed, LogEvent, SpaceChanged, Told
+from nextbest.history.ledger import Ledger
+from nextbest.space import Space
+from nextbest.storage.log import Log, Record
+from nextbest.study.edits import require_same_goal, require_same_parameters
+
+
+class Session:
+    """Every read of a study goes through `ledger`, and every change is recorded in a `transaction`.
+
+    `on_result` hears of each trial that a transaction told, failed or preferred, once that is stored.
+    """
+
+    def __init__(self, log: Log, ledger: Ledger, records: list[Record]) -> None:
+        """`ledger` is empty but has the latest space, and `records` are the log's from its first on."""
+        self.log, self._ledger, self._position = log, ledger, 0
+        self.lock = threading.RLock()
+        self.on_result: Callable[[Trial], None] = lambda trial: None
+        # The events of the open transaction, if there is one, and whether a part of it has failed halfway.
+        self._staged: list[LogEvent] | None = None
+        self._spoilt = False
+        # Spaces before this position are passed over: they may need functions long gone.
+        self._superseded = len(records)
+        self._absorb(records)
+
+    @classmethod
+    def start(cls, log: Log, space: Space, goal: Goal, seed: int | None) -> Self:
+        """Create the study in `log`, or resume the one there, which may have had other bounds."""
+        if not (records := log.read(0)):
+            with log.transaction(0) as records:
+                if not records:
+                    first = Created(goal.to_json(), secrets.randbits(48) if seed is None else seed, space)
+                    log.append(0, records := [first.to_record()])
+        require_same_goal(records[0]["goal"], goal.to_json())
+        ledger = Ledger(space, goal, records[0]["seed"] if seed is None else seed, space.callables)
+        session, stored = cls(log, ledger, records), _latest_space(records)
+        # As text, since True == 1 and the order of parameters counts.
+        if stored is not space and json.dumps(stored) != json.dumps(space.to_json()):
+            before = Space.from_json({**stored, "constraints": [], "candidates": None})
+            require_same_parameters(before, space, ledger.trials)
+            session.record(SpaceChanged(space))
+        return session
+
+    @classmethod
+    def load(cls, log: Log, callables: Mapping[str, Any]) -> Self:
+        """The study in `log`, as it describes itself."""
+        records = log.read(0)
+        space = Space.from_json(_latest_space(records), callables)
+        goal = Goal.from_json(records[0]["goal"], callables)
+        return cls(log, Ledger(space, goal, records[0]["seed"], callables), records)
+
+    @property
+    def ledger(self) -> Ledger:
+        """The present state, with whatever others have written."""
+        with self.lock:
+            if self._staged is None:
+                self._absorb(self.log.read(self._position))
+            return self._ledger
+
+    @property
+    def history(self) -> History:
+        """The present history."""
+        with self.lock:
+            return self.ledger.history
+
+    @contextmanager
+    def transaction(self) -> Iterator[Ledger]:
+        """Hold other writers off, and give the very latest ledger, which shows each recorded event at once.
+
+        The events are stored as the block ends: all of them, or none if it raises. A transaction that is
+        opened within another is a part of that one.
+        """
+        with self.lock:
+            if self._staged is not None:
+                before = len(self._staged)
+                try:
+                    yield self._ledger
+                except BaseException:
+                    self._spoilt |= len(self._staged) > before
+                    raise
+                return
+            with self._staging() as staged:
+                yield self._ledger
+            numbers = dict.fromkeys(number for event in staged if (number := _result_of(event)) is not None)
+            results = [self._ledger.trials[number] for number in numbers]
+        for trial in results:
+            self.on_result(trial)
+
+    def record(self, *events: LogEvent) -> None:
+        """Add events to the open transaction, or to one of their own."""
+        with self.transaction() as ledger:
+            assert self._staged is not None
+            for event in events:
+                self._staged.append(event)
+                ledger.apply(event)
+
+    def close(self) -> None:
+        """Let go of the log's connections."""
+        with self.lock:
+            self.log.close()
+
+    @contextmanager
+    def _staging(self) -> Iterator[list[LogEvent]]:
+        staged: list[LogEvent] = []
+        # Catching up first keeps the lock short, and finds a dropped connection while that is harmless.
+        space = self.ledger.space
+        try:
+            with self.log.transaction(self._position) as missed:
+                self._absorb(missed)
+                space, self._staged, self._spoilt = self._ledger.space, staged, False
+                yield staged
+                if self._spoilt:
+                    raise InvalidInput("A change failed within this transaction, so none of it was stored.")
+                self.log.append(self._position, [event.to_record() for event in staged])
+            self._position += len(staged)
+        except BaseException:
+            if staged:
+                self._rewind(space)
+            raise
+        finally:
+            self._staged = None
+
+    def _absorb(self, records: list[Record]) -> None:
+        try:
+            for event in map(LogEvent.from_record, records):
+                if self._position >= self._superseded or not isinstance(event, SpaceChanged):
+                    self._ledger.apply(event)
+                self._position += 1
+        except BaseException as error:  # Ctrl-C can land halfway through an event.
+            number = self._position
+            self._rewind(self._ledger.space)
+            if isinstance(error, LookupError | TypeError):
+                raise StorageError(
+                    f"The study is damaged: its event {number} makes no sense. Restore it from a copy."
+                ) from error
+            raise
+
+    def _rewind(self, space: Space) -> None:
+        """Make the next read start over. `space` is the one in force at the present position."""
+        torn = self._ledger
+        self._superseded = max(self._superseded, self._position)
+        self._ledger, self._position = Ledger(space, torn.goal, torn.seed, torn.callables), 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Only the log and what it cannot hold. `replace` leaves the goal's cached closures behind."""
+        with self.lock:
+            ledger = self.ledger
+            return _replayed, (self.log, ledger.space, replace(ledger.goal), ledger.seed, ledger.callables)
+
+
+def _result_of(event: LogEvent) -> int | None:
+    match event:
+        case Told(number) | Failed(number) | Compared(number):
+            return number
+    return None
+
+
+def _replayed(log: Log, space: Space, goal: Goal, seed: int, callables: Mapping[str, Any]) -> Session:
+    records = log.read(0)
+    # Another process may have edited a stored space since.
+    if not isinstance(latest := _latest_space(records), Space):
+        space = Space.from_json(latest, callables)
+    return Session(log, Ledger(space, goal, seed, callables), records)
+
+
+def _latest_space(records: list[Record]) -> Any:
+    return next(record["space"] for record in reversed(records) if "space" in record)

@@ -1,0 +1,51 @@
+"""Ready-made callbacks."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextbest.errors import InvalidInput
+from nextbest.space.scalars import finite, whole
+from nextbest.study.callbacks import Event
+from nextbest.study.study import Study
+
+
+@dataclass(frozen=True)
+class StopWhenUnlikely:
+    """Stops a run once the chance of gaining more than `gain` is below `chance`.
+
+    A model that has seen little is often sure and wrong, so it first waits for `patience` results in a
+    row that gained no more than `gain` (by default 10, and 2 more for each parameter). In a run
+    with `fixed`, only results and gains within that context count.
+    """
+
+    gain: float
+    chance: float = 0.05
+    patience: int | None = None
+
+    def __post_init__(self) -> None:
+        if not (finite(self.gain, "gain") > 0 and 0 < finite(self.chance, "chance") < 1):
+            raise InvalidInput(f"{self} needs a positive gain, and a chance between 0 and 1.")
+        if self.patience is not None and whole(self.patience, "patience") < 0:
+            raise InvalidInput(f"patience is a number of results, so it cannot be {self.patience}.")
+
+    def __call__(self, study: Study, event: Event) -> bool:
+        if len(study.goal.objectives) != 1:
+            raise InvalidInput(
+                "StopWhenUnlikely measures a gain in one objective, so the study needs just one."
+            )
+        if event.kind != "tell":
+            return False
+        (objective,), context = study.goal.objectives, study.context
+        fixed = {name: value for name, value in event.trial.params.items() if name in context}
+        values = [
+            objective.sign * trial.outcomes.get(objective.name, math.nan) if trial.feasible else math.nan
+            for trial in study.trials
+            if trial.state == "done" and trial.is_within(fixed)
+        ]
+        if np.isnan(values).all():
+            return False
+        since = len(values) - 1 - np.argmax(np.array(values) >= np.nanmax(values) - self.gain)
+        patience = 10 + 2 * study.space.dimension if self.patience is None else self.patience
+        return bool(since >= patience) and study.chance_of_gain(self.gain, fixed) < self.chance
