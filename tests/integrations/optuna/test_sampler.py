@@ -107,6 +107,7 @@ def test_several_objectives_reach_the_front():
     assert np.median([abs(trial.params["y"] - 0.5) for trial in study.trials[10:]]) < 0.08
 
 
+@pytest.mark.filterwarnings("ignore:`constraints_func` has been deprecated")
 @pytest.mark.parametrize("through_the_sampler", [False, True])
 def test_constraints_are_met(through_the_sampler):
     def excess(trial):
@@ -124,6 +125,19 @@ def test_constraints_are_met(through_the_sampler):
     assert best.value == pytest.approx(0.04, abs=0.01)
 
 
+@pytest.mark.parametrize(("met", "violated"), [(-math.inf, 1), (-math.inf, math.inf), (None, 1)])
+def test_the_study_agrees_with_optuna_on_which_trials_are_feasible(met, violated):
+    def objective(trial):
+        if (excess := met if trial.number % 2 else violated) is not None:
+            trial.set_constraint("limit", excess)
+        return bowl(trial)
+
+    watcher = Watcher()
+    study = optimised(objective, 7, strategy=watcher)
+    assert [trial.outcomes["value0"] for trial in watcher.trials] == [each.value for each in study.trials[:6]]
+    assert [np.sign(trial.outcomes["excess0"]) for trial in watcher.trials] == 3 * [1, -1]
+
+
 def test_each_ending_is_passed_on():
     def objective(trial):
         if trial.number == 1:
@@ -131,8 +145,8 @@ def test_each_ending_is_passed_on():
         bowl(trial)
         if trial.number == 2:
             raise RuntimeError
-        if trial.number == 3:
-            trial.report(7.0, step=0)
+        if trial.number in (0, 3):
+            trial.report(1.0 + 2 * trial.number, step=0)
         if trial.number in (3, 4):
             raise optuna.TrialPruned
         return math.inf if trial.number == 5 else 1.0
@@ -141,6 +155,38 @@ def test_each_ending_is_passed_on():
     optimised(objective, 7, catch=RuntimeError, strategy=watcher)
     endings = [trial.outcomes.get("value0", trial.state) for trial in watcher.trials]
     assert endings == [1.0, "failed", 7.0, "failed", "failed"]
+
+
+def test_a_pruned_trial_is_valued_again_as_others_finish():
+    watcher = Watcher()
+    study = optimised(bowl, 1, strategy=watcher)
+
+    def after(report, final=None):
+        trial = study.ask(UNIT)
+        trial.report(report, step=0)
+        study.tell(trial, final, TrialState.PRUNED if final is None else TrialState.COMPLETE)
+        study.ask(UNIT)
+        return watcher.trials[1].outcomes.get("value0", watcher.trials[1].state)
+
+    assert after(2) == "failed"
+    assert after(1, final=10) > 10
+    assert after(3, final=30) == 20
+    assert after(0, final=50) >= 50
+
+
+@pytest.mark.parametrize(("direction", "sign"), [("minimize", 1), ("maximize", -1)])
+def test_reports_that_flatter_a_pruned_trial_do_not_mislead(direction, sign):
+    def objective(trial):
+        cost = sign * (1 + bowl(trial))
+        for step in range(1, 5):
+            trial.report(cost * step / 4, step)
+            if trial.should_prune():
+                raise optuna.TrialPruned
+        return cost
+
+    study = optimised(objective, 20, directions=[direction], n_startup_trials=10)
+    assert study.get_trials(states=[TrialState.PRUNED])
+    assert sign * study.best_value < 1.001
 
 
 def test_hyperband_hides_no_trial():
@@ -197,6 +243,15 @@ def test_the_rest_of_an_enqueued_trial_is_chosen_to_suit_it():
 def test_a_finite_space_is_covered_before_anything_repeats():
     study = optimised(lambda trial: trial.suggest_int("a", 0, 2) * trial.suggest_int("b", 0, 2), 11)
     assert len({tuple(trial.params.values()) for trial in study.trials[:9]}) == 9
+
+
+def test_a_finished_trial_can_be_sampled_for_without_losing_its_result():
+    watcher = Watcher()
+    study = optimised(bowl, 3, strategy=watcher, repeats=True)
+    assert study.sampler.sample_relative(study, study.trials[1], UNIT).keys() == UNIT.keys()
+    study.optimize(bowl, n_trials=1)
+    told = [trial.outcomes["value0"] for trial in watcher.trials if trial.state == "done"]
+    assert told == [trial.value for trial in study.trials[:3]]
 
 
 def test_a_pickled_study_goes_on_identically():

@@ -5,14 +5,15 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from optuna.study import StudyDirection
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import FrozenTrial
 
 from nextbest import Maximize, Minimize, SpaceExhausted, Study, Trial
 from nextbest.integrations.optuna.outline import Outline
+from nextbest.integrations.optuna.results import excesses, final_values, is_complete
 
 
 class Mirror:
-    """Looks only at trials that are new or were unfinished, and starts afresh only if the outline changes.
+    """Tells its study only what has changed, and starts afresh only if the outline changes.
 
     `options` are keywords of `Study`.
     """
@@ -23,6 +24,7 @@ class Mirror:
             (Maximize if direction == StudyDirection.MAXIMIZE else Minimize)(f"value{index}")
             for index, direction in enumerate(directions)
         ]
+        self._directions = directions
         self._options = options
         self._study: Study | None = None
         self._completed: list[FrozenTrial] = []
@@ -30,40 +32,43 @@ class Mirror:
         # The rest are by Optuna's trial numbers.
         self._unfinished: list[int] = []
         self._suggested: dict[int, dict[str, Any]] = {}
-        self._pending: dict[int, Trial] = {}
+        self._twins: dict[int, Trial] = {}
+        self._told: dict[int, dict[str, float] | None] = {}
 
     def follow(self, trials: Sequence[FrozenTrial]) -> None:
         """Catch up with all the `trials` of the Optuna study, in the order of their numbers."""
         changed = [*(trials[number] for number in self._unfinished), *trials[self._seen :]]
-        completed = [trial for trial in changed if trial.state == TrialState.COMPLETE and _is_finite(trial)]
+        completed = [trial for trial in changed if is_complete(trial)]
         self._completed += completed
         if not all(map(self.outline.explains, completed)):
             before, self.outline = self.outline, Outline.of(self._completed)
             if self._study and self.outline.differs_only_in_ranges(before):
                 self._study.change_space(self.outline.space())
             else:
-                self._study, self._pending, changed = self._new_study(), {}, list(trials)
+                self._study, self._twins, self._told, changed = self._new_study(), {}, {}, list(trials)
         self._seen = len(trials)
         self._unfinished = [trial.number for trial in changed if not trial.state.is_finished()]
         if self._study:
             for trial in changed:
                 self._reflect(self._study, trial)
+            if len(self._unfinished) < len(changed):
+                self._tell(self._study, [trial for trial in trials if trial.state.is_finished()])
 
     def suggest(self, trial: FrozenTrial, free: Collection[str]) -> dict[str, Any] | None:
-        """Optuna's parameters for a running `trial`, or None if there is no untried point.
+        """Optuna's parameters for a running `trial`, or None if it has ended or every point is tried.
 
         Enqueued values are held. So are parameters that are not `free`, at their latest values.
         """
-        if not self._study:
+        if not self._study or trial.state.is_finished():
             return None
         held = {name: value for name, value in self._completed[-1].params.items() if name not in free}
         try:
             asked = self._study.ask(fixed=self.outline.inward(held | _decided(trial), trial.number))
         except SpaceExhausted:
             return None
-        if earlier := self._pending.get(trial.number):
+        if earlier := self._twins.get(trial.number):
             self._study.cancel(earlier)
-        self._pending[trial.number] = asked
+        self._twins[trial.number] = asked
         self._suggested[trial.number] = params = self.outline.outward(asked.params)
         return params
 
@@ -74,38 +79,41 @@ class Mirror:
         return Study(self.outline.space(), self._objectives, constraints=limits, **self._options)
 
     def _reflect(self, study: Study, trial: FrozenTrial) -> None:
-        """Record what a trial really runs, which may not be what was suggested, and how it ended."""
+        """Record what a trial really runs, which may not be what was suggested."""
         params = self._suggested.get(trial.number, {}) | _decided(trial)
         try:
             setting = study.space.check(self.outline.inward(params, trial.number))
         except ValueError:  # it has not asked for all of its parameters, or never got that far
             setting = None
-        twin = self._pending.pop(trial.number, None)
+        twin = self._twins.pop(trial.number, None)
         if twin and twin.params != setting:
             study.cancel(twin)
             twin = None
-        if setting is None:
-            return
-        twin = twin or study.add(setting)
-        if not trial.state.is_finished():
-            self._pending[trial.number] = twin
-        elif trial.state != TrialState.FAIL and _is_finite(trial):
-            study.tell(twin, self._outcomes(trial))
-        else:
-            study.fail(twin)
+        if setting is not None:
+            self._twins[trial.number] = twin or study.add(setting)
 
-    def _outcomes(self, trial: FrozenTrial) -> dict[str, float]:
-        values = {each.name: value for each, value in zip(self._objectives, trial.values, strict=True)}
-        for index, name in enumerate(self.outline.constraints):
-            values[f"excess{index}"] = trial.constraints.get(name, math.nan)
-        return values
+    def _tell(self, study: Study, finished: Sequence[FrozenTrial]) -> None:
+        """Tell the new results, and correct the earlier ones that they change."""
+        names = [objective.name for objective in self._objectives]
+        results = {
+            number: dict(zip(names, values, strict=True))
+            for number, values in final_values(finished, self._directions[0]).items()
+        }
+        for index, constraint in enumerate(self.outline.constraints):
+            known = excesses(finished, constraint)
+            for number, result in results.items():
+                result[f"excess{index}"] = known.get(number, math.nan)
+        for trial in finished:
+            twin, outcomes = self._twins.get(trial.number), results.get(trial.number)
+            # Dicts that hold the same object `math.nan` are equal.
+            if twin and self._told.get(trial.number, {}) != outcomes:
+                self._told[trial.number] = outcomes
+                if outcomes:
+                    study.tell(twin, outcomes, correct=True)
+                else:
+                    study.fail(twin, correct=True)
 
 
 def _decided(trial: FrozenTrial) -> dict[str, Any]:
     """The values that a trial has taken, and those that were enqueued for it."""
     return {**trial.system_attrs.get("fixed_params", {}), **trial.params}
-
-
-def _is_finite(trial: FrozenTrial) -> bool:
-    """Whether a trial has a usable value. That of a pruned one is the last that it reported."""
-    return bool(trial.values) and all(map(math.isfinite, [*trial.values, *trial.constraints.values()]))

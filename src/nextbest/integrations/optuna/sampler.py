@@ -7,8 +7,7 @@ from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution
-from optuna.samplers import BaseSampler, RandomSampler
-from optuna.samplers._base import _process_constraints_after_trial
+from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState
 
 from nextbest import InvalidInput, Minimize, Real, Study
@@ -44,7 +43,8 @@ class NextbestSampler(BaseSampler):
         # A wrong option is refused now, not from inside the user's objective.
         Study({"x": Real(0, 1)}, Minimize("y"), **self._options)
         self._independent = independent_sampler or RandomSampler(seed)
-        self._constraints_func = constraints_func
+        # Optuna gives a sampler no public way to store constraints, except through one of its own.
+        self._recorder = TPESampler(constraints_func=constraints_func) if constraints_func else None
         self._followed: tuple[object, Mirror] | None = None
         self._reported: set[str] = set()
         self._lock = threading.Lock()
@@ -87,8 +87,8 @@ class NextbestSampler(BaseSampler):
     def after_trial(
         self, study: optuna.Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None
     ) -> None:
-        if self._constraints_func:
-            _process_constraints_after_trial(self._constraints_func, study, trial, state)
+        if self._recorder:
+            self._recorder.after_trial(study, trial, state, values)
         self._independent.after_trial(study, trial, state, values)
 
     def reseed_rng(self) -> None:
