@@ -3,7 +3,7 @@ import pytest
 from sklearn.linear_model import BayesianRidge
 
 from nextbest import InvalidInput
-from nextbest.gp import GP, Independent
+from nextbest.gp import GP, Averaged, Independent
 
 X, NEW = np.split(np.random.default_rng(0).random((18, 2)), [14])
 Y = np.column_stack([np.sin(4 * X[:, 0]), 100 * X.prod(axis=1), np.cos(3 * X[:, 1])])
@@ -47,3 +47,11 @@ def test_any_surrogate():
 def test_wrong_outputs(y, message):
     with pytest.raises(InvalidInput, match=message):
         Independent().fit(X, y)
+
+
+def test_any_model_of_the_package_is_used_as_it_is():
+    x = np.linspace(0, 1, 6)[:, None]
+    y, model = np.sin(4 * x), Averaged(samples=2)
+    (part,) = Independent(model).fit(x, y, noise=0.3).parts
+    assert part.noise_variance == pytest.approx(0.09)
+    assert len(part.members) == 2

@@ -1,4 +1,4 @@
-"""Averaging over hyperparameters, for when few points leave them in doubt."""
+"""Averaging over hyperparameters, for when few points leave them uncertain."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,8 +12,8 @@ from nextbest.gp.inputs import checked_count, checked_noise
 from nextbest.gp.layout import Layout
 from nextbest.gp.optimizers import Loss
 from nextbest.gp.parts import flat
-from nextbest.gp.posterior import Prediction
-from nextbest.numerics.arrays import Array, Rng, Seed, like, to_numpy
+from nextbest.gp.posterior import Estimator, Prediction
+from nextbest.numerics.arrays import Array, Rng, Seed, fetched, like, returned
 from nextbest.numerics.threads import threads_for
 
 # Hamiltonian Monte Carlo, in coordinates that the curvature at the mode makes round. Together the steps
@@ -24,7 +24,7 @@ FLATTEST = 0.1
 
 
 @dataclass(frozen=True)
-class Averaged:
+class Averaged(Estimator):
     """An even mixture of `samples` copies of `model`, with hyperparameters drawn from their posterior."""
 
     model: GP = field(default_factory=GP)
@@ -73,10 +73,10 @@ class AveragedPosterior:
     def predict(self, x: Any, *, noise: bool = False) -> Prediction:
         """The mixture's mean and variance at x: (m, d)."""
         each = [member.predict(x, noise=noise) for member in self.members]
-        means, variances = np.array([[to_numpy(one.mean), to_numpy(one.variance)] for one in each]).swapaxes(
-            0, 1
-        )
-        return Prediction(means.mean(axis=0), variances.mean(axis=0) + means.var(axis=0))
+        means = np.array(fetched(*(one.mean for one in each)))
+        variances = np.array(fetched(*(one.variance for one in each)))
+        variance = variances.mean(axis=0) + means.var(axis=0)
+        return Prediction(returned(means.mean(axis=0), x), returned(variance, x))
 
     def paths(self, count: int = 1, *, seed: Seed = None, features: int = 1024) -> Callable[[Any], Array]:
         """Whole random functions, each from a random member."""
@@ -89,15 +89,14 @@ class AveragedPosterior:
             for one, n in zip(self.members, shares, strict=True)
             if n
         ]
-        return lambda x: np.concatenate([path(x) for path in each])
+        return lambda x: returned(np.concatenate(fetched(*(path(x) for path in each))), x)
 
     def worlds(self, baseline: Array, normals: Array) -> tuple[Array, Callable[[Array], Array]]:
         """As `Posterior.worlds`, with the worlds shared out among the members."""
         blocks = zip(self.members, np.array_split(normals, len(self.members)), strict=True)
         each = [member.worlds(baseline, block) for member, block in blocks if len(block)]
-        return np.concatenate([values for values, _ in each]), lambda x: np.concatenate(
-            [draw(x) for _, draw in each]
-        )
+        values = np.concatenate([values for values, _ in each])
+        return values, lambda x: np.concatenate([draw(x) for _, draw in each])
 
 
 def _draws(loss: Loss, centre: Array, layout: Layout[GP], count: int, rng: Rng) -> list[Array]:

@@ -15,7 +15,8 @@ from nextbest.gp.layout import Layout
 from nextbest.gp.means import ConstantMean, Mean
 from nextbest.gp.optimizers import LBFGS, Optimizer
 from nextbest.gp.parts import Part, Scales
-from nextbest.numerics.arrays import Array, to_device
+from nextbest.gp.posterior import Estimator
+from nextbest.numerics.arrays import Array, returned, to_device
 
 # The sd of the raw hyperparameters' jump from the first start to each further one.
 RESTART_JUMP = 1.5
@@ -24,7 +25,7 @@ RESTARTS_WITHOUT_PRIORS = 4
 
 
 @dataclass(frozen=True)
-class Process(Part):
+class Process(Part, Estimator):
     """A mean and a kernel, and how to fit their hyperparameters.
 
     `priors=False` turns maximum a posteriori into plain maximum likelihood. `restarts` adds fits from
@@ -50,7 +51,7 @@ class Process(Part):
 
     def placed(self, x: Any) -> Array:
         """Training inputs, checked and on this model's device."""
-        return to_device(checked_inputs(x), self.device)
+        return to_device(returned(checked_inputs(x), x), self.device)
 
     def check(self, x: Array) -> None:
         """Refuse a mean or a kernel that returns the wrong shape. Their values must be plain numbers."""

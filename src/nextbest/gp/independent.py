@@ -6,36 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
 from nextbest.gp.exact import GP
-from nextbest.gp.fitting import Process
-from nextbest.gp.inputs import checked_inputs, checked_noise, checked_start, numbers
-from nextbest.gp.posterior import Posterior, Prediction
-from nextbest.gp.surrogate import Surrogate
-from nextbest.numerics.arrays import Array, Seed, to_numpy
+from nextbest.gp.inputs import checked_inputs, checked_start, checked_table
+from nextbest.gp.posterior import Estimator, Posterior, Prediction
+from nextbest.gp.surrogate import as_estimator
+from nextbest.numerics.arrays import Array, Seed, fetched, returned
 
 
 @dataclass(frozen=True)
-class Independent:
+class Independent(Estimator):
     """Fits `model`, a GP or any surrogate, to each column of y, on the rows where that column is not NaN."""
 
     model: Any = field(default_factory=GP)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.model, Process | Surrogate):
-            object.__setattr__(self, "model", Surrogate(self.model))
+        object.__setattr__(self, "model", as_estimator(self.model))
 
     def fit(self, x: Any, y: Any, noise: Any = None, *, start: Any = None) -> "IndependentPosterior":
         """Fit to x: (n, d) and y: (n, tasks). `noise` and `start` are as for `MultiTaskGP`."""
-        x, y = to_numpy(checked_inputs(x)), to_numpy(numbers("y", y))
-        if y.ndim != 2 or len(y) != len(x) or not y.shape[1]:
-            raise InvalidInput(
-                f"y must have shape ({len(x)}, tasks), one row for each row of x, not {y.shape}."
-            )
-        if (empty := np.isnan(y).all(axis=0)).any():
-            raise InvalidInput(f"Column {empty.argmax()} of y holds only NaN. Remove it, or measure it once.")
-        by_task = np.shape(noise) == y.shape[1:]
-        known = checked_noise(np.broadcast_to(noise, y.shape) if by_task else noise, y.shape)
+        x = checked_inputs(x)
+        y, known = checked_table(y, noise, len(x))
         starts = np.array_split(checked_start(start), y.shape[1])
         parts = [
             self.model.fit(x[seen], y[seen, task], known[seen, task], start=starts[task])
@@ -74,22 +64,26 @@ class IndependentPosterior:
         """Means and variances (m, tasks)."""
         each = [part.predict(x, noise=noise) for part in self.parts]
         return Prediction(
-            np.stack([one.mean for one in each], -1), np.stack([one.variance for one in each], -1)
+            _stacked([one.mean for one in each], x), _stacked([one.variance for one in each], x)
         )
 
     def sample(self, x: Any, count: int = 1, *, seed: Seed = None) -> Array:
         """Joint draws (count, m, tasks)."""
         rng = np.random.default_rng(seed)
-        return np.stack([part.sample(x, count, seed=rng) for part in self.parts], axis=-1)
+        return _stacked([part.sample(x, count, seed=rng) for part in self.parts], x)
 
     def paths(self, count: int = 1, *, seed: Seed = None, features: int = 1024) -> Callable[[Any], Array]:
         """Whole random functions, from x: (m, d) to (count, m, tasks)."""
         rng = np.random.default_rng(seed)
         each = [part.paths(count, seed=rng, features=features) for part in self.parts]
-        return lambda x: np.stack([path(x) for path in each], axis=-1)
+        return lambda x: _stacked([path(x) for path in each], x)
 
     def worlds(self, baseline: Array, normals: Array) -> tuple[Array, Callable[[Array], Array]]:
         """As `Posterior.worlds`, for `normals` (s, b + 1, tasks)."""
         each = [part.worlds(baseline, normals[:, :, [task]]) for task, part in enumerate(self.parts)]
         values = np.stack([values for values, _ in each], axis=-1)
         return values, lambda x: np.stack([draw(x) for _, draw in each], axis=-1)
+
+
+def _stacked(outputs: list[Array], x: Any) -> Array:
+    return returned(np.stack(fetched(*outputs), axis=-1), x)

@@ -5,25 +5,22 @@ from typing import Any
 import numpy as np
 
 from nextbest.errors import InvalidInput
-from nextbest.numerics.arrays import Array, is_foreign, like, to_numpy
+from nextbest.numerics.arrays import Array, like, to_numpy
 
 # Variances are sums of squares, which must not overflow.
 LARGEST = 1e140
 
 
 def numbers(name: str, values: Any) -> Array:
-    """A float64 copy of `values`, in their own array library."""
-    if is_foreign(values):
-        return like(to_numpy(values), values)
+    """A float64 copy of `values`, in NumPy."""
     try:
-        return np.array(values, dtype=np.float64, order="C")
+        return np.array(to_numpy(values), order="C")
     except (TypeError, ValueError) as error:
         raise InvalidInput(f"{name} must be an array of numbers: {error}.") from error
 
 
-def require_finite(name: str, values: Array) -> None:
+def require_finite(name: str, array: Array) -> None:
     """Refuse NaN, infinity and what is nearly infinite, naming the first row that holds one."""
-    array = to_numpy(values)
     usable = np.abs(array) <= LARGEST
     if usable.all():
         return
@@ -37,9 +34,9 @@ def require_finite(name: str, values: Array) -> None:
 
 
 def checked_inputs(x: Any, dimension: int | None = None) -> Array:
-    """x as a finite (n, d) array. If `dimension` is given, it is d, and there may be no rows."""
+    """x as a finite NumPy array (n, d). If `dimension` is given, it is d, and there may be no rows."""
     array = numbers("x", x)
-    shape = tuple(array.shape)
+    shape = array.shape
     if len(shape) != 2 or (0 in shape if dimension is None else shape[1] != dimension):
         raise InvalidInput(
             f"x must have shape (n, {dimension or 'd'}), one row for each point, not {shape}. "
@@ -52,9 +49,9 @@ def checked_inputs(x: Any, dimension: int | None = None) -> Array:
 def checked_outputs(y: Any, x: Array) -> Array:
     """y as a finite (n,) array beside x."""
     array = numbers("y", y)
-    if tuple(array.shape) != (x.shape[0],):
+    if array.shape != (x.shape[0],):
         raise InvalidInput(
-            f"y must have shape ({x.shape[0]},), one value for each row of x, not {tuple(array.shape)}. "
+            f"y must have shape ({x.shape[0]},), one value for each row of x, not {array.shape}. "
             "For several outputs use MultiTaskGP."
         )
     require_finite("y", array)
@@ -63,7 +60,7 @@ def checked_outputs(y: Any, x: Array) -> Array:
 
 def checked_noise(noise: Any, shape: tuple[int, ...]) -> Array:
     """Known standard deviations as a NumPy array of the outputs' `shape`, NaN where they are unknown."""
-    array = to_numpy(numbers("noise", np.nan if noise is None else noise))
+    array = numbers("noise", np.nan if noise is None else noise)
     if array.shape not in ((), shape):
         raise InvalidInput(f"noise must be one standard deviation or have shape {shape}, not {array.shape}.")
     if (array < 0).any() or np.isinf(array).any():
@@ -71,15 +68,30 @@ def checked_noise(noise: Any, shape: tuple[int, ...]) -> Array:
     return np.full(shape, array)
 
 
+def checked_table(y: Any, noise: Any, size: int) -> tuple[Array, Array]:
+    """Several outputs (`size`, tasks), NaN where missing, and their known noise in the same shape."""
+    y = numbers("y", y)
+    if y.ndim != 2 or len(y) != size or not y.shape[1]:
+        raise InvalidInput(
+            f"y must have shape ({size}, tasks), one row for each row of x, not {y.shape}. "
+            "For a single output use GP."
+        )
+    require_finite("y", np.where(np.isnan(y), 0.0, y))
+    if (empty := np.isnan(y).all(axis=0)).any():
+        raise InvalidInput(f"Column {empty.argmax()} of y holds only NaN. Remove it, or measure it once.")
+    noise = numbers("noise", np.nan if noise is None else noise)
+    return y, checked_noise(np.broadcast_to(noise, y.shape) if noise.shape == y.shape[1:] else noise, y.shape)
+
+
 def checked_start(start: Any) -> Array:
     """An earlier fit's `hyperparameters`, or their values in a sequence, as one vector. None is empty."""
     parts = start.values() if isinstance(start, dict) else [[] if start is None else start]
-    return np.concatenate([[], *(to_numpy(numbers("start", part)) for part in parts)], axis=None)
+    return np.concatenate([[], *(numbers("start", part) for part in parts)], axis=None)
 
 
 def checked_bounds(bounds: Any, dimension: int) -> Array:
     """A box as a NumPy array (d, 2), from one (low, high) for each input or one for all."""
-    array = to_numpy(numbers("bounds", bounds))
+    array = numbers("bounds", bounds)
     if (
         array.shape not in ((2,), (dimension, 2))
         or not np.isfinite(array).all()

@@ -9,7 +9,7 @@ import numpy as np
 from nextbest.errors import ModelError
 from nextbest.gp.kernels.base import Kernel
 from nextbest.gp.means import Mean
-from nextbest.numerics.arrays import Array, in_chunks, like, namespace, to_numpy
+from nextbest.numerics.arrays import Array, fetched, in_chunks, like, namespace, to_numpy
 from nextbest.numerics.linalg import add_to_diagonal, cholesky, inverse_root
 
 # A posterior variance is a difference, so below this share of the prior's it is only rounding error.
@@ -60,7 +60,8 @@ class Latent:
                 gradient += by_variance[:, None] * self.kernel.half_variance_slopes(x)
             return to_numpy(gradient)
 
-        return Moments(to_numpy(trend.value + (cross.value @ self.weights).T), to_numpy(variance), pullback)
+        means, variances = fetched(trend.value + (cross.value @ self.weights).T, variance)
+        return Moments(means, variances, pullback)
 
     def means(self, x: Array) -> Array:
         """The means (s, m) alone, which cost O(n) for each point where the variance costs O(n²)."""

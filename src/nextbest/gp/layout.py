@@ -9,7 +9,7 @@ import numpy as np
 from nextbest.errors import InvalidInput
 from nextbest.gp.parts import Fixed, Learnt, Part, Scales, hyperparameter_names
 from nextbest.gp.priors import LogNormal, Normal, Prior
-from nextbest.numerics.arrays import Array
+from nextbest.numerics.arrays import Array, to_numpy
 from nextbest.numerics.differentiate import central
 
 Model = TypeVar("Model", bound=Part)
@@ -124,7 +124,7 @@ class Layout(Generic[Model]):
     def _register(self, name: str, given: Any, default: Learnt | Fixed | None) -> Callable[[Array], Any]:
         mark = _merged(given, default)
         try:
-            value = np.array(mark.value, dtype=float)
+            value = to_numpy(mark.value)
         except (TypeError, ValueError):
             value = np.array(np.nan)
         if not np.isfinite(value).all():

@@ -25,6 +25,8 @@ from nextbest.numerics.arrays import Array, like, namespace
 class Mean(Part):
     """A prior mean. Your own needs only `__call__`; its unmarked float fields are learnt, of any sign."""
 
+    array_methods = ("__call__", "linearise")
+
     def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
         starts = {name: getattr(self, name) for name in hyperparameter_names(self)}
         return {

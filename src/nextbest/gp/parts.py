@@ -5,14 +5,14 @@ import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, NamedTuple, Self, TypeAlias
+from functools import cache, partial, wraps
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from nextbest.errors import InvalidInput
 from nextbest.gp.priors import Prior
-from nextbest.numerics.arrays import Array, like, namespace, to_numpy
+from nextbest.numerics.arrays import Array, fetched, is_foreign, like, namespace, to_numpy
 from nextbest.numerics.differentiate import central
 
 # None for the default, a number or an array to start from, or a `Fixed` or `Learnt` mark.
@@ -64,7 +64,7 @@ class Scales:
     @classmethod
     def of(cls, x: Array, y: Array) -> Self:
         """The scales of inputs x: (n, d) and outputs y. Constant data get their own size, or else 1."""
-        x, y = to_numpy(x), to_numpy(y)
+        x, y = fetched(x, y)
         low, span = x.min(axis=0), np.ptp(x, axis=0)
         span = np.where(span > 0, span, np.where(low == 0, 1.0, np.abs(low)))
         centre, spread = float(y.mean()), float(y.std())
@@ -86,6 +86,16 @@ class Linearised(NamedTuple):
 @dataclass(frozen=True)
 class Part:
     """A frozen dataclass whose `float` fields are hyperparameters and whose other fields may be parts."""
+
+    # The methods that compute on arrays. Users write theirs in NumPy, whatever device the model is on.
+    array_methods: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        for name in cls.array_methods:
+            method = inspect.getattr_static(cls, name)
+            if hasattr(method, "__get__") and not method.__module__.startswith("nextbest."):
+                setattr(cls, name, _hosted_method(method))
 
     def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
         """How each hyperparameter is treated unless the user says otherwise."""
@@ -118,6 +128,40 @@ class Part:
         """A copy with another value at a dotted path."""
         name, _, rest = path.partition(".")
         return self.changed({name: getattr(self, name).with_hyperparameter(rest, value) if rest else value})
+
+
+def _hosted_method(method: Any) -> Callable[..., Any]:
+    """A user's method, run on the host. One that refuses NumPy was written for the device, and runs there."""
+    takes_numpy = True
+
+    @wraps(method, assigned=("__name__", "__doc__"))  # its module stays this one, so it is wrapped only once
+    def hosted(part: Part, *arguments: Any, **keywords: Any) -> Any:
+        nonlocal takes_numpy
+        bound = partial(method.__get__(part, type(part)), **keywords)
+        try:
+            return _through_host(bound, *arguments) if takes_numpy else bound(*arguments)
+        except (TypeError, AttributeError):
+            if not any(map(is_foreign, arguments)):
+                raise
+            result, takes_numpy = bound(*arguments), False
+            return result
+
+    return hosted
+
+
+def _through_host(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a NumPy `function` on arrays of any device. Functions in its result then take such arrays too."""
+    if not is_foreign(arguments[0] if arguments else None):
+        result = function(*arguments)
+        return partial(_through_host, result) if callable(result) else result
+    result = function(*fetched(*arguments))
+    if isinstance(result, Linearised):
+        return Linearised(
+            like(result.value, arguments[0]),
+            lambda gradient: result.by_hyperparameters(to_numpy(gradient)),
+            partial(_through_host, result.by_inputs),
+        )
+    return like(result, arguments[0]) if isinstance(result, np.ndarray) else result
 
 
 def hyperparameter_names(part: Part) -> tuple[str, ...]:
@@ -160,7 +204,7 @@ def differenced_hyperparameters(
 def differenced_inputs(evaluate: Callable[[Array], Array], x: Array, gradient: Array, others: Array) -> Array:
     """Pull `gradient` back through a row-wise `evaluate` to x: (m, d). `others` set the size of a step."""
     xp = namespace(x)
-    sizes = Scales.of(np.concatenate([to_numpy(x), to_numpy(others)]), np.zeros(1)).span
+    sizes = Scales.of(np.concatenate(fetched(x, others)), np.zeros(1)).span
 
     def slope(step: Array) -> Array:
         change = central(lambda t: evaluate(x + like(t * step, x))) * gradient
@@ -183,4 +227,4 @@ def summed_like(value: Hyperparameter, by_column: Array) -> Array:
 
 def flat(*gradients: Any) -> Array:
     """Numbers and arrays of any library, joined in one NumPy vector."""
-    return np.concatenate([to_numpy(gradient) for gradient in gradients], axis=None)
+    return np.concatenate(fetched(*gradients), axis=None)

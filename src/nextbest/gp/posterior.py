@@ -14,12 +14,16 @@ from nextbest.gp.inputs import checked_count, checked_inputs
 from nextbest.gp.kernels.base import Kernel
 from nextbest.gp.latent import Latent
 from nextbest.gp.parts import Part
-from nextbest.numerics.arrays import Array, Rng, Seed, in_chunks, is_foreign, like, to_numpy
+from nextbest.numerics.arrays import Array, Rng, Seed, in_chunks, like, namespace, returned, to_numpy
 from nextbest.numerics.linalg import symmetric_root
 from nextbest.numerics.threads import threads_for
 
 # Paths share at most this many sets of random features, which bounds the cost of drawing thousands.
 FEATURE_SETS = 32
+
+
+class Estimator:
+    """A model whose `fit` gives a posterior that acquisitions can use. `Surrogate` adapts any other."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +73,7 @@ class Posterior:
 
     def predict(self, x: Any, *, noise: bool = False, covariance: bool = False) -> Prediction:
         """The function at x: (m, d), or a new measurement of it if `noise` is set."""
-        x = checked_inputs(x, self.x.shape[1])
+        points = checked_inputs(x, self.x.shape[1])
         extra = self.noise_variance if noise else 0.0
         size = self.latent.support.shape[0]
 
@@ -78,18 +82,19 @@ class Posterior:
             return np.stack([mean[0], variance + extra], axis=1)
 
         with threads_for(size):
-            mean, variance = in_chunks(moments, x, size).T
-            joint = self.latent.covariance(x, x) + extra * np.eye(x.shape[0]) if covariance else None
+            mean, variance = in_chunks(moments, points, size).T
+            joint = (
+                self.latent.covariance(points, points) + extra * np.eye(len(points)) if covariance else None
+            )
         return Prediction(
             returned(mean, x), returned(variance, x), None if joint is None else returned(joint, x)
         )
 
     def sample(self, x: Any, count: int = 1, *, seed: Seed = None, noise: bool = False) -> Array:
         """`count` joint draws at x: (m, d). Returns (count, m)."""
-        joint = self.predict(x, noise=noise, covariance=True)
-        mean = to_numpy(joint.mean)
+        joint = self.predict(checked_inputs(x, self.x.shape[1]), noise=noise, covariance=True)
+        mean, covariance = joint.mean, to_numpy(joint.covariance)
         normals = np.random.default_rng(seed).standard_normal((checked_count("count", count), len(mean)))
-        covariance = to_numpy(joint.covariance)
         # Without this, rounding would decide which root a singular covariance gets, and so the draws.
         covariance = covariance + np.diag(1e-10 * covariance.diagonal())
         return returned(mean + normals @ symmetric_root(covariance).T, x)
@@ -155,15 +160,10 @@ def prior_paths(
     ]
 
     def values(x: Array) -> Array:
-        sums = [to_numpy(basis(x) @ like(weights, x)) for basis, weights in sets]
-        return like(np.concatenate(sums, axis=1) / math.sqrt(features), x)
+        sums: Array = namespace(x).concat([basis(x) @ like(weights, x) for basis, weights in sets], axis=1)
+        return sums / math.sqrt(features)
 
     return values
-
-
-def returned(values: Array, x: Any) -> Array:
-    """NumPy `values` in the array library that the caller used for x."""
-    return like(values, x) if is_foreign(x) else values
 
 
 def describe(model: Part, shape: tuple[int, ...], evidence: float) -> str:

@@ -83,14 +83,14 @@ class SparseGP(Process):
         for rows, features, noise in basis.blocks(x, variances):
             scaled = xp.concat([features, residuals[rows, None]], axis=1) * noise[:, None] ** -0.5
             moments += scaled.T @ scaled
-            volume += float(xp.sum(xp.log(noise)))
+            volume += xp.sum(xp.log(noise))
         precision = moments[:count, :count]
         factor = jittered_cholesky(lambda: xp.asarray(precision, copy=True), 1.0, float(xp.max(precision)))
         doubt = inverse_root(factor)
         fitted = moments[count, :count] @ doubt
 
         misfit = float(moments[count, count] - xp.vecdot(fitted, fitted))
-        volume += 2 * float(xp.sum(xp.log(diagonal(factor))))
+        volume = float(volume + 2 * xp.sum(xp.log(diagonal(factor))))
         evidence = -0.5 * (misfit + volume) - x.shape[0] * LOG_SQRT_2PI
         weights = basis.root @ (doubt @ fitted[:, None])
         root = basis.root @ symmetric_root(like(np.eye(count), x) - doubt @ doubt.T)

@@ -17,7 +17,7 @@ from nextbest.gp.kernels.stationary import Matern
 from nextbest.gp.latent import Latent
 from nextbest.gp.means import Mean
 from nextbest.gp.parts import Part, Scales
-from nextbest.gp.posterior import Posterior
+from nextbest.gp.posterior import Estimator, Posterior
 from nextbest.numerics.arrays import Array, to_numpy
 
 # A surrogate gives no covariance between points, yet a batch must spread out. So points are taken to be
@@ -28,7 +28,7 @@ SMALLEST_STD = 1e-6
 
 
 @dataclass(frozen=True)
-class Surrogate(Part):
+class Surrogate(Part, Estimator):
     """Adapts a `model` that has `fit(x, y)`. A copy of it is fitted, so it is left unchanged.
 
     Whatever `fit` returns (or the model, if it returns None) must have one of:
@@ -63,6 +63,11 @@ class Surrogate(Part):
             _Mean(predict), _Kernel(predict, correlation), x[:0], np.empty((0, 1)), np.empty((0, 0))
         )
         return SurrogatePosterior(self, x, latent, math.nan)
+
+
+def as_estimator(model: object) -> Any:
+    """`model` itself if it is one of this package's, or else as a `Surrogate`."""
+    return model if isinstance(model, Estimator) else Surrogate(model)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

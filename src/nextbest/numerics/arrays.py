@@ -1,5 +1,6 @@
 """Array types, and the way between NumPy and other Array API libraries."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -33,7 +34,7 @@ def namespace(array: Any) -> Any:
 
 def is_foreign(array: Any) -> bool:
     """Whether `array` belongs to an Array API library other than NumPy."""
-    return hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray)
+    return not isinstance(array, _NUMPY_TYPES) and hasattr(array, "__dlpack__")
 
 
 def like(values: Any, reference: Any) -> Array:
@@ -47,11 +48,39 @@ def like(values: Any, reference: Any) -> Array:
     return moved
 
 
-def to_numpy(values: Any) -> Array:
-    """`values` as a float64 NumPy array."""
-    if type(values) is not np.ndarray and is_foreign(values):
-        values = values.detach().cpu() if hasattr(values, "detach") else np.from_dlpack(values)
-    return np.asarray(values, dtype=np.float64)
+def to_numpy(values: Any, dtype: type | None = np.float64) -> Array:
+    """Any nest of numbers, arrays and tensors as one NumPy array, NaN where it was masked.
+
+    With `dtype=None`, the type is left for NumPy to choose.
+    """
+    return np.asarray(values if type(values) is np.ndarray else _on_host(values), dtype=dtype)
+
+
+def _on_host(values: Any) -> Any:
+    if isinstance(values, list | tuple):
+        return [each if type(each) is float else _on_host(each) for each in values]
+    if hasattr(values, "detach"):
+        tensor = values.detach().cpu()
+        return (tensor.double() if tensor.is_floating_point() else tensor).numpy()  # NumPy has no bfloat16
+    if hasattr(values, "filled"):
+        return np.where(values.mask, np.nan, values.data)
+    return np.from_dlpack(values) if is_foreign(values) and not hasattr(values, "__array__") else values
+
+
+def fetched(*arrays: Any) -> list[Array]:
+    """`to_numpy` of each. Those on a device come in one transfer, since each transfer waits for it."""
+    remote = [array for array in arrays if is_foreign(array)]
+    if len(remote) < 2:
+        return [to_numpy(array) for array in arrays]
+    xp = namespace(remote[0])
+    joined = to_numpy(xp.concat([xp.reshape(array, (-1,)) for array in remote]))
+    parts = iter(np.split(joined, np.cumsum([math.prod(array.shape) for array in remote])))
+    return [next(parts).reshape(array.shape) if is_foreign(array) else to_numpy(array) for array in arrays]
+
+
+def returned(values: Array, given: Any) -> Array:
+    """NumPy `values` in the array library, and on the device, of the array that the caller has `given`."""
+    return like(values, given) if is_foreign(given) else values
 
 
 def to_device(values: Array, device: str | None) -> Array:
@@ -63,6 +92,8 @@ def to_device(values: Array, device: str | None) -> Array:
 
     try:
         reference = torch.zeros(1, dtype=torch.float64, device=device)
+    except torch.OutOfMemoryError:
+        raise
     except (RuntimeError, AssertionError, TypeError) as error:
         raise InvalidInput(
             f"The device {device!r} is not available: {error}. Leave device= out to use the CPU."
@@ -72,7 +103,11 @@ def to_device(values: Array, device: str | None) -> Array:
 
 def taken(array: Array, rows: Array) -> Array:
     """The rows of `array` that NumPy indices name, on its device."""
-    return like(to_numpy(array)[rows], array)
+    if isinstance(array, np.ndarray):
+        return array[rows]
+    xp = namespace(array)
+    chosen: Array = xp.take(array, xp.asarray(rows.copy(), device=array.device), axis=0)
+    return chosen
 
 
 def in_chunks(function: Callable[[Array], Array], rows: Array, width: int) -> Array:

@@ -50,11 +50,26 @@ def cholesky(matrix: Array) -> Array | None:
         upper, failed = lapack.dpotrf(matrix.T, lower=0, clean=1, overwrite_a=1)
         return None if failed or (upper.size and not math.isfinite(upper[-1, -1])) else upper.T
     xp = namespace(matrix)
+    symmetric = xp.tril(matrix) + xp.tril(matrix, k=-1).T
+    factor: Array
+    if hasattr(xp.linalg, "cholesky_ex"):  # PyTorch's form that does not wait to check for failure
+        factor, failed = xp.linalg.cholesky_ex(symmetric)
+        return factor if (failed == 0) & xp.isfinite(xp.linalg.trace(factor)) else None
     try:
-        factor: Array = xp.linalg.cholesky(xp.tril(matrix) + xp.tril(matrix, k=-1).T)
-    except (np.linalg.LinAlgError, RuntimeError):
+        factor = xp.linalg.cholesky(symmetric)
+    except np.linalg.LinAlgError:
         return None
     return factor if xp.isfinite(xp.linalg.trace(factor)) else None
+
+
+def eigh(matrix: Array) -> tuple[Array, Array]:
+    """The eigenvalues, none below 0, and the eigenvectors of a covariance. It fails as NumPy's does."""
+    xp = namespace(matrix)
+    try:
+        values, vectors = xp.linalg.eigh(matrix)
+    except getattr(xp.linalg, "LinAlgError", np.linalg.LinAlgError) as error:
+        raise np.linalg.LinAlgError(str(error)) from error
+    return xp.clip(values, 0.0, None), vectors
 
 
 def pivots(covariance: Array, tolerance: float) -> Array:
@@ -107,8 +122,8 @@ def symmetric_root(covariance: Array) -> Array:
     factor = cholesky(xp.asarray(covariance, copy=True))
     if factor is not None:
         return factor
-    values, vectors = xp.linalg.eigh(covariance)
-    root: Array = vectors * xp.sqrt(xp.clip(values, 0.0, None))
+    values, vectors = eigh(covariance)
+    root: Array = vectors * xp.sqrt(values)
     return root
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nextbest.errors import InvalidInput, ModelError, SpaceExhausted
-from nextbest.numerics.arrays import Array, Rng, Seed
+from nextbest.numerics.arrays import Array, Rng, Seed, to_numpy
 from nextbest.numerics.differentiate import FORWARD_STEP, values_and_gradients
 from nextbest.numerics.quasi_newton import descend
 from nextbest.numerics.threads import threads_for
@@ -82,7 +82,7 @@ def maximize(
 def box(bounds: Any) -> tuple[Region, Array, Array]:
     """The region of `bounds`, one (low, high) for each input; and the lows and widths."""
     try:
-        low, high = np.array(bounds, dtype=float).T
+        low, high = to_numpy(bounds).T
         space = Space({f"x{index}": Real(*ends) for index, ends in enumerate(zip(low, high, strict=True))})
     except (TypeError, ValueError) as error:
         raise InvalidInput(

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from nextbest.errors import InvalidInput
-from nextbest.numerics.arrays import Array, in_chunks
+from nextbest.numerics.arrays import Array, in_chunks, to_numpy
 
 # points (m, d) → values (m,), and a function that gives their gradients (m, d) if they are wanted.
 Linearisation = Callable[[Array], tuple[Array, Callable[[], Array]]]
@@ -35,7 +35,7 @@ class Score:
         return cls(lambda points: linearise(points)[0], linearise, **options)
 
     def __call__(self, points: Any) -> Array:
-        points = np.asarray(points, dtype=float)
+        points = to_numpy(points)
         if points.ndim != 2:
             raise InvalidInput(f"A score takes points of shape (m, d), not {points.shape}.")
         values = np.asarray(in_chunks(self.values, points, self.width), dtype=float)

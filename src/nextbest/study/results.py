@@ -10,6 +10,7 @@ import numpy as np
 from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.history import Goal
 from nextbest.history.records import is_blank
+from nextbest.numerics.arrays import to_numpy
 from nextbest.space import Space
 from nextbest.space.scalars import shown
 
@@ -94,10 +95,10 @@ def _numbers(label: str, value: Any) -> Any:
 def _floats(value: Any) -> Any:
     """An array of floats, NaN where it was masked; or None for what is not numbers."""
     try:
-        array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+        array = to_numpy(value, dtype=None)
         if value is None or array.dtype.kind not in "biufO":
             return None
-        return np.where(np.ma.getmask(value), np.nan, array.astype(float))
+        return array.astype(float)
     except (TypeError, ValueError, OverflowError):
         return None
 

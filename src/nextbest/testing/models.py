@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from nextbest import Maximize, Real, Study
-from nextbest.gp import NoSpectrum, Posterior, Prediction, Surrogate
-from nextbest.gp.fitting import Process
+from nextbest.gp import NoSpectrum, Posterior, Prediction
 from nextbest.gp.inputs import checked_inputs, checked_outputs
+from nextbest.gp.surrogate import as_estimator
 from nextbest.numerics.arrays import Array
 from nextbest.testing.comparing import require, require_close
 
@@ -27,8 +27,7 @@ def check_model(model: Any, x: Any = None, y: Any = None) -> None:
         y = np.sin(3 * x[:, 0]) + 2 * x[:, 1] * x[:, 2]
     x = checked_inputs(x)
     y = checked_outputs(y, x)
-    adapted: Any = model if isinstance(model, Process | Surrogate) else Surrogate(model)
-    posterior = adapted.fit(x, y)
+    posterior = as_estimator(model).fit(x, y)
 
     error = np.sqrt(np.mean((posterior.predict(x).mean - y) ** 2))
     require(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 
@@ -37,6 +37,14 @@ class Kernel(Part):
 
     Kernels add and multiply. A number times a kernel scales its covariance.
     """
+
+    array_methods: ClassVar[tuple[str, ...]] = (
+        "__call__",
+        "linearise",
+        "diagonal",
+        "half_variance_slopes",
+        "random_features",
+    )
 
     def __call__(self, a: Array, b: Array) -> Array:
         """The covariance between a: (n, d) and b: (m, d), as a new array (n, m)."""

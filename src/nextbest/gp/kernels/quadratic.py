@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nextbest.gp.kernels.base import Differentiated, RandomFeatures
-from nextbest.gp.parts import Fixed, Hyperparameter, Learnt, Linearised, Scales
+from nextbest.gp.parts import Fixed, Hyperparameter, Learnt, Linearised, Scales, flat
 from nextbest.gp.priors import LogNormal
 from nextbest.numerics.arrays import Array, Rng, like, namespace
 
@@ -34,7 +34,7 @@ class Quadratic(Differentiated):
         def by_hyperparameters(gradient: Array) -> Array:
             weighted, pooled = gradient * inner, (a * a).T @ (gradient @ squares)
             sums = [xp.sum(weighted), xp.sum(pooled), xp.linalg.trace(pooled), xp.sum(weighted * inner)]
-            by_scales: Array = 2 * self.scales * [float(each) for each in sums]
+            by_scales: Array = 2 * self.scales * flat(*sums)
             return by_scales
 
         def by_inputs(gradient: Array) -> Array:

@@ -20,7 +20,7 @@ from nextbest.gp.parts import (
     hyperparameter_names,
 )
 from nextbest.gp.priors import LogNormal
-from nextbest.numerics.arrays import Array, Rng, like, namespace, to_numpy
+from nextbest.numerics.arrays import Array, Rng, fetched, like, namespace
 from nextbest.numerics.differentiate import central
 from nextbest.numerics.linalg import squared_distances
 
@@ -54,6 +54,8 @@ class Stationary(Differentiated):
     lengthscales: Hyperparameter = field(default=None, kw_only=True)
     scale: Hyperparameter = field(default=None, kw_only=True)
     groups: tuple[int, ...] | None = field(default=None, kw_only=True, repr=False)
+
+    array_methods = (*Differentiated.array_methods, "profile", "slope")
 
     def profile(self, squared_distance: Array) -> Array:
         """The correlation at each squared distance."""
@@ -96,7 +98,8 @@ class Stationary(Differentiated):
             spread = xp.sum(weights, axis=1) @ (a * a) + xp.sum(weights, axis=0) @ (b * b)
             spread -= 2 * xp.vecdot(a.T, (weights @ b).T)
             by_scale = 2 * self.scale * xp.sum(xp.vecdot(gradient, correlation))
-            own = flat(self._pooled(to_numpy(spread / lengths) * (-2 * variance)), by_scale)
+            by_lengths, by_scale = fetched(spread / lengths, by_scale)
+            own = flat(self._pooled(by_lengths * (-2 * variance)), by_scale)
             if len(hyperparameter_names(self)) == 2:
                 return own
             shape = differenced_hyperparameters(self, lambda k: k.profile(distances), gradient, skip=2)
@@ -110,7 +113,8 @@ class Stationary(Differentiated):
         return Linearised(variance * correlation, by_hyperparameters, by_inputs)
 
     def diagonal(self, x: Array) -> Array:
-        variances: Array = 0 * x[:, 0] + self.scale**2 * self.profile(like([0.0], x))
+        origin = namespace(x).zeros(1, dtype=x.dtype, device=x.device)
+        variances: Array = 0 * x[:, 0] + self.scale**2 * self.profile(origin)
         return variances
 
     @property

@@ -14,7 +14,7 @@ from nextbest.gp.kernels.base import Kernel
 from nextbest.gp.latent import JITTERS, VARIANCE_FLOOR, jittered_cholesky
 from nextbest.gp.multitask.inference import Solution
 from nextbest.gp.posterior import prior_paths
-from nextbest.numerics.arrays import Array, Rng, in_chunks, like, namespace, to_numpy
+from nextbest.numerics.arrays import Array, Rng, fetched, in_chunks, like, namespace, to_numpy
 from nextbest.numerics.linalg import inverse_root, symmetric_root
 
 
@@ -41,15 +41,15 @@ class Components:
 
     def prior_variances(self, x: Array) -> Array:
         """The prior variances at x: (m, d), with a row for each kernel."""
-        return np.array([to_numpy(kernel.diagonal(x)) for kernel in self.kernels])
+        return np.array(fetched(*(kernel.diagonal(x) for kernel in self.kernels)))
 
     def at(self, x: Array) -> Seen:
         """The components at each of x: (m, d)."""
         x, xp = like(x, self.support), namespace(self.support)
         explained = self.solution.factors.whiten(self._prior(x, self.support)) * self._gains
-        fitted = to_numpy(explained @ self._whitened.mT)
+        fitted, known = fetched(explained @ self._whitened.mT, xp.vecdot(explained, explained))
         prior = self.prior_variances(x)
-        variance = np.maximum(prior - to_numpy(xp.vecdot(explained, explained)), VARIANCE_FLOOR * prior)
+        variance = np.maximum(prior - known, VARIANCE_FLOOR * prior)
         return Seen(x, fitted[..., 0], variance, fitted[..., 1:], explained)
 
     def sample(self, x: Array, count: int, rng: Rng) -> Array:
@@ -79,8 +79,8 @@ class Components:
 
         def values(x: Array) -> Array:
             x = like(x, self.support)
-            update = to_numpy(self._prior(x, self.support) @ weights.mT)
-            return to_numpy(prior(x)).transpose(0, 2, 1) + update.transpose(1, 2, 0)
+            drawn, update = fetched(prior(x), self._prior(x, self.support) @ weights.mT)
+            return drawn.transpose(0, 2, 1) + update.transpose(1, 2, 0)
 
         return values
 

@@ -12,7 +12,7 @@ from nextbest.gp.kernels.base import Kernel
 from nextbest.gp.latent import jittered_cholesky
 from nextbest.gp.parts import flat
 from nextbest.numerics.arrays import Array, like, namespace
-from nextbest.numerics.linalg import inverse_root
+from nextbest.numerics.linalg import eigh, inverse_root
 
 
 class SharedFactors:
@@ -21,8 +21,7 @@ class SharedFactors:
     def __init__(self, kernels: Sequence[Kernel], x: Array, gains: Array) -> None:
         xp = namespace(x)
         self._gram = kernels[0].linearise(x, x)
-        values, self._vectors = xp.linalg.eigh(self._gram.value)
-        values = xp.clip(values, 0.0, None)
+        values, self._vectors = eigh(self._gram.value)
         self._powers = like(gains**2, x)
         self._inverses = 1 / (self._powers[:, None] * values + 1)
         self._roots = xp.sqrt(self._inverses)[:, None, :]

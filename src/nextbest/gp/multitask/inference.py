@@ -15,7 +15,7 @@ from nextbest.errors import InvalidInput
 from nextbest.gp.kernels.base import Kernel
 from nextbest.gp.multitask.factors import Factors, SeparateFactors, SharedFactors
 from nextbest.gp.multitask.projection import Projection, rotated, unmixed
-from nextbest.numerics.arrays import Array, like, namespace, to_numpy
+from nextbest.numerics.arrays import Array, fetched, like, namespace, to_numpy
 from nextbest.numerics.linalg import diagonal
 from nextbest.numerics.special import LOG_SQRT_2PI
 
@@ -78,16 +78,22 @@ class Solution:
         rows = xp.reshape(weights, (tasks, -1))
         signals = xp.reshape(self.factors.spread(weights[:rank, ...]), (rank, -1))
 
-        traces = to_numpy(self.factors.traces)[:, None] * np.eye(rank, tasks)
-        by_loadings, by_base = self.projection.pullback(
-            gains[:, None] * (traces - to_numpy(signals @ rows.T)),
-            0.5 * (np.diag(precisions.sum(axis=1)) - to_numpy(rows @ rows.T)),
-        )
         cells = xp.reshape(like(matrix, rows) @ rows, (tasks, -1, size))
-        by_variances = 0.5 * (matrix**2 @ precisions - to_numpy(xp.sum(cells * cells, axis=1))).T
+        traces, cross, outer, squares, by_residuals = fetched(
+            self.factors.traces,
+            signals @ rows.T,
+            rows @ rows.T,
+            xp.sum(cells * cells, axis=1),
+            cells[:, 0, :],
+        )
+        by_loadings, by_base = self.projection.pullback(
+            gains[:, None] * (traces[:, None] * np.eye(rank, tasks) - cross),
+            0.5 * (np.diag(precisions.sum(axis=1)) - outer),
+        )
+        by_variances = 0.5 * (matrix**2 @ precisions - squares).T
         by_variances[self.variances.argmin(axis=0), np.arange(tasks)] += by_base
         by_kernels = self.factors.by_hyperparameters(weights[:rank, ...])
-        return by_loadings, to_numpy(cells[:, 0, :]).T, by_kernels, by_variances
+        return by_loadings, by_residuals.T, by_kernels, by_variances
 
     def noise_shift(self) -> Array:
         """How much more noise variance (T,) the projection gives each task than its base level."""

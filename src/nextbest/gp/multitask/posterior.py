@@ -12,8 +12,8 @@ from nextbest.gp.multitask.components import Components
 from nextbest.gp.multitask.copies import members, task_means
 from nextbest.gp.multitask.inference import Solution
 from nextbest.gp.multitask.table import Table
-from nextbest.gp.posterior import Prediction, describe, returned
-from nextbest.numerics.arrays import Array, Seed, in_chunks, like, to_numpy
+from nextbest.gp.posterior import Prediction, describe
+from nextbest.numerics.arrays import Array, Seed, in_chunks, like, returned
 from nextbest.numerics.threads import threads_for
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ class MultiTaskPosterior:
 
     def predict(self, x: Any, *, noise: bool = False) -> Prediction:
         """Each task at x: (m, d), or a new measurement of it if `noise` is set. The arrays are (m, T)."""
-        x = checked_inputs(x, self.x.shape[1])
+        points = checked_inputs(x, self.x.shape[1])
         extra = self.noise_variance if noise else 0.0
 
         def moments(rows: Array) -> Array:
@@ -91,15 +91,17 @@ class MultiTaskPosterior:
             return np.stack([self._tasks(rows, seen.mean.T), variance], axis=1)
 
         with threads_for(self.x.shape[0]):
-            both = in_chunks(moments, x, self.channels * self.x.shape[0])
+            both = in_chunks(moments, points, self.channels * self.x.shape[0])
         return Prediction(returned(both[:, 0], x), returned(both[:, 1], x))
 
     def sample(self, x: Any, count: int = 1, *, seed: Seed = None) -> Array:
         """`count` joint draws of the noise-free tasks at x: (m, d). Returns (count, m, T)."""
-        x = checked_inputs(x, self.x.shape[1])
-        with threads_for(max(self.x.shape[0], x.shape[0])):
-            draws = self._components.sample(x, checked_count("count", count), np.random.default_rng(seed))
-        return returned(self._tasks(x, draws), x)
+        points = checked_inputs(x, self.x.shape[1])
+        with threads_for(max(self.x.shape[0], len(points))):
+            draws = self._components.sample(
+                points, checked_count("count", count), np.random.default_rng(seed)
+            )
+        return returned(self._tasks(points, draws), x)
 
     def paths(self, count: int = 1, *, seed: Seed = None, features: int = 1024) -> Callable[[Any], Array]:
         """`count` whole random functions, as one function from x: (m, d) to (count, m, T)."""
@@ -108,9 +110,9 @@ class MultiTaskPosterior:
             paths = self._components.paths(count, features, np.random.default_rng(seed))
 
         def values(x: Any) -> Array:
-            x = checked_inputs(x, dimension)
-            draws = in_chunks(paths, x, max(features, size))
-            return returned(self._tasks(x, draws.transpose(1, 0, 2)), x)
+            points = checked_inputs(x, dimension)
+            draws = in_chunks(paths, points, max(features, size))
+            return returned(self._tasks(points, draws.transpose(1, 0, 2)), x)
 
         return values
 
@@ -141,7 +143,7 @@ class MultiTaskPosterior:
         """The tasks (..., m, T) at x: (m, d), given the components (..., m, K) there."""
         mixed = components.reshape(-1, self.channels) @ self._loadings
         tasks: Array = mixed.reshape(*components.shape[:-1], self._loadings.shape[1])
-        tasks += task_means(self.model.mean, like(to_numpy(x), self.x))[0]
+        tasks += task_means(self.model.mean, like(x, self.x))[0]
         return tasks
 
     def __reduce__(self) -> tuple[Any, ...]:

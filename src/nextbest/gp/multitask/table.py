@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from nextbest.errors import InvalidInput
-from nextbest.gp.inputs import checked_noise, numbers, require_finite
+from nextbest.gp.inputs import checked_table
 from nextbest.gp.likelihoods import Gaussian
 from nextbest.gp.parts import Scales
-from nextbest.numerics.arrays import Array, taken, to_numpy
+from nextbest.numerics.arrays import Array, taken
 
 # Conditioning decomposes an n × n matrix, and each step of learning a T × T one.
 MAX_POINTS, MAX_TASKS = 5_000, 1_000
@@ -35,11 +35,12 @@ class Table:
     @classmethod
     def of(cls, x: Array, y: Any, noise: Any, *, centred: bool) -> Self:
         """Check y and `noise` against checked inputs. Unless `centred`, spreads are taken about zero."""
-        y = _checked(to_numpy(numbers("y", y)), x.shape[0])
-        noise = to_numpy(numbers("noise", np.nan if noise is None else noise))
-        if noise.shape == y.shape[1:]:
-            noise = np.broadcast_to(noise, y.shape)
-        known = checked_noise(noise, y.shape)
+        y, known = checked_table(y, noise, x.shape[0])
+        if len(y) > MAX_POINTS or y.shape[1] > MAX_TASKS:
+            raise InvalidInput(
+                f"MultiTaskGP takes at most {MAX_POINTS:,} points and {MAX_TASKS:,} tasks, not {len(y):,} "
+                f"and {y.shape[1]:,}. Thin the outputs, or fit a SparseGP to each."
+            )
         centre = np.nanmean(y, axis=0) * centred
         spread = np.sqrt(np.nanmean((y - centre) ** 2, axis=0))
         spread = np.where(spread > 1e-14 * np.abs(centre), spread, np.where(centre == 0, 1.0, np.abs(centre)))
@@ -77,20 +78,3 @@ class Table:
         variances = known + likelihood.noise**2 * applies
         floored = np.maximum(variances, (LEAST_NOISE * self.scales.spread) ** 2)
         return np.where(self.missing, np.inf, floored), applies * (floored == variances) * ~self.missing
-
-
-def _checked(y: Array, size: int) -> Array:
-    if y.ndim != 2 or len(y) != size or not y.shape[1]:
-        raise InvalidInput(
-            f"y must have shape ({size}, tasks), one row for each row of x, not {y.shape}. "
-            "For a single output use GP."
-        )
-    if size > MAX_POINTS or y.shape[1] > MAX_TASKS:
-        raise InvalidInput(
-            f"MultiTaskGP takes at most {MAX_POINTS:,} points and {MAX_TASKS:,} tasks, not {size:,} and "
-            f"{y.shape[1]:,}. Thin the outputs, or fit a SparseGP to each."
-        )
-    require_finite("y", np.where(np.isnan(y), 0.0, y))
-    if (empty := np.isnan(y).all(axis=0)).any():
-        raise InvalidInput(f"Column {empty.argmax()} of y holds only NaN. Remove it, or measure it once.")
-    return y

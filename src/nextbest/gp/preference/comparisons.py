@@ -128,7 +128,7 @@ Coordinates: TypeAlias = ByComparison | ByItem
 
 
 def _checked_pairs(name: str, pairs: Any, count: int) -> Array:
-    array = to_numpy(numbers(name, () if pairs is None else pairs))
+    array = numbers(name, () if pairs is None else pairs)
     if array.shape in ((0,), (0, 2)):
         return np.empty((0, 2), dtype=int)
     if array.ndim != 2 or array.shape[1] != 2:

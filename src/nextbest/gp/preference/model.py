@@ -15,12 +15,12 @@ from nextbest.gp.latent import Latent
 from nextbest.gp.layout import Layout
 from nextbest.gp.means import Mean, ZeroMean
 from nextbest.gp.parts import Fixed, Scales, flat
-from nextbest.gp.posterior import Posterior, returned
+from nextbest.gp.posterior import Posterior
 from nextbest.gp.preference.comparisons import Comparisons, Coordinates
 from nextbest.gp.preference.laplace import Laplace
 from nextbest.gp.preference.likelihoods import Choice, Logit
 from nextbest.gp.preference.utility import UTILITY_SPREAD, utility_kernel
-from nextbest.numerics.arrays import CHUNK_ENTRIES, Array, in_chunks, like, taken, to_numpy
+from nextbest.numerics.arrays import CHUNK_ENTRIES, Array, in_chunks, like, returned, taken
 from nextbest.numerics.threads import threads_for
 
 # Beyond this, fitting needs a dozen matrices of 200 MB each.
@@ -143,10 +143,10 @@ class PreferencePosterior(Posterior):
         With `noise`, it is the probability that a person would say so, rather than call a tie or choose b.
         """
         dimension = self.x.shape[1]
-        a, b = checked_inputs(a, dimension), checked_inputs(b, dimension)
-        if a.shape != b.shape:
+        first, second = checked_inputs(a, dimension), checked_inputs(b, dimension)
+        if len(first) != len(second):
             raise InvalidInput(
-                f"a has {a.shape[0]} rows and b has {b.shape[0]}. Give one of each for a pair."
+                f"a has {len(first)} rows and b has {len(second)}. Give one of each for a pair."
             )
 
         def moments(rows: Array) -> Array:
@@ -158,7 +158,7 @@ class PreferencePosterior(Posterior):
             return np.stack([gap * ~equal, variance[:count] + variance[count:] - 2 * shared], axis=1)
 
         with threads_for(self.latent.support.shape[0]):
-            mean, variance = in_chunks(moments, np.hstack([to_numpy(a), to_numpy(b)]), CHUNK_ENTRIES).T
+            mean, variance = in_chunks(moments, np.hstack([first, second]), CHUNK_ENTRIES).T
         variance = np.maximum(variance, 1e-300)
         chance = self.model.likelihood.chance(mean, variance) if noise else ndtr(mean / np.sqrt(variance))
         return returned(chance, a)

@@ -1,0 +1,11 @@
+import pytest
+
+
+@pytest.fixture
+def gpu():
+    """A stand-in for CUDA: while the test runs, `device="cuda"` works, and keeps CUDA's rules."""
+    pytest.importorskip("torch")
+    from tests.gpu import StandInGpu
+
+    with StandInGpu() as stand_in:
+        yield stand_in
