@@ -51,7 +51,6 @@ def test_rows_complete_pending_trials_and_keep_other_numbers():
         (pd.DataFrame({"x": [0.1], "Y": [1]}), "Did you mean 'Y'"),
         (pd.DataFrame({"y": [1]}), "no value for 'x'"),
         (pd.DataFrame([[0.1, 1, 2]], columns=["x", "y", "y"]), "two columns"),
-        (pd.DataFrame({"x": [0.1, 0.2], "y": [1, 2], "curve": [[1, 2], [1]]}), "shape"),
         (pd.DataFrame({"x": np.zeros(100_001), "y": 1.0}), "at most 100,000"),
     ],
 )

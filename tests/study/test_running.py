@@ -111,7 +111,9 @@ def test_a_misspelt_outcome_stops_the_run_and_is_kept():
     study = quick()
     with pytest.raises(InvalidInput, match="'los'"):
         study.run(lambda params: {"los": 0.5}, 9)
-    assert [trial.outcomes for trial in study.trials] == [{"los": 0.5}]
+    assert [(trial.state, trial.notes) for trial in study.trials] == [
+        ("cancelled", {"returned": '{"los": 0.5}'})
+    ]
 
 
 def test_a_result_that_another_has_given_meanwhile_stands_and_ours_is_logged(caplog):

@@ -6,10 +6,32 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from nextbest import Comparison, InvalidInput, Study, Trial
+from nextbest.history.records import State, same_setting
 from nextbest.studyfile.keys import Keys, OneOrMore
+
+
+class Replaced(Keys):
+    """A trial as it was last read. Its whole record will do, since other keys are ignored."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    state: State
+    outcomes: dict[str, Any] = Field({})
+
+
+class TrialChanged(InvalidInput):
+    """The `trial` no longer holds what a message expected to replace."""
+
+    def __init__(self, trial: Trial) -> None:
+        holds = json_text(trial.outcomes) if trial.state == "done" else trial.error
+        super().__init__(
+            f"Trial {trial.id} has changed since it was read: it is now {trial.state}"
+            f"{f' ({holds})' if holds else ''}. Nothing was recorded."
+        )
+        self.trial = trial
 
 
 class Message(Keys):
@@ -22,6 +44,7 @@ class Message(Keys):
     failed: str | None = None
     cancelled: str | None = None
     correct: bool = False
+    replaces: Replaced | None = None
     prefer: int | None = None
     over: OneOrMore[int] = Field([])
     tie: list[int] | None = None
@@ -33,6 +56,8 @@ class Message(Keys):
             raise ValueError("needs exactly one of `result`, `failed`, `cancelled`, `prefer` and `tie`.")
         if self.prefer is None and self.tie is None and self.id is None and self.params is None:
             raise ValueError("needs the `id` of a trial, or the `params` of an experiment of your own.")
+        if self.replaces and self.id is None:
+            raise ValueError("needs the `id` of the trial that it `replaces`.")
         if self.tie is not None and len(self.tie) != 2:
             raise ValueError("needs two ids in `tie`.")
         return self
@@ -40,8 +65,8 @@ class Message(Keys):
 
 def record(trial: Trial) -> dict[str, Any]:
     """A trial as plain data, without the fields that it does not have."""
-    details = {"outcomes": trial.outcomes, "noise": trial.noise, "reason": trial.reason, "error": trial.error}
-    filled = {key: value for key, value in details.items() if value}
+    details = ("outcomes", "noise", "notes", "reason", "error")
+    filled = {key: value for key in details if (value := getattr(trial, key))}
     return {"id": trial.id, "params": trial.params, "state": trial.state, **filled}
 
 
@@ -75,7 +100,13 @@ def record_message(study: Study, message: Message) -> Trial:
     if message.tie is not None:
         study.tie(*message.tie)
         return study.trials[message.tie[0]]
-    _require_asked_setting(study, message)
+    with study.transaction():
+        if message.id is not None and message.id in range(len(trials := study.trials)):
+            _require_expected(study, trials[message.id], message)
+        return _settle(study, message)
+
+
+def _settle(study: Study, message: Message) -> Trial:
     which = (message.params or {}) if message.id is None else message.id
     if message.failed is not None:
         return study.fail(which, message.failed, correct=message.correct)
@@ -88,14 +119,15 @@ def record_message(study: Study, message: Message) -> Trial:
     return told
 
 
-def _require_asked_setting(study: Study, message: Message) -> None:
-    """A result that was measured at other `params` must not be filed under those of its `id`."""
-    if message.id is None or not message.params or message.id not in range(len(study.trials)):
-        return
-    asked = study.trials[message.id].params
-    for name, value in message.params.items():
-        if value != asked.get(name):
+def _require_expected(study: Study, trial: Trial, message: Message) -> None:
+    """Refuse to replace what the sender has not seen, or to file a result under other `params`."""
+    seen = message.replaces
+    if seen and (seen.state, seen.outcomes) != (trial.state, _plain(trial.outcomes)):
+        raise TrialChanged(trial)
+    for name, value in (message.params or {}).items():
+        asked = trial.params.get(name)
+        if value != asked and (asked is None or not same_setting(study.space, {name: asked}, {name: value})):
             raise InvalidInput(
-                f"Trial {message.id} has {name!r} = {asked.get(name)!r}, not {value!r}. If it ran as asked, "
+                f"Trial {trial.id} has {name!r} = {asked!r}, not {value!r}. If it ran as asked, "
                 "leave out `params`. If not, cancel it and tell the `params` without an `id`."
             )

@@ -30,9 +30,9 @@ class LogEvent:
 
     @staticmethod
     def from_record(record: Mapping[str, Any]) -> "LogEvent":
-        """The event that `to_record` wrote."""
-        fields = dict(record)
-        return _KINDS[fields.pop("type")](**fields)
+        """The event that `to_record` wrote. Keys that a later release has added are ignored."""
+        kind = _KINDS[record["type"]]
+        return kind(**{key: record[key] for key in kind.__match_args__ if key in record})
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,7 @@ class Told(LogEvent, type="told"):
     trial: int
     outcomes: Mapping[str, Any]
     noise: Mapping[str, Any] = field(default_factory=dict)
+    notes: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -169,6 +169,10 @@ class Goal:
         readings = (Formula.reading("The preference", name) for name in compared)
         return (*self.formulas, *self.margins, *readings)
 
+    def readers(self, values: Mapping[str, Any]) -> dict[str, Formula]:
+        """A formula that reads it, for each name that is read. Functions are run on one trial's `values`."""
+        return {name: formula for formula in self.all_formulas[::-1] for name in formula.reads(values)}
+
     def check_against(self, space: Space) -> None:
         """Refuse a goal that cannot go with `space`."""
         parameters = space.names

@@ -31,7 +31,8 @@ class Ledger:
     """Folds events into trials and comparisons. Applying one costs the same however many came before.
 
     A pending trial of a `run` is either `running`, by the run's number, or `waiting` for any run to start
-    it. `deaths` counts how often its process died, and `ended` the trials that are done or failed.
+    it. `deaths` counts how often its process died, and `ended` the trials that are done or failed. `shapes`
+    counts, for each measured outcome, the done trials that have it in each shape.
     """
 
     def __init__(self, space: Space, goal: Goal, seed: int, callables: Mapping[str, Any]) -> None:
@@ -42,7 +43,7 @@ class Ledger:
         self.waiting: dict[int, None] = {}
         self.deaths: Counter[int] = Counter()
         self.ended = 0
-        self.shapes: dict[str, tuple[int, ...]] = {}
+        self.shapes: dict[str, Counter[tuple[int, ...]]] = {}
         self.comparisons: list[Comparison] = []
         self.question: tuple[int, ...] | None = None
         self._answered: list[tuple[int, ...]] = []
@@ -90,8 +91,8 @@ class Ledger:
                 self.running.pop(number, None)
                 self.waiting[number] = None
                 self.deaths[number] += died
-            case events.Told(number, outcomes, noise):
-                self._tell(number, outcomes, noise)
+            case events.Told():
+                self._tell(event)
             case events.Failed(number, error) | events.Cancelled(number, error):
                 self._settle(
                     number, "failed" if isinstance(event, events.Failed) else "cancelled", error=error
@@ -126,9 +127,9 @@ class Ledger:
             self.pending[len(self.trials)] = None
             self.trials.append(Trial(len(self.trials), Frozen(entry["params"]), reason=entry["reason"]))
 
-    def _tell(self, number: int, stored: Mapping[str, Any], noise: Mapping[str, Any]) -> None:
-        outcomes = {name: revived(value) for name, value in stored.items()}
-        self.shapes |= {name: np.shape(value) for name, value in outcomes.items() if not is_blank(value)}
+    def _tell(self, told: events.Told) -> None:
+        number, noise = told.trial, told.noise
+        outcomes = {name: revived(value) for name, value in told.outcomes.items()}
         params = self.trials[number].params
         values = named_values(self.space, params, outcomes)
         outcomes |= {name: formula.value(values) for name, formula in self.goal.computed.items()}
@@ -136,7 +137,8 @@ class Ledger:
         # A test such as ~(x > 2) is true of a missing reading, so those are left out.
         known = {name: value for name, value in values.items() if not is_blank(outcomes.get(name, 0.0))}
         feasible = self._obeys(params) and all(verdict.value(known) == 1 for verdict in self._verdicts)
-        self._settle(number, "done", outcomes=Frozen(outcomes), noise=sds, feasible=feasible)
+        notes = Frozen(told.notes) if told.notes else NOTHING
+        self._settle(number, "done", outcomes=Frozen(outcomes), noise=sds, notes=notes, feasible=feasible)
 
     def _obeys(self, params: Mapping[str, Any]) -> bool:
         """Whether the goal's constraints on parameters hold, by the rule that suggestions are held to."""
@@ -157,7 +159,19 @@ class Ledger:
             unsettled.pop(number, None)
         self.ended += (state in ENDED) - (self.trials[number].state in ENDED)
         changes = {"error": None, "feasible": False} | changes
+        self._count_shapes(self.trials[number], -1)
         self.trials[number] = replace(self.trials[number], state=state, **changes)
+        self._count_shapes(self.trials[number], 1)
+
+    def _count_shapes(self, trial: Trial, change: int) -> None:
+        for name, value in trial.outcomes.items() if trial.state == "done" else ():
+            if name not in self.goal.computed and not is_blank(value):
+                counts, shape = self.shapes.setdefault(name, Counter()), getattr(value, "shape", ())
+                counts[shape] += change
+                if not counts[shape]:
+                    del counts[shape]
+                if not counts:
+                    del self.shapes[name]
 
     def _compare(self, comparison: Comparison) -> None:
         options = sorted((comparison.winner, *comparison.losers))

@@ -1,7 +1,7 @@
 """Trials, comparisons, and the snapshot of them that a suggestion is computed from."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
@@ -10,9 +10,14 @@ import numpy as np
 
 from nextbest.history.goals import Goal
 from nextbest.numerics.arrays import Array
-from nextbest.space import Space
+from nextbest.space import Real, Space
 
 State: TypeAlias = Literal["pending", "done", "failed", "cancelled"]
+
+# Neither a spreadsheet nor pandas' default reader of CSV files keeps a number's last digits.
+FILE_ROUNDING = 1e-9
+# In a range that is narrow for its size, such as 1e9 to 1e9 + 1, values further apart than this share differ.
+RANGE_RESOLUTION = 1e-5
 
 
 class Frozen(dict[str, Any]):
@@ -35,8 +40,9 @@ class Trial:
     """One experiment, as it stood when it was read.
 
     `outcomes` holds what was measured, NaN where missing, and the objectives computed from that. `noise`
-    holds known standard deviations. `reason` says why it was suggested, and `error` why it failed or was
-    cancelled. It is `feasible` if it is done and meets every outcome constraint.
+    holds known standard deviations, and `notes` the text in its result, by name. `reason` says why it was
+    suggested, and `error` why it failed or was cancelled. It is `feasible` if it is done and meets every
+    outcome constraint.
     """
 
     id: int
@@ -47,6 +53,7 @@ class Trial:
     error: str | None = field(default=None, repr=False)
     noise: Mapping[str, Any] = field(default_factory=lambda: NOTHING, repr=False)
     feasible: bool = field(default=False, repr=False)
+    notes: Mapping[str, str] = field(default_factory=lambda: NOTHING, repr=False)
 
     def is_within(self, fixed: Mapping[str, Any] | None) -> bool:
         """Whether it belongs to the context `fixed`. A parameter that is inactive fits any."""
@@ -68,6 +75,17 @@ def is_blank(value: Any) -> bool:
     return math.isnan(value) if isinstance(value, float) else bool(np.isnan(value).all())
 
 
+def outcome_names(trials: Iterable[Trial], goal: Goal) -> tuple[str, ...]:
+    """The measured outcomes that have one shape throughout `trials`."""
+    shapes: dict[str, set[tuple[int, ...]]] = {}
+    for trial in trials:
+        for name, value in trial.outcomes.items():
+            seen = shapes.setdefault(name, set())
+            if not is_blank(value):
+                seen.add(getattr(value, "shape", ()))
+    return tuple(name for name, seen in shapes.items() if len(seen) < 2 and name not in goal.computed)
+
+
 def named_values(space: Space, params: Mapping[str, Any], outcomes: Mapping[str, Any]) -> dict[str, Any]:
     """What a formula can read of one trial. An inactive parameter is NaN."""
     return {**dict.fromkeys(space.names, math.nan), **params, **outcomes}
@@ -78,6 +96,23 @@ def same_values(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
     return first.keys() == second.keys() and all(
         np.array_equal(value, second[name], equal_nan=True) for name, value in first.items()
     )
+
+
+def same_setting(space: Space, first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
+    """Whether two settings differ by no more than the way through a file explains."""
+    return first.keys() == second.keys() and all(
+        _same_value(space.parameters.get(name), value, second[name]) for name, value in first.items()
+    )
+
+
+def _same_value(parameter: object, first: Any, second: Any) -> bool:
+    # Python holds True equal to 1, but they are different choices.
+    if isinstance(first, bool) != isinstance(second, bool):
+        return False
+    if isinstance(parameter, Real) and isinstance(second, int | float):
+        resolution = RANGE_RESOLUTION * (parameter.high - parameter.low)
+        return bool(abs(first - second) <= min(FILE_ROUNDING * abs(first), resolution))
+    return bool(first == second)
 
 
 @dataclass(frozen=True)
@@ -144,9 +179,8 @@ class History:
 
     @cached_property
     def outcome_names(self) -> tuple[str, ...]:
-        """Every outcome that was ever given."""
-        given = dict.fromkeys(name for trial in self.done for name in trial.outcomes)
-        return tuple(name for name in given if name not in self.goal.computed)
+        """Every outcome that can be modelled: all that were given, but for those whose shape varies."""
+        return outcome_names(self.done, self.goal)
 
     @cached_property
     def needed(self) -> tuple[str, ...]:

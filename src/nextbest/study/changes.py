@@ -8,10 +8,11 @@ import numpy as np
 from nextbest.advice.preferences import require_comparable
 from nextbest.errors import InvalidInput
 from nextbest.history import Trial
-from nextbest.history.events import Added, Cancelled, Failed, Told
-from nextbest.history.ledger import Ledger, stored
-from nextbest.history.records import is_blank, same_values
+from nextbest.history.events import Added, Cancelled, Failed, LogEvent, Told
+from nextbest.history.ledger import ENDED, Ledger, stored
+from nextbest.history.records import is_blank, same_setting
 from nextbest.space.scalars import shown
+from nextbest.study.result_checks import is_failure, require_usable
 from nextbest.study.results import Result
 from nextbest.study.session import Session
 
@@ -21,45 +22,37 @@ Which: TypeAlias = Trial | int | Mapping[str, Any]
 # Every trial is held in memory, and read again whenever a stored study is opened.
 MAX_TRIALS = 100_000
 YOUR_OWN = "your own"
+NO_NUMBER = "the result was NaN or infinite"
 
 
 def trial_for(session: Session, which: Which, among: Iterable[int]) -> Trial:
     """The trial that `which` means. Parameters that match none of the ids `among` make a new one."""
     with session.transaction() as ledger:
-        if isinstance(found := find(ledger, which, among), Trial):
-            return found
-        require_room(len(ledger.trials) + 1)
-        session.record(Added([{"params": found, "reason": YOUR_OWN}]))
-        return ledger.trials[-1]
+        return _record(session, find(ledger, which, among))
 
 
 def tell(session: Session, which: Which, result: Result, *, correct: bool = False) -> Trial:
     """Give a trial a result, or fill the gaps in the one that it has. Returns it as it then stands."""
     if result.blank:
-        return end(session, which, Failed, "the result was NaN or infinite", correct=correct)
+        return end(session, which, Failed, NO_NUMBER, correct=correct)
     with session.transaction() as ledger:
-        trial = trial_for(session, which, ledger.pending)
-        if trial.state == "failed" and not correct:
+        trial = _subject(ledger, which, correct=correct)
+        before = _result_of(ledger, trial)
+        # A trial that failed for want of a number, yet has other outcomes, may get that number later.
+        is_partial = trial.state == "done" or (trial.error == NO_NUMBER and not before.blank)
+        if is_partial:
+            result = _corrected(before, result) if correct else _completed(trial, before, result)
+            if _told(trial, result) == _told(trial, before):
+                return trial
+        if is_failure(ledger, trial, result):
+            error = trial.error if trial.state == "failed" else NO_NUMBER
+            return _record(session, trial, _told(trial, result), Failed(trial.id, error))
+        if trial.state == "failed" and not (correct or is_partial):
             raise InvalidInput(
                 f"Trial {trial.id} has failed ({trial.error}). To give it a result, pass correct=True."
             )
-        for name, value in result.outcomes.items():
-            _require_usual_shape(ledger, trial, name, value)
-        outcomes, noise = result.outcomes, result.noise
-        if trial.state == "done":
-            before = {
-                name: value for name, value in trial.outcomes.items() if name not in ledger.goal.computed
-            }
-            if correct:
-                still_fits = (name for name in trial.noise if _keeps_shape(before[name], outcomes.get(name)))
-                outcomes, noise = before | outcomes, {name: trial.noise[name] for name in still_fits} | noise
-            else:
-                outcomes = _filled(trial, "result", before, outcomes)
-                noise = _filled(trial, "noise", trial.noise, noise)
-            if same_values(outcomes, before) and same_values(noise, trial.noise):
-                return trial
-        session.record(Told(trial.id, _stored(outcomes), _stored(noise)))
-        return ledger.trials[trial.id]
+        require_usable(ledger, trial, result)
+        return _record(session, trial, _told(trial, result))
 
 
 def end(
@@ -69,19 +62,18 @@ def end(
     error: str | None,
     *,
     correct: bool = False,
+    keeping: Result | None = None,
 ) -> Trial:
-    """Fail or cancel a trial. Returns it as it then stands."""
+    """Fail or cancel a trial, `keeping` a result that does not count. Returns it as it then stands."""
     with session.transaction() as ledger:
-        trial = trial_for(
-            session, which, range(len(ledger.trials)) if ledger.goal.subjective else ledger.pending
-        )
-        if trial.state == "done" and not correct:
-            raise InvalidInput(
-                f"Trial {trial.id} already has a result. To mark it {ending.type}, pass correct=True."
-            )
-        if trial.state != ending.type:
-            session.record(ending(trial.id, error))
-        return ledger.trials[trial.id]
+        trial = _subject(ledger, which, correct=correct)
+        if trial.state == ending.type and (not correct or error == trial.error):
+            return trial
+        if trial.state in ENDED and not correct:
+            holds = "already has a result" if trial.state == "done" else f"has failed ({trial.error})"
+            raise InvalidInput(f"Trial {trial.id} {holds}. To mark it {ending.type}, pass correct=True.")
+        kept = [_told(trial, keeping)] if keeping else []
+        return _record(session, trial, *kept, ending(trial.id, error))
 
 
 def options_for(session: Session, options: Sequence[Which]) -> list[int]:
@@ -101,25 +93,13 @@ def options_for(session: Session, options: Sequence[Which]) -> list[int]:
         return [trial.id for trial in trials]
 
 
-def _require_usual_shape(ledger: Ledger, trial: Trial, name: str, value: Any) -> None:
-    """Refuse another shape than other trials have, which the only result so far may still change."""
-    if is_blank(value) or (usual := ledger.shapes.get(name, np.shape(value))) == np.shape(value):
-        return
-    others = (each for each in ledger.trials if each.state == "done" and each.id != trial.id)
-    if any(not is_blank(each.outcomes.get(name, np.nan)) for each in others):
-        raise InvalidInput(
-            f"The outcome {name!r} of trial {trial.id} has shape {np.shape(value)}, but earlier results "
-            f"have {usual}. Fill in NaN for what is missing, and tell it again."
-        )
-
-
-def find(ledger: Ledger, which: Which, among: Iterable[int]) -> Trial | dict[str, Any]:
-    """The trial that `which` means; or, for parameters that match none of the ids `among`, those checked."""
+def find(ledger: Ledger, which: Which, among: Iterable[int]) -> Trial:
+    """The trial that `which` means. For parameters that match none of the ids `among`, it has the next id."""
     trials = ledger.trials
-    # A recommendation stands for its parameters.
-    if not isinstance(which, Trial) and isinstance(setting := getattr(which, "params", which), Mapping):
-        params = ledger.space.check(setting)
-        return next((trials[each] for each in among if _same_setting(trials[each].params, params)), params)
+    if (params := _setting(ledger, which)) is not None:
+        matches = [trials[each] for each in among if same_setting(ledger.space, trials[each].params, params)]
+        exact = (trial for trial in matches if trial.params == params)
+        return next(exact, matches[0] if matches else Trial(len(trials), params))
     number = which.id if isinstance(which, Trial) else which
     if isinstance(number, bool) or not isinstance(number, int | np.integer):
         raise InvalidInput(f"Give one Trial, its id or a mapping of parameters, not {shown(which)}.")
@@ -136,6 +116,18 @@ def find(ledger: Ledger, which: Which, among: Iterable[int]) -> Trial | dict[str
     return trials[number]
 
 
+def to_correct(ledger: Ledger, params: Mapping[str, Any], among: Iterable[int]) -> Trial | None:
+    """Of the ids `among`, the one that has ended at this setting, if there is one."""
+    ended = (ledger.trials[each] for each in among if ledger.trials[each].state in ENDED)
+    matches = [trial for trial in ended if same_setting(ledger.space, trial.params, params)]
+    if len(matches) > 1:
+        raise InvalidInput(
+            f"Trials {', '.join(str(trial.id) for trial in matches)} all have the setting {shown(params)}. "
+            "Give the id of the one to correct."
+        )
+    return matches[0] if matches else None
+
+
 def require_room(count: int) -> None:
     """Refuse a study of `count` trials if that is too many."""
     if count > MAX_TRIALS:
@@ -145,33 +137,82 @@ def require_room(count: int) -> None:
         )
 
 
+def _setting(ledger: Ledger, which: Which) -> dict[str, Any] | None:
+    """The checked parameters, if `which` gives those. A recommendation stands for its own."""
+    setting = getattr(which, "params", which)
+    return (
+        ledger.space.check(setting) if isinstance(setting, Mapping) and not isinstance(which, Trial) else None
+    )
+
+
+def _subject(ledger: Ledger, which: Which, *, correct: bool) -> Trial:
+    """The trial that a result or an ending is meant for."""
+    everything = range(len(ledger.trials))
+    params = _setting(ledger, which) if correct else None
+    ended = None if params is None else to_correct(ledger, params, everything)
+    return ended or find(ledger, which, everything if ledger.goal.subjective else ledger.pending)
+
+
+def _record(session: Session, trial: Trial, *events: LogEvent) -> Trial:
+    """Record the `events` of a trial, which is added first if it is new."""
+    with session.transaction() as ledger:
+        if trial.id == len(ledger.trials):
+            require_room(trial.id + 1)
+            session.record(Added([{"params": trial.params, "reason": YOUR_OWN}]))
+        session.record(*events)
+        return ledger.trials[trial.id]
+
+
+def _result_of(ledger: Ledger, trial: Trial) -> Result:
+    measured = {name: value for name, value in trial.outcomes.items() if name not in ledger.goal.computed}
+    return Result(measured, dict(trial.noise), dict(trial.notes))
+
+
+def _told(trial: Trial, result: Result) -> Told:
+    return Told(trial.id, _stored(result.outcomes), _stored(result.noise), result.notes)
+
+
+def _corrected(before: Result, told: Result) -> Result:
+    """The result `before`, with whatever is now `told` in place of what it had."""
+    outcomes = {
+        name: value for name, value in before.outcomes.items() if name not in told.notes
+    } | told.outcomes
+    notes = {name: text for name, text in before.notes.items() if name not in told.outcomes} | told.notes
+    noise = {
+        name: deviation
+        for name, deviation in before.noise.items()
+        if name in outcomes and np.shape(outcomes[name]) == np.shape(before.outcomes[name])
+    }
+    return Result(outcomes, noise | told.noise, notes)
+
+
+def _completed(trial: Trial, before: Result, told: Result) -> Result:
+    """The result `before`, with its gaps filled from what is now `told`, which must not contradict it."""
+    return Result(
+        _filled(trial, "result", before.outcomes, told.outcomes),
+        _filled(trial, "noise", before.noise, told.noise),
+        _filled(trial, "note", before.notes, told.notes),
+    )
+
+
 def _filled(trial: Trial, what: str, before: Mapping[str, Any], told: Mapping[str, Any]) -> dict[str, Any]:
-    """The values `before`, with their gaps filled from those now `told`, which must not contradict them."""
     filled = dict(before)
     for name, new in told.items():
         old = before.get(name, np.nan)
-        if is_blank(old):
-            filled[name] = new
-        elif not is_blank(new):
-            if np.shape(old) != np.shape(new) or np.any(np.abs(old - new) > 0):
-                raise InvalidInput(
-                    f"Trial {trial.id} already has the {what} {shown(old)} for {name!r}, not {shown(new)}. "
-                    "To replace it, pass correct=True."
-                )
-            filled[name] = np.fmax(old, new)
+        if isinstance(old, str):
+            agrees = old == new
+        elif is_blank(old):
+            agrees, filled[name] = True, new
+        else:
+            agrees = is_blank(new) or (np.shape(old) == np.shape(new) and not np.any(np.abs(old - new) > 0))
+            filled[name] = np.fmax(old, new) if agrees and not is_blank(new) else old
+        if not agrees:
+            raise InvalidInput(
+                f"Trial {trial.id} already has the {what} {shown(old)} for {name!r}, not {shown(new)}. "
+                "To replace it, pass correct=True."
+            )
     return filled
-
-
-def _keeps_shape(old: Any, new: Any) -> bool:
-    return new is None or np.shape(old) == np.shape(new)
 
 
 def _stored(values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: stored(value) for name, value in values.items()}
-
-
-def _same_setting(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
-    """Python holds True equal to 1, but they are different choices."""
-    return first == second and all(
-        isinstance(first[name], bool) == isinstance(second[name], bool) for name in first
-    )

@@ -10,11 +10,12 @@ import numpy as np
 from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.history import Goal, History, Trial
 from nextbest.history.events import Cancelled, Failed
-from nextbest.history.records import is_blank
+from nextbest.history.ledger import ENDED
+from nextbest.history.records import FILE_ROUNDING, is_blank, same_setting
 from nextbest.history.rows import records_of, settings_of
 from nextbest.space import Space
 from nextbest.space.scalars import is_number
-from nextbest.study.changes import end, require_room, tell, trial_for
+from nextbest.study.changes import end, require_room, tell, to_correct, trial_for
 from nextbest.study.results import Result
 from nextbest.study.session import Session
 
@@ -22,8 +23,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 BOOKKEEPING = ("state", "reason", "error")
-# Neither a spreadsheet nor pandas' default reader of CSV files keeps a number's last digits.
-FILE_ROUNDING = 1e-9
 
 
 class Row(NamedTuple):
@@ -82,7 +81,9 @@ def record_rows(session: Session, rows: list[Row], *, correct: bool) -> list[Tri
         unclaimed, before = dict(ledger.pending), tuple(ledger.trials)
         ids: dict[int, None] = {}
         for row in rows:
-            trial = _source(row, before)
+            trial = _source(row, before, ledger.space)
+            if trial is None and correct:
+                trial = to_correct(ledger, row.params, (each.id for each in before if each.id not in ids))
             if trial is None or trial.id in ids:
                 trial = trial_for(session, row.params, among=unclaimed)
             unclaimed.pop(trial.id, None)
@@ -91,13 +92,12 @@ def record_rows(session: Session, rows: list[Row], *, correct: bool) -> list[Tri
         return [ledger.trials[number] for number in ids]
 
 
-def _source(row: Row, trials: Sequence[Trial]) -> Trial | None:
+def _source(row: Row, trials: Sequence[Trial], space: Space) -> Trial | None:
     """The trial that has the row's id and its setting."""
     if row.id not in range(len(trials)):
         return None
     trial = trials[int(row.id)]
-    same = all(_alike(trial.params.get(name), row.params.get(name)) for name in {*trial.params, *row.params})
-    return trial if same else None
+    return trial if same_setting(space, trial.params, row.params) else None
 
 
 def _record(session: Session, trial: Trial, row: Row, *, correct: bool) -> None:
@@ -110,7 +110,7 @@ def _record(session: Session, trial: Trial, row: Row, *, correct: bool) -> None:
     is_known = all(value is trial.outcomes.get(name) for name, value in filled.items())
     if not is_known or (row.state not in ("pending", "failed", "cancelled") and trial.state != "done"):
         tell(session, trial, replace(row.result, outcomes=outcomes), correct=correct)
-    correct |= trial.state != "done"  # A result that this very row brought is no obstacle.
+    correct |= trial.state not in ENDED  # A result that this very row brought is no obstacle.
     if row.state == "failed":
         end(session, trial, Failed, str(row.error or "failed"), correct=correct)
     elif row.state == "cancelled":

@@ -1,7 +1,9 @@
 """Reading a result in any of the forms that users give it in."""
 
+import json
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -19,10 +21,14 @@ MAX_OUTPUTS = 10_000
 
 @dataclass(frozen=True)
 class Result:
-    """Outcomes and their known standard deviations by name, as floats or arrays, NaN where missing."""
+    """Outcomes and their known standard deviations by name, as floats or arrays, NaN where missing.
+
+    `notes` hold, as text, whatever else was given.
+    """
 
     outcomes: dict[str, Any]
     noise: dict[str, Any] = field(default_factory=dict)
+    notes: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, given: Any, noise: Any, space: Space, goal: Goal) -> Self:
@@ -31,26 +37,34 @@ class Result:
             raise InvalidInput(
                 "A preference study takes no numbers. Use study.prefer(a, over=b) or study.tie(a, b)."
             )
+        notes: dict[str, str] = {}
         if hasattr(given, "items"):
-            outcomes = _by_name(dict(given.items()), space, goal)
+            outcomes, notes = _by_name(dict(given.items()), space, goal)
         elif is_blank(numbers := _numbers("The result", given)):
             return cls({})
         else:
             outcomes = _named(numbers, space, goal)
         for name in outcomes.keys() & goal.plain_names:
             outcomes[name] = _single(name, outcomes[name])
-        return cls(outcomes, {} if noise is None else _deviations(noise, outcomes))
+        return cls(outcomes, {} if noise is None else _deviations(noise, outcomes), notes)
+
+    @classmethod
+    def refused(cls, given: Any) -> Self:
+        """What the goal cannot use, whole, as one note."""
+        return cls({}, notes={"returned": _text(given)})
 
     @property
     def blank(self) -> bool:
-        """Whether nothing at all was measured."""
-        return all(map(is_blank, self.outcomes.values()))
+        """Whether it holds nothing at all."""
+        return not self.notes and all(map(is_blank, self.outcomes.values()))
 
 
-def _by_name(given: Mapping[Any, Any], space: Space, goal: Goal) -> dict[str, Any]:
+def _by_name(given: Mapping[Any, Any], space: Space, goal: Goal) -> tuple[dict[str, Any], dict[str, str]]:
+    """The outcomes, and the notes."""
+    outcomes, notes = {}, {}
     if not given:
         raise InvalidInput("The result is empty. Give a number or a mapping of outcomes, or use study.fail.")
-    for name in given:
+    for name, value in given.items():
         if not isinstance(name, str):
             raise InvalidInput(f"The name of an outcome must be text, not {shown(name)}.")
         if name in space.parameters:
@@ -60,7 +74,28 @@ def _by_name(given: Mapping[Any, Any], space: Space, goal: Goal) -> dict[str, An
                 f"{name!r} is an objective that is computed with of=, so it cannot name an outcome. "
                 "Leave it out, or give the objective another name."
             )
-    return {name: _numbers(f"The outcome {name!r}", value) for name, value in given.items()}
+        try:
+            outcomes[name] = _numbers(f"The outcome {name!r}", value)
+        except InvalidInput:
+            if name in goal.stated_names:
+                raise
+            if value is None or np.size(_floats(value)) == 0:
+                outcomes[name] = math.nan
+            else:
+                notes[name] = _text(value)
+    return outcomes, notes
+
+
+def _text(value: Any) -> str:
+    """Lists and mappings as JSON, which leaves nothing out."""
+    if isinstance(value, list | tuple | dict | np.ndarray):
+        with suppress(TypeError, ValueError):
+            return json.dumps(value, ensure_ascii=False, default=_listed)
+    return str(value)
+
+
+def _listed(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def _named(numbers: Any, space: Space, goal: Goal) -> dict[str, Any]:

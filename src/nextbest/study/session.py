@@ -14,7 +14,7 @@ from nextbest.history.events import Compared, Created, Failed, LogEvent, SpaceCh
 from nextbest.history.ledger import Ledger
 from nextbest.space import Space
 from nextbest.storage.log import Log, Record
-from nextbest.study.edits import require_same_goal, require_same_parameters
+from nextbest.study.compatibility import require_same_goal, require_same_parameters
 
 
 class Session:

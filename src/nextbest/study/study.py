@@ -38,10 +38,9 @@ from nextbest.study import changes, running
 from nextbest.study.asking import MAX_BATCH, Asker, shared_names
 from nextbest.study.callbacks import Event
 from nextbest.study.changes import Which
-from nextbest.study.edits import require_same_parameters
+from nextbest.study.compatibility import require_same_parameters
 from nextbest.study.frames import frame_of, record_rows, rows_of
 from nextbest.study.results import Result
-from nextbest.study.review import review
 from nextbest.study.session import Session
 from nextbest.study.summary import summary_html
 
@@ -164,29 +163,25 @@ class Study:
         """Record a `result`: a number, or outcomes by name. Returns the trial as it now stands.
 
         `trial` is a Trial, its id, or a mapping of parameters, which completes an equal pending trial or
-        adds one. `noise` is a known standard deviation. NaN or infinity means missing, or in every
-        outcome, failure. Changing a result needs `correct=True`.
+        adds one. `noise` is a known standard deviation. NaN or infinity means missing, or in all that the
+        goal reads, failure. Text is kept in the trial's `notes`. Changing a result needs `correct=True`,
+        with which parameters mean the trial that has ended at that setting.
 
         A DataFrame of parameters and outcomes, given alone, tells all of its rows or none. Rows that came
         from this study's `to_frame` go to their own trials.
         """
         ledger = self._session.ledger
-        space, goal, familiar = ledger.space, ledger.goal, set(ledger.shapes)
+        space, goal = ledger.space, ledger.goal
         if result is not _NOT_GIVEN:
             if isinstance(trial, list | tuple) or is_frame(trial):
                 raise InvalidInput(
                     "tell takes one Trial, id or mapping of parameters, and its result. For several, call it "
                     "for each, or give it one DataFrame that has the results among its columns."
                 )
-            done = changes.tell(self._session, trial, Result.of(result, noise, space, goal), correct=correct)
-            review([done], space, goal, familiar)
-            return done
+            return changes.tell(self._session, trial, Result.of(result, noise, space, goal), correct=correct)
         if not is_frame(trial):
             raise InvalidInput("tell needs a result, as in study.tell(trial, 0.31); or a DataFrame alone.")
-        rows, before = rows_of(trial, noise, space, goal), set(ledger.trials)
-        trials = record_rows(self._session, rows, correct=correct)
-        review([each for each in trials if each not in before], space, goal, familiar)
-        return trials
+        return record_rows(self._session, rows_of(trial, noise, space, goal), correct=correct)
 
     def fail(self, trial: Which, error: object = "failed", *, correct: bool = False) -> Trial:
         """Record that a trial ran and gave no result. Suggestions steer away from where that happens."""
@@ -380,8 +375,7 @@ class Study:
     def probability(self, option: Which, over: Which) -> float:
         """The probability that `option` is truly better than `over`."""
         history, ledger = self._preference_history(), self._session.ledger
-        found = (changes.find(ledger, each, range(len(ledger.trials))) for each in (option, over))
-        first, second = (each if isinstance(each, Trial) else Trial(-1, each) for each in found)
+        first, second = (changes.find(ledger, each, range(len(ledger.trials))) for each in (option, over))
         return preferences.probability(self._models(history), first, second) if history.comparisons else 0.5
 
     def disagreements(self) -> list[Disagreement]:

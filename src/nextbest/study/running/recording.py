@@ -8,7 +8,6 @@ from nextbest.history import Trial
 from nextbest.history.events import Cancelled, Failed
 from nextbest.study.changes import end, tell
 from nextbest.study.results import Result
-from nextbest.study.review import review
 from nextbest.study.running.claims import Claims
 from nextbest.study.running.endings import MAX_REASON, Died, Ending, Raised, Returned, TimedOut
 from nextbest.study.session import Session
@@ -62,7 +61,7 @@ class Recorder:
     def _tell_together(self) -> None:
         """Wait for the disk once for all results. If any is refused, they are left to go one by one."""
         ledger = self._session.ledger
-        space, goal, familiar = ledger.space, ledger.goal, set(ledger.shapes)
+        space, goal = ledger.space, ledger.goal
         try:
             with self._session.transaction() as ledger:
                 told = [
@@ -74,7 +73,6 @@ class Recorder:
             return
         self._alike, ids = None, {trial.id for trial in told}
         self._results = {trial: each for trial, each in self._results.items() if trial.id not in ids}
-        review(told, space, goal, familiar)
 
     def _record(self, trial: Trial, ending: Returned | Raised | TimedOut) -> None:
         state = self._state(trial)
@@ -94,12 +92,11 @@ class Recorder:
     def _tell(self, trial: Trial, result: object) -> None:
         try:
             ledger = self._session.ledger
-            space, goal, familiar = ledger.space, ledger.goal, set(ledger.shapes)
-            review([tell(self._session, trial, Result.of(result, None, space, goal))], space, goal, familiar)
+            tell(self._session, trial, Result.of(result, None, ledger.space, ledger.goal))
         except (InvalidInput, StorageError) as error:
             if not self._untold(trial):
                 raise
-            self._keep_refused(trial, f"it returned {repr(result)[:MAX_REASON]}", error)
+            self._keep_refused(trial, result, error)
 
     def _untold(self, trial: Trial) -> bool:
         """Whether an error of `tell` came before the result was stored, and not from a check or callback."""
@@ -108,21 +105,22 @@ class Recorder:
         except StorageError:
             return True
 
-    def _keep_refused(self, trial: Trial, returned: str, error: InvalidInput | StorageError) -> None:
-        """A result that is not stored goes in the trial's error, or in the exception."""
+    def _keep_refused(self, trial: Trial, result: object, error: InvalidInput | StorageError) -> None:
+        """A result that is not stored goes in the trial's notes, or in the exception."""
+        returned, kept = f"it returned {repr(result)[:MAX_REASON]}", Result.refused(result)
         if isinstance(error, StorageError):
             raise StorageError(f"{error} Trial {trial.id} is still pending; {returned}.") from None
         reason = f"{returned}, which cannot be used. {error}"
         if self._session.ledger.shapes:
-            self._fail(trial, reason)
+            self._fail(trial, reason, kept)
             return
         # No result has ever been usable, so every further evaluation would be wasted too.
-        end(self._session, trial, Cancelled, reason)
+        end(self._session, trial, Cancelled, reason, keeping=kept)
         raise InvalidInput(f"The run stopped at trial {trial.id}, which is cancelled: {reason}") from None
 
-    def _fail(self, trial: Trial, reason: str) -> None:
+    def _fail(self, trial: Trial, reason: str, kept: Result | None = None) -> None:
         logger.warning("Trial %d failed: %s", trial.id, reason)
-        end(self._session, trial, Failed, reason)
+        end(self._session, trial, Failed, reason, keeping=kept)
 
     def _suspect(self, trial: Trial, raised: Raised) -> None:
         if self._alike is None:
@@ -134,7 +132,7 @@ class Recorder:
         self._alike[trial.id] = raised
         if len(self._first) == BUG_TRIALS and all(number in self._alike for number in self._first):
             for number, each in self._alike.items():
-                end(self._session, number, Cancelled, each.reason)
+                end(self._session, number, Cancelled, each.reason, correct=True)
             raise RunError(
                 f"The first {len(self._alike)} trials all raised the same exception, which looks like a bug. "
                 f"They are cancelled and cost no budget; fix it and run again.\n{first.reason}"

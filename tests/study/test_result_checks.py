@@ -1,4 +1,4 @@
-"""A result that the goal cannot use is reported at once, and kept."""
+"""A result that the goal cannot use is refused whole."""
 
 import math
 
@@ -23,38 +23,34 @@ Y = [1.0, 2.0, 4.0]
         (lambda o: (o["y"] * o["x"]).sum(axis=-1), r"\[\.\.\., None\]"),
         (lambda o: o["y"][..., 5], "IndexError"),
         (lambda o: "low", "ValueError"),
-        (lambda o: np.log(-o["y"]).sum(axis=-1), "NaN"),
-        ("1 / (y[0] - 1)", "infinite"),
-        (lambda o: o["Y"].sum(axis=-1), "Did you mean 'y'"),
-        ("sum(yy)", "Did you mean 'y'"),
+        (lambda o: o["Y"].sum(axis=-1), "reads 'Y'.* has 'y'"),
+        ("sum(yy)", "reads 'yy'.* has 'y'"),
     ],
 )
 def test_a_faulty_objective(of, message):
     study = Study(SPACE, Maximize("score", of=of))
-    with pytest.raises(InvalidInput, match=f"{message}.*is kept"):
-        study.tell(study.ask(), {"y": Y})
-    assert (study.trials[0].state, study.trials[0].outcomes["y"].tolist()) == ("done", Y)
+    with pytest.raises(InvalidInput, match=message):
+        study.tell({"x": 0.5}, {"y": Y})
+    assert study.trials == ()
 
 
-def test_a_faulty_objective_is_reported_again_when_a_model_needs_it():
-    study = Study(SPACE, Maximize("score", of=lambda o: o["y"][..., 5]), initial=2)
-    for x in (0.2, 0.7):
-        with pytest.raises(InvalidInput, match="IndexError"):
-            study.tell({"x": x}, {"y": np.multiply(Y, x)})
-    with pytest.raises(InvalidInput, match="IndexError"):
-        study.ask()
+@pytest.mark.parametrize("of", [lambda o: np.log(-o["y"]).sum(axis=-1), "1 / (y[0] - 1)"])
+def test_a_measurement_is_kept_where_the_objective_is_undefined(of, caplog):
+    study = Study(SPACE, Maximize("score", of=of))
+    trial = study.tell(study.ask(), {"y": Y})
+    assert (trial.state, trial.outcomes["y"].tolist(), study.best) == ("done", Y, None)
+    assert "NaN or infinite for y" in caplog.text
 
 
 @pytest.mark.parametrize(
     ("constraint", "message"),
-    [("impurty <= 2", "Did you mean 'impurity'"), (lambda o: o["impurity"] - 2, "must return True")],
+    [("impurty <= 2", "reads 'impurty'.* has 'impurity'"), (lambda o: o["impurity"] - 2, "must return True")],
 )
 def test_a_faulty_constraint(constraint, message):
     study = Study(SPACE, Maximize("yield"), constraints=[constraint])
     with pytest.raises(InvalidInput, match=message):
         study.tell(study.ask(), {"yield": 1, "impurity": 1})
-    assert study.trials[0].outcomes == {"yield": 1, "impurity": 1}
-    assert study.best is None
+    assert study.trials[0].state == "pending"
 
 
 @pytest.mark.parametrize("earlier", [0, 2])
@@ -63,10 +59,11 @@ def test_a_misspelt_name_is_put_right_by_telling_again(earlier):
     for x in range(earlier):
         study.tell({"x": x}, 1.0)
     trial = study.ask()
-    with pytest.raises(InvalidInput, match="Did you mean 'los'"):
+    with pytest.raises(InvalidInput, match="Did you mean 'loss'"):
         study.tell(trial, {"los": 0.3})
-    assert study.trials[-1].outcomes == {"los": 0.3}
+    assert study.trials[-1] == trial
     assert study.tell(trial, {"loss": 0.3}) == study.best
+    assert "los" not in study.to_frame()
 
 
 def test_what_is_merely_missing_is_no_fault():
@@ -78,9 +75,9 @@ def test_what_is_merely_missing_is_no_fault():
     assert study.tell({"x": 0.4}, {"y": [1, 2], "z": 1, "seconds": 5}).outcomes["miss"] == 4
 
 
-def test_an_objective_that_reads_an_inactive_parameter_is_shown_the_way_out():
+def test_an_objective_that_reads_an_inactive_parameter_is_shown_the_way_out(caplog):
     space = SPACE | {"dose": Real(0, 1, when="x > 0.5")}
-    with pytest.raises(InvalidInput, match=r"inactive.*where\(.*is kept"):
-        Study(space, Minimize("cost", of="y + dose")).tell({"x": 0.1}, 2)
+    Study(space, Minimize("cost", of="y + dose")).tell({"x": 0.1}, 2)
+    assert "where(condition" in caplog.text
     study = Study(space, Minimize("cost", of="y + where(x > 0.5, dose, 0)"))
     assert study.tell({"x": 0.1}, 2).outcomes["cost"] == 2
