@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nextbest.errors import InvalidInput, did_you_mean
-from nextbest.gp.inputs import checked_count
 from nextbest.history import Maximize, Minimize
 from nextbest.numerics.arrays import Array
+from nextbest.numerics.counts import checked_count
 from nextbest.space import Parameter, Space
 from nextbest.study import Study
 

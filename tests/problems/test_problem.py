@@ -132,12 +132,12 @@ def test_noise_is_fresh_seeded_and_absent_from_regret():
         (lambda: problems.branin()(np.zeros((2, 3))), r"\(\.\.\., 2\), not \(2, 3\)"),
         (lambda: problems.forrester()(0.5), r"\(\.\.\., 1\)"),
         (lambda: problems.branin()({"a": 1}), "array of numbers"),
-        (lambda: problems.rosenbrock(1), "2 or more"),
+        (lambda: problems.rosenbrock(1), "at least 2"),
         (lambda: problems.ackley(2.5), "whole number"),
-        (lambda: problems.hartmann6().embedded(3), "6 or more"),
+        (lambda: problems.hartmann6().embedded(3), "at least 6"),
         (lambda: problems.branin().noisy(-1, 0), "sd=-1"),
         (lambda: problems.branin().shifted(0, reach=2), "reach=2"),
-        (lambda: problems.branin().rotated(-1), "seed=-1"),
+        (lambda: problems.branin().rotated(-1), "seed must be .* not -1"),
     ],
 )
 def test_mistakes_are_explained(mistake, message):

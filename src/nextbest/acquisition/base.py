@@ -9,8 +9,9 @@ import numpy as np
 from nextbest.acquisition.belief import Belief
 from nextbest.acquisition.outcome import AnyPosterior, View
 from nextbest.errors import InvalidInput
-from nextbest.gp.inputs import checked_count, checked_inputs
+from nextbest.gp.inputs import checked_inputs
 from nextbest.numerics.arrays import Array, Rng, Seed, to_numpy
+from nextbest.numerics.counts import checked_count
 from nextbest.numerics.threads import threads_for
 from nextbest.search import Exclusion, Score, Search, best_point, box
 from nextbest.search.maximiser import on_unit_box

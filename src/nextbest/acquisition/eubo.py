@@ -11,8 +11,8 @@ from nextbest.acquisition.improvement import LOG_TOLERANCE, improvement_score
 from nextbest.acquisition.pointwise import UCB
 from nextbest.acquisition.worlds import Forecast, Worlds, imagine
 from nextbest.errors import InvalidInput
-from nextbest.gp.inputs import checked_count
 from nextbest.numerics.arrays import Array, Rng
+from nextbest.numerics.counts import checked_count
 from nextbest.search import Score
 
 

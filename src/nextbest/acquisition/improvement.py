@@ -16,8 +16,8 @@ from nextbest.acquisition.belief import Belief
 from nextbest.acquisition.boxes import INFINITY, Boxes, undominated
 from nextbest.acquisition.worlds import Forecast, Worlds
 from nextbest.errors import InvalidInput
-from nextbest.gp.inputs import checked_count
 from nextbest.numerics.arrays import Array, Rng
+from nextbest.numerics.counts import checked_count
 from nextbest.numerics.special import log_sum_exp
 from nextbest.search import Score
 

@@ -11,8 +11,8 @@ from nextbest.acquisition.belief import Belief
 from nextbest.acquisition.improvement import SAMPLED_WORLDS
 from nextbest.acquisition.worlds import Forecast, Worlds
 from nextbest.errors import InvalidInput
-from nextbest.gp.inputs import checked_count
 from nextbest.numerics.arrays import Array, Rng
+from nextbest.numerics.counts import checked_count
 from nextbest.numerics.differentiate import central
 from nextbest.numerics.special import log_cdf
 from nextbest.search import Score

@@ -8,8 +8,8 @@ import numpy as np
 from nextbest.acquisition.base import Acquisition
 from nextbest.acquisition.belief import Belief
 from nextbest.acquisition.pointwise import TOLERANCE, survey_points
-from nextbest.gp.inputs import checked_count
 from nextbest.numerics.arrays import Array, Rng
+from nextbest.numerics.counts import checked_count
 from nextbest.search import Score
 
 # A kernel with no spectrum is sampled jointly on this many points, and interpolated between them.

@@ -10,8 +10,7 @@ from nextbest.gp.kernels.structured import Categorical, Linear, Periodic, Tasks
 from nextbest.gp.kernels.warped import InputWarped
 from nextbest.gp.likelihoods import Gaussian
 from nextbest.gp.means import ConstantMean, LinearMean, Mean, ZeroMean
-from nextbest.gp.multitask.model import MultiTaskGP
-from nextbest.gp.multitask.posterior import MultiTaskPosterior
+from nextbest.gp.multitask.model import MultiTaskGP, MultiTaskPosterior
 from nextbest.gp.objectives import leave_one_out, marginal_likelihood
 from nextbest.gp.optimizers import BFGS, LBFGS, Adam
 from nextbest.gp.parts import Fixed, Learnt

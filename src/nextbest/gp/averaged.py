@@ -8,12 +8,13 @@ import numpy as np
 
 from nextbest.gp.exact import GP, ExactPosterior
 from nextbest.gp.fitting import require_part
-from nextbest.gp.inputs import checked_count, checked_noise
+from nextbest.gp.inputs import checked_noise
 from nextbest.gp.layout import Layout
 from nextbest.gp.optimizers import Loss
 from nextbest.gp.parts import flat
 from nextbest.gp.posterior import Estimator, Prediction
 from nextbest.numerics.arrays import Array, Rng, Seed, fetched, like, returned
+from nextbest.numerics.counts import checked_count
 from nextbest.numerics.threads import threads_for
 
 # Hamiltonian Monte Carlo, in coordinates that the curvature at the mode makes round. Together the steps

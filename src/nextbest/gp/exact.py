@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from nextbest.errors import InvalidInput
-from nextbest.gp.fitting import Process, require_part
+from nextbest.gp.fitting import Process, require_gaussian
 from nextbest.gp.gram import lower_gram
 from nextbest.gp.inputs import checked_inputs, checked_noise, checked_outputs
 from nextbest.gp.latent import Latent, jittered_cholesky
 from nextbest.gp.likelihoods import Gaussian
 from nextbest.gp.means import ZeroMean
-from nextbest.gp.objectives import Objective, marginal_likelihood
+from nextbest.gp.objectives import FitCriterion, marginal_likelihood
 from nextbest.gp.parts import Scales, flat
-from nextbest.gp.posterior import Posterior, Prediction
+from nextbest.gp.posterior import MeasuredPosterior, Prediction
 from nextbest.numerics.arrays import Array, Rng, like, namespace, to_numpy
 from nextbest.numerics.linalg import add_to_diagonal, cholesky, diagonal, inverse_root, solve_from_factor
 from nextbest.numerics.special import LOG_SQRT_2PI
@@ -35,11 +35,11 @@ class GP(Process):
     """
 
     likelihood: Gaussian = field(default_factory=Gaussian)
-    objective: Objective = field(default=marginal_likelihood, kw_only=True)
+    objective: FitCriterion = field(default=marginal_likelihood, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_part("likelihood", self.likelihood, Gaussian, " For a known sd, use Gaussian(Fixed(sd)).")
+        require_gaussian(self.likelihood)
         if not callable(self.objective):
             raise InvalidInput(f"objective must be callable, such as leave_one_out, not {self.objective!r}.")
 
@@ -107,17 +107,10 @@ class GP(Process):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ExactPosterior(Posterior):
+class ExactPosterior(MeasuredPosterior):
     """A `GP` conditioned on outputs `y`, which were measured with `variances`."""
 
     model: GP
-    y: Array
-    variances: Array
-
-    @property
-    def noise_variance(self) -> float:
-        """The variance of a new measurement: that of a typical training point."""
-        return float(np.median(to_numpy(self.variances)))
 
     def leave_one_out(self) -> Prediction:
         """Each training measurement, noise included, as predicted from all the others."""
@@ -148,8 +141,7 @@ class ExactPosterior(Posterior):
 
     def _whitened_noise(self, count: int, rng: Rng) -> Array:
         normals = like(rng.standard_normal((self.x.shape[0], count)), self.x)
-        whitened: Array = self.latent.root.T @ (self.variances[:, None] ** 0.5 * normals)
-        return whitened
+        return self.latent.root.T @ (self.variances[:, None] ** 0.5 * normals)
 
 
 def _evidence(latent: Latent, residuals: Array) -> float:

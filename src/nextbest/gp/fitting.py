@@ -7,16 +7,17 @@ from typing import Any, Self
 import numpy as np
 
 from nextbest.errors import InvalidInput
-from nextbest.gp.gram import check_kernel
-from nextbest.gp.inputs import checked_count, checked_inputs, checked_start
+from nextbest.gp.inputs import checked_inputs, checked_start
 from nextbest.gp.kernels.base import Kernel
 from nextbest.gp.kernels.stationary import Matern
 from nextbest.gp.layout import Layout
+from nextbest.gp.likelihoods import Gaussian
 from nextbest.gp.means import ConstantMean, Mean
 from nextbest.gp.optimizers import LBFGS, Optimizer
 from nextbest.gp.parts import Part, Scales
 from nextbest.gp.posterior import Estimator
-from nextbest.numerics.arrays import Array, returned, to_device
+from nextbest.numerics.arrays import Array, returned, to_device, to_numpy
+from nextbest.numerics.counts import checked_count
 
 # The sd of the raw hyperparameters' jump from the first start to each further one.
 RESTART_JUMP = 1.5
@@ -55,8 +56,7 @@ class Process(Part, Estimator):
 
     def check(self, x: Array) -> None:
         """Refuse a mean or a kernel that returns the wrong shape. Their values must be plain numbers."""
-        _check_mean(self.mean, x)
-        check_kernel(self.kernel, x)
+        check_outputs(self.mean, self.kernel, x)
 
     def optimised(
         self, loss: Callable[[Self], tuple[float, Array]], x: Array, scales: Scales, start: Any = None
@@ -68,7 +68,7 @@ class Process(Part, Estimator):
         """
         layout = Layout(self, scales)
         first, values = layout.start, checked_start(start)
-        if values.shape == layout.values_at(first).shape:
+        if values.shape == layout.first_values.shape:
             first = layout.raw_of(values)
         initial = layout.bind(first)
         initial.check(x)
@@ -99,10 +99,30 @@ def require_part(name: str, part: object, kind: type, example: str = "") -> None
         raise InvalidInput(f"{name} must be an instance of {kind.__name__}, not {part!r}.{hint}")
 
 
-def _check_mean(mean: Mean, x: Array) -> None:
+def require_gaussian(likelihood: object) -> None:
+    """Refuse any other `likelihood` for a model of measurements."""
+    require_part("likelihood", likelihood, Gaussian, " For a known sd, use Gaussian(Fixed(sd)).")
+
+
+def check_outputs(mean: Mean, kernel: Kernel, x: Array) -> None:
+    """Refuse, before any fitting, a mean or a kernel that returns the wrong shape or what is not finite."""
     shape = getattr(mean(x), "shape", None)
     if shape != (x.shape[0],):
         raise InvalidInput(
             f"{type(mean).__name__} returned shape {shape} for inputs {x.shape}. "
             f"It must return one value for each row, ({x.shape[0]},)."
+        )
+    a, b = x[: min(3, x.shape[0]), :], x[: min(2, x.shape[0]), :]
+    with np.errstate(all="ignore"):
+        covariance = kernel(a, b)
+    shape, expected = getattr(covariance, "shape", None), (a.shape[0], b.shape[0])
+    if shape != expected:
+        raise InvalidInput(
+            f"{type(kernel).__name__} returned shape {shape} for inputs {a.shape} and {b.shape}. "
+            f"It must return one covariance for each pair of rows, {expected}."
+        )
+    if not np.isfinite(to_numpy(covariance)).all():
+        raise InvalidInput(
+            f"{type(kernel).__name__} gives NaN or infinity at {kernel.hyperparameters()}. "
+            "Look for a division by 0, such as by a lengthscale of 0."
         )

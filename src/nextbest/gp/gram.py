@@ -5,9 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
 from nextbest.gp.kernels.base import Kernel
-from nextbest.numerics.arrays import Array, to_numpy
+from nextbest.numerics.arrays import Array
 
 TILE_ROWS = 160
 
@@ -36,21 +35,3 @@ def lower_gram(kernel: Kernel, x: Array) -> tuple[Array, Callable[[Array], Array
         return gradient
 
     return matrix, by_hyperparameters
-
-
-def check_kernel(kernel: Kernel, x: Array) -> None:
-    """Refuse, before any fitting, a kernel that returns the wrong shape or what is not finite."""
-    a, b = x[: min(3, x.shape[0]), :], x[: min(2, x.shape[0]), :]
-    with np.errstate(all="ignore"):
-        covariance = kernel(a, b)
-    shape, expected = getattr(covariance, "shape", None), (a.shape[0], b.shape[0])
-    if shape != expected:
-        raise InvalidInput(
-            f"{type(kernel).__name__} returned shape {shape} for inputs {a.shape} and {b.shape}. "
-            f"It must return one covariance for each pair of rows, {expected}."
-        )
-    if not np.isfinite(to_numpy(covariance)).all():
-        raise InvalidInput(
-            f"{type(kernel).__name__} gives NaN or infinity at {kernel.hyperparameters()}. "
-            "Look for a division by 0, such as by a lengthscale of 0."
-        )

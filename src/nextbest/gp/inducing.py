@@ -23,7 +23,7 @@ def learning_rows(x: Array, count: int) -> Array:
     shows the noise and the points around it still show the lengthscales.
     """
     x = to_numpy(x)
-    offsets = (x - x.mean(axis=0)) / Scales.of(x, np.zeros(1)).span
+    offsets = (x - x.mean(axis=0)) / Scales.of(x).span
     distances = np.vecdot(offsets, offsets)
     return np.sort(_weighted_sample(distances + distances.mean(), count))
 
@@ -44,8 +44,7 @@ def inducing_rows(kernel: Kernel, x: Array, y: Array, count: int) -> tuple[Array
     root = inverse_root(jittered_cholesky(lambda: covariance(inputs[best], inputs[best]), 0.0, size))
 
     def features(rows: Array) -> Array:
-        explained: Array = covariance(rows, inputs[best]) @ root
-        return explained
+        return covariance(rows, inputs[best]) @ root
 
     left = prior - in_chunks(lambda rows: np.sum(features(rows) ** 2, axis=1), inputs, len(best))
     candidates = _weighted_sample(left, CANDIDATES * (count - len(best)))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from nextbest.errors import InvalidInput
+from nextbest.gp.parts import unmarked
 from nextbest.numerics.arrays import Array, like, to_numpy
 
 # Variances are sums of squares, which must not overflow.
@@ -101,8 +102,8 @@ def checked_bounds(bounds: Any, dimension: int) -> Array:
     return np.full((dimension, 2), array)
 
 
-def checked_count(name: str, count: Any, least: int = 1) -> int:
-    """A whole number that is not below `least`."""
-    if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < least:
-        raise InvalidInput(f"{name} must be a whole number of at least {least}, not {count!r}.")
-    return int(count)
+def check_one_or_each(name: str, given: Any, count: int, each: str = "input") -> None:
+    """Refuse a hyperparameter that holds neither one number nor `count` of them."""
+    value = unmarked(given)
+    if np.shape(value) not in ((), (count,)):
+        raise InvalidInput(f"{name} must be one number or {count}, one for each {each}, not {value!r}.")

@@ -84,18 +84,18 @@ class Latent:
         """
         if not len(x):
             return normals, self
-        block = self._block(x, noise)
+        batch = self._batch(x, noise)
         surprises = like(normals.T, self.support)
-        values = self.means(x) + to_numpy(block.factor @ surprises).T
-        return values, self._extended(block, surprises)
+        values = self.means(x) + to_numpy(batch.factor @ surprises).T
+        return values, self._extended(batch, surprises)
 
     def observe(self, x: Array, y: Array, noise: Array) -> "Latent":
         """Condition on values y: (b,) measured at x: (b, d) with variances `noise`, in O(n² b)."""
-        block = self._block(x, noise)
+        batch = self._batch(x, noise)
         residuals = like(to_numpy(y) - self.means(x), self.support)
-        return self._extended(block, (residuals @ block.root).T)
+        return self._extended(batch, (residuals @ batch.root).T)
 
-    def _block(self, x: Array, noise: Array | float) -> "_Block":
+    def _batch(self, x: Array, noise: Array | float) -> "_Batch":
         x = like(x, self.support)
         explained = self.kernel(x, self.support) @ self.root
         prior = self.kernel(x, x)
@@ -103,22 +103,22 @@ class Latent:
         factor = jittered_cholesky(
             lambda: prior - explained @ explained.T, like(noise + JITTERS[1] * size, x), size
         )
-        return _Block(x, explained, factor, inverse_root(factor))
+        return _Batch(x, explained, factor, inverse_root(factor))
 
-    def _extended(self, block: "_Block", surprises: Array) -> "Latent":
-        """Add the block's rows to the Cholesky factor: that is, its columns to the root."""
+    def _extended(self, batch: "_Batch", surprises: Array) -> "Latent":
+        """Add the batch's rows to the Cholesky factor: that is, its columns to the root."""
         xp = namespace(self.support)
-        columns = xp.concat([-self.root @ (block.explained.T @ block.root), block.root])
+        columns = xp.concat([-self.root @ (batch.explained.T @ batch.root), batch.root])
 
-        (size, rank), added = self.root.shape, block.x.shape[0]
+        (size, rank), added = self.root.shape, batch.x.shape[0]
         root = xp.zeros((size + added, rank + added), dtype=columns.dtype, device=columns.device)
         root[:size, :rank], root[:, rank:] = self.root, columns
         weights = xp.concat([self.weights, like(np.zeros((added, self.weights.shape[1])), columns)])
-        support = xp.concat([self.support, block.x])
+        support = xp.concat([self.support, batch.x])
         return Latent(self.mean, self.kernel, support, weights + columns @ surprises, root)
 
 
-class _Block(NamedTuple):
+class _Batch(NamedTuple):
     """New points, what the support explains of them, and the factor and root of what it does not."""
 
     x: Array

@@ -18,8 +18,8 @@ Model = TypeVar("Model", bound=Part)
 DEFAULT_RANGE = 1e6
 
 
-class _Slot(NamedTuple):
-    """One hyperparameter, with one entry in each array for each number that it holds."""
+class _Entry(NamedTuple):
+    """One hyperparameter, with one element in each array for each number that it holds."""
 
     value: Array
     free: Any
@@ -35,17 +35,17 @@ class Layout(Generic[Model]):
     """Maps between a model and its raw vector: logs of positive values, and others over their unit."""
 
     def __init__(self, model: Model, scales: Scales) -> None:
-        self._slots: list[_Slot] = []
+        self._entries: list[_Entry] = []
         self._other_priors: list[tuple[slice, Prior]] = []
         self._size = 0
         self._build = self._compile(model, scales)
-        table = np.empty((len(_Slot._fields), self._size))
+        table = np.empty((len(_Entry._fields), self._size))
         position = 0
-        for slot in self._slots:
-            shaped = table[:, position : (position := position + slot.value.size)]
-            for row, entries in enumerate(slot):
+        for entry in self._entries:
+            shaped = table[:, position : (position := position + entry.value.size)]
+            for row, field in enumerate(entry):
                 shaped[row] = (
-                    np.broadcast_to(entries, slot.value.shape).ravel() if np.ndim(entries) > 1 else entries
+                    np.broadcast_to(field, entry.value.shape).ravel() if np.ndim(field) > 1 else field
                 )
         self._values = table[0]
         self._free = np.flatnonzero(table[1])
@@ -55,6 +55,11 @@ class Layout(Generic[Model]):
         self._positive = positive > 0
         self.low, self.high = self._raw(low), self._raw(high)
         self.start = self.raw_of(self._values)
+
+    @property
+    def first_values(self) -> Array:
+        """The flat values of all hyperparameters at the start."""
+        return self.values_at(self.start)
 
     def raw_of(self, values: Array) -> Array:
         """The raw vector, within bounds, for the flat values of all hyperparameters."""
@@ -107,8 +112,7 @@ class Layout(Generic[Model]):
         return densities[self._free]
 
     def _raw(self, values: Array) -> Array:
-        raw: Array = np.log(np.maximum(values, 1e-300), where=self._positive, out=values / self._unit)
-        return raw
+        return np.log(np.maximum(values, 1e-300), where=self._positive, out=values / self._unit)
 
     def _compile(self, part: Part, scales: Scales) -> Callable[[Array], Any]:
         """Register the part's hyperparameters, and return what rebuilds it from their flat values."""
@@ -134,14 +138,14 @@ class Layout(Generic[Model]):
             raise InvalidInput(f"{name} cannot be negative, but is {mark.value!r}.")
         where = slice(self._size, self._size + value.size)
         self._size = where.stop
-        self._slots.append(
-            _Slot(value, False, False) if isinstance(mark, Fixed) else self._learnt(name, mark, value, where)
+        self._entries.append(
+            _Entry(value, False, False) if isinstance(mark, Fixed) else self._learnt(name, mark, value, where)
         )
         if value.ndim == 0:
             return lambda values: float(values[where.start])
         return lambda values: values[where].reshape(value.shape)
 
-    def _learnt(self, name: str, mark: Learnt, value: Array, where: slice) -> _Slot:
+    def _learnt(self, name: str, mark: Learnt, value: Array, where: slice) -> _Entry:
         positive = mark.positive is not False
         if positive and (value <= 0).any():
             raise InvalidInput(
@@ -153,17 +157,17 @@ class Layout(Generic[Model]):
         low, high = mark.bounds or widest
         if not np.less_equal(low, high).all() or (positive and np.less_equal(high, 0).any()):
             raise InvalidInput(f"{name} has no value within its bounds {mark.bounds}. Give (low, high).")
-        slot = _Slot(value, True, positive, unit, low, high)
+        entry = _Entry(value, True, positive, unit, low, high)
         match mark.prior:
             case LogNormal(median, log_sd) if positive:
-                return slot._replace(prior_centre=np.log(median), prior_precision=1 / np.square(log_sd))
+                return entry._replace(prior_centre=np.log(median), prior_precision=1 / np.square(log_sd))
             case Normal(mean, sd) if not positive:
-                return slot._replace(
+                return entry._replace(
                     prior_centre=np.divide(mean, unit), prior_precision=np.divide(unit, sd) ** 2
                 )
             case prior if prior is not None:
                 self._other_priors.append((where, prior))
-        return slot
+        return entry
 
 
 def _merged(given: Any, default: Learnt | Fixed | None) -> Learnt | Fixed:

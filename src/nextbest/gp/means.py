@@ -88,7 +88,7 @@ class LinearMean(Mean):
         return {
             **ConstantMean().defaults(scales),
             "slopes": Learnt(0 * unit, prior=Normal(0.0, 30 * unit), positive=False, unit=unit),
-            "centre": Fixed(scales.low + scales.span / 2),
+            "centre": Fixed(scales.middle),
         }
 
     def __call__(self, x: Array) -> Array:

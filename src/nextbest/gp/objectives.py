@@ -17,7 +17,7 @@ from nextbest.numerics.linalg import (
 )
 from nextbest.numerics.special import LOG_SQRT_2PI
 
-Objective: TypeAlias = Callable[[Array, Array], tuple[float, Array, Array]]
+FitCriterion: TypeAlias = Callable[[Array, Array], tuple[float, Array, Array]]
 
 
 def marginal_likelihood(factor: Array, residuals: Array) -> tuple[float, Array, Array]:

@@ -19,7 +19,7 @@ from nextbest.numerics.differentiate import central
 # In a fitted model it is always the number or the array itself.
 Hyperparameter: TypeAlias = Any
 # A number that shapes a part but is never learnt.
-Setting: TypeAlias = int | float
+ShapeParameter: TypeAlias = int | float
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +52,11 @@ class Learnt:
             )
 
 
+def unmarked(given: Hyperparameter) -> Any:
+    """The value within a `Fixed` or `Learnt` mark, or else `given` itself."""
+    return given.value if isinstance(given, Fixed | Learnt) else given
+
+
 @dataclass(frozen=True, eq=False)
 class Scales:
     """The rough size of the data, from which default starts, bounds and priors are taken."""
@@ -61,10 +66,15 @@ class Scales:
     centre: float  # of the outputs
     spread: float
 
+    @property
+    def middle(self) -> Array:
+        """(d,) the centre of the inputs' box."""
+        return self.low + self.span / 2
+
     @classmethod
-    def of(cls, x: Array, y: Array) -> Self:
+    def of(cls, x: Array, y: Array | None = None) -> Self:
         """The scales of inputs x: (n, d) and outputs y. Constant data get their own size, or else 1."""
-        x, y = fetched(x, y)
+        x, y = fetched(x, [0.0] if y is None else y)
         low, span = x.min(axis=0), np.ptp(x, axis=0)
         span = np.where(span > 0, span, np.where(low == 0, 1.0, np.abs(low)))
         centre, spread = float(y.mean()), float(y.std())
@@ -204,7 +214,7 @@ def differenced_hyperparameters(
 def differenced_inputs(evaluate: Callable[[Array], Array], x: Array, gradient: Array, others: Array) -> Array:
     """Pull `gradient` back through a row-wise `evaluate` to x: (m, d). `others` set the size of a step."""
     xp = namespace(x)
-    sizes = Scales.of(np.concatenate(fetched(x, others)), np.zeros(1)).span
+    sizes = Scales.of(np.concatenate(fetched(x, others))).span
 
     def slope(step: Array) -> Array:
         change = central(lambda t: evaluate(x + like(t * step, x))) * gradient

@@ -10,11 +10,12 @@ import numpy as np
 from scipy.special import ndtri
 
 from nextbest.errors import InvalidInput
-from nextbest.gp.inputs import checked_count, checked_inputs
+from nextbest.gp.inputs import checked_inputs
 from nextbest.gp.kernels.base import Kernel
 from nextbest.gp.latent import Latent
 from nextbest.gp.parts import Part
 from nextbest.numerics.arrays import Array, Rng, Seed, in_chunks, like, namespace, returned, to_numpy
+from nextbest.numerics.counts import checked_count
 from nextbest.numerics.linalg import symmetric_root
 from nextbest.numerics.threads import threads_for
 
@@ -68,7 +69,7 @@ class Posterior:
 
     @property
     def noise_variance(self) -> float:
-        """The variance of a new measurement about the function."""
+        """The variance of a new measurement: in a `GP` or `SparseGP`, that of a typical training point."""
         return 0.0
 
     def predict(self, x: Any, *, noise: bool = False, covariance: bool = False) -> Prediction:
@@ -83,12 +84,10 @@ class Posterior:
 
         with threads_for(size):
             mean, variance = in_chunks(moments, points, size).T
-            joint = (
-                self.latent.covariance(points, points) + extra * np.eye(len(points)) if covariance else None
-            )
-        return Prediction(
-            returned(mean, x), returned(variance, x), None if joint is None else returned(joint, x)
-        )
+            joint = self.latent.covariance(points, points) if covariance else None
+        if joint is not None:
+            joint = returned(joint + extra * np.eye(len(points)), x)
+        return Prediction(returned(mean, x), returned(variance, x), joint)
 
     def sample(self, x: Any, count: int = 1, *, seed: Seed = None, noise: bool = False) -> Array:
         """`count` joint draws at x: (m, d). Returns (count, m)."""
@@ -146,6 +145,18 @@ class Posterior:
 
     def __repr__(self) -> str:
         return describe(self.model, tuple(self.x.shape), self.log_marginal_likelihood)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MeasuredPosterior(Posterior):
+    """A posterior given outputs `y`, which were measured with `variances`."""
+
+    y: Array
+    variances: Array
+
+    @property
+    def noise_variance(self) -> float:
+        return float(np.median(to_numpy(self.variances)))
 
 
 def prior_paths(

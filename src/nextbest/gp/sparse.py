@@ -12,17 +12,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
 from nextbest.gp.exact import FITTING_JITTER, GP
-from nextbest.gp.fitting import Process, require_part
+from nextbest.gp.fitting import Process, require_gaussian
 from nextbest.gp.inducing import inducing_rows, learning_rows
-from nextbest.gp.inputs import checked_count, checked_noise, checked_outputs
+from nextbest.gp.inputs import checked_noise, checked_outputs
 from nextbest.gp.kernels.base import Kernel
 from nextbest.gp.latent import VARIANCE_FLOOR, Latent, jittered_cholesky
 from nextbest.gp.likelihoods import Gaussian
 from nextbest.gp.optimizers import BFGS
-from nextbest.gp.posterior import Posterior, Prediction
-from nextbest.numerics.arrays import Array, like, namespace, taken, to_numpy
+from nextbest.gp.posterior import MeasuredPosterior, Prediction
+from nextbest.numerics.arrays import Array, like, namespace, taken
+from nextbest.numerics.counts import checked_count
 from nextbest.numerics.linalg import diagonal, inverse_root, symmetric_root
 from nextbest.numerics.special import LOG_SQRT_2PI
 from nextbest.numerics.threads import threads_for
@@ -50,9 +50,8 @@ class SparseGP(Process):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_part("likelihood", self.likelihood, Gaussian, " For a known sd, use Gaussian(Fixed(sd)).")
-        if checked_count("inducing", self.inducing) > MAX_INDUCING:
-            raise InvalidInput(f"inducing can be at most {MAX_INDUCING:,}, not {self.inducing:,}.")
+        require_gaussian(self.likelihood)
+        checked_count("inducing", self.inducing, most=MAX_INDUCING)
 
     def fit(self, x: Any, y: Any, noise: Any = None, *, start: Any = None) -> "SparsePosterior":
         """Learn the hyperparameters from a sample of x: (n, d) and y: (n,), and condition on all of them.
@@ -86,16 +85,16 @@ class SparseGP(Process):
             volume += xp.sum(xp.log(noise))
         precision = moments[:count, :count]
         factor = jittered_cholesky(lambda: xp.asarray(precision, copy=True), 1.0, float(xp.max(precision)))
-        doubt = inverse_root(factor)
-        fitted = moments[count, :count] @ doubt
+        weight_root = inverse_root(factor)
+        fitted = moments[count, :count] @ weight_root
 
         misfit = float(moments[count, count] - xp.vecdot(fitted, fitted))
         volume = float(volume + 2 * xp.sum(xp.log(diagonal(factor))))
         evidence = -0.5 * (misfit + volume) - x.shape[0] * LOG_SQRT_2PI
-        weights = basis.root @ (doubt @ fitted[:, None])
-        root = basis.root @ symmetric_root(like(np.eye(count), x) - doubt @ doubt.T)
+        weights = basis.root @ (weight_root @ fitted[:, None])
+        root = basis.root @ symmetric_root(like(np.eye(count), x) - weight_root @ weight_root.T)
         latent = Latent(self.mean, self.kernel, basis.support, weights, root)
-        return SparsePosterior(self, x, latent, evidence, y, variances, basis, doubt)
+        return SparsePosterior(self, x, latent, evidence, y, variances, basis, weight_root)
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,22 +137,15 @@ class Basis:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SparsePosterior(Posterior):
+class SparsePosterior(MeasuredPosterior):
     """A `SparseGP` conditioned on outputs `y`, which were measured with `variances`.
 
-    The inducing points are `latent.support`. `doubt` is a root of the covariance of the features' weights.
+    The inducing points are `latent.support`. `weight_root` is a root of the feature weights' covariance.
     """
 
     model: SparseGP
-    y: Array
-    variances: Array
     basis: Basis
-    doubt: Array
-
-    @property
-    def noise_variance(self) -> float:
-        """The variance of a new measurement: that of a typical training point."""
-        return float(np.median(to_numpy(self.variances)))
+    weight_root: Array
 
     def leave_one_out(self) -> Prediction:
         """Each training measurement, noise included, as predicted from all the others."""
@@ -161,7 +153,7 @@ class SparsePosterior(Posterior):
         errors, variances = self.y - self.predict(self.x).mean, xp.empty_like(self.y)
         with threads_for(self.model.inducing):
             for rows, features, noise in self.basis.blocks(self.x, self.variances):
-                spread = features @ self.doubt
+                spread = features @ self.weight_root
                 leverage = xp.clip(xp.vecdot(spread, spread) / noise, None, 1 - VARIANCE_FLOOR)
                 errors[rows] /= 1 - leverage
                 variances[rows] = noise / (1 - leverage)

@@ -106,8 +106,7 @@ def taken(array: Array, rows: Array) -> Array:
     if isinstance(array, np.ndarray):
         return array[rows]
     xp = namespace(array)
-    chosen: Array = xp.take(array, xp.asarray(rows.copy(), device=array.device), axis=0)
-    return chosen
+    return xp.take(array, xp.asarray(rows.copy(), device=array.device), axis=0)
 
 
 def in_chunks(function: Callable[[Array], Array], rows: Array, width: int) -> Array:

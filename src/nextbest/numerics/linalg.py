@@ -30,10 +30,7 @@ def squared_distances(a: Array, b: Array) -> Array:
 
 def diagonal(matrix: Array) -> Array:
     """The diagonal of a square matrix."""
-    entries: Array = (
-        matrix.diagonal() if type(matrix) is np.ndarray else namespace(matrix).linalg.diagonal(matrix)
-    )
-    return entries
+    return matrix.diagonal() if type(matrix) is np.ndarray else namespace(matrix).linalg.diagonal(matrix)
 
 
 def add_to_diagonal(matrix: Array, amounts: Any) -> None:

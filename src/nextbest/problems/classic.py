@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from nextbest.problems.problem import Array, Problem, box
+from nextbest.numerics.arrays import Array
+from nextbest.problems.problem import Problem, box
 
 
 def forrester() -> Problem:

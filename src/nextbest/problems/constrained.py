@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nextbest.problems.problem import Array, Function, as_points, box
+from nextbest.numerics.arrays import Array
+from nextbest.problems.problem import ArrayFunction, as_points, box
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,8 +14,8 @@ class ConstrainedProblem:
     """`function` maps (..., d) to (...) and `limits` to (..., k), all of which must be at most 0."""
 
     name: str
-    function: Function = field(repr=False)
-    limits: Function = field(repr=False)
+    function: ArrayFunction = field(repr=False)
+    limits: ArrayFunction = field(repr=False)
     bounds: Array = field(repr=False)
     minimizer: Array = field(repr=False)
 

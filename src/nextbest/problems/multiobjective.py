@@ -10,7 +10,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nextbest.problems.problem import Array, Function, as_points, box, check_count
+from nextbest.numerics.arrays import Array
+from nextbest.numerics.counts import checked_count
+from nextbest.problems.problem import ArrayFunction, as_points, box
 
 # The customary reference point lies this far beyond the front's worst value, 1, in each objective.
 REFERENCE = 1.1
@@ -23,7 +25,7 @@ class MultiObjectiveProblem:
     """`function` maps (..., d) to (..., m). `hypervolume` is the Pareto front's, from `reference`."""
 
     name: str
-    function: Function = field(repr=False)
+    function: ArrayFunction = field(repr=False)
     bounds: Array = field(repr=False)
     reference: Array
     hypervolume: float
@@ -71,7 +73,7 @@ def _zdt(name: str, dimension: int, shape: Callable[[Array, Array], Array]) -> M
 
 def dtlz2(dimension: int, objectives: int = 2) -> MultiObjectiveProblem:
     """The front is the positive part of the unit sphere, reached when the last inputs are 0.5."""
-    check_count("objectives", objectives, least=2)
+    checked_count("objectives", objectives, least=2)
 
     def function(x: Array) -> Array:
         angles = x[..., : objectives - 1] * np.pi / 2

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from numbers import Integral
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from nextbest.errors import InvalidInput
+from nextbest.numerics.arrays import Array, to_numpy
+from nextbest.numerics.counts import checked_count
 
-Array = NDArray[np.float64]
-Function = Callable[[Array], Array]
+ArrayFunction = Callable[[Array], Array]
 
 # A shifted minimiser keeps this share of the width from each face: optimisers find faces too easily.
 MARGIN = 0.05
@@ -28,10 +28,10 @@ class Problem:
     """
 
     name: str
-    function: Function = field(repr=False)
+    function: ArrayFunction = field(repr=False)
     bounds: Array = field(repr=False)
     minimizer: Array = field(repr=False)
-    noise: Function | None = field(default=None, repr=False)
+    noise: ArrayFunction | None = field(default=None, repr=False)
 
     @property
     def dimension(self) -> int:
@@ -73,7 +73,7 @@ class Problem:
 
     def embedded(self, dimension: int, seed: int = 0) -> Self:
         """The function's inputs placed at random among idle ones on [0, 1], `dimension` in all."""
-        check_count("dimension", dimension, least=self.dimension)
+        checked_count("dimension", dimension, least=self.dimension)
         active = _stream(seed, EMBEDDING_STREAM).permutation(dimension)[: self.dimension]
         bounds, minimizer = box(0, 1, dimension), np.full(dimension, 0.5)
         bounds[active], minimizer[active] = self.bounds, self.minimizer
@@ -91,14 +91,14 @@ class Problem:
 
 def box(low: float, high: float, dimension: int, *, least: int = 1) -> Array:
     """The bounds (d, 2) of a cube, for a function that needs at least `least` inputs."""
-    check_count("dimension", dimension, least)
+    checked_count("dimension", dimension, least)
     return np.tile([float(low), float(high)], (dimension, 1))
 
 
 def as_points(x: ArrayLike, dimension: int, name: str) -> Array:
     """`x` as floats of shape (..., dimension), for the problem called `name`."""
     try:
-        points = np.asarray(x, dtype=np.float64)
+        points = to_numpy(x)
     except (TypeError, ValueError) as error:
         raise InvalidInput(f"{name} takes an array of numbers, not {x!r}.") from error
     if points.shape[-1:] != (dimension,):
@@ -108,11 +108,6 @@ def as_points(x: ArrayLike, dimension: int, name: str) -> Array:
     return points
 
 
-def check_count(name: str, count: int, least: int) -> None:
-    if not isinstance(count, Integral) or count < least:
-        raise InvalidInput(f"{name}={count!r} cannot be used. Give a whole number, {least} or more.")
-
-
 def _stream(seed: int, stream: int) -> np.random.Generator:
-    check_count("seed", seed, least=0)
+    checked_count("seed", seed, least=0)
     return np.random.default_rng([seed, stream])

@@ -5,7 +5,8 @@ Those on [−5, 5] follow the BBOB suite (Hansen et al. 2009), without its oscil
 
 import numpy as np
 
-from nextbest.problems.problem import Array, Problem, box
+from nextbest.numerics.arrays import Array
+from nextbest.problems.problem import Problem, box
 
 
 def sphere(dimension: int) -> Problem:

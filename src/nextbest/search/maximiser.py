@@ -9,6 +9,7 @@ import numpy as np
 
 from nextbest.errors import InvalidInput, ModelError, SpaceExhausted
 from nextbest.numerics.arrays import Array, Rng, Seed, to_numpy
+from nextbest.numerics.counts import checked_count
 from nextbest.numerics.differentiate import FORWARD_STEP, values_and_gradients
 from nextbest.numerics.quasi_newton import descend
 from nextbest.numerics.threads import threads_for
@@ -39,8 +40,7 @@ class Search:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if not isinstance(value, int | np.integer) or value < 1:
-                raise InvalidInput(f"Search's {name} must be a whole number of at least 1, not {value!r}.")
+            checked_count(f"Search's {name}", value)
 
     def scaled(self, share: float) -> "Search":
         """About `share` of this effort."""

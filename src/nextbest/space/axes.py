@@ -125,5 +125,4 @@ class Axes:
 
 def clip(values: Array, low: Array, high: Array) -> Array:
     """As `np.clip` without its overhead, and NaN becomes `low`."""
-    clipped: Array = np.fmin(np.fmax(values, low), high)
-    return clipped
+    return np.fmin(np.fmax(values, low), high)

@@ -22,7 +22,7 @@ def check_acquisition(acquisition: Any) -> None:
     if isinstance(acquisition, type) or not callable(acquisition):
         raise InvalidInput(f"Give an instance such as UCB(), or a function; not {acquisition!r}.")
     checked = acquisition if isinstance(acquisition, Acquisition) else Custom(acquisition)
-    # The data are odd about the centre, so mirrored points have the same doubt and opposite means.
+    # The data are odd about the centre, so mirrored points have the same variance and opposite means.
     half, points, pending = np.split(np.random.default_rng(0).uniform(-1, 1, (12, 2)), [4, 10])
     x = np.vstack([half, -half])
     kernel = Matern(lengthscales=Fixed(0.7), scale=Fixed(1.0))
@@ -34,7 +34,7 @@ def check_acquisition(acquisition: Any) -> None:
     higher, lower = np.mean([checked(posterior, seed=seed)(mirrored) for seed in range(SEEDS)], axis=0)
     require(
         higher >= lower - 1e-9 * abs(lower),
-        f"Of two points with equal doubt, the higher mean scores {higher:.3g} and the lower {lower:.3g}. "
+        f"Of two points with equal variance, the higher mean scores {higher:.3g} and the lower {lower:.3g}. "
         "Acquisitions always see an objective to maximise, even under Minimize.",
     )
     first, second = checked.suggest(posterior, [(-1, 1), (-1, 1)], 2, seed=0)

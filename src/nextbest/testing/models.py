@@ -39,14 +39,16 @@ def check_model(model: Any, x: Any = None, y: Any = None) -> None:
     together, alone = posterior.predict(new), posterior.predict(new[1:3])
     rule = "A row's prediction must be the same each time, whatever rows come with it."
     require_close([alone.mean, alone.std], [together.mean[1:3], together.std[1:3]], rule, 1e-6)
-    require(together.std.max() > 2e-6 * y.std(), "A model must have some doubt, but its std is 0 or less.")
+    require(
+        together.std.max() > 2e-6 * y.std(), "A model must have some uncertainty, but its std is 0 or less."
+    )
     _check_in_a_study(model, x, y)
 
 
 def check_draws(posterior: Posterior, x: Array) -> None:
     """Check that samples at x: (m, d), and paths if there are any, follow the prediction.
 
-    Fit it to noisy data: between exact points, random features understate what little doubt is left.
+    Fit it to noisy data: between exact points, random features understate what little variance is left.
     """
     prediction = posterior.predict(x, covariance=True)
     require_drawn_from(posterior.sample(x, DRAWS, seed=0), prediction, "Samples")

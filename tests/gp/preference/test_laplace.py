@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 
 from nextbest.gp import RBF, DomeMean, Fixed, LinearMean, Logit, PreferenceGP, Probit
 from nextbest.gp.preference.comparisons import ByComparison, ByItem, Comparisons
-from nextbest.gp.preference.model import Evidence
+from nextbest.gp.preference.model import LaplaceEvidence
 from nextbest.testing import check_gradient
 from nextbest.testing.comparing import differenced
 from nextbest.testing.parts import nudged
@@ -74,7 +74,7 @@ def test_agrees_with_the_dense_reference(kind, mistakes, count):
 
 def assert_evidence_gradient(model, pairs, ties):
     comparisons = Comparisons.of(pairs, ties, 8)
-    evidence = Evidence(
+    evidence = LaplaceEvidence(
         X[comparisons.rows], comparisons, comparisons.coordinates(X), np.zeros(len(comparisons))
     )
     model = nudged(model, X, 4 * Y)

@@ -20,7 +20,7 @@ from nextbest.gp.parts import (
     flat,
 )
 from nextbest.gp.priors import LogNormal
-from nextbest.numerics.arrays import Array, Rng, in_chunks, like, namespace
+from nextbest.numerics.arrays import CHUNK_ENTRIES, Array, Rng, in_chunks, like, namespace
 from nextbest.numerics.linalg import diagonal
 
 # x: (m, d) → (m, count): independent random functions, each with mean zero and the kernel's covariance.
@@ -60,7 +60,7 @@ class Kernel(Part):
 
     def diagonal(self, x: Array) -> Array:
         """The variance at each of x: (n, d). Returns (n,)."""
-        return in_chunks(lambda rows: diagonal(self(rows, rows)), x, width=2**16)
+        return in_chunks(lambda rows: diagonal(self(rows, rows)), x, CHUNK_ENTRIES)
 
     @property
     def constant_variance(self) -> bool:
@@ -158,8 +158,7 @@ class _Pair(Differentiated):
 
         def by_inputs(gradient: Array) -> Array:
             to_left, to_right = self.shares(gradient, left.value, right.value)
-            total: Array = left.by_inputs(to_left) + right.by_inputs(to_right)
-            return total
+            return left.by_inputs(to_left) + right.by_inputs(to_right)
 
         return Linearised(self.combine(left.value, right.value), by_hyperparameters, by_inputs)
 
@@ -180,8 +179,7 @@ class Sum(_Pair):
     """left + right."""
 
     def combine(self, left: Array, right: Array) -> Array:
-        total: Array = left + right
-        return total
+        return left + right
 
     def shares(self, gradient: Array, left: Array, right: Array) -> tuple[Array, Array]:
         return gradient, gradient
@@ -201,8 +199,7 @@ class Product(_Pair):
         return scales if child == carrier else replace(scales, spread=1.0)
 
     def combine(self, left: Array, right: Array) -> Array:
-        product: Array = left * right
-        return product
+        return left * right
 
     def shares(self, gradient: Array, left: Array, right: Array) -> tuple[Array, Array]:
         return gradient * right, gradient * left

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nextbest.errors import InvalidInput
+from nextbest.gp.inputs import check_one_or_each
 from nextbest.gp.kernels.base import Differentiated, RandomFeatures, default_scale
 from nextbest.gp.parts import (
     Fixed,
@@ -14,10 +15,11 @@ from nextbest.gp.parts import (
     Learnt,
     Linearised,
     Scales,
-    Setting,
+    ShapeParameter,
     differenced_hyperparameters,
     flat,
     hyperparameter_names,
+    unmarked,
 )
 from nextbest.gp.priors import LogNormal
 from nextbest.numerics.arrays import Array, Rng, fetched, like, namespace
@@ -34,13 +36,6 @@ def default_lengthscales(span: Array) -> Learnt:
     """Lengthscales for inputs that each range over `span`."""
     typical = LENGTHSCALE_PER_ROOT_DIMENSION * math.sqrt(len(span)) * span
     return Learnt(typical, (1e-4 * span, 1e4 * span), LogNormal(typical, 1.25))
-
-
-def check_one_or_each(name: str, given: Hyperparameter, count: int) -> None:
-    """Refuse a hyperparameter that holds neither one number nor `count` of them."""
-    value = given.value if isinstance(given, Fixed | Learnt) else given
-    if np.shape(value) not in ((), (count,)):
-        raise InvalidInput(f"{name} must be one number or {count}, one for each input, not {value!r}.")
 
 
 @dataclass(frozen=True)
@@ -79,8 +74,7 @@ class Stationary(Differentiated):
                 raise InvalidInput(f"groups must be numbered from 0 without a gap, not {self.groups}.")
             span = np.bincount(self.groups, span) / np.bincount(self.groups)
         check_one_or_each(f"{type(self).__name__}.lengthscales", self.lengthscales, len(span))
-        scale = self.scale.value if isinstance(self.scale, Fixed | Learnt) else self.scale
-        if np.ndim(scale):
+        if np.ndim(scale := unmarked(self.scale)):
             raise InvalidInput(f"{type(self).__name__}.scale must be one number, not {scale!r}.")
         return {"lengthscales": default_lengthscales(span), "scale": default_scale(scales.spread)}
 
@@ -163,7 +157,7 @@ class RBF(Stationary):
 class Matern(Stationary):
     """Functions with no derivative (nu = 0.5), one (1.5) or two (2.5)."""
 
-    nu: Setting = 2.5
+    nu: ShapeParameter = 2.5
 
     def __post_init__(self) -> None:
         if self.nu not in (0.5, 1.5, 2.5):

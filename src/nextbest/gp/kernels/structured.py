@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nextbest.gp.inputs import check_one_or_each
 from nextbest.gp.kernels.base import Differentiated, Kernel, RandomFeatures, default_scale
-from nextbest.gp.kernels.stationary import RBF, check_one_or_each
+from nextbest.gp.kernels.stationary import RBF
 from nextbest.gp.parts import Fixed, Hyperparameter, Learnt, Linearised, Scales, flat, summed_like
 from nextbest.gp.priors import LogNormal, Normal
 from nextbest.numerics.arrays import Array, Rng, like, namespace

@@ -29,7 +29,7 @@ class InputWarped(Differentiated):
     def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
         return {
             "bends": Learnt(0 * scales.span, (-4.0, 4.0), Normal(0.0, 1.0), positive=False),
-            "centre": Fixed(scales.low + scales.span / 2),
+            "centre": Fixed(scales.middle),
             "span": Fixed(scales.span),
         }
 

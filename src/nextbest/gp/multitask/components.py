@@ -1,7 +1,7 @@
 """The posterior of the components.
 
 It is the sum of two independent parts. One is the posterior that a table of regular cells would give, in
-which components are independent. The other is the doubt that M irregular cells add, which they share.
+which components are independent. The other is the uncertainty that M irregular cells add, which they share.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,16 +18,17 @@ from nextbest.numerics.arrays import Array, Rng, fetched, in_chunks, like, names
 from nextbest.numerics.linalg import inverse_root, symmetric_root
 
 
-class Seen(NamedTuple):
-    """K components at m points: `mean` and regular `variance` (K, m), and `doubt` (K, m, M), in NumPy.
+class ComponentMoments(NamedTuple):
+    """K components at m points: `mean` and regular `variance` (K, m), in NumPy.
 
+    `irregular_root` (K, m, M) is a root of the covariance that irregular cells add.
     `explained` (K, m, n) is their covariance with the whitened table, on its device.
     """
 
     x: Array
     mean: Array
     variance: Array
-    doubt: Array
+    irregular_root: Array
     explained: Array
 
 
@@ -43,21 +44,23 @@ class Components:
         """The prior variances at x: (m, d), with a row for each kernel."""
         return np.array(fetched(*(kernel.diagonal(x) for kernel in self.kernels)))
 
-    def at(self, x: Array) -> Seen:
+    def at(self, x: Array) -> ComponentMoments:
         """The components at each of x: (m, d)."""
         x, xp = like(x, self.support), namespace(self.support)
         explained = self.solution.factors.whiten(self._prior(x, self.support)) * self._gains
         fitted, known = fetched(explained @ self._whitened.mT, xp.vecdot(explained, explained))
         prior = self.prior_variances(x)
         variance = np.maximum(prior - known, VARIANCE_FLOOR * prior)
-        return Seen(x, fitted[..., 0], variance, fitted[..., 1:], explained)
+        return ComponentMoments(x, fitted[..., 0], variance, fitted[..., 1:], explained)
 
     def sample(self, x: Array, count: int, rng: Rng) -> Array:
         """`count` joint draws at x: (m, d). Returns (count, m, K)."""
-        seen = self.at(x)
-        roots = np.array([symmetric_root(matrix) for matrix in self._regular(seen, seen)])
-        draws = roots @ rng.standard_normal((*seen.mean.shape, count))
-        draws += seen.mean[..., None] + seen.doubt @ rng.standard_normal((seen.doubt.shape[2], count))
+        moments = self.at(x)
+        roots = np.array([symmetric_root(matrix) for matrix in self._regular(moments, moments)])
+        draws = roots @ rng.standard_normal((*moments.mean.shape, count))
+        draws += moments.mean[..., None] + moments.irregular_root @ rng.standard_normal(
+            (moments.irregular_root.shape[2], count)
+        )
         joint: Array = draws.T
         return joint
 
@@ -90,7 +93,7 @@ class Components:
         They fall into G independent groups of c: each alone, or all together if cells are irregular.
         """
         known, (count, _, rank) = self.at(baseline), normals.shape
-        size = rank if known.doubt.shape[2] else 1
+        size = rank if known.irregular_root.shape[2] else 1
         grouped = normals.reshape(count, -1, rank // size, size).transpose(2, 1, 3, 0)
         past = grouped[:, :-1].reshape(rank // size, -1, count)
         last = np.ascontiguousarray(grouped[:, -1:])
@@ -102,22 +105,21 @@ class Components:
 
         def ungrouped(mean: Array, deviations: Array) -> Array:
             by_point = deviations.reshape(rank // size, mean.shape[1], size, count).transpose(3, 1, 0, 2)
-            draws: Array = by_point.reshape(count, mean.shape[1], rank) + mean.T
-            return draws
+            return by_point.reshape(count, mean.shape[1], rank) + mean.T
 
         def draw(x: Array) -> Array:
-            seen = self.at(x)
-            loads = self._grouped(seen, known) @ roots
+            moments = self.at(x)
+            loads = self._grouped(moments, known) @ roots
             by_point = loads.reshape(rank // size, len(x), size, past.shape[1])
             if size == 1:
-                rest = seen.variance - np.vecdot(loads, loads)
+                rest = moments.variance - np.vecdot(loads, loads)
                 own = np.sqrt(np.maximum(rest, 0.0))[..., None, None] * last
             else:
-                doubt = seen.doubt.transpose(1, 0, 2)
-                rest = seen.variance.T[..., None] * np.eye(rank) + doubt @ doubt.mT - by_point @ by_point.mT
+                root = moments.irregular_root.transpose(1, 0, 2)
+                rest = moments.variance.T[..., None] * np.eye(rank) + root @ root.mT - by_point @ by_point.mT
                 values, vectors = np.linalg.eigh(rest)  # the symmetric root is smooth, even if singular
                 own = (vectors * np.sqrt(np.maximum(values, 0.0))[..., None, :]) @ vectors.mT @ last
-            return ungrouped(seen.mean, (loads @ past).reshape(own.shape) + own)
+            return ungrouped(moments.mean, (loads @ past).reshape(own.shape) + own)
 
         return ungrouped(known.mean, factors @ past), draw
 
@@ -133,18 +135,18 @@ class Components:
         stacked: Array = namespace(a).stack([kernel(a, b) for kernel in self.kernels])
         return stacked
 
-    def _regular(self, a: Seen, b: Seen) -> Array:
+    def _regular(self, a: ComponentMoments, b: ComponentMoments) -> Array:
         """The regular part of each component's covariance between two sets of points, (K, a, b)."""
         if not b.x.shape[0]:
             return np.zeros((*a.mean.shape, 0))
         return to_numpy(self._prior(a.x, b.x) - a.explained @ b.explained.mT)
 
-    def _grouped(self, a: Seen, b: Seen) -> Array:
+    def _grouped(self, a: ComponentMoments, b: ComponentMoments) -> Array:
         """The covariance within each group, (G, a c, b c), with the components of a point side by side."""
         regular = self._regular(a, b)
-        if not a.doubt.shape[2]:
+        if not a.irregular_root.shape[2]:
             return regular
         rank, rows, columns = regular.shape
-        joint = np.tensordot(a.doubt, b.doubt, (2, 2)).transpose(1, 0, 3, 2)
+        joint = np.tensordot(a.irregular_root, b.irregular_root, (2, 2)).transpose(1, 0, 3, 2)
         joint[:, np.arange(rank), :, np.arange(rank)] += regular
         return joint.reshape(1, rows * rank, columns * rank)

@@ -1,30 +1,43 @@
-"""The multi-task Gaussian process, and how it is fitted."""
+"""The multi-task Gaussian process, how it is fitted, and its posterior."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from nextbest.errors import ModelError
-from nextbest.gp.fitting import Process, require_part
-from nextbest.gp.inputs import checked_count
+from nextbest.errors import InvalidInput, ModelError
+from nextbest.gp.fitting import Process, check_outputs, require_gaussian
+from nextbest.gp.inducing import learning_rows
+from nextbest.gp.inputs import check_one_or_each, checked_inputs, numbers, require_finite
+from nextbest.gp.layout import Layout
 from nextbest.gp.likelihoods import Gaussian
 from nextbest.gp.means import ZeroMean
 from nextbest.gp.multitask.cells import CellSolution, mostly_irregular
-from nextbest.gp.multitask.copies import Copies, members, task_means
+from nextbest.gp.multitask.components import Components
+from nextbest.gp.multitask.copies import Copies, for_each_task, members, task_means
 from nextbest.gp.multitask.inference import Solution
-from nextbest.gp.multitask.learning import fitted_to
-from nextbest.gp.multitask.posterior import MultiTaskPosterior
-from nextbest.gp.multitask.table import Table
+from nextbest.gp.multitask.learning import Preconditioned, Values
+from nextbest.gp.multitask.structure import Structure
+from nextbest.gp.multitask.table import TaskTable
 from nextbest.gp.optimizers import LBFGS, Optimizer
-from nextbest.gp.parts import Fixed, Hyperparameter, Learnt, Scales, flat, summed_like
-from nextbest.numerics.arrays import Array
+from nextbest.gp.parts import Fixed, Hyperparameter, Learnt, Scales, flat, summed_like, unmarked
+from nextbest.gp.posterior import Prediction, describe
+from nextbest.numerics.arrays import Array, Seed, in_chunks, like, returned
+from nextbest.numerics.counts import checked_count
 from nextbest.numerics.threads import threads_for
 
 # The default optimiser, and what replaces it in a refit, which has only a few more points to absorb.
 FIT, REFIT = LBFGS(evaluations=120), LBFGS(evaluations=15)
+# A complete table with more rows has its hyperparameters learnt from a sample of this many.
+LEARNING_POINTS = 400
+# Components get kernels of their own while rank × n², the size of their matrices, is within these limits:
+# one on the time of each step of learning, and one on the memory of the posterior, about 0.5 GB.
+SEPARATE_LEARNING, SEPARATE_POSTERIOR = 1.3e6, 8e6
+# The prior sd of a loading in `Structure.steps`, times rank²: many components would overfit if free.
+LOADING_FREEDOM = 8.0
 
 
 @dataclass(frozen=True)
@@ -44,29 +57,29 @@ class MultiTaskGP(Process):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_part("likelihood", self.likelihood, Gaussian, " For a known sd, use Gaussian(Fixed(sd)).")
+        require_gaussian(self.likelihood)
         if self.rank is not None:
             checked_count("rank", self.rank)
 
-    def fit(self, x: Any, y: Any, noise: Any = None, *, start: Any = None) -> MultiTaskPosterior:
+    def fit(self, x: Any, y: Any, noise: Any = None, *, start: Any = None) -> "MultiTaskPosterior":
         """Learn from x: (n, d) and y: (n, T), NaN where missing, and condition on the data.
 
         `noise` holds known standard deviations, (n, T), (T,) or one for all, NaN where unknown. `start` is
         an earlier fit's `hyperparameters`, of any rank.
         """
-        table = Table.of(self.placed(x), y, noise, centred=not isinstance(self.mean, ZeroMean))
+        table = TaskTable.of(self.placed(x), y, noise, centred=not isinstance(self.mean, ZeroMean))
         with threads_for(table.x.shape[0]):
-            fitted = fitted_to(self, table, start, REFIT if self.optimizer == FIT else self.optimizer)
+            fitted = self._learnt(table, start)
             return fitted.conditioned(table, not isinstance(self.likelihood.noise, Fixed))
 
-    def conditioned(self, table: Table, noise_was_learnt: bool) -> MultiTaskPosterior:
+    def conditioned(self, table: TaskTable, noise_was_learnt: bool) -> "MultiTaskPosterior":
         """The posterior at this model's values, which must be plain numbers."""
         residuals = table.residuals(task_means(self.mean, table.x)[0])
         variances, _ = table.variances(self.likelihood)
         solution = Solution.of(members(self.kernel), self.loadings, table.x, residuals, variances)
         return MultiTaskPosterior(self, table, solution, noise_was_learnt)
 
-    def loss(self, table: Table) -> tuple[float, Array]:
+    def loss(self, table: TaskTable) -> tuple[float, Array]:
         """Minus the log probability of the table at this model's values, and its flat gradient."""
         trend, by_mean = task_means(self.mean, table.x)
         kernels, noise = members(self.kernel), self.likelihood.noise
@@ -89,4 +102,215 @@ class MultiTaskGP(Process):
 
     def check(self, x: Array) -> None:
         mean = members(self.mean)[0] if isinstance(self.mean, Copies) else ZeroMean(0.0)
-        Process(mean, members(self.kernel)[0]).check(x)
+        check_outputs(mean, members(self.kernel)[0], x)
+
+    def _learnt(self, table: TaskTable, start: Any) -> Self:
+        """This model with its most probable values."""
+        scales, fixed = table.scales, isinstance(self.loadings, Fixed)
+        if start is None and isinstance(self.kernel, Copies):  # a fitted model starts from its own values
+            start = self.hyperparameters()
+        sample = table if table.missing.any() else table.rows(learning_rows(table.x, LEARNING_POINTS))
+        unfitted, structure, values, means = self._laid_out(table, len(sample.y))
+        rank, optimizer = len(values.loadings), self.optimizer
+        if (earlier := values.parsed(start, shared=not isinstance(unfitted.kernel, Copies))) is not None:
+            constant = not isinstance(unfitted.mean, Copies)
+            structure, values = values.carried(earlier, structure, scales, constant=constant)
+            optimizer = REFIT if optimizer == FIT and rank <= len(earlier.loadings) else optimizer
+
+        free = values.loadings[: 0 if fixed else rank] / scales.spread
+        optimizer = Preconditioned.of(optimizer, structure, free, means, values.mean)
+        precisions = (self.priors and not fixed) * (rank**2 / LOADING_FREEDOM / structure.steps) ** 2
+
+        def loss(model: Self) -> tuple[float, Array]:
+            value, gradient = model.loss(sample)
+            stray = (model.loadings / scales.spread - structure.loadings) @ structure.directions.T
+            if np.isfinite(value):
+                gradient[: stray.size] += flat(precisions * stray @ structure.directions / scales.spread)
+            return value - sample.unit_loss + 0.5 * float(np.sum(precisions * stray**2)), gradient
+
+        fitted = unfitted.changed({"optimizer": optimizer}).optimised(loss, table.x, scales, flat(*values))
+        return fitted.changed({"optimizer": self.optimizer})
+
+    def _laid_out(self, table: TaskTable, sampled: int) -> tuple[Self, Structure, Values, Layout[Any]]:
+        """This model with the parts that the table needs; its structure, first values and means' layout."""
+        scales, (size, tasks) = table.scales, table.y.shape
+        mean, kernel = for_each_task(self.mean, tasks), members(self.kernel)[0]
+        means, kernels = Layout(mean, scales), Layout(kernel, self.scales_for(1, scales))
+        first_kernel = kernels.bind(kernels.start)
+        check_outputs(ZeroMean(0.0), first_kernel, table.x)
+
+        structure = Structure.of(table.standardised, self._rank(tasks), first_kernel, table.x)
+        rank, first_loadings = len(structure.loadings), structure.loadings * scales.spread
+        if self.loadings is not None:
+            first_loadings = numbers("loadings", unmarked(self.loadings))
+            structure = structure.carry(first_loadings / scales.spread)[0]
+        likelihood = self.likelihood
+        if likelihood.noise is None and rank < tasks:
+            likelihood = replace(likelihood, noise=structure.leftover * scales.spread)
+        noises = Layout(likelihood, scales)
+        first_likelihood = noises.bind(noises.start)
+        check_one_or_each("Gaussian.noise", first_likelihood.noise, tasks, "task")
+        check_one_or_each("The mean's value", getattr(means.bind(means.start), "value", 0.0), tasks, "task")
+
+        costly = rank * sampled**2 > SEPARATE_LEARNING or rank * size**2 > SEPARATE_POSTERIOR
+        costly |= mostly_irregular(table.variances(first_likelihood)[0])
+        shared = costly or not len(kernels.start) if self.shared is None else self.shared
+        own = np.tile(kernels.first_values, (1 if shared else rank, 1))
+        parts = {
+            "mean": mean,
+            "kernel": kernel if shared else Copies((kernel,) * rank),
+            "likelihood": likelihood,
+        }
+        if not isinstance(self.loadings, Fixed):
+            parts["loadings"] = Learnt(first_loadings, positive=False, unit=np.atleast_2d(scales.spread))
+        values = Values(first_loadings, means.first_values, own, noises.first_values)
+        return self.changed(parts), structure, values, means
+
+    def _rank(self, tasks: int) -> int | None:
+        """The rank that the user asked for, outright or through the loadings."""
+        if self.loadings is None:
+            return self.rank and min(self.rank, tasks)
+        given = numbers("loadings", unmarked(self.loadings))
+        shape = given.shape
+        if len(shape) != 2 or not 1 <= shape[0] <= shape[1] == tasks:
+            raise InvalidInput(f"loadings must have shape (rank, {tasks}), with rank ≤ {tasks}, not {shape}.")
+        require_finite("loadings", given)
+        return int(shape[0])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MultiTaskPosterior:
+    """An immutable fitted `MultiTaskGP`. `model` holds the fitted hyperparameters."""
+
+    model: MultiTaskGP
+    table: TaskTable
+    solution: Solution
+    noise_was_learnt: bool
+
+    @property
+    def x(self) -> Array:
+        """The training inputs, (n, d)."""
+        return self.table.x
+
+    @property
+    def y(self) -> Array:
+        """The training outputs, (n, T), NaN where missing."""
+        return self.table.y
+
+    @property
+    def hyperparameters(self) -> dict[str, Any]:
+        """The hyperparameters by dotted path, such as "likelihood.noise", in the data's units."""
+        return deepcopy(self.model.hyperparameters())
+
+    @property
+    def log_marginal_likelihood(self) -> float:
+        """The log probability of the observed cells."""
+        return -self.solution.loss
+
+    @property
+    def noise_variance(self) -> Array:
+        """The variance (T,) of a new measurement of each task: that of a typical training cell."""
+        variances, applies = self.table.variances(self.model.likelihood)
+        typical: Array = np.nanmedian(np.where(self.table.missing, np.nan, variances), axis=0)
+        typical += self.noise_was_learnt * applies.any(axis=0) * self.solution.noise_shift()
+        return typical
+
+    @property
+    def channels(self) -> int:
+        """The number of components, which is how many standard normals `worlds` needs for each point."""
+        return len(self._loadings)
+
+    @property
+    def task_covariance(self) -> Array:
+        """The prior covariance (T, T) between the noise-free tasks, averaged over the training inputs."""
+        variances = self._components.prior_variances(self.x).mean(axis=1)
+        covariance: Array = (self._loadings.T * variances) @ self._loadings
+        return covariance
+
+    @property
+    def task_correlations(self) -> Array:
+        """`task_covariance` as correlations. A task that does not vary is correlated with no other."""
+        covariance = self.task_covariance
+        std = np.sqrt(covariance.diagonal())
+        std = np.where(np.nan_to_num(self.table.standardised).any(axis=0) & (std > 0), std, np.inf)
+        correlations: Array = np.clip(covariance / std / std[:, None], -1, 1)
+        np.fill_diagonal(correlations, 1.0)
+        return correlations
+
+    def predict(self, x: Any, *, noise: bool = False) -> Prediction:
+        """Each task at x: (m, d), or a new measurement of it if `noise` is set. The arrays are (m, T)."""
+        points = checked_inputs(x, self.x.shape[1])
+        extra = self.noise_variance if noise else 0.0
+
+        def moments(rows: Array) -> Array:
+            components = self._components.at(rows)
+            root = np.tensordot(components.irregular_root, self._loadings, (0, 0))
+            variance = components.variance.T @ self._loadings**2 + np.sum(root**2, axis=1) + extra
+            return np.stack([self._tasks(rows, components.mean.T), variance], axis=1)
+
+        with threads_for(self.x.shape[0]):
+            both = in_chunks(moments, points, self.channels * self.x.shape[0])
+        return Prediction(returned(both[:, 0], x), returned(both[:, 1], x))
+
+    def sample(self, x: Any, count: int = 1, *, seed: Seed = None) -> Array:
+        """`count` joint draws of the noise-free tasks at x: (m, d). Returns (count, m, T)."""
+        points = checked_inputs(x, self.x.shape[1])
+        with threads_for(max(self.x.shape[0], len(points))):
+            draws = self._components.sample(
+                points, checked_count("count", count), np.random.default_rng(seed)
+            )
+        return returned(self._tasks(points, draws), x)
+
+    def paths(self, count: int = 1, *, seed: Seed = None, features: int = 1024) -> Callable[[Any], Array]:
+        """`count` whole random functions, as one function from x: (m, d) to (count, m, T)."""
+        (size, dimension), count = self.x.shape, checked_count("count", count)
+        with threads_for(size):
+            paths = self._components.paths(count, features, np.random.default_rng(seed))
+
+        def values(x: Any) -> Array:
+            points = checked_inputs(x, dimension)
+            draws = in_chunks(paths, points, max(features, size))
+            return returned(self._tasks(points, draws.transpose(1, 0, 2)), x)
+
+        return values
+
+    def worlds(self, baseline: Array, normals: Array) -> tuple[Array, Callable[[Array], Array]]:
+        """Joint draws (S, b, T) at `baseline` (b, d), from the first b of `normals` (S, b + 1, channels).
+
+        Also a function from x: (m, d) to (S, m, T), which draws each row by itself, jointly with the
+        baseline, from the last normals. It is smooth in x. All arrays are NumPy's.
+        """
+        values, draw = self._components.worlds(baseline, normals)
+        return self._tasks(baseline, values), lambda x: self._tasks(x, draw(x))
+
+    def leave_one_out(self) -> Prediction:
+        """Each row of measurements, noise included, as predicted from the other rows. NaN where missing."""
+        errors, variances = self.solution.row_errors()
+        variances = np.where(self.table.missing, np.nan, variances)
+        return Prediction(like(self.y - errors, self.x), like(variances, self.x))
+
+    @property
+    def _loadings(self) -> Array:
+        return self.solution.projection.loadings
+
+    @property
+    def _components(self) -> Components:
+        return Components(members(self.model.kernel), self.x, self.solution)
+
+    def _tasks(self, x: Array, components: Array) -> Array:
+        """The tasks (..., m, T) at x: (m, d), given the components (..., m, K) there."""
+        mixed = components.reshape(-1, self.channels) @ self._loadings
+        tasks: Array = mixed.reshape(*components.shape[:-1], self._loadings.shape[1])
+        tasks += task_means(self.model.mean, like(x, self.x))[0]
+        return tasks
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The solution holds closures, which do not pickle, so it is worked out again.
+        return self.model.conditioned, (self.table, self.noise_was_learnt)
+
+    def __repr__(self) -> str:
+        description = describe(self.model, tuple(self.x.shape), self.log_marginal_likelihood)
+        kernel = type(members(self.model.kernel)[0]).__name__
+        mean = type(members(self.model.mean)[0]).__name__
+        title = f"MultiTaskGP({mean}, {kernel}, rank={self.channels}) for {self.y.shape[1]} tasks"
+        return title + description.partition(")")[2]

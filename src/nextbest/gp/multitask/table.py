@@ -21,7 +21,7 @@ LEAST_SPREAD = 1e-120
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class TaskTable:
     """Inputs x on their device, and in NumPy the outputs y and their `known` noise sds, both (n, T).
 
     The `centre` and `spread` of `scales` hold one number for each task.
@@ -45,7 +45,7 @@ class Table:
         spread = np.sqrt(np.nanmean((y - centre) ** 2, axis=0))
         spread = np.where(spread > 1e-14 * np.abs(centre), spread, np.where(centre == 0, 1.0, np.abs(centre)))
         each: dict[str, Any] = {"centre": centre, "spread": np.maximum(spread, LEAST_SPREAD)}
-        return cls(x, y, known, replace(Scales.of(x, np.zeros(1)), **each))
+        return cls(x, y, known, replace(Scales.of(x), **each))
 
     def rows(self, rows: Array) -> Self:
         """Some of the rows, with the scales of all."""
@@ -54,8 +54,7 @@ class Table:
     @cached_property
     def missing(self) -> Array:
         """Which cells were not measured."""
-        missing: Array = np.isnan(self.y)
-        return missing
+        return np.isnan(self.y)
 
     @cached_property
     def unit_loss(self) -> float:

@@ -38,8 +38,7 @@ class Comparisons:
 
     def differences(self, utilities: Array) -> Array:
         """D `utilities`: (n,) → (k,)."""
-        differences: Array = utilities[self.first] - utilities[self.second]
-        return differences
+        return utilities[self.first] - utilities[self.second]
 
     def totals(self, values: Array) -> Array:
         """Dᵀ `values`: (k,) → (n,)."""
@@ -83,8 +82,7 @@ class ByComparison:
 
     def weighted(self, weights: Array, matrix: Array) -> Array:
         """Aᵀ diag(`weights`) A `matrix`."""
-        product: Array = like(weights[:, None], matrix) * matrix
-        return product
+        return like(weights[:, None], matrix) * matrix
 
     def variances(self, covariance: Array) -> Array:
         """The diagonal of A `covariance` Aᵀ."""

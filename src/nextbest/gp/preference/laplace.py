@@ -12,7 +12,7 @@ import numpy as np
 
 from nextbest.gp.latent import JITTERS, jittered_cholesky
 from nextbest.gp.preference.comparisons import Comparisons, Coordinates
-from nextbest.gp.preference.likelihoods import Choice, Expansion
+from nextbest.gp.preference.likelihoods import AnswerLikelihood, Expansion
 from nextbest.numerics.arrays import Array, like, to_numpy
 from nextbest.numerics.linalg import (
     add_to_diagonal,
@@ -46,7 +46,7 @@ class Laplace:
     `guess` (k,) holds differences from which to seek the mode.
     """
 
-    likelihood: Choice
+    likelihood: AnswerLikelihood
     comparisons: Comparisons
     coordinates: Coordinates
     trend: Array

@@ -22,7 +22,7 @@ class Expansion(NamedTuple):
     """The log likelihood of k answers near z: its sum, its `slope` (k,) and minus its second derivative.
 
     That `curvature` is negative where an answer may or may not be a mistake. `precision` leaves out the
-    part that this doubt causes, so it is never negative; without mistakes the two are equal.
+    part that this ambiguity causes, so it is never negative; without mistakes the two are equal.
     """
 
     value: float
@@ -42,7 +42,7 @@ class Sensitivities(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Choice(Part):
+class AnswerLikelihood(Part):
     """A person sees z plus noise of unit scale, and calls a tie if that is within `threshold` of 0.
 
     On top of that, each answer has the chance `mistakes` of being given whatever z is. Both are learnt
@@ -140,7 +140,7 @@ class Choice(Part):
 
 
 @dataclass(frozen=True)
-class Probit(Choice):
+class Probit(AnswerLikelihood):
     """Standard normal noise on the difference: Thurstone's model."""
 
     noise_variance: ClassVar[float] = 1.0
@@ -156,7 +156,7 @@ class Probit(Choice):
 
 
 @dataclass(frozen=True)
-class Logit(Choice):
+class Logit(AnswerLikelihood):
     """Standard logistic noise on the difference: Bradley and Terry's model."""
 
     noise_variance: ClassVar[float] = 8 / math.pi  # the same slope at 0

@@ -18,7 +18,7 @@ from nextbest.gp.parts import Fixed, Scales, flat
 from nextbest.gp.posterior import Posterior
 from nextbest.gp.preference.comparisons import Comparisons, Coordinates
 from nextbest.gp.preference.laplace import Laplace
-from nextbest.gp.preference.likelihoods import Choice, Logit
+from nextbest.gp.preference.likelihoods import AnswerLikelihood, Logit
 from nextbest.gp.preference.utility import UTILITY_SPREAD, utility_kernel
 from nextbest.numerics.arrays import CHUNK_ENTRIES, Array, in_chunks, like, returned, taken
 from nextbest.numerics.threads import threads_for
@@ -36,11 +36,11 @@ class PreferenceGP(Process):
 
     mean: Mean = field(default_factory=ZeroMean)
     kernel: Kernel = field(default_factory=utility_kernel)
-    likelihood: Choice = field(default_factory=Logit)
+    likelihood: AnswerLikelihood = field(default_factory=Logit)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_part("likelihood", self.likelihood, Choice, " Use Logit() or Probit().")
+        require_part("likelihood", self.likelihood, AnswerLikelihood, " Use Logit() or Probit().")
 
     def fit(
         self, x: Any, pairs: Any, ties: Any = None, *, bounds: Any = None, start: Any = None
@@ -60,12 +60,14 @@ class PreferenceGP(Process):
             )
         model = self._for_answers(comparisons)
         extent = x if bounds is None else checked_bounds(bounds, x.shape[1]).T
-        scales = replace(Scales.of(extent, np.zeros(1)), spread=UTILITY_SPREAD)
+        scales = replace(Scales.of(extent), spread=UTILITY_SPREAD)
         if not comparisons:
             return model._prior(x, scales)
         items = taken(x, comparisons.rows)
         with threads_for(items.shape[0]):
-            evidence = Evidence(items, comparisons, comparisons.coordinates(x), np.zeros(len(comparisons)))
+            evidence = LaplaceEvidence(
+                items, comparisons, comparisons.coordinates(x), np.zeros(len(comparisons))
+            )
             fitted = model.optimised(evidence.loss, items, scales, start)
             return evidence.posterior(fitted, x)
 
@@ -87,7 +89,7 @@ class PreferenceGP(Process):
 
 
 @dataclass(eq=False)
-class Evidence:
+class LaplaceEvidence:
     """The fit of models to some comparisons of `items`. Each search for a mode starts from the last."""
 
     items: Array

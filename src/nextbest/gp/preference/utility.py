@@ -4,8 +4,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from nextbest.gp.inputs import check_one_or_each
 from nextbest.gp.kernels.base import Kernel, default_scale
-from nextbest.gp.kernels.stationary import Matern, check_one_or_each
+from nextbest.gp.kernels.stationary import Matern
 from nextbest.gp.kernels.structured import Linear
 from nextbest.gp.means import Mean
 from nextbest.gp.parts import Fixed, Hyperparameter, Learnt, Linearised, Scales, flat, summed_like
@@ -33,7 +34,7 @@ class Trend(Linear):
         return {
             **super().defaults(scales),
             "scale": default_scale(scales.spread),
-            "centre": Fixed(scales.low + scales.span / 2),
+            "centre": Fixed(scales.middle),
             "lengthscales": Fixed(scales.span * math.sqrt(len(scales.span) / 12)),
         }
 
@@ -68,7 +69,7 @@ class DomeMean(Mean):
         height = DOME_SHARE * scales.spread / math.sqrt(dimension / 180)  # the sd of ‖u‖² over a unit cube
         return {
             "height": Learnt(height, prior=LogNormal(height, 1.5)),
-            "centre": Fixed(scales.low + scales.span / 2),
+            "centre": Fixed(scales.middle),
             "span": Fixed(scales.span),
         }
 
