@@ -1,0 +1,1 @@
+"""Searches and advice on problems made from real measurements. The problems are not part of the project."""
