@@ -1,11 +1,29 @@
 """Values, estimates and counts for people to read."""
 
 import math
+import re
+import shlex
+import sys
 from collections.abc import Mapping
 
 import numpy as np
 
 ENTRIES_SHOWN = 4
+# What a terminal would obey, and what XML or UTF-8 cannot hold. Tabs and line ends are neither.
+ILLEGIBLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def legible(text: str) -> str:
+    r"""`text` with each control code written out, as in \x1b."""
+    return ILLEGIBLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def spell_argument(argument: object) -> str:
+    """An argument of a command as it must be typed. To cmd.exe, a single quotation mark is a letter."""
+    text = str(argument)
+    if sys.platform != "win32":
+        return shlex.quote(text)
+    return text if re.fullmatch(r"[\w.:/\\-]+", text) else '"' + text.replace('"', '\\"') + '"'
 
 
 def spell(value: object) -> str:

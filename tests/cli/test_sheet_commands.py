@@ -1,6 +1,9 @@
 import csv
+import errno
 import io
 import json
+import ntpath
+import os
 import subprocess
 import sys
 import tomllib
@@ -130,3 +133,71 @@ def test_next_on_a_csv_file_loads_nothing_heavy(sheet):
     loaded = {line.rpartition("|")[2].strip() for line in lines}
     assert "numpy" in loaded
     assert not loaded & {"pandas", "sqlalchemy", "scipy.stats", "openpyxl", "matplotlib", "fastapi"}
+
+
+WRITERS = {
+    "runs.csv": ["next", "runs.toml", "--append"],
+    "runs.toml": ["init", "runs.csv", "--minimize", "Yield /%", "--force"],
+    "out.csv": ["export", "runs.toml", "-o", "out.csv", "--force"],
+    "out.xlsx": ["next", "runs.toml", "-o", "out.xlsx", "--force"],
+    "report.html": ["report", "runs.toml"],
+}
+
+
+@pytest.mark.parametrize(("name", "command"), WRITERS.items(), ids=WRITERS)
+def test_every_command_takes_the_same_care_of_a_file(nextbest, sheet, monkeypatch, name, command):
+    def full_disk(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    sheet.write_text(",".join(HEADER), "utf-8")
+    if name == "runs.toml":
+        write_rows(sheet, [HEADER, *experiments()])
+    path, link, lock = Path(name), Path("link"), Path(f"~${name}")
+    if not path.exists():
+        path.write_text("earlier")
+    link.hardlink_to(path)
+    before = path.read_bytes()
+    lock.touch()
+    refused = nextbest(*command, status=1)
+    assert "open in a spreadsheet" in refused.err
+    assert not refused.out
+    lock.unlink()
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", full_disk)
+        assert "No space left" in nextbest(*command, status=1).err
+    assert path.read_bytes() == before
+    nextbest(*command)
+    assert link.read_bytes() == path.read_bytes() != before
+
+
+def test_a_note_stays_text_in_every_output(nextbest, monkeypatch):
+    Path("s.toml").write_text('storage = "s.db"\nmaximize = "y"\nparameters.x = { low = 0, high = 1 }')
+    nextbest("tell", "s.toml", json.dumps({"params": {"x": 0}, "failed": "a\r=1+1\x1b[2J\uffff"}))
+    shown = r"=1+1\x1b[2J\uffff"
+    _, row = csv.reader(io.StringIO(nextbest("export", "s.toml").out, newline=""))
+    assert row[-1] == f"a\r{shown}"
+    nextbest("export", "s.toml", "-o", "s.xlsx")
+    assert list(openpyxl.load_workbook("s.xlsx").active.values)[1][-1].endswith(shown)
+    nextbest("report", "s.toml")
+    assert shown in Path("report.html").read_text("utf-8")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert rf"a\r{shown}" in nextbest("export", "s.toml").out
+
+
+def test_init_names_a_sheet_on_another_drive_in_full(nextbest, sheet, monkeypatch):
+    with monkeypatch.context() as patch:
+        relative = ntpath.relpath
+        patch.setattr(os.path, "relpath", lambda *_: relative("C:/runs.csv", "D:/"))
+        nextbest("init", "runs.csv", "--maximize", "Yield /%", "-o", "far.toml")
+    assert Path(tomllib.loads(Path("far.toml").read_text("utf-8"))["sheet"]) == sheet.resolve()
+
+
+def test_the_command_that_init_suggests_can_be_pasted_into_the_shell(nextbest, sheet):
+    hint = nextbest("init", "runs.csv", "--maximize", "Yield /%", "-o", "Jo's R&D (1).toml").err
+    command = f'"{sys.executable}" -m {hint.partition("then: ")[2].strip()} --format csv'
+    assert len(subprocess.run(command, shell=True, capture_output=True, check=True).stdout.splitlines()) == 6
+
+
+def test_the_version_is_that_of_the_project(nextbest):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))["project"]
+    assert nextbest("--version").out == f"nextbest {project['version']}\n"

@@ -4,9 +4,21 @@ import pytest
 from nextbest import Categorical, Real
 from nextbest.errors import InvalidInput
 from nextbest.sheets import read_sheet
-from nextbest.sheets.writing import append_rows, write_rows
+from nextbest.sheets.writing import append_rows, csv_text, write_rows
 
-HOSTILE = ["=1+1", "+x", "-78 C", "@SUM(A1)", "'=quoted", "<b>x</b>", 'a,"b";c']
+HOSTILE = [
+    "=1+1",
+    "+x",
+    "-78 C",
+    "@SUM(A1)",
+    "'=quoted",
+    "<b>x</b>",
+    'a,"b";c',
+    "a\r=1",
+    "\x1b[2J",
+    "\uffff",
+    "\ud800",
+]
 SPACE = {"Base": Categorical(["KOH", "Äther", "水", *HOSTILE]), "T °C": Real(0, 9)}
 NEW = [{"T °C": 1.234, "Base": "Äther"}]
 
@@ -36,14 +48,14 @@ def test_rows_are_added_in_the_dialect_of_the_file(tmp_path, before, added, enco
     assert list(tmp_path.iterdir()) == [path]
 
 
-def test_appending_keeps_a_link_and_the_permissions(tmp_path):
-    target, link = tmp_path / "runs.csv", tmp_path / "link.csv"
-    target.touch(0o640)
-    link.symlink_to(target)
-    append_rows(table_of(link, "Base,T °C,y\n".encode()), NEW)
-    assert link.is_symlink()
-    assert target.stat().st_mode & 0o777 == 0o640
-    assert "Äther" in target.read_text("utf-8")
+def test_an_ascii_file_gets_the_mark_that_excel_needs_once_it_needs_it(tmp_path):
+    path, space = tmp_path / "runs.csv", {"Base": Categorical(["KOH", "α"])}
+    path.write_bytes(b"Base,y\r\n")
+    append_rows(read_sheet(path, space).table, [{"Base": "KOH"}])
+    assert path.read_bytes() == b"Base,y\r\nKOH,\r\n"
+    for _ in range(2):
+        append_rows(read_sheet(path, space).table, [{"Base": "α"}])
+    assert path.read_bytes() == "Base,y\r\nKOH,\r\nα,\r\nα,\r\n".encode("utf-8-sig")
 
 
 def test_an_edit_made_meanwhile_is_not_lost(tmp_path):
@@ -83,3 +95,8 @@ def test_text_is_never_written_as_a_formula(tmp_path):
         ("=1+1", "s"),
         (-2, "n"),
     ]
+
+
+@pytest.mark.parametrize("sign", "\r\n;\t")
+def test_text_cannot_break_out_of_its_cell(sign):
+    assert csv_text([[1, f"a{sign}=1+1"]]) == f'1,"a{sign}=1+1"\n'

@@ -3,11 +3,12 @@
 import io
 import logging
 import sys
+from typing import Annotated
 
 import typer
 
 from nextbest.cli import best, compare, exchange, export, init, pages, run, suggest
-from nextbest.cli.terminal import MessageHandler, say
+from nextbest.cli.terminal import MessageHandler, say, show
 from nextbest.errors import NextbestError
 
 app = typer.Typer(
@@ -27,6 +28,23 @@ app.command("serve")(pages.serve)
 app.command("export")(export.export)
 app.command("ask")(exchange.ask)
 app.command("tell")(exchange.tell)
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        show(f"nextbest {version('nextbest')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -1,7 +1,6 @@
 """`nextbest export`: every trial, as a table or as JSON."""
 
 import math
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,12 +10,12 @@ import typer
 
 from nextbest import Study, Trial
 from nextbest.cli.options import Force, StudyPath, check_table_output
-from nextbest.cli.terminal import emit, say
+from nextbest.cli.terminal import emit, emit_csv, say
 from nextbest.errors import InvalidInput
 from nextbest.front.messages import answer_record, record
 from nextbest.sheets.cells import CANCELLED, FAILED
-from nextbest.sheets.writing import csv_text, write_rows
-from nextbest.spelling import count
+from nextbest.sheets.writing import write_rows
+from nextbest.spelling import count, spell_argument
 from nextbest.studyfile import StudyFile
 
 
@@ -33,7 +32,7 @@ def export(
     """Print every trial. The table can serve as the sheet of another study."""
     file = StudyFile(path)
     if output and form == "json":
-        raise InvalidInput(f"-o writes tables. For JSON, use: --format json > {output}")
+        raise InvalidInput(f"-o writes tables. For JSON, use: --format json > {spell_argument(output)}")
     if output:
         check_table_output(output, file, replace=force)
     study = file.open()
@@ -41,7 +40,7 @@ def export(
         write_rows(output, _rows(file, study))
         say(f"Wrote {count(len(study.trials), 'trial')} to {output}.")
     elif form == "csv":
-        sys.stdout.write(csv_text(_rows(file, study)))
+        emit_csv(_rows(file, study))
     else:
         for trial in study.trials:
             emit(record(trial))

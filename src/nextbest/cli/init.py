@@ -1,6 +1,5 @@
 """`nextbest init`: a study file from a sheet."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,10 +8,11 @@ import typer
 from nextbest.cli.options import Force
 from nextbest.cli.terminal import say, show, show_table
 from nextbest.errors import InvalidInput
+from nextbest.files import write_file
 from nextbest.sheets import Layout, read_sheet
 from nextbest.sheets.guessing import Guess, guess_space
 from nextbest.space import Categorical, Real
-from nextbest.spelling import count, spell
+from nextbest.spelling import count, spell, spell_argument
 from nextbest.studyfile.drafting import draft
 
 Names = list[str] | None
@@ -50,7 +50,7 @@ def init(
         raise InvalidInput(f"{output} is the sheet itself. Choose another name for the study file.")
     if output.exists() and not force:
         raise InvalidInput(f"{output} exists. Add --force to replace it, or choose another name with -o.")
-    output.write_text(draft(guess, len(maximize), layout, output), encoding="utf-8")
+    write_file(output, draft(guess, len(maximize), layout, output).encode())
     _show_guess(guess, len(maximize))
     for note in guess.notes:
         say(note, "yellow")
@@ -58,7 +58,7 @@ def init(
         read_sheet(sheet, guess.parameters, guess.results, layout=layout)
     except InvalidInput as error:
         say(f"Mend these before going on. {error}".replace(" Nothing was written.", ""), "yellow")
-    say(f"Wrote {output}. Check its inputs and ranges, then: nextbest next {shlex.quote(str(output))} -n 5")
+    say(f"Wrote {output}. Check its inputs and ranges, then: nextbest next {spell_argument(output)} -n 5")
 
 
 def _show_guess(guess: Guess, maximized: int) -> None:

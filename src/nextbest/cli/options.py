@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from nextbest.errors import InvalidInput, did_you_mean
+from nextbest.files import check_writable
 from nextbest.sheets.cells import tidy
 from nextbest.sheets.tables import Column
 from nextbest.sheets.values import BadCell, setting_reader
@@ -61,8 +62,7 @@ def check_table_output(output: Path, file: StudyFile, *, replace: bool) -> None:
 
 def check_output(output: Path, file: StudyFile, *, replace: bool) -> None:
     """Refuse, before any work is done, an output that cannot be written or that would destroy data."""
-    if not output.parent.is_dir():
-        raise InvalidInput(f"{output} cannot be written: there is no folder {output.parent}.")
+    check_writable(output)
     if not output.exists():
         return
     keys = file.keys

@@ -1,6 +1,5 @@
 """`nextbest next`: the next experiments."""
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
@@ -10,11 +9,11 @@ import typer
 from nextbest import Study, Trial
 from nextbest.cli.options import Count, Fixed, Force, StudyPath, check_table_output, context
 from nextbest.cli.standings import summarise
-from nextbest.cli.terminal import emit, say, show, show_table
+from nextbest.cli.terminal import emit, emit_csv, say, show, show_table
 from nextbest.errors import InvalidInput
 from nextbest.front.briefing import RANGE_LEGEND, forecasts
 from nextbest.front.messages import record
-from nextbest.sheets.writing import append_rows, csv_text, in_columns, write_rows
+from nextbest.sheets.writing import append_rows, in_columns, write_rows
 from nextbest.spelling import count, spell_estimate
 from nextbest.studyfile import StudyFile
 
@@ -47,15 +46,17 @@ def suggest(
     study = file.open()
     before = summarise(study)
     trials = study.ask(number, fixed=context(file, fixed), shared=file.keys.shared)
+    settings = [trial.params for trial in trials]
+    if append and table:  # First, so that nobody starts on experiments that could not be added.
+        append_rows(table, settings)
     say(before)
     if len(trials) < number:
         say(f"The space has only {count(len(trials), 'untried setting')} left.", "yellow")
     names = file.space.names
     header = [table.column(name).name for name in names] if table else list(names)
-    settings = [trial.params for trial in trials]
     rows: list[Sequence[object]] = [header, *([setting.get(name) for name in names] for setting in settings)]
     if form == "csv":
-        sys.stdout.write(csv_text(rows))
+        emit_csv(rows)
     elif form == "json":
         predicted = forecasts(study, settings)
         for index, trial in enumerate(trials):
@@ -65,10 +66,12 @@ def suggest(
         _show(file, study, trials)
     written = count(len(trials), "row")
     if output:
-        write_rows(output, [table.header, *in_columns(table, settings)] if table else rows, table)
+        if table:
+            write_rows(output, [table.header, *in_columns(table, settings)], table)
+        else:
+            write_rows(output, [[*names, *file.outcomes], *rows[1:]])
         say(f"Wrote {written} to {output}.")
     if append and table:
-        append_rows(table, settings)
         say(f"Added {written} to {table.grid.path}. Fill in each result, or write 'failed'.")
     elif table:
         adding = "Add these rows to it, or use --append," if table.grid.dialect else "Add these rows to it"

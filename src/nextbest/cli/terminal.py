@@ -1,7 +1,6 @@
 """Words and tables on a terminal. Users' text is never read as markup or as control codes."""
 
 import logging
-import re
 import sys
 from collections.abc import Mapping, Sequence
 
@@ -11,9 +10,9 @@ from rich.table import Table
 from rich.text import Text
 
 from nextbest.front.messages import json_text
-from nextbest.spelling import spell
+from nextbest.sheets.writing import Rows, csv_text
+from nextbest.spelling import legible, spell
 
-CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 # A file or a pipe has no edge to wrap at.
 UNLIMITED = 100_000
 
@@ -29,7 +28,7 @@ class MessageHandler(logging.Handler):
 
 
 def plain(text: str, style: str = "") -> Text:
-    return Text(CONTROL.sub(lambda match: ascii(match[0])[1:-1], text), style)
+    return Text(legible(text).replace("\r", r"\r"), style)
 
 
 def say(message: str, style: str = "") -> None:
@@ -44,6 +43,12 @@ def say(message: str, style: str = "") -> None:
 def emit(data: Mapping[str, object]) -> None:
     """One line of JSON, on standard output."""
     print(json_text(data), flush=True)
+
+
+def emit_csv(rows: Rows) -> None:
+    """CSV on standard output. On a terminal, a carriage return would hide what stands before it."""
+    text = csv_text(rows)
+    sys.stdout.write(plain(text).plain if sys.stdout.isatty() else text)
 
 
 def show(text: str = "", style: str = "") -> None:

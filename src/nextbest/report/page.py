@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nextbest import InvalidInput, NextbestError, Study
+from nextbest.files import write_file
 from nextbest.front.briefing import RANGE_LEGEND, best_record, leaders, ranked_within
 from nextbest.plot import Plot, figures
-from nextbest.spelling import count, spell_cell, spell_estimate
+from nextbest.spelling import count, legible, spell_cell, spell_estimate
 from nextbest.study.summary import standing
 
 # A browser lays out a table of this many rows in a moment. Of more, the latest are listed.
@@ -49,11 +50,7 @@ def write_report(
     path = Path(path)
     if path.suffix.lower() not in (".html", ".htm"):
         raise InvalidInput(f"{path} is not named as an HTML file. End its name in .html.")
-    content = report_html(study, title=title, fixed=fixed).encode(errors="replace")
-    try:
-        path.write_bytes(content)
-    except OSError as error:
-        raise InvalidInput(f"{path} cannot be written: {error.strerror}. Choose another path.") from error
+    write_file(path, legible(report_html(study, title=title, fixed=fixed)).encode())
 
 
 def report_html(study: Study, *, title: str = "Study report", fixed: Mapping[str, Any] | None = None) -> str:

@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from nextbest.spelling import legible
+
 # Text, or a number that a workbook stores as one. A blank cell is "".
 Cell = str | float
 
@@ -30,7 +32,7 @@ def tidy(text: str) -> str:
 
 def fold(cell: object) -> str:
     """What is left of a name when letter case, letter width and spaces do not count."""
-    return "".join(unicodedata.normalize("NFKC", unescape(as_text(cell))).casefold().split())
+    return "".join(unicodedata.normalize("NFKC", unescape(legible(as_text(cell)))).casefold().split())
 
 
 def as_text(cell: object) -> str:

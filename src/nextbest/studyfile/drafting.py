@@ -16,7 +16,7 @@ def draft(guess: Guess, maximized: int, layout: Layout, path: Path) -> str:
     """The text of a study file at `path`. The first `maximized` results are to be high, the others low."""
     grid = guess.table.grid
     settings = {
-        "sheet": Path(os.path.relpath(grid.path, path.parent)).as_posix(),
+        "sheet": _seen_from(path.parent, grid.path).as_posix(),
         "worksheet": grid.worksheet,
         "encoding": layout.encoding,
         "decimal": layout.decimal,
@@ -44,6 +44,15 @@ def draft(guess: Guess, maximized: int, layout: Layout, path: Path) -> str:
             f"total = {_value(guess.mixture.total)}",
         ]
     return "\n".join(lines) + "\n"
+
+
+def _seen_from(folder: Path, path: Path) -> Path:
+    """Links to folders are followed, since ".." leads out of the real one."""
+    path = path.parent.resolve() / path.name
+    try:
+        return Path(os.path.relpath(path, folder.resolve()))
+    except ValueError:  # No relative path leads to another drive.
+        return path
 
 
 def _one_or_more(names: list[str]) -> str | list[str]:

@@ -1,0 +1,121 @@
+import errno
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from nextbest import files
+from nextbest.errors import InvalidInput, StorageError
+from nextbest.files import write_file
+
+EARLIER = b"x,y\n1,2\n"
+CHANGES = pytest.mark.parametrize("content", [EARLIER + b"3,4\n", b"a\n"], ids=["longer", "replaced"])
+
+
+@pytest.fixture
+def path(tmp_path):
+    (tmp_path / "runs.csv").write_bytes(EARLIER)
+    return tmp_path / "runs.csv"
+
+
+@CHANGES
+def test_the_file_stays_the_same_file(path, content):
+    """So its owner, group and access list stay too."""
+    other = path.with_name("other.csv")
+    other.hardlink_to(path)
+    before = path.stat()
+    write_file(path, content)
+    assert other.read_bytes() == content
+    assert os.path.samestat(path.stat(), before)
+    assert sorted(path.parent.iterdir()) == [other, path]
+
+
+@pytest.mark.skipif(
+    os.name == "nt", reason="Windows has no modes, and keeps symbolic links for administrators"
+)
+@CHANGES
+def test_a_symbolic_link_the_owner_and_the_mode_stay(path, content):
+    link = path.with_name("link.csv")
+    link.symlink_to(path)
+    path.chmod(0o664)
+    owner = (1234, 5678) if os.getuid() == 0 else (os.getuid(), os.getgroups()[-1])
+    os.chown(path, *owner)
+    write_file(link, content)
+    assert link.is_symlink()
+    assert path.read_bytes() == content
+    assert (path.stat().st_uid, path.stat().st_gid, path.stat().st_mode & 0o777) == (*owner, 0o664)
+
+
+@pytest.mark.parametrize("lock", [".~lock.runs.csv#", "~$runs.csv"])
+def test_a_file_that_a_spreadsheet_has_open_is_refused(path, lock):
+    path.with_name(lock).touch()
+    with pytest.raises(InvalidInput, match="open in a spreadsheet") as error:
+        write_file(path, b"a\n")
+    assert lock in str(error.value)
+    assert path.read_bytes() == EARLIER
+
+
+def fill_disk(monkeypatch, failing):
+    """A network disk reports that it is full only at a sync. Those whose numbers are in `failing` do."""
+    count = iter(range(9))
+
+    def sync(descriptor):
+        if next(count) in failing:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", sync)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "failing"),
+    [("runs.csv", EARLIER * 2, 0), ("runs.csv", b"a", 0), ("runs.csv", b"a", 1), ("new.csv", b"a", 0)],
+    ids=["appending", "copying", "replacing", "creating"],
+)
+def test_a_full_disk_leaves_the_folder_as_it_was(path, monkeypatch, name, content, failing):
+    fill_disk(monkeypatch, [failing])
+    with pytest.raises(InvalidInput, match=r"No space left.*Nothing was written"):
+        write_file(path.with_name(name), content)
+    assert {each: each.read_bytes() for each in path.parent.iterdir()} == {path: EARLIER}
+
+
+def test_a_file_that_cannot_be_put_back_has_a_copy(path, monkeypatch):
+    fill_disk(monkeypatch, [1, 2])
+    with pytest.raises(StorageError, match="half written") as error:
+        write_file(path, b"a")
+    (copy,) = path.parent.glob("runs.earlier-*.csv")
+    assert copy.name in str(error.value)
+    assert copy.read_bytes() == EARLIER
+
+
+def test_a_write_that_stops_halfway_is_undone(path):
+    pytest.importorskip("resource")
+    program = (
+        "import pathlib, resource, sys; from nextbest.files import write_file;"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100));"
+        "write_file(pathlib.Path(sys.argv[1]), b'a' * 200)"
+    )
+    finished = subprocess.run([sys.executable, "-B", "-c", program, path], capture_output=True, text=True)
+    assert "Nothing was written" in finished.stderr
+    assert {each: each.read_bytes() for each in path.parent.iterdir()} == {path: EARLIER}
+
+
+def test_of_two_changes_to_one_version_the_second_is_refused(path, monkeypatch):
+    # Without the lock, both would have read the file by the time that they meet here.
+    meeting, change = threading.Barrier(2), files._change
+
+    def change_together(*arguments):
+        with pytest.raises(threading.BrokenBarrierError):
+            meeting.wait(0.3)
+        change(*arguments)
+
+    monkeypatch.setattr(files, "_change", change_together)
+    with ThreadPoolExecutor(2) as threads:
+        rows = {
+            threads.submit(write_file, path, EARLIER + row, expected=EARLIER): row for row in (b"a", b"b")
+        }
+    first, second = sorted(rows, key=lambda future: bool(future.exception()))
+    assert path.read_bytes() == EARLIER + rows[first]
+    assert "has changed" in str(second.exception())
