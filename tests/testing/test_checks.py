@@ -126,7 +126,7 @@ def test_sound_parts_pass_on_the_default_inputs():
         (check_mean, Flat(), "by the inputs"),
         (check_model, Altered(lambda mean, std: (mean - 1.3, std)), "units of y"),
         (check_model, Altered(lambda mean, std: (mean, std / len(std))), "whatever rows"),
-        (check_model, Altered(lambda mean, std: (mean, 0 * std)), "some doubt"),
+        (check_model, Altered(lambda mean, std: (mean, 0 * std)), "some uncertainty"),
         (check_acquisition, lambda mean, std, best: std - mean, "to maximise"),
         (check_acquisition, lambda mean, std, best: mean - mean.mean(), "others scored"),
         (check_acquisition, Unseeded(), "same seed"),
