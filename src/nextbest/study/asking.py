@@ -84,12 +84,13 @@ class Asker:
         subjective = ledger.goal.subjective
         entries: list[NewTrial] = []
         ids = []
+        # An option that a person has met before is the same trial again.
+        among = range(len(ledger.trials) if subjective else 0)
         for suggestion in chosen:
-            # An option that a person has met before is the same trial again.
-            known = find(ledger, suggestion.params, among=range(len(ledger.trials))) if subjective else None
-            ids.append(known.id if isinstance(known, Trial) else len(ledger.trials) + len(entries))
-            if not isinstance(known, Trial):
+            if (number := find(ledger, suggestion.params, among).id) == len(ledger.trials):
+                number += len(entries)
                 entries.append({"params": dict(suggestion.params), "reason": suggestion.reason})
+            ids.append(number)
         memory = {"models": request.models.memory, "strategy": _as_json(request.memory)}
         self.session.record(Asked(entries, list(request.region.fixed), memory), *claim(ids))
         if subjective:
