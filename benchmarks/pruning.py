@@ -1,6 +1,6 @@
 """The Optuna sampler against TPE when trials are pruned.
 
-    python -m benchmarks.pruning [--seeds 4] [--first-seed 0]
+    python -m benchmarks.pruning [--seeds 10] [--first-seed 0]
 
 A trial reports a curve that lies below, at or above its final value. Except in the middle case the curves
 are noisy and cross, so pruners make mistakes. Odd seeds maximise the negative, reports and all. Regret is
@@ -83,7 +83,7 @@ def main(seeds):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=0)
     arguments = parser.parse_args()
     with threadpool_limits(1):
