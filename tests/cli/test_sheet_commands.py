@@ -13,7 +13,9 @@ import numpy as np
 import openpyxl
 import pytest
 
+from nextbest.sheets import read_sheet
 from nextbest.sheets.writing import write_rows
+from nextbest.studyfile import load_study
 
 BASES = ["=1+1", "[bold]x[/]", 'a "b" \\c']
 HEADER = ["Run", "Base", "Temp /°C", "Yield /%", "Conc"]
@@ -201,3 +203,19 @@ def test_the_command_that_init_suggests_can_be_pasted_into_the_shell(nextbest, s
 def test_the_version_is_that_of_the_project(nextbest):
     project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))["project"]
     assert nextbest("--version").out == f"nextbest {project['version']}\n"
+
+
+def test_a_stored_study_takes_back_the_batch_that_it_wrote(nextbest):
+    Path("s.toml").write_text('storage = "s.db"\nmaximize = "y"\nparameters.x = { low = 0, high = 1 }')
+    nextbest("next", "s.toml", "-n", "8", "-o", "batch.xlsx")
+    book = openpyxl.load_workbook("batch.xlsx")
+    for number, (x, y) in enumerate(book.active["A2:B9"]):
+        x.value, y.value = float(f"{x.value:.15g}"), number
+    book.save("batch.xlsx")
+    with load_study("s.toml") as study:
+        read_sheet("batch.xlsx", study.space, "y").tell(study)
+        assert [trial.outcomes for trial in study.trials] == [{"y": number} for number in range(8)]
+
+
+def test_a_fixed_number_with_two_readings_is_refused(nextbest, sheet):
+    assert "may be 1.25 or 1250" in nextbest("next", "runs.toml", "--fixed", "Temp /°C=1,250", status=1).err

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nextbest.sheets.cells import decimal_mark, escape, readings, unescape
+from nextbest.sheets.cells import escape, readings, unescape
 
 
 @pytest.mark.parametrize(
@@ -40,12 +40,6 @@ def test_what_is_no_number(text):
 def test_only_the_unit_of_the_column_may_follow_a_number(name):
     assert readings("2.5 min", name) == {".": 2.5}
     assert readings("2.5 h", name) == {}
-
-
-def test_the_decimal_mark_needs_cells_that_agree():
-    assert decimal_mark(["1,234", "7", "2,5"]) == ","
-    assert decimal_mark(["1,234", "7"]) is None
-    assert decimal_mark(["2.5", "2,5"]) is None
 
 
 @settings(derandomize=True, max_examples=100)

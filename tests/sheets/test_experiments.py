@@ -1,9 +1,13 @@
+import re
+import zipfile
+
 import openpyxl
 import pytest
 
 from nextbest import Categorical, Integer, Maximize, Ordinal, Real, Study
 from nextbest.errors import InvalidInput
 from nextbest.sheets import Layout, read_sheet
+from nextbest.sheets.writing import write_rows
 
 SPACE = {"Solvent": Categorical(["NMP (5)", "None", "NA"]), "Temp /°C": Real(50, 150, step=5)}
 CLEAN = "Solvent,Temp /°C,Yield\nNMP (5),60,12.5\nNone,72.5,1.234\nNA,150,\nNA,100,failed\n"
@@ -209,3 +213,92 @@ def test_a_workbook_is_read_as_it_is_shown(workbook):
 def test_a_formula_that_was_never_calculated_is_not_a_pending_result(workbook):
     with pytest.raises(InvalidInput, match=r"C2.*'=B2/2'.*calculates formulas"):
         read_sheet(workbook({"May": [HEADER, ["NA", 60, "=B2/2"]]}), SPACE, "Yield")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("x;Yield\n0;1,5\n0;2,25\n0;1.125\n", r"B4 +Yield +'1\.125' +may be 1\.125 or 1125"),
+        ('x,Yield\n0.5,"1,250"\n', r"B2 +Yield +'1,250' +may be 1\.25 or 1250"),
+        ("x,Yield\n0,0.7\n0,85%\n0,0.6\n", "B3 +Yield +'85%' +is a percentage"),
+    ],
+)
+def test_a_number_that_its_column_does_not_bear_out_is_named(read, content, message):
+    with pytest.raises(InvalidInput, match=f"(?s)1 cell cannot.*{message}"):
+        read(content, {"x": Real(0, 1)})
+
+
+@pytest.fixture
+def three_rows(tmp_path):
+    """A worksheet to change, and a function that saves it, replaces pieces of its XML and reads it."""
+    book = openpyxl.Workbook()
+    for row in [HEADER, ["NA", 60, 0.7], ["NA", 70, 0.85], ["None", 80, 0.6]]:
+        book.active.append(row)
+
+    def read(*replacements):
+        book.save(tmp_path / "saved.xlsx")
+        with (
+            zipfile.ZipFile(tmp_path / "saved.xlsx") as old,
+            zipfile.ZipFile(tmp_path / "runs.xlsx", "w") as new,
+        ):
+            for name in old.namelist():
+                text = old.read(name).decode()
+                for pattern, replacement in replacements:
+                    text = re.sub(pattern, replacement, text)
+                new.writestr(name, text)
+        return read_sheet(tmp_path / "runs.xlsx", SPACE, "Yield")
+
+    return book.active, read
+
+
+@pytest.mark.parametrize(("formatted", "message"), [(["C3"], "'85%'"), (["C2", "C4"], "'0.85'")])
+def test_one_cell_in_another_format_is_not_read_on_another_scale(three_rows, formatted, message):
+    sheet, read = three_rows
+    for place in formatted:
+        sheet[place].number_format = "0%"
+    with pytest.raises(InvalidInput, match=f"C3 +Yield +{message}.*factor of 100"):
+        read()
+
+
+@pytest.mark.parametrize("place", ["A3", "B3", "C3"])
+def test_a_stored_zero_is_no_value_in_a_workbook_that_awaits_calculation(three_rows, place):
+    sheet, read = three_rows
+    sheet[place] = "=D9"
+    with pytest.raises(InvalidInput, match=f"{place}.*'=D9' +was never calculated.*save it"):
+        read(("<v ?/>|<v></v>", "<v>0</v>"))
+
+
+def test_a_calculated_zero_is_a_result(three_rows):
+    sheet, read = three_rows
+    sheet["C3"] = "=D9"
+    calculated = read(("<v ?/>|<v></v>", "<v>0</v>"), ('fullCalcOnLoad="1"', ""))
+    assert calculated.experiments[1].outcomes == {"Yield": 0}
+
+
+def test_a_merged_setting_holds_for_its_rows_but_a_merged_result_is_refused(three_rows):
+    sheet, read = three_rows
+    sheet.merge_cells("A2:A4")
+    assert [each.params["Solvent"] for each in read().experiments] == ["NA"] * 3
+    sheet.merge_cells("C2:C3")
+    with pytest.raises(InvalidInput, match=r"C3.*merged with the cell above"):
+        read()
+    sheet.merge_cells("B2:B3")
+    assert [each.row for each in read().experiments] == [2, 4]
+
+
+def test_hidden_rows_are_used_with_a_note(three_rows):
+    sheet, read = three_rows
+    sheet.row_dimensions[3].hidden = True
+    assert len(read().experiments) == 3
+    assert read().notes[0].endswith("hidden rows are used like any other: row 3.")
+
+
+@pytest.mark.parametrize("digits", [15, 16])
+def test_a_batch_that_a_workbook_has_rounded_completes_its_trials(tmp_path, digits):
+    study = Study({"a": Real(0, 1), "b": Real(1e-9, 1e9, log=True)}, Maximize("y"), seed=0)
+    rows = [[float(f"{value:.{digits}g}") for value in trial.params.values()] for trial in study.ask(20)]
+    study.tell(0, 0.1 + 0.2)
+    write_rows(tmp_path / "batch.xlsx", [["a", "b", "y"], *([*row, 0.3 + i] for i, row in enumerate(rows))])
+    for _ in range(2):
+        read_sheet(tmp_path / "batch.xlsx", study.space, "y").tell(study)
+    assert [trial.outcomes.get("y") for trial in study.trials] == pytest.approx([0.3 + i for i in range(20)])

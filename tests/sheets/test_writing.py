@@ -4,7 +4,7 @@ import pytest
 from nextbest import Categorical, Real
 from nextbest.errors import InvalidInput
 from nextbest.sheets import read_sheet
-from nextbest.sheets.writing import append_rows, csv_text, write_rows
+from nextbest.sheets.writing import append_rows, csv_text, in_columns, write_rows
 
 HOSTILE = [
     "=1+1",
@@ -100,3 +100,13 @@ def test_text_is_never_written_as_a_formula(tmp_path):
 @pytest.mark.parametrize("sign", "\r\n;\t")
 def test_text_cannot_break_out_of_its_cell(sign):
     assert csv_text([[1, f"a{sign}=1+1"]]) == f'1,"a{sign}=1+1"\n'
+
+
+def test_a_column_of_percentages_gets_percentages(tmp_path):
+    path = tmp_path / "runs.csv"
+    table = table_of(path, "Base,T °C,y\nKOH,5%,3\n".encode())
+    append_rows(table, NEW)
+    assert path.read_text("utf-8").endswith("Äther,1.234%,\n")
+    write_rows(tmp_path / "batch.xlsx", [table.header, *in_columns(table, NEW)], table)
+    cell = openpyxl.load_workbook(tmp_path / "batch.xlsx").active["B2"]
+    assert (cell.value, cell.number_format[-1]) == (pytest.approx(0.01234), "%")

@@ -9,7 +9,7 @@ import typer
 from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.files import check_writable
 from nextbest.sheets.cells import tidy
-from nextbest.sheets.tables import Column
+from nextbest.sheets.columns import Column
 from nextbest.sheets.values import BadCell, setting_reader
 from nextbest.sheets.writing import TABLE_SUFFIXES
 from nextbest.studyfile import StudyFile
@@ -33,7 +33,7 @@ def context(file: StudyFile, assignments: Sequence[str] | None) -> dict[str, Any
             raise InvalidInput(f"--fixed {assignment!r} must be a parameter, '=' and a value. {advice}")
         name = max(names, key=len)
         text = tidy(assignment.removeprefix(f"{name}="))
-        column = Column(name, 0, [text], decimal=".")
+        column = Column(name, 0, [text], usual_decimal=".")
         read = setting_reader(column, file.space.parameters[name], file.keys.keep_outside)
         try:
             fixed[name] = read(text)

@@ -3,7 +3,8 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from nextbest.spelling import legible
 
@@ -25,6 +26,18 @@ _NUMBER = {
 }
 
 
+class Percentage(float):
+    """A number that is shown with a per cent sign: 85 for 85%."""
+
+
+class Formula(str):
+    """The formula of a workbook's cell that has no value yet."""
+
+
+def is_percentage(cell: Cell) -> bool:
+    return isinstance(cell, Percentage) or str(cell).endswith(("%", "％"))
+
+
 def tidy(text: str) -> str:
     """`text` with one spelling for each accent, and no stray spaces."""
     return " ".join(unicodedata.normalize("NFC", text).split())
@@ -33,6 +46,17 @@ def tidy(text: str) -> str:
 def fold(cell: object) -> str:
     """What is left of a name when letter case, letter width and spaces do not count."""
     return "".join(unicodedata.normalize("NFKC", unescape(legible(as_text(cell)))).casefold().split())
+
+
+def name_key(name: object) -> str:
+    return fold(name).replace("_", "")
+
+
+def positions(name: object, names: Sequence[str]) -> list[int]:
+    """Where `name` is among `names`. Failing an exact match, case, spaces and underscores do not count."""
+    text, key = tidy(as_text(name)), name_key(name)
+    exact = [position for position, each in enumerate(names) if each == text]
+    return exact or [position for position, each in enumerate(names) if name_key(each) == key]
 
 
 def as_text(cell: object) -> str:
@@ -48,6 +72,7 @@ def unescape(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
+@lru_cache(maxsize=2**16)
 def readings(cell: Cell, column_name: str = "") -> dict[str, float]:
     """The number that `cell` spells under each decimal mark that fits it: 1,234 has two, and a word none.
 
@@ -66,7 +91,6 @@ def readings(cell: Cell, column_name: str = "") -> dict[str, float]:
     return {decimal: number for decimal, number in numbers.items() if math.isfinite(number)}
 
 
-def decimal_mark(cells: Iterable[Cell]) -> str | None:
-    """The mark that all the telling cells use, if there are any and they agree."""
-    marks = {mark for cell in cells if len(found := readings(cell)) == 1 for mark in found}
-    return marks.pop() if len(marks) == 1 else None
+def decimal_marks(cells: Iterable[Cell], column_name: str = "") -> set[str]:
+    """The marks of the cells that can be read with only one."""
+    return {mark for cell in cells if len(found := readings(cell, column_name)) == 1 for mark in found}

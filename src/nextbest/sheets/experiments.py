@@ -2,15 +2,19 @@
 
 import math
 import os
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from nextbest.history.records import FILE_ROUNDING, Trial, same_setting
 from nextbest.sheets.cells import CANCELLED, FAILED
 from nextbest.sheets.grids import Layout
-from nextbest.sheets.tables import Table, read_table
+from nextbest.sheets.tables import Table, read_table, some_rows
 from nextbest.sheets.values import BadCell, Fault, excess, refuse_cells, result_reader, setting_reader
 from nextbest.space import Categorical, Integer, Ordinal, Parameter, Real, Space
 
@@ -39,27 +43,57 @@ class Sheet:
 
     def tell(self, study: "Study") -> None:
         """Give `study` the rows that it does not have yet. A row completes a pending trial of its setting."""
-        known = defaultdict(list)
-        for trial in study.trials:
-            known[frozenset(trial.params.items())].append(trial)
-        unknown = []
-        for experiment in self.experiments:
-            trials = known[frozenset(experiment.params.items())]
-            alike = (trial for trial in trials if trial.state == experiment.state)
-            if same := next((t for t in alike if experiment.outcomes.items() <= t.outcomes.items()), None):
-                trials.remove(same)
-            else:
-                unknown.append((experiment, trials))
-        for experiment, trials in unknown:
-            if waiting := next((trial for trial in trials if trial.state == "pending"), None):
-                trials.remove(waiting)
-            trial = waiting or study.add(experiment.params)
-            if experiment.state == "done":
-                study.tell(trial, dict.fromkeys(self.outcomes, math.nan) | experiment.outcomes)
-            elif experiment.state == FAILED:
-                study.fail(trial, f"marked as failed in row {experiment.row}")
-            elif experiment.state == CANCELLED:
-                study.cancel(trial)
+        with study.transaction():
+            for experiment, pending in _news(self.experiments, study.trials, study.space):
+                trial = pending or study.add(experiment.params)
+                if experiment.state == "done":
+                    study.tell(trial, dict.fromkeys(self.outcomes, math.nan) | experiment.outcomes)
+                elif experiment.state == FAILED:
+                    study.fail(trial, f"marked as failed in row {experiment.row}")
+                elif experiment.state == CANCELLED:
+                    study.cancel(trial)
+
+
+def _news(
+    experiments: Sequence[Experiment], trials: Sequence[Trial], space: Space
+) -> list[tuple[Experiment, Trial | None]]:
+    """The experiments that no trial records, each with a pending trial of its setting if one is left."""
+    numbers = sorted(value for each in trials for value in each.params.values() if isinstance(value, float))
+
+    def key(params: Mapping[str, Any]) -> frozenset[tuple[str, Any]]:
+        """A number stands for its place among those of the trials, which its rounding does not change."""
+        return frozenset(
+            (
+                name,
+                bisect_left(numbers, value - FILE_ROUNDING * abs(value))
+                if isinstance(value, float)
+                else value,
+            )
+            for name, value in params.items()
+        )
+
+    # Settings that may be the same share a list, so that a long sheet is not compared with every trial.
+    unclaimed = defaultdict(list)
+    for trial in trials:
+        unclaimed[key(trial.params)].append(trial)
+
+    def claim(experiment: Experiment, state: str, outcomes: Mapping[str, float]) -> Trial | None:
+        near = unclaimed[key(experiment.params)]
+        for trial in near:
+            if (
+                trial.state == state
+                and same_setting(space, trial.params, experiment.params)
+                and all(
+                    np.isclose(trial.outcomes.get(name, math.nan), value, FILE_ROUNDING, atol=0).all()
+                    for name, value in outcomes.items()
+                )
+            ):
+                near.remove(trial)
+                return trial
+        return None
+
+    unknown = [each for each in experiments if not claim(each, each.state, each.outcomes)]
+    return [(each, claim(each, "pending", {})) for each in unknown]
 
 
 def read_sheet(
@@ -93,6 +127,14 @@ def read_sheet(
         for name, column in columns.items():
             try:
                 values[name] = readers[name](cells[column.index])
+                if (
+                    name in outcomes
+                    and (row, column.index) in table.grid.merged
+                    and isinstance(values[name], float)
+                ):
+                    raise BadCell(
+                        "is merged with the cell above. Unmerge them, and give each row its own result."
+                    )
             except BadCell as error:
                 bad[name] = Fault(row, column, cells[column.index], str(error))
         params = {name: values[name] for name in space.names if name in values}
@@ -113,7 +155,7 @@ def read_sheet(
     notes = list(table.notes)
     if overruled:
         notes.append(
-            f"{table.grid.title}: the numbers beside 'failed' in {_some_rows(overruled)} are not used. "
+            f"{table.grid.title}: the numbers beside 'failed' in {some_rows(overruled)} are not used. "
             "If only one measurement is missing, leave that cell blank."
         )
     if not keep_outside:
@@ -138,9 +180,5 @@ def _outside_notes(table: Table, space: Space, experiments: Sequence[Experiment]
         if rows := [row for row, value in settings.items() if excess(value, parameter) > 0]:
             yield (
                 f"{table.grid.title}: {name!r} is outside {parameter.low:g} to {parameter.high:g} in "
-                f"{_some_rows(rows)}. That is used; suggestions stay inside."
+                f"{some_rows(rows)}. That is used; suggestions stay inside."
             )
-
-
-def _some_rows(rows: Sequence[int]) -> str:
-    return f"row {', '.join(map(str, rows[:10]))}{' and more' if rows[10:] else ''}"

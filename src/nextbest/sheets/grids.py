@@ -4,12 +4,14 @@ import csv
 import io
 import re
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
 from nextbest.errors import InvalidInput, did_you_mean
-from nextbest.sheets.cells import Cell, tidy
+from nextbest.sheets.cells import Cell, Formula, Percentage, tidy
 
 # A study of 100,000 rows by 50 columns fits in both.
 MAX_BYTES = 64 * 2**20
@@ -44,13 +46,18 @@ class Dialect:
 
 @dataclass(frozen=True)
 class Grid:
-    """The cells of a CSV file in its `dialect`, or of one `worksheet`. `content` is the file as read."""
+    """The cells of a CSV file in its `dialect`, or of one `worksheet`. `content` is the file as read.
+
+    Rows count from 1. `hidden` holds rows, and `merged` the row and index of cells that repeat the one above.
+    """
 
     path: Path
     content: bytes
     rows: list[list[Cell]]
     dialect: Dialect | None = None
     worksheet: str | None = None
+    hidden: Collection[int] = ()
+    merged: Collection[tuple[int, int]] = ()
 
     @property
     def title(self) -> str:
@@ -121,45 +128,65 @@ def _csv(path: Path, content: bytes, encoding: str | None) -> Grid:
 
 
 def _worksheets(path: Path, content: bytes, wanted: str | None) -> list[Grid]:
-    import openpyxl
+    from openpyxl.reader.excel import ExcelReader
 
     try:
         with warnings.catch_warnings(action="ignore"):  # They concern styles and extensions.
-            values, formulas = (
-                openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=data_only)
-                for data_only in (True, False)
-            )
-            names = [sheet.title for sheet in values.worksheets]
+            reader = ExcelReader(io.BytesIO(content), read_only=True, data_only=True)
+            reader.read()
+            # Not from `wb.calculation`, where this is true unless the file says otherwise.
+            settings = reader.archive.read(reader.parser.workbook_part_name)
+            is_stale = bool(re.search(rb"fullCalcOnLoad=.(1|true)", settings))
+            sheets = {sheet.title: sheet for sheet in reader.wb.worksheets}
             grids = [
-                Grid(path, content, _worksheet_rows(values[name], formulas[name]), worksheet=name)
-                for name in names
-                if wanted in (None, name)
+                _worksheet(path, content, sheets[name], is_stale) for name in sheets if wanted in (None, name)
             ]
     except Exception as error:  # openpyxl lets the errors of its zip and XML readers through.
         raise InvalidInput(f"{path} cannot be read as a workbook: {error}. Save it as CSV.") from error
     if not grids:
-        raise InvalidInput(f"{path} has no worksheet {wanted!r}. {did_you_mean(wanted, names)}")
+        raise InvalidInput(f"{path} has no worksheet {wanted!r}. {did_you_mean(wanted, sheets)}")
     return grids
 
 
-def _worksheet_rows(values: Any, formulas: Any) -> list[list[Cell]]:
-    # Some programs record a wrong size, which would hide rows.
-    values.reset_dimensions()
-    formulas.reset_dimensions()
-    rows, count = [], 0
-    for cells, sources in zip(values.rows, formulas.values, strict=True):
-        count += len(cells) + 1
+def _worksheet(path: Path, content: bytes, sheet: Any, is_stale: bool) -> Grid:
+    """A program that cannot calculate stores nothing for a formula, or 0 and a mark that it `is_stale`."""
+    from openpyxl.worksheet._reader import WorkSheetParser
+
+    # Only the parser tells of merged cells and hidden rows without making an object for every empty cell.
+    with sheet._get_source() as source:
+        parser = WorkSheetParser(source, sheet._shared_strings)
+        cells = (cell for _, row in parser.parse() for cell in row if cell["data_type"] == "f")
+        formulas = {
+            (cell["row"], cell["column"]): getattr(cell["value"], "text", cell["value"]) for cell in cells
+        }
+    sheet.reset_dimensions()  # Some programs record a wrong size, which would hide rows.
+    rows: list[list[Cell]] = []
+    count = 0
+    for number, row in enumerate(sheet.rows, 1):
+        count += len(row) + 1
         if count > MAX_CELLS:
             raise ValueError(f"it has over {MAX_CELLS:,} cells")
-        rows.append([_workbook_cell(cell, source) for cell, source in zip(cells, sources, strict=True)])
-    return rows
+        rows.append(
+            [_workbook_cell(cell, formulas.get((number, at)), is_stale) for at, cell in enumerate(row, 1)]
+        )
+    merged = set()
+    for block in parser.merged_cells.mergeCell if parser.merged_cells else ():
+        index = block.min_col - 1
+        for number, (above, below) in enumerate(
+            pairwise(rows[block.min_row - 1 : block.max_row]), block.min_row + 1
+        ):
+            below += [""] * (index + 1 - len(below))
+            below[index] = above[index] if above[index:] else ""
+            merged.add((number, index))
+    hidden = {int(row) for row, keys in parser.row_dimensions.items() if keys.get("hidden") in ("1", "true")}
+    return Grid(path, content, rows, worksheet=sheet.title, hidden=hidden, merged=merged)
 
 
-def _workbook_cell(cell: Any, source: object) -> Cell:
-    """A cell as the spreadsheet shows it. A formula that was never calculated must not pass for a blank."""
-    if cell.value is None:
-        return str(source) if source is not None and cell.data_type == "n" else ""
-    if cell.data_type != "n":
-        return tidy(str(cell.value))
-    is_percentage = "%" in re.sub(r'"[^"]*"|\\.', "", cell.number_format)
-    return float(f"{100 * cell.value:.15g}") if is_percentage else float(cell.value)
+def _workbook_cell(cell: Any, formula: object, is_stale: bool) -> Cell:
+    """A cell as the spreadsheet shows it."""
+    if formula and cell.data_type == "n" and (cell.value is None or (is_stale and cell.value == 0)):
+        return Formula(formula)
+    if cell.value is None or cell.data_type != "n":
+        return "" if cell.value is None else tidy(str(cell.value))
+    is_percentage = "%" in re.sub(r'"[^"]*"|[\\_*].', "", cell.number_format)
+    return Percentage(f"{100 * cell.value:.15g}") if is_percentage else float(cell.value)

@@ -13,9 +13,10 @@ import numpy as np
 
 from nextbest.errors import InvalidInput
 from nextbest.sheets.cells import as_text, fold, unescape
+from nextbest.sheets.columns import Column
 from nextbest.sheets.grids import Layout
 from nextbest.sheets.roles import reasons_to_leave_out
-from nextbest.sheets.tables import Column, Table, read_table
+from nextbest.sheets.tables import Table, read_table
 from nextbest.space import Categorical, Mixture, Real
 
 # Nobody sets a dial more finely than about a thousandth of its range.
@@ -85,10 +86,8 @@ def guess_parameter(column: Column) -> Real | Categorical:
     if not column.is_numeric:
         return Categorical(sorted((spellings[0] for spellings in _spellings(column)), key=str.casefold))
     if not numbers:
-        raise InvalidInput(
-            f"{column.name!r} holds numbers such as {next(filter(None, column.cells))!r}, "
-            "which can be read in two ways. Name the decimal mark with --decimal."
-        )
+        cell = next(filter(column.doubt, column.cells))
+        raise InvalidInput(f"Under {column.name!r}, {cell!r} {column.doubt(cell)}")
     low, high = min(numbers), max(numbers)
     if low == high:
         return Categorical([low])

@@ -7,7 +7,8 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from nextbest.sheets.cells import fold
-from nextbest.sheets.tables import Column, Table
+from nextbest.sheets.columns import Column
+from nextbest.sheets.tables import Table
 
 BOOKKEEPING = re.compile(
     r"(.*[ _])?(id|notes?|comments?|remarks?|operator|date|timestamp)"

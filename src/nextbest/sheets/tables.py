@@ -7,7 +7,19 @@ from functools import cached_property
 from pathlib import Path
 
 from nextbest.errors import InvalidInput, did_you_mean
-from nextbest.sheets.cells import CANCELLED, FAILED, Cell, as_text, decimal_mark, fold, readings, unescape
+from nextbest.sheets.cells import (
+    CANCELLED,
+    FAILED,
+    Cell,
+    as_text,
+    decimal_marks,
+    fold,
+    name_key,
+    positions,
+    readings,
+    unescape,
+)
+from nextbest.sheets.columns import Column
 from nextbest.sheets.grids import Grid, Layout, read_grids
 
 # The header is looked for below at most this many rows of titles and export details.
@@ -16,42 +28,8 @@ SUMMARY_LABELS = {"total", "totals", "grandtotal", "sum", "mean", "average", "av
 
 
 @dataclass(frozen=True)
-class Column:
-    """The `cells` of the data rows under one name. `index` counts from 0."""
-
-    name: str
-    index: int
-    cells: list[Cell]
-    decimal: str | None
-
-    @property
-    def letters(self) -> str:
-        """The column's name in a spreadsheet: A to Z, then AA."""
-        from openpyxl.utils import get_column_letter
-
-        return str(get_column_letter(self.index + 1))
-
-    def number(self, cell: Cell) -> float | None:
-        """The number in a cell, unless it holds none or can be read in two ways."""
-        found = readings(cell, self.name)
-        if len(set(found.values())) == 1:
-            return next(iter(found.values()))
-        return found.get(self.decimal or "")
-
-    @cached_property
-    def numbers(self) -> list[float | None]:
-        return [self.number(cell) for cell in self.cells]
-
-    @property
-    def is_numeric(self) -> bool:
-        """Whether most of the cells that are not blank hold numbers."""
-        filled = [cell for cell in self.cells if cell != ""]
-        return 2 * sum(bool(readings(cell, self.name)) for cell in filled) > len(filled)
-
-
-@dataclass(frozen=True)
 class Table:
-    """Named columns. `row_numbers` are as a spreadsheet shows them; `notes` say which rows were skipped."""
+    """Named columns. `row_numbers` are as a spreadsheet shows them; `notes` name skipped and hidden rows."""
 
     grid: Grid
     header: list[str]
@@ -68,21 +46,19 @@ class Table:
     def decimal(self) -> str | None:
         """The sheet's decimal mark, where it can be told. Commas between cells speak for a point."""
         by_default = "." if self.grid.dialect and self.grid.dialect.delimiter == "," else None
-        return self.stated_decimal or decimal_mark(cell for row in self.rows for cell in row) or by_default
+        marks = decimal_marks(cell for row in self.rows for cell in row)
+        return self.stated_decimal or (marks.pop() if len(marks) == 1 else by_default)
 
     @cached_property
     def columns(self) -> list[Column]:
-        columns = []
-        for index, name in enumerate(self.header):
-            cells = [row[index] for row in self.rows]
-            decimal = self.stated_decimal or decimal_mark(cells) or self.decimal
-            columns.append(Column(name, index, cells, decimal))
-        return columns
+        return [
+            Column(name, index, [row[index] for row in self.rows], self.decimal, self.stated_decimal)
+            for index, name in enumerate(self.header)
+        ]
 
     def column(self, name: str) -> Column:
-        """The one column of that name; failing an exact match, case and spaces do not count."""
-        exact = [column for column in self.columns if column.name == name]
-        matches = exact or [column for column in self.columns if _key(column.name) == _key(name)]
+        """The one column of that name."""
+        matches = [self.columns[index] for index in positions(name, self.header)]
         if not matches:
             names = filter(None, self.header)
             raise InvalidInput(f"{self.grid.title} has no column {name!r}. {did_you_mean(name, names)}")
@@ -106,22 +82,29 @@ def read_table(path: Path, names: Sequence[str], layout: Layout, choices: Collec
         raise InvalidInput(f"{grid.title} is empty. It needs a row of column names.")
     header = [unescape(as_text(cell)) for cell in grid.rows[header_index]]
     below = range(header_index + 2, len(grid.rows) + 1)
-    row_numbers = [number for number in below if any(cell != "" for cell in grid.rows[number - 1])]
-    table = Table(grid, header, row_numbers, layout.decimal)
+    row_numbers = [number for number in below if _has_content(grid, number)]
+    hidden = [number for number in row_numbers if number in grid.hidden]
+    note = f"{grid.title}: hidden rows are used like any other: {some_rows(hidden)}."
+    table = Table(grid, header, row_numbers, layout.decimal, (note,) if hidden else ())
     _refuse_missing_columns(table, names)
     _refuse_long_rows(table)
     return _without_labels(table, {fold(choice) for choice in choices})
 
 
-def _key(name: object) -> str:
-    return fold(name).replace("_", "")
+def some_rows(rows: Sequence[int]) -> str:
+    return f"row {', '.join(map(str, rows[:10]))}{' and more' if rows[10:] else ''}"
+
+
+def _has_content(grid: Grid, number: int) -> bool:
+    cells = enumerate(grid.rows[number - 1])
+    return any(cell != "" and (number, index) not in grid.merged for index, cell in cells)
 
 
 def _find_header(grid: Grid, names: Sequence[str]) -> tuple[int, int]:
     """The index of the row with most of `names` (then with most cells filled), and how many it has."""
-    keys = {_key(name) for name in names}
+    keys = {name_key(name) for name in names}
     scores = [
-        (len(keys & {_key(cell) for cell in row}), sum(cell != "" for cell in row))
+        (len(keys & {name_key(cell) for cell in row}), sum(cell != "" for cell in row))
         for row in grid.rows[:HEADER_DEPTH]
     ] or [(0, 0)]
     return scores.index(max(scores)), max(scores)[0]
@@ -145,9 +128,9 @@ def _refuse_long_rows(table: Table) -> None:
     rows = {number: table.grid.rows[number - 1] for number in table.row_numbers}
     width = len(table.header)
     usual = max(width, Counter(map(len, rows.values())).most_common(1)[0][0])
-    if long := [str(number) for number, row in rows.items() if len(row) > usual or any(row[width:])]:
+    if long := [number for number, row in rows.items() if len(row) > usual or any(row[width:])]:
         raise InvalidInput(
-            f"{table.grid.title}: more cells than the header's {width} in row {', '.join(long[:20])}. "
+            f"{table.grid.title}: more cells than the header's {width} in {some_rows(long)}. "
             f"Put quotes round a cell that holds {table.grid.dialect.delimiter!r}, "
             "or name the extra column."
         )
@@ -169,7 +152,7 @@ def _without_labels(table: Table, choices: set[str]) -> Table:
     if not skipped:
         return table
     kept = [number for number in table.row_numbers if number not in skipped]
-    return replace(table, row_numbers=kept, notes=tuple(skipped.values()))
+    return replace(table, row_numbers=kept, notes=(*table.notes, *skipped.values()))
 
 
 def _is_summary(table: Table, row: list[Cell]) -> bool:

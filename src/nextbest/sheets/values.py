@@ -2,12 +2,24 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from nextbest.errors import InvalidInput, did_you_mean
-from nextbest.sheets.cells import CANCELLED, FAILED, Cell, as_text, fold, readings, tidy, unescape
-from nextbest.sheets.tables import Column, Table
+from nextbest.sheets.cells import (
+    CANCELLED,
+    FAILED,
+    Cell,
+    Formula,
+    Percentage,
+    as_text,
+    fold,
+    readings,
+    tidy,
+    unescape,
+)
+from nextbest.sheets.columns import Column
+from nextbest.sheets.tables import Table
 from nextbest.space import Categorical, Integer, Ordinal, Parameter, Real
 from nextbest.spelling import count
 
@@ -36,7 +48,7 @@ def refuse_cells(table: Table, faults: Sequence[Fault]) -> None:
     if not faults:
         return
     listed = [
-        (f"{column.letters}{row}", column.name, repr(as_text(cell)[:60]), why)
+        (f"{column.letters}{row}", column.name, repr(_as_shown(cell)[:60]), why)
         for row, column, cell, why in faults[:MAX_LISTED]
     ]
     widths = [max(len(fault[field]) for fault in listed) for field in range(3)] + [0]
@@ -47,13 +59,14 @@ def refuse_cells(table: Table, faults: Sequence[Fault]) -> None:
     raise InvalidInput("\n".join([heading, *lines]))
 
 
+def _as_shown(cell: Cell) -> str:
+    return as_text(cell) + "%" * isinstance(cell, Percentage)
+
+
 def _number(column: Column, cell: Cell, advice: str) -> float:
     if (number := column.number(cell)) is not None:
         return number
-    if found := readings(cell, column.name):
-        either = " or ".join(map(as_text, found.values()))
-        raise BadCell(f'may be {either}. Say which with decimal = "." or decimal = "," in the study file.')
-    raise BadCell(f"is not a number. {advice}")
+    raise BadCell(column.doubt(cell) or f"is not a number. {advice}")
 
 
 def result_reader(column: Column) -> Callable[[Cell], Any]:
@@ -74,7 +87,7 @@ def read_descriptor(column: Column, cell: Cell) -> float | None:
 
 
 def setting_reader(column: Column, parameter: Parameter, keep_outside: bool) -> Callable[[Cell], Any]:
-    @cache
+    @lru_cache(maxsize=None, typed=True)
     def read(cell: Cell) -> Any:
         if cell == "":
             raise BadCell("is blank. Fill in the setting that was used, or delete the row.")
@@ -105,6 +118,8 @@ def excess(number: float, parameter: Real | Integer) -> float:
 
 def _choice(column: Column, cell: Cell, options: Sequence[Any]) -> Any:
     """The option spelt as the cell is; failing that, the one that differs only in case or in form."""
+    if isinstance(cell, Formula):
+        raise BadCell(column.doubt(cell))
     text, folded, number = as_text(cell), fold(cell), column.number(cell)
     tests: list[Callable[[Any], bool]] = [
         lambda option: tidy(as_text(option)) == unescape(text),
@@ -117,4 +132,4 @@ def _choice(column: Column, cell: Cell, options: Sequence[Any]) -> Any:
             return matches[0]
     longer = [option for option in options if fold(option).startswith(folded)]
     hint = f"Did you mean {longer[0]!r}?" if len(longer) == 1 else did_you_mean(text, options)
-    raise BadCell(f"is not one of the choices. {hint} If it is new, add it to them.")
+    raise BadCell(column.doubt(cell) or f"is not one of the choices. {hint} If it is new, add it to them.")

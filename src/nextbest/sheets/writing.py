@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nextbest.errors import InvalidInput
 from nextbest.files import write_file
-from nextbest.sheets.cells import as_text, escape, readings
+from nextbest.sheets.cells import Percentage, as_text, escape, readings
 from nextbest.sheets.grids import Dialect
 from nextbest.sheets.tables import Table
 from nextbest.spelling import legible
@@ -37,8 +37,16 @@ def csv_text(rows: Rows, dialect: Dialect = PLAIN, decimal: str = ".") -> str:
 
 def in_columns(table: Table, records: Iterable[Mapping[str, object]]) -> list[list[object]]:
     """Each record as a row of `table`, blank under the columns that it does not name."""
-    placed = ({table.column(name).index: value for name, value in record.items()} for record in records)
-    return [[row.get(index) for index in range(len(table.header))] for row in placed]
+    rows = []
+    for record in records:
+        row: list[object] = [None] * len(table.header)
+        for name, value in record.items():
+            column = table.column(name)
+            row[column.index] = (
+                Percentage(value) if isinstance(value, int | float) and column.is_in_percent else value
+            )
+        rows.append(row)
+    return rows
 
 
 def append_rows(table: Table, records: Iterable[Mapping[str, object]]) -> None:
@@ -94,6 +102,7 @@ def _field(value: object, dialect: Dialect, decimal: str) -> str:
         is_plain = (dialect.delimiter, decimal) == (",", ".")
         if len(set(readings(text).values())) > 1 and not is_plain:
             text += "0"  # 1,2340 cannot be taken for 1234.
+        text += "%" if isinstance(value, Percentage) else ""
     else:
         text, breaks = "" if value is None else escape(legible(str(value))), dialect.delimiter + BREAKS
     is_quoted = dialect.quote_all or any(sign in text for sign in breaks)
@@ -108,7 +117,9 @@ def _workbook(rows: Rows) -> bytes:
     for number, row in enumerate(rows, 1):
         for index, value in enumerate(row, 1):
             cell = sheet.cell(number, index)
-            if value is None or isinstance(value, int | float):
+            if isinstance(value, Percentage):
+                cell.value, cell.number_format = value / 100, "0.0###%"
+            elif value is None or isinstance(value, int | float):
                 cell.value = value
             else:
                 cell.value = legible(str(value))

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.sheets import Layout
-from nextbest.sheets.cells import as_text, fold, tidy, unescape
-from nextbest.sheets.tables import Column, Table, read_table
+from nextbest.sheets.cells import as_text, positions, unescape
+from nextbest.sheets.columns import Column
+from nextbest.sheets.tables import Table, read_table
 from nextbest.sheets.values import BadCell, Fault, read_descriptor, refuse_cells
 from nextbest.space import Categorical
 from nextbest.studyfile.schema import ParameterKeys
@@ -20,9 +21,9 @@ def described(given: ParameterKeys, name: str, path: Path, layout: Layout) -> Ca
     choices = given.choices or list(filter(None, names))
     if not choices:
         raise InvalidInput(f"{path} has no values under {labels.name!r}. Name a choice in each row.")
-    positions = [_position(choice, names, path, labels.name) for choice in choices]
+    places = [_position(choice, names, path, labels.name) for choice in choices]
     columns = [column for column in table.columns if column.is_numeric and column is not labels]
-    rows = _numbers(table, columns, positions)
+    rows = _numbers(table, columns, places)
     for choice, row in zip(choices, rows, strict=True):
         if all(number is None for number in row):
             raise InvalidInput(f"{path} has no numbers for {choice!r}. Fill them in, or delete that row.")
@@ -30,18 +31,16 @@ def described(given: ParameterKeys, name: str, path: Path, layout: Layout) -> Ca
 
 
 def _position(choice: object, names: list[str], path: Path, heading: str) -> int:
-    """Where `choice` is among `names`; failing an exact match, case and spaces do not count."""
-    exact = [position for position, name in enumerate(names) if name == tidy(as_text(choice))]
-    matches = exact or [position for position, name in enumerate(names) if fold(name) == fold(choice)]
+    matches = positions(choice, names)
     if len(matches) != 1:
         advice = "Keep one." if matches else did_you_mean(choice, names)
         raise InvalidInput(f"{path} has {len(matches)} rows for {choice!r} under {heading!r}. {advice}")
     return matches[0]
 
 
-def _numbers(table: Table, columns: list[Column], positions: list[int]) -> list[list[float | None]]:
+def _numbers(table: Table, columns: list[Column], places: list[int]) -> list[list[float | None]]:
     rows, faults = [], []
-    for position in positions:
+    for position in places:
         row = []
         for column in columns:
             cell = column.cells[position]

@@ -1,0 +1,103 @@
+"""A column's cells as numbers. A cell is read as the rest of its column bears out, or not at all."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import median
+
+from nextbest.sheets.cells import Cell, Formula, as_text, decimal_marks, is_percentage, readings
+
+# A percentage this many times the largest plain number of its column is nearer to being 100 times too large.
+SCALE_GAP = 20
+
+
+@dataclass(frozen=True)
+class Column:
+    """The `cells` of the data rows under one name. `index` counts from 0.
+
+    `usual_decimal` is the mark of the rest of the sheet, and `stated_decimal` the one that the user names.
+    """
+
+    name: str
+    index: int
+    cells: list[Cell]
+    usual_decimal: str | None
+    stated_decimal: str | None = None
+
+    @property
+    def letters(self) -> str:
+        """The column's name in a spreadsheet: A to Z, then AA."""
+        from openpyxl.utils import get_column_letter
+
+        return str(get_column_letter(self.index + 1))
+
+    def number(self, cell: Cell) -> float | None:
+        """The number in a cell, unless it holds none or there is a `doubt`."""
+        numbers = self._numbers_in(cell)
+        return numbers[0] if numbers and not self.doubt(cell) else None
+
+    def doubt(self, cell: Cell) -> str | None:
+        """Why what looks like a number cannot be trusted, and the remedy, as the rest of a sentence."""
+        if isinstance(cell, Formula):
+            return (
+                "was never calculated. Open the file in a spreadsheet, which calculates formulas "
+                "(in LibreOffice, press Ctrl+Shift+F9), and save it."
+            )
+        numbers = self._numbers_in(cell)
+        if len(numbers) > 1:
+            return (
+                f"may be {' or '.join(map(as_text, numbers))}. Add a 0 after its decimals, or drop its "
+                "thousands separator. If all such cells are alike, set `decimal` (or --decimal for `init`)."
+            )
+        if any(numbers) and self._mixes_scales and is_percentage(cell) != self.is_in_percent:
+            kind = "has no per cent sign" if self.is_in_percent else "is a percentage"
+            return f"{kind}, unlike its column, and may be out by a factor of 100. Write them all alike."
+        return None
+
+    @cached_property
+    def numbers(self) -> list[float | None]:
+        return [self.number(cell) for cell in self.cells]
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        """Whether most of the cells that are not blank hold numbers, or will once they are calculated."""
+        filled = [cell for cell in self.cells if cell != ""]
+        return 2 * sum(isinstance(cell, Formula) or bool(self._numbers_in(cell)) for cell in filled) > len(
+            filled
+        )
+
+    @cached_property
+    def is_in_percent(self) -> bool:
+        """Whether most of its numbers have a per cent sign."""
+        return len(self._sizes(percent=True)) > len(self._sizes(percent=False))
+
+    @cached_property
+    def _mixes_scales(self) -> bool:
+        """Whether the numbers without a per cent sign may be on another scale: 85% fits 70, but not 0.7."""
+        signed = self._sizes(percent=True)
+        plain = signed and self._sizes(percent=False)
+        return bool(plain) and (median(plain) <= 1 or max(signed) > SCALE_GAP * max(plain))
+
+    def _sizes(self, *, percent: bool) -> list[float]:
+        """The sizes of the numbers with a per cent sign, or of those without. Zero is on every scale."""
+        cells = (cell for cell in self.cells if is_percentage(cell) == percent)
+        return [abs(number) for cell in cells for number in self._numbers_in(cell)[:1] if number]
+
+    def _numbers_in(self, cell: Cell) -> list[float]:
+        """What the cell may mean. 1.125 is 1125 only where thousands are known to be set apart like that."""
+        found = readings(cell, self.name)
+        numbers = sorted(set(found.values()), key=abs)
+        if len(numbers) > 1 and (mark := self._decimal) and (found[mark] == numbers[0] or self._has_groups):
+            return [found[mark]]
+        return numbers
+
+    @cached_property
+    def _decimal(self) -> str | None:
+        marks = decimal_marks(self.cells, self.name) or {self.usual_decimal}
+        return self.stated_decimal or (next(iter(marks)) if len(marks) == 1 else None)
+
+    @cached_property
+    def _has_groups(self) -> bool:
+        """Whether the user has said how to read 1,234, or a cell such as 1,234.5 shows it."""
+        numbers = (str(cell) for cell in self.cells if readings(cell, self.name))
+        return bool(self.stated_decimal) or any(re.search(r"[.,]\d{3}[.,]", text) for text in numbers)
