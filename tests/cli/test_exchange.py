@@ -1,3 +1,4 @@
+import csv
 import json
 from pathlib import Path
 
@@ -85,3 +86,22 @@ def test_an_export_serves_as_a_sheet(nextbest, trials, name):
         }
         assert (copy.state, copy.outcomes.get("loss")) == (original.state, original.outcomes.get("loss"))
     assert "has a sheet" in nextbest("ask", "copy.toml", status=1).err
+
+
+def test_a_change_says_what_it_expects_to_replace(nextbest, trials):
+    def tell(status=0, **message):
+        return nextbest("tell", "tune.toml", json.dumps({"id": 0, **message}), status=status)
+
+    seen = json.loads(tell(result={"loss": 1, "curve": [0.1, None]}).out)
+    tell(result=2, correct=True, replaces=seen)
+    assert 'now done ({"loss": 2.0' in tell(1, result=3, correct=True, replaces=seen).err
+    assert Study.load("tune.db").trials[0].outcomes["loss"] == 2
+
+
+def test_notes_and_failures_are_exported(nextbest, trials):
+    nextbest("tell", "tune.toml", '{"id": 0, "result": {"loss": null, "seconds": 3, "log": "runs/0.txt"}}')
+    assert json.loads(nextbest("export", "tune.toml", "--format", "json").out.splitlines()[0])["notes"] == {
+        "log": "runs/0.txt"
+    }
+    row = next(csv.DictReader(nextbest("export", "tune.toml").out.splitlines()))
+    assert (row["loss"], float(row["seconds"]), row["log"]) == ("failed", 3, "runs/0.txt")

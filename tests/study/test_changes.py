@@ -206,3 +206,84 @@ def test_a_recommendation_stands_for_its_setting():
     study = started()
     recommendation = study.recommend()
     assert study.tell(recommendation, {"loss": 0.5}).params == recommendation.params
+
+
+def test_lists_and_text_that_the_goal_does_not_read_are_kept(tmp_path):
+    def train(trial):
+        extras = {"model": tmp_path / "net.pt", "tags": ["a", "b"], "warnings": [], "best_epoch": None}
+        return {"loss": trial.params["x"], "epochs": [1.0] * (1 + trial.id % 3), **extras}
+
+    study = Study({"x": Real(0, 1)}, Minimize("loss"), initial=3, storage=tmp_path / "study.db")
+    study.run(train, 4, pass_trial=True)
+    trials = Study.load(tmp_path / "study.db").trials
+    assert [(trial.state, len(trial.outcomes["epochs"])) for trial in trials] == [
+        ("done", n) for n in (1, 2, 3, 1)
+    ]
+    assert trials[0].notes == {"model": str(tmp_path / "net.pt"), "tags": '["a", "b"]'}
+    assert set(study.to_frame()["tags"]) == {'["a", "b"]'}
+    assert list(study.recommend().mean) == list(study.cross_validate()) == ["loss"]
+
+
+@pytest.mark.parametrize("of", ["sum(y)", lambda o: o["y"].sum(axis=-1)])
+@pytest.mark.parametrize(("y", "message"), [([1, 2], r"\(2,\).*\(3,\)"), ("high", "must be a number")])
+def test_what_the_goal_reads_must_be_numbers_of_one_shape(of, y, message):
+    study = Study(SPACE, Minimize("total", of=of))
+    study.tell(SETTING, {"y": [1, 2, 3]})
+    with pytest.raises(InvalidInput, match=message):
+        study.tell(SETTING, {"y": y})
+    assert len(study.trials) == 1
+
+
+def test_a_note_is_added_freely_and_replaced_only_by_a_correction():
+    study = started()
+    assert study.tell(0, {"by": "day shift"}).outcomes["loss"] == 1
+    with pytest.raises(InvalidInput, match=r"day shift.*correct=True"):
+        study.tell(0, {"by": "night shift"})
+    assert study.tell(0, {"by": "night shift"}, correct=True).notes == {"by": "night shift"}
+
+
+def test_a_nan_objective_fails_its_trial_and_the_rest_is_kept():
+    study = started()
+    for _ in range(2):
+        trial = study.tell(2, {"loss": math.nan, "seconds": 1})
+        assert (trial.state, trial.outcomes["seconds"]) == ("failed", 1)
+    trial = study.tell(2, 0.5)
+    assert (trial.state, trial.outcomes) == ("done", {"loss": 0.5, "seconds": 1})
+
+
+def test_one_of_the_outcomes_that_the_goal_reads_is_a_partial_result():
+    study = Study(SPACE, Maximize("yield"), constraints="impurity <= 2")
+    assert study.tell(SETTING, {"yield": math.nan, "impurity": 1}).state == "done"
+    assert study.tell(0, {"yield": 80}) == study.best
+
+
+def test_a_correction_finds_its_trial_by_the_setting():
+    study = started()
+    study.tell(SETTING, 5.0)
+    assert study.tell(SETTING, 0.5, correct=True) == study.best == study.trials[-1] == study.trials[3]
+    assert study.cancel(study.trials[1].params, correct=True).id == 1
+    study.tell(SETTING, 0.6)
+    with pytest.raises(InvalidInput, match="Trials 3, 4 all have"):
+        study.tell(SETTING, 0.7, correct=True)
+
+
+def test_a_rounded_setting_completes_its_trial():
+    study = Study({"x": Real(0, 1), "share": Categorical([1 / 3, 2 / 3])}, Minimize("loss"), seed=0)
+    for trial in study.ask(4):
+        rounded = {name: float(f"{value:.15g}") for name, value in trial.params.items()}
+        assert study.tell(rounded, 1.0).id == trial.id
+
+
+def test_settings_in_a_narrow_range_stay_apart():
+    study = Study({"hertz": Real(1e9, 1e9 + 1)}, Minimize("loss"))
+    study.add({"hertz": 1e9 + 0.25})
+    assert study.tell({"hertz": 1e9 + 0.5}, 1.0).id == 1
+
+
+def test_a_refusal_within_a_transaction_leaves_the_rest_of_it_whole():
+    study = started()
+    with study.transaction():
+        study.tell(2, 0.5)
+        with pytest.raises(InvalidInput):
+            study.tell(SETTING, {"Loss": 1})
+    assert [trial.state for trial in study.trials] == ["done", "failed", "done"]

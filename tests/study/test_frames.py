@@ -48,7 +48,7 @@ def test_rows_complete_pending_trials_and_keep_other_numbers():
     [
         (pd.DataFrame({"x": [0.1, 0.2], "y": [1, "n.d."]}, index=["A1", "A2"]), "Row A2.*n.d."),
         (pd.DataFrame({"x": [0.1, None], "y": [1, 2]}), "Row 1.*'x'"),
-        (pd.DataFrame({"x": [0.1], "Y": [1]}), "Did you mean 'Y'"),
+        (pd.DataFrame({"x": [0.1], "Y": [1]}), r"no column 'y', only \['Y'\]"),
         (pd.DataFrame({"y": [1]}), "no value for 'x'"),
         (pd.DataFrame([[0.1, 1, 2]], columns=["x", "y", "y"]), "two columns"),
         (pd.DataFrame({"x": np.zeros(100_001), "y": 1.0}), "at most 100,000"),
@@ -96,3 +96,24 @@ def test_rows_of_another_study_are_new_trials_and_their_ids_no_outcome():
     told = study.tell(through_a_file(other.to_frame()))
     assert [(each.id, each.state) for each in told] == [(2, "done"), (3, "done"), (4, "pending")]
     assert list(told[0].outcomes) == ["y"]
+
+
+def test_a_batch_that_a_workbook_has_rounded_completes_its_trials():
+    study = Study(LINE, Minimize("y"), seed=0)
+    batch = through_a_file(pd.DataFrame([trial.params for trial in study.ask(6)]))
+    study.tell(batch.assign(y=1.0))
+    study.tell(batch.assign(y=2.0), correct=True)
+    assert [trial.outcomes["y"] for trial in study.trials] == [2.0] * 6
+
+
+def test_other_numbers_in_a_row_without_a_result():
+    study, fresh = Study(LINE, Minimize("y")), Study(LINE, Minimize("y"))
+    study.fail(study.ask(2)[0], "spilt")
+    study.tell(study.to_frame().assign(well=[1, 2]), correct=True)
+    fresh.tell(study.to_frame())
+    for each in (study, fresh):
+        assert [(trial.state, trial.error) for trial in each.trials] == [
+            ("failed", "spilt"),
+            ("pending", None),
+        ]
+        assert each.trials[0].outcomes["well"] == 1

@@ -39,7 +39,7 @@ def estimable_names(models: Models) -> tuple[str, ...]:
 
 def estimates(models: Models, rows: Any) -> Mapping[str, Estimate]:
     """Estimates by name at settings in any of the forms that users give them in."""
-    points = encoded(models.history.space, rows)
+    points = encoded(models.history.space, rows, models.history.trials)
     index = 0 if is_setting(rows) else slice(None)
     return ByName(estimable_names(models), lambda name: estimate(models, name, points)[index])
 

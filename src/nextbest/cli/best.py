@@ -21,7 +21,7 @@ def best(
 ) -> None:
     """Say what to use, what to expect of it, and how well the model predicts."""
     file = StudyFile(path)
-    study, held = file.open(), context(file, fixed)
+    study, held = file.read(), context(file, fixed)
     if study.goal.preference and not study.comparisons:
         raise NotReady(f"Nothing has been compared yet. Start with: nextbest compare {path}")
     if not any(trial.state == "done" for trial in study.trials):

@@ -35,7 +35,7 @@ def export(
         raise InvalidInput(f"-o writes tables. For JSON, use: --format json > {spell_argument(output)}")
     if output:
         check_table_output(output, file, replace=force)
-    study = file.open()
+    study = file.read()
     if output:
         write_rows(output, _rows(file, study))
         say(f"Wrote {count(len(study.trials), 'trial')} to {output}.")
@@ -55,14 +55,18 @@ def _rows(file: StudyFile, study: Study) -> Iterator[list[object]]:
         for ranked in study.ranking():
             results[ranked.trial.id].setdefault("utility", ranked.mean)
     outcomes = list(dict.fromkeys(name for each in results for name in each)) or file.outcomes
+    notes = list(dict.fromkeys(name for trial in trials for name in trial.notes if name not in outcomes))
     # A column of the user's own keeps its name.
-    taken = {*names, *outcomes}
+    taken = {*names, *outcomes, *notes}
     own = [f"trial {name}" if name in taken else name for name in ("id", "state", "reason", "error")]
-    yield [own[0], *names, *outcomes, *own[1:]]
+    yield [own[0], *names, *outcomes, *notes, *own[1:]]
     for trial, result in zip(trials, results, strict=True):
         blank = trial.state if trial.state in (FAILED, CANCELLED) else None
-        measured = [result.get(name, blank) for name in outcomes]
-        yield [trial.id, *map(trial.params.get, names), *measured, trial.state, trial.reason, trial.error]
+        measured = [
+            trial.notes.get(name, blank) if result.get(name) is None else result[name] for name in outcomes
+        ]
+        cells = [*map(trial.params.get, names), *measured, *map(trial.notes.get, notes)]
+        yield [trial.id, *cells, trial.state, trial.reason, trial.error]
 
 
 def _results(trial: Trial) -> dict[str, float | None]:

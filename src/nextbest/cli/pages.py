@@ -20,7 +20,7 @@ def report(
 
     file = StudyFile(path)
     check_output(output, file, replace=True)
-    write_report(file.open(), output, title=path.stem, fixed=context(file, fixed))
+    write_report(file.read(), output, title=path.stem, fixed=context(file, fixed))
     say(f"Wrote {output}.")
 
 

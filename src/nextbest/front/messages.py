@@ -6,17 +6,15 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from nextbest import Comparison, InvalidInput, Study, Trial
 from nextbest.history.records import State, same_setting
 from nextbest.studyfile.keys import Keys, OneOrMore
 
 
-class Replaced(Keys):
+class Replaced(BaseModel):
     """A trial as it was last read. Its whole record will do, since other keys are ignored."""
-
-    model_config = ConfigDict(extra="ignore")
 
     state: State
     outcomes: dict[str, Any] = Field({})

@@ -46,7 +46,10 @@ class Created(LogEvent, type="created"):
 
 @dataclass(frozen=True)
 class SpaceChanged(LogEvent, type="space"):
+    """It is `declared` if a program or a study file opened the study with it, and not by `change_space`."""
+
     space: Any
+    declared: bool = False
 
 
 @dataclass(frozen=True)
@@ -81,12 +84,13 @@ class Queued(LogEvent, type="queued"):
 
 @dataclass(frozen=True)
 class Told(LogEvent, type="told"):
-    """The trial's whole result, which replaces any earlier one."""
+    """The trial's whole result, which replaces any earlier one. `scores` are the goal's functions of it."""
 
     trial: int
     outcomes: Mapping[str, Any]
     noise: Mapping[str, Any] = field(default_factory=dict)
     notes: Mapping[str, str] = field(default_factory=dict)
+    scores: Mapping[str, float | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -173,6 +173,16 @@ class Goal:
         """A formula that reads it, for each name that is read. Functions are run on one trial's `values`."""
         return {name: formula for formula in self.all_formulas[::-1] for name in formula.reads(values)}
 
+    @cached_property
+    def functions(self) -> dict[str, Formula]:
+        """The objectives and constraints that are the user's functions, by the names that are stored."""
+        constraints = {
+            self._function_name(index): Formula("", each).given(self.computed)
+            for index, each in enumerate(self.constraints)
+            if callable(each)
+        }
+        return {name: each for name, each in self.computed.items() if each.names is None} | constraints
+
     def check_against(self, space: Space) -> None:
         """Refuse a goal that cannot go with `space`."""
         parameters = space.names

@@ -20,9 +20,9 @@ from nextbest.history.records import (
     is_blank,
     named_values,
 )
+from nextbest.history.rows import with_dropped_choices
 from nextbest.numerics.arrays import Array
-from nextbest.space import Categorical, Space
-from nextbest.space.parameters import Options
+from nextbest.space import Space
 
 ENDED = ("done", "failed")
 
@@ -32,7 +32,8 @@ class Ledger:
 
     A pending trial of a `run` is either `running`, by the run's number, or `waiting` for any run to start
     it. `deaths` counts how often its process died, and `ended` the trials that are done or failed. `shapes`
-    counts, for each measured outcome, the done trials that have it in each shape.
+    counts, for each measured outcome, the done trials that have it in each shape. `scores` are what
+    the goal's functions gave for each result when it was told.
     """
 
     def __init__(self, space: Space, goal: Goal, seed: int, callables: Mapping[str, Any]) -> None:
@@ -43,6 +44,7 @@ class Ledger:
         self.waiting: dict[int, None] = {}
         self.deaths: Counter[int] = Counter()
         self.ended = 0
+        self.scores: dict[int, Mapping[str, float | None]] = {}
         self.shapes: dict[str, Counter[tuple[int, ...]]] = {}
         self.comparisons: list[Comparison] = []
         self.question: tuple[int, ...] | None = None
@@ -137,6 +139,8 @@ class Ledger:
         # A test such as ~(x > 2) is true of a missing reading, so those are left out.
         known = {name: value for name, value in values.items() if not is_blank(outcomes.get(name, 0.0))}
         feasible = self._obeys(params) and all(verdict.value(known) == 1 for verdict in self._verdicts)
+        if told.scores:
+            self.scores[number] = told.scores
         notes = Frozen(told.notes) if told.notes else NOTHING
         self._settle(number, "done", outcomes=Frozen(outcomes), noise=sds, notes=notes, feasible=feasible)
 
@@ -145,13 +149,7 @@ class Ledger:
         if (known := self._known) is None:
             return True
         # A choice that the space has since dropped is judged by its own value, not by a stand-in.
-        restored = {
-            name: Categorical([*each.options, params[name]], when=each.when)
-            for name, each in known.parameters.items()
-            if isinstance(each, Options) and name in params and params[name] not in each.options
-        }
-        if restored:
-            known = Space({**known.parameters, **restored}, known.constraints)
+        known = with_dropped_choices(known, [params], known.constraints)
         return bool(known.rules.hold(known.coding.amounts([params]))[0])
 
     def _settle(self, number: int, state: State, **changes: Any) -> None:

@@ -1,14 +1,17 @@
 """Settings in any of the forms that users give them in, as points."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from nextbest.errors import InvalidInput
-from nextbest.history import Trial
+from nextbest.history.records import FILE_ROUNDING, Trial
 from nextbest.numerics.arrays import Array
-from nextbest.space import Space
+from nextbest.space import Categorical, Space
+from nextbest.space.constraints import Constraint
+from nextbest.space.parameters import Options
 from nextbest.space.scalars import shown
 from nextbest.space.tables import is_frame, require_unique_columns
 
@@ -18,7 +21,7 @@ def is_setting(value: object) -> bool:
     return not is_frame(value) and isinstance(getattr(value, "params", value), Mapping)
 
 
-def encoded(space: Space, rows: Any) -> Array:
+def encoded(space: Space, rows: Any, trials: Sequence[Trial] = ()) -> Array:
     """The points (m, P) of one setting, a list of them, a DataFrame, or an array (m, P) of values."""
     if is_frame(rows):
         rows = [settings_of(row, space) for row in records_of(rows)]
@@ -31,14 +34,50 @@ def encoded(space: Space, rows: Any) -> Array:
             f"Give settings as a list of mappings, a DataFrame or an array of shape (m, {space.dimension}), "
             f"not {shown(rows)}."
         )
-    return space.encode([_checked(row, space) for row in rows])
+    return space.encode([_checked(row, space, trials) for row in rows])
 
 
-def _checked(row: Any, space: Space) -> Mapping[str, Any]:
+def _checked(row: Any, space: Space, trials: Sequence[Trial]) -> Mapping[str, Any]:
     """A trial was checked when it was made, and may hold a choice that the space has since dropped."""
     if isinstance(row, Trial) and row.params.keys() <= space.parameters.keys():
         return row.params
-    return space.check(getattr(row, "params", row))
+    return checked_setting(space, getattr(row, "params", row), trials)
+
+
+def checked_setting(space: Space, setting: Any, trials: Sequence[Trial]) -> dict[str, Any]:
+    """`space.check`, which also takes a rounded choice, or a dropped one that `trials` have."""
+    try:
+        return space.check(setting)
+    except InvalidInput:
+        if not isinstance(setting, Mapping):
+            raise
+    wider = with_dropped_choices(space, [trial.params for trial in trials])
+    return wider.check(
+        {name: _unrounded(wider.parameters.get(name), value) for name, value in setting.items()}
+    )
+
+
+def with_dropped_choices(
+    space: Space, settings: Sequence[Mapping[str, Any]], constraints: Sequence[Constraint] = ()
+) -> Space:
+    """`space`; or if it lacks choices that `settings` have, one that has those, and these `constraints`."""
+    restored = {}
+    for name, parameter in space.parameters.items():
+        if isinstance(parameter, Options):
+            values = [*parameter.options, *(setting[name] for setting in settings if name in setting)]
+            # Python holds True equal to 1, but they are different choices.
+            choices = [value for _, value in dict.fromkeys((isinstance(each, bool), each) for each in values)]
+            if len(choices) > len(parameter.options):
+                restored[name] = Categorical(choices, when=parameter.when)
+    return Space({**space.parameters, **restored}, constraints) if restored else space
+
+
+def _unrounded(parameter: object, value: Any) -> Any:
+    if not (isinstance(parameter, Options) and isinstance(value, float)):
+        return value
+    numbers = (each for each in parameter.options if isinstance(each, float))
+    near = (each for each in numbers if math.isclose(each, value, rel_tol=FILE_ROUNDING))
+    return min(near, key=lambda each: abs(each - value), default=value)
 
 
 def records_of(frame: Any) -> list[dict[Any, Any]]:

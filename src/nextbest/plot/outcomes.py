@@ -7,6 +7,7 @@ import numpy as np
 from nextbest import InvalidInput, NotReady, Study, Trial
 from nextbest.errors import did_you_mean
 from nextbest.front.briefing import measured_outcomes
+from nextbest.history.records import outcome_names
 from nextbest.numerics.arrays import Array
 
 UTILITY = "utility"
@@ -19,11 +20,12 @@ def done(study: Study) -> list[Trial]:
 
 def shapes(study: Study) -> dict[str, tuple[int, ...]]:
     """The shape of each outcome that has a value: first the utility, the objectives and what they read."""
+    plottable = {*outcome_names(done(study), study.goal), *study.goal.computed}
     found = {
         name: np.shape(value)
         for trial in done(study)
         for name, value in trial.outcomes.items()
-        if np.isfinite(value).any()
+        if name in plottable and np.isfinite(value).any()
     }
     wanted = [*(objective.name for objective in study.goal.objectives), *measured_outcomes(study)]
     leading = {name: found[name] for name in wanted if name in found}

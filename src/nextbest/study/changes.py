@@ -10,7 +10,8 @@ from nextbest.errors import InvalidInput
 from nextbest.history import Trial
 from nextbest.history.events import Added, Cancelled, Failed, LogEvent, Told
 from nextbest.history.ledger import ENDED, Ledger, stored
-from nextbest.history.records import is_blank, same_setting
+from nextbest.history.records import is_blank, named_values, same_setting
+from nextbest.history.rows import checked_setting
 from nextbest.space.scalars import shown
 from nextbest.study.result_checks import is_failure, require_usable
 from nextbest.study.results import Result
@@ -42,17 +43,17 @@ def tell(session: Session, which: Which, result: Result, *, correct: bool = Fals
         is_partial = trial.state == "done" or (trial.error == NO_NUMBER and not before.blank)
         if is_partial:
             result = _corrected(before, result) if correct else _completed(trial, before, result)
-            if _told(trial, result) == _told(trial, before):
+            if _told(ledger, trial, result) == _told(ledger, trial, before):
                 return trial
         if is_failure(ledger, trial, result):
             error = trial.error if trial.state == "failed" else NO_NUMBER
-            return _record(session, trial, _told(trial, result), Failed(trial.id, error))
+            return _record(session, trial, _told(ledger, trial, result), Failed(trial.id, error))
         if trial.state == "failed" and not (correct or is_partial):
             raise InvalidInput(
                 f"Trial {trial.id} has failed ({trial.error}). To give it a result, pass correct=True."
             )
         require_usable(ledger, trial, result)
-        return _record(session, trial, _told(trial, result))
+        return _record(session, trial, _told(ledger, trial, result))
 
 
 def end(
@@ -67,13 +68,22 @@ def end(
     """Fail or cancel a trial, `keeping` a result that does not count. Returns it as it then stands."""
     with session.transaction() as ledger:
         trial = _subject(ledger, which, correct=correct)
-        if trial.state == ending.type and (not correct or error == trial.error):
+        if trial.state == ending.type and not (correct and (keeping or error != trial.error)):
             return trial
         if trial.state in ENDED and not correct:
             holds = "already has a result" if trial.state == "done" else f"has failed ({trial.error})"
             raise InvalidInput(f"Trial {trial.id} {holds}. To mark it {ending.type}, pass correct=True.")
-        kept = [_told(trial, keeping)] if keeping else []
+        kept = [_told(ledger, trial, keeping)] if keeping else []
         return _record(session, trial, *kept, ending(trial.id, error))
+
+
+def rescore(session: Session) -> None:
+    """Store what the goal's functions now give for each result, in place of what they gave before."""
+    with session.transaction() as ledger:
+        for trial in ledger.history.done if ledger.goal.functions else ():
+            told = _told(ledger, trial, _result_of(ledger, trial))
+            if told.scores != ledger.scores.get(trial.id):
+                session.record(told)
 
 
 def options_for(session: Session, options: Sequence[Which]) -> list[int]:
@@ -139,10 +149,9 @@ def require_room(count: int) -> None:
 
 def _setting(ledger: Ledger, which: Which) -> dict[str, Any] | None:
     """The checked parameters, if `which` gives those. A recommendation stands for its own."""
-    setting = getattr(which, "params", which)
-    return (
-        ledger.space.check(setting) if isinstance(setting, Mapping) and not isinstance(which, Trial) else None
-    )
+    if isinstance(which, Trial) or not isinstance(setting := getattr(which, "params", which), Mapping):
+        return None
+    return checked_setting(ledger.space, setting, ledger.trials)
 
 
 def _subject(ledger: Ledger, which: Which, *, correct: bool) -> Trial:
@@ -168,8 +177,10 @@ def _result_of(ledger: Ledger, trial: Trial) -> Result:
     return Result(measured, dict(trial.noise), dict(trial.notes))
 
 
-def _told(trial: Trial, result: Result) -> Told:
-    return Told(trial.id, _stored(result.outcomes), _stored(result.noise), result.notes)
+def _told(ledger: Ledger, trial: Trial, result: Result) -> Told:
+    values = named_values(ledger.space, trial.params, result.outcomes)
+    scores = {name: formula.value(values) for name, formula in ledger.goal.functions.items()}
+    return Told(trial.id, _stored(result.outcomes), _stored(result.noise), result.notes, _stored(scores))
 
 
 def _corrected(before: Result, told: Result) -> Result:

@@ -1,13 +1,19 @@
 """What may differ when a study's space is edited, or a stored study is opened again."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nextbest.errors import InvalidInput
 from nextbest.history import Trial
+from nextbest.history.ledger import Ledger
+from nextbest.history.records import named_values
 from nextbest.space import Categorical, Parameter, Space
 from nextbest.space.parameters import Range
 from nextbest.space.scalars import is_number, shown
+
+# Another machine, or another release of NumPy, may change a function's last digits.
+SCORE_TOLERANCE = 1e-6
 
 
 def require_same_parameters(before: Space, space: Space, trials: Sequence[Trial]) -> None:
@@ -36,6 +42,38 @@ def require_same_goal(stored: Mapping[str, Any], given: Mapping[str, Any]) -> No
             f"The stored study is to {_said(stored)}, not to {_said(given)}. "
             "Open it with Study.load, or use another storage or name."
         )
+
+
+def require_same_functions(ledger: Ledger) -> None:
+    """Refuse a function of the goal that does not give what its namesake gave for the stored results."""
+    for name, formula in ledger.goal.functions.items():
+        pairs = [
+            (trial, before, formula.value(named_values(ledger.space, trial.params, trial.outcomes)))
+            for trial in ledger.trials
+            if trial.state == "done" and (before := ledger.scores.get(trial.id, {}).get(name)) is not None
+        ]
+        # A score near 0 may be the difference of large numbers.
+        floor = SCORE_TOLERANCE**2 * max((abs(before) for _, before, _ in pairs), default=0)
+        for trial, before, now in pairs:
+            if not math.isclose(before, now, rel_tol=SCORE_TOLERANCE, abs_tol=floor):
+                raise InvalidInput(
+                    f"The function {name!r} is not the one that the stored study had: for trial {trial.id} "
+                    f"it gives {now:.9g}, not {before:.9g}. Give the same function. To judge every result by "
+                    "the new one, open the study once with Study.load(storage, callables=..., rescore=True)."
+                )
+
+
+def differences(before: Space, after: Space) -> str:
+    """What changes from one space to another with the same parameters, in words."""
+    changes = [
+        f"{name!r} from {before.parameters[name]} to {parameter}"
+        for name, parameter in after.parameters.items()
+        if repr(parameter) != repr(before.parameters[name])
+    ]
+    old, new = before.rules.labels, after.rules.labels
+    changes += [f"the constraint {label} is dropped" for label in old if label not in new]
+    changes += [f"the constraint {label} is added" for label in new if label not in old]
+    return "; ".join(changes) or "the candidates, or the order of parameters or constraints"
 
 
 def _has_place(value: Any, parameter: Parameter) -> bool:

@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from nextbest.errors import InvalidInput, did_you_mean
+from nextbest.errors import InvalidInput
 from nextbest.history import Goal, History, Trial
 from nextbest.history.events import Cancelled, Failed
-from nextbest.history.ledger import ENDED
+from nextbest.history.ledger import Ledger
 from nextbest.history.records import FILE_ROUNDING, is_blank, same_setting
-from nextbest.history.rows import records_of, settings_of
+from nextbest.history.rows import checked_setting, records_of, settings_of
 from nextbest.space import Space
-from nextbest.space.scalars import is_number
+from nextbest.space.scalars import is_number, shown
 from nextbest.study.changes import end, require_room, tell, to_correct, trial_for
+from nextbest.study.result_checks import is_failure
 from nextbest.study.results import Result
 from nextbest.study.session import Session
 
@@ -44,14 +45,17 @@ def frame_of(history: History) -> "pd.DataFrame":
     outcomes = outcomes or dict.fromkeys(objective.name for objective in history.goal.objectives)
     columns: dict[str, Sequence[Any]] = {name: [trial.params.get(name) for trial in trials] for name in names}
     columns |= {name: [trial.outcomes.get(name, np.nan) for trial in trials] for name in outcomes}
+    for name in dict.fromkeys(name for trial in trials for name in trial.notes):
+        columns[name] = [trial.notes.get(name, trial.outcomes.get(name)) for trial in trials]
     for name in BOOKKEEPING:
         columns[_label(name, columns)] = [getattr(trial, name) for trial in trials]
     return pd.DataFrame(columns, index=pd.RangeIndex(len(trials), name=_label("id", columns)))
 
 
-def rows_of(frame: "pd.DataFrame", noise: Any, space: Space, goal: Goal) -> list[Row]:
+def rows_of(frame: "pd.DataFrame", noise: Any, ledger: Ledger) -> list[Row]:
     """The checked rows. Outcomes are the columns that the goal reads, and any others that hold numbers."""
     require_room(len(frame))
+    space, goal = ledger.space, ledger.goal
     records = records_of(frame)
     names = _outcome_columns(list(frame.columns), records, space, goal)
     state, error = (_label(name, {*space.names, *names, *goal.computed}) for name in ("state", "error"))
@@ -68,7 +72,8 @@ def rows_of(frame: "pd.DataFrame", noise: Any, space: Space, goal: Goal) -> list
     for label, given_id, record in zip(frame.index, ids, records, strict=True):
         cells = {name: math.nan if record[name] is None else record[name] for name in names}
         try:
-            params, result = space.check(settings_of(record, space)), Result.of(cells, noise, space, goal)
+            params = checked_setting(space, settings_of(record, space), ledger.trials)
+            result = Result.of(cells, noise, space, goal)
         except InvalidInput as fault:
             raise InvalidInput(f"Row {label}: {fault} No row was told.") from None
         rows.append(Row(params, result, given_id, record.get(state), record.get(error)))
@@ -108,13 +113,17 @@ def _record(session: Session, trial: Trial, row: Row, *, correct: bool) -> None:
     }
     filled = {name: value for name, value in outcomes.items() if not is_blank(value)}
     is_known = all(value is trial.outcomes.get(name) for name, value in filled.items())
-    if not is_known or (row.state not in ("pending", "failed", "cancelled") and trial.state != "done"):
-        tell(session, trial, replace(row.result, outcomes=outcomes), correct=correct)
-    correct |= trial.state not in ENDED  # A result that this very row brought is no obstacle.
-    if row.state == "failed":
-        end(session, trial, Failed, str(row.error or "failed"), correct=correct)
-    elif row.state == "cancelled":
-        end(session, trial, Cancelled, None if row.error is None else str(row.error), correct=correct)
+    result = replace(row.result, outcomes=outcomes)
+    if row.state in ("failed", "cancelled"):
+        if is_known and row.state == trial.state:
+            return
+        ending, error = (Failed, row.error or "failed") if row.state == "failed" else (Cancelled, row.error)
+        why = None if error is None else str(error)
+        end(session, trial, ending, why, correct=correct, keeping=None if is_known else result)
+    elif row.state == "pending" and trial.state != "done" and is_failure(session.ledger, trial, result):
+        return
+    elif not is_known or trial.state != "done":
+        tell(session, trial, result, correct=correct)
 
 
 def _alike(first: Any, second: Any) -> bool:
@@ -132,9 +141,7 @@ def _outcome_columns(
     others = [name for name in columns if name not in space.parameters and name not in goal.computed]
     for name in goal.stated_names:
         if name not in columns and name not in space.parameters:
-            raise InvalidInput(
-                f"The table has no column {name!r}. {did_you_mean(name, others)} No row was told."
-            )
+            raise InvalidInput(f"The table has no column {name!r}, only {shown(others)}. No row was told.")
     return [
         name
         for name in others

@@ -51,7 +51,7 @@ class Result:
     @classmethod
     def refused(cls, given: Any) -> Self:
         """What the goal cannot use, whole, as one note."""
-        return cls({}, notes={"returned": _text(given)})
+        return cls({}, notes={"returned": _text(dict(given) if isinstance(given, Mapping) else given)})
 
     @property
     def blank(self) -> bool:

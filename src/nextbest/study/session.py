@@ -1,11 +1,12 @@
 """A ledger kept in step with its log, which other processes may be writing to as well."""
 
 import json
+import logging
 import secrets
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from nextbest.errors import InvalidInput, StorageError
@@ -14,7 +15,22 @@ from nextbest.history.events import Compared, Created, Failed, LogEvent, SpaceCh
 from nextbest.history.ledger import Ledger
 from nextbest.space import Space
 from nextbest.storage.log import Log, Record
-from nextbest.study.compatibility import require_same_goal, require_same_parameters
+from nextbest.study.compatibility import (
+    differences,
+    require_same_functions,
+    require_same_goal,
+    require_same_parameters,
+)
+
+logger = logging.getLogger("nextbest")
+
+
+@dataclass(frozen=True)
+class FileSpace:
+    """The `space` in the study file at `path`. An edit of it takes effect when trials are next asked for."""
+
+    space: Space
+    path: str
 
 
 class Session:
@@ -31,26 +47,41 @@ class Session:
         # The events of the open transaction, if there is one, and whether a part of it has failed halfway.
         self._staged: list[LogEvent] | None = None
         self._spoilt = False
+        # A study file's edit that waits for an ask, and the space that it is to replace.
+        self._edit: tuple[FileSpace, Space] | None = None
         # Spaces before this position are passed over: they may need functions long gone.
         self._superseded = len(records)
         self._absorb(records)
 
     @classmethod
-    def start(cls, log: Log, space: Space, goal: Goal, seed: int | None) -> Self:
+    def start(cls, log: Log, given: Space | FileSpace, goal: Goal, seed: int | None) -> Self:
         """Create the study in `log`, or resume the one there, which may have had other bounds."""
+        space = given.space if isinstance(given, FileSpace) else given
         if not (records := log.read(0)):
             with log.transaction(0) as records:
                 if not records:
                     first = Created(goal.to_json(), secrets.randbits(48) if seed is None else seed, space)
                     log.append(0, records := [first.to_record()])
         require_same_goal(records[0]["goal"], goal.to_json())
-        ledger = Ledger(space, goal, records[0]["seed"] if seed is None else seed, space.callables)
-        session, stored = cls(log, ledger, records), _latest_space(records)
-        # As text, since True == 1 and the order of parameters counts.
-        if stored is not space and json.dumps(stored) != json.dumps(space.to_json()):
-            before = Space.from_json({**stored, "constraints": [], "candidates": None})
+        stored = _latest_space(records)
+        declared = _latest_space([records[0], *(record for record in records if record.get("declared"))])
+        before = space
+        if not _is_stored_as(space, stored):
+            # Constraints may be functions that are long gone, so they are rebuilt only to stay in force.
+            bare = {} if isinstance(given, FileSpace) else {"constraints": [], "candidates": None}
+            before = Space.from_json(stored | bare)
+        in_force = before if isinstance(given, FileSpace) else space
+        ledger = Ledger(in_force, goal, records[0]["seed"] if seed is None else seed, space.callables)
+        session = cls(log, ledger, records)
+        require_same_functions(ledger)
+        if before is not space:
             require_same_parameters(before, space, ledger.trials)
-            session.record(SpaceChanged(space))
+        if isinstance(given, FileSpace):
+            session._consider(given, is_edited=not _is_stored_as(space, declared))
+        elif before is not space:
+            session.record(SpaceChanged(space, declared=True))
+            if stored is not declared:
+                logger.warning("The given space undoes change_space. Study.load would have kept that.")
         return session
 
     @classmethod
@@ -74,6 +105,23 @@ class Session:
         """The present history."""
         with self.lock:
             return self.ledger.history
+
+    def apply_edit(self, fixed: Mapping[str, Any] | None) -> None:
+        """Before an ask for the context `fixed`: store the edit of the study file, if one is waiting."""
+        if self._edit is None:
+            return
+        file, before = self._edit
+        with self.transaction() as ledger:
+            # A change that was made since the file was read is newer than the edit.
+            if is_newest := ledger.space is before:
+                require_same_parameters(before, file.space, ledger.trials)
+                file.space.check(fixed or {}, partial=True)
+                self.record(SpaceChanged(file.space, declared=True))
+        self._edit = None
+        if is_newest and before is not file.space:
+            logger.warning(
+                "The space in %s replaces the stored one: %s.", file.path, differences(before, file.space)
+            )
 
     @contextmanager
     def transaction(self) -> Iterator[Ledger]:
@@ -110,6 +158,19 @@ class Session:
         """Let go of the log's connections."""
         with self.lock:
             self.log.close()
+
+    def _consider(self, file: FileSpace, *, is_edited: bool) -> None:
+        """Keep an edit for the next ask. A file that was not edited gives way to `change_space`."""
+        stored = self._ledger.space
+        self._edit = (file, stored) if is_edited else None
+        if stored is file.space:
+            return
+        if is_edited:
+            message = "The space in %s was edited, which takes effect when trials are next asked for: %s."
+            logger.warning(message, file.path, differences(stored, file.space))
+        else:
+            message = "The stored space is used, as it was changed after %s was written: %s."
+            logger.warning(message, file.path, differences(file.space, stored))
 
     @contextmanager
     def _staging(self) -> Iterator[list[LogEvent]]:
@@ -173,6 +234,11 @@ def _replayed(log: Log, space: Space, goal: Goal, seed: int, callables: Mapping[
     if not isinstance(latest := _latest_space(records), Space):
         space = Space.from_json(latest, callables)
     return Session(log, Ledger(space, goal, seed, callables), records)
+
+
+def _is_stored_as(space: Space, stored: Any) -> bool:
+    """Compared as text, since True == 1 and the order of parameters counts."""
+    return stored is space or json.dumps(stored) == json.dumps(space.to_json())
 
 
 def _latest_space(records: list[Record]) -> Any:

@@ -38,10 +38,10 @@ from nextbest.study import changes, running
 from nextbest.study.asking import MAX_BATCH, Asker, shared_names
 from nextbest.study.callbacks import Event
 from nextbest.study.changes import Which
-from nextbest.study.compatibility import require_same_parameters
+from nextbest.study.compatibility import require_same_functions, require_same_parameters
 from nextbest.study.frames import frame_of, record_rows, rows_of
 from nextbest.study.results import Result
-from nextbest.study.session import Session
+from nextbest.study.session import FileSpace, Session
 from nextbest.study.summary import summary_html
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class Study:
 
     def __init__(
         self,
-        space: Space | Mapping[str, Parameter],
+        space: Space | Mapping[str, Parameter] | FileSpace,
         objective: Objective | Sequence[Objective] | Preference,
         *,
         constraints: Iterable[OutcomeConstraint] = (),
@@ -87,9 +87,9 @@ class Study:
         repeats: bool = False,
         device: str | None = None,
     ) -> None:
-        space = space if isinstance(space, Space) else Space(space)
+        space = space if isinstance(space, Space | FileSpace) else Space(space)
         goal = Goal.of(objective, constraints)
-        goal.check_against(space)
+        goal.check_against(space if isinstance(space, Space) else space.space)
         if seed is not None and (not isinstance(seed, int | np.integer) or seed < 0):
             raise InvalidInput(f"seed must be a whole number of at least 0, or None; not {seed!r}.")
         self._settings = Settings.of(model, acquisition, initial, search, repeats, device)
@@ -107,10 +107,12 @@ class Study:
         *,
         name: str | None = None,
         callables: Mapping[str, Any] | None = None,
+        rescore: bool = False,
         **options: Any,
     ) -> Self:
         """Open a stored study. Functions that it was given come back by name, in `callables`.
 
+        A function that judges the stored results differently is refused, unless you ask to `rescore` them.
         `options` are `Study`'s keywords from `model` on, which are not stored.
         """
         for keyword in options:
@@ -121,6 +123,10 @@ class Study:
         session = Session.load(open_log(storage, name, create=False), callables or {})
         ledger = session.ledger
         study = cls(ledger.space, ledger.goal.preference or ledger.goal.objectives, **options)
+        if rescore:
+            changes.rescore(session)
+        else:
+            require_same_functions(ledger)
         study._attach(session)
         return study
 
@@ -156,7 +162,9 @@ class Study:
         size = 1 if count is None else whole(count, "The number of trials to ask for")
         if not 1 <= size <= MAX_BATCH:
             raise InvalidInput(f"ask takes from 1 to {MAX_BATCH:,} trials at a time, not {shown(count)}.")
-        trials = self._asker.ask(size, fixed, shared_names(shared))
+        names = shared_names(shared)
+        self._session.apply_edit(fixed)
+        trials = self._asker.ask(size, fixed, names)
         return trials[0] if count is None else trials
 
     def tell(self, trial: Any, result: Any = _NOT_GIVEN, *, noise: Any = None, correct: bool = False) -> Any:
@@ -171,17 +179,18 @@ class Study:
         from this study's `to_frame` go to their own trials.
         """
         ledger = self._session.ledger
-        space, goal = ledger.space, ledger.goal
         if result is not _NOT_GIVEN:
             if isinstance(trial, list | tuple) or is_frame(trial):
                 raise InvalidInput(
                     "tell takes one Trial, id or mapping of parameters, and its result. For several, call it "
                     "for each, or give it one DataFrame that has the results among its columns."
                 )
-            return changes.tell(self._session, trial, Result.of(result, noise, space, goal), correct=correct)
+            return changes.tell(
+                self._session, trial, Result.of(result, noise, ledger.space, ledger.goal), correct=correct
+            )
         if not is_frame(trial):
             raise InvalidInput("tell needs a result, as in study.tell(trial, 0.31); or a DataFrame alone.")
-        return record_rows(self._session, rows_of(trial, noise, space, goal), correct=correct)
+        return record_rows(self._session, rows_of(trial, noise, ledger), correct=correct)
 
     def fail(self, trial: Which, error: object = "failed", *, correct: bool = False) -> Trial:
         """Record that a trial ran and gave no result. Suggestions steer away from where that happens."""
@@ -257,6 +266,7 @@ class Study:
             progress,
             pass_trial,
         )
+        self._session.apply_edit(fixed)
         running.run(self._asker, plan, self._stopping)
         return self
 
@@ -314,7 +324,7 @@ class Study:
             return chance_of_gain(belief, region, float(amount), np.random.default_rng(history.seed))
 
     def to_frame(self) -> "pd.DataFrame":
-        """One row for each trial, indexed by id: parameters, outcomes, state, reason and error."""
+        """One row for each trial, indexed by id: parameters, outcomes, notes, state, reason and error."""
         return frame_of(self._session.history)
 
     @property

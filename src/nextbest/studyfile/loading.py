@@ -13,6 +13,7 @@ from nextbest import Maximize, Minimize, Preference, Study
 from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.sheets import Layout, Sheet, read_sheet
 from nextbest.space import Expression
+from nextbest.study.session import FileSpace
 from nextbest.studyfile.schema import read_keys
 from nextbest.studyfile.spaces import at_key, build_space
 
@@ -52,12 +53,28 @@ class StudyFile:
             logger.warning("%s", note)
         return sheet
 
+    @cached_property
+    def storage(self) -> Path | str | None:
+        """The SQLite file, or the URL of another database."""
+        storage = (self.keys.storage or "").removeprefix("sqlite:///")
+        if not self.keys.storage or "://" in storage:
+            return self.keys.storage
+        return self.path.parent / Path(storage).expanduser()
+
+    def read(self) -> Study:
+        """The study, only to be looked at. A SQLite file that does not exist yet is not created."""
+        is_missing = isinstance(self.storage, Path) and not self.storage.exists()
+        return self._study(None if is_missing else self.storage)
+
     def open(self, **options: Any) -> Study:
-        """The study, with its data. `options` are further keywords of `Study`, such as `model`."""
+        """The study, with its data. `options` are further keywords of `Study`, such as `model`.
+
+        If the file's space was edited, the stored one stays in force until trials are asked for.
+        """
+        return self._study(self.storage, **options)
+
+    def _study(self, storage: Path | str | None, **options: Any) -> Study:
         keys = self.keys
-        storage = keys.storage
-        if storage and "://" not in storage:
-            storage = str(self.path.parent / Path(storage).expanduser())
         goal: Preference | list[Maximize | Minimize]
         if keys.preference:
             goal = Preference(outcomes=keys.preference.outcomes, challenge=keys.preference.challenge)
@@ -66,7 +83,7 @@ class StudyFile:
             goal += [Minimize(each.name, of=each.of, threshold=each.threshold) for each in keys.minimize]
         try:
             study = Study(
-                self.space,
+                FileSpace(self.space, str(self.path)),
                 goal,
                 constraints=keys.outcome_constraints,
                 # Nothing but the sheet is kept, so the same sheet must bring the same seed.
