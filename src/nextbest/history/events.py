@@ -1,7 +1,7 @@
 """The events that a study is the sum of. Their stored form is in docs/storage.md."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, TypedDict
 
 _KINDS: dict[str, type["LogEvent"]] = {}
@@ -32,7 +32,7 @@ class LogEvent:
     def from_record(record: Mapping[str, Any]) -> "LogEvent":
         """The event that `to_record` wrote. Keys that a later release has added are ignored."""
         kind = _KINDS[record["type"]]
-        return kind(**{key: record[key] for key in kind.__match_args__ if key in record})
+        return kind(**{each.name: record[each.name] for each in fields(kind) if each.name in record})
 
 
 @dataclass(frozen=True)

@@ -124,6 +124,14 @@ class Comparison:
     tie: bool = False
 
 
+@dataclass(frozen=True)
+class FileSpace:
+    """The `space` in the study file at `path`. An edit of it takes effect when trials are next asked for."""
+
+    space: Space
+    path: str
+
+
 class Measurements(NamedTuple):
     """One outcome: the ids (n,) of the trials that have it, its values (n, ...), and known sds or NaN."""
 

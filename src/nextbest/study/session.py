@@ -6,13 +6,14 @@ import secrets
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 from nextbest.errors import InvalidInput, StorageError
 from nextbest.history import Goal, History, Trial
 from nextbest.history.events import Compared, Created, Failed, LogEvent, SpaceChanged, Told
 from nextbest.history.ledger import Ledger
+from nextbest.history.records import FileSpace
 from nextbest.space import Space
 from nextbest.storage.log import Log, Record
 from nextbest.study.compatibility import (
@@ -23,14 +24,6 @@ from nextbest.study.compatibility import (
 )
 
 logger = logging.getLogger("nextbest")
-
-
-@dataclass(frozen=True)
-class FileSpace:
-    """The `space` in the study file at `path`. An edit of it takes effect when trials are next asked for."""
-
-    space: Space
-    path: str
 
 
 class Session:
@@ -68,8 +61,8 @@ class Session:
         before = space
         if not _is_stored_as(space, stored):
             # Constraints may be functions that are long gone, so they are rebuilt only to stay in force.
-            bare = {} if isinstance(given, FileSpace) else {"constraints": [], "candidates": None}
-            before = Space.from_json(stored | bare)
+            bare: dict[str, Any] = {**stored, "constraints": [], "candidates": None}
+            before = Space.from_json(stored if isinstance(given, FileSpace) else bare)
         in_force = before if isinstance(given, FileSpace) else space
         ledger = Ledger(in_force, goal, records[0]["seed"] if seed is None else seed, space.callables)
         session = cls(log, ledger, records)

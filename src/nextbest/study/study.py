@@ -24,6 +24,7 @@ from nextbest.errors import InvalidInput, NotReady
 from nextbest.history import Comparison, Goal, History, Objective, Preference, Trial
 from nextbest.history.events import Cancelled, Compared, Failed, Offered, Skipped, SpaceChanged, Undone
 from nextbest.history.goals import OutcomeConstraint
+from nextbest.history.records import FileSpace
 from nextbest.numerics.threads import threads_for
 from nextbest.search import Search
 from nextbest.space import Parameter, Space
@@ -41,7 +42,7 @@ from nextbest.study.changes import Which
 from nextbest.study.compatibility import require_same_functions, require_same_parameters
 from nextbest.study.frames import frame_of, record_rows, rows_of
 from nextbest.study.results import Result
-from nextbest.study.session import FileSpace, Session
+from nextbest.study.session import Session
 from nextbest.study.summary import summary_html
 
 if TYPE_CHECKING:

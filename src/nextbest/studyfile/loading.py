@@ -11,9 +11,9 @@ from typing import Any
 
 from nextbest import Maximize, Minimize, Preference, Study
 from nextbest.errors import InvalidInput, did_you_mean
+from nextbest.history.records import FileSpace
 from nextbest.sheets import Layout, Sheet, read_sheet
 from nextbest.space import Expression
-from nextbest.study.session import FileSpace
 from nextbest.studyfile.schema import read_keys
 from nextbest.studyfile.spaces import at_key, build_space
 
