@@ -65,7 +65,7 @@ def test_an_ensemble_predicts_as_it_does_alone(model):
 
 
 @pytest.mark.parametrize("model", [LinearRegression(), GradientBoostingRegressor(n_estimators=3)])
-def test_a_model_without_doubt_is_refused(model):
+def test_a_model_without_uncertainty_is_refused(model):
     with pytest.raises(InvalidInput, match="no uncertainty"):
         Surrogate(model).fit(X, Y)
 

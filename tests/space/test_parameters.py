@@ -36,7 +36,7 @@ from nextbest.space import Categorical, Design, Integer, Mixture, Ordinal, Real
         (lambda: Mixture("ab"), "must be a list"),
         (lambda: Mixture(["a", "a"]), "different names"),
         (lambda: Mixture(["a", "b"], total=0), "above 0"),
-        (lambda: Mixture(["a", "b"], at_most=0), "1 or more"),
+        (lambda: Mixture(["a", "b"], at_most=0), "at least 1"),
         (lambda: Design(-1), "from 0"),
         (lambda: Design(5, "sobel"), "Did you mean 'sobol'"),
     ],

@@ -109,9 +109,9 @@ def taken(array: Array, rows: Array) -> Array:
     return xp.take(array, xp.asarray(rows.copy(), device=array.device), axis=0)
 
 
-def in_chunks(function: Callable[[Array], Array], rows: Array, width: int) -> Array:
-    """Apply a row-wise `function` a few rows at a time, given that one row needs `width` entries."""
-    step = max(CHUNK_ENTRIES // max(width, 1), 64)
+def in_chunks(function: Callable[[Array], Array], rows: Array, width: int | None = None) -> Array:
+    """Apply a row-wise `function` a few rows at a time. One row needs `width` entries, or else its own."""
+    step = max(CHUNK_ENTRIES // max(rows.shape[1] if width is None else width, 1), 64)
     total = rows.shape[0]
     if total <= step:
         return function(rows)

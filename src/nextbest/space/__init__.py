@@ -5,8 +5,7 @@ from nextbest.space.design import Design
 from nextbest.space.expression import Expression
 from nextbest.space.features import Features
 from nextbest.space.parameters import Categorical, Integer, Ordinal, Parameter, Real
-from nextbest.space.region import Region
-from nextbest.space.space import Space
+from nextbest.space.space import Region, Space
 
 __all__ = [
     "Categorical",

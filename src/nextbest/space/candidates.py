@@ -7,25 +7,28 @@ from typing import Any
 import numpy as np
 
 from nextbest.errors import InvalidInput, did_you_mean
-from nextbest.numerics.arrays import Array
-from nextbest.space.chunks import by_chunk
+from nextbest.numerics.arrays import CHUNK_ENTRIES, Array, in_chunks
 from nextbest.space.coding import Coding
+from nextbest.space.features import Features, squared_distances
 from nextbest.space.parameters import Options, Range
 from nextbest.space.scalars import is_number, shown
 from nextbest.space.tables import read_columns
 
 # A value this many steps from a level is on it, even if the table was stored in single precision.
 TABLE_ON_STEP = 1e-4
+# A fixed number matches a table's to this relative error, which allows for single precision.
+TABLE_MATCH = 1e-7
 
 logger = logging.getLogger("nextbest")
 
 
-class Table:
+class CandidateTable:
     """The distinct rows that fit the parameters, as exact `amounts` and as `points`, each (N, P)."""
 
     def __init__(self, candidates: Any, coding: Coding) -> None:
+        self._coding = coding
         amounts = _read(candidates, coding)
-        keys = by_chunk(lambda rows: _fingerprints(coding.axes.points(rows)), amounts)
+        keys = in_chunks(lambda rows: _fingerprints(coding.axes.points(rows)), amounts)
         self._keys, first = np.unique(keys, return_index=True)
         kept = np.zeros(len(keys), dtype=bool)
         kept[first] = True
@@ -39,6 +42,29 @@ class Table:
         places = np.searchsorted(self._keys, _fingerprints(points))
         rows = self._rows[np.minimum(places, len(self._keys) - 1)]
         return np.where((self.points[rows] == points).all(axis=1), rows, -1)
+
+    def rows_within(self, least: Array, most: Array) -> Array:
+        """The numbers of the rows whose active amounts lie from `least` to `most`, (P,)."""
+        axes, size = self._coding.axes, np.maximum(-least, most)
+        margin = np.where(axes.stepped, TABLE_ON_STEP * axes.step, TABLE_MATCH * size)
+
+        def inside(amounts: Array) -> Array:
+            between = (amounts >= least - margin) & (amounts <= most + margin)
+            return np.asarray((between | ~self._coding.active(amounts)).all(axis=1))
+
+        return np.flatnonzero(in_chunks(inside, self.amounts))
+
+    def nearest(self, points: Array, rows: Array, features: Features) -> Array:
+        """(m,) for each of (m, P) points, the one of `rows` whose `features` are nearest."""
+        targets, least, found = features(points), np.full(len(points), np.inf), np.zeros(len(points), int)
+        size = max(CHUNK_ENTRIES // max(targets.shape), 1)
+        for start in range(0, len(rows), size):
+            some = rows[start : start + size]
+            distances = squared_distances(targets, features(self.points[some]))
+            nearer = distances.min(axis=1) < least
+            found[nearer] = some[distances.argmin(axis=1)[nearer]]
+            least = np.minimum(least, distances.min(axis=1))
+        return found
 
     def exact(self, points: Array, otherwise: Array) -> Array:
         """(m, P) the table's own amounts for points that are its rows."""
@@ -67,7 +93,7 @@ def _read(candidates: Any, coding: Coding) -> Array:
             amounts[:, column] = cells if cells.dtype.kind in "fiu" else parameter.amounts(cells.tolist())
         else:
             amounts[:, column] = Options.amounts(parameter, _choices(cells, name))
-    active = by_chunk(lambda rows: coding.active(np.where(np.isnan(rows), axes.latent, rows)), amounts)
+    active = in_chunks(lambda rows: coding.active(np.where(np.isnan(rows), axes.latent, rows)), amounts)
     np.copyto(amounts, axes.latent, where=~active)
     # A row with an unknown choice is left out below, whatever else it lacks.
     blank = np.isnan(amounts)
@@ -83,7 +109,7 @@ def _read(candidates: Any, coding: Coding) -> Array:
             on_step = np.abs(axes.snap(rows) - rows) <= TABLE_ON_STEP * axes.step
         return np.asarray(on_step & (rows >= axes.low) & (axes.listed | (rows <= axes.end)))
 
-    usable = by_chunk(in_range, amounts)
+    usable = in_chunks(in_range, amounts)
     if usable.all():
         return amounts
     kept = usable.all(axis=1)

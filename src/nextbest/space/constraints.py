@@ -9,10 +9,11 @@ import numpy as np
 
 from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.numerics.arrays import Array
+from nextbest.numerics.counts import checked_count
 from nextbest.space.coding import Coding
-from nextbest.space.expression import INEQUALITIES, Expression, Linear
+from nextbest.space.expression import INEQUALITIES, Expression, LinearForm
 from nextbest.space.parameters import Options, Range, Real
-from nextbest.space.polytope import Polytope, Row
+from nextbest.space.polytope import LinearConstraint, Polytope
 from nextbest.space.scalars import finite, ordered, shown, whole
 
 # Projection solves a system of this size for each point, at each of its steps.
@@ -34,9 +35,7 @@ class Mixture:
         total = finite(self.total, "The total of a Mixture")
         if total <= 0:
             raise InvalidInput(f"The total of a Mixture must be above 0, not {total}.")
-        at_most = None if self.at_most is None else whole(self.at_most, "at_most")
-        if at_most is not None and at_most < 1:
-            raise InvalidInput(f"at_most must be 1 or more, not {at_most}.")
+        at_most = None if self.at_most is None else checked_count("at_most", whole(self.at_most, "at_most"))
         vars(self).update(names=tuple(map(str, names)), total=total, at_most=at_most)
 
 
@@ -68,7 +67,7 @@ class Rules:
         ]
         self.sparsities: list[Sparsity] = []
         self.margins: list[tuple[Expression, list[int]]] = []
-        self._rows: list[Row] = []
+        self._rows: list[LinearConstraint] = []
         self._clauses: list[tuple[int, Expression, list[int]]] = []
         self._functions: list[tuple[int, Predicate]] = []
         for source, constraint in enumerate(constraints):
@@ -88,11 +87,14 @@ class Rules:
             )
         self.polytope = Polytope(self._rows, coding) if self._rows else None
 
+    def __len__(self) -> int:
+        return len(self.labels)
+
     def broken(self, amounts: Array) -> Array:
         """(m, constraints) bool for (m, P) final amounts. Functions see only points that pass the rest."""
         coding = self.coding
         active = coding.active(amounts)
-        broken = np.zeros((len(self.labels), len(amounts)), dtype=bool)
+        broken = np.zeros((len(self), len(amounts)), dtype=bool)
         if self.polytope:
             for row, failed in zip(self._rows, self.polytope.broken(amounts, active).T, strict=True):
                 broken[row.source] |= failed
@@ -137,7 +139,9 @@ class Rules:
                     f"{shown(name)} is part of a Mixture, so it must be a Real or an Integer "
                     f"that is never negative, not {part}."
                 )
-        self._rows.append(Row(source, dict.fromkeys(columns, 1.0), -mixture.total, "==", columns))
+        self._rows.append(
+            LinearConstraint(source, dict.fromkeys(columns, 1.0), -mixture.total, "==", columns)
+        )
         if mixture.at_most is not None and mixture.at_most < len(columns):
             self.sparsities.append(Sparsity(source, np.array(columns), mixture.at_most, mixture.total))
 
@@ -155,7 +159,7 @@ class Rules:
             sign = clause.tree.operator
             if form := self._linear(clause):
                 weights = {index[name]: weight for name, weight in form[0].items()}
-                self._rows.append(Row(source, weights, form[1], sign, reads))
+                self._rows.append(LinearConstraint(source, weights, form[1], sign, reads))
                 continue
             self._clauses.append((source, clause, reads))
             if sign in (*INEQUALITIES, "or"):
@@ -172,7 +176,7 @@ class Rules:
             return f"-abs({condition.difference().text})"
         return f"where({condition.text}, 1, -1) * {sys.float_info.max}"
 
-    def _linear(self, clause: Expression) -> Linear | None:
+    def _linear(self, clause: Expression) -> LinearForm | None:
         """The difference between the sides of a comparison, if that is linear in numeric parameters."""
         form = clause.difference().linear() if clause.tree.operator in (*INEQUALITIES, "==") else None
         return form if form and form[0] and all(map(self._is_numeric, form[0])) else None

@@ -8,11 +8,11 @@ from itertools import islice
 import numpy as np
 
 from nextbest.errors import InvalidInput, did_you_mean
-from nextbest.numerics.arrays import Array, Rng
-from nextbest.space.chunks import by_chunk
+from nextbest.numerics.arrays import Array, Rng, in_chunks
+from nextbest.numerics.counts import checked_count
 from nextbest.space.features import squared_distances
-from nextbest.space.region import Region
 from nextbest.space.scalars import shown, whole
+from nextbest.space.space import Region
 
 KINDS = ("spread", "sobol", "halton", "lhs", "random")
 MAX_SIZE = 10_000
@@ -48,9 +48,8 @@ class Design:
 
     def __post_init__(self) -> None:
         if self.size is not None:
-            object.__setattr__(self, "size", whole(self.size, "The size of a design"))
-            if not 0 <= self.size <= MAX_SIZE:
-                raise InvalidInput(f"The size of a design must be from 0 to {MAX_SIZE:,}, not {self.size}.")
+            what = "The size of a design"
+            object.__setattr__(self, "size", checked_count(what, whole(self.size, what), 0, MAX_SIZE))
         if not isinstance(self.kind, str) or self.kind not in KINDS:
             raise InvalidInput(
                 f"{shown(self.kind)} is not a kind of design. {did_you_mean(self.kind, KINDS)}"
@@ -116,7 +115,7 @@ def _nearest(rows: Array, others: Array) -> Array:
     def least(some: Array) -> Array:
         return np.asarray(squared_distances(some, others).min(axis=1, initial=np.inf))
 
-    return by_chunk(least, rows, len(others))
+    return in_chunks(least, rows, len(others))
 
 
 def _plain_hypercube(region: Region, size: int, rng: Rng) -> Array:
@@ -187,7 +186,7 @@ def _from_pools(tried: _Tried, seed: int, *, evenly: bool = True) -> Iterator[Ar
                 yield tried.add(point)
                 continue
             best = new[0]
-            if evenly and (region.discrete & region.space.coding.axes.categorical).any():
+            if evenly and (region.discrete & region.coding.axes.categorical).any():
                 repeats = tried.repeats(pool[new])
                 new = new[repeats == repeats.min()][: 1 if (region.sizes <= FEW_LEVELS).all() else None]
                 best = new[0]

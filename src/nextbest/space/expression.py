@@ -14,7 +14,7 @@ from nextbest.space.grammar import Node, bracketed, parse
 from nextbest.space.operations import OPERATIONS, REDUCTIONS, numbers, truths
 from nextbest.space.scalars import shown
 
-Linear: TypeAlias = tuple[dict[str, float], float]
+LinearForm: TypeAlias = tuple[dict[str, float], float]
 
 INEQUALITIES = ("<", "<=", ">", ">=")
 
@@ -89,7 +89,7 @@ class Expression:
             )
         return tuple(clause.difference() for clause in self.clauses())
 
-    def linear(self) -> Linear | None:
+    def linear(self) -> LinearForm | None:
         """The coefficient of each name and the constant, if this is a linear formula."""
         form = _linear(self.tree)
         return form if form and all(map(math.isfinite, (*form[0].values(), form[1]))) else None
@@ -141,11 +141,11 @@ def _entry_by_entry(node: Node, operands: list[Any]) -> list[Any]:
     ]
 
 
-def _scaled(form: Linear, factor: float) -> Linear:
+def _scaled(form: LinearForm, factor: float) -> LinearForm:
     return {name: factor * weight for name, weight in form[0].items()}, factor * form[1]
 
 
-def _linear(node: Node) -> Linear | None:
+def _linear(node: Node) -> LinearForm | None:
     if node.operator == "name":
         return {node.value: 1.0}, 0.0
     if node.operator not in ("+", "*", "/"):
@@ -166,6 +166,6 @@ def _linear(node: Node) -> Linear | None:
     return _scaled(left, right[1]) if left[0] else _scaled(right, left[1])
 
 
-def _constant(node: Node) -> Linear | None:
+def _constant(node: Node) -> LinearForm | None:
     value = _from_tree(node)({})
     return ({}, float(value)) if value.dtype.kind == "f" and value.ndim == 0 else None

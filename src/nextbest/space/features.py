@@ -16,7 +16,7 @@ HOT = math.sqrt(0.5)
 CENTRE = 0.5
 
 
-class _Block(NamedTuple):
+class _FeatureGroup(NamedTuple):
     """Columns of one parameter that share a lengthscale."""
 
     kind: str
@@ -82,20 +82,20 @@ class Features:
         return self._coding.active(self._coding.axes.tidy(points))
 
 
-def _blocks(coding: Coding, name: str) -> list[_Block]:
+def _blocks(coding: Coding, name: str) -> list[_FeatureGroup]:
     """Tables end with a row for no choice, at the centre of the others."""
     parameter, owner, axes = coding.parameters[name], coding.index[name], coding.axes
     if not isinstance(parameter, Categorical):
         base = math.log(10) if axes.log[owner] else 1.0
-        position = _Block("position", owner, 1, axes.origin[owner] / base, axes.span[owner] / base)
-        return [position, _Block("active", owner)] if name in coding.conditions else [position]
+        position = _FeatureGroup("position", owner, 1, axes.origin[owner] / base, axes.span[owner] / base)
+        return [position, _FeatureGroup("active", owner)] if name in coding.conditions else [position]
     if len(parameter.choices) <= 2:
-        blocks = [_Block("table", owner, table=np.array([[0.0], [1.0], [CENTRE]]))]
+        blocks = [_FeatureGroup("table", owner, table=np.array([[0.0], [1.0], [CENTRE]]))]
     else:
-        blocks = [_Block("one-hot", owner, len(parameter.choices), unit=1 / HOT)]
+        blocks = [_FeatureGroup("one-hot", owner, len(parameter.choices), unit=1 / HOT)]
     if parameter.descriptors is not None:
         table = np.pad(principal_components(parameter.descriptors), ((0, 1), (0, 0)))
-        blocks.append(_Block("table", owner, table.shape[1], table=table))
+        blocks.append(_FeatureGroup("table", owner, table.shape[1], table=table))
     return blocks
 
 

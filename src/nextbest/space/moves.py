@@ -1,15 +1,12 @@
 """Discrete moves from a point: what a gradient step cannot do."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.space.axes import clip
-
-if TYPE_CHECKING:
-    from nextbest.space.region import Region
+from nextbest.space.box import Box
 
 # The most moves of each kind; where there are more, each call draws others.
 CHOICE_MOVES, STEP_MOVES, TRANSFER_MOVES, SWAP_MOVES = 40, 32, 20, 12
@@ -21,13 +18,13 @@ LEVELS_WORTH_JUMPING = 4
 REVERSED = 0.3
 
 
-def neighbours(region: "Region", points: Array, rng: Rng) -> Array:
+def neighbours(box: Box, points: Array, rng: Rng) -> Array:
     """(r, k, P) for (r, P) points."""
-    axes = region.space.coding.axes
-    amounts = clip(axes.amounts(clip(points, region.low, region.high)), region.least, region.most)
-    kinds = (_choices, _steps, _transfers, _swaps) if region.space.table is None else ()
-    moved = [block for kind in kinds for block in kind(region, amounts, rng)]
-    return region.points(np.concatenate([_copies(amounts, 0), *moved], axis=1))
+    axes = box.coding.axes
+    amounts = clip(axes.amounts(clip(points, box.low, box.high)), box.least, box.most)
+    kinds = (_choices, _steps, _transfers, _swaps) if box.table is None else ()
+    moved = [block for kind in kinds for block in kind(box, amounts, rng)]
+    return box.points(np.concatenate([_copies(amounts, 0), *moved], axis=1))
 
 
 def _copies(amounts: Array, count: int) -> Array:
@@ -38,12 +35,12 @@ def _at_most(count: int, available: int, rng: Rng) -> Array:
     return np.arange(available) if available <= count else rng.choice(available, count, replace=False)
 
 
-def _choices(region: "Region", amounts: Array, rng: Rng) -> Iterator[Array]:
+def _choices(box: Box, amounts: Array, rng: Rng) -> Iterator[Array]:
     """Another choice of one category. A category with few choices is not crowded out by one with many."""
-    columns = np.flatnonzero(region.discrete & ~region.relaxed)
+    columns = np.flatnonzero(box.discrete & ~box.relaxed)
     if not len(columns):
         return
-    sizes = region.sizes[columns].astype(int)
+    sizes = box.sizes[columns].astype(int)
     shifts = [rng.permutation(size - 1)[:CHOICE_MOVES] + 1 for size in sizes]
     turns = np.concatenate([np.arange(len(each)) + rng.random() for each in shifts])
     chosen = np.argsort(turns)[:CHOICE_MOVES]
@@ -54,18 +51,18 @@ def _choices(region: "Region", amounts: Array, rng: Rng) -> Iterator[Array]:
     yield moved
 
 
-def _steps(region: "Region", amounts: Array, rng: Rng) -> Iterator[Array]:
+def _steps(box: Box, amounts: Array, rng: Rng) -> Iterator[Array]:
     """One step up or down in one column, and longer jumps on its own scale."""
-    axes = region.space.coding.axes
-    stepped = np.flatnonzero(region.discrete & region.relaxed)
+    axes = box.coding.axes
+    stepped = np.flatnonzero(box.discrete & box.relaxed)
     if not len(stepped):
         return
-    long = stepped[region.sizes[stepped] >= LEVELS_WORTH_JUMPING]
+    long = stepped[box.sizes[stepped] >= LEVELS_WORTH_JUMPING]
     columns = np.repeat(np.concatenate([stepped, long]), 2)
     chosen = _at_most(STEP_MOVES, len(columns), rng)
     columns, signs, jumps = columns[chosen], chosen % 2 * 2 - 1, chosen >= 2 * len(stepped)
     shares = 0.5 * (2 * SHORTEST_JUMP) ** rng.random((len(amounts), len(chosen)))
-    lengths = signs * jumps * shares * ((region.high - region.low) * axes.span)[columns]
+    lengths = signs * jumps * shares * ((box.high - box.low) * axes.span)[columns]
     start = amounts[:, columns]
     landed = np.where(axes.log[columns], start * np.exp(lengths * axes.log[columns]), start + lengths)
     moved = _copies(amounts, len(chosen))
@@ -73,19 +70,19 @@ def _steps(region: "Region", amounts: Array, rng: Rng) -> Iterator[Array]:
     yield moved
 
 
-def _transfers(region: "Region", amounts: Array, rng: Rng) -> Iterator[Array]:
+def _transfers(box: Box, amounts: Array, rng: Rng) -> Iterator[Array]:
     """Steps in one column that another makes up for, so that a linear constraint keeps its slack."""
-    polytope, step = region.space.rules.polytope, region.space.coding.axes.step
+    polytope, step = box.rules.polytope, box.coding.axes.step
     if polytope is None:
         return
-    parts = (polytope.matrix != 0) & polytope.movable & region.relaxed[polytope.columns]
-    leaders = parts & region.discrete[polytope.columns] & (parts.sum(axis=1, keepdims=True) > 1)
+    parts = (polytope.matrix != 0) & polytope.movable & box.relaxed[polytope.columns]
+    leaders = parts & box.discrete[polytope.columns] & (parts.sum(axis=1, keepdims=True) > 1)
     if not leaders.any():
         return
     rows = rng.choice(np.flatnonzero(leaders.any(axis=1)), TRANSFER_MOVES)
     point, move = np.indices((len(amounts), TRANSFER_MOVES))
     # The giver has something to give. Half of the takers are in use too, as a sparse mixture needs.
-    used = (amounts > region.least)[:, None, polytope.columns]
+    used = (amounts > box.least)[:, None, polytope.columns]
     giver = ((1 + rng.random((*move.shape, parts.shape[1])) + used) * leaders[rows]).argmax(axis=2)
     draws = (1 + rng.random((*move.shape, parts.shape[1])) + used * (move[..., None] % 2)) * parts[rows]
     draws[point, move, giver] = 0
@@ -94,7 +91,7 @@ def _transfers(region: "Region", amounts: Array, rng: Rng) -> Iterator[Array]:
     giver, taker = polytope.columns[giver], polytope.columns[taker]
     # Half of the transfers are the smallest that both columns can make, and the rest are longer.
     least = np.maximum(step[giver], step[taker] / np.abs(rate))
-    stock = amounts[point, giver] - region.least[giver]
+    stock = amounts[point, giver] - box.least[giver]
     change = least * np.rint(np.maximum(stock / least, 1) ** (rng.random(move.shape) * (move % 4 < 2)))
     # A giver that is the only stepped column, or that is empty, must be able to go up as well.
     change = np.where((stock < change) | (rng.random(move.shape) < REVERSED), -change, change)
@@ -104,11 +101,11 @@ def _transfers(region: "Region", amounts: Array, rng: Rng) -> Iterator[Array]:
     yield moved
 
 
-def _swaps(region: "Region", amounts: Array, rng: Rng) -> Iterator[Array]:
+def _swaps(box: Box, amounts: Array, rng: Rng) -> Iterator[Array]:
     """All of one ingredient goes to one that is not in use."""
-    sparsities = region.space.rules.sparsities
+    sparsities = box.rules.sparsities
     for _, columns, _, _ in (sparsities[index] for index in _at_most(SWAP_MOVES, len(sparsities), rng)):
-        if len(columns := columns[region.relaxed[columns]]) < 2:
+        if len(columns := columns[box.relaxed[columns]]) < 2:
             continue
         moved = _copies(amounts, max(SWAP_MOVES // len(sparsities), 1))
         order = (moved[:, :, columns] > 0) + rng.random((*moved.shape[:2], len(columns)))

@@ -26,18 +26,18 @@ def _folded(function: Callable[..., Any], convert: Callable[[Array], Array]) -> 
     return lambda *operands: reduce(function, map(convert, operands))
 
 
-class Function(NamedTuple):
+class Builtin(NamedTuple):
     apply: Callable[..., Any]
     arguments: Container[int] = (1,)
 
 
 _ELEMENTWISE = "abs sqrt exp log log2 log10 log1p sin cos tan arctan sinh cosh tanh floor ceil round sign"
 
-FUNCTIONS = {name: Function(_numeric(getattr(np, name))) for name in _ELEMENTWISE.split()} | {
-    "min": Function(_folded(np.minimum, numbers), range(2, sys.maxsize)),
-    "max": Function(_folded(np.maximum, numbers), range(2, sys.maxsize)),
-    "clip": Function(_numeric(np.clip), (3,)),
-    "where": Function(lambda test, yes, no: np.where(truths(test), yes, no), (3,)),
+FUNCTIONS = {name: Builtin(_numeric(getattr(np, name))) for name in _ELEMENTWISE.split()} | {
+    "min": Builtin(_folded(np.minimum, numbers), range(2, sys.maxsize)),
+    "max": Builtin(_folded(np.maximum, numbers), range(2, sys.maxsize)),
+    "clip": Builtin(_numeric(np.clip), (3,)),
+    "where": Builtin(lambda test, yes, no: np.where(truths(test), yes, no), (3,)),
 }
 
 # These take one vector, and act on its last axis.

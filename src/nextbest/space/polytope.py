@@ -23,7 +23,7 @@ LOG_ROUNDING = 16
 STRICT_CLEARANCE = 1e-10
 
 
-class Row(NamedTuple):
+class LinearConstraint(NamedTuple):
     """`weights @ x + constant` is 0, above 0 or at least 0 by `sign`, wherever all of `reads` are active."""
 
     source: int
@@ -33,21 +33,21 @@ class Row(NamedTuple):
     reads: list[int]
 
 
-class Frame(NamedTuple):
+class Variables(NamedTuple):
     """Variables and their box, each (m, Q + K): the Q columns that the constraints read, then K slacks."""
 
     values: Array
     low: Array
     high: Array
 
-    def take(self, rows: Array) -> "Frame":
-        return Frame(self.values[rows], self.low[rows], self.high[rows])
+    def take(self, rows: Array) -> "Variables":
+        return Variables(self.values[rows], self.low[rows], self.high[rows])
 
 
 class Polytope:
     """K linear constraints on Q of the columns."""
 
-    def __init__(self, rows: Sequence[Row], coding: Coding) -> None:
+    def __init__(self, rows: Sequence[LinearConstraint], coding: Coding) -> None:
         columns = sorted({column for row in rows for column in row.weights})
         axes = coding.axes
         self.columns = np.array(columns)
@@ -102,7 +102,7 @@ class Polytope:
         broken: Array = (~holds | (self.equality & (slack > tolerance))) & self.applies(active)
         return broken
 
-    def frame(self, amounts: Array, low: Array, high: Array, active: Array) -> Frame:
+    def variables(self, amounts: Array, low: Array, high: Array, active: Array) -> Variables:
         """The variables of (m, P) amounts within bounds of shape (P,) or (m, P)."""
         numbers = self.numbers(amounts)
         low, high = (np.where(self.movable, bound[..., self.columns], numbers) for bound in (low, high))
@@ -111,10 +111,10 @@ class Polytope:
         least = np.where(applies, STRICT_CLEARANCE * reach * self._strict, -2 * reach)
         most = np.where(applies & self.equality, 0.0, 2 * reach)
         values = np.hstack([numbers, self.slack(numbers)])
-        return Frame(values, np.hstack([low, least]), np.hstack([high, most]))
+        return Variables(values, np.hstack([low, least]), np.hstack([high, most]))
 
     def written(self, amounts: Array, values: Array) -> Array:
-        """A copy of (m, P) amounts with the variables of a frame put back."""
+        """A copy of (m, P) amounts with the variables' `values` put back."""
         amounts = amounts.copy()
         amounts[:, self.columns[self.movable]] = values[:, np.flatnonzero(self.movable)]
         return amounts

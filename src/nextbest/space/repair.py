@@ -1,19 +1,17 @@
 """From any point to a feasible one nearby."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from nextbest.numerics.arrays import Array
 from nextbest.space.axes import clip
+from nextbest.space.box import Box
 from nextbest.space.expression import Expression
 from nextbest.space.polytope import Polytope
 from nextbest.space.projection import project
 from nextbest.space.rounding import mend
 
-if TYPE_CHECKING:
-    from nextbest.space.region import Region
-
+# Newton's steps towards a curved boundary before a repair falls back on its anchor.
+REPAIR_STEPS = 7
 # Newton's steps near a curved boundary from outside, so each aims a little beyond it, and then further.
 FIRST_OVERSHOOT, OVERSHOOT_GROWTH, MOST_OVERSHOOT = 1e-4, 6.0, 0.6
 # Ends a little inside the boundary, in positions, so that rounding cannot decide the verdict.
@@ -25,21 +23,33 @@ SLOPES_AT_ONCE = 16
 BISECTIONS = 12
 
 
-def settle(region: "Region", points: Array) -> Array:
+def repaired(box: Box, points: Array, anchors: Array | None) -> tuple[Array, Array]:
+    """Settle (m, P) points, then descend, then retreat to `anchors`. Also (m,) bool for success."""
+    points = settle(box, points)
+    feasible = box.holds(points)
+    if len(rows := np.flatnonzero(~feasible)):
+        points[rows], feasible[rows] = descend(box, points[rows], REPAIR_STEPS)
+    if anchors is not None and len(rows := np.flatnonzero(~feasible)):
+        points[rows] = _retreat(box, points[rows], settle(box, anchors[rows]))
+        feasible[rows] = box.holds(points[rows])
+    return points, feasible
+
+
+def settle(box: Box, points: Array) -> Array:
     """(m, P) points within the box, on the steps and, where that can be done, on the linear constraints."""
-    points = clip(points, region.low, region.high)
-    axes, polytope = region.space.coding.axes, region.space.rules.polytope
+    points = clip(points, box.low, box.high)
+    axes, polytope = box.coding.axes, box.rules.polytope
     if polytope is None and not axes.stepped.any():
         return points
-    amounts = clip(axes.amounts(points), region.least, region.most)
+    amounts = clip(axes.amounts(points), box.least, box.most)
     if polytope:
         # Meeting one constraint can switch on a parameter, and with it another constraint.
         for _ in range(2 if polytope.conditional else 1):
-            amounts = _meet_linear(region, polytope, amounts)
-    return region.points(amounts)
+            amounts = _meet_linear(box, polytope, amounts)
+    return box.points(amounts)
 
 
-def descend(region: "Region", points: Array, steps: int) -> tuple[Array, Array]:
+def descend(box: Box, points: Array, steps: int) -> tuple[Array, Array]:
     """Take settled, infeasible points down the slope of their most broken nonlinear inequality.
 
     Returns the points and (m,) bool for those that became feasible.
@@ -47,83 +57,83 @@ def descend(region: "Region", points: Array, steps: int) -> tuple[Array, Array]:
     points, feasible = points.copy(), np.zeros(len(points), dtype=bool)
     # Steps add up in `targets`, so that several too small to change a rounded value do so together.
     rows, targets = np.arange(len(points)), points
-    for attempt in range(steps if region.space.rules.margins else 0):
-        step = _newton_step(region, points[rows])
+    for attempt in range(steps if box.rules.margins else 0):
+        step = _newton_step(box, points[rows])
         if not (moving := step.any(axis=1)).any():
             break
         overshoot = min(FIRST_OVERSHOOT * OVERSHOOT_GROWTH**attempt, MOST_OVERSHOOT)
         rows, targets = rows[moving], (targets + (1 + overshoot) * step)[moving]
-        targets = clip(targets, region.low, region.high)
-        points[rows] = settle(region, targets)
-        feasible[rows] = done = region.holds(points[rows])
+        targets = clip(targets, box.low, box.high)
+        points[rows] = settle(box, targets)
+        feasible[rows] = done = box.holds(points[rows])
         rows, targets = rows[~done], targets[~done]
         if not len(rows):
             break
     return points, feasible
 
 
-def retreat(region: "Region", points: Array, anchors: Array) -> Array:
+def _retreat(box: Box, points: Array, anchors: Array) -> Array:
     """The feasible points furthest along the way from `anchors` to `points`, or else the anchors."""
-    start = np.where(region.space.coding.axes.categorical, points, anchors)
+    start = np.where(box.coding.axes.categorical, points, anchors)
     best, reached = anchors.copy(), np.zeros((len(points), 1))
     for halving in range(1, BISECTIONS + 1):
-        trial = settle(region, start + (reached + 0.5**halving) * (points - start))
-        feasible = region.holds(trial)
+        trial = settle(box, start + (reached + 0.5**halving) * (points - start))
+        feasible = box.holds(trial)
         best[feasible] = trial[feasible]
         reached[feasible] += 0.5**halving
     return best
 
 
-def allowed(region: "Region", columns: Array, at_most: int, priority: Array) -> Array:
+def allowed(box: Box, columns: Array, at_most: int, priority: Array) -> Array:
     """(m, parts) bool: the `at_most` parts that stay. Those that cannot be zero come first."""
-    priority = np.where(region.most[columns] > 0, priority, -np.inf)
-    order = np.argsort(-np.where(region.least[columns] > 0, np.inf, priority), axis=1, kind="stable")
+    priority = np.where(box.most[columns] > 0, priority, -np.inf)
+    order = np.argsort(-np.where(box.least[columns] > 0, np.inf, priority), axis=1, kind="stable")
     return np.argsort(order, axis=1) < at_most
 
 
-def _meet_linear(region: "Region", polytope: Polytope, amounts: Array) -> Array:
-    coding = region.space.coding
-    active, most = coding.active(region.snap(amounts)), region.most
-    for _, columns, at_most, _ in region.space.rules.sparsities:
-        stays = allowed(region, columns, at_most, amounts[:, columns])
+def _meet_linear(box: Box, polytope: Polytope, amounts: Array) -> Array:
+    coding = box.coding
+    active, most = coding.active(box.snap(amounts)), box.most
+    for _, columns, at_most, _ in box.rules.sparsities:
+        stays = allowed(box, columns, at_most, amounts[:, columns])
         stays |= ~active[:, columns].all(axis=1, keepdims=True)
         most = np.broadcast_to(most, amounts.shape).copy()
-        most[:, columns] = np.where(stays, most[:, columns], region.least[columns])
-    frame = polytope.frame(amounts, region.least, most, active)
-    values, met = project(polytope, frame)
+        most[:, columns] = np.where(stays, most[:, columns], box.least[columns])
+    variables = polytope.variables(amounts, box.least, most, active)
+    values, met = project(polytope, variables)
     amounts = polytope.written(amounts, values)
-    stepped = region.discrete & ~coding.axes.listed
+    stepped = box.discrete & ~coding.axes.listed
     if not stepped[polytope.columns].any():
         return amounts
     step = (coding.axes.step * stepped)[polytope.columns]
-    rounded = polytope.numbers(region.snap(amounts))
-    rounded[met] = mend(polytope, frame._replace(values=values).take(met), rounded[met], step)
-    amounts = region.snap(polytope.written(amounts, rounded))
+    rounded = polytope.numbers(box.snap(amounts))
+    rounded[met] = mend(polytope, variables._replace(values=values).take(met), rounded[met], step)
+    amounts = box.snap(polytope.written(amounts, rounded))
     if stepped[polytope.columns].all():
         return amounts
-    low, high = (np.where(stepped, amounts, bound) for bound in (region.least, most))
-    return polytope.written(amounts, project(polytope, polytope.frame(amounts, low, high, active))[0])
+    low, high = (np.where(stepped, amounts, bound) for bound in (box.least, most))
+    return polytope.written(amounts, project(polytope, polytope.variables(amounts, low, high, active))[0])
 
 
-def _newton_step(region: "Region", points: Array) -> Array:
+def _newton_step(box: Box, points: Array) -> Array:
     """(m, P): the step that, to first order, mends the inequality that is furthest from holding."""
-    coding = region.space.coding
+    coding = box.coding
     amounts = coding.axes.amounts(points)
-    nudged = coding.axes.amounts(points + DIFFERENCE_STEP * region.relaxed)
-    active = coding.active(region.snap(amounts))
+    nudged = coding.axes.amounts(points + DIFFERENCE_STEP * box.relaxed)
+    active = coding.active(box.snap(amounts))
     steps, longest = np.zeros_like(points), np.zeros(len(points))
-    for margin, reads in region.space.rules.margins:
+    for margin, reads in box.rules.margins:
         values = coding.values(amounts, margin.names)
         heights = np.broadcast_to(margin(values), len(points))
         if not (broken := (heights <= 0) & active[:, reads].all(axis=1)).any():
             continue
         slopes = np.zeros_like(points)
         with np.errstate(all="ignore"):
-            movable = [name for name in margin.names if region.relaxed[coding.index[name]]]
+            movable = [name for name in margin.names if box.relaxed[coding.index[name]]]
             for name, height in _nudged_heights(margin, values, coding.values(nudged, movable)).items():
                 slopes[:, coding.index[name]] = (height - heights) / DIFFERENCE_STEP
-            direction = region.along_equalities(np.where(np.isfinite(slopes), slopes, 0.0))
-            direction[np.where(direction > 0, points >= region.high, points <= region.low)] = 0.0
+            direction = box.along_equalities(np.where(np.isfinite(slopes), slopes, 0.0))
+            direction[np.where(direction > 0, points >= box.high, points <= box.low)] = 0.0
             direction /= np.linalg.norm(direction, axis=1, keepdims=True)
             length = CLEARANCE - heights / np.nansum(direction * slopes, axis=1)
         further = broken & np.isfinite(length) & (length > longest)

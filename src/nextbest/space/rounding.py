@@ -4,7 +4,7 @@ import numpy as np
 
 from nextbest.numerics.arrays import Array
 from nextbest.space.axes import clip
-from nextbest.space.polytope import Frame, Polytope
+from nextbest.space.polytope import Polytope, Variables
 
 # Enough to walk out of a miss in 7a + 11b = c; each stepped column adds one.
 BASE_MOVES = 24
@@ -12,7 +12,7 @@ BASE_MOVES = 24
 NEARNESS = 1e-6
 
 
-def mend(polytope: Polytope, frame: Frame, rounded: Array, step: Array) -> Array:
+def mend(polytope: Polytope, variables: Variables, rounded: Array, step: Array) -> Array:
     """Move (m, Q) `rounded` values by whole steps (Q,) until the columns without a step can do the rest.
 
     Each move goes towards the most broken constraint, in the column that leaves least broken: for a plain
@@ -21,14 +21,14 @@ def mend(polytope: Polytope, frame: Frame, rounded: Array, step: Array) -> Array
     """
     count = len(polytope.columns)
     stepped, smooth = np.flatnonzero(step), np.flatnonzero(step == 0)
-    least, most = _room(polytope, frame, smooth)
+    least, most = _room(polytope, variables, smooth)
     effect = polytope.matrix[:, stepped] * step[stepped]
     unit = np.abs(effect).max(axis=1)
     unit[unit == 0] = np.inf
     sharers = np.maximum(np.count_nonzero(effect, axis=1), 1)
     slack = rounded[:, stepped] @ polytope.matrix[:, stepped].T + polytope.constant
-    tolerance = polytope.tolerance(frame.values[:, :count])
-    wanted, down, up = ((part[:, stepped] - rounded[:, stepped]) / step[stepped] for part in frame)
+    tolerance = polytope.tolerance(variables.values[:, :count])
+    wanted, down, up = ((part[:, stepped] - rounded[:, stepped]) / step[stepped] for part in variables)
     down, up = np.rint(down), np.rint(up)
     taken, rows = np.zeros_like(wanted), np.arange(len(rounded))
     for _ in range(BASE_MOVES + len(stepped)):
@@ -58,12 +58,12 @@ def mend(polytope: Polytope, frame: Frame, rounded: Array, step: Array) -> Array
     return mended
 
 
-def _room(polytope: Polytope, frame: Frame, smooth: Array) -> tuple[Array, Array]:
+def _room(polytope: Polytope, variables: Variables, smooth: Array) -> tuple[Array, Array]:
     """(m, K) bounds on each slack without the `smooth` columns, within which those can complete it."""
     count = len(polytope.columns)
     rising, falling = np.maximum(polytope.matrix[:, smooth].T, 0), np.minimum(polytope.matrix[:, smooth].T, 0)
-    low, high = frame.low[:, smooth], frame.high[:, smooth]
+    low, high = variables.low[:, smooth], variables.high[:, smooth]
     return (
-        frame.low[:, count:] - high @ rising - low @ falling,
-        frame.high[:, count:] - low @ rising - high @ falling,
+        variables.low[:, count:] - high @ rising - low @ falling,
+        variables.high[:, count:] - low @ rising - high @ falling,
     )

@@ -1,4 +1,4 @@
-"""A search space, and the way between users' parameters and points.
+"""A search space, its feasible regions, and the way between users' parameters and points.
 
 A *point* is a row of floats, one for each parameter in order. For a number or an Ordinal it is the position:
 0 at the low end and 1 at the high end, on the log scale if there is one. For a Categorical it holds the index
@@ -6,22 +6,27 @@ of the choice, or -1 for one that the space no longer has. An inactive parameter
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
-from nextbest.numerics.arrays import Array
+from nextbest.errors import InvalidInput, NoFeasiblePoint
+from nextbest.numerics.arrays import CHUNK_ENTRIES, Array, Rng, in_chunks
 from nextbest.space import stored
-from nextbest.space.candidates import Table
+from nextbest.space.axes import clip
+from nextbest.space.box import Box
+from nextbest.space.candidates import CandidateTable
 from nextbest.space.coding import Coding
 from nextbest.space.constraints import Constraint, Mixture, Predicate, Rules
 from nextbest.space.features import Features
+from nextbest.space.lattice import list_points
+from nextbest.space.moves import neighbours
 from nextbest.space.parameters import Parameter
-from nextbest.space.region import Region
+from nextbest.space.repair import repaired
+from nextbest.space.sampling import Sampler
 from nextbest.space.scalars import ordered, shown
 
 MAX_PARAMETERS = 1_000
@@ -40,7 +45,7 @@ class Space:
     constraints: tuple[Constraint, ...]
     coding: Coding
     rules: Rules
-    table: Table | None
+    table: CandidateTable | None
 
     def __init__(
         self,
@@ -57,7 +62,7 @@ class Space:
             constraints=listed,
             coding=coding,
             rules=Rules(listed, coding),
-            table=None if candidates is None else Table(candidates, coding),
+            table=None if candidates is None else CandidateTable(candidates, coding),
         )
 
     @property
@@ -125,12 +130,12 @@ class Space:
         """Values of (..., P) points, each (...,), neither clipped nor rounded. NaN or None if inactive."""
         return self._columns(self.coding.axes.tidy(points), self.names if names is None else names)
 
-    def region(self, fixed: Mapping[str, Any] | None = None) -> Region:
+    def region(self, fixed: Mapping[str, Any] | None = None) -> "Region":
         """The feasible points that have the `fixed` values, which may be out of bounds or off the step."""
         if fixed is None or not (fixed := self.check(fixed, partial=True)):
             return self._whole
         key, kept = repr(fixed), self._contexts
-        region = kept.pop(key, None) or Region.of(self, MappingProxyType(fixed))
+        region = kept.pop(key, None) or self._holding(fixed)
         kept[key] = region
         for stale in list(kept)[:-KEPT_CONTEXTS]:
             kept.pop(stale, None)
@@ -138,7 +143,8 @@ class Space:
 
     def to_json(self) -> dict[str, Any]:
         """Plain data. Functions are recorded by name only."""
-        return stored.write(self)
+        candidates = self.table and stored.table_columns(self.table.amounts, self.coding)
+        return {**self._outline(), "candidates": candidates}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any], callables: Mapping[str, Predicate] | None = None) -> "Space":
@@ -146,7 +152,7 @@ class Space:
 
     def __eq__(self, other: object) -> bool:
         """Whether both are stored alike; so functions count by name, and True is not 1."""
-        if not isinstance(other, Space) or repr(stored.outline(self)) != repr(stored.outline(other)):
+        if not isinstance(other, Space) or repr(self._outline()) != repr(other._outline()):
             return False
         if self.table and other.table:
             return np.array_equal(self.table.amounts, other.table.amounts)
@@ -163,9 +169,19 @@ class Space:
         candidates = f", candidates=<{len(self.table.points):,} rows>" if self.table else ""
         return f"Space({dict(self.parameters)}{constraints}{candidates})"
 
+    def _outline(self) -> dict[str, Any]:
+        return stored.outline(self.parameters, self.constraints)
+
     @cached_property
-    def _whole(self) -> Region:
-        return Region.of(self, MappingProxyType({}))
+    def _whole(self) -> "Region":
+        return self._holding({})
+
+    def _holding(self, fixed: Mapping[str, Any]) -> "Region":
+        axes = self.coding.axes
+        held, amounts = np.array([name in fixed for name in self.names]), self.coding.amounts([fixed])[0]
+        least, most = np.where(held, amounts, axes.low), np.where(held, amounts, axes.top)
+        bounds = axes.points(least), axes.points(most), least, most
+        return Region(self.coding, self.rules, self.table, MappingProxyType(fixed), *bounds, self)
 
     @cached_property
     def _admissions(self) -> dict[str, tuple[Callable[[object, str], Any], str]]:
@@ -173,7 +189,7 @@ class Space:
         return {name: (parameter.admit, shown(name)) for name, parameter in self.parameters.items()}
 
     @cached_property
-    def _contexts(self) -> dict[str, Region]:
+    def _contexts(self) -> dict[str, "Region"]:
         return {}
 
     def _columns(self, amounts: Array, names: Iterable[str]) -> dict[str, Array]:
@@ -184,6 +200,75 @@ class Space:
                 blank = np.array(None, dtype=columns[name].dtype)
                 columns[name] = np.where(active[..., self.coding.index[name]], columns[name], blank)
         return columns
+
+
+@dataclass(frozen=True, eq=False)
+class Region(Box):
+    """The feasible part of a `space`, in which some parameters may be `fixed` or narrowed."""
+
+    space: Space = field(repr=False)
+
+    def sample(self, count: int, rng: Rng) -> Array:
+        """(at most count, P) feasible points, spread evenly. Raises NoFeasiblePoint if it finds none."""
+        if (table := self.table) is None:
+            return self.sampler.sample(count, rng)
+        rows: Array = rng.choice(self._rows, min(count, len(self._rows)), replace=False)
+        return table.points[rows]
+
+    def repair(self, points: Array, anchors: Array | None = None) -> tuple[Array, Array]:
+        """Feasible points near the (m, P) given, and (m,) bool for where that succeeded.
+
+        Where it does not, a point retreats towards its anchor, (m, P), which must be feasible.
+        """
+        if self.table is None:
+            return repaired(self, points, anchors)
+        rows = self.table.find(points)
+        if (strays := ~np.isin(rows, self._rows)).any():
+            inside = clip(points[strays], self.low, self.high)
+            rows[strays] = self.table.nearest(inside, self._rows, self.space.features)
+        return self.table.points[rows], np.ones(len(points), dtype=bool)
+
+    def neighbours(self, points: Array, rng: Rng) -> Array:
+        """(r, k, P) discrete moves from (r, P) points, yet to be repaired. k is at most 104, and may be 0."""
+        return neighbours(self, points, rng)
+
+    def listing(self, limit: int) -> Array | None:
+        """(N, P) every feasible point of a table, or of a finite region of at most `limit`; else None."""
+        table = self.table
+        key = limit if table is None else 0
+        if key not in self._listings:
+            if table is None:
+                listed = list_points(self, limit)
+            else:
+                listed = table.points if len(self._rows) == len(table.points) else table.points[self._rows]
+            if listed is not None:
+                if not len(listed):
+                    raise self.sampler.failure()
+                listed.flags.writeable = False
+            self._listings[key] = listed
+        return self._listings[key]
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        return Sampler(self)
+
+    @cached_property
+    def _listings(self) -> dict[int, Array | None]:
+        return {}
+
+    @cached_property
+    def _rows(self) -> Array:
+        """The numbers of the table's rows that lie in the region."""
+        table, width = self.table, len(self.low)
+        assert table is not None
+        if not len(rows := table.rows_within(self.least, self.most)):
+            raise NoFeasiblePoint(f"No row of candidates has {dict(self.fixed) or 'values in this box'}.")
+        if not self.rules:
+            return rows
+        hold = in_chunks(lambda some: self.rules.hold(table.amounts[some]), rows, width)
+        if not hold.any():
+            raise self.no_feasible_point(table.amounts[rows[: CHUNK_ENTRIES // width]])
+        return rows[hold]
 
 
 def _checked(parameters: object) -> dict[str, Parameter]:

@@ -9,16 +9,15 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from nextbest.errors import InvalidInput
+from nextbest.numerics.arrays import Array
+from nextbest.space.coding import Coding
 from nextbest.space.constraints import Constraint, Mixture, Predicate, function_name
 from nextbest.space.parameters import Categorical, Integer, Ordinal, Parameter, Real
-
-if TYPE_CHECKING:
-    from nextbest.space.space import Space
 
 _TYPES: dict[str, type[Parameter]] = {
     "real": Real,
@@ -38,23 +37,19 @@ def named_callables(constraints: Sequence[Constraint]) -> dict[str, Predicate]:
     return named
 
 
-def write(space: "Space") -> dict[str, Any]:
-    return {**outline(space), "candidates": _write_candidates(space)}
-
-
-def outline(space: "Space") -> dict[str, Any]:
+def outline(parameters: Mapping[str, Parameter], constraints: Sequence[Constraint]) -> dict[str, Any]:
     """All but the candidates."""
-    names = iter(space.callables)
+    names = iter(named_callables(constraints))
     return {
         "parameters": [
             {"name": name, "type": kind, **_fields(parameter)}
-            for name, parameter in space.parameters.items()
+            for name, parameter in parameters.items()
             for kind in _TYPES
             if isinstance(parameter, _TYPES[kind])
         ],
         "constraints": [
             {"type": "callable", "name": next(names)} if callable(each) else _write_constraint(each)
-            for each in space.constraints
+            for each in constraints
         ],
     }
 
@@ -112,11 +107,9 @@ def _read_constraint(entry: Mapping[str, Any], callables: Mapping[str, Predicate
     raise KeyError(entry["type"])
 
 
-def _write_candidates(space: "Space") -> dict[str, list[Any]] | None:
-    if space.table is None:
-        return None
-    amounts = space.table.amounts
-    columns = space.coding.plain(amounts)
-    for row, column in np.argwhere(~space.coding.active(amounts)).tolist():
-        columns[space.names[column]][row] = None
+def table_columns(amounts: Array, coding: Coding) -> dict[str, list[Any]]:
+    """The candidates, from their (N, P) amounts."""
+    columns = coding.plain(amounts)
+    for row, column in np.argwhere(~coding.active(amounts)).tolist():
+        columns[coding.names[column]][row] = None
     return columns

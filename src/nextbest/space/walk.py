@@ -9,15 +9,15 @@ import numpy as np
 
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.space.axes import clip
-from nextbest.space.polytope import Frame, Polytope
+from nextbest.space.polytope import Polytope, Variables
 
 # In a tableau whose rows start with a largest entry of 1, anything smaller is rounding.
 NEGLIGIBLE = 1e-11
 
 
-def walk(polytope: Polytope, frame: Frame, sweeps: int, rng: Rng) -> Array:
-    """Move each variable of the feasible `frame` `sweeps` times. Returns (m, Q + K)."""
-    values, low, high = (part.T.copy() for part in frame)
+def walk(polytope: Polytope, variables: Variables, sweeps: int, rng: Rng) -> Array:
+    """Move each of the feasible `variables` in each of `sweeps` rounds. Returns (m, Q + K)."""
+    values, low, high = (part.T.copy() for part in variables)
     widths = (high - low).max(axis=1)
     log = np.append(polytope.log, np.zeros(len(polytope.matrix), dtype=bool))
     for _ in range(sweeps):
@@ -27,7 +27,7 @@ def walk(polytope: Polytope, frame: Frame, sweeps: int, rng: Rng) -> Array:
             partners = np.flatnonzero(tableau[:, place])
             moving = order[[place, *basic[partners]]]
             direction = np.append(1.0, -tableau[partners, place]) * widths[moving] / widths[moving[0]]
-            part = Frame(values[moving], low[moving], high[moving])
+            part = Variables(values[moving], low[moving], high[moving])
             values[moving] = _move(part, direction[:, None], log[moving], rng)
     return values.T
 
@@ -51,9 +51,9 @@ def _reduced(tableau: Array) -> tuple[Array, Array]:
     return tableau[: len(basic)], np.array(basic, dtype=int)
 
 
-def _move(frame: Frame, direction: Array, log: Array, rng: Rng) -> Array:
+def _move(variables: Variables, direction: Array, log: Array, rng: Rng) -> Array:
     """Redraw (variables, m) values along the chord of their box. The first variable leads, at rate 1."""
-    values, low, high = frame
+    values, low, high = variables
     to_low, to_high = (low - values) / direction, (high - values) / direction
     back, forth = np.minimum(to_low, to_high).max(axis=0), np.maximum(to_low, to_high).min(axis=0)
     share = rng.random(len(back))

@@ -70,7 +70,7 @@ def test_a_cycle_is_about_equal_and_above_what_it_beats():
     np.testing.assert_allclose(posterior.probability(CORNERS[:3], CORNERS[[1, 2, 0]]), 0.5, atol=0.25)
 
 
-def test_five_wins_and_two_losses_leave_honest_doubt():
+def test_five_wins_and_two_losses_leave_honest_uncertainty():
     posterior = PreferenceGP().fit(CORNERS[:2], 5 * [[0, 1]] + 2 * [[1, 0]])
     a, b = CORNERS[:1], CORNERS[1:2]
     assert posterior.probability(a, b)[0] == pytest.approx(stats.beta(6, 3).sf(0.5), abs=0.08)
