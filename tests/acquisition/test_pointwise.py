@@ -1,6 +1,8 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import optimize, stats
 
 from nextbest import InvalidInput
 from nextbest.acquisition import UCB, Custom, MaxValueEntropy, Uncertainty
@@ -46,6 +48,30 @@ def test_a_constraint_weights_the_score_by_its_chance():
     floors = (scores - chance * objective.mean)[doubtful] / (1 - chance[doubtful])
     assert np.ptp(floors) < 1e-6
     assert floors[0] < posterior(0).predict(TRIED).mean.min()
+
+
+def entropy_lost(forecast, height):
+    """By SciPy's own entropies: what each forecast loses when it is known to lie below `height`."""
+    below = stats.truncnorm(-40, np.minimum((height - forecast.mean) / forecast.std, 40))
+    return stats.norm.entropy() - below.entropy()
+
+
+def test_one_height_of_the_optimum_explains_every_entropy_score():
+    forecast, best = posterior(0).predict(NEW), posterior(0).predict(TRIED).mean.max()
+    scores = scored(MaxValueEntropy(samples=1), belief())(NEW)
+    top = scores.argmax()
+    height = optimize.brentq(lambda at: entropy_lost(forecast, at)[top] - scores[top], best, best + 10)
+    np.testing.assert_allclose(scores, entropy_lost(forecast, height), rtol=1e-6, atol=1e-12)
+
+
+def test_entropy_is_averaged_over_the_largest_of_independent_forecasts():
+    forecast, best = posterior(0).predict(NEW), posterior(0).predict(TRIED).mean.max()
+    edges = np.linspace(best, best + 5, 101)
+    below = stats.norm.cdf(edges[:, None], forecast.mean, forecast.std).prod(axis=1)
+    heights = np.append(best, (edges[1:] + edges[:-1]) / 2)
+    expected = np.diff(below, prepend=0) @ entropy_lost(forecast, heights[:, None])
+    scores = scored(MaxValueEntropy(samples=20_000), replace(belief(), cover=lambda count, rng: NEW))(NEW)
+    np.testing.assert_allclose(scores, expected, rtol=0.03, atol=1e-4)
 
 
 def test_what_is_known_already_tells_nothing_of_the_optimum():
