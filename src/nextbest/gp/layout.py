@@ -18,7 +18,7 @@ Model = TypeVar("Model", bound=Part)
 DEFAULT_RANGE = 1e6
 
 
-class _Entry(NamedTuple):
+class _Placement(NamedTuple):
     """One hyperparameter, with one element in each array for each number that it holds."""
 
     value: Array
@@ -35,17 +35,17 @@ class Layout(Generic[Model]):
     """Maps between a model and its raw vector: logs of positive values, and others over their unit."""
 
     def __init__(self, model: Model, scales: Scales) -> None:
-        self._entries: list[_Entry] = []
+        self._placements: list[_Placement] = []
         self._other_priors: list[tuple[slice, Prior]] = []
         self._size = 0
         self._build = self._compile(model, scales)
-        table = np.empty((len(_Entry._fields), self._size))
+        table = np.empty((len(_Placement._fields), self._size))
         position = 0
-        for entry in self._entries:
-            shaped = table[:, position : (position := position + entry.value.size)]
-            for row, field in enumerate(entry):
+        for placement in self._placements:
+            shaped = table[:, position : (position := position + placement.value.size)]
+            for row, field in enumerate(placement):
                 shaped[row] = (
-                    np.broadcast_to(field, entry.value.shape).ravel() if np.ndim(field) > 1 else field
+                    np.broadcast_to(field, placement.value.shape).ravel() if np.ndim(field) > 1 else field
                 )
         self._values = table[0]
         self._free = np.flatnonzero(table[1])
@@ -138,14 +138,16 @@ class Layout(Generic[Model]):
             raise InvalidInput(f"{name} cannot be negative, but is {mark.value!r}.")
         where = slice(self._size, self._size + value.size)
         self._size = where.stop
-        self._entries.append(
-            _Entry(value, False, False) if isinstance(mark, Fixed) else self._learnt(name, mark, value, where)
+        self._placements.append(
+            _Placement(value, False, False)
+            if isinstance(mark, Fixed)
+            else self._learnt(name, mark, value, where)
         )
         if value.ndim == 0:
             return lambda values: float(values[where.start])
         return lambda values: values[where].reshape(value.shape)
 
-    def _learnt(self, name: str, mark: Learnt, value: Array, where: slice) -> _Entry:
+    def _learnt(self, name: str, mark: Learnt, value: Array, where: slice) -> _Placement:
         positive = mark.positive is not False
         if positive and (value <= 0).any():
             raise InvalidInput(
@@ -157,17 +159,17 @@ class Layout(Generic[Model]):
         low, high = mark.bounds or widest
         if not np.less_equal(low, high).all() or (positive and np.less_equal(high, 0).any()):
             raise InvalidInput(f"{name} has no value within its bounds {mark.bounds}. Give (low, high).")
-        entry = _Entry(value, True, positive, unit, low, high)
+        placement = _Placement(value, True, positive, unit, low, high)
         match mark.prior:
             case LogNormal(median, log_sd) if positive:
-                return entry._replace(prior_centre=np.log(median), prior_precision=1 / np.square(log_sd))
+                return placement._replace(prior_centre=np.log(median), prior_precision=1 / np.square(log_sd))
             case Normal(mean, sd) if not positive:
-                return entry._replace(
+                return placement._replace(
                     prior_centre=np.divide(mean, unit), prior_precision=np.divide(unit, sd) ** 2
                 )
             case prior if prior is not None:
                 self._other_priors.append((where, prior))
-        return entry
+        return placement
 
 
 def _merged(given: Any, default: Learnt | Fixed | None) -> Learnt | Fixed:

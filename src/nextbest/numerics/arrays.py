@@ -17,6 +17,8 @@ Seed: TypeAlias = "int | np.random.Generator | None"
 # Entries in one working array: temporaries of this size stay in a core's cache.
 CHUNK_ENTRIES = 2**16
 _NUMPY_TYPES = (np.ndarray, np.generic)
+# What NumPy reads as it is. Fitting converts these many thousands of times, so they are tested for first.
+_PLAIN_TYPES = frozenset({np.ndarray, np.float64, float, int})
 
 # glibc hands memory back to the system after each temporary, and faults it in again for the next, until it
 # has seen one larger block freed (mallopt(3), M_MMAP_THRESHOLD). This block is never touched.
@@ -53,23 +55,23 @@ def to_numpy(values: Any, dtype: type | None = np.float64) -> Array:
 
     With `dtype=None`, the type is left for NumPy to choose.
     """
-    return np.asarray(values if type(values) is np.ndarray else _on_host(values), dtype=dtype)
+    return np.asarray(values if type(values) in _PLAIN_TYPES else _on_host(values), dtype=dtype)
 
 
 def _on_host(values: Any) -> Any:
     if isinstance(values, list | tuple):
-        return [each if type(each) is float else _on_host(each) for each in values]
+        return [each if type(each) in _PLAIN_TYPES else _on_host(each) for each in values]
     if hasattr(values, "detach"):
         tensor = values.detach().cpu()
         return (tensor.double() if tensor.is_floating_point() else tensor).numpy()  # NumPy has no bfloat16
-    if hasattr(values, "filled"):
+    if isinstance(values, np.ma.MaskedArray):
         return np.where(values.mask, np.nan, values.data)
     return np.from_dlpack(values) if is_foreign(values) and not hasattr(values, "__array__") else values
 
 
 def fetched(*arrays: Any) -> list[Array]:
     """`to_numpy` of each. Those on a device come in one transfer, since each transfer waits for it."""
-    remote = [array for array in arrays if is_foreign(array)]
+    remote = [array for array in arrays if type(array) not in _PLAIN_TYPES and is_foreign(array)]
     if len(remote) < 2:
         return [to_numpy(array) for array in arrays]
     xp = namespace(remote[0])
