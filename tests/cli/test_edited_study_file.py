@@ -52,6 +52,8 @@ def test_reading_creates_no_storage(nextbest):
     Path("tune.toml").write_text(STUDY)
     nextbest("export", "tune.toml")
     assert not Path("tune.db").exists()
+    Path("tune.toml").write_text(STUDY.replace("tune.db", "no/folder/tune.db"))
+    nextbest("export", "tune.toml", status=1)
 
 
 def test_an_unedited_file_gives_way_to_change_space(nextbest, live):

@@ -63,8 +63,9 @@ class StudyFile:
 
     def read(self) -> Study:
         """The study, only to be looked at. A SQLite file that does not exist yet is not created."""
-        is_missing = isinstance(self.storage, Path) and not self.storage.exists()
-        return self._study(None if is_missing else self.storage)
+        storage = self.storage
+        is_new = isinstance(storage, Path) and storage.parent.is_dir() and not storage.exists()
+        return self._study(None if is_new else storage)
 
     def open(self, **options: Any) -> Study:
         """The study, with its data. `options` are further keywords of `Study`, such as `model`.
