@@ -106,3 +106,8 @@ def test_rows_without_a_result_tell_settings_from_measurements(guess):
     columns = {"Run": range(ROWS), **SETTINGS, "Purity": YIELD[::-1], "Yield": YIELD}
     assert list(guess(longer(columns, "", "KOH", 60, 1, "", "")).parameters) == list(SETTINGS)
     assert list(guess(longer(columns, 99, "", "", "", "", "")).parameters) == [*SETTINGS, "Purity"]
+
+
+def test_no_range_is_guessed_while_some_of_its_numbers_are_in_doubt(guess):
+    with pytest.raises(InvalidInput, match=r"A3 +Mass +'1,250' +may be 1\.25 or 1250"):
+        guess({"Mass": [980, '"1,250"', 700], "Yield": [1, 3, 2]})

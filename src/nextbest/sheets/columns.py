@@ -1,6 +1,7 @@
 """A column's cells as numbers. A cell is read as the rest of its column bears out, or not at all."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import median
@@ -93,8 +94,8 @@ class Column:
 
     @cached_property
     def _decimal(self) -> str | None:
-        marks = decimal_marks(self.cells, self.name) or {self.usual_decimal}
-        return self.stated_decimal or (next(iter(marks)) if len(marks) == 1 else None)
+        marks: Sequence[str | None] = [*decimal_marks(self.cells, self.name)] or [self.usual_decimal]
+        return self.stated_decimal or (marks[0] if len(marks) == 1 else None)
 
     @cached_property
     def _has_groups(self) -> bool:

@@ -17,6 +17,7 @@ from nextbest.sheets.columns import Column
 from nextbest.sheets.grids import Layout
 from nextbest.sheets.roles import reasons_to_leave_out
 from nextbest.sheets.tables import Table, read_table
+from nextbest.sheets.values import refuse_doubts
 from nextbest.space import Categorical, Mixture, Real
 
 # Nobody sets a dial more finely than about a thousandth of its range.
@@ -71,12 +72,13 @@ def guess_space(path: Path, results: Sequence[str], inputs: Sequence[str], layou
         raise InvalidInput(
             f"{table.grid.title}: no column looks like an input. Name them with --inputs.{why}"
         )
+    refuse_doubts(table, columns)
     parameters = {column.name: guess_parameter(column) for column in columns}
     if mixture := _find_mixture(columns):
         parts = [column for column in columns if column.name in mixture.names]
         step = max(min(_step(_numbers(part)) for part in parts), Decimal(mixture.total) / MOST_STEPS)
         parameters |= {part.name: _on_steps(_numbers(part), step) for part in parts}
-    notes = [*table.notes, *(note for column in columns for note in _doubts(column))]
+    notes = [*table.notes, *(note for column in columns for note in likely_slips(column))]
     return Guess(table, [column.name for column in measured], parameters, mixture, left_out, notes)
 
 
@@ -85,9 +87,6 @@ def guess_parameter(column: Column) -> Real | Categorical:
     numbers = _numbers(column)
     if not column.is_numeric:
         return Categorical(sorted((spellings[0] for spellings in _spellings(column)), key=str.casefold))
-    if not numbers:
-        cell = next(filter(column.doubt, column.cells))
-        raise InvalidInput(f"Under {column.name!r}, {cell!r} {column.doubt(cell)}")
     low, high = min(numbers), max(numbers)
     if low == high:
         return Categorical([low])
@@ -152,7 +151,7 @@ def _find_mixture(columns: Sequence[Column]) -> Mixture | None:
     return Mixture([part.name for part in parts[start:stop]], total)
 
 
-def _doubts(column: Column) -> Iterator[str]:
+def likely_slips(column: Column) -> Iterator[str]:
     if not column.is_numeric:
         stems: dict[str, str] = {}
         for usual, *others in _spellings(column):

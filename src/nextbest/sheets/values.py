@@ -59,6 +59,16 @@ def refuse_cells(table: Table, faults: Sequence[Fault]) -> None:
     raise InvalidInput("\n".join([heading, *lines]))
 
 
+def refuse_doubts(table: Table, columns: Sequence[Column]) -> None:
+    """A range that was guessed without the numbers in doubt would be the wrong one."""
+    cells = [
+        (row, each, cell) for each in columns for row, cell in zip(table.row_numbers, each.cells, strict=True)
+    ]
+    refuse_cells(
+        table, [Fault(row, each, cell, why) for row, each, cell in cells if (why := each.doubt(cell))]
+    )
+
+
 def _as_shown(cell: Cell) -> str:
     return as_text(cell) + "%" * isinstance(cell, Percentage)
 

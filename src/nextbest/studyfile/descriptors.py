@@ -1,5 +1,7 @@
 """A category from a file that has a row of numbers for each choice."""
 
+import logging
+from dataclasses import replace
 from pathlib import Path
 
 from nextbest.errors import InvalidInput, did_you_mean
@@ -16,18 +18,26 @@ def described(given: ParameterKeys, name: str, path: Path, layout: Layout) -> Ca
     """The parameter `name`. Unless `given` lists its choices, every row that has a label is one."""
     heading = given.descriptors_column or name
     table = read_table(path, [heading], layout, given.choices or ())
+    for note in table.notes:
+        logging.getLogger("nextbest").warning("%s", note)
     labels = table.column(heading)
     names = [unescape(as_text(cell)) for cell in labels.cells]
     choices = given.choices or list(filter(None, names))
     if not choices:
         raise InvalidInput(f"{path} has no values under {labels.name!r}. Name a choice in each row.")
     places = [_position(choice, names, path, labels.name) for choice in choices]
-    columns = [column for column in table.columns if column.is_numeric and column is not labels]
+    columns = [column for column in table.columns if _is_meant_as_numbers(column) and column is not labels]
     rows = _numbers(table, columns, places)
     for choice, row in zip(choices, rows, strict=True):
         if all(number is None for number in row):
             raise InvalidInput(f"{path} has no numbers for {choice!r}. Fill them in, or delete that row.")
     return Categorical(choices, descriptors=rows, when=given.when)
+
+
+def _is_meant_as_numbers(column: Column) -> bool:
+    """A column of cells such as (0.5), 0.5- or <5 is refused, and not passed over as text."""
+    bare = [as_text(cell).strip("()<>≤≥~- ") for cell in column.cells]
+    return column.is_numeric or replace(column, cells=[*bare]).is_numeric
 
 
 def _position(choice: object, names: list[str], path: Path, heading: str) -> int:

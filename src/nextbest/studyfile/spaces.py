@@ -1,5 +1,6 @@
 """The search space of a study file, with the descriptors and candidates in the files that it names."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -8,12 +9,15 @@ from typing import Any
 
 from nextbest.errors import InvalidInput
 from nextbest.sheets import Layout, read_sheet
-from nextbest.sheets.guessing import guess_parameter
+from nextbest.sheets.guessing import guess_parameter, likely_slips
 from nextbest.sheets.tables import read_table
+from nextbest.sheets.values import refuse_doubts
 from nextbest.space import Categorical, Integer, Mixture, Ordinal, Parameter, Real, Space
 from nextbest.studyfile.descriptors import described
 from nextbest.studyfile.keys import key_path
 from nextbest.studyfile.schema import ParameterKeys, StudyKeys
+
+logger = logging.getLogger("nextbest")
 
 
 @contextmanager
@@ -49,8 +53,10 @@ def build_space(keys: StudyKeys, path: Path) -> Space:
             space = Space(parameters, [*constraints, *keys.constraints])
     if candidates:
         with at_key(path, "candidates"):
-            rows = read_sheet(candidates, space, layout=layout, keep_outside=True).experiments
-            space = Space(parameters, space.constraints, [row.params for row in rows])
+            sheet = read_sheet(candidates, space, layout=layout, keep_outside=True)
+            space = Space(parameters, space.constraints, [row.params for row in sheet.experiments])
+        for note in sheet.notes:
+            logger.warning("%s", note)
     return space
 
 
@@ -66,8 +72,14 @@ def _stated(given: ParameterKeys) -> Parameter:
 
 
 def _as_in_table(name: str, path: Path, layout: Layout) -> Parameter:
-    column = read_table(path, [name], layout).column(name)
+    table = read_table(path, [name], layout)
+    column = table.column(name)
     if all(cell == "" for cell in column.cells):
         raise InvalidInput(f"{path} has no values under {column.name!r}. Give one in each row.")
+    refuse_doubts(table, [column])
     guessed = guess_parameter(column)
-    return replace(guessed, step=None) if isinstance(guessed, Real) else guessed
+    if isinstance(guessed, Real):
+        return replace(guessed, step=None)
+    for slip in likely_slips(column):
+        logger.warning("%s: %s", path, slip)
+    return guessed

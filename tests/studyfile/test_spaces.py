@@ -1,0 +1,42 @@
+import pytest
+
+from nextbest.errors import InvalidInput
+from nextbest.studyfile import StudyFile
+
+DESCRIPTORS = 'parameters.ligand.descriptors = "table.csv"'
+CANDIDATES = 'candidates = "table.csv"\nparameters.ligand = {}'
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(keys, table):
+        (tmp_path / "table.csv").write_text(table, "utf-8")
+        (tmp_path / "study.toml").write_text(f'storage = "study.db"\nminimize = "loss"\n{keys}')
+        return StudyFile(tmp_path / "study.toml").space
+
+    return read
+
+
+@pytest.mark.parametrize("cell", ["(0.5)", "0.5-", "<0.5"])
+def test_a_descriptor_is_not_dropped_for_how_most_of_its_numbers_are_written(read, cell):
+    with pytest.raises(InvalidInput, match=r"C2 +charge"):
+        read(DESCRIPTORS, f"ligand,mass,charge\nA,1,{cell}\nB,2,{cell}\nC,3,1\n")
+
+
+def test_a_range_is_not_taken_from_the_few_candidates_that_are_beyond_doubt(read):
+    with pytest.raises(InvalidInput, match=r"parameters\.ligand: .*2 cells"):
+        read(CANDIDATES, 'ligand,n\n980,1\n"1,250",2\n"2,400",3\n')
+
+
+@pytest.mark.parametrize(
+    ("keys", "rows", "note"),
+    [
+        (CANDIDATES, "A,1\nA.,2\n", "'A' and 'A.' are two choices"),
+        (CANDIDATES, "Co,1\nCO,2\nNi,3\n", "['CO'] is read as 'Co'"),
+        (CANDIDATES, "A,1\nB,2\nTotal,3\n", "row 4 (Total, 3) is skipped"),
+        (DESCRIPTORS, "A,1\nB,2\nTotal,3\n", "row 4 (Total, 3) is skipped"),
+    ],
+)
+def test_what_is_assumed_of_a_table_is_said(read, caplog, keys, rows, note):
+    read(keys, f"ligand,mass\n{rows}")
+    assert note in caplog.text
