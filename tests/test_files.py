@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
@@ -33,20 +34,40 @@ def test_the_file_stays_the_same_file(path, content):
     assert sorted(path.parent.iterdir()) == [other, path]
 
 
-@pytest.mark.skipif(
-    os.name == "nt", reason="Windows has no modes, and keeps symbolic links for administrators"
-)
 @CHANGES
-def test_a_symbolic_link_the_owner_and_the_mode_stay(path, content):
+def test_a_symbolic_link_stays(path, content):
     link = path.with_name("link.csv")
-    link.symlink_to(path)
-    path.chmod(0o664)
-    owner = (1234, 5678) if os.getuid() == 0 else (os.getuid(), os.getgroups()[-1])
-    os.chown(path, *owner)
+    with suppress(OSError):
+        link.symlink_to(path)
+    if not link.is_symlink():
+        pytest.skip("No symbolic link can be made here")
     write_file(link, content)
     assert link.is_symlink()
     assert path.read_bytes() == content
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no modes or numbered owners")
+@CHANGES
+def test_the_owner_the_group_and_the_mode_stay(path, content):
+    path.chmod(0o664)
+    owner = (1234, 5678) if os.getuid() == 0 else (os.getuid(), max([os.getgid(), *os.getgroups()]))
+    os.chown(path, *owner)
+    write_file(path, content)
     assert (path.stat().st_uid, path.stat().st_gid, path.stat().st_mode & 0o777) == (*owner, 0o664)
+
+
+@pytest.mark.skipif(os.name != "nt", reason="Only on Windows does opening a file keep others out")
+def test_a_file_that_excel_holds_is_refused(path):
+    import _winapi
+
+    share_for_reading = 1
+    handle = _winapi.CreateFile(
+        str(path), _winapi.GENERIC_READ, share_for_reading, 0, _winapi.OPEN_EXISTING, 0, 0
+    )
+    with pytest.raises(InvalidInput, match="If a spreadsheet has it open, close it"):
+        write_file(path, b"a")
+    _winapi.CloseHandle(handle)
+    assert path.read_bytes() == EARLIER
 
 
 @pytest.mark.parametrize("lock", [".~lock.runs.csv#", "~$runs.csv"])

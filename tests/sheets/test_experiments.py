@@ -7,6 +7,7 @@ import pytest
 from nextbest import Categorical, Integer, Maximize, Ordinal, Real, Study
 from nextbest.errors import InvalidInput
 from nextbest.sheets import Layout, read_sheet
+from nextbest.sheets.cells import Percentage
 from nextbest.sheets.writing import write_rows
 
 SPACE = {"Solvent": Categorical(["NMP (5)", "None", "NA"]), "Temp /°C": Real(50, 150, step=5)}
@@ -302,3 +303,9 @@ def test_a_batch_that_a_workbook_has_rounded_completes_its_trials(tmp_path, digi
     for _ in range(2):
         read_sheet(tmp_path / "batch.xlsx", study.space, "y").tell(study)
     assert [trial.outcomes.get("y") for trial in study.trials] == pytest.approx([0.3 + i for i in range(20)])
+
+
+def test_a_percentage_in_doubt_is_not_taken_for_a_level(tmp_path):
+    write_rows(tmp_path / "runs.xlsx", [["x"], [0.05], [0.5], [Percentage(5)]])
+    with pytest.raises(InvalidInput, match=r"A4.*factor of 100"):
+        read_sheet(tmp_path / "runs.xlsx", {"x": Ordinal([0.05, 0.5, 5])})

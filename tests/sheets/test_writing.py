@@ -3,7 +3,7 @@ import pytest
 
 from nextbest import Categorical, Real
 from nextbest.errors import InvalidInput
-from nextbest.sheets import read_sheet
+from nextbest.sheets import Layout, read_sheet
 from nextbest.sheets.writing import append_rows, csv_text, in_columns, write_rows
 
 HOSTILE = [
@@ -48,13 +48,14 @@ def test_rows_are_added_in_the_dialect_of_the_file(tmp_path, before, added, enco
     assert list(tmp_path.iterdir()) == [path]
 
 
-def test_an_ascii_file_gets_the_mark_that_excel_needs_once_it_needs_it(tmp_path):
+@pytest.mark.parametrize("layout", [Layout(), Layout(encoding="UTF8"), Layout(encoding="utf-8-sig")])
+def test_an_ascii_file_gets_the_mark_that_excel_needs_once_it_needs_it(tmp_path, layout):
     path, space = tmp_path / "runs.csv", {"Base": Categorical(["KOH", "α"])}
     path.write_bytes(b"Base,y\r\n")
-    append_rows(read_sheet(path, space).table, [{"Base": "KOH"}])
+    append_rows(read_sheet(path, space, layout=layout).table, [{"Base": "KOH"}])
     assert path.read_bytes() == b"Base,y\r\nKOH,\r\n"
     for _ in range(2):
-        append_rows(read_sheet(path, space).table, [{"Base": "α"}])
+        append_rows(read_sheet(path, space, layout=layout).table, [{"Base": "α"}])
     assert path.read_bytes() == "Base,y\r\nKOH,\r\nα,\r\nα,\r\n".encode("utf-8-sig")
 
 

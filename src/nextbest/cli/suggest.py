@@ -11,6 +11,7 @@ from nextbest.cli.options import Count, Fixed, Force, StudyPath, check_table_out
 from nextbest.cli.standings import summarise
 from nextbest.cli.terminal import emit, emit_csv, say, show, show_table
 from nextbest.errors import InvalidInput
+from nextbest.files import check_writable
 from nextbest.front.briefing import RANGE_LEGEND, forecasts
 from nextbest.front.messages import record
 from nextbest.sheets.writing import append_rows, in_columns, write_rows
@@ -41,6 +42,8 @@ def suggest(
             "--append adds rows to a CSV sheet. A workbook is never rewritten, and a storage records its "
             "trials itself. Use -o batch.xlsx to write the batch as a new file."
         )
+    if append and table:
+        check_writable(table.grid.path)
     if output:
         check_table_output(output, file, replace=force)
     study = file.open()

@@ -10,7 +10,6 @@ from nextbest.sheets.cells import (
     CANCELLED,
     FAILED,
     Cell,
-    Formula,
     Percentage,
     as_text,
     fold,
@@ -61,12 +60,13 @@ def refuse_cells(table: Table, faults: Sequence[Fault]) -> None:
 
 def refuse_doubts(table: Table, columns: Sequence[Column]) -> None:
     """A range that was guessed without the numbers in doubt would be the wrong one."""
-    cells = [
-        (row, each, cell) for each in columns for row, cell in zip(table.row_numbers, each.cells, strict=True)
+    faults = [
+        Fault(row, column, cell, doubt)
+        for column in columns
+        for row, cell in zip(table.row_numbers, column.cells, strict=True)
+        if column.is_numeric and (doubt := column.doubt(cell))
     ]
-    refuse_cells(
-        table, [Fault(row, each, cell, why) for row, each, cell in cells if (why := each.doubt(cell))]
-    )
+    refuse_cells(table, faults)
 
 
 def _as_shown(cell: Cell) -> str:
@@ -128,8 +128,8 @@ def excess(number: float, parameter: Real | Integer) -> float:
 
 def _choice(column: Column, cell: Cell, options: Sequence[Any]) -> Any:
     """The option spelt as the cell is; failing that, the one that differs only in case or in form."""
-    if isinstance(cell, Formula):
-        raise BadCell(column.doubt(cell))
+    if type(cell) is not str and (doubt := column.doubt(cell)):  # Plain text may be a choice as it stands.
+        raise BadCell(doubt)
     text, folded, number = as_text(cell), fold(cell), column.number(cell)
     tests: list[Callable[[Any], bool]] = [
         lambda option: tidy(as_text(option)) == unescape(text),

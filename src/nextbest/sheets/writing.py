@@ -55,12 +55,10 @@ def append_rows(table: Table, records: Iterable[Mapping[str, object]]) -> None:
     if dialect is None:
         raise InvalidInput(f"{grid.path} is a workbook, which is never rewritten. Use -o batch.xlsx instead.")
     text = csv_text(in_columns(table, records), dialect, _decimal(table))
-    before = grid.content
-    if dialect.encoding == "ascii":
+    before, encoding = grid.content, codecs.lookup(dialect.encoding).name.removesuffix("-sig")
+    if before.isascii() and encoding in ("ascii", "utf-8"):
         before = _mark_for(text) + before
-    encoding = next(
-        (codec for mark, codec in AFTER_MARK.items() if before.startswith(mark)), dialect.encoding
-    )
+    encoding = next((codec for mark, codec in AFTER_MARK.items() if before.startswith(mark)), encoding)
     if not before.decode(encoding).endswith(("\n", "\r")):
         text = dialect.line_end + text
     try:
