@@ -7,6 +7,8 @@ import uuid
 import pytest
 import sqlalchemy as sql
 
+from nextbest.storage import postgres as postgres_log
+
 
 @pytest.fixture
 def sqlite(tmp_path):
@@ -24,8 +26,9 @@ def server():
 
 
 @pytest.fixture
-def postgres(server):
-    """The URL of a schema of its own, whose name its connections also go by."""
+def postgres(server, monkeypatch):
+    """The URL of a schema of its own, whose name its connections also go by. Deaths are believed at once."""
+    monkeypatch.setattr(postgres_log, "GRACE_SECONDS", 0)
     schema = f"test_{uuid.uuid4().hex}"
     server.exec_driver_sql(f"CREATE SCHEMA {schema}")
     yield f"{os.environ['NEXTBEST_TEST_POSTGRES']}?application_name={schema}&options=-csearch_path%3D{schema}"
@@ -46,7 +49,7 @@ def storage(request):
 def context():
     """Starts processes that have the imports done and nothing else."""
     if "forkserver" not in multiprocessing.get_all_start_methods():
-        pytest.skip("needs fork")
+        return multiprocessing.get_context("spawn")
     forking = multiprocessing.get_context("forkserver")
     dialects = ["sqlalchemy.dialects.sqlite", "sqlalchemy.dialects.postgresql", "psycopg"]
     forking.set_forkserver_preload(["pytest", "nextbest.storage.sqlite", *dialects, "tests.storage.programs"])

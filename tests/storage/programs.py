@@ -1,10 +1,12 @@
 """A small study, and what other processes do to it."""
 
 import os
-import signal
 import time
 
+import psutil
+
 from nextbest import Categorical, Minimize, Real, StorageError, Study
+from nextbest.storage import postgres
 
 SPACE = {"x": Real(0, 1), "y": Real(0, 1), "kind": Categorical(["a", True, None])}
 
@@ -55,20 +57,31 @@ def run_and_acknowledge(storage, pipe, options):
         if event.kind == "tell" and event.trial.state == "done":
             pipe.send((event.trial.id, event.trial.outcomes["loss"]))
 
+    postgres.GRACE_SECONDS = 0
     opened(storage, callbacks=acknowledge, **options).run(loss, 10_000)
 
 
 def die_in(storage, number, batch):
     def fatal(trial):
         if trial.id == number:
-            os.kill(os.getpid(), signal.SIGKILL)
+            psutil.Process().kill()
         return loss(trial.params)
 
+    postgres.GRACE_SECONDS = 0
     opened(storage).run(fatal, 4, batch=batch, pass_trial=True)
 
 
 def hang(storage, begun):
     opened(storage).run(lambda params: (begun.set(), time.sleep(100)), 4)
+
+
+def fork_and_hang(storage, pipe):
+    def forking(params):
+        if not os.fork():
+            pipe.send(os.getpid())
+        time.sleep(100)
+
+    opened(storage).run(forking, 1)
 
 
 def fill_the_disk(storage, pipe):

@@ -1,5 +1,6 @@
 """Servers that drop connections, and URLs that hold passwords."""
 
+import json
 import logging
 import pickle
 import socket
@@ -10,6 +11,7 @@ import pytest
 import sqlalchemy as sql
 
 from nextbest import MissingExtra, NextbestError, StorageError, Study
+from nextbest.cli import main
 from tests.storage.programs import loss, opened
 
 SECRET = "sesame"
@@ -44,9 +46,24 @@ def refusing_port():
         "postgresql:/ann:{secret}@{host}/db",
         "mysql://ann:{secret}@{host}/db",
         "host={host} password={secret}",
+        "Host={host};Pwd={secret}",
+        "postgresql://{host}/db&password={secret}",
+        "postgresql://{host}/db;password={secret}",
+        "postgresql://{host}/db?sslmode=require?password={secret}",
+        "postgresql://{host}/db?sslmode=require,password={secret}",
+        "postgresql://{host}/db?password=a&{secret}=b",
+        "postgresql://{host}/ann:{secret}@db",
+        "postgresql://ann;{secret}@{host}/db",
+        "postgresql//ann:{secret}@{host}/db",
+        "postgresql:ann:{secret}@{host}/db",
+        "ann:{secret}@{host}/db",
+        "ann:a/{secret}@{host}/db",
+        "ann:{secret}@{host}",
     ],
 )
-def test_a_password_is_in_no_message_log_or_file(template, refusing_port, tmp_path, monkeypatch, caplog):
+def test_a_password_is_in_no_message_log_or_file(
+    template, refusing_port, tmp_path, monkeypatch, caplog, capsys
+):
     monkeypatch.chdir(tmp_path)
     caplog.set_level(logging.DEBUG)
     caplog.set_level(logging.DEBUG, "sqlalchemy")
@@ -55,7 +72,37 @@ def test_a_password_is_in_no_message_log_or_file(template, refusing_port, tmp_pa
         with pytest.raises(NextbestError) as raised:
             opened(storage)
         assert SECRET not in everything_said(raised.value) + caplog.text
-    assert not list(tmp_path.iterdir())
+    commands = [["best", address], ["init", address, "--minimize", "loss"]]
+    for key, value in (("storage", address), ("sheet", address), ("storage", [address])):
+        name = f"{len(commands)}.toml"
+        Path(name).write_text(
+            f"{key} = {json.dumps(value)}\nminimize = 'y'\nparameters.x = {{low = 0, high = 1}}"
+        )
+        commands.append(["best", name])
+    for command in commands:
+        with pytest.raises(SystemExit, match="1"):
+            main(command)
+        assert SECRET not in str(capsys.readouterr()) + caplog.text
+    assert {path.suffix for path in tmp_path.iterdir()} == {".toml"}
+
+
+def test_an_address_among_a_commands_arguments_is_not_repeated(capsys):
+    with pytest.raises(SystemExit):
+        main(["best", "study.toml", f"postgresql://ann:{SECRET}@127.0.0.1/db"])
+    assert SECRET not in str(capsys.readouterr())
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "postgresql+psycopg://ann%40lab:p/a:s;s=&@127.0.0.1:{port}/my db?sslmode=disable&options=-c%20a%3Db",
+        "postgresql:///db?host=127.0.0.1&port={port}&password=a?b",
+    ],
+)
+def test_an_unusual_address_reaches_the_driver(template, refusing_port):
+    pytest.importorskip("psycopg")
+    with pytest.raises(StorageError, match=f"{refusing_port} failed"):
+        opened(template.format(port=refusing_port))
 
 
 def test_a_wrong_password_is_named_but_not_shown(postgres):
@@ -102,3 +149,10 @@ def test_loading_creates_no_tables_and_a_newer_format_is_refused(postgres, serve
     server.exec_driver_sql(f"UPDATE {schema}.nextbest_format SET version = 2")
     with pytest.raises(StorageError, match="newer nextbest"):
         opened(postgres)
+
+
+def test_the_session_sets_what_it_needs_whatever_the_servers_defaults(postgres):
+    unhelpful = "%20-csynchronous_commit%3Doff%20-cidle_session_timeout%3D100"
+    log = opened(postgres + unhelpful)._session.log
+    show = "SELECT current_setting('synchronous_commit'), current_setting('idle_session_timeout')"
+    assert log._use(lambda connection: connection.exec_driver_sql(show).one()) == ("on", "0")

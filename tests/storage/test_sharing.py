@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 import time
 from contextlib import suppress
 
@@ -16,6 +17,8 @@ from tests.storage import programs
 from tests.storage.programs import exits, loss, opened
 
 KILLS = int(os.environ.get("NEXTBEST_TEST_KILLS", "5"))
+# On Windows a killed process exits with SIGTERM's number, which multiprocessing may negate.
+KILLED = [[-signal.SIGTERM], [signal.SIGTERM]] if sys.platform == "win32" else [[-signal.SIGKILL]]
 QUICK = {"strategy": RandomSearch()}
 
 
@@ -80,8 +83,8 @@ def test_kill_9_at_random_moments_loses_no_acknowledged_result(database, start):
         acknowledged.append(reader.recv())
         time.sleep(rng.uniform(0, 0.05))
         process.kill()
-        assert exits(process) == [-signal.SIGKILL]
-        with suppress(EOFError), reader:
+        assert exits(process) in KILLED
+        with suppress(EOFError, BrokenPipeError), reader:
             while True:
                 acknowledged.append(reader.recv())
     study = Study.load(database, **QUICK)
@@ -93,7 +96,7 @@ def test_kill_9_at_random_moments_loses_no_acknowledged_result(database, start):
 
 def test_the_trial_of_a_dead_process_is_run_again_but_a_lab_trial_waits(database, start):
     lab = opened(database).ask()
-    assert exits(start(programs.die_in, database, 2, 1)) == [-signal.SIGKILL]
+    assert exits(start(programs.die_in, database, 2, 1)) in KILLED
     study = opened(database)
     assert states(study) == ["pending", "done", "pending"]
     assert states(study.run(loss, 4)) == ["pending", "done", "done", "done", "done"]
@@ -102,7 +105,7 @@ def test_the_trial_of_a_dead_process_is_run_again_but_a_lab_trial_waits(database
 
 def test_a_trial_fails_when_its_process_dies_twice_and_the_rest_of_its_batch_is_not_blamed(database, start):
     for number in (1, 1, 2):
-        assert exits(start(programs.die_in, database, number, 4)) == [-signal.SIGKILL]
+        assert exits(start(programs.die_in, database, number, 4)) in KILLED
     study = opened(database).run(loss, 4)
     assert states(study) == ["done", "failed", "done", "done"]
     assert study.trials[1].error == "its process died twice"
@@ -119,6 +122,7 @@ def test_a_slow_trial_is_left_alone_until_its_process_dies(database, context, st
     assert states(study.run(loss, 4)) == ["done"] * 4
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send SIGTERM")
 def test_sigterm_is_not_a_death(database, context, start):
     for _ in range(3):
         begun = context.Event()
@@ -129,6 +133,7 @@ def test_sigterm_is_not_a_death(database, context, start):
     assert opened(database).run(loss, 4).trials == opened(None).run(loss, 4).trials
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot fork")
 @pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 def test_a_forked_child_gets_a_connection_of_its_own(database, context):
     study = opened(database)

@@ -4,16 +4,20 @@ import multiprocessing
 import os
 import shutil
 import sqlite3
+import sys
 from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 from nextbest import Comparison, InvalidInput, Real, StorageError, Study
 from nextbest.storage import sqlite as sqlite_log
 from tests.storage import programs
 from tests.storage.programs import exits, loss, opened
+
+WINDOWS = sys.platform == "win32"
 
 
 def execute(path, statement):
@@ -39,7 +43,7 @@ def used(sqlite):
 
 
 def test_a_study_is_one_file_even_while_open(tmp_path):
-    path = tmp_path / "50% of #1?.db"
+    path = tmp_path / ("50% of #1 é.db" if WINDOWS else "50% of #1? é.db")
     study = opened(path).run(loss, 2)
     assert list(tmp_path.iterdir()) == [path]
     assert Study.load(f"sqlite:///{path}").trials == study.trials
@@ -53,14 +57,44 @@ def test_a_study_stays_with_its_file_when_the_folder_changes(tmp_path, monkeypat
     assert len(Study.load(tmp_path / "study.db").trials) == 1
 
 
+@pytest.mark.skipif(not WINDOWS, reason="only Windows has shares")
+def test_a_path_in_the_form_of_a_share(sqlite):
+    opened(rf"\\?\{sqlite}").run(loss, 1)
+    assert len(Study.load(sqlite).trials) == 1
+
+
+def test_a_run_stays_alive_when_its_function_copies_the_folder(sqlite, start, tmp_path_factory):
+    def copying(params):
+        shutil.copytree(sqlite.parent, tmp_path_factory.mktemp("copy"), dirs_exist_ok=True)
+        assert exits(start(programs.run, sqlite, 0, {})) == [0]
+        return 1.0
+
+    study = opened(sqlite).run(copying, 1)
+    assert (study.trials[0].state, study._session.ledger.deaths[0]) == ("done", 0)
+
+
+@pytest.mark.skipif(WINDOWS, reason="Windows cannot fork")
+def test_a_forked_child_does_not_keep_a_dead_run_alive(sqlite, start):
+    reader, writer = multiprocessing.Pipe(duplex=False)
+    run = start(programs.fork_and_hang, sqlite, writer)
+    child = psutil.Process(reader.recv())
+    try:
+        run.kill()
+        assert opened(sqlite).run(loss, 1, time_budget=20).trials[0].state == "done"
+    finally:
+        child.kill()
+
+
 def test_loading_creates_nothing(sqlite):
     with pytest.raises(StorageError, match="does not exist"):
         Study.load(sqlite)
     assert not sqlite.exists()
+
+
+def test_an_empty_file_is_not_taken_for_a_new_study(sqlite, monkeypatch):
+    monkeypatch.setattr(sqlite_log, "CREATION_SECONDS", 0)
     sqlite.touch()
-    with pytest.raises(StorageError, match="holds no study"):
-        Study.load(sqlite)
-    assert sqlite.read_bytes() == b""
+    assert_refused_untouched(sqlite, "is empty.*delete it")
 
 
 def test_a_place_where_no_file_can_be(tmp_path):
@@ -112,6 +146,7 @@ def test_an_older_copy_put_in_place_of_an_open_file_is_not_written_to(used):
     assert used.read_bytes() == older
 
 
+@pytest.mark.skipif(WINDOWS, reason="Windows has no limit on the size of a process's files")
 def test_a_full_disk_loses_nothing_and_the_study_goes_on_once_there_is_room(sqlite, start):
     reader, writer = multiprocessing.Pipe(duplex=False)
     assert exits(start(programs.fill_the_disk, sqlite, writer)) == [0]
@@ -121,14 +156,15 @@ def test_a_full_disk_loses_nothing_and_the_study_goes_on_once_there_is_room(sqli
     assert [trial.outcomes["loss"] for trial in Study.load(sqlite).trials] == [*range(acknowledged), -1]
 
 
-def test_a_result_that_does_not_fit_on_the_disk_is_in_the_error(sqlite):
+def test_a_result_that_does_not_fit_on_the_disk_is_in_the_error(sqlite, monkeypatch):
+    monkeypatch.chdir(sqlite.parent)
     study = opened(sqlite)
 
     def fill(params):
         study._session.log._use(lambda connection: connection.exec_driver_sql("PRAGMA max_page_count = 1"))
         return {"loss": 0.125, "curve": np.zeros(5_000)}
 
-    with pytest.raises(StorageError, match=r"Make room.*returned \{'loss': 0.125"):
+    with pytest.raises(StorageError, match=r"(?s)Make room.*returned \{'loss': 0.125"):
         study.run(fill, 1)
     assert [trial.state for trial in opened(sqlite).run(loss, 1).trials] == ["done"]
 

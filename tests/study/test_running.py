@@ -20,6 +20,7 @@ from nextbest import (
     Space,
     Study,
 )
+from nextbest.history.events import Failed, Queued, Told
 
 SPACE = {"x": Real(0, 1), "plate": Categorical(["A", "B", "C"])}
 
@@ -121,6 +122,33 @@ def test_a_result_that_another_has_given_meanwhile_stands_and_ours_is_logged(cap
     study.run(lambda trial: study.tell(trial, 1.0) and 0.625, 1, pass_trial=True)
     assert study.best.outcomes == {"loss": 1.0}
     assert "0.625" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "expected"),
+    [
+        ([], [0.5]),
+        ([Failed(0, "its process died twice")], [0.5]),
+        ([Told(0, {"loss": 0.5})], [0.5]),
+        ([Told(0, {"loss": 0.7})], [0.7, 0.5]),
+    ],
+    ids=["queued", "failed", "repeated alike", "repeated with noise"],
+)
+def test_a_result_outranks_a_presumed_death(meanwhile, expected):
+    study = quick()
+    study.run(lambda params: study._session.record(Queued(0, died=True), *meanwhile) or 0.5, 1)
+    assert [trial.outcomes["loss"] for trial in study.trials] == expected
+    assert {(trial.state, trial.params["x"]) for trial in study.trials} == {("done", study.best.params["x"])}
+
+
+def test_added_trials_go_first_but_those_done_by_hand_are_left_alone():
+    study, order = quick(), []
+    study.ask()
+    study.add({"x": 0.1, "plate": "A"}, by_hand=True)
+    study.add({"x": 0.2, "plate": "A"})
+    study.add({"x": 1.5, "plate": "A"})
+    study.run(lambda trial: order.append(trial.id) or 1.0, 3, pass_trial=True)
+    assert order == [2, 3, 4]
 
 
 def test_batches_share_and_stop_at_the_budget():

@@ -7,11 +7,14 @@ import sys
 import threading
 import time
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
 
+import loky
 import psutil
 import pytest
 
 from nextbest import InvalidInput, Minimize, RandomSearch, Real, RunError, Study
+from nextbest.history.events import Queued
 
 # Far longer than anything here takes, so that a fault fails a test and does not hang it.
 FOREVER = 60
@@ -100,19 +103,48 @@ def test_quick_failures_that_overtake_a_slow_result_are_no_bug(threads, release)
     assert states(study) == ["done"] + ["failed"] * 8
 
 
-def test_a_task_that_cannot_be_stopped_is_abandoned_and_the_queue_behind_it_does_not_time_out(release):
+@contextmanager
+def one_worker(kind):
+    if kind == "dask":
+        distributed = pytest.importorskip("distributed", reason="needs the dask extra")
+        shape = {"n_workers": 1, "threads_per_worker": 1, "processes": False, "protocol": "tcp"}
+        with distributed.Client(**shape, host="127.0.0.1", dashboard_address="127.0.0.1:0") as client:
+            yield client.get_executor(pure=False)
+    else:
+        with ThreadPoolExecutor(1) if kind == "thread" else loky.ProcessPoolExecutor(1) as executor:
+            executor.submit(exec, "import nextbest").result()
+            yield executor
+
+
+@pytest.mark.parametrize("kind", ["thread", "process", "dask"])
+def test_only_a_trial_that_began_times_out_and_its_late_result_is_kept(kind):
+    told = []
+    study = quick(callbacks=lambda study, event: event.kind == "tell" and told.append(event.trial))
+    with one_worker(kind) as executor:
+        options = {"executor": executor, "timeout": 0.6, "pass_trial": True}
+        study.run(lambda trial: time.sleep(0 if trial.id else 1.7) or 1.0, 3, **options)
+    assert [(trial.id, trial.error) for trial in told if trial.error] == [(0, "timed out after 0.6 s")]
+    assert states(study) == ["done"] * 3
+
+
+def test_a_spare_worker_goes_on_beside_trials_that_hang(release):
+    with ThreadPoolExecutor(3) as three:
+        options = {"executor": three, "timeout": 0.3, "pass_trial": True}
+        study = quick().run(lambda trial: trial.id == 2 or release.wait(FOREVER), 3, **options)
+        release.set()
+    assert states(study) == ["failed", "failed", "done"]
+
+
+def test_a_run_that_was_taken_for_dead_claims_its_trial_back_without_repeating_it(threads):
+    study, evaluated = quick(), []
+
     def function(trial):
-        return 1.0 if trial.id else release.wait(FOREVER)
+        evaluated.append(trial.id)
+        study._session.record(Queued(trial.id, died=True))
+        return until(lambda: trial.id in study._session.ledger.running)
 
-    def release_later(study, event):
-        if event.trial.state == "failed":
-            threading.Timer(1, release.set).start()
-
-    study = quick(callbacks=release_later)
-    with ThreadPoolExecutor(1) as thread:
-        study.run(function, 3, executor=thread, timeout=0.5, pass_trial=True)
-    assert states(study) == ["failed", "done", "done"]
-    assert study.trials[0].error == "timed out after 0.5 s"
+    study.run(function, 1, workers=2, executor=threads, pass_trial=True)
+    assert (evaluated, study.trials[0].outcomes) == ([0], {"loss": 1})
 
 
 def test_a_result_that_is_in_when_the_run_is_interrupted_is_kept():
@@ -253,9 +285,10 @@ except KeyboardInterrupt:
 """
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")
 @pytest.mark.parametrize("how", ["Ctrl-C", "kill -9"])
 def test_no_worker_outlives_its_run(how, tmp_path):
+    if (how, sys.platform) == ("Ctrl-C", "win32"):
+        pytest.skip("Windows cannot send a signal to a process group")
     command = [sys.executable, "-c", SCRIPT]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, start_new_session=True) as script:
         try:

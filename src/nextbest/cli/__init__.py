@@ -3,10 +3,12 @@
 import io
 import logging
 import sys
+from itertools import takewhile
 from typing import Annotated
 
 import typer
 
+from nextbest.addresses import refuse_address
 from nextbest.cli import best, compare, exchange, export, init, pages, run, suggest
 from nextbest.cli.terminal import MessageHandler, say, show
 from nextbest.errors import NextbestError
@@ -55,6 +57,10 @@ def main(arguments: list[str] | None = None) -> None:
     logger, handler = logging.getLogger("nextbest"), MessageHandler()
     logger.addHandler(handler)
     try:
+        # No command takes a database's address, and a complaint about usage would repeat it.
+        for word in takewhile("--".__ne__, sys.argv[1:] if arguments is None else arguments):
+            if word.lower().startswith("postgres"):
+                refuse_address(word)
         app(arguments, prog_name="nextbest")
     except (NextbestError, OSError) as error:
         say(str(error), "red")

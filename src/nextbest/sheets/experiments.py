@@ -45,7 +45,7 @@ class Sheet:
         """Give `study` the rows that it does not have yet. A row completes a pending trial of its setting."""
         with study.transaction():
             for experiment, pending in _news(self.experiments, study.trials, study.space):
-                trial = pending or study.add(experiment.params)
+                trial = pending or study.add(experiment.params, by_hand=True)
                 if experiment.state == "done":
                     study.tell(trial, dict.fromkeys(self.outcomes, math.nan) | experiment.outcomes)
                 elif experiment.state == FAILED:

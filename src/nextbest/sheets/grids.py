@@ -10,6 +10,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
+from nextbest.addresses import refuse_address
 from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.sheets.cells import Cell, Formula, Percentage, tidy
 
@@ -70,6 +71,7 @@ class Grid:
 
 
 def read_bytes(path: Path) -> bytes:
+    refuse_address(path)
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)

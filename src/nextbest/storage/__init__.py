@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from nextbest.addresses import is_address
 from nextbest.errors import InvalidInput
 from nextbest.storage.log import Log, MemoryLog
 
@@ -11,8 +12,6 @@ __all__ = ["Log", "MemoryLog", "open_log"]
 
 MAX_NAME = 200
 
-# What is surely no file name: a URL, even one whose // a Path has halved, or a libpq connection string.
-_ADDRESS = re.compile(r"://|^\s*\w[\w+]+:/|\bpassword\s*=")
 _KINDS = "a file name such as 'tune.db', or a URL such as 'postgresql://user@host/database'"
 
 
@@ -32,7 +31,7 @@ def open_log(storage: str | os.PathLike[str] | None, name: str | None, *, create
         from nextbest.storage.postgres import PostgresLog
 
         return PostgresLog(text).open(name, create=create)
-    if _ADDRESS.search(text):
+    if is_address(text):
         raise InvalidInput(f"storage must be {_KINDS}, given as text. Other databases are not supported.")
     if text in ("", ":memory:") or "\0" in text:
         raise InvalidInput(f"storage must be {_KINDS}. To keep a study in memory, leave it out.")

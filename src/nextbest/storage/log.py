@@ -1,10 +1,37 @@
 """What a study needs of its storage, and the storage that keeps events in memory."""
 
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Protocol, TypeAlias
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import wraps
+from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar
+
+from nextbest.errors import StorageError
 
 # An event as plain data.
 Record: TypeAlias = dict[str, Any]
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+# A transaction lasts milliseconds, so one that is cut off this often is itself the cause.
+ATTEMPTS = 10
+
+
+class Disconnected(StorageError):
+    """The connection was lost. If that ended a transaction, none of it was stored."""
+
+
+def retried(change: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Make a change of one transaction again, from its start, if that is cut off."""
+
+    @wraps(change)
+    def attempts(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        for _ in range(ATTEMPTS - 1):
+            with suppress(Disconnected):
+                return change(*arguments, **keywords)
+        return change(*arguments, **keywords)
+
+    return attempts
 
 
 class Log(Protocol):
@@ -14,7 +41,10 @@ class Log(Protocol):
         """The events from number `start` on."""
 
     def transaction(self, start: int) -> AbstractContextManager[list[Record]]:
-        """Hold other writers off, and give `read(start)`. An error in the block undoes its `append`."""
+        """Hold other writers off, and give `read(start)`. An error in the block undoes its `append`.
+
+        Only a transaction raises `Disconnected`: everything else waits for the connection to come back.
+        """
 
     def append(self, start: int, records: list[Record]) -> None:
         """As a transaction's last act, add the events numbered from `start`: all, durably, or none."""
@@ -25,8 +55,8 @@ class Log(Protocol):
     def leave(self, run: int) -> None:
         """Undo `join`, however far it got."""
 
-    def is_alive(self, run: int) -> bool:
-        """Whether any process has joined as `run`."""
+    def is_alive(self, run: int) -> bool | None:
+        """Whether any process has joined as `run`; None while it is too early to tell."""
 
     def close(self) -> None:
         """Let go of connections. Using the log again opens new ones."""

@@ -1,13 +1,16 @@
 """The log in SQL, written once for every database."""
 
 import json
+import logging
 import os
+import threading
 import time
 import weakref
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, Self, TypeVar
+from contextlib import contextmanager, suppress
+from typing import Any, Self
 
 import sqlalchemy as sql
 from sqlalchemy.exc import DBAPIError
@@ -15,13 +18,17 @@ from sqlalchemy.exc import DBAPIError
 from nextbest.errors import StorageError, did_you_mean
 from nextbest.space import Space
 from nextbest.storage.interrupts import uninterrupted
-from nextbest.storage.log import Record
+from nextbest.storage.log import Disconnected, Record, Result, retried
+
+logger = logging.getLogger("nextbest")
 
 # Raise this whenever an earlier release would misread the tables or an event.
 FORMAT = 1
 DEFAULT_NAME = "default"
 # Writers hold the lock for milliseconds, so one that holds it this long is stuck.
 LOCK_SECONDS = 120
+# How often to try a server that is down.
+RETRY_SECONDS = 0.5
 
 TABLES = sql.MetaData()
 FORMATS = sql.Table("nextbest_format", TABLES, sql.Column("version", sql.Integer, nullable=False))
@@ -41,38 +48,40 @@ _READ = (
 _LAST = sql.select(sql.func.max(EVENTS.c.number)).where(EVENTS.c.study == sql.bindparam("study"))
 _WRITE = EVENTS.insert()
 
-Result = TypeVar("Result")
-
 
 class SqlLog(ABC):
     """One study's rows, over one connection. A subclass connects, locks, and knows which runs are alive.
 
-    `place` names the database in messages.
+    `place` names the database in messages. Once it has been reached, it is waited for through an outage
+    of `outage_seconds`.
     """
 
-    def __init__(self, place: str) -> None:
+    def __init__(self, place: str, outage_seconds: float = 0) -> None:
         self.place, self.name = place, DEFAULT_NAME
+        self._outage_seconds, self._patience = outage_seconds, 0.0
         # By process id: a forked child must neither use nor close its parent's connection.
         self._connections: dict[int, sql.Connection] = {}
+        self._guards: dict[int, threading.RLock] = defaultdict(threading.RLock)
         weakref.finalize(self, _disconnect, self._connections)
+        self._in_transaction = False
+        # The rows of the present transaction, once they lack only the commit.
+        self._appended: list[dict[str, Any]] = []
 
     def open(self, name: str | None, *, create: bool) -> Self:
         """Check the format and choose the study. With `create`, make the tables if there are none."""
         try:
-            if not (formatted := self._use(self._is_formatted)) and create:
-                # Under the default name's lock, whichever study is wanted, so that only one creates them.
-                with self._locked():
-                    self._use(self._create_tables, attempts=1)
+            if not (formatted := self._patiently(self._is_formatted)) and create:
+                self._create_tables()
             self.name = name or DEFAULT_NAME
             if not create:
-                self.name = self._chosen(name, self._use(_names) if formatted else [])
+                self.name = self._chosen(name, self._patiently(_names) if formatted else [])
         except BaseException:
             self.close()
             raise
         return self
 
     def read(self, start: int) -> list[Record]:
-        return self._use(lambda connection: self._select(connection, start))
+        return self._patiently(lambda connection: self._select(connection, start))
 
     @contextmanager
     def transaction(self, start: int) -> Iterator[list[Record]]:
@@ -82,8 +91,13 @@ class SqlLog(ABC):
                 raise StorageError(f"{self.place} has lost events since it was opened. Open the study again.")
             return self._select(connection, start) if length > start else []
 
-        with self._locked():
-            yield self._use(missed, attempts=1)
+        self._appended = []
+        try:
+            with self._locked():
+                yield self._use(missed)
+        except Disconnected:
+            if not (self._appended and self._has_landed(self._appended[0])):
+                raise
 
     def append(self, start: int, records: list[Record]) -> None:
         rows = [
@@ -91,14 +105,16 @@ class SqlLog(ABC):
             for number, record in enumerate(records, start)
         ]
         if rows:
-            self._use(lambda connection: connection.execute(_WRITE, rows), attempts=1)
+            self._use(lambda connection: connection.execute(_WRITE, rows))
+        self._appended = rows
 
     def close(self) -> None:
-        _disconnect(self._connections)
+        with self._guards[os.getpid()]:
+            _disconnect(self._connections)
 
     @abstractmethod
     def _connect(self) -> sql.Connection:
-        """A new connection, made by `connect`."""
+        """A new connection, made by `connect`. By then, the one that it replaces can commit no more."""
 
     @abstractmethod
     def _begin(self, connection: sql.Connection) -> None:
@@ -112,35 +128,67 @@ class SqlLog(ABC):
     def _explain(self, error: Any) -> str:
         """The cause of a driver's `error`, and the fix."""
 
-    @uninterrupted()
-    def _use(self, action: Callable[[sql.Connection], Result], *, attempts: int = 2) -> Result:
-        """`action` on the connection, which is made anew if the server has dropped it meanwhile."""
-        process = os.getpid()
-        for _ in range(attempts):
+    def _use(self, action: Callable[[sql.Connection], Result]) -> Result:
+        """`action`, once. A lost connection is made anew, but never within a transaction."""
+        process, lost = os.getpid(), False
+        with self._guards[process], uninterrupted():
             try:
                 if process not in self._connections or self._connections[process].invalidated:
-                    self._connections[process] = self._connect()
+                    if self._in_transaction:
+                        raise Disconnected(f"The connection to {self.place} ended within a transaction.")
+                    lost = self._outage_seconds > 0
+                    self._connections[process], lost = self._connect(), False
                 return action(self._connections[process])
             except DBAPIError as error:
+                kind = Disconnected if lost or error.connection_invalidated else StorageError
                 explanation = self._explain(error.orig)
-                if not error.connection_invalidated:
-                    break
         # Raised out here so that it is not chained to the driver's error, which can hold a password.
-        raise StorageError(f"{self.place} cannot be used: {explanation}")
+        raise kind(f"{self.place} cannot be used: {explanation}")
+
+    def _patiently(self, action: Callable[[sql.Connection], Result]) -> Result:
+        """`action`, tried again through an outage. After a wait in vain, later calls try just once."""
+        deadline, failures = time.monotonic() + self._patience, 0
+        self._patience = 0
+        while True:
+            try:
+                result = self._use(action)
+            except Disconnected as error:
+                if time.monotonic() >= deadline:
+                    raise StorageError(str(error)) from None
+                if failures == 1:
+                    logger.warning("%s Waiting up to %g s for it.", error, self._outage_seconds)
+                time.sleep(RETRY_SECONDS if failures else 0)
+                failures += 1
+            else:
+                self._patience = self._outage_seconds
+                return result
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        """A transaction. Nothing in it is tried twice, as a commit whose answer is lost may have landed."""
-        with uninterrupted():
+        """A transaction, on one connection from its beginning to its commit."""
+        with self._guards[os.getpid()]:
             try:
-                self._use(self._begin, attempts=1)
-                yield
-                self._use(lambda connection: connection.exec_driver_sql("COMMIT"), attempts=1)
+                self._patiently(self._begin)
+                with uninterrupted():
+                    self._in_transaction = True
+                    yield
+                    self._use(lambda connection: connection.exec_driver_sql("COMMIT"))
             except BaseException:
+                self._in_transaction = True
                 # The driver does so only if a transaction is open: the database itself ends some that fail.
-                if (connection := self._connections.get(os.getpid())) and not connection.invalidated:
-                    self._use(sql.Connection.rollback, attempts=1)
+                with suppress(Disconnected):
+                    self._use(sql.Connection.rollback)
                 raise
+            finally:
+                self._in_transaction = False
+
+    def _has_landed(self, row: dict[str, Any]) -> bool:
+        """Whether a commit whose answer was lost went through. Its time tells our row from another's."""
+        query = sql.select(sql.exists().where(*(EVENTS.c[name] == value for name, value in row.items())))
+        try:
+            return bool(self._patiently(lambda connection: connection.scalar(query)))
+        except StorageError as error:
+            raise StorageError(f"{error} The last change may be stored: look before you repeat it.") from None
 
     def _select(self, connection: sql.Connection, start: int) -> list[Record]:
         rows = connection.execute(_READ, {"study": self.name, "start": start}).all()
@@ -170,10 +218,13 @@ class SqlLog(ABC):
             )
         return True
 
-    def _create_tables(self, connection: sql.Connection) -> None:
-        if not self._is_formatted(connection):
-            TABLES.create_all(connection, checkfirst=False)
-            connection.execute(FORMATS.insert(), {"version": FORMAT})
+    @retried
+    def _create_tables(self) -> None:
+        """Under the default name's lock, whichever study is wanted, so that only one process creates them."""
+        with self._locked():
+            if not self._use(self._is_formatted):
+                self._use(lambda connection: TABLES.create_all(connection, checkfirst=False))
+                self._use(lambda connection: connection.execute(FORMATS.insert(), {"version": FORMAT}))
 
     def _chosen(self, name: str | None, names: list[str]) -> str:
         """The study that `name` means. Without one: the default, or the only one."""

@@ -8,18 +8,22 @@ import glob
 import os
 import sqlite3
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import sqlalchemy as sql
 
 from nextbest.errors import StorageError
+from nextbest.storage import lockfiles
 from nextbest.storage.log import Record
 from nextbest.storage.sql import FORMATS, LOCK_SECONDS, SqlLog, connect
 
 # Every SQLite file is a whole number of pages, whose size is a multiple of this.
 SMALLEST_PAGE = 512
+# A new file is empty while another process creates it, which takes a fraction of this time.
+CREATION_SECONDS = 5
 
 _DAMAGED = "Nothing was changed. Restore it from a copy, or name another file."
 _ADVICE = {
@@ -42,8 +46,12 @@ class SqliteLog(SqlLog):
             raise StorageError(f"{path} does not exist. Create a study with Study(..., storage=...).")
         if not path.parent.is_dir():
             raise StorageError(f"{path} cannot be created: there is no folder {path.parent}. Make it first.")
+        if _stays_empty(path):
+            raise StorageError(
+                f"{path} is empty, as a failed copy or a full disk may leave it. Nothing was changed. "
+                "Restore it from a copy, or delete it to start a new study."
+            )
         self._path, self._may_create = path, create
-        self._locks: dict[int, sqlite3.Connection] = {}
         # The last read that found nothing: its start, its connection, and the file's version.
         self._found_nothing: tuple[int, Any, int] | None = None
 
@@ -67,35 +75,21 @@ class SqliteLog(SqlLog):
     def join(self, run: int) -> None:
         self._sweep()
         try:
-            self._locks[run] = lock = _open(self._lock_file(run), "rwc", LOCK_SECONDS)
-            lock.execute("PRAGMA journal_mode = OFF")
-            lock.execute("BEGIN EXCLUSIVE")
-        except sqlite3.Error as error:
-            raise StorageError(f"No run can start beside {self.place}: {self._explain(error)}") from error
+            lockfiles.hold(self._lock_file(run))
+        except OSError as error:
+            raise StorageError(f"No run can start beside {self.place}: {error}.") from error
 
     def leave(self, run: int) -> None:
-        if lock := self._locks.pop(run, None):
-            lock.close()
-        self._remove_lock_file(run)
+        lockfiles.release(self._lock_file(run))
 
     def is_alive(self, run: int) -> bool:
-        try:
-            with closing(_open(self._lock_file(run), "ro", 0)) as lock:
-                lock.execute("PRAGMA schema_version")
-        except sqlite3.OperationalError:
-            return self._lock_file(run).exists()
-        self._remove_lock_file(run)
-        return False
+        return lockfiles.is_held(self._lock_file(run))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _reopen, (self._path, self.name)
 
     def _lock_file(self, run: int) -> Path:
         return self._path.with_name(f"{self._path.name}-run-{run}")
-
-    def _remove_lock_file(self, run: int) -> None:
-        with suppress(OSError):  # It may be gone, or another user's.
-            self._lock_file(run).unlink()
 
     def _sweep(self) -> None:
         """Remove the lock files that killed runs left. A new one may be about to be locked."""
@@ -108,7 +102,7 @@ class SqliteLog(SqlLog):
 
     def _connect(self) -> sql.Connection:
         mode = "rwc" if self._may_create else "rw"
-        connection = connect(sql.URL.create("sqlite"), creator=lambda: _open(self._path, mode, LOCK_SECONDS))
+        connection = connect(sql.URL.create("sqlite"), creator=lambda: _open(self._path, mode))
         self._may_create = False
         # A commit is the removal of the journal, which only EXTRA waits for; macOS also needs fullfsync.
         connection.exec_driver_sql("PRAGMA synchronous = EXTRA")
@@ -133,9 +127,17 @@ class SqliteLog(SqlLog):
         return f"{error}. {_ADVICE.get(primary_code, '')}".strip()
 
 
-def _open(path: Path, mode: str, patience: float) -> sqlite3.Connection:
-    uri = f"{path.as_uri()}?mode={mode}"
-    return sqlite3.connect(uri, patience, isolation_level=None, check_same_thread=False, uri=True)
+def _open(path: Path, mode: str) -> sqlite3.Connection:
+    # Separators are quoted too: `as_uri` would make a host of a Windows share, which SQLite refuses.
+    uri = f"file:{quote(os.fsencode(path), safe='')}?mode={mode}"
+    return sqlite3.connect(uri, LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+
+
+def _stays_empty(path: Path) -> bool:
+    deadline = time.monotonic() + CREATION_SECONDS
+    while (empty := path.is_file() and not path.stat().st_size) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return empty
 
 
 def _reopen(path: Path, name: str) -> SqliteLog:

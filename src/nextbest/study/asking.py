@@ -17,6 +17,7 @@ from nextbest.numerics.threads import threads_for
 from nextbest.search.exclusion import MATERIALLY_DIFFERENT, SAME_POINT, nearest
 from nextbest.space import Region
 from nextbest.space.scalars import ordered, shown
+from nextbest.storage.log import retried
 from nextbest.strategy import Request, Strategy, Suggestion
 from nextbest.strategy.models import Models
 from nextbest.strategy.settings import Settings
@@ -54,6 +55,7 @@ class Asker:
     settings: Settings
     on_ask: Callable[[Trial, Suggestion], None]
 
+    @retried
     def ask(
         self,
         count: int,

@@ -15,7 +15,7 @@ from nextbest.history.events import Compared, Created, Failed, LogEvent, SpaceCh
 from nextbest.history.ledger import Ledger
 from nextbest.history.records import FileSpace
 from nextbest.space import Space
-from nextbest.storage.log import Log, Record
+from nextbest.storage.log import Log, Record, retried
 from nextbest.study.compatibility import (
     differences,
     require_same_functions,
@@ -47,6 +47,7 @@ class Session:
         self._absorb(records)
 
     @classmethod
+    @retried
     def start(cls, log: Log, given: Space | FileSpace, goal: Goal, seed: int | None) -> Self:
         """Create the study in `log`, or resume the one there, which may have had other bounds."""
         space = given.space if isinstance(given, FileSpace) else given
@@ -99,6 +100,7 @@ class Session:
         with self.lock:
             return self.ledger.history
 
+    @retried
     def apply_edit(self, fixed: Mapping[str, Any] | None) -> None:
         """Before an ask for the context `fixed`: store the edit of the study file, if one is waiting."""
         if self._edit is None:

@@ -20,9 +20,18 @@ from nextbest.advice.preferences import Disagreement, Ranked
 from nextbest.advice.recommendation import Recommendation, recommendation
 from nextbest.advice.stopping import chance_of_gain
 from nextbest.advice.validation import Validation, validation
-from nextbest.errors import InvalidInput, NotReady
+from nextbest.errors import InvalidInput, NotReady, StorageError
 from nextbest.history import Comparison, Goal, History, Objective, Preference, Trial
-from nextbest.history.events import Cancelled, Compared, Failed, Offered, Skipped, SpaceChanged, Undone
+from nextbest.history.events import (
+    Cancelled,
+    Compared,
+    Failed,
+    Offered,
+    Queued,
+    Skipped,
+    SpaceChanged,
+    Undone,
+)
 from nextbest.history.goals import OutcomeConstraint
 from nextbest.history.records import FileSpace
 from nextbest.numerics.threads import threads_for
@@ -31,6 +40,7 @@ from nextbest.space import Parameter, Space
 from nextbest.space.scalars import finite, shown, whole
 from nextbest.space.tables import is_frame
 from nextbest.storage import open_log
+from nextbest.storage.log import Disconnected, retried
 from nextbest.strategy import Default, Strategy, Suggestion
 from nextbest.strategy.models import Models
 from nextbest.strategy.questions import outcome_question
@@ -168,6 +178,7 @@ class Study:
         trials = self._asker.ask(size, fixed, names)
         return trials[0] if count is None else trials
 
+    @retried
     def tell(self, trial: Any, result: Any = _NOT_GIVEN, *, noise: Any = None, correct: bool = False) -> Any:
         """Record a `result`: a number, or outcomes by name. Returns the trial as it now stands.
 
@@ -193,22 +204,32 @@ class Study:
             raise InvalidInput("tell needs a result, as in study.tell(trial, 0.31); or a DataFrame alone.")
         return record_rows(self._session, rows_of(trial, noise, ledger), correct=correct)
 
+    @retried
     def fail(self, trial: Which, error: object = "failed", *, correct: bool = False) -> Trial:
         """Record that a trial ran and gave no result. Suggestions steer away from where that happens."""
         return changes.end(self._session, trial, Failed, str(error), correct=correct)
 
+    @retried
     def cancel(self, trial: Which, why: object = None, *, correct: bool = False) -> Trial:
         """Record that a trial never ran, or should not count. It teaches the model nothing."""
         return changes.end(
             self._session, trial, Cancelled, None if why is None else str(why), correct=correct
         )
 
-    def add(self, params: Mapping[str, Any]) -> Trial:
-        """Add a pending trial of your own. In a preference study, a setting that is known keeps its trial."""
+    @retried
+    def add(self, params: Mapping[str, Any], *, by_hand: bool = False) -> Trial:
+        """Add a pending trial of your own, which a `run` evaluates first unless you do it `by_hand`.
+
+        In a preference study, a setting that is known keeps its trial.
+        """
         with self._session.transaction() as ledger:
             among = range(len(ledger.trials) if ledger.goal.subjective else 0)
-            return changes.trial_for(self._session, ledger.space.check(params), among)
+            trial = changes.trial_for(self._session, ledger.space.check(params), among)
+            if not (by_hand or ledger.goal.subjective):
+                self._session.record(Queued(trial.id))
+            return trial
 
+    @retried
     def change_space(self, space: Space | Mapping[str, Any]) -> None:
         """Change bounds, steps, choices or constraints. Every trial still informs the model."""
         changed = space if isinstance(space, Space) else Space(space)
@@ -224,8 +245,11 @@ class Study:
 
         Your changes are stored together as the block ends, or not at all if it raises. Keep it short.
         """
-        with self._session.transaction():
-            yield
+        try:
+            with self._session.transaction():
+                yield
+        except Disconnected as error:  # Only its author can run the block again.
+            raise StorageError(f"{error} Nothing was stored; try again.") from None
 
     def run(
         self,
@@ -339,6 +363,7 @@ class Study:
         ledger = self._session.ledger
         return None if ledger.question is None else [ledger.trials[number] for number in ledger.question]
 
+    @retried
     def ask_comparison(self) -> list[Trial]:
         """The two options best worth comparing next. With `Preference(outcomes=...)` they are done trials."""
         history = self._preference_history()
@@ -360,6 +385,7 @@ class Study:
         """Record that two options are about as good as each other."""
         self._compare([first, second], tie=True)
 
+    @retried
     def skip(self, *options: Which) -> None:
         """Leave these options, or the open question, unanswered. The next question is another."""
         self._require_preference()
@@ -368,6 +394,7 @@ class Study:
                 raise NotReady("There is no open question to skip. Ask one first.")
             self._session.record(Skipped(ids))
 
+    @retried
     def undo(self) -> Comparison:
         """Take back the last answer, and return it. Its options are the open question again."""
         self._require_preference()
@@ -452,6 +479,7 @@ class Study:
             fitted = self._fitted = Models(history, self._settings, context)
         return fitted
 
+    @retried
     def _compare(self, options: Sequence[Which], *, tie: bool) -> None:
         self._require_preference()
         if len(options) < 2:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
+from nextbest.addresses import is_address
 from nextbest.errors import did_you_mean
 
 
@@ -48,7 +49,7 @@ def describe_faults(error: ValidationError, whole: str) -> list[str]:
             complaint = "is missing."
         else:
             given = repr(fault["input"])
-            ending = "." if "://" in given else f", not {given[:60]}."  # a URL may hold a password
+            ending = "." if is_address(given) else f", not {given[:60]}."
             complaint = fault["msg"].removeprefix("Input ") + ending
         sentences.append(f"{key_path(fault['loc']) or whole} {complaint}")
     return sentences

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from nextbest import Maximize, Minimize, Preference, Study
+from nextbest.addresses import is_address
 from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.history.records import FileSpace
 from nextbest.sheets import Layout, Sheet, read_sheet
@@ -57,7 +58,7 @@ class StudyFile:
     def storage(self) -> Path | str | None:
         """The SQLite file, or the URL of another database."""
         storage = (self.keys.storage or "").removeprefix("sqlite:///")
-        if not self.keys.storage or "://" in storage:
+        if not self.keys.storage or is_address(storage):
             return self.keys.storage
         return self.path.parent / Path(storage).expanduser()
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
+from nextbest.addresses import is_address, refuse_address
 from nextbest.errors import InvalidInput
 from nextbest.sheets.grids import read_bytes
 from nextbest.studyfile.keys import Keys, OneOrMore, describe_faults
@@ -118,7 +119,7 @@ class StudyKeys(Keys):
     def _is_whole(self) -> Self:
         if bool(self.sheet) == bool(self.storage):
             raise ValueError('needs either sheet = "runs.csv" or storage = "study.db", and not both.')
-        if "://" in (self.sheet or ""):
+        if is_address(self.sheet or ""):
             raise ValueError(
                 "has a URL as its `sheet`. Name a file, or call it `storage` if it is a database."
             )
@@ -132,6 +133,7 @@ class StudyKeys(Keys):
 
 
 def read_keys(path: Path) -> StudyKeys:
+    refuse_address(path)
     if path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".db"):
         raise InvalidInput(
             f"{path} is not a study file. Name the TOML file; `nextbest init` writes one for a sheet."

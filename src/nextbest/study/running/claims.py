@@ -11,7 +11,9 @@ from nextbest.errors import InvalidInput, SpaceExhausted, StorageError
 from nextbest.history import Trial
 from nextbest.history.events import Cancelled, Failed, LogEvent, Queued, Started
 from nextbest.history.ledger import Ledger
+from nextbest.storage.log import retried
 from nextbest.study.asking import Asker
+from nextbest.study.changes import YOUR_OWN
 from nextbest.study.running.plan import Plan
 
 logger = logging.getLogger("nextbest.run")
@@ -48,8 +50,8 @@ class Claims:
             with self.session.lock:
                 try:
                     # If the storage has failed, the next run finds this one dead, and does the same.
-                    with suppress(StorageError), self.session.transaction() as ledger:
-                        self.session.record(*map(Queued, _of(ledger, self._run)))
+                    with suppress(StorageError):
+                        self._hand_back()
                 finally:
                     self.session.log.leave(self._run)
 
@@ -73,18 +75,26 @@ class Claims:
             used_up = self._exhausted and not ledger.running and not self._waiting(ledger)
             return used_up or ledger.ended >= self._budget
 
-    def bury_dead_runs(self) -> None:
-        """Queue the trials of runs whose process is gone."""
+    def bury_dead_runs(self) -> set[int]:
+        """Queue the trials of runs whose process is gone. Gives the runs that may only be cut off."""
         with self.session.lock:
             others = set(self.session.ledger.running.values()) - {self._run}
-            dead = [run for run in others if not self.session.log.is_alive(run)]
-        for run in dead:
-            self._bury(run)
+            alive = {run: self.session.log.is_alive(run) for run in others}
+        for run in others:
+            if alive[run] is False:
+                self._bury(run)
+        return {run for run in others if alive[run] is None}
 
     def bury(self, trial: Trial) -> None:
         """Queue a trial of this run whose worker is gone."""
         self._bury(self._run, trial.id)
 
+    @retried
+    def _hand_back(self) -> None:
+        with self.session.transaction() as ledger:
+            self.session.record(*map(Queued, _of(ledger, self._run)))
+
+    @retried
     def _bury(self, run: int, only: int | None = None) -> None:
         with self.session.transaction() as ledger:
             for number in [number for number in _of(ledger, run) if only in (None, number)]:
@@ -95,6 +105,7 @@ class Claims:
                     logger.warning("The process of trial %d died. The trial will be run again.", number)
                     self.session.record(Queued(number, died=True))
 
+    @retried
     def _start_waiting(self, free: int) -> list[Trial]:
         with self.session.transaction() as ledger:
             waiting = self._waiting(ledger)[: int(max(0, min(free, self._room(ledger))))]
@@ -126,7 +137,7 @@ class Claims:
 
     def _is_outside(self, trial: Trial, ledger: Ledger) -> bool:
         """Whether a trial that an earlier run left behind lies beyond the present bounds or constraints."""
-        if trial.id >= self._first_new:
+        if trial.id >= self._first_new or trial.reason == YOUR_OWN:
             return False
         space = ledger.space
         try:

@@ -42,7 +42,15 @@ def run(asker: Asker, plan: Plan, stopping: threading.Event) -> None:
 
 
 def _dispatch(plan: Plan, claims: Claims, recorder: Recorder, workers: Workers) -> None:
-    deadline, next_burial = time.monotonic() + (plan.time_budget or math.inf), -math.inf
+    deadline, next_burial = (
+        time.monotonic() + (plan.time_budget or math.inf),
+        time.monotonic() + BURIAL_SECONDS,
+    )
+    # The trials of a run that has died go first, even if it takes a while to be sure of its death.
+    missing = claims.bury_dead_runs()
+    while missing and time.monotonic() < deadline:
+        time.sleep(POLL_SECONDS)
+        missing &= claims.bury_dead_runs()
     with progress_bar(plan) as show:
         while True:
             if time.monotonic() >= next_burial:

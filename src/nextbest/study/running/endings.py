@@ -15,6 +15,9 @@ class Returned:
 
     result: Any
 
+    def __str__(self) -> str:
+        return f"returned {repr(self.result)[:MAX_REASON]}"
+
 
 @dataclass(frozen=True)
 class Raised:

@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent import futures
 from concurrent.futures import BrokenExecutor, Executor, Future
@@ -30,28 +31,33 @@ class Task:
 
 
 class OnExecutor:
-    """Evaluations on the user's executor, which is never shut down."""
+    """Evaluations on the user's executor, which is never shut down.
+
+    Dask never says that a task has begun, and a process pool says so too early. So with a timeout, an empty
+    task goes ahead of each trial, which is submitted only when that scout has found a free worker.
+    """
 
     def __init__(self, function: Callable[[Any], Any], executor: Executor, timeout: float | None) -> None:
-        self._tasks = Tasks(timeout)
+        self._tasks, self._is_timed = Tasks(timeout), timeout is not None
         self._function, self._executor = function, executor
-        # Dask never says that a task has begun, so until an executor does, time in its queue counts.
+        self._unsubmitted: deque[tuple[Trial, Any]] = deque()
+        self._scout: Future[Any] | None = None
+        # Not cancelled while the run lasts: Dask cannot stop them, yet would count their workers as free.
+        self._overdue: dict[Future[Any], Trial] = {}
         self._reports_beginnings = False
 
     def start(self, trial: Trial, argument: Any) -> None:
-        try:
-            # One opaque callable, or Dask would look inside the parameters for its own keys.
-            self._tasks.add(trial, self._executor.submit(partial(self._function, argument)))
-        except RuntimeError as error:
-            raise _broken(error) from error
+        self._unsubmitted.append((trial, argument))
+        self._submit()
 
     def collect(self, wake: Future[None]) -> Iterator[tuple[Trial, Ending]]:
+        yield from self._late_results()
+        self._submit()
         broken = None
-        for task in self._tasks.due(wake, self._is_queued):
+        for task in self._tasks.due([wake, self._scout] if self._scout else [wake], self._is_queued):
             if not task.future.done():
-                if not task.future.cancel():
-                    self._reports_beginnings = True
-                    logger.warning("Trial %d is abandoned, and holds a worker until it ends.", task.trial.id)
+                logger.warning("Trial %d cannot be stopped, and holds a worker until it ends.", task.trial.id)
+                self._overdue[task.future] = task.trial
                 yield task.trial, TimedOut()
             elif task.future.cancelled():
                 raise _broken(futures.CancelledError(f"it cancelled trial {task.trial.id}"))
@@ -64,9 +70,34 @@ class OnExecutor:
             raise _broken(broken) from broken
 
     def close(self) -> list[tuple[Trial, Returned]]:
-        return [(trial, Returned(result)) for trial, result in self._tasks.abandon()]
+        for future in filter(None, [self._scout, *self._overdue]):
+            future.cancel()
+        return [
+            *self._late_results(),
+            *((trial, Returned(result)) for trial, result in self._tasks.abandon()),
+        ]
+
+    def _submit(self) -> None:
+        try:
+            while self._unsubmitted:
+                trial, argument = self._unsubmitted[0]
+                if self._is_timed:
+                    self._scout = self._scout or self._executor.submit(int, trial.id)
+                    if not self._scout.done():
+                        return
+                self._unsubmitted.popleft()
+                self._scout = None
+                # One opaque callable, or Dask would look inside the parameters for its own keys.
+                self._tasks.add(trial, self._executor.submit(partial(self._function, argument)))
+        except RuntimeError as error:
+            raise _broken(error) from error
+
+    def _late_results(self) -> list[tuple[Trial, Returned]]:
+        ended = [(self._overdue.pop(future), future) for future in list(self._overdue) if future.done()]
+        return [(trial, Returned(future.result())) for trial, future in ended if _has_value(future)]
 
     def _is_queued(self, task: Task) -> bool:
+        """Another user of the executor may have taken the worker that the scout found."""
         begun = task.future.running()
         self._reports_beginnings |= begun
         return self._reports_beginnings and not begun
@@ -82,12 +113,12 @@ class Tasks:
     def add(self, trial: Trial, future: Future[Any]) -> None:
         self._under_way[trial.id] = Task(trial, future, time.monotonic())
 
-    def due(self, wake: Future[None], is_queued: Callable[[Task], bool]) -> Iterator[Task]:
+    def due(self, wake: list[Future[Any]], is_queued: Callable[[Task], bool]) -> Iterator[Task]:
         """Take out the tasks that are done or out of time. Time does not run while one `is_queued`."""
         tasks = list(self._under_way.values())
         queued = {task.trial.id for task in tasks if is_queued(task)}
         left = min((task.since for task in tasks), default=math.inf) + self._timeout - time.monotonic()
-        awaited = [wake, *(task.future for task in tasks)]
+        awaited = [*wake, *(task.future for task in tasks)]
         futures.wait(awaited, max(0, min(LOOK_SECONDS, left)), futures.FIRST_COMPLETED)
         now = time.monotonic()
         for task in tasks:
@@ -101,8 +132,12 @@ class Tasks:
         return [
             (task.trial, task.future.result())
             for task in self._under_way.values()
-            if not task.future.cancel() and task.future.done() and not task.future.exception()
+            if not task.future.cancel() and _has_value(task.future)
         ]
+
+
+def _has_value(future: Future[Any]) -> bool:
+    return future.done() and not future.cancelled() and not future.exception()
 
 
 def _broken(error: BaseException) -> RunError:

@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -19,6 +18,7 @@ from nextbest.errors import InvalidInput, RunError
 from nextbest.history import Trial
 from nextbest.study.running.endings import Died, Ending, Raised, Returned, TimedOut, evaluate
 from nextbest.study.running.executors import Task, Tasks
+from nextbest.trees import kill_trees
 
 # How long a worker outlives a parent that was killed outright.
 ORPHAN_SECONDS = 0.5
@@ -55,7 +55,7 @@ class InProcesses:
             self.start(trial, argument)
 
     def collect(self, wake: Future[None]) -> Iterator[tuple[Trial, Ending]]:
-        for task in self._tasks.due(wake, self._is_starting):
+        for task in self._tasks.due([wake], self._is_starting):
             slot = self._busy[task.trial.id]
             if not task.future.done():
                 ending: Ending = TimedOut()
@@ -103,9 +103,7 @@ def _end_after(parent: int) -> None:
     worker = psutil.Process()
     while (present := worker.parent()) and present.pid == parent:
         time.sleep(ORPHAN_SECONDS)
-    for process in [*worker.children(recursive=True), worker]:
-        with suppress(psutil.Error):
-            process.kill()
+    kill_trees([worker.pid])
 
 
 _loaded = cache(pickle.loads)

@@ -42,7 +42,7 @@ class Pool(Protocol):
     def start(self, trial: Trial, argument: Any) -> None: ...
 
     def collect(self, wake: Future[None]) -> Iterator[tuple[Trial, Ending]]:
-        """Those that have ended, after a wait that `wake` cuts short."""
+        """Those that have ended, after a wait that `wake` cuts short. One that timed out may yet return."""
 
     def close(self) -> list[tuple[Trial, Returned]]: ...
 
@@ -77,7 +77,8 @@ class Relay:
     """
 
     def __init__(self, pool: Pool, size: int) -> None:
-        self._pool, self._size, self._uncollected = pool, size, 0
+        self._pool, self._size = pool, size
+        self._uncollected: set[int] = set()
         self._ahead: deque[tuple[Trial, Any]] = deque()
         self._ended: SimpleQueue[tuple[Trial, Ending]] = SimpleQueue()
         self._error: BaseException | None = None
@@ -89,7 +90,7 @@ class Relay:
         self._thread = threading.Thread(target=self._relay, name="nextbest relay", daemon=True)
 
     def __len__(self) -> int:
-        return self._uncollected
+        return len(self._uncollected)
 
     @property
     def capacity(self) -> int:
@@ -99,7 +100,9 @@ class Relay:
         return self._size + int(min(2 * self._absence * per_second, MOST_AHEAD * self._size))
 
     def start(self, trial: Trial, argument: Any) -> None:
-        self._uncollected += 1
+        if trial.id in self._uncollected:  # Another run took this one for dead, and we have claimed it back.
+            return
+        self._uncollected.add(trial.id)
         self._ahead.append((trial, argument))
         self._rouse()
         if self._thread.ident is None:
@@ -114,7 +117,7 @@ class Relay:
             ended.append(self._ended.get(timeout=patience))
         ended += self._drained()
         self._left = time.monotonic()
-        self._uncollected -= len(ended)
+        self._uncollected -= {trial.id for trial, _ in ended}
         return ended
 
     def close(self) -> list[tuple[Trial, Returned]]:
@@ -145,7 +148,8 @@ class Relay:
                     began[trial.id] = time.monotonic()
                     self._pool.start(trial, argument)
                 for trial, ending in self._pool.collect(self._wake):
-                    self._durations.append(time.monotonic() - began.pop(trial.id))
+                    if trial.id in began:
+                        self._durations.append(time.monotonic() - began.pop(trial.id))
                     self._ended.put((trial, ending))
         except BaseException as error:
             self._error = error

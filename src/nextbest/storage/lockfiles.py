@@ -1,0 +1,62 @@
+"""Empty files that the system holds for a process until it ends, in whatever way.
+
+POSIX's own locks, which SQLite uses, would not do: a process loses them when it closes any handle on the
+file, as copying the folder does. So this takes `flock`; and on Windows, an open file cannot be removed.
+"""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+# Windows' code for a file that a process has open.
+SHARING_VIOLATION = 32
+
+_held: dict[Path, BinaryIO] = {}
+
+
+def hold(path: Path) -> None:
+    """Create the file, and hold it until `release`."""
+    _held[path] = file = path.open("wb")
+    if sys.platform != "win32":
+        fcntl.flock(file, fcntl.LOCK_EX)
+
+
+def release(path: Path) -> None:
+    """Let go of the file, if this process holds it, and remove it."""
+    if file := _held.pop(path, None):
+        file.close()
+    with suppress(OSError):  # It may be gone, or another user's.
+        path.unlink()
+
+
+if sys.platform == "win32":
+
+    def is_held(path: Path) -> bool:
+        """Whether any process holds the file. If none does, it is removed."""
+        try:
+            path.unlink()
+        except OSError as error:
+            return error.winerror == SHARING_VIOLATION
+        return False
+
+else:
+    import fcntl
+
+    def is_held(path: Path) -> bool:
+        """Whether any process holds the file. If none does, it is removed."""
+        try:
+            with path.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError:
+            return path.exists()
+        release(path)
+        return False
+
+    def _disinherit() -> None:
+        """A forked child that outlives its parent must not keep the parent's locks."""
+        while _held:
+            _held.popitem()[1].close()
+
+    os.register_at_fork(after_in_child=_disinherit)

@@ -1,0 +1,26 @@
+"""Ending processes with all that they have started."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+
+import psutil
+
+
+def kill_trees(roots: Iterable[int], grace: float = 0) -> None:
+    """Kill the processes with these ids and their descendants, `grace` seconds after asking them to end."""
+    family: list[psutil.Process] = []
+    for root in roots:
+        with suppress(psutil.Error):
+            parent = psutil.Process(root)
+            family += [parent, *parent.children(recursive=True)]
+    try:
+        if grace:
+            for member in family:
+                with suppress(psutil.Error):
+                    member.terminate()
+            psutil.wait_procs(family, timeout=grace)
+    finally:  # A second Ctrl-C cuts the grace short. The caller itself goes last.
+        for member in sorted(family, key=lambda member: member.pid == os.getpid()):
+            with suppress(psutil.Error):
+                member.kill()
