@@ -26,6 +26,14 @@ def printed(tmp_path):
         (b"step 9 loss inf\n", {"loss": math.inf}),
         (b'{"loss": 1}\n{"loss": 2, "seconds": 3, "tag": "a"}\ntook 12 s\n', {"loss": 2, "seconds": 3}),
         (b'{"lr": 0.1}\n0.7\n', {"loss": 0.7}),
+        (b"loss 0.31\nDone in 12s\n", {"loss": 0.31}),
+        (b"0.31\nElapsed 00:12\n", {"loss": 0.31}),
+        (b"Loss: 0.31, accuracy 0.9, 1,000 steps\nSaved 3 files\n", {"loss": 0.31}),
+        (b"epoch 9 loss 0.5\n0.31\n", {"loss": 0.31}),
+        (b"took 12 s\n", {"loss": 12}),
+        (b"step 3\nscore 0.31\n", {"loss": 0.31}),
+        ("−0.31\n".encode(), {"loss": -0.31}),
+        ("score –2e−3 ± 0.02\n".encode(), {"loss": -0.002}),
     ],
 )
 def test_the_result_is_a_json_line_or_the_last_number(printed, content, expected):
@@ -46,10 +54,32 @@ def test_no_result_is_made_up(printed, content, outcomes):
         by_convention(printed(content), outcomes)
 
 
-@pytest.mark.parametrize("content", [b"cost 1,234.5 EUR\n", b"loss 0,25\n", b"1,234,567\n"])
+@pytest.mark.parametrize(
+    "content",
+    [b"cost 1,234.5 EUR\n", b"loss 0,25\n", b"1,234,567\n", b"loss 0,25 at step 3\n", "2×10⁻³".encode()],
+)
 def test_a_number_with_a_comma_is_not_guessed_at(printed, content):
     with pytest.raises(TrialFailed, match="one number or two"):
         by_convention(printed(content), ["loss"])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"score 0.31\nDone in 12s\n",
+        b"epoch 9 loss 0.5\nscore: 0.31\n",
+        b"42\n3 mm\n",
+        b"loss 2 best loss 1\n",
+    ],
+)
+def test_a_result_that_could_be_either_of_two_numbers_is_refused(printed, content):
+    with pytest.raises(TrialFailed, match="not clear which number"):
+        by_convention(printed(content), ["loss"])
+
+
+@pytest.mark.parametrize("pattern", [r"(-?[\d.]+)", r"loss (\S+)"])
+def test_a_pattern_reads_a_unicode_minus(printed, pattern):
+    assert by_patterns(printed("loss −0.31".encode()), compile_patterns([pattern], ["y"])) == {"y": -0.31}
 
 
 def test_patterns_take_their_last_match(printed):

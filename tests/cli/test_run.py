@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import pytest
 
 from nextbest import Study
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="The programs here are POSIX shell scripts.")
+WINDOWS = sys.platform == "win32"
 
 STUDY = """
 storage = "tune.db"
@@ -20,16 +21,20 @@ seed = 0
 x = { low = 1, high = 1000, integer = true }
 kind = { choices = ["a b; touch hacked", "$(touch hacked)"] }
 """
-# One descendant stays in the group, one is orphaned, and one leaves it. The program itself ignores SIGINT.
-FAMILY = f"""
-trap '' INT
-sleep 60 & echo $! >> pids
-(sleep 60 & echo $! >> pids)
-{sys.executable} -Sc 'import os, time; os.setsid(); time.sleep(60)' & echo $! >> pids
-echo $$ >> pids
-wait
+PRELUDE = "import os, sys, time; x, kind = sys.argv[1:]; trial = int(os.environ['NEXTBEST_TRIAL'])\n"
+# One descendant stays in the group, one leaves it, and one is orphaned. The program itself ignores SIGINT.
+FAMILY = """
+import signal, subprocess
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+sleeper = [sys.executable, "-Sc", "import time; time.sleep(60)"]
+family = [os.getpid(), subprocess.Popen(sleeper).pid, subprocess.Popen(sleeper, start_new_session=True).pid]
+if os.name == "posix":
+    subprocess.run("sleep 60 & echo $! >> pids", shell=True)
+with open("pids", "a") as file:
+    print(*family, file=file)
+time.sleep(60)
 """
-COMMAND = ["--", "sh", "train.sh", "{x}", "{kind}"]
+COMMAND = ["--", sys.executable, "-S", "train.py", "{x}", "{kind}"]
 
 
 @pytest.fixture
@@ -37,7 +42,7 @@ def run(nextbest):
     Path("tune.toml").write_text(STUDY)
 
     def run(script, *options, status=0):
-        Path("train.sh").write_text(script)
+        Path("train.py").write_text(PRELUDE + script)
         return nextbest("run", "tune.toml", *options, *COMMAND, status=status)
 
     return run
@@ -67,7 +72,7 @@ def is_gone(pid):
 
 
 def test_parameters_arrive_as_arguments_and_a_rerun_ends_at_the_budget(run):
-    script = 'echo "$2"; echo "$NEXTBEST_PARAMS"; echo "loss $1"; echo "warning 7" >&2'
+    script = "print(kind, os.environ['NEXTBEST_PARAMS'], f'loss {x}', sep='\\n'); print(7, file=sys.stderr)"
     run(script, "--budget", "3")
     finished = run(script, "--budget", "6", "-j", "2")
     assert len(trials()) == 6
@@ -80,7 +85,7 @@ def test_parameters_arrive_as_arguments_and_a_rerun_ends_at_the_budget(run):
 
 
 def test_a_crash_fails_its_trial_and_shows_its_last_lines(run):
-    script = 'echo 1; [ "$NEXTBEST_TRIAL" != 1 ] || { echo "[/in] step" >&2; echo "no memory" >&2; exit 3; }'
+    script = "print(1)\nif trial == 1: print('[/in] step\\nno memory', file=sys.stderr); sys.exit(3)"
     finished = run(script, "--budget", "3")
     assert [trial.state for trial in trials()] == ["done", "failed", "done"]
     assert "status 3: no memory" in trials()[1].error
@@ -89,17 +94,17 @@ def test_a_crash_fails_its_trial_and_shows_its_last_lines(run):
 
 
 def test_a_program_that_never_works_costs_no_budget(run):
-    assert "looks like a bug" in run("echo done", "--budget", "20", status=1).err
+    assert "looks like a bug" in run("print('done')", "--budget", "20", status=1).err
     assert {trial.state for trial in trials()} == {"cancelled"}
 
 
 def test_a_line_of_json_may_repeat_the_parameters(run):
-    run("""echo '{"x": 5, "loss": 2, "seconds": 3}'""", "--budget", "1")
+    run("""print('{"x": 5, "loss": 2, "seconds": 3}')""", "--budget", "1")
     assert trials()[0].outcomes == {"loss": 2, "seconds": 3}
 
 
 def test_a_pattern_reads_standard_error_too(run):
-    run('echo "loss=$1 step=9" >&2; echo 5', "--budget", "1", "--pattern", r"loss=(\S+)")
+    run("print(f'loss={x} step=9', file=sys.stderr); print(5)", "--budget", "1", "--pattern", r"loss=(\S+)")
     assert trials()[0].outcomes == {"loss": trials()[0].params["x"]}
 
 
@@ -109,16 +114,17 @@ def test_a_missing_program_is_refused_before_any_trial(nextbest, run):
 
 
 def test_a_timeout_ends_the_whole_family(run):
-    run(FAMILY, "--budget", "1", "--timeout", "0.5", status=1)
-    assert "stopped after 0.5 s" in trials()[0].error
+    run(FAMILY, "--budget", "1", "--timeout", "3" if WINDOWS else "1", status=1)
+    assert "stopped after" in trials()[0].error and pids()
     wait_until(lambda: all(map(is_gone, pids())))
 
 
+@pytest.mark.skipif(WINDOWS, reason="Windows cannot send these signals")
 @pytest.mark.parametrize("name", ["SIGINT", "SIGHUP"])
 def test_an_interruption_leaves_no_process_and_loses_no_trial(run, name):
     number = signal.Signals[name]
-    run("echo $1", "--budget", "1")
-    Path("train.sh").write_text(FAMILY)
+    run("print(x)", "--budget", "1")
+    Path("train.py").write_text(PRELUDE + FAMILY)
     command = [sys.executable, "-m", "nextbest", "run", "tune.toml", "--budget", "4", "-j", "2", *COMMAND]
     # A test run in the background would pass on that it ignores these signals.
     previous = signal.signal(number, lambda *_: None)
@@ -131,10 +137,51 @@ def test_an_interruption_leaves_no_process_and_loses_no_trial(run, name):
         assert "Traceback" not in process.communicate()[1]
     assert process.returncode == 128 + number
     assert all(map(is_gone, pids()))
-    run("echo $1", "--budget", "4", "-j", "2")
+    run("print(x)", "--budget", "4", "-j", "2")
     assert [trial.state for trial in trials()] == ["done"] * 4
 
 
+def test_a_program_that_outlives_a_killed_run_cannot_write_into_the_next_attempt(run):
+    """Each attempt goes on when the other has left its mark."""
+    script = """
+def meet(ours, theirs):
+    open(ours, "w").close()
+    for _ in range(3000):
+        time.sleep(0 if os.path.exists(theirs) else 0.02)
+if os.path.exists("first"):
+    print(0.31, flush=True)
+    meet("second", "written")
+else:
+    meet("first", "second")
+    print("\\n" * 9, 7, flush=True)
+    meet("written", "first")
+"""
+    Path("train.py").write_text(PRELUDE + script)
+    with subprocess.Popen(
+        [sys.executable, "-m", "nextbest", "run", "tune.toml", "--budget", "1", *COMMAND]
+    ) as first:
+        try:
+            wait_until(Path("first").exists)
+        finally:
+            first.kill()
+    run(script, "--budget", "1")
+    assert [trial.outcomes for trial in trials()] == [{"loss": 0.31}]
+    assert [Path(f"tune.logs/{name}.out").read_text().strip() for name in ("0", "0-2")] == ["7", "0.31"]
+
+
+@pytest.mark.skipif(not WINDOWS, reason="Only Windows looks beside the running Python first, and has cmd.exe")
+def test_the_program_is_the_one_on_the_path_and_cmd_gets_no_command_in_a_value(nextbest, monkeypatch):
+    Path("tune.toml").write_text(STUDY)
+    Path("venv").mkdir()
+    Path("venv/python.bat").write_text("@echo 0.31")
+    monkeypatch.setenv("PATH", str(Path("venv").resolve()), prepend=os.pathsep)
+    nextbest("run", "tune.toml", "--budget", "1", "--", "python", "{x}")
+    nextbest("run", "tune.toml", "--budget", "2", "--", "python", "{x}&mkdir", "hacked")
+    assert (trials()[0].outcomes, trials()[1].state) == ({"loss": 0.31}, "failed")
+    assert not Path("hacked").exists()
+
+
+@pytest.mark.skipif(WINDOWS, reason="Windows has no #! lines")
 def test_a_script_that_names_no_interpreter_is_explained(nextbest):
     Path("tune.toml").write_text(STUDY)
     Path("train.sh").write_text("echo 1\n")

@@ -1,6 +1,8 @@
 """Running programs so that none, and nothing that they start, outlives its trial."""
 
 import os
+import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,9 +11,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
 from nextbest.cli.results import TrialFailed
+from nextbest.trees import kill_trees
 
 # Time for a program to save its work between SIGTERM and SIGKILL.
 GRACE_SECONDS = 2
@@ -34,12 +35,19 @@ class Processes:
         timeout: float | None,
     ) -> int:
         """Run a program, with no shell, and return its exit status."""
+        # Windows itself would look beside the running Python before the PATH, and so leave a venv.
+        program = shutil.which(arguments[0]) or arguments[0]
+        is_batch = sys.platform == "win32" and program.lower().endswith((".bat", ".cmd"))
+        if is_batch and (sign := re.search(r'[&|<>^%"\n]', "".join(arguments[1:]))):
+            raise TrialFailed(
+                f"cmd.exe would act on the {sign[0]!r} in an argument. Read NEXTBEST_PARAMS instead."
+            )
         with self._lock, out.open("wb") as stdout, err.open("wb") as stderr:
             if self._closed:
                 raise TrialFailed("The run was stopped.")
             try:
                 process = subprocess.Popen(
-                    arguments,
+                    [program, *arguments[1:]],
                     stdin=subprocess.DEVNULL,
                     stdout=stdout,
                     stderr=stderr,
@@ -74,21 +82,9 @@ def _end(processes: Sequence[subprocess.Popen[bytes]]) -> None:
 
     The tree finds those that left the process group, and the group those whose parent has gone.
     """
-    family: list[psutil.Process] = []
-    for process in processes:
-        with suppress(psutil.Error):
-            if process.poll() is None:
-                parent = psutil.Process(process.pid)
-                family += [parent, *parent.children(recursive=True)]
-    for member in family:
-        with suppress(psutil.Error):
-            member.terminate()
     try:
-        psutil.wait_procs(family, timeout=GRACE_SECONDS)
-    finally:  # A second Ctrl-C cuts the grace short.
-        for member in family:
-            with suppress(psutil.Error):
-                member.kill()
+        kill_trees([process.pid for process in processes if process.poll() is None], GRACE_SECONDS)
+    finally:
         for process in processes:
             if sys.platform != "win32":
                 with suppress(ProcessLookupError, PermissionError):

@@ -4,7 +4,9 @@ import json
 import math
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from re import Pattern
 from typing import Any
@@ -30,9 +32,11 @@ class Program:
     logs: Path
     timeout: float | None
     processes: Processes = field(default_factory=Processes)
+    # By trial: the file of its latest attempt's standard output, and that of its standard error.
+    _attempts: dict[int, tuple[Path, Path]] = field(default_factory=dict)
 
     def __call__(self, trial: Trial) -> dict[str, Any]:
-        out, err = self.logs_of(trial)
+        out, err = self._attempts[trial.id] = self._new_logs(trial)
         variables = {"NEXTBEST_TRIAL": str(trial.id), "NEXTBEST_PARAMS": json.dumps(trial.params)}
         arguments = fill(self.command, self.file.space.names, trial.params)
         status = self.processes.run(arguments, variables, out, err, self.timeout)
@@ -47,12 +51,19 @@ class Program:
         measured = {name: value for name, value in printed.items() if name not in ours}
         return {name: math.nan if value is None else value for name, value in measured.items()}
 
-    def logs_of(self, trial: Trial) -> tuple[Path, Path]:
-        """The files of its standard output and its standard error."""
-        return self.logs / f"{trial.id}.out", self.logs / f"{trial.id}.err"
-
     def last_lines(self, trial: Trial) -> tuple[Path, list[str]]:
-        """The log that best explains a failure, and how it ends."""
-        out, err = self.logs_of(trial)
+        """The log that best explains a failure, and how it ends; no lines if the trial ran elsewhere."""
+        if trial.id not in self._attempts:
+            return self.logs, []
+        out, err = self._attempts[trial.id]
         log = err if err.stat().st_size else out
         return log, [line[:LINE_WIDTH] for line in deque(lines_of(log), LAST_LINES)]
+
+    def _new_logs(self, trial: Trial) -> tuple[Path, Path]:
+        """Files of its own for each attempt: the program of an earlier one may still be writing."""
+        out, attempts = self.logs / f"{trial.id}.out", count(2)
+        while True:
+            with suppress(FileExistsError):
+                out.touch(exist_ok=False)
+                return out, out.with_suffix(".err")
+            out = self.logs / f"{trial.id}-{next(attempts)}.out"

@@ -18,8 +18,15 @@ NUMBER = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
-# "1,234.5" and "0,25" may each be one number or two.
-COMMA_NUMBER = re.compile(r"(?<![\w.])\d+(?:,\d+|,\d{3}\.\d+)(?=\D*$)")
+# "1,234.5", "0,25" and "2×10^-3" may each be one number or two.
+SPLIT_NUMBER = re.compile(
+    r"(?<![\w.])(?:\d+(?:,\d{3})+\.\d+|\d+(?:,\d+)+(?!\.?\d)|[\d.]+ ?[×x*·] ?10(?![\d.])\S*)"
+)
+DURATION = re.compile(
+    r"\d:\d\d|\d ?(?:[nµum]?s|sec(?:ond)?s?|m|min(?:ute)?s?|h|hours?|it/s)\b", re.IGNORECASE
+)
+ERROR_BAR = re.compile(rf"\s*(?:±|\+/-)\s*{NUMBER.pattern}", NUMBER.flags)
+MINUS_SIGNS = str.maketrans(dict.fromkeys("\u2212\u2010\u2011\u2012\u2013\ufe63\uff0d", "-"))
 COLOUR_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
 
@@ -66,7 +73,7 @@ def by_patterns(lines: Iterator[str], patterns: dict[str, re.Pattern[str]]) -> d
         name: found[-1]
         for line in lines
         for name, pattern in patterns.items()
-        if (found := pattern.findall(line))
+        if (found := pattern.findall(line.translate(MINUS_SIGNS)) or pattern.findall(line))
     }
     if missing := [pattern.pattern for name, pattern in patterns.items() if name not in last]:
         raise TrialFailed(f"Nothing that the program printed matches {missing[0]!r}.")
@@ -77,35 +84,72 @@ def by_patterns(lines: Iterator[str], patterns: dict[str, re.Pattern[str]]) -> d
 
 
 def by_convention(lines: Iterator[str], outcomes: Sequence[str]) -> dict[str, Any]:
-    """The last JSON object that names an outcome; or else, for a single outcome, the last number."""
-    result, numbered = None, ""
+    """The last JSON object that names an outcome; or else, for a single outcome, the number that is it."""
+    result, numbers = None, _Numbers(outcomes[0])
     for line in lines:
         if line.lstrip().startswith("{"):
             # The last number of an object, or of a Python dict, is as likely to be a step as a result.
-            record, numbered = _json_object(line), ""
+            record, numbers = _json_object(line), _Numbers(outcomes[0])
             if not record.keys().isdisjoint(outcomes):
                 result = record
-        elif NUMBER.search(line):
-            numbered = line
+        else:
+            numbers.read(line)
     if result is not None:
         numeric = [name for name, value in result.items() if type(value) in (int, float)]
         return {name: value for name, value in result.items() if name in (*outcomes, *numeric)}
-    if len(outcomes) == 1 and numbered:
-        return {outcomes[0]: _last_number(numbered)}
+    if len(outcomes) == 1 and numbers.count:
+        return {outcomes[0]: numbers.result()}
     example = json.dumps(dict.fromkeys(outcomes, 0.5), ensure_ascii=False)
     raise TrialFailed(
         f"The program printed no result. Print a line of JSON such as {example}, or give --pattern."
     )
 
 
-def _last_number(line: str) -> float:
-    if ambiguous := COMMA_NUMBER.search(line):
-        raise TrialFailed(f"{ambiguous[0]!r} may be one number or two. Drop the comma, or give --pattern.")
-    return _number(NUMBER.findall(line)[-1])
+class _Numbers:
+    """Finds the last number that follows the outcome's name or stands alone; failing those, the very last."""
+
+    def __init__(self, outcome: str) -> None:
+        self._outcome, self.count = outcome, 0
+        self._label = re.compile(rf"""(?<![\w/.-]){re.escape(outcome)}["']?[\s:=]+$""", re.IGNORECASE)
+        # The numbers that claim to be the result, and the last of all.
+        self._claims: list[re.Match[str]] = []
+        self._last: re.Match[str]
+
+    def read(self, line: str) -> None:
+        line = ERROR_BAR.sub("", line.translate(MINUS_SIGNS)).strip()
+        if not (found := list(NUMBER.finditer(line))):
+            return
+        self.count, self._last = self.count + len(found), found[-1]
+        mentions = self._outcome.lower() in line.lower()
+        named = [each for each in found if mentions and self._label.search(line, 0, each.start())]
+        if named or self._last[0] == line:
+            self._claims = named or found
+        elif self._claims and not DURATION.search(line):
+            # It may be the result under another name: "score: 0.31" after "loss 0.5", or "3 mm" after "42".
+            first = self._claims[0]
+            if self._last.end() == len(line) or first[0] == first.string:
+                self._claims = [first, self._last]
+
+    def result(self) -> float:
+        claims = self._claims or [self._last]
+        for claim in claims:
+            for split in SPLIT_NUMBER.finditer(claim.string):
+                if split.start() < claim.end() and claim.start() < split.end():
+                    raise TrialFailed(
+                        f"{split[0]!r} may be one number or two. Print it plainly, or give --pattern."
+                    )
+        ends_in_time = any(each.end() >= self._last.end() for each in DURATION.finditer(self._last.string))
+        if len({claim[0] for claim in claims}) > 1 or (not self._claims and ends_in_time and self.count > 1):
+            lines = " and ".join(dict.fromkeys(repr(claim.string) for claim in claims))
+            raise TrialFailed(
+                f"It is not clear which number is the result, in {lines}. "
+                f"Print '{self._outcome} NUMBER' last, or give --pattern."
+            )
+        return _number(claims[0][0])
 
 
 def _number(text: str) -> float:
-    return float(text.lower().replace("d", "e"))
+    return float(text.translate(MINUS_SIGNS).lower().replace("d", "e"))
 
 
 def _json_object(line: str) -> dict[str, Any]:

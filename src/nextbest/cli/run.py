@@ -40,7 +40,7 @@ def run(
     ] = None,
     fixed: Fixed = None,
 ) -> None:
-    """Tune a program. Its result is the last number or line of JSON that it prints."""
+    """Tune a program. It prints its result as a number, as NAME NUMBER, or as a line of JSON."""
     file = with_storage(path, "run")
     held = context(file, fixed)
     _check(file, command)
