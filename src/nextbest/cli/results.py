@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from nextbest.errors import InvalidInput, NextbestError
+from nextbest.spelling import spell_argument
 
 NUMBER = re.compile(
     r"""
@@ -51,7 +52,8 @@ def compile_patterns(patterns: Sequence[str], outcomes: Sequence[str]) -> dict[s
         except re.error as error:
             raise InvalidInput(f"--pattern {text!r} is not a regular expression: {error}.") from error
         if compiled[name].groups != 1:
-            raise InvalidInput(f"--pattern {text!r} needs one group around the number, as in 'loss: (\\S+)'.")
+            example = spell_argument(r"loss: (\S+)")
+            raise InvalidInput(f"--pattern {text!r} needs one group around the number, as in {example}.")
     if compiled and not len(patterns) == len(compiled) == len(outcomes):
         raise InvalidInput(f"Give one --pattern for each of {list(outcomes)}.")
     return compiled
