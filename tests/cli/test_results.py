@@ -96,3 +96,10 @@ def test_patterns_take_their_last_match(printed):
 def test_bad_patterns_are_refused(pattern, message):
     with pytest.raises(InvalidInput, match=message):
         compile_patterns([pattern], ["a", "b"])
+
+
+@pytest.mark.parametrize("last", [b'{"loss": 0.2,}', b'{"loss": nan}', b'{"loss": .2}', b'{"loss": 0.'])
+def test_an_earlier_line_does_not_stand_in_for_one_that_is_not_json(printed, last):
+    with pytest.raises(TrialFailed, match="is not JSON"):
+        by_convention(printed(b'{"loss": 0.9}\n' + last), ["loss"])
+    assert by_convention(printed(last + b'\n{"loss": 0.1}'), ["loss"]) == {"loss": 0.1}

@@ -87,16 +87,18 @@ def by_patterns(lines: Iterator[str], patterns: dict[str, re.Pattern[str]]) -> d
 
 def by_convention(lines: Iterator[str], outcomes: Sequence[str]) -> dict[str, Any]:
     """The last JSON object that names an outcome; or else, for a single outcome, the number that is it."""
-    result, numbers = None, _Numbers(outcomes[0])
+    last, numbers = "", _Numbers(outcomes[0])
     for line in lines:
         if line.lstrip().startswith("{"):
             # The last number of an object, or of a Python dict, is as likely to be a step as a result.
             record, numbers = _json_object(line), _Numbers(outcomes[0])
-            if not record.keys().isdisjoint(outcomes):
-                result = record
+            if any(name in record if record else f'"{name}"' in line for name in outcomes):
+                last = line
         else:
             numbers.read(line)
-    if result is not None:
+    if last:
+        if not (result := _json_object(last)):
+            raise TrialFailed(f"The last result, {last[:200]!r}, is not JSON. Mend it, or give --pattern.")
         numeric = [name for name, value in result.items() if type(value) in (int, float)]
         return {name: value for name, value in result.items() if name in (*outcomes, *numeric)}
     if len(outcomes) == 1 and numbers.count:
