@@ -13,7 +13,7 @@ from nextbest.errors import (
     SpaceExhausted,
     StorageError,
 )
-from nextbest.history import Comparison, Maximize, Minimize, Preference, Trial
+from nextbest.history import Above, Below, Binary, Bounded, Comparison, Maximize, Minimize, Preference, Trial
 from nextbest.one_liner import minimize
 from nextbest.search import Search
 from nextbest.space import Categorical, Design, Integer, Mixture, Ordinal, Real, Space
@@ -24,6 +24,10 @@ from nextbest.study.stopping import StopWhenUnlikely
 logging.getLogger(__name__).addHandler(logging.NullHandler())
 
 __all__ = [
+    "Above",
+    "Below",
+    "Binary",
+    "Bounded",
     "Categorical",
     "Comparison",
     "Design",

@@ -43,7 +43,7 @@ def dip(p):
         {"objective": Minimize("x")},
         {"objective": [Minimize("y"), Maximize("y")]},
         {"objective": [Minimize("a", of="2 * y"), Maximize("b", of="a**2")]},
-        {"constraints": ["c == 1"]},
+        {"constraints": ["c == 2"]},
         {"constraints": ["x == 12"]},
         {"constraints": [5]},
         {"constraints": 5},

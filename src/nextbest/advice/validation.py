@@ -39,7 +39,7 @@ class Validation:
 
 def validation(models: Models, name: str) -> Validation:
     """Cross-validate the model of the measured outcome `name`."""
-    ids, values, _ = models.history.measured(name)
+    ids, values, *_ = models.history.measured(name)
     predicted = _each_left_out(models, name) if len(ids) > REFIT_UP_TO else None
     if predicted is None:
         folds = [np.arange(first, len(ids), FOLDS) for first in range(min(FOLDS, len(ids)))]
@@ -61,7 +61,7 @@ def _each_left_out(models: Models, name: str) -> Estimate | None:
 def _refitted(models: Models, name: str, rows: Array) -> Estimate:
     """The estimate at these `rows` of the outcome's measurements, by a fresh model of the other trials."""
     history = models.history
-    ids, values, _ = history.measured(name)
+    ids, values, *_ = history.measured(name)
     if np.isnan(np.delete(values, rows, axis=0)).all(axis=0).any():
         unknown = np.full_like(values[rows], np.nan)
         return Estimate(unknown, unknown, lambda level, noise: (unknown, unknown))

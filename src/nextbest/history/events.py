@@ -91,6 +91,7 @@ class Told(LogEvent, type="told"):
     noise: Mapping[str, Any] = field(default_factory=dict)
     notes: Mapping[str, str] = field(default_factory=dict)
     scores: Mapping[str, float | None] = field(default_factory=dict)
+    censored: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """What a study is after."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from nextbest.errors import InvalidInput
 from nextbest.history.formulas import Formula
+from nextbest.history.kinds import Binary, Kind, checked_kinds, kinds_from_json, kinds_to_json
 from nextbest.space import Expression, Space
 from nextbest.space.scalars import finite, ordered, shown
 
@@ -85,18 +86,28 @@ class Preference:
 
 @dataclass(frozen=True)
 class Goal:
-    """`objectives` or a `preference`, and `constraints` on outcomes."""
+    """`objectives` or a `preference`, `constraints` on outcomes, and the `kinds` of outcomes by name.
+
+    An outcome that a constraint such as 'stable == 1' tests is `Binary`, whether or not it was declared.
+    """
 
     objectives: tuple[Objective, ...]
     preference: Preference | None
     constraints: tuple[OutcomeConstraint, ...]
+    kinds: Mapping[str, Kind] = field(default_factory=dict, hash=False)
 
     @classmethod
-    def of(cls, objective: Any, constraints: Iterable[OutcomeConstraint] | OutcomeConstraint = ()) -> Self:
+    def of(
+        cls,
+        objective: Any,
+        constraints: Iterable[OutcomeConstraint] | OutcomeConstraint = (),
+        outcomes: Mapping[str, Kind] | None = None,
+    ) -> Self:
         """The goal for what `Study` was given."""
         listed = _listed(constraints)
+        kinds = _with_tested(checked_kinds(outcomes), listed)
         if isinstance(objective, Preference):
-            return cls((), objective, listed)
+            return cls((), objective, listed, kinds)
         objectives = tuple(objective) if isinstance(objective, list | tuple) else (objective,)
         if not objectives or not all(isinstance(one, Maximize | Minimize) for one in objectives):
             raise InvalidInput(
@@ -108,7 +119,7 @@ class Goal:
             raise InvalidInput(f"Two objectives share a name: {names}.")
         if len(names) > MAX_OBJECTIVES:
             raise InvalidInput(f"There are {len(names)} objectives; the limit is {MAX_OBJECTIVES}.")
-        return cls(objectives, None, listed)
+        return cls(objectives, None, listed, kinds)
 
     @cached_property
     def formulas(self) -> tuple[Formula, ...]:
@@ -232,7 +243,7 @@ class Goal:
                 {"function": self._function_name(index)} if callable(each) else each
                 for index, each in enumerate(self.constraints)
             ],
-        }
+        } | ({"outcomes": kinds_to_json(self.kinds)} if self.kinds else {})
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any], callables: Mapping[str, Any]) -> Self:
@@ -253,7 +264,8 @@ class Goal:
             )
             for one in data["objectives"]
         ]
-        return cls.of(objectives or Preference(**data["preference"]), map(revived, data["constraints"]))
+        constraints, kinds = map(revived, data["constraints"]), kinds_from_json(data.get("outcomes", {}))
+        return cls.of(objectives or Preference(**data["preference"]), constraints, kinds)
 
     def _function_name(self, index: int) -> str:
         """A constraint's own name, unless it has none or shares it."""
@@ -274,10 +286,43 @@ def _listed(constraints: Any) -> tuple[OutcomeConstraint, ...]:
     return listed
 
 
+def _with_tested(kinds: dict[str, Kind], constraints: Iterable[OutcomeConstraint]) -> dict[str, Kind]:
+    """`kinds`, and the outcomes that the constraints test for a pass or a fail."""
+    for text in constraints:
+        for clause in Expression(text).clauses() if isinstance(text, str) else ():
+            if (
+                _wanted(clause) is not None
+                and kinds.setdefault(name := clause.names[0], Binary()) != Binary()
+            ):
+                raise InvalidInput(
+                    f"The constraint {text!r} tests for a pass or a fail, but {name!r} is {kinds[name]}. "
+                    "Write an inequality, or declare it Binary()."
+                )
+    return kinds
+
+
+def _wanted(clause: Expression) -> bool | None:
+    """Whether a clause such as 'stable == 1' or 'not stable' asks for a pass; None for any other clause."""
+    operator, sides = clause.tree.operator, clause.tree.operands
+    if operator == "name" or (operator == "not" and sides[0].operator == "name"):
+        return operator == "name"
+    values = {side.operator: side.value for side in sides}
+    if operator in ("==", "!=") and values.keys() == {"name", "constant"} and values["constant"] in (0, 1):
+        return bool(values["constant"]) == (operator == "==")
+    return None
+
+
+def _margin(clause: Expression) -> Expression:
+    if (wanted := _wanted(clause)) is None:
+        return clause.margins()[0]
+    name = next(part.text for part in clause.parts() if part.tree.operator == "name")
+    return Expression(f"{name} - 0.5" if wanted else f"0.5 - {name}")
+
+
 def _margins(constraint: OutcomeConstraint) -> list[Formula]:
     if not callable(constraint):
         label = f"The constraint {constraint!r}"
-        return [Formula.expressing(label, margin) for margin in Expression(constraint).margins()]
+        return [Formula.expressing(label, _margin(each)) for each in Expression(constraint).clauses()]
     label = f"The constraint {getattr(constraint, '__name__', constraint)!r}"
     return [Formula(label, partial(_step, label, constraint))]
 

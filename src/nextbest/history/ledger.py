@@ -142,7 +142,15 @@ class Ledger:
         if told.scores:
             self.scores[number] = told.scores
         notes = Frozen(told.notes) if told.notes else NOTHING
-        self._settle(number, "done", outcomes=Frozen(outcomes), noise=sds, notes=notes, feasible=feasible)
+        self._settle(
+            number,
+            "done",
+            outcomes=Frozen(outcomes),
+            noise=sds,
+            notes=notes,
+            feasible=feasible,
+            censored=Frozen(told.censored) if told.censored else NOTHING,
+        )
 
     def _obeys(self, params: Mapping[str, Any]) -> bool:
         """Whether the goal's constraints on parameters hold, by the rule that suggestions are held to."""

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
 import numpy as np
 
 from nextbest.history.goals import Goal
+from nextbest.history.kinds import SIDES, Censored
 from nextbest.numerics.arrays import Array
 from nextbest.space import Real, Space
 
@@ -42,7 +43,7 @@ class Trial:
     `outcomes` holds what was measured, NaN where missing, and the objectives computed from that. `noise`
     holds known standard deviations, and `notes` the text in its result, by name. `reason` says why it was
     suggested, and `error` why it failed or was cancelled. It is `feasible` if it is done and meets every
-    outcome constraint.
+    outcome constraint. `censored` says "above" or "below" for each outcome that is only a limit.
     """
 
     id: int
@@ -54,6 +55,15 @@ class Trial:
     noise: Mapping[str, Any] = field(default_factory=lambda: NOTHING, repr=False)
     feasible: bool = field(default=False, repr=False)
     notes: Mapping[str, str] = field(default_factory=lambda: NOTHING, repr=False)
+    censored: Mapping[str, str] = field(default_factory=lambda: NOTHING, repr=False)
+
+    @property
+    def readings(self) -> dict[str, Any]:
+        """The `outcomes`, with `Above` or `Below` in place of each that is only a limit."""
+        return {
+            **self.outcomes,
+            **{name: SIDES[side](self.outcomes[name]) for name, side in self.censored.items()},
+        }
 
     def is_within(self, fixed: Mapping[str, Any] | None) -> bool:
         """Whether it belongs to the context `fixed`. A parameter that is inactive fits any."""
@@ -63,7 +73,7 @@ class Trial:
         return (
             isinstance(other, Trial)
             and (self.id, self.params, self.state) == (other.id, other.params, other.state)
-            and same_values(self.outcomes, other.outcomes)
+            and same_values(self.readings, other.readings)
         )
 
     def __hash__(self) -> int:
@@ -94,8 +104,14 @@ def named_values(space: Space, params: Mapping[str, Any], outcomes: Mapping[str,
 def same_values(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
     """Whether two mappings hold the same numbers and arrays, with NaN equal to NaN."""
     return first.keys() == second.keys() and all(
-        np.array_equal(value, second[name], equal_nan=True) for name, value in first.items()
+        _same_reading(value, second[name]) for name, value in first.items()
     )
+
+
+def _same_reading(first: Any, second: Any) -> bool:
+    if isinstance(first, Censored) or isinstance(second, Censored):
+        return type(first) is type(second) and bool(first == second)
+    return np.array_equal(first, second, equal_nan=True)
 
 
 def same_setting(space: Space, first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
@@ -133,11 +149,15 @@ class FileSpace:
 
 
 class Measurements(NamedTuple):
-    """One outcome: the ids (n,) of the trials that have it, its values (n, ...), and known sds or NaN."""
+    """One outcome: the ids (n,) of the trials that have it, its values (n, ...), and known sds or NaN.
+
+    `censoring` (n,) is 1 where the truth is above the value, -1 where it is below, and otherwise 0.
+    """
 
     ids: Array
     values: Array
     noise: Array
+    censoring: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,7 +226,8 @@ class History:
                 if name in trial.noise:
                     noise[row] = trial.noise[name]
             ids = np.array([trial.id for trial in trials], dtype=int)
-            self._measured[name] = Measurements(ids, values, noise)
+            signs = [SIDES[trial.censored[name]].sign if name in trial.censored else 0 for trial in trials]
+            self._measured[name] = Measurements(ids, values, noise, np.array(signs, dtype=int))
         return self._measured[name]
 
     @cached_property

@@ -68,7 +68,7 @@ def _check_doubt(request: Request) -> Suggestion | None:
     history, objectives = request.history, request.history.goal.objectives
     if len(objectives) != 1 or not (doubted := request.models.doubted(objectives[0].name)):
         return None
-    ids, values, _ = history.measured(objectives[0].name)
+    ids, values, *_ = history.measured(objectives[0].name)
     best = ids[(objectives[0].sign * values).argmax()]
     features, region = history.space.features, request.region
     others: Array = np.concatenate(

@@ -49,7 +49,7 @@ class Joint:
         for index, column in enumerate(columns):
             rows = np.searchsorted(ids, column.ids)
             values[rows, index], noise[rows, index] = column.values, column.noise
-        return Measurements(ids, values, noise)
+        return Measurements(ids, values, noise, np.zeros(len(ids), dtype=int))
 
     def reading(self, quantity: Quantity) -> Quantity:
         """`quantity` as a function of the vector, if it reads any entry, so that its draws are joint."""

@@ -63,7 +63,7 @@ class Neighbourhood:
         if len(goal.objectives) != 1 or goal.objectives[0].of is not None or request.settings.models:
             return None
         name, sign = goal.objectives[0].name, goal.objectives[0].sign
-        ids, values, noise = history.measured(name)
+        ids, values, noise, _ = history.measured(name)
         if not (region.relaxed & ~region.discrete).any() or not np.isnan(noise).all():
             return None
         kept = region.contains(history.points[ids]) & ~np.isin(ids, request.models.doubted(name))

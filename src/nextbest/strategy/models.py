@@ -140,7 +140,7 @@ class Models:
                 f"model= names {modelled!r}, which is no outcome. "
                 + did_you_mean(modelled, history.outcome_names)
             )
-        ids, values, noise = self._joint.measured(history) if name == JOINT else history.measured(name)
+        ids, values, noise, _ = self._joint.measured(history) if name == JOINT else history.measured(name)
         if not len(ids):
             raise NotReady(f"There is no result for {name!r} yet. Tell one first.")
         points, shape = history.points[ids], values.shape[1:]

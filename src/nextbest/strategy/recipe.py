@@ -42,7 +42,7 @@ class Recipe:
 
     def fit(self, points: Array, measured: Measurements, memory: Any) -> tuple[Outcome, dict[str, Any]]:
         """The model of `measured` at its points (n, P), and the memory for the next fit."""
-        ids, values, noise = measured
+        ids, values, noise, _ = measured
         x, values = self.view(points), tamed(values, self.sign)
         known = memory if isinstance(memory, Mapping) else {}
         trusted, cleared = ~np.isin(ids, known.get("doubted", [])), known.get("cleared")

@@ -174,13 +174,20 @@ def _record(session: Session, trial: Trial, *events: LogEvent) -> Trial:
 
 def _result_of(ledger: Ledger, trial: Trial) -> Result:
     measured = {name: value for name, value in trial.outcomes.items() if name not in ledger.goal.computed}
-    return Result(measured, dict(trial.noise), dict(trial.notes))
+    return Result(measured, dict(trial.noise), dict(trial.notes), dict(trial.censored))
 
 
 def _told(ledger: Ledger, trial: Trial, result: Result) -> Told:
     values = named_values(ledger.space, trial.params, result.outcomes)
     scores = {name: formula.value(values) for name, formula in ledger.goal.functions.items()}
-    return Told(trial.id, _stored(result.outcomes), _stored(result.noise), result.notes, _stored(scores))
+    return Told(
+        trial.id,
+        _stored(result.outcomes),
+        _stored(result.noise),
+        result.notes,
+        _stored(scores),
+        result.censored,
+    )
 
 
 def _corrected(before: Result, told: Result) -> Result:
@@ -194,7 +201,10 @@ def _corrected(before: Result, told: Result) -> Result:
         for name, deviation in before.noise.items()
         if name in outcomes and np.shape(outcomes[name]) == np.shape(before.outcomes[name])
     }
-    return Result(outcomes, noise | told.noise, notes)
+    censored = {
+        name: side for name, side in before.censored.items() if name not in told.outcomes | told.notes
+    }
+    return Result(outcomes, noise | told.noise, notes, censored | told.censored)
 
 
 def _completed(trial: Trial, before: Result, told: Result) -> Result:
@@ -203,6 +213,7 @@ def _completed(trial: Trial, before: Result, told: Result) -> Result:
         _filled(trial, "result", before.outcomes, told.outcomes),
         _filled(trial, "noise", before.noise, told.noise),
         _filled(trial, "note", before.notes, told.notes),
+        before.censored | told.censored,
     )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.history import Goal
+from nextbest.history.kinds import Censored
 from nextbest.history.records import is_blank
 from nextbest.numerics.arrays import to_numpy
 from nextbest.space import Space
@@ -23,12 +24,13 @@ MAX_OUTPUTS = 10_000
 class Result:
     """Outcomes and their known standard deviations by name, as floats or arrays, NaN where missing.
 
-    `notes` hold, as text, whatever else was given.
+    `notes` hold, as text, whatever else was given. `censored` has the side of each outcome that is a limit.
     """
 
     outcomes: dict[str, Any]
     noise: dict[str, Any] = field(default_factory=dict)
     notes: dict[str, str] = field(default_factory=dict)
+    censored: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, given: Any, noise: Any, space: Space, goal: Goal) -> Self:
@@ -38,15 +40,20 @@ class Result:
                 "A preference study takes no numbers. Use study.prefer(a, over=b) or study.tie(a, b)."
             )
         notes: dict[str, str] = {}
+        censored: dict[str, str] = {}
+        if isinstance(given, Censored) or (isinstance(given, list | tuple) and _has_limit(given)):
+            given = _named(given, space, goal)
         if hasattr(given, "items"):
-            outcomes, notes = _by_name(dict(given.items()), space, goal)
+            given = dict(given.items())
+            censored = {name: value.side for name, value in given.items() if isinstance(value, Censored)}
+            outcomes, notes = _by_name(given | {name: given[name].limit for name in censored}, space, goal)
         elif is_blank(numbers := _numbers("The result", given)):
             return cls({})
         else:
             outcomes = _named(numbers, space, goal)
         for name in outcomes.keys() & goal.plain_names:
             outcomes[name] = _single(name, outcomes[name])
-        return cls(outcomes, {} if noise is None else _deviations(noise, outcomes), notes)
+        return cls(outcomes, {} if noise is None else _deviations(noise, outcomes), notes, censored)
 
     @classmethod
     def refused(cls, given: Any) -> Self:
@@ -86,6 +93,10 @@ def _by_name(given: Mapping[Any, Any], space: Space, goal: Goal) -> tuple[dict[s
     return outcomes, notes
 
 
+def _has_limit(values: Any) -> bool:
+    return any(isinstance(value, Censored) for value in values)
+
+
 def _text(value: Any) -> str:
     """Lists and mappings as JSON, which leaves nothing out."""
     if isinstance(value, list | tuple | dict | np.ndarray):
@@ -105,7 +116,7 @@ def _named(numbers: Any, space: Space, goal: Goal) -> dict[str, Any]:
         if len(names) == 1:
             return {names[0]: numbers}
         if names == [objective.name for objective in goal.objectives] and np.shape(numbers) == (len(names),):
-            return dict(zip(names, numbers.tolist(), strict=True))
+            return dict(zip(names, numbers, strict=True))
     example = ", ".join(f"{name!r}: ..." for name in names or ["outcome"])
     raise InvalidInput(f"This goal needs a result by name, such as {{{example}}}, not {shown(numbers)}.")
 
@@ -144,7 +155,7 @@ def _single(name: str, value: Any) -> float:
             f"The objective {name!r} must be one number, not an array of shape {np.shape(value)}. "
             f"To optimise a vector, say how to reduce it, as in Minimize('total', of='sum(`{name}`)')."
         )
-    return value if isinstance(value, float) else float(value.item())
+    return float(np.asarray(value).item())
 
 
 def _deviations(noise: Any, outcomes: Mapping[str, Any]) -> dict[str, Any]:

@@ -33,6 +33,7 @@ from nextbest.history.events import (
     Undone,
 )
 from nextbest.history.goals import OutcomeConstraint
+from nextbest.history.kinds import Kind
 from nextbest.history.records import FileSpace
 from nextbest.numerics.threads import threads_for
 from nextbest.search import Search
@@ -67,6 +68,7 @@ Callback: TypeAlias = Callable[["Study", Event], object]
 class Study:
     """Tells you what to try next in `space`, to meet an `objective` under outcome `constraints`.
 
+    `outcomes` declares, by name, those that are `Bounded` or `Binary`.
     `storage` is a SQLite file or a postgresql:// URL, where the study called `name` is created or
     resumed. The other keywords swap parts of the default:
 
@@ -86,6 +88,7 @@ class Study:
         objective: Objective | Sequence[Objective] | Preference,
         *,
         constraints: Iterable[OutcomeConstraint] = (),
+        outcomes: Mapping[str, Kind] | None = None,
         seed: int | None = None,
         storage: str | PathLike[str] | None = None,
         name: str | None = None,
@@ -99,7 +102,7 @@ class Study:
         device: str | None = None,
     ) -> None:
         space = space if isinstance(space, Space | FileSpace) else Space(space)
-        goal = Goal.of(objective, constraints)
+        goal = Goal.of(objective, constraints, outcomes)
         goal.check_against(space if isinstance(space, Space) else space.space)
         if seed is not None and (not isinstance(seed, int | np.integer) or seed < 0):
             raise InvalidInput(f"seed must be a whole number of at least 0, or None; not {seed!r}.")
@@ -127,7 +130,7 @@ class Study:
         `options` are `Study`'s keywords from `model` on, which are not stored.
         """
         for keyword in options:
-            if keyword in ("space", "objective", "constraints", "seed"):
+            if keyword in ("space", "objective", "constraints", "outcomes", "seed"):
                 raise InvalidInput(f"Study.load takes no {keyword}=: the stored study has its own.")
         if not isinstance(callables, Mapping | None):
             raise InvalidInput(f"callables must be a dict from names to functions, not {shown(callables)}.")
