@@ -208,3 +208,17 @@ def test_a_missing_function_or_damage_is_reported():
 def test_two_lambdas_stay_two():
     space = Space({"x": Real(0, 1)}, [lambda p: p["x"] > 0.2, lambda p: p["x"] < 0.4])
     assert Space.from_json(space.to_json(), space.callables).constraints == space.constraints
+
+
+def test_tabulated_conditions_agree_with_evaluated_ones(monkeypatch):
+    parameters = {
+        "model": Categorical(["a", "b", None, 3]),
+        "depth": Ordinal([1, 2, 8], when="model != 'a'"),
+        "size": Ordinal(["s", "m", "l"]),
+        "rate": Real(0, 1, when="depth > 1.5 or size == 'l'"),
+        "decay": Real(0, 1, when="not (depth > 8) and model in ['b', 3]"),
+    }
+    points = np.random.default_rng(0).uniform(-1, 3, (2000, 5))
+    tabulated = Space(parameters).features(points)
+    monkeypatch.setattr("nextbest.space.coding.TABLE_ROWS", 0)
+    assert np.array_equal(Space(parameters).features(points), tabulated)

@@ -123,6 +123,6 @@ class Axes:
         return warped
 
 
-def clip(values: Array, low: Array, high: Array) -> Array:
+def clip(values: Array, low: Array | float, high: Array | float) -> Array:
     """As `np.clip` without its overhead, and NaN becomes `low`."""
     return np.fmin(np.fmax(values, low), high)

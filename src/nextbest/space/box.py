@@ -89,7 +89,7 @@ class Box:
         coding = self.coding
         between = (points >= self.low - ON_STEP) & (points <= self.high + ON_STEP)
         if coding.conditions:  # what an inactive parameter holds means nothing
-            between |= ~coding.active(coding.axes.tidy(points))
+            between |= ~coding.active_at(points)
         inside = np.asarray(between.all(axis=1))
         if self.rules:
             inside[inside] = self.holds(points[inside])

@@ -1,6 +1,8 @@
 """Between users' values by name and arrays of amounts, with the conditions that switch parameters off."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -8,7 +10,7 @@ import numpy as np
 
 from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.numerics.arrays import Array
-from nextbest.space.axes import Axes
+from nextbest.space.axes import Axes, clip
 from nextbest.space.expression import Expression
 from nextbest.space.grammar import Node
 from nextbest.space.operations import TESTS
@@ -16,6 +18,8 @@ from nextbest.space.parameters import RETIRED, Options, Parameter, Real
 from nextbest.space.scalars import shown
 
 _MISSING = object()
+# Conditions are asked about at every step of a search, so up to this many of their answers are kept.
+TABLE_ROWS = 4096
 
 
 class Coding:
@@ -35,6 +39,9 @@ class Coding:
         # Each condition comes after those of the parameters that it reads.
         self.conditions = {name: conditions[name] for name in _in_order(conditions) if name in conditions}
         self.order = (*(name for name in self.names if name not in conditions), *self.conditions)
+        read = {self.index[name] for condition in conditions.values() for name in condition.names}
+        self._parents = np.array(sorted(read), dtype=int)
+        self._verdicts: dict[tuple[str, str], bool] = {}
 
     def column(self, name: object, where: str) -> int:
         if not isinstance(name, str) or name not in self.index:
@@ -64,12 +71,28 @@ class Coding:
 
     def active(self, amounts: Array) -> Array:
         """(..., P) bool. A condition that cannot be settled without an inactive parameter does not hold."""
-        active = np.ones(amounts.shape, dtype=bool)
-        if self.conditions:
-            amounts = np.where(self._whole, np.rint(amounts), amounts)
-        for name, condition in self.conditions.items():
-            active[..., self.index[name]] = self.verdict(condition, amounts, active)[0]
-        return active
+        if not self.conditions:
+            return np.ones(amounts.shape, dtype=bool)
+        if self._table is None:
+            return self._evaluated(amounts)
+        active, strides, beyond = self._table
+        ranks = clip(np.rint(amounts.take(self._parents, axis=-1)), RETIRED, beyond) - RETIRED
+        return active.take((ranks @ strides).astype(int), axis=0)
+
+    def active_at(self, points: Array) -> Array:
+        """`active`, of (..., P) points. A table reads only ranks, which are positions times the span."""
+        return self.active(self.axes.tidy(points) if self._table is None else points * self.axes.span)
+
+    def holds(self, condition: Expression, values: Mapping[str, Any]) -> bool:
+        """Whether it surely holds for one setting, which has no entry for what is inactive."""
+        read = {name: values[name] for name in condition.names if name in values}
+        key = condition.text, repr(read)
+        if (holds := self._verdicts.get(key)) is None:
+            active = np.array([name in read for name in self.names])
+            holds = bool(self.verdict(condition, self.amounts([read])[0], active)[0])
+            if len(self._verdicts) < TABLE_ROWS:
+                self._verdicts[key] = holds
+        return holds
 
     def verdict(self, condition: Expression, amounts: Array, active: Array) -> tuple[Array, Array]:
         """Where it surely holds and where it surely fails, each (...,)."""
@@ -100,6 +123,27 @@ class Coding:
             return amounts
         amounts = np.where(unknown, np.where(axes.categorical, RETIRED, axes.latent), amounts)
         return np.where(unknown & ~self.active(amounts), axes.latent, amounts)
+
+    def _evaluated(self, amounts: Array) -> Array:
+        active, holds = np.ones(amounts.shape, dtype=bool), {}
+        amounts = np.where(self._whole, np.rint(amounts), amounts)
+        for name, condition in self.conditions.items():
+            if condition not in holds:
+                holds[condition] = self.verdict(condition, amounts, active)[0]
+            active[..., self.index[name]] = holds[condition]
+        return active
+
+    @cached_property
+    def _table(self) -> tuple[Array, Array, Array] | None:
+        """If conditions read only a few listed values: `active` for all of their ranks, and one beyond each
+        end; what a rank adds to the number of the row; and the highest ranks."""
+        sizes = [int(top) + 3 for top in self.axes.top[self._parents]]
+        if not self.axes.listed[self._parents].all() or math.prod(sizes) > TABLE_ROWS:
+            return None
+        amounts = np.tile(self.axes.latent, (math.prod(sizes), 1))
+        amounts[:, self._parents] = np.array(list(np.ndindex(*sizes))) + RETIRED
+        strides = [math.prod(sizes[index + 1 :]) for index in range(len(sizes))]
+        return self._evaluated(amounts), np.array(strides, dtype=float), amounts[-1, self._parents]
 
     def _is_choice(self, text: str) -> bool:
         return any(isinstance(each, Options) and text in each.options for each in self.parameters.values())

@@ -53,7 +53,7 @@ class Features:
         if self._plain:
             return points
         if self._coding.conditions:
-            active = self._active(points)
+            active = self._coding.active_at(points)
             points = np.where(active, points, np.where(self._coding.axes.categorical, RETIRED, CENTRE))
         features = np.zeros((*points.shape[:-1], len(self.groups)))
         features[..., self._positions] = points[..., self._sources]
@@ -76,10 +76,7 @@ class Features:
             return gradient
         pulled = np.zeros(points.shape)
         pulled[..., self._sources] = gradient[..., self._positions]
-        return pulled * self._active(points) if self._coding.conditions else pulled
-
-    def _active(self, points: Array) -> Array:
-        return self._coding.active(self._coding.axes.tidy(points))
+        return pulled * self._coding.active_at(points) if self._coding.conditions else pulled
 
 
 def _blocks(coding: Coding, name: str) -> list[_FeatureGroup]:

@@ -103,11 +103,9 @@ class Space:
         values: dict[str, Any] = {}
         undecided: set[str] = set()
         for name in coding.order:
-            if (condition := coding.conditions.get(name)) and undecided.isdisjoint(condition.names):
-                active = np.array([each in values for each in self.names])
-                holds, _ = coding.verdict(condition, coding.amounts([values])[0], active)
-                if not holds:
-                    continue
+            condition = coding.conditions.get(name)
+            if condition and undecided.isdisjoint(condition.names) and not coding.holds(condition, values):
+                continue
             if name in params:
                 admit, label = self._admissions[name]
                 values[name] = admit(params[name], label)
