@@ -1,7 +1,8 @@
+import re
 import shutil
 import socket
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import httpx
 import pytest
@@ -10,23 +11,57 @@ import uvicorn
 from nextbest.web import create_app
 
 TOKEN = "open-sesame"
+PROGRAMS = {"chromium": ("chromium", "chromium-browser"), "firefox": ("firefox-esr", "firefox")}
+# The page's timers run ten times as fast. A test may set `network` to a function that is given the next
+# request to the API, to delay or lose it. Plots and advice are dear: they wait until it sets `lazy`.
+INSTRUMENTS = """{
+  const [wait, send] = [window.setTimeout, window.fetch];
+  window.setTimeout = (action, delay, ...others) => wait(action, delay / 10, ...others);
+  window.fetch = (path, options) => {
+    const [network, request] = [window.network, () => send(path, options)];
+    const held = (resolve) => (window.lazy ? resolve(request()) : wait(held, 50, resolve));
+    if (/^page.(plots|advice)/.test(path)) return new Promise(held);
+    if (!network || !path.startsWith("api/")) return request();
+    window.network = null;
+    return network(request);
+  };
+}"""
+
+
+class Server:
+    """Serves a study on a free loopback port. A `restart` keeps the port, and nothing that was in memory."""
+
+    def __init__(self, study, **options):
+        self.study, self.options = study, options
+        self.restart()
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.address = f"http://127.0.0.1:{self.listener.getsockname()[1]}"
+        config = uvicorn.Config(self.serve, interface="asgi3", log_config=None, ws="none")
+        self.server = uvicorn.Server(config)
+        self.thread = threading.Thread(target=self.server.run, args=([self.listener],))
+        self.thread.start()
+
+    def restart(self):
+        self.app = create_app(self.study, TOKEN, **self.options)
+
+    async def serve(self, scope, receive, send):
+        await self.app(scope, receive, send)
+
+    def close(self):
+        self.server.should_exit = True
+        self.thread.join()
+        self.listener.close()
 
 
 @pytest.fixture
 def connect():
-    """`connect(study, **options)` serves a study on a free loopback port, and gives its client."""
+    """`connect(study, **options)` serves a study, and gives its client."""
     with ExitStack() as stack:
 
         def connect(study, **options):
-            listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-            config = uvicorn.Config(create_app(study, TOKEN, **options), log_config=None, ws="none")
-            server = uvicorn.Server(config)
-            thread = threading.Thread(target=server.run, args=([listener],))
-            thread.start()
-            stack.callback(thread.join)
-            stack.callback(setattr, server, "should_exit", True)
+            server = stack.enter_context(closing(Server(study, **options)))
             client = httpx.Client(
-                base_url=f"http://127.0.0.1:{listener.getsockname()[1]}",
+                base_url=server.address,
                 headers={"Authorization": f"Bearer {TOKEN}"},
                 timeout=60,
                 trust_env=False,
@@ -37,42 +72,54 @@ def connect():
         yield connect
 
 
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
+@pytest.fixture(scope="module", params=PROGRAMS)
+def browser(request):
+    """A window of each browser that is installed. Playwright drives a stock Firefox by WebDriver BiDi."""
+    path = next(filter(None, map(shutil.which, PROGRAMS[request.param])), None)
     if path is None:
-        pytest.skip("There is no chromium on PATH, so the web page is not tested in a browser.")
-    from playwright.sync_api import expect, sync_playwright
+        pytest.skip(f"There is no {request.param} on PATH, so the web page is not tested in it.")
+    from playwright.sync_api import Error, expect, sync_playwright
 
-    expect.set_options(timeout=30_000)
+    expect.set_options(timeout=15_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+        channel = "moz-firefox" if request.param == "firefox" else None
+        launched = getattr(playwright, request.param).launch(executable_path=path, channel=channel)
+        try:
+            context = launched.new_context()
+        except Error as error:
+            if "unknown command" not in error.message:
+                raise
+            pytest.skip(f"This Playwright is too new for {path}. Install the one in pyproject.toml.")
+        context.set_default_timeout(15_000)
+        context.add_init_script(INSTRUMENTS)
+        page, faults = context.new_page(), []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda dialog: faults.append(dialog))
+        page.on("console", lambda line: re.search("Content.Security", line.text) and faults.append(line))
+        page.faults = faults
+        yield page
 
 
 @pytest.fixture
-def visit(browser, connect, caplog):
+def visit(browser, caplog):
     """`visit(study, **options)` opens a study's link. The page must raise nothing and ask no other server."""
-    context, faults = browser.new_context(viewport={"width": 1100, "height": 420}), []
+    page = browser
+    with ExitStack() as stack:
 
-    def visit(study, **options):
-        address = str(connect(study, **options).base_url).rstrip("/")
-        page = context.new_page()
-        page.on("pageerror", faults.append)
-        page.on("dialog", faults.append)
-        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line))
-        page.on("response", lambda response: response.status >= 500 and faults.append(response))
+        def visit(study, size=(1100, 420), **options):
+            page.server = stack.enter_context(closing(Server(study, **options)))
+            stack.callback(page.goto, "about:blank")
+            page.set_viewport_size(dict(zip(("width", "height"), size, strict=True)))
+            page.mouse.move(0, 0)
+            page.goto(f"{page.server.address}/#token={TOKEN}")
+            page.wait_for_selector("#title")
+            return page
 
-        def check(request):
-            addresses = request.url.partition("#")[0] + request.headers.get("referer", "")
-            if not request.url.startswith((address, "data:")) or TOKEN in addresses:
-                faults.append(request)
-
-        page.on("request", check)
-        page.goto(f"{address}/#token={TOKEN}")
-        page.wait_for_selector("#title")
-        return page
-
-    yield visit
-    context.close()
+        yield visit
+        fetched = page.evaluate("performance.getEntriesByType('resource').map((each) => each.toJSON())")
+    faults, page.faults[:] = list(page.faults), []
     assert not faults
+    for each in fetched:
+        assert each["name"].startswith((page.server.address, "data:")) and TOKEN not in each["name"]
+        assert each["responseStatus"] < 500
     assert not [record for record in caplog.get_records("call") if record.exc_info]

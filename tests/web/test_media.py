@@ -25,9 +25,10 @@ def test_a_figure_is_drawn():
     assert (pixels(Figure((1, 1), facecolor="red")) == [255, 0, 0]).all()
 
 
-def test_a_sound_keeps_its_loudness_and_channels():
+@pytest.mark.parametrize("given", [8000, 8000.0, np.int64(8000)])
+def test_a_sound_keeps_its_loudness_and_channels(given):
     samples = np.array([[0, 0.25], [-0.5, 3.0], [0.1, 0]])
-    rate, read = wavfile.read(io.BytesIO(presentable((8000, samples)).data))
+    rate, read = wavfile.read(io.BytesIO(presentable((given, samples)).data))
     assert rate == 8000
     assert read / 32767 == pytest.approx(np.minimum(samples, 1), abs=1e-4)
 

@@ -24,18 +24,62 @@ def click(scope, name):
     settle(scope.page)
 
 
+def double_click(scope, name):
+    """Two clicks in quick succession, and the end of a slow double click."""
+    button, go = scope.get_by_role("button", name=name), hold_the_next_request(scope.page)
+    button.dblclick()
+    go()
+    second = {"detail": 2, "bubbles": True, "cancelable": True}
+    button.evaluate("(button, click) => button.dispatchEvent(new MouseEvent('click', click))", second)
+    settle(scope.page)
+
+
 def press(page, key):
     page.keyboard.press(key)
     settle(page)
 
 
 def fill(scope, values):
+    """Type into fields key by key, in place of what they hold."""
     for label, text in values.items():
-        scope.get_by_role("textbox", name=label).fill(text)
+        field = scope.get_by_role("textbox", name=label)
+        field.select_text()
+        scope.page.keyboard.type(text)
+
+
+def lose_the_next_reply(page):
+    page.evaluate("() => { window.network = (send) => send().then(() => Promise.reject(new TypeError())) }")
+
+
+def lose_the_next_request(page):
+    page.evaluate("() => { window.network = () => Promise.reject(new TypeError()) }")
+
+
+def hold_the_next_request(page):
+    """Returns a function that lets it go."""
+    page.evaluate("() => { window.network = (send) => new Promise((go) => (window.go = go)).then(send) }")
+    return lambda: (page.evaluate("go()"), settle(page))
+
+
+def with_trials(count, objective=None, **options):
+    study = Study(SPACE, objective or Maximize("yield"), seed=0, **options)
+    for number in range(count):
+        study.add({"x": number / count, "y": 0.5})
+    return study
+
+
+def results(study):
+    return [trial.outcomes.get("yield") for trial in study.trials]
 
 
 def unfold(page, selector):
     page.locator(f"{selector} summary").click()
+    return page.locator(selector)
+
+
+def lazy(page, selector):
+    page.locator(selector).scroll_into_view_if_needed()
+    page.evaluate("window.lazy = true")
     return page.locator(selector)
 
 
@@ -55,18 +99,14 @@ def test_a_numeric_study(visit, path):
     context = unfold(page, "#context")
     context.get_by_label("batch").select_option("64")
     click(context, "Set context")
-    page.get_by_label("How many").fill("4")
-    page.get_by_role("button", name="Suggest").dblclick()
-    settle(page)
+    fill(page.locator("#ask"), {"How many": "4"})
+    double_click(page.locator("#ask"), "Suggest")
 
     first, second = page.locator("#trial-0"), page.locator("#trial-1")
     click(first, "Save result")
-    expect(page.locator("#notice")).to_have_text("Enter a result first.")
-    fill(first, {"gain": "1,5", "cost": "2"})
-    click(first, "Save result")
-    expect(page.locator("#notice")).to_contain_text("'gain' must be a number")
+    expect(page.locator("#notice")).to_contain_text("Enter a result first.")
     fill(second, {"gain": "-.5e1"})
-    fill(first, {"gain": "1.5"})
+    fill(first, {"gain": "1.5", "cost": "2"})
     click(first, "Save result")
     click(second, "Save result")  # what was typed there has outlived a redrawing
     fill(unfold(page, "#trial-2"), {"What happened": "boiled over"})
@@ -82,8 +122,7 @@ def test_a_numeric_study(visit, path):
     fill(correction, {"Trial number": "0", "cost": "2.5"})
     click(correction, "Replace result")
     expect(page.locator("#best tbody tr")).to_have_count(2)
-    page.locator("#advice").scroll_into_view_if_needed()
-    expect(page.locator("#advice")).to_contain_text("Expect cost")
+    expect(lazy(page, "#advice")).to_contain_text("Expect cost")
 
     trials = Study.load(path).trials
     assert [trial.state for trial in trials] == ["done", "done", "failed", "cancelled", "done", "pending"]
@@ -101,7 +140,7 @@ def test_results_from_elsewhere_appear_with_their_plot(visit, path):
     for loss in (0.75, 0.125):
         worker.tell(worker.ask(), loss)
     expect(page.locator("#best")).to_contain_text("0.125")
-    page.locator("#plot-progress").scroll_into_view_if_needed()
+    lazy(page, "#plot-progress")
     expect(page.locator("#plot-progress img")).to_have_js_property("complete", True)
     assert page.locator("#plot-progress img").evaluate("image => image.naturalWidth") > 0
 
@@ -123,8 +162,7 @@ def test_a_preference_study(visit, path):
     page.wait_for_selector(".option")
     assert shown(page) == first
 
-    page.get_by_role("button", name="Prefer A").dblclick(delay=100)
-    settle(page)
+    double_click(page.locator("#answer"), "Prefer A")
     second = shown(page)
     press(page, "ArrowRight")
     skipped = shown(page)
@@ -135,7 +173,7 @@ def test_a_preference_study(visit, path):
     press(page, "u")
     assert shown(page) == third
     press(page, "s")
-    fill(unfold(page, "#context"), {"x": ""})
+    fill(unfold(page, "#context"), {"x": "1"})
     press(page, "a")  # typing is not answering
 
     assert Study.load(path).comparisons == (
@@ -149,23 +187,236 @@ def test_a_preference_study(visit, path):
 def test_a_page_that_is_behind_cannot_answer(visit):
     study = Study(SPACE, Preference(), seed=0)
     page = visit(study)
-    page.route("**/api/tell*", lambda route: (study.tie(0, 1), route.continue_()))
-    press(page, "a")
+    go = hold_the_next_request(page)
+    page.keyboard.press("a")
+    study.tie(0, 1)
+    go()
     expect(page.locator("#notice")).to_contain_text("no longer open")
     assert study.comparisons == (Comparison(0, (1,), tie=True),)
     assert shown(page) == [trial.id for trial in study.question]
 
 
-def test_a_lost_reply_can_be_retried(visit):
-    study = Study(SPACE, Minimize("loss"), seed=0)
+def test_typing_and_cards_stay_while_others_settle_trials(visit):
+    study = with_trials(4)
+    page = visit(study, size=(1100, 1400))
+    field = page.locator("#trial-2").get_by_role("textbox", name="yield")
+    field.click()
+    place = field.bounding_box()
+    page.keyboard.type("71")
+    study.tell(0, {"yield": 5})
+    study.fail(1)
+    expect(page.locator("#counts")).to_contain_text("1 failed")
+    assert field.bounding_box() == pytest.approx(place, abs=1)
+    page.keyboard.type(".85\n")
+    settle(page)
+    assert results(study) == [5, None, 71.85, None]
+    page.locator("#title").click()
+    expect(page.locator("article")).to_have_count(1)
+
+
+def test_text_stays_under_its_name_when_the_fields_change(visit):
+    study = with_trials(3)
+    study.tell(1, {"yield": 1, "mass": 2})
     page = visit(study)
-    page.route("**/api/ask", lambda route: (route.fetch(), route.abort()), times=1)
+    fill(page.locator("#trial-2"), {"mass": "3"})
+    study.tell(0, {"yield": 1, "colour": 7})
+    expect(page.locator("#trial-2")).to_contain_text("colour")
+    page.keyboard.type(".5")
+    fill(page.locator("#trial-2"), {"yield": "4\n"})
+    settle(page)
+    assert study.trials[2].outcomes["mass"] == 3.5
+
+
+def test_a_card_that_another_settles_stays_and_replaces_nothing_unseen(visit):
+    study = with_trials(1)
+    page = visit(study)
+    card = page.locator("#trial-0")
+    fill(card, {"yield": "71"})
+    study.tell(0, 64.5)
+    expect(card).to_contain_text("has yield = 64.5")
+    page.keyboard.type(".85\n")
+    settle(page)
+    expect(page.locator("#notice")).to_contain_text("Yours was not saved")
+    assert results(study) == [64.5]
+    click(card, "Save result")
+    assert results(study) == [71.85]
+    expect(card).to_have_count(0)
+
+
+def test_the_second_of_two_corrections_is_told_of_the_first(visit):
+    study = with_trials(1)
+    study.tell(0, 1.2345678901234567e18)  # JavaScript spells this as another, whole number
+    page = visit(study)
+    form = unfold(page, "#correct")
+    fill(form, {"Trial number": "0", "yield": "50\n"})
+    settle(page)
+    fill(form, {"Trial number": "0", "yield": "52"})
+    expect(form).to_contain_text("has yield = 50")
+    study.tell(0, 51, correct=True)
+    click(form, "Replace result")
+    expect(page.locator("#notice")).to_contain_text("has yield = 51")
+    assert results(study) == [51]
+    click(form, "Replace result")
+    assert results(study) == [52]
+
+
+def test_the_next_result_can_be_typed_at_once_and_answers_no_question(visit):
+    study = with_trials(4, Preference(outcomes=["yield"]))
+    study.tell(0, {"yield": 1})
+    study.tell(1, {"yield": 2})
+    page = visit(study)
+    go = hold_the_next_request(page)
+    fill(page.locator("#trial-2"), {"yield": "9.5\n11"})
+    go()
+    page.keyboard.type(".2\n")
+    settle(page)
+    page.evaluate("scrollTo(0, 0)")
+    press(page, "1")  # as if there were another card
+    page.locator("#trials").click(position={"x": 5, "y": 5})
+    page.evaluate("scrollTo(0, 9999)")
+    press(page, "a")
+    assert (results(study), study.comparisons) == ([1, 2, 9.5, 11.2], ())
+    page.evaluate("scrollTo(0, 0)")
+    press(page, "a")
+    assert len(study.comparisons) == 1
+
+
+def test_what_is_typed_while_a_form_is_sent_stays(visit):
+    study = with_trials(0)
+    page = visit(study)
+    own, go = unfold(page, "#own"), hold_the_next_request(page)
+    for field, text in zip(own.get_by_role("textbox").all(), ["0.5", "0.5", "7\n8"], strict=True):
+        field.press_sequentially(text)
+    go()
+    assert [field.input_value() for field in own.get_by_role("textbox").all()] == ["", "", "8"]
+    assert results(study) == [7]
+
+
+def test_an_answer_whose_reply_is_lost_counts_once(visit):
+    study = Study(SPACE, Preference(), seed=0)
+    page = visit(study)
+    for answers, restart in enumerate([False, True], 1):
+        pair = shown(page)
+        lose_the_next_reply(page)
+        press(page, "a")
+        expect(page.locator("#notice")).to_contain_text("safe to try again")
+        if restart:
+            page.server.restart()
+        press(page, "a")
+        assert (len(study.comparisons), study.comparisons[-1].winner) == (answers, pair[0])
+        assert shown(page) == [trial.id for trial in study.question]
+
+
+def test_experiments_whose_replies_are_lost_count_once_across_a_restart(visit):
+    study = with_trials(0)
+    page = visit(study)
+    own = unfold(page, "#own")
+
+    def press_twice(scope, name, lose=lose_the_next_reply):
+        lose(page)
+        click(scope, name)
+        expect(page.locator("#notice")).to_contain_text("safe to try again")
+        page.server.restart()
+        click(scope, name)
+        expect(page.locator("#notice")).to_be_hidden()
+
+    # It is added, then completed, then repeated with the same result.
+    for result, lose in [("", lose_the_next_reply), ("7", lose_the_next_reply), ("7", lose_the_next_request)]:
+        for field, text in zip(own.get_by_role("textbox").all(), ["0.5", "0.25", result], strict=True):
+            field.press_sequentially(text)
+        press_twice(own, "Add experiment", lose)
+    assert results(study) == [7, 7]
+    press_twice(page.locator("#ask"), "Suggest")
+    fill(page.locator("#trial-2"), {"yield": "9"})
+    press_twice(page.locator("#trial-2"), "Save result")
     click(page.locator("#ask"), "Suggest")
-    expect(page.locator("#notice")).to_contain_text("safe to try again")
+    assert results(study) == [7, 7, 9, None]
+
+
+def test_the_context_in_view_is_the_one_in_force_after_a_restart(visit):
+    study = with_trials(0)
+    page = visit(study)
+    context = unfold(page, "#context")
+    fill(context, {"x": "0.25\n"})
+    settle(page)
+    go = hold_the_next_request(page)
+    page.get_by_role("button", name="Suggest").click()
+    page.server.restart()
+    expect(context.get_by_role("textbox", name="x")).to_have_value("")
+    expect(page.locator("#notice")).to_contain_text("changed from x = 0.25 to none")
+    go()
+    assert study.trials[0].params["x"] == 0.25
+
+
+def test_a_number_is_read_rightly_or_not_at_all(visit):
+    study = with_trials(1)
+    study.tell(study.add({"x": 1, "y": 1}), {"yield": 1, "curve": [1, 2]})
+    page = visit(study)
+    card = page.locator("#trial-0")
+    fill(page.locator("#ask"), {"How many": "1,5\n"})
+    for label, text, words in [
+        ("yield", "1,250", "“1,250” is not"),
+        ("curve", "[1,5, 2]", "two ways"),
+        ("curve", "[1e999, 2]", "“1e999” is not"),
+    ]:
+        fill(card, {"yield": "−.5e1", label: f"{text}\n"})
+        settle(page)
+        expect(page.locator("#notice")).to_contain_text(words)
+        assert results(study) == [None, 1]
+    fill(card, {"curve": "[+.5, NaN]\n"})
+    settle(page)
+    assert results(study) == [-5, 1]
+    np.testing.assert_array_equal(study.trials[0].outcomes["curve"], [0.5, np.nan])
+
+
+def test_a_blank_constrained_outcome_keeps_its_card(visit):
+    study = with_trials(1, constraints=["impurity <= 2"])
+    page = visit(study)
+    fill(page.locator("#trial-0"), {"yield": "80\n"})
+    expect(page.locator("#row-0")).to_contain_text("incomplete")
+    page.reload()
+    fill(page.locator("#trial-0"), {"impurity": "3\n"})
+    expect(page.locator("#row-0")).to_contain_text("infeasible")
+    expect(page.locator("#trial-0")).to_have_count(0)
+    assert study.trials[0].outcomes == {"yield": 80, "impurity": 3}
+
+
+def test_a_shortcut_answers_after_a_click_on_play(visit):
+    study = Study(SPACE, Preference(), seed=0)
+    page = visit(study, render=lambda _: (8000.0, np.zeros(80_000)))
+    player = page.locator("audio").first
+    expect(player).to_have_js_property("duration", 10)
+    player.click(position={"x": 25, "y": player.bounding_box()["height"] / 2})
+    expect(player).to_have_js_property("paused", False)
+    expect(player).not_to_be_focused()
+    press(page, "ArrowRight")
+    assert study.comparisons == (Comparison(1, (0,)),)
+
+
+def test_render_is_tried_again_after_it_fails(visit, caplog, monkeypatch):
+    monkeypatch.setattr("nextbest.web.page.RETRY_SECONDS", 0, raising=False)
+    printer = {}
+    page = visit(Study(SPACE, Preference(), seed=0), render=lambda _: printer["paper"])
+    expect(page.locator(".option").first).to_contain_text("failed with KeyError")
+    printer["paper"] = "printed"
+    expect(page.locator(".option").first).to_contain_text("printed")
+    assert caplog.text.count("Part of the page failed") <= 1
+    caplog.clear()
+
+
+def test_an_error_on_a_phone_is_in_plain_words_covers_no_button_and_closes(visit):
+    study = Study({"kind": Categorical(["p", "q"])}, Maximize("yield"))
+    study.ask(2)
+    page = visit(study, size=(340, 500))
     click(page.locator("#ask"), "Suggest")
-    assert len(study.trials) == 1
-    click(page.locator("#ask"), "Suggest")
-    assert len(study.trials) == 2
+    notice = page.locator("#notice")
+    expect(notice.locator("p")).to_have_text("Every point has been tried or is pending.")
+    error = notice.bounding_box()
+    for button in page.locator("form button:visible").all():
+        box = button.bounding_box()
+        assert box["y"] + box["height"] <= error["y"] or box["y"] >= error["y"] + error["height"]
+    click(notice, "Close")
+    expect(notice).to_be_hidden()
 
 
 def test_preferences_over_outcomes(visit, path):
@@ -180,27 +431,22 @@ def test_preferences_over_outcomes(visit, path):
     assert Study.load(path).comparisons == (Comparison(0, (1,)),)
 
 
-def test_what_render_gives_is_shown_and_fits_a_phone(visit, caplog):
+def test_what_render_gives_is_shown_and_fits_a_phone(visit):
     svg = b"<svg xmlns='http://www.w3.org/2000/svg' width='900' height='9' onload='alert(1)'/>"
-    renderings = iter([Media(svg, "image/svg+xml"), (8000, np.zeros(4000)), "<b>words</b>"])
-    page = visit(Study(SPACE, Preference(), seed=0), render=lambda _: next(renderings))
-    page.set_viewport_size({"width": 340, "height": 500})
+    renderings = iter([Media(svg, "image/svg+xml"), (8000, np.zeros(4000)), "<b>words</b>", "more"])
+    page = visit(Study(SPACE, Preference(), seed=0), size=(340, 500), render=lambda _: next(renderings))
     expect(page.locator(".option img")).to_have_js_property("naturalWidth", 900)
     expect(page.locator(".option audio")).to_have_js_property("duration", 0.5)
     assert page.evaluate("document.documentElement.scrollWidth") <= 340
     press(page, "k")
     expect(page.locator(".option").first).to_contain_text("<b>words</b>")
-    expect(page.locator(".option").last).to_contain_text("failed with StopIteration")
-    assert "StopIteration" in caplog.text
-    caplog.clear()
 
 
 def test_the_recommendation_is_rendered_too(visit):
     study = Study(SPACE, Preference(), seed=0)
     study.prefer(*study.ask(2))
     page = visit(study, render=lambda params: f"x is {params['x']}")
-    page.locator("#advice").scroll_into_view_if_needed()
-    expect(page.locator("#advice")).to_contain_text(f"x is {study.recommend().params['x']}")
+    expect(lazy(page, "#advice")).to_contain_text(f"x is {study.recommend().params['x']}")
 
 
 def test_hostile_names_stay_text(visit, path):
@@ -208,12 +454,11 @@ def test_hostile_names_stay_text(visit, path):
     space = {tag: Categorical([quotes, tag]), "__proto__": Real(0, 1), "items": Real(0, 1)}
     study = Study(space, Maximize(quotes), seed=0, storage=path)
     study.fail(study.ask(2)[0], tag)
-    page = visit(study, title=quotes)
-    page.set_viewport_size({"width": 340, "height": 500})
+    page = visit(study, size=(340, 500), title=quotes)
     own = unfold(page, "#own")
     own.locator("select").select_option(label=quotes)
     for field, text in zip(own.locator("input").all(), ["0.5", "0.25", "2"], strict=True):
-        field.fill(text)
+        field.press_sequentially(text)
     click(own, "Add experiment")
 
     expect(page.locator("#best")).to_contain_text(tag)

@@ -9,13 +9,14 @@ from fastapi import APIRouter, Body, Depends, Header, HTTPException, Query, Requ
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict, Field
 
-from nextbest import Study
+from nextbest import Study, Trial
 from nextbest.front.briefing import best_record
 from nextbest.front.messages import Message, answer_record, record, record_message
 from nextbest.history.records import State
 from nextbest.studyfile.keys import Keys
 from nextbest.web.desk import Desk
 from nextbest.web.replies import Refusal, reply
+from nextbest.web.retries import MARK_PATTERN, Mark
 
 
 class Payload(Keys):
@@ -76,6 +77,10 @@ class Conditions:
         Header(alias="Idempotency-Key", max_length=200, description="A retry with this key changes nothing."),
     ] = None
     question: Annotated[str | None, Query(description="Refuse unless this question is still open.")] = None
+    # The page sends this with a request whose reply was lost, since a restart forgets the keys.
+    since: Annotated[
+        str | None, Header(alias="Retry-Since", pattern=MARK_PATTERN, include_in_schema=False)
+    ] = None
 
 
 Change = Annotated[Conditions, Depends()]
@@ -91,10 +96,20 @@ def api_routes(desk: Desk) -> APIRouter:
         generate_unique_id_function=lambda route: route.name,
     )
 
-    def change(conditions: Conditions, body: Payload | None, action: Callable[[], Any]) -> Response:
+    def change(
+        conditions: Conditions,
+        body: Payload | None,
+        action: Callable[[], Any],
+        done_since: Callable[[Mark], Any] = lambda mark: None,
+    ) -> Response:
         def checked() -> Any:
-            desk.require_question(conditions.question)
-            return action()
+            if conditions.since and (earlier := done_since(Mark.read(conditions.since))):
+                return earlier
+            if conditions.question is None:
+                return action()
+            with study.transaction():
+                desk.require_question(conditions.question)
+                return action()
 
         return reply(desk.once(conditions.key, (conditions.request.url, body), checked))
 
@@ -119,11 +134,13 @@ def api_routes(desk: Desk) -> APIRouter:
     def ask(conditions: Change, asking: Annotated[Asking, Body(default_factory=Asking)]) -> Response:
         """New trials. They are pending until told."""
 
-        def asked() -> Any:
-            shared = desk.shared if asking.shared is None else asking.shared
-            return list(map(record, study.ask(asking.count, fixed=desk.context(asking.fixed), shared=shared)))
-
-        return change(conditions, asking, asked)
+        fixed, shared = desk.context(asking.fixed), desk.shared if asking.shared is None else asking.shared
+        return change(
+            conditions,
+            asking,
+            lambda: list(map(record, study.ask(asking.count, fixed=fixed, shared=shared))),
+            lambda mark: list(map(record, mark.asked(study, fixed))),
+        )
 
     @router.post("/tell", response_model=TrialRecord)
     def tell(conditions: Change, message: Telling) -> Response:
@@ -136,12 +153,17 @@ def api_routes(desk: Desk) -> APIRouter:
                 )
             return record(record_message(study, message))
 
-        return change(conditions, message, told)
+        return change(conditions, message, told, lambda mark: _recorded(mark.told(study, message)))
 
     @router.post("/add", response_model=TrialRecord)
     def add(conditions: Change, setting: Setting) -> Response:
         """Add a pending trial of your own."""
-        return change(conditions, setting, lambda: record(study.add(setting.params)))
+        return change(
+            conditions,
+            setting,
+            lambda: record(study.add(setting.params)),
+            lambda mark: _recorded(mark.added(study, setting.params)),
+        )
 
     @router.get("/best")
     def best() -> Response:
@@ -197,6 +219,10 @@ def api_routes(desk: Desk) -> APIRouter:
         return reply([{**ranked._asdict(), "trial": record(ranked.trial)} for ranked in study.ranking()])
 
     return router
+
+
+def _recorded(trial: Trial | None) -> dict[str, Any] | None:
+    return record(trial) if trial else None
 
 
 def _repeats_last_answer(study: Study, message: Message) -> bool:

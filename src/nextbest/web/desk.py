@@ -2,6 +2,7 @@
 
 import secrets
 import threading
+import zlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ from fastapi import HTTPException
 from nextbest import Study, Trial
 from nextbest.errors import InvalidInput
 from nextbest.front.briefing import open_question
+from nextbest.front.messages import json_text
 
 # A retry follows within seconds or minutes; this many changes take longer than that.
 REMEMBERED_REQUESTS = 10_000
@@ -48,23 +50,26 @@ class Desk:
     def question(self) -> tuple[list[Trial], str]:
         """The options of the open question, which is asked now if there is none, and its tag."""
         with self._lock:
-            return open_question(self.study, self.fixed or None, self.shared), self._tag()
+            options = open_question(self.study, self.fixed or None, self.shared)
+            return options, self._tag(options)
 
     def require_question(self, tag: str | None) -> None:
         """Refuse a request that was meant for an earlier question."""
-        if tag not in (None, self._tag()):
-            raise HTTPException(409, "That question is no longer open, so nothing was changed.")
+        if tag not in (None, self._tag(self.study.question)):
+            raise HTTPException(
+                409, "That question is no longer open. What it got before stands, and this changed nothing."
+            )
 
     def revision(self) -> str:
         """A text that changes whenever the study or the context does, whoever changed it."""
         study = self.study
         with self._lock:
-            state = study.space, study.trials, self._tag(), study.comparisons, self.fixed
+            state = study.space, study.trials, self._tag(study.question), study.comparisons, self.fixed
             if state != self._state:
                 self._state, self._revision = state, secrets.token_hex(8)
             return self._revision
 
-    def _tag(self) -> str:
+    def _tag(self, options: list[Trial] | None) -> str:
         # Made from the study alone, so that it holds across a restart of the server.
-        numbers = [len(self.study.comparisons), *(trial.id for trial in self.study.question or ())]
-        return "-".join(map(str, numbers))
+        shown = json_text([[trial.id, trial.outcomes] for trial in options or ()])
+        return f"{len(self.study.comparisons)}-{zlib.crc32(shown.encode()):x}"

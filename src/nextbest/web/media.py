@@ -6,6 +6,7 @@ import mimetypes
 import wave
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -61,8 +62,8 @@ def presentable(rendered: object) -> str | Media:
             return _picture(rendered)
         case np.ndarray() if rendered.ndim in (2, 3):
             return _pixels(rendered)
-        case (int(rate), np.ndarray() as samples) if samples.ndim in (1, 2):
-            return _sound(rate, samples)
+        case (Real() as rate, np.ndarray() as samples) if samples.ndim in (1, 2):
+            return _sound(round(float(rate)), samples)
         case _ if hasattr(rendered, "_repr_png_"):
             return Media(rendered._repr_png_(), "image/png")
     raise InvalidInput(

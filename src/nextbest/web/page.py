@@ -2,9 +2,11 @@
 
 import json
 import logging
+import math
 import threading
+import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Annotated, Any, NamedTuple
 
@@ -12,19 +14,32 @@ from fastapi import APIRouter, Body, Response
 from fastapi.responses import HTMLResponse
 
 from nextbest import Trial
-from nextbest.errors import NextbestError
+from nextbest.errors import InvalidInput, NextbestError
 from nextbest.front.briefing import best_record, chances, forecasts, leaders, ranked_within
+from nextbest.front.messages import record
 from nextbest.plot import figures
 from nextbest.web.desk import Desk
 from nextbest.web.media import Media, Render, presentable
 from nextbest.web.replies import reply
+from nextbest.web.retries import Mark
 from nextbest.web.shell import SHELL
-from nextbest.web.views import PENDING_SHOWN, RANKED_SHOWN, TEMPLATES, Row, outcomes_of, side_by_side
+from nextbest.web.views import (
+    RANKED_SHOWN,
+    TEMPLATES,
+    Row,
+    cards_of,
+    holding,
+    outcomes_of,
+    page_words,
+    side_by_side,
+)
 
 logger = logging.getLogger(__name__)
 
 # Enough for the open question, a few undos, and a favourite that keeps coming back.
 RENDERINGS_KEPT = 16
+# A `render` that failed is tried again after this long, even if the study has not changed.
+RETRY_SECONDS = 3
 
 
 class Attempt(NamedTuple):
@@ -57,15 +72,16 @@ class Page:
         self.desk, self.study, self._title, self._render = desk, desk.study, title, render
         self._rendering = threading.Lock()
         self._cached_render = lru_cache(RENDERINGS_KEPT)(self._run_render)
+        self._retries, self._retry_at = 0, math.inf
 
-    def whole(self, seen: str | None) -> Drawing:
-        """All that is quick to draw, unless the browser has `seen` it as it stands."""
-        if seen == self.desk.revision():
+    def whole(self, seen: str | None, cards: Sequence[int]) -> Drawing:
+        """All that is quick to draw, with the `cards` that the browser has, unless it has `seen` all that."""
+        if seen == self._revision():
             return Drawing(seen, None)
         # Asking a question changes the study, so it comes before the revision is read.
         if self.study.goal.preference:
             _attempt(self.desk.question)
-        return self._draw("study.html", self._overview)
+        return self._draw("study.html", lambda: self._overview(cards))
 
     def advice(self) -> Drawing:
         """The recommendation, what `render` makes of it, and how far to trust it."""
@@ -88,24 +104,29 @@ class Page:
 
     def _draw(self, template: str, values: Callable[[], dict[str, Any]]) -> Drawing:
         # The revision is read first: if the study changes meanwhile, the browser then asks again.
-        return Drawing(self.desk.revision(), TEMPLATES.get_template(template).render(values()))
+        return Drawing(self._revision(), TEMPLATES.get_template(template).render(values()))
 
-    def _overview(self) -> dict[str, Any]:
+    def _revision(self) -> str:
+        if time.monotonic() >= self._retry_at:
+            self._retries, self._retry_at = self._retries + 1, math.inf
+        return f"{self.desk.revision()}-{self._retries}"
+
+    def _overview(self, shown: Sequence[int]) -> dict[str, Any]:
         study, fixed = self.study, self.desk.fixed
-        goal, trials = study.goal, study.trials
-        pending = [] if goal.subjective else [trial for trial in trials if trial.state == "pending"]
-        pending = pending[:PENDING_SHOWN]
+        goal, trials, outcomes = study.goal, study.trials, outcomes_of(study)
+        cards = [] if goal.subjective else cards_of(trials, outcomes, shown)
         return {
             "title": self._title,
             "goal": goal,
             "parameters": study.space.parameters,
             "names": list(study.space.names),
             "fixed": fixed,
-            "outcomes": outcomes_of(study),
+            "outcomes": outcomes,
+            "mark": Mark.of(trials),
             "trials": trials,
             "states": Counter(trial.state for trial in trials),
-            "pending": pending,
-            "expected": _attempt(lambda: pending and forecasts(study, [trial.params for trial in pending])),
+            "cards": cards,
+            "expected": _attempt(lambda: cards and forecasts(study, [trial.params for trial in cards])),
             "leaders": goal.objectives and leaders(study, fixed),
             "answers": len(study.comparisons),
             "question": goal.preference and _attempt(self._question),
@@ -125,10 +146,13 @@ class Page:
 
     def _rendered(self, params: Mapping[str, Any]) -> Attempt:
         with self._rendering:
-            return self._cached_render(json.dumps(params))
+            rendered = _attempt(lambda: self._cached_render(json.dumps(params)))
+        if rendered.problem:
+            self._retry_at = min(self._retry_at, time.monotonic() + RETRY_SECONDS)
+        return rendered
 
-    def _run_render(self, setting: str) -> Attempt:
-        return _attempt(lambda: self._render and presentable(self._render(json.loads(setting))))
+    def _run_render(self, setting: str) -> str | Media | None:
+        return presentable(self._render(json.loads(setting))) if self._render else None
 
 
 def page_routes(page: Page) -> APIRouter:
@@ -139,8 +163,17 @@ def page_routes(page: Page) -> APIRouter:
         return HTMLResponse(SHELL)
 
     @router.post("/page/study")
-    def study(revision: Annotated[str | None, Body(embed=True)] = None) -> Response:
-        return reply(page.whole(revision)._asdict())
+    def study(
+        revision: Annotated[str | None, Body()] = None, cards: Annotated[tuple[int, ...], Body()] = ()
+    ) -> Response:
+        return reply(page.whole(revision, cards)._asdict())
+
+    @router.post("/page/trial")
+    def trial(text: Annotated[str, Body(embed=True)]) -> Response:
+        for found in page.study.trials:
+            if str(found.id) == text:
+                return reply({"trial": record(found), "holds": holding(found)})
+        raise InvalidInput(f"There is no trial {text}. Its number is in the first column of the table.")
 
     @router.post("/page/plots/{key}")
     def plot(key: str) -> Response:
@@ -157,7 +190,12 @@ def _attempt(compute: Callable[[], Any]) -> Attempt:
     try:
         return Attempt(compute())
     except NextbestError as error:
-        return Attempt(problem=str(error))
+        return Attempt(problem=page_words(error))
     except Exception as error:  # a user's function or model must not take the forms down with it
-        logger.warning("Part of the page failed: %r", error, exc_info=True)
+        _log_once(repr(error))
         return Attempt(problem=f"This failed with {type(error).__name__}: {error}")
+
+
+@lru_cache
+def _log_once(error: str) -> None:
+    logger.warning("Part of the page failed: %s", error, exc_info=True)

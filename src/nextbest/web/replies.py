@@ -8,14 +8,16 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from nextbest.errors import InvalidInput, NextbestError, StorageError
-from nextbest.front.messages import json_text
+from nextbest.front.messages import TrialChanged, json_text, record
 from nextbest.studyfile.keys import describe_faults
+from nextbest.web.views import page_words
 
 
 class Refusal(BaseModel):
-    """What is wrong, and how to fix it."""
+    """What is wrong, and how to fix it. If a trial was not as the request expected, it is given as it is."""
 
     error: str
+    trial: dict[str, Any] | None = None
 
 
 def reply(data: Any, status: int = 200) -> Response:
@@ -30,9 +32,12 @@ def explain_errors(app: FastAPI) -> None:
     """Make `app` answer every error that it expects with a `Refusal`."""
 
     @app.exception_handler(NextbestError)
-    def from_study(_: Request, error: NextbestError) -> Response:
+    def from_study(request: Request, error: NextbestError) -> Response:
+        words = page_words(error) if request.headers.get("Wording") == "page" else str(error)
+        if isinstance(error, TrialChanged):
+            return reply({"error": words, "trial": record(error.trial)}, 409)
         status = 422 if isinstance(error, InvalidInput) else 503 if isinstance(error, StorageError) else 409
-        return refusal(status, str(error))
+        return refusal(status, words)
 
     @app.exception_handler(HTTPException)
     def from_routing(_: Request, error: HTTPException) -> Response:

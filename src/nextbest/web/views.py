@@ -1,20 +1,25 @@
 """A study's values in the shapes and words that the templates show."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from jinja2 import Environment, PackageLoader
 
-from nextbest import Study
-from nextbest.front.briefing import RANGE_LEGEND, has_functions, measured_outcomes
+from nextbest import Study, Trial
+from nextbest.errors import NextbestError, NotReady, SpaceExhausted
+from nextbest.front.briefing import RANGE_LEGEND, has_functions
+from nextbest.front.messages import TrialChanged, json_text, record
+from nextbest.history.records import is_blank, named_values
 from nextbest.spelling import count, spell_cell, spell_estimate, spell_setting
 from nextbest.study.summary import standing
 
 # The page is sent whole at each change, so its lists are kept to what a person would read.
 TRIALS_SHOWN = 200
 PENDING_SHOWN = 96
+INCOMPLETE_SHOWN = 24
 RANKED_SHOWN = 8
 
 
@@ -27,25 +32,65 @@ class Row(NamedTuple):
 
 
 class Outcomes(NamedTuple):
-    """Names to enter, names to show, those that are arrays, and whether a function may read others."""
+    """Names that the goal reads, to enter, to show and of arrays; and whether a function may read others."""
 
+    needed: list[str]
     measured: list[str]
     shown: list[str]
     vectors: set[str]
     may_be_more: bool
 
+    def standing(self, trial: Trial) -> str:
+        """A result that lacks something that the goal reads is "incomplete"."""
+        gaps = (is_blank(trial.outcomes.get(name, math.nan)) for name in self.needed)
+        return "incomplete" if trial.state == "done" and any(gaps) else standing(trial)
+
 
 def outcomes_of(study: Study) -> Outcomes:
-    goal = study.goal
-    latest = {name: value for trial in study.trials for name, value in trial.outcomes.items()}
-    objectives = [each.name for each in goal.objectives]
-    shown = list(dict.fromkeys([*objectives, *measured_outcomes(study), *latest]))
+    goal, trials = study.goal, study.trials
+    told = [each for trial in trials for each in trial.outcomes.items()]
+    latest = dict(told) | {name: value for name, value in told if not is_blank(value)}
+    values = named_values(study.space, trials[-1].params if trials else {}, latest)
+    # A function stops at the first name that it lacks, so it gives them away one at a time.
+    while lacking := (read := goal.readers(values)).keys() - values.keys():
+        values |= dict.fromkeys(lacking, math.nan)
+    others = {*study.space.names, *goal.computed}
+    needed = [name for name in dict.fromkeys([*goal.stated_names, *read]) if name not in others]
+    shown = list(dict.fromkeys([*(each.name for each in goal.objectives), *needed, *latest]))
     return Outcomes(
+        needed=needed,
         measured=[name for name in shown if name not in goal.computed],
         shown=shown,
         vectors={name for name, value in latest.items() if np.ndim(value)},
         may_be_more=has_functions(study),
     )
+
+
+def cards_of(trials: Sequence[Trial], outcomes: Outcomes, shown: Iterable[int]) -> list[Trial]:
+    """The cards that a page has `shown` keep their places, and are followed by other trials that wait."""
+    pending = [trial.id for trial in trials if trial.state == "pending"]
+    incomplete = [trial.id for trial in trials[-TRIALS_SHOWN:] if outcomes.standing(trial) == "incomplete"]
+    numbers = dict.fromkeys([*shown, *pending[:PENDING_SHOWN], *incomplete[-INCOMPLETE_SHOWN:]])
+    return [trials[number] for number in numbers if number in range(len(trials))]
+
+
+def holding(trial: Trial) -> str:
+    """What is recorded of a trial, as a sentence."""
+    if trial.state == "done":
+        results = ", ".join(f"{name} = {spell_cell(value)}" for name, value in trial.outcomes.items())
+        return f"Trial {trial.id} has {results}."
+    state = {"pending": "has no result yet", "failed": "has failed", "cancelled": "was cancelled"}
+    return f"Trial {trial.id} {state[trial.state]}{f': {trial.error}' if trial.error else ''}."
+
+
+def page_words(error: NextbestError) -> str:
+    """An error for someone who has buttons, and no keywords to pass."""
+    if isinstance(error, TrialChanged):
+        advice = "Yours was not saved. To replace theirs, press again."
+        return f"Someone else has changed this trial. {holding(error.trial)} {advice}"
+    if isinstance(error, NotReady | SpaceExhausted):  # Their last sentence names the call to make.
+        return re.sub(r"(?<=\.) [A-Z][^.]*\.$", "", str(error))
+    return str(error)
 
 
 def side_by_side(options: Sequence[Mapping[str, Any]]) -> list[list[Row]]:
@@ -67,7 +112,8 @@ TEMPLATES.filters |= {
     "cell": spell_cell,
     "count": count,
     "estimate": _estimate,
-    "standing": standing,
+    "holding": holding,
+    "json": lambda trial: json_text(record(trial)),
     "spell_setting": spell_setting,
 }
 TEMPLATES.globals.update(TRIALS_SHOWN=TRIALS_SHOWN, RANGE_LEGEND=RANGE_LEGEND)

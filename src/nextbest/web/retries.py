@@ -1,0 +1,73 @@
+"""Whether a request whose reply was lost took effect. Only the study is asked, so a restart loses nothing."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from nextbest import Study, Trial
+from nextbest.front.messages import Message
+from nextbest.history.records import same_setting
+
+MARK_PATTERN = r"^\d{1,9}-[0-9a-f]+$"
+
+
+class Mark(NamedTuple):
+    """A moment in a study: its `size` in trials, and a bit for each if `pending`, the last one lowest."""
+
+    size: int
+    pending: int
+
+    @classmethod
+    def of(cls, trials: Sequence[Trial]) -> Self:
+        return cls(len(trials), int("0" + "".join("01"[trial.state == "pending"] for trial in trials), 2))
+
+    @classmethod
+    def read(cls, text: str) -> Self:
+        size, pending = text.split("-")
+        return cls(int(size), int(pending, 16))
+
+    def __str__(self) -> str:
+        return f"{self.size}-{self.pending:x}"
+
+    def asked(self, study: Study, fixed: Mapping[str, Any]) -> list[Trial]:
+        """The suggestions since, in the context `fixed`. They may be another's, but serve as well."""
+        return [
+            each for each in study.trials[self.size :] if each.reason != "your own" and each.is_within(fixed)
+        ]
+
+    def added(self, study: Study, params: Mapping[str, Any]) -> Trial | None:
+        """A trial that has been added since, at this setting."""
+        return next(iter(_at(study, params, study.trials[self.size :])), None)
+
+    def told(self, study: Study, message: Message) -> Trial | None:
+        """A trial that holds what `message` says: the one that it names, or one that has ended since."""
+        trials = study.trials
+        if message.id is not None:
+            candidates = [trial for trial in trials if trial.id == message.id]
+        elif message.params is not None:
+            fresh = [
+                each
+                for each in trials
+                if each.id >= self.size or self.pending >> (self.size - 1 - each.id) & 1
+            ]
+            candidates = _at(study, message.params, fresh)
+        else:
+            return None
+        return next((trial for trial in candidates if _holds(trial, message)), None)
+
+
+def _at(study: Study, params: Mapping[str, Any], trials: Sequence[Trial]) -> list[Trial]:
+    setting = study.space.check(params)
+    return [trial for trial in trials if same_setting(study.space, trial.params, setting)]
+
+
+def _holds(trial: Trial, message: Message) -> bool:
+    if not isinstance(message.result, dict):
+        return (trial.state, trial.error) in (("failed", message.failed), ("cancelled", message.cancelled))
+    # A result whose objective is missing makes its trial fail; any other leaves it done.
+    return (trial.state == "done" or message.id is None) and all(
+        name in trial.outcomes
+        and np.array_equal(np.array(value, float), trial.outcomes[name], equal_nan=True)
+        for name, value in message.result.items()
+    )
