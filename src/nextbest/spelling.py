@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 from collections.abc import Mapping
+from functools import singledispatch
 
 import numpy as np
 
@@ -26,6 +27,7 @@ def spell_argument(argument: object) -> str:
     return text if re.fullmatch(r"[\w.:/\\-]+", text) else '"' + text.replace('"', '\\"') + '"'
 
 
+@singledispatch
 def spell(value: object) -> str:
     """A value for people to read. CSV and JSON have every digit."""
     if value is None:

@@ -45,6 +45,16 @@ def test_the_first_design_of_a_converged_run_is_not_wild():
     assert not is_wild(np.r_[3, 1, 4, 2, 5, np.linspace(0, 1e-9, 40)]).any()
 
 
+def test_progress_marks_limits_and_credits_only_what_is_known():
+    study = Study({"x": Real(0, 1)}, Minimize("y"))
+    for result in (5, ">1", "<2", 3):
+        study.tell({"x": 0}, result)
+    lines = {line.get_label(): line.get_xydata() for line in plot.progress(study).lines}
+    assert lines["Somewhere above"].tolist() == [[1, 1]]
+    np.testing.assert_allclose(lines["Best so far"][:, 1], [5, 5, 2, 2])
+    np.testing.assert_allclose(lines["Best: <2"], [[2, 2]])
+
+
 def test_progress_of_an_empty_study_opens_a_pyplot_figure():
     from matplotlib import pyplot
 

@@ -98,12 +98,12 @@ def test_a_row_with_a_choice_is_never_skipped(read):
 
 def test_every_bad_cell_is_listed_with_its_likely_fix(read):
     with pytest.raises(InvalidInput) as error:
-        read("Solvent,Temp /°C,Yield\nNA,60,n.d.\nNA,70,<5\n\nNA,1100,3\nNMP,,4\nNA,80,#DIV/0!\n")
+        read("Solvent,Temp /°C,Yield\nNA,60,n.d.\nNA,70,~5\n\nNA,1100,3\nNMP,,4\nNA,80,#DIV/0!\n")
     title, *lines = str(error.value).splitlines()
     assert "6 cells cannot be used" in title
     expected = [
         ("C2", "'n.d.'", "write 'failed'"),
-        ("C3", "'<5'", "best estimate"),
+        ("C3", "'~5'", "best estimate"),
         ("B5", "'1100'", "Did you mean 110?"),
         ("A6", "'NMP'", "Did you mean 'NMP (5)'?"),
         ("B6", "''", "is blank"),

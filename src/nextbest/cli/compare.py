@@ -36,7 +36,7 @@ def compare(path: StudyPath, fixed: Fixed = None) -> None:
 def _interview(file: StudyFile, study: Study, fixed: dict[str, Any] | None) -> None:
     while True:
         first, second = open_question(study, fixed, file.keys.shared)
-        values = [{**trial.params, **trial.outcomes} for trial in (first, second)]
+        values = [{**trial.params, **trial.readings} for trial in (first, second)]
         known = {name for each in values for name in each}
         names = [name for name in (*file.outcomes, *study.space.names) if name in known]
         show(f"\nQuestion {len(study.comparisons) + 1}", "bold")

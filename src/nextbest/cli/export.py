@@ -69,10 +69,10 @@ def _rows(file: StudyFile, study: Study) -> Iterator[list[object]]:
         yield [trial.id, *cells, trial.state, trial.reason, trial.error]
 
 
-def _results(trial: Trial) -> dict[str, float | None]:
+def _results(trial: Trial) -> dict[str, object]:
     """Outcomes by column, with a column for each entry of a vector."""
     return {
         f"{name}{list(index) or ''}": None if math.isnan(value) else float(value)
         for name, values in trial.outcomes.items()
         for index, value in np.ndenumerate(values)
-    }
+    } | {name: trial.readings[name] for name in trial.censored}

@@ -44,8 +44,8 @@ class Program:
             ending = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
             raise TrialFailed(": ".join([f"The program {ending}", *self.last_lines(trial)[1][-1:]]))
         if self.patterns:
-            return by_patterns(lines_of(err, out), self.patterns)
-        printed, keys = by_convention(lines_of(out), self.file.outcomes), self.file.keys
+            return by_patterns(lines_of(err, out), self.patterns, self.file.kinds)
+        printed, keys = by_convention(lines_of(out), self.file.outcomes, self.file.kinds), self.file.keys
         # A program may well print its parameters beside its results.
         ours = [*self.file.space.names, *(each.name for each in keys.maximize + keys.minimize if each.of)]
         measured = {name: value for name, value in printed.items() if name not in ours}

@@ -1,12 +1,15 @@
 """Reading a trial's result from what its program printed."""
 
 import json
+import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from nextbest.errors import InvalidInput, NextbestError
+from nextbest.history.kinds import LIMIT_SIGN, Censored, Kind, reading_in
+from nextbest.history.records import NOTHING
 from nextbest.spelling import spell_argument
 
 NUMBER = re.compile(
@@ -69,7 +72,9 @@ def _named(pattern: str, outcomes: Sequence[str]) -> tuple[str, str]:
     raise InvalidInput(f"--pattern {pattern!r} must begin with one of {list(outcomes)} and '='.")
 
 
-def by_patterns(lines: Iterator[str], patterns: dict[str, re.Pattern[str]]) -> dict[str, float]:
+def by_patterns(
+    lines: Iterator[str], patterns: dict[str, re.Pattern[str]], kinds: Mapping[str, Kind] = NOTHING
+) -> dict[str, float | Censored]:
     """The number in the last match of each pattern."""
     last = {
         name: found[-1]
@@ -80,18 +85,21 @@ def by_patterns(lines: Iterator[str], patterns: dict[str, re.Pattern[str]]) -> d
     if missing := [pattern.pattern for name, pattern in patterns.items() if name not in last]:
         raise TrialFailed(f"Nothing that the program printed matches {missing[0]!r}.")
     try:
-        return {name: _number(text) for name, text in last.items()}
+        return {name: _reading(text, kinds.get(name)) for name, text in last.items()}
     except ValueError as error:
         raise TrialFailed(f"A pattern matched something that is not a number: {last}.") from error
 
 
-def by_convention(lines: Iterator[str], outcomes: Sequence[str]) -> dict[str, Any]:
+def by_convention(
+    lines: Iterator[str], outcomes: Sequence[str], kinds: Mapping[str, Kind] = NOTHING
+) -> dict[str, Any]:
     """The last JSON object that names an outcome; or else, for a single outcome, the number that is it."""
-    last, numbers = "", _Numbers(outcomes[0])
+    last, kind = "", kinds.get(outcomes[0])
+    numbers = _Numbers(outcomes[0], kind)
     for line in lines:
         if line.lstrip().startswith("{"):
             # The last number of an object, or of a Python dict, is as likely to be a step as a result.
-            record, numbers = _json_object(line), _Numbers(outcomes[0])
+            record, numbers = _json_object(line), _Numbers(outcomes[0], kind)
             if any(name in record if record else f'"{name}"' in line for name in outcomes):
                 last = line
         else:
@@ -112,21 +120,29 @@ def by_convention(lines: Iterator[str], outcomes: Sequence[str]) -> dict[str, An
 class _Numbers:
     """Finds the last number that follows the outcome's name or stands alone; failing those, the very last."""
 
-    def __init__(self, outcome: str) -> None:
-        self._outcome, self.count = outcome, 0
-        self._label = re.compile(rf"""(?<![\w/.-]){re.escape(outcome)}["']?[\s:=]+$""", re.IGNORECASE)
+    def __init__(self, outcome: str, kind: Kind | None) -> None:
+        self._outcome, self._kind, self.count = outcome, kind, 0
+        name, sign = rf"""(?<![\w/.-]){re.escape(outcome)}["']?""", LIMIT_SIGN.pattern
+        self._label = re.compile(rf"{name}[\s:=]+(?:{sign})?$", re.IGNORECASE)
+        self._word = re.compile(rf"(?:^|{name}[\s:=]+)([a-z]+)$", re.IGNORECASE)
+        # A sign that follows the name, or touches the number: "=> 0.3" and "> 0.3" are an arrow and a prompt.
+        self._sign = re.compile(
+            rf"(?:{name}[\s:=]*(?<!=(?=>))|(?<![^\s:])(?=\S+$))({sign}\s*)$", re.IGNORECASE
+        )
         # The numbers that claim to be the result, and the last of all.
         self._claims: list[re.Match[str]] = []
         self._last: re.Match[str]
 
     def read(self, line: str) -> None:
         line = ERROR_BAR.sub("", line.translate(MINUS_SIGNS)).strip()
+        if (word := self._word.search(line)) and (verdict := reading_in(word[1], self._kind)) is not None:
+            line = f"{self._outcome} {verdict}"
         if not (found := list(NUMBER.finditer(line))):
             return
         self.count, self._last = self.count + len(found), found[-1]
         mentions = self._outcome.lower() in line.lower()
         named = [each for each in found if mentions and self._label.search(line, 0, each.start())]
-        if named or self._last[0] == line:
+        if named or self._last[0] == line or LIMIT_SIGN.fullmatch(line.removesuffix(self._last[0])):
             self._claims = named or found
         elif self._claims and not DURATION.search(line):
             # It may be the result under another name: "score: 0.31" after "loss 0.5", or "3 mm" after "42".
@@ -134,7 +150,7 @@ class _Numbers:
             if self._last.end() == len(line) or first[0] == first.string:
                 self._claims = [first, self._last]
 
-    def result(self) -> float:
+    def result(self) -> float | Censored:
         claims = self._claims or [self._last]
         for claim in claims:
             for split in SPLIT_NUMBER.finditer(claim.string):
@@ -149,7 +165,14 @@ class _Numbers:
                 f"It is not clear which number is the result, in {lines}. "
                 f"Print '{self._outcome} NUMBER' last, or give --pattern."
             )
-        return _number(claims[0][0])
+        is_finite = math.isfinite(_number(claims[0][0]))
+        sign = is_finite and self._sign.search(claims[0].string, 0, claims[0].start())
+        return _reading((sign[1] if sign else "") + claims[0][0], self._kind)
+
+
+def _reading(text: str, kind: Kind | None) -> float | Censored:
+    reading = reading_in(text, kind, _number)
+    return _number(text) if reading is None else reading
 
 
 def _number(text: str) -> float:

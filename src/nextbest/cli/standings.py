@@ -32,7 +32,7 @@ def show_ranking(file: StudyFile, study: Study, fixed: Mapping[str, Any] | None)
     show(f"\nBest liked of {len(ranked)}, after {count(len(study.comparisons), 'answer')}", "bold")
     rows = []
     for place, (trial, chance) in enumerate(chances(study, ranked[:RANKED_SHOWN]), 1):
-        measured = [spell_cell(trial.outcomes.get(name, np.nan)) for name in file.outcomes]
+        measured = [spell_cell(trial.readings.get(name, np.nan)) for name in file.outcomes]
         rows.append([place, *measured, *map(trial.params.get, names), chance])
     show_table(["#", *file.outcomes, *names, "Chance to beat 1"], rows)
     if doubtful := study.disagreements():
@@ -55,5 +55,5 @@ def show_leaders(file: StudyFile, study: Study, fixed: Mapping[str, Any] | None)
     rows = []
     for trial in trials:
         label = file.sheet.experiments[trial.id].row if file.sheet else trial.id
-        rows.append([label, *map(trial.params.get, names), *map(trial.outcomes.get, outcomes)])
+        rows.append([label, *map(trial.params.get, names), *map(trial.readings.get, outcomes)])
     show_table(["Row" if file.sheet else "id", *names, *outcomes], rows)

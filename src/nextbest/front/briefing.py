@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nextbest import Study, Trial
-from nextbest.advice.leaders import leaders as measured_leaders
 from nextbest.advice.verdict import LEVEL, verdicts
 from nextbest.errors import NotReady
 from nextbest.front.messages import record
+from nextbest.history.leaders import leaders as measured_leaders
 
 RANGE_LEGEND = (
     f"In brackets: the range in which a result falls {LEVEL:.0%} of the time, if the model is right."

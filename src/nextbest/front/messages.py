@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import BaseModel, Field, model_validator
 
 from nextbest import Comparison, InvalidInput, Study, Trial
+from nextbest.history.kinds import Censored
 from nextbest.history.records import State, same_setting
 from nextbest.studyfile.keys import Keys, OneOrMore
 
@@ -18,13 +19,14 @@ class Replaced(BaseModel):
 
     state: State
     outcomes: dict[str, Any] = Field({})
+    censored: dict[str, str] = Field({})
 
 
 class TrialChanged(InvalidInput):
     """The `trial` no longer holds what a message expected to replace."""
 
     def __init__(self, trial: Trial) -> None:
-        holds = json_text(trial.outcomes) if trial.state == "done" else trial.error
+        holds = json_text(trial.readings) if trial.state == "done" else trial.error
         super().__init__(
             f"Trial {trial.id} has changed since it was read: it is now {trial.state}"
             f"{f' ({holds})' if holds else ''}. Nothing was recorded."
@@ -63,7 +65,7 @@ class Message(Keys):
 
 def record(trial: Trial) -> dict[str, Any]:
     """A trial as plain data, without the fields that it does not have."""
-    details = ("outcomes", "noise", "notes", "reason", "error")
+    details = ("outcomes", "censored", "noise", "notes", "reason", "error")
     filled = {key: value for key in details if (value := getattr(trial, key))}
     return {"id": trial.id, "params": trial.params, "state": trial.state, **filled}
 
@@ -83,6 +85,8 @@ def json_text(data: Any) -> str:
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return _plain(value.tolist())
+    if isinstance(value, Censored):
+        return str(value)
     if isinstance(value, Mapping):
         return {key: _plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
@@ -120,7 +124,11 @@ def _settle(study: Study, message: Message) -> Trial:
 def _require_expected(study: Study, trial: Trial, message: Message) -> None:
     """Refuse to replace what the sender has not seen, or to file a result under other `params`."""
     seen = message.replaces
-    if seen and (seen.state, seen.outcomes) != (trial.state, _plain(trial.outcomes)):
+    if seen and (seen.state, seen.outcomes, seen.censored) != (
+        trial.state,
+        _plain(trial.outcomes),
+        trial.censored,
+    ):
         raise TrialChanged(trial)
     for name, value in (message.params or {}).items():
         asked = trial.params.get(name)

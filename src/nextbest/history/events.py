@@ -4,6 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, TypedDict
 
+from nextbest.errors import StorageError
+
+# The newest format that this release reads.
+FORMAT = 2
+
 _KINDS: dict[str, type["LogEvent"]] = {}
 
 
@@ -18,19 +23,26 @@ class NewTrial(TypedDict):
 class LogEvent:
     """One change to a study. Its fields hold plain data, which is stored beside its `type`."""
 
-    type: ClassVar[str]
+    name: ClassVar[str]
 
     def __init_subclass__(cls, type: str) -> None:
-        cls.type = type
+        cls.name = type
         _KINDS[type] = cls
+
+    @property
+    def format(self) -> int:
+        """The oldest format whose readers understand it. A storage that takes it is raised to that."""
+        return 1
 
     def to_record(self) -> dict[str, Any]:
         """The event as a storage takes it."""
-        return {"type": self.type, **vars(self)}
+        return {"type": self.name, **vars(self)} | ({"format": self.format} if self.format > 1 else {})
 
     @staticmethod
     def from_record(record: Mapping[str, Any]) -> "LogEvent":
         """The event that `to_record` wrote. Keys that a later release has added are ignored."""
+        if record.get("format", 1) > FORMAT:
+            raise StorageError("A newer nextbest has written to this study. Upgrade nextbest to go on.")
         kind = _KINDS[record["type"]]
         return kind(**{each.name: record[each.name] for each in fields(kind) if each.name in record})
 
@@ -42,6 +54,21 @@ class Created(LogEvent, type="created"):
     goal: Mapping[str, Any]
     seed: int
     space: Any
+
+    @property
+    def format(self) -> int:
+        return 2 if self.goal.get("outcomes") else 1
+
+
+@dataclass(frozen=True)
+class KindsChanged(LogEvent, type="kinds"):
+    """The kinds of all outcomes, in place of those before."""
+
+    kinds: Mapping[str, Any]
+
+    @property
+    def format(self) -> int:
+        return 2
 
 
 @dataclass(frozen=True)
@@ -92,6 +119,10 @@ class Told(LogEvent, type="told"):
     notes: Mapping[str, str] = field(default_factory=dict)
     scores: Mapping[str, float | None] = field(default_factory=dict)
     censored: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def format(self) -> int:
+        return 2 if self.censored else 1
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
@@ -60,17 +60,25 @@ class Formula:
         if self.names is not None:
             return self.names
         watched = _Watched(_arrays(example))
-        with suppress(Exception):  # `check` reports the cause
+        with _excused():
             self._run(watched)
         return tuple(watched.read)
 
     def value(self, values: Mapping[str, Any]) -> float:
         """The number for one trial's `values`; NaN if they lack something or it has no finite value."""
-        try:
+        number = math.nan
+        with _excused():
             number = float(self._run(_arrays(values)))
-        except Exception:  # `check` reports the cause; reading a history must not fail
-            return math.nan
         return number if math.isfinite(number) else math.nan
+
+    def sweep(self, values: Mapping[str, Any], varied: Mapping[str, Array]) -> Array:
+        """The numbers (m,) for one trial's `values` with each row of the (m,) `varied` ones; or NaN."""
+        count = len(next(iter(varied.values())))
+        stack = {name: np.broadcast_to(each, (count, *each.shape)) for name, each in _arrays(values).items()}
+        numbers = np.full(count, math.nan)
+        with _excused():
+            numbers[:] = self._run({**stack, **varied})
+        return numbers
 
     def check(self, example: Mapping[str, Any], space: Space) -> None:
         """Refuse a formula that does not give one number for one trial's values, or that mixes trials."""
@@ -83,7 +91,7 @@ class Formula:
                 )
             values = _arrays({name: example[name] for name in names})
             single = self._run(values)
-        except NextbestError:
+        except (NextbestError, MemoryError):
             raise
         except Exception as error:
             raise InvalidInput(f"{self.label} failed with {type(error).__name__}: {error}") from error
@@ -108,6 +116,8 @@ class Formula:
             together = self._run(stacked)
             singles = ({name: value[at] for name, value in stacked.items()} for at in np.ndindex(2, 3))
             apart = np.reshape(list(map(self._run, singles)), (2, 3))
+        except MemoryError:
+            raise
         except Exception as error:
             cause = str(error).strip()
             raise InvalidInput(f"{self.label} failed on a stack of results ({cause}). {_ADVICE}") from error
@@ -120,6 +130,17 @@ class Formula:
     def _run(self, values: Mapping[str, Any]) -> Array:
         with np.errstate(all="ignore"):
             return np.asarray(self.function(values), dtype=float)
+
+
+@contextmanager
+def _excused() -> Iterator[None]:
+    """`check` reports why a formula fails, and reading a history must not. Memory is another matter."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception:
+        return
 
 
 def _arrays(values: Mapping[str, Any]) -> dict[str, Array]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -105,7 +106,7 @@ class Goal:
     ) -> Self:
         """The goal for what `Study` was given."""
         listed = _listed(constraints)
-        kinds = _with_tested(checked_kinds(outcomes), listed)
+        kinds = all_kinds(outcomes, listed)
         if isinstance(objective, Preference):
             return cls((), objective, listed, kinds)
         objectives = tuple(objective) if isinstance(objective, list | tuple) else (objective,)
@@ -216,10 +217,31 @@ class Goal:
                     "Give it to the space instead: Space(parameters, constraints=[...])."
                 ) from None
             space.coding.condition(text, "The constraint")
+        self._check_kinds(parameters)
         if (margins := self.measured_margins(parameters)) and self.subjective:
             raise InvalidInput(
                 f"{margins[0].label} needs a measurement, but Preference() measures nothing. "
                 "Name what is measured with Preference(outcomes=[...]), or give the constraint to Space."
+            )
+
+    def _check_kinds(self, parameters: Sequence[str]) -> None:
+        for name in self.kinds:
+            if name in parameters or name in self.computed:
+                what = "a parameter" if name in parameters else "computed with of="
+                raise InvalidInput(f"{name!r} is {what}, but only what is measured can be Bounded or Binary.")
+        if self.kinds and self.subjective:
+            raise InvalidInput("Preference() measures nothing, so it has no outcomes to declare.")
+        read = [name for name in self.stated_names if name not in parameters]
+        for name in self.kinds.keys() - read:
+            # Names such as conc_1 and conc_2 are alike on purpose.
+            self.refuse_misspelt_kind(name, [each for each in read if each[:-1] != name[:-1]])
+
+    def refuse_misspelt_kind(self, declared: str, names: Iterable[str]) -> None:
+        """Refuse a `declared` name that looks like a slip for one of `names` that has no kind."""
+        spellings = {name.casefold(): name for name in names if name not in self.kinds}
+        for close in get_close_matches(declared.casefold(), spellings, n=1, cutoff=0.8):
+            raise InvalidInput(
+                f"outcomes declares {declared!r}, which nothing reads. Did you mean {spellings[close]!r}?"
             )
 
     def to_json(self) -> dict[str, Any]:
@@ -286,14 +308,12 @@ def _listed(constraints: Any) -> tuple[OutcomeConstraint, ...]:
     return listed
 
 
-def _with_tested(kinds: dict[str, Kind], constraints: Iterable[OutcomeConstraint]) -> dict[str, Kind]:
-    """`kinds`, and the outcomes that the constraints test for a pass or a fail."""
-    for text in constraints:
-        for clause in Expression(text).clauses() if isinstance(text, str) else ():
-            if (
-                _wanted(clause) is not None
-                and kinds.setdefault(name := clause.names[0], Binary()) != Binary()
-            ):
+def all_kinds(declared: Any, constraints: Iterable[OutcomeConstraint]) -> dict[str, Kind]:
+    """The `declared` kinds, and `Binary` for each outcome that a constraint tests for a pass or a fail."""
+    kinds = checked_kinds(declared)
+    for text in (each for each in constraints if isinstance(each, str)):
+        for name in (each.names[0] for each in Expression(text).clauses() if _wanted(each) is not None):
+            if kinds.setdefault(name, Binary()) != Binary():
                 raise InvalidInput(
                     f"The constraint {text!r} tests for a pass or a fail, but {name!r} is {kinds[name]}. "
                     "Write an inequality, or declare it Binary()."

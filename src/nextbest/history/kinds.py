@@ -1,12 +1,23 @@
 """Kinds of outcome, and readings that are known only to lie beyond a limit."""
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
+import numpy as np
+
 from nextbest.errors import InvalidInput
 from nextbest.space.scalars import finite, shown
+from nextbest.spelling import spell
+
+# What stands before a limit. Nothing tells "at most" from "less than", since no measurement is that exact.
+LIMIT_SIGN = re.compile(r"(?:(?P<below>[<≤⩽≦＜])|[>≥⩾≧＞])=?")
+PASS_FAIL = dict.fromkeys(("pass", "passed", "yes", "true"), 1.0) | dict.fromkeys(
+    ("fail", "no", "false"), 0.0
+)
 
 
 @dataclass(frozen=True)
@@ -54,6 +65,7 @@ class Censored:
     limit: float
     side: ClassVar[str]
     sign: ClassVar[int]
+    symbol: ClassVar[str]
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "limit", finite(self.limit, f"The limit of {type(self).__name__}"))
@@ -61,20 +73,81 @@ class Censored:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.limit!r})"
 
+    def __str__(self) -> str:
+        """As in <0.05, with every digit, which `reading_in` reads."""
+        return f"{self.symbol}{self.limit!r}".removesuffix(".0")
+
+    def __format__(self, form: str) -> str:
+        return f"{self.symbol}{self.limit:{form}}" if form else str(self)
+
+    def span(self, limits: tuple[float, float]) -> tuple[float, float]:
+        """The nearest and the furthest value that the truth can have, in an outcome with these `limits`."""
+        return math.nextafter(self.limit, self.sign * math.inf), limits[self.sign > 0]
+
+
+@spell.register
+def _spell_limit(reading: Censored) -> str:
+    return reading.symbol + spell(reading.limit)
+
 
 class Above(Censored):
     """A result that is known only to be more than `limit`, as when an instrument is saturated."""
 
-    side, sign = "above", 1
+    side, sign, symbol = "above", 1, ">"
 
 
 class Below(Censored):
     """A result that is known only to be less than `limit`, as when nothing is detected."""
 
-    side, sign = "below", -1
+    side, sign, symbol = "below", -1, "<"
 
 
 SIDES: dict[str, type[Censored]] = {"above": Above, "below": Below}
+
+
+def reading_in(
+    text: str, kind: Kind | None = None, number: Callable[[str], float] = float
+) -> Censored | float | None:
+    """What text such as '<0.05' says, or 'pass' of a `Binary` outcome; None for any other text."""
+    text = text.strip()
+    if sign := LIMIT_SIGN.match(text):
+        with suppress(ValueError):
+            return (Below if sign["below"] else Above)(number(text[sign.end() :].lstrip()))
+    return PASS_FAIL.get(text.casefold()) if isinstance(kind, Binary) else None
+
+
+def readings_of(outcomes: Mapping[str, Any], censored: Mapping[str, str]) -> dict[str, Any]:
+    """`outcomes`, with `Above` or `Below` in place of those that `censored` gives a side."""
+    return {**outcomes, **{name: SIDES[side](outcomes[name]) for name, side in censored.items()}}
+
+
+def limits_only(readings: Mapping[str, Any]) -> dict[str, Any]:
+    """`readings`, with its limit in place of each `Above` and `Below`."""
+    return {name: each.limit if isinstance(each, Censored) else each for name, each in readings.items()}
+
+
+def sides_of(readings: Mapping[str, Any]) -> dict[str, str]:
+    """The side of each `Above` and `Below` among `readings`."""
+    return {name: each.side for name, each in readings.items() if isinstance(each, Censored)}
+
+
+def limits_of(kinds: Mapping[str, Kind], name: str) -> tuple[float, float]:
+    """The least and the greatest value of an outcome, which need not be among `kinds`."""
+    return kinds[name].limits if name in kinds else (-math.inf, math.inf)
+
+
+def misfit(kind: Kind | None, reading: Any) -> str | None:
+    """Why an outcome of this `kind` cannot have `reading`, as the rest of a sentence about the reading."""
+    if kind is None:
+        return None
+    if isinstance(kind, Binary):
+        fits = isinstance(reading, float) and (reading in (0, 1) or math.isnan(reading))
+        return None if fits else "is not one pass (True or 1) or fail (False or 0)."
+    low, high = kind.limits
+    values = [reading.limit, reading.span(kind.limits)[0]] if isinstance(reading, Censored) else reading
+    if np.any(np.less(values, low) | np.greater(values, high)):
+        return f"is outside its bounds, {low:g} to {high:g}. Correct it, or widen the bounds in `outcomes`."
+    return None
 
 
 def checked_kinds(given: Any) -> dict[str, Kind]:

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from nextbest.history import events
+from nextbest.history.censoring import computed, is_proved
 from nextbest.history.goals import Goal
+from nextbest.history.kinds import Kind, kinds_from_json, limits_only, readings_of, sides_of
 from nextbest.history.records import (
     NOTHING,
     Comparison,
@@ -111,6 +113,8 @@ class Ledger:
                 self._compare(Comparison(winner, tuple(losers), tie))
             case events.Undone():
                 self._undo()
+            case events.KindsChanged(kinds):
+                self._declare(kinds_from_json(kinds))
             case events.SpaceChanged(space):
                 self._use(space if isinstance(space, Space) else Space.from_json(space, self.callables))
 
@@ -130,27 +134,34 @@ class Ledger:
             self.trials.append(Trial(len(self.trials), Frozen(entry["params"]), reason=entry["reason"]))
 
     def _tell(self, told: events.Told) -> None:
-        number, noise = told.trial, told.noise
         outcomes = {name: revived(value) for name, value in told.outcomes.items()}
-        params = self.trials[number].params
-        values = named_values(self.space, params, outcomes)
-        outcomes |= {name: formula.value(values) for name, formula in self.goal.computed.items()}
-        sds = Frozen({name: revived(value) for name, value in noise.items()}) if noise else NOTHING
+        noise = {name: revived(value) for name, value in told.noise.items()}
+        if told.scores:
+            self.scores[told.trial] = told.scores
+        readings = readings_of(outcomes, told.censored)
+        self._judge(told.trial, readings, noise=_frozen(noise), notes=_frozen(told.notes))
+
+    def _judge(self, number: int, readings: dict[str, Any], **changes: Any) -> None:
+        """Mark a trial done, with these `readings` and all that the goal makes of them."""
+        goal, params = self.goal, self.trials[number].params
+        values = named_values(self.space, params, readings)
+        readings |= {name: computed(formula, values, goal.kinds) for name, formula in goal.computed.items()}
+        outcomes, censored = Frozen(limits_only(readings)), _frozen(sides_of(readings))
         # A test such as ~(x > 2) is true of a missing reading, so those are left out.
         known = {name: value for name, value in values.items() if not is_blank(outcomes.get(name, 0.0))}
-        feasible = self._obeys(params) and all(verdict.value(known) == 1 for verdict in self._verdicts)
-        if told.scores:
-            self.scores[number] = told.scores
-        notes = Frozen(told.notes) if told.notes else NOTHING
-        self._settle(
-            number,
-            "done",
-            outcomes=Frozen(outcomes),
-            noise=sds,
-            notes=notes,
-            feasible=feasible,
-            censored=Frozen(told.censored) if told.censored else NOTHING,
-        )
+        feasible = self._obeys(params) and all(is_proved(each, known, goal.kinds) for each in self._verdicts)
+        self._settle(number, "done", outcomes=outcomes, censored=censored, feasible=feasible, **changes)
+
+    def _declare(self, kinds: Mapping[str, Kind]) -> None:
+        """An outcome's bounds decide what its limits prove, so those are judged again."""
+        self.goal = replace(self.goal, kinds=kinds)
+        for trial in self.trials:
+            if trial.state == "done" and trial.censored:
+                self._judge(trial.id, self.measured_in(trial))
+
+    def measured_in(self, trial: Trial) -> dict[str, Any]:
+        """The trial's readings, without the objectives that are computed from them."""
+        return {name: each for name, each in trial.readings.items() if name not in self.goal.computed}
 
     def _obeys(self, params: Mapping[str, Any]) -> bool:
         """Whether the goal's constraints on parameters hold, by the rule that suggestions are held to."""
@@ -197,6 +208,10 @@ class Ledger:
             if number not in compared and self.trials[number].state == "done":
                 self._settle(number, "pending")
                 self.pending[number] = None
+
+
+def _frozen(values: Mapping[str, Any]) -> Frozen:
+    return Frozen(values) if values else NOTHING
 
 
 def stored(value: Any) -> Any:

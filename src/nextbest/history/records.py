@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
 import numpy as np
 
 from nextbest.history.goals import Goal
-from nextbest.history.kinds import SIDES, Censored
+from nextbest.history.kinds import SIDES, Censored, readings_of
 from nextbest.numerics.arrays import Array
 from nextbest.space import Real, Space
 
@@ -60,10 +60,7 @@ class Trial:
     @property
     def readings(self) -> dict[str, Any]:
         """The `outcomes`, with `Above` or `Below` in place of each that is only a limit."""
-        return {
-            **self.outcomes,
-            **{name: SIDES[side](self.outcomes[name]) for name, side in self.censored.items()},
-        }
+        return readings_of(self.outcomes, self.censored)
 
     def is_within(self, fixed: Mapping[str, Any] | None) -> bool:
         """Whether it belongs to the context `fixed`. A parameter that is inactive fits any."""

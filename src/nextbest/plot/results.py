@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.markers import CARETDOWNBASE, CARETUPBASE
 from matplotlib.ticker import MaxNLocator
 
 from nextbest import InvalidInput, Study, Trial
 from nextbest.advice.verdict import is_wild
+from nextbest.history.leaders import credited
 from nextbest.numerics.arrays import Array
 from nextbest.plot import outcomes
 from nextbest.plot.sections import anchor_of
@@ -33,29 +35,35 @@ LOG_RATIO = 300
 # More points of a front than this would have their numbers printed over each other.
 MOST_NUMBERED = 12
 INFEASIBLE = "Breaks a constraint"
+ARROWS = {"above": CARETUPBASE, "below": CARETDOWNBASE}
+LIMIT: dict[str, Any] = {"linestyle": "", "color": DATA, "markersize": 10}
 FRONT: dict[str, Any] = {"marker": "o", "drawstyle": "steps-pre", "color": MODEL, "zorder": 4}
 NUMBER: dict[str, Any] = {"ha": "center", "va": "center", "size": "x-small", "color": MODEL}
 
 
 def progress(study: Study, objective: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Each result in the order of the trials, and the best feasible one so far."""
-    signs = {each.name: each.sign for each in study.goal.objectives}
-    if not signs:
+    aims = {each.name: each for each in study.goal.objectives}
+    if not aims:
         raise InvalidInput("A preference study has no objective to follow. Use plot.ranking(study).")
-    name = outcomes.chosen(objective, list(signs), "objective")
-    ax, trials, sign = canvas(ax), study.trials, signs[name]
+    name = outcomes.chosen(objective, list(aims), "objective")
+    ax, trials, sign = canvas(ax), study.trials, aims[name].sign
     ids, values, feasible = np.arange(len(trials)), outcomes.values(trials, name), outcomes.feasible(trials)
     shown = np.isfinite(values) & ~off_scale(ax, ids, values)
     dots(ax, ids[shown & feasible], values[shown & feasible], "Result")
     dots(ax, ids[shown & ~feasible], values[shown & ~feasible], INFEASIBLE, hollow=True)
+    for side, arrow in ARROWS.items():
+        if limits := [number for number in ids[shown] if trials[number].censored.get(name) == side]:
+            ax.plot(limits, values[limits], marker=arrow, label=f"Somewhere {side}", **LIMIT)
     on_edge(ax, ids[[trial.state == "failed" for trial in trials]], 0, "x", FAILED, "Failed")
 
-    best = sign * np.fmax.accumulate(np.where(feasible, sign * values, np.nan))
+    credits = np.array([credited(study.goal, aims[name], trial) for trial in trials])
+    best = sign * np.fmax.accumulate(np.where(feasible & np.isfinite(credits), sign * credits, np.nan))
     if np.isfinite(best).any():
         winner = int(np.nanargmax(sign * best))
-        line = np.where(np.isin(best, values[shown]) | (ids >= winner), best, np.nan)
+        line = np.where(np.isin(best, credits[shown]) | (ids >= winner), best, np.nan)
         ax.plot(ids, line, drawstyle="steps-post", color=MODEL, linewidth=2, label="Best so far")
-        ax.plot(winner, best[winner], **STAR, label=f"Best: {best[winner]:.5g}")
+        ax.plot(winner, best[winner], **STAR, label=f"Best: {trials[winner].readings[name]:.5g}")
     # Only a quantity that falls towards zero gains from a log scale.
     if sign < 0 and shown.any() and 0 < LOG_RATIO * np.nanmin(values) < values[shown].max():
         ax.set_yscale("log")

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nextbest.history.kinds import Censored, Kind, limits_only, sides_of
 from nextbest.history.records import FILE_ROUNDING, Trial, same_setting
 from nextbest.sheets.cells import CANCELLED, FAILED
 from nextbest.sheets.grids import Layout
@@ -24,11 +25,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Experiment:
-    """One row. Its `state` is that of a Trial, and its `outcomes` are those that hold a number."""
+    """One row. Its `state` is that of a Trial, and its `outcomes` are those that hold a number or a limit."""
 
     row: int
     params: dict[str, Any]
-    outcomes: dict[str, float]
+    outcomes: dict[str, float | Censored]
     state: str
 
 
@@ -77,7 +78,8 @@ def _news(
     for trial in trials:
         unclaimed[key(trial.params)].append(trial)
 
-    def claim(experiment: Experiment, state: str, outcomes: Mapping[str, float]) -> Trial | None:
+    def claim(experiment: Experiment, state: str, outcomes: Mapping[str, Any]) -> Trial | None:
+        sides = sides_of(outcomes)
         near = unclaimed[key(experiment.params)]
         for trial in near:
             if (
@@ -85,7 +87,8 @@ def _news(
                 and same_setting(space, trial.params, experiment.params)
                 and all(
                     np.isclose(trial.outcomes.get(name, math.nan), value, FILE_ROUNDING, atol=0).all()
-                    for name, value in outcomes.items()
+                    and trial.censored.get(name) == sides.get(name)
+                    for name, value in limits_only(outcomes).items()
                 )
             ):
                 near.remove(trial)
@@ -101,12 +104,14 @@ def read_sheet(
     space: Space | Mapping[str, Parameter],
     outcomes: str | Sequence[str] = (),
     *,
+    kinds: Mapping[str, Kind] | None = None,
     layout: Layout | None = None,
     keep_outside: bool = False,
 ) -> Sheet:
     """Read a CSV file or a workbook that has a column for each parameter and each of `outcomes`.
 
-    A setting far outside its range is refused as a slip, unless `keep_outside`.
+    A setting far outside its range is refused as a slip, unless `keep_outside`. So is a result that does
+    not fit its outcome's entry in `kinds`, such as `study.goal.kinds`.
     """
     space = space if isinstance(space, Space) else Space(space)
     outcomes = [outcomes] if isinstance(outcomes, str) else outcomes
@@ -114,7 +119,7 @@ def read_sheet(
     words = [option for each in listed for option in each.options if isinstance(option, str)]
     table = read_table(Path(path), [*space.names, *outcomes], layout or Layout(), words)
     columns = {name: table.column(name) for name in [*space.names, *outcomes]}
-    readers = {name: result_reader(columns[name]) for name in outcomes}
+    readers = {name: result_reader(columns[name], (kinds or {}).get(name)) for name in outcomes}
     for name, parameter in space.parameters.items():
         readers[name] = setting_reader(columns[name], parameter, keep_outside)
     experiments: list[Experiment] = []
@@ -130,7 +135,7 @@ def read_sheet(
                 if (
                     name in outcomes
                     and (row, column.index) in table.grid.merged
-                    and isinstance(values[name], float)
+                    and isinstance(values[name], float | Censored)
                 ):
                     raise BadCell(
                         "is merged with the cell above. Unmerge them, and give each row its own result."
@@ -142,7 +147,7 @@ def read_sheet(
             params.pop(name, None)
             bad.pop(name, None)
         results = {name: values.get(name) for name in outcomes}
-        numbers = {name: value for name, value in results.items() if isinstance(value, float)}
+        numbers = {name: value for name, value in results.items() if isinstance(value, float | Censored)}
         mark = next((word for word in (CANCELLED, FAILED) if word in results.values()), None)
         if mark == CANCELLED and bad:
             continue

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from nextbest.errors import InvalidInput, did_you_mean
+from nextbest.history.kinds import PASS_FAIL, Binary, Censored, Kind, misfit, reading_in
 from nextbest.sheets.cells import (
     CANCELLED,
     FAILED,
@@ -27,6 +28,8 @@ MARGIN = 0.25
 MAX_LISTED = 200
 # How programs write a descriptor that they could not compute.
 UNKNOWN = ("", "nan", "na", "n/a")
+# How people write a result that lies below a limit of detection.
+UNDETECTED = ("trace", "traces", "nd", "n/d", "notdetected", "bdl", "bql", "blq", "lod", "loq")
 
 
 class BadCell(Exception):
@@ -79,17 +82,51 @@ def _number(column: Column, cell: Cell, advice: str) -> float:
     raise BadCell(column.doubt(cell) or f"is not a number. {advice}")
 
 
-def result_reader(column: Column) -> Callable[[Cell], Any]:
-    def read(cell: Cell) -> float | str:
-        if (word := fold(cell).rstrip(".")) in (FAILED, CANCELLED) or cell == "":
+def result_reader(column: Column, kind: Kind | None = None) -> Callable[[Cell], Any]:
+    """Gives a number, a limit, a word for how the experiment ended, or "" for a blank."""
+    words = {fold(cell) for cell in column.cells}
+    if kind is None and _is_pass_fail(column, words):
+        kind = Binary()
+
+    def read(cell: Cell) -> float | Censored | str:
+        word = fold(cell).rstrip(".")
+        if word == FAILED and isinstance(kind, Binary) and "passed" in words and "fail" not in words:
+            raise BadCell(
+                "may be a test that was not passed, or an experiment with no result. "
+                "Write the test's results as 'pass' and 'fail', and keep 'failed' for no result."
+            )
+        if word in (FAILED, CANCELLED) or cell == "":
             return word
-        if str(cell).startswith(("<", ">", "≤", "≥", "~")):
-            return _number(column, cell, "Write your best estimate of it.")
-        if str(cell).startswith("="):
-            return _number(column, cell, "Save the sheet from a spreadsheet, which calculates formulas.")
-        return _number(column, cell, "Leave it blank if pending, or write 'failed'.")
+        limit = partial(_number, column, advice="Give the limit's value, as in '<0.05'.")
+        reading = reading_in(cell, kind, limit) if isinstance(cell, str) else None
+        if reading is None:
+            reading = _number(column, cell, _result_advice(cell, kind))
+        if why := misfit(kind, reading):
+            raise BadCell(why)
+        return reading
 
     return read
+
+
+def _is_pass_fail(column: Column, words: set[str]) -> bool:
+    """Among measurements, or with no pass beside it, 'fail' may well mean that the experiment failed."""
+    has_pass = any(PASS_FAIL.get(word) for word in words) or bool(words & {"no", "false"})
+    return has_pass and set(column.numbers) <= {None, 0, 1}
+
+
+def _result_advice(cell: Cell, kind: Kind | None) -> str:
+    if isinstance(kind, Binary):
+        return "Write 'pass' or 'fail', or leave it blank if pending."
+    if fold(cell) in PASS_FAIL:
+        return "For a pass or a fail, declare it as binary in `outcomes`. For no result, write 'failed'."
+    if str(cell).startswith("~"):
+        return "Write your best estimate of it."
+    if str(cell).startswith("="):
+        return "Save the sheet from a spreadsheet, which calculates formulas."
+    usual = "Leave it blank if pending, or write 'failed'."
+    if fold(cell).replace(".", "") in UNDETECTED:
+        return f"{usual} If it was too little to measure, write the limit, as in '<0.05'."
+    return usual
 
 
 def read_descriptor(column: Column, cell: Cell) -> float | None:
@@ -142,4 +179,7 @@ def _choice(column: Column, cell: Cell, options: Sequence[Any]) -> Any:
             return matches[0]
     longer = [option for option in options if fold(option).startswith(folded)]
     hint = f"Did you mean {longer[0]!r}?" if len(longer) == 1 else did_you_mean(text, options)
-    raise BadCell(column.doubt(cell) or f"is not one of the choices. {hint} If it is new, add it to them.")
+    raise BadCell(
+        column.doubt(cell)
+        or f"is not one of the choices. {hint} If it is new, or was dropped, add it to them."
+    )

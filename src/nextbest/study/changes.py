@@ -9,6 +9,7 @@ from nextbest.advice.preferences import require_comparable
 from nextbest.errors import InvalidInput
 from nextbest.history import Trial
 from nextbest.history.events import Added, Cancelled, Failed, LogEvent, Told
+from nextbest.history.kinds import limits_only, sides_of
 from nextbest.history.ledger import ENDED, Ledger, stored
 from nextbest.history.records import is_blank, named_values, same_setting
 from nextbest.history.rows import checked_setting
@@ -68,11 +69,11 @@ def end(
     """Fail or cancel a trial, `keeping` a result that does not count. Returns it as it then stands."""
     with session.transaction() as ledger:
         trial = _subject(ledger, which, correct=correct)
-        if trial.state == ending.type and not (correct and (keeping or error != trial.error)):
+        if trial.state == ending.name and not (correct and (keeping or error != trial.error)):
             return trial
         if trial.state in ENDED and not correct:
             holds = "already has a result" if trial.state == "done" else f"has failed ({trial.error})"
-            raise InvalidInput(f"Trial {trial.id} {holds}. To mark it {ending.type}, pass correct=True.")
+            raise InvalidInput(f"Trial {trial.id} {holds}. To mark it {ending.name}, pass correct=True.")
         kept = [_told(ledger, trial, keeping)] if keeping else []
         return _record(session, trial, *kept, ending(trial.id, error))
 
@@ -173,8 +174,8 @@ def _record(session: Session, trial: Trial, *events: LogEvent) -> Trial:
 
 
 def _result_of(ledger: Ledger, trial: Trial) -> Result:
-    measured = {name: value for name, value in trial.outcomes.items() if name not in ledger.goal.computed}
-    return Result(measured, dict(trial.noise), dict(trial.notes), dict(trial.censored))
+    measured = ledger.measured_in(trial)
+    return Result(limits_only(measured), dict(trial.noise), dict(trial.notes), sides_of(measured))
 
 
 def _told(ledger: Ledger, trial: Trial, result: Result) -> Told:
@@ -209,6 +210,10 @@ def _corrected(before: Result, told: Result) -> Result:
 
 def _completed(trial: Trial, before: Result, told: Result) -> Result:
     """The result `before`, with its gaps filled from what is now `told`, which must not contradict it."""
+    for name, new in told.outcomes.items():
+        is_given_twice = not (is_blank(new) or is_blank(before.outcomes.get(name, np.nan)))
+        if is_given_twice and before.censored.get(name) != told.censored.get(name):
+            raise _contradiction(trial, "result", name, before.readings[name], told.readings[name])
     return Result(
         _filled(trial, "result", before.outcomes, told.outcomes),
         _filled(trial, "noise", before.noise, told.noise),
@@ -229,11 +234,15 @@ def _filled(trial: Trial, what: str, before: Mapping[str, Any], told: Mapping[st
             agrees = is_blank(new) or (np.shape(old) == np.shape(new) and not np.any(np.abs(old - new) > 0))
             filled[name] = np.fmax(old, new) if agrees and not is_blank(new) else old
         if not agrees:
-            raise InvalidInput(
-                f"Trial {trial.id} already has the {what} {shown(old)} for {name!r}, not {shown(new)}. "
-                "To replace it, pass correct=True."
-            )
+            raise _contradiction(trial, what, name, old, new)
     return filled
+
+
+def _contradiction(trial: Trial, what: str, name: str, old: Any, new: Any) -> InvalidInput:
+    return InvalidInput(
+        f"Trial {trial.id} already has the {what} {shown(old)} for {name!r}, not {shown(new)}. "
+        "To replace it, pass correct=True."
+    )
 
 
 def _stored(values: Mapping[str, Any]) -> dict[str, Any]:

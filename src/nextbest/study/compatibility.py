@@ -6,6 +6,7 @@ from typing import Any
 
 from nextbest.errors import InvalidInput
 from nextbest.history import Trial
+from nextbest.history.kinds import misfit
 from nextbest.history.ledger import Ledger
 from nextbest.history.records import named_values
 from nextbest.space import Categorical, Parameter, Space
@@ -36,12 +37,22 @@ def require_same_parameters(before: Space, space: Space, trials: Sequence[Trial]
 
 
 def require_same_goal(stored: Mapping[str, Any], given: Mapping[str, Any]) -> None:
-    """Refuse a goal, as JSON, that is not the `stored` one. Thresholds and `challenge` may differ."""
+    """Refuse a goal, as JSON, that is not the `stored` one. Thresholds, kinds and `challenge` may differ."""
     if _said(stored) != _said(given):
         raise InvalidInput(
             f"The stored study is to {_said(stored)}, not to {_said(given)}. "
             "Open it with Study.load, or use another storage or name."
         )
+
+
+def require_fitting_results(ledger: Ledger) -> None:
+    """Refuse kinds of outcome that the stored results do not fit."""
+    for trial in ledger.trials:
+        for name, reading in trial.readings.items() if trial.state == "done" else ():
+            if why := misfit(ledger.goal.kinds.get(name), reading):
+                raise InvalidInput(
+                    f"The stored result {shown(reading)} of trial {trial.id} for {name!r} {why}"
+                )
 
 
 def require_same_functions(ledger: Ledger) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Container, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 from nextbest.errors import InvalidInput
 from nextbest.history import Goal, History, Trial
 from nextbest.history.events import Cancelled, Failed
+from nextbest.history.kinds import Censored, Kind, reading_in
 from nextbest.history.ledger import Ledger
 from nextbest.history.records import FILE_ROUNDING, is_blank, same_setting
 from nextbest.history.rows import checked_setting, records_of, settings_of
@@ -37,16 +39,20 @@ class Row(NamedTuple):
 
 
 def frame_of(history: History) -> "pd.DataFrame":
-    """One row for each trial, indexed by id. A vector outcome keeps one column, of arrays."""
+    """One row for each trial, indexed by id. A vector outcome keeps one column, of arrays.
+
+    A reading that is only a limit is an `Above` or a `Below`, so that it never passes for a number.
+    """
     import pandas as pd
 
     trials, names = history.trials, history.space.names
     outcomes = dict.fromkeys(name for trial in trials for name in trial.outcomes)
     outcomes = outcomes or dict.fromkeys(objective.name for objective in history.goal.objectives)
     columns: dict[str, Sequence[Any]] = {name: [trial.params.get(name) for trial in trials] for name in names}
-    columns |= {name: [trial.outcomes.get(name, np.nan) for trial in trials] for name in outcomes}
+    readings = [trial.readings for trial in trials]
+    columns |= {name: [each.get(name, np.nan) for each in readings] for name in outcomes}
     for name in dict.fromkeys(name for trial in trials for name in trial.notes):
-        columns[name] = [trial.notes.get(name, trial.outcomes.get(name)) for trial in trials]
+        columns[name] = [trial.notes.get(name, trial.readings.get(name)) for trial in trials]
     for name in BOOKKEEPING:
         columns[_label(name, columns)] = [getattr(trial, name) for trial in trials]
     return pd.DataFrame(columns, index=pd.RangeIndex(len(trials), name=_label("id", columns)))
@@ -57,6 +63,8 @@ def rows_of(frame: "pd.DataFrame", noise: Any, ledger: Ledger) -> list[Row]:
     require_room(len(frame))
     space, goal = ledger.space, ledger.goal
     records = records_of(frame)
+    for name in (name for name in frame.columns if name not in space.parameters):
+        _read_text(records, name, goal.kinds.get(name))
     names = _outcome_columns(list(frame.columns), records, space, goal)
     state, error = (_label(name, {*space.names, *names, *goal.computed}) for name in ("state", "error"))
     ids = [None] * len(frame)
@@ -78,6 +86,16 @@ def rows_of(frame: "pd.DataFrame", noise: Any, ledger: Ledger) -> list[Row]:
             raise InvalidInput(f"Row {label}: {fault} No row was told.") from None
         rows.append(Row(params, result, given_id, record.get(state), record.get(error)))
     return rows
+
+
+def _read_text(records: list[dict[Any, Any]], name: Any, kind: Kind | None) -> None:
+    """Read a column that has a cell such as '<0.05', of which a CSV file's reader makes all cells text."""
+    texts = [record for record in records if isinstance(record[name], str)]
+    readings = [reading_in(record[name], kind) for record in texts]
+    if any(each is not None for each in readings):
+        for record, reading in zip(texts, readings, strict=True):
+            with suppress(ValueError):
+                record[name] = float(record[name]) if reading is None else reading
 
 
 def record_rows(session: Session, rows: list[Row], *, correct: bool) -> list[Trial]:
@@ -112,7 +130,10 @@ def _record(session: Session, trial: Trial, row: Row, *, correct: bool) -> None:
         for name, value in row.result.outcomes.items()
     }
     filled = {name: value for name, value in outcomes.items() if not is_blank(value)}
-    is_known = all(value is trial.outcomes.get(name) for name, value in filled.items())
+    is_known = all(
+        value is trial.outcomes.get(name) and row.result.censored.get(name) == trial.censored.get(name)
+        for name, value in filled.items()
+    )
     result = replace(row.result, outcomes=outcomes)
     if row.state in ("failed", "cancelled"):
         if is_known and row.state == trial.state:
@@ -145,14 +166,17 @@ def _outcome_columns(
     return [
         name
         for name in others
-        if name in goal.stated_names or (isinstance(name, str) and _numeric([each[name] for each in records]))
+        if name in (*goal.stated_names, *goal.kinds)
+        or (isinstance(name, str) and _numeric([each[name] for each in records]))
     ]
 
 
 def _numeric(cells: list[Any]) -> bool:
-    """Whether a column holds numbers or vectors, and nothing else but blanks."""
+    """Whether a column holds numbers, limits or vectors, and nothing else but blanks."""
     filled = [cell for cell in cells if cell is not None]
-    return bool(filled) and all(is_number(cell) or isinstance(cell, list | np.ndarray) for cell in filled)
+    return bool(filled) and all(
+        is_number(cell) or isinstance(cell, list | np.ndarray | Censored) for cell in filled
+    )
 
 
 def _label(name: str, taken: Container[str]) -> str:

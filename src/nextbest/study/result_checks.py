@@ -10,6 +10,7 @@ import numpy as np
 
 from nextbest.errors import InvalidInput
 from nextbest.history import Trial
+from nextbest.history.kinds import misfit
 from nextbest.history.ledger import Ledger
 from nextbest.history.records import is_blank, named_values
 from nextbest.space.scalars import shown
@@ -32,6 +33,7 @@ def require_usable(ledger: Ledger, trial: Trial, result: Result) -> None:
     goal, space = ledger.goal, ledger.space
     values = named_values(space, trial.params, result.outcomes)
     _require_names(ledger, result, values)
+    _require_kinds(ledger, result, values)
     for name in result.outcomes.keys() & goal.readers(values):
         _require_usual_shape(ledger, trial, name, values[name])
     if any(name not in ledger.shapes for name in result.outcomes):
@@ -59,6 +61,15 @@ def _require_names(ledger: Ledger, result: Result, values: Mapping[str, Any]) ->
             )
         if not (ledger.shapes and result.outcomes) or not all(is_blank(values[each]) for each in unread):
             raise InvalidInput(f"{lacks} Give it, as NaN if it comes later.")
+
+
+def _require_kinds(ledger: Ledger, result: Result, values: Mapping[str, Any]) -> None:
+    goal, readings = ledger.goal, result.readings
+    for name, kind in goal.kinds.items():
+        if name in readings and (why := misfit(kind, readings[name])):
+            raise InvalidInput(f"The result {shown(readings[name])} for {name!r} {why}")
+        if name not in readings and not ledger.shapes and name not in goal.readers(values):
+            goal.refuse_misspelt_kind(name, readings)
 
 
 def _require_usual_shape(ledger: Ledger, trial: Trial, name: str, value: Any) -> None:

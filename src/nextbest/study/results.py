@@ -11,7 +11,7 @@ import numpy as np
 
 from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.history import Goal
-from nextbest.history.kinds import Censored
+from nextbest.history.kinds import Binary, Censored, Kind, limits_only, reading_in, readings_of, sides_of
 from nextbest.history.records import is_blank
 from nextbest.numerics.arrays import to_numpy
 from nextbest.space import Space
@@ -41,12 +41,11 @@ class Result:
             )
         notes: dict[str, str] = {}
         censored: dict[str, str] = {}
-        if isinstance(given, Censored) or (isinstance(given, list | tuple) and _has_limit(given)):
+        if _has_reading(given, goal):
             given = _named(given, space, goal)
         if hasattr(given, "items"):
-            given = dict(given.items())
-            censored = {name: value.side for name, value in given.items() if isinstance(value, Censored)}
-            outcomes, notes = _by_name(given | {name: given[name].limit for name in censored}, space, goal)
+            readings = {name: _read(value, goal.kinds.get(name)) for name, value in given.items()}
+            (outcomes, notes), censored = _by_name(limits_only(readings), space, goal), sides_of(readings)
         elif is_blank(numbers := _numbers("The result", given)):
             return cls({})
         else:
@@ -59,6 +58,11 @@ class Result:
     def refused(cls, given: Any) -> Self:
         """What the goal cannot use, whole, as one note."""
         return cls({}, notes={"returned": _text(dict(given) if isinstance(given, Mapping) else given)})
+
+    @property
+    def readings(self) -> dict[str, Any]:
+        """The `outcomes`, with `Above` or `Below` in place of each that is only a limit."""
+        return readings_of(self.outcomes, self.censored)
 
     @property
     def blank(self) -> bool:
@@ -84,7 +88,7 @@ def _by_name(given: Mapping[Any, Any], space: Space, goal: Goal) -> tuple[dict[s
         try:
             outcomes[name] = _numbers(f"The outcome {name!r}", value)
         except InvalidInput:
-            if name in goal.stated_names:
+            if name in goal.stated_names or name in goal.kinds:
                 raise
             if value is None or np.size(_floats(value)) == 0:
                 outcomes[name] = math.nan
@@ -93,8 +97,17 @@ def _by_name(given: Mapping[Any, Any], space: Space, goal: Goal) -> tuple[dict[s
     return outcomes, notes
 
 
-def _has_limit(values: Any) -> bool:
-    return any(isinstance(value, Censored) for value in values)
+def _read(value: Any, kind: Kind | None) -> Any:
+    """What text such as '<0.05' or 'pass' means; anything else as it is."""
+    reading = reading_in(value, kind) if isinstance(value, str) else None
+    return value if reading is None else reading
+
+
+def _has_reading(given: Any, goal: Goal) -> bool:
+    """Whether a result without names is, or lists, a limit or a word for a pass or a fail."""
+    kind = Binary() if Binary() in goal.kinds.values() else None
+    values = given if isinstance(given, list | tuple) else [given]
+    return any(isinstance(each, Censored) or _read(each, kind) is not each for each in values)
 
 
 def _text(value: Any) -> str:
@@ -126,9 +139,8 @@ def _numbers(label: str, value: Any) -> Any:
     if type(value) is not float:
         array = _floats(value)
         if array is None:
-            advice = " For a value that is missing, give NaN." if value is None else ""
             raise InvalidInput(
-                f"{label} must be a number or an array of numbers, not {shown(value)}.{advice}"
+                f"{label} must be a number or an array of numbers, not {shown(value)}.{_advice(value)}"
             )
         if not 0 < array.size <= MAX_OUTPUTS:
             raise InvalidInput(f"{label} holds {array.size:,} numbers; it needs from 1 to {MAX_OUTPUTS:,}.")
@@ -136,6 +148,14 @@ def _numbers(label: str, value: Any) -> Any:
             return np.where(np.isfinite(array), array, np.nan)
         value = float(array)
     return value if math.isfinite(value) else math.nan
+
+
+def _advice(value: Any) -> str:
+    if isinstance(value, list | tuple) and any(isinstance(each, Censored) for each in value):
+        return " Above and Below stand for a whole outcome, so give such an entry a name of its own."
+    if isinstance(value, str) and reading_in(value, Binary()) is not None:
+        return " For a pass or a fail, declare it as binary in `outcomes`."
+    return " For a value that is missing, give NaN." if value is None else ""
 
 
 def _floats(value: Any) -> Any:

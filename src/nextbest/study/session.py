@@ -11,13 +11,15 @@ from typing import Any, Self
 
 from nextbest.errors import InvalidInput, StorageError
 from nextbest.history import Goal, History, Trial
-from nextbest.history.events import Compared, Created, Failed, LogEvent, SpaceChanged, Told
+from nextbest.history.events import Compared, Created, Failed, KindsChanged, LogEvent, SpaceChanged, Told
+from nextbest.history.kinds import Kind, kinds_from_json, kinds_to_json
 from nextbest.history.ledger import Ledger
 from nextbest.history.records import FileSpace
 from nextbest.space import Space
 from nextbest.storage.log import Log, Record, retried
 from nextbest.study.compatibility import (
     differences,
+    require_fitting_results,
     require_same_functions,
     require_same_goal,
     require_same_parameters,
@@ -33,7 +35,7 @@ class Session:
     """
 
     def __init__(self, log: Log, ledger: Ledger, records: list[Record]) -> None:
-        """`ledger` is empty but has the latest space, and `records` are the log's from its first on."""
+        """`ledger` is empty but has the latest space and kinds, and `records` are the whole log."""
         self.log, self._ledger, self._position = log, ledger, 0
         self.lock = threading.RLock()
         self.on_result: Callable[[Trial], None] = lambda trial: None
@@ -42,14 +44,21 @@ class Session:
         self._spoilt = False
         # A study file's edit that waits for an ask, and the space that it is to replace.
         self._edit: tuple[FileSpace, Space] | None = None
-        # Spaces before this position are passed over: they may need functions long gone.
+        # The kinds of outcome that are in force here, if they are yet to be stored.
+        self._new_kinds: KindsChanged | None = None
+        # Kinds and spaces before this position are passed over: spaces may need functions long gone.
         self._superseded = len(records)
         self._absorb(records)
 
     @classmethod
     @retried
-    def start(cls, log: Log, given: Space | FileSpace, goal: Goal, seed: int | None) -> Self:
-        """Create the study in `log`, or resume the one there, which may have had other bounds."""
+    def start(
+        cls, log: Log, given: Space | FileSpace, goal: Goal, seed: int | None, *, keep_kinds: bool = False
+    ) -> Self:
+        """Create the study in `log`, or resume the one there, which may have had other bounds.
+
+        With `keep_kinds`, the stored kinds of outcome take the place of the goal's.
+        """
         space = given.space if isinstance(given, FileSpace) else given
         if not (records := log.read(0)):
             with log.transaction(0) as records:
@@ -57,6 +66,8 @@ class Session:
                     first = Created(goal.to_json(), secrets.randbits(48) if seed is None else seed, space)
                     log.append(0, records := [first.to_record()])
         require_same_goal(records[0]["goal"], goal.to_json())
+        kinds = _latest_kinds(records)
+        goal = replace(goal, kinds=kinds) if keep_kinds else goal
         stored = _latest_space(records)
         declared = _latest_space([records[0], *(record for record in records if record.get("declared"))])
         before = space
@@ -70,9 +81,14 @@ class Session:
         require_same_functions(ledger)
         if before is not space:
             require_same_parameters(before, space, ledger.trials)
+        if kinds_to_json(goal.kinds) != kinds_to_json(kinds):
+            require_fitting_results(ledger)
+            session._new_kinds = KindsChanged(kinds_to_json(goal.kinds))
         if isinstance(given, FileSpace):
             session._consider(given, is_edited=not _is_stored_as(space, declared))
-        elif before is not space:
+            return session
+        session._store_kinds()
+        if before is not space:
             session.record(SpaceChanged(space, declared=True))
             if stored is not declared:
                 logger.warning("The given space undoes change_space. Study.load would have kept that.")
@@ -83,7 +99,7 @@ class Session:
         """The study in `log`, as it describes itself."""
         records = log.read(0)
         space = Space.from_json(_latest_space(records), callables)
-        goal = Goal.from_json(records[0]["goal"], callables)
+        goal = replace(Goal.from_json(records[0]["goal"], callables), kinds=_latest_kinds(records))
         return cls(log, Ledger(space, goal, records[0]["seed"], callables), records)
 
     @property
@@ -103,6 +119,7 @@ class Session:
     @retried
     def apply_edit(self, fixed: Mapping[str, Any] | None) -> None:
         """Before an ask for the context `fixed`: store the edit of the study file, if one is waiting."""
+        self._store_kinds()
         if self._edit is None:
             return
         file, before = self._edit
@@ -154,6 +171,13 @@ class Session:
         with self.lock:
             self.log.close()
 
+    def _store_kinds(self) -> None:
+        if self._new_kinds:
+            with self.transaction() as ledger:
+                self.record(self._new_kinds)
+                require_fitting_results(ledger)
+            self._new_kinds = None
+
     def _consider(self, file: FileSpace, *, is_edited: bool) -> None:
         """Keep an edit for the next ask. A file that was not edited gives way to `change_space`."""
         stored = self._ledger.space
@@ -191,7 +215,7 @@ class Session:
     def _absorb(self, records: list[Record]) -> None:
         try:
             for event in map(LogEvent.from_record, records):
-                if self._position >= self._superseded or not isinstance(event, SpaceChanged):
+                if self._position >= self._superseded or not isinstance(event, SpaceChanged | KindsChanged):
                     self._ledger.apply(event)
                 self._position += 1
         except BaseException as error:  # Ctrl-C can land halfway through an event.
@@ -234,6 +258,11 @@ def _replayed(log: Log, space: Space, goal: Goal, seed: int, callables: Mapping[
 def _is_stored_as(space: Space, stored: Any) -> bool:
     """Compared as text, since True == 1 and the order of parameters counts."""
     return stored is space or json.dumps(stored) == json.dumps(space.to_json())
+
+
+def _latest_kinds(records: list[Record]) -> dict[str, Kind]:
+    changes = (record["kinds"] for record in reversed(records) if "kinds" in record)
+    return kinds_from_json(next(changes, records[0]["goal"].get("outcomes", {})))
 
 
 def _latest_space(records: list[Record]) -> Any:

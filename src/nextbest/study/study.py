@@ -14,7 +14,6 @@ import numpy as np
 
 from nextbest.advice import preferences
 from nextbest.advice.estimates import ByName, Estimate
-from nextbest.advice.leaders import leaders
 from nextbest.advice.predicting import estimates, measured_names
 from nextbest.advice.preferences import Disagreement, Ranked
 from nextbest.advice.recommendation import Recommendation, recommendation
@@ -34,7 +33,9 @@ from nextbest.history.events import (
 )
 from nextbest.history.goals import OutcomeConstraint
 from nextbest.history.kinds import Kind
+from nextbest.history.leaders import leaders
 from nextbest.history.records import FileSpace
+from nextbest.numerics.counts import checked_count
 from nextbest.numerics.threads import threads_for
 from nextbest.search import Search
 from nextbest.space import Parameter, Space
@@ -104,15 +105,14 @@ class Study:
         space = space if isinstance(space, Space | FileSpace) else Space(space)
         goal = Goal.of(objective, constraints, outcomes)
         goal.check_against(space if isinstance(space, Space) else space.space)
-        if seed is not None and (not isinstance(seed, int | np.integer) or seed < 0):
-            raise InvalidInput(f"seed must be a whole number of at least 0, or None; not {seed!r}.")
+        seed = None if seed is None else checked_count("seed", seed, least=0)
         self._settings = Settings.of(model, acquisition, initial, search, repeats, device)
         self._settings.check_against(goal)
         self._strategy = _callable("strategy", strategy or Default(), "request")
         given = callbacks if isinstance(callbacks, Iterable) else [callbacks]
         self._callbacks = [_callable("A callback", each, "study", "event") for each in given]
         log = open_log(storage, name, create=True)
-        self._attach(Session.start(log, space, goal, None if seed is None else int(seed)))
+        self._attach(Session.start(log, space, goal, seed, keep_kinds=outcomes is None))
 
     @classmethod
     def load(
@@ -185,6 +185,7 @@ class Study:
     def tell(self, trial: Any, result: Any = _NOT_GIVEN, *, noise: Any = None, correct: bool = False) -> Any:
         """Record a `result`: a number, or outcomes by name. Returns the trial as it now stands.
 
+        An outcome may be True or False, or `Above` or `Below` a limit, which may be written as in '<0.05'.
         `trial` is a Trial, its id, or a mapping of parameters, which completes an equal pending trial or
         adds one. `noise` is a known standard deviation. NaN or infinity means missing, or in all that the
         goal reads, failure. Text is kept in the trial's `notes`. Changing a result needs `correct=True`,

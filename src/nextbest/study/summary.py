@@ -41,7 +41,7 @@ def _table(history: History, title: str, trials: Sequence[Trial]) -> str:
     names, more = names[:COLUMNS_SHOWN], ["…"] * (len(names) > COLUMNS_SHOWN)
     rows = [_row("th", ["Trial", "State", *names, *more])]
     for trial in shown:
-        values = {**trial.params, **trial.outcomes}
+        values = {**trial.params, **trial.readings}
         cells = [spell_cell(values[name]) if name in values else "" for name in names]
         rows.append(_row("td", [str(trial.id), standing(trial), *cells, *more]))
     share = f" ({len(shown)} of {len(trials):,})" if len(shown) < len(trials) else ""

@@ -29,6 +29,7 @@ def draft(guess: Guess, maximized: int, layout: Layout, path: Path) -> str:
         "",
         '# constraints = ["a + `b /mL` <= 10"]      # on the parameters; odd names go in backticks',
         '# outcome_constraints = ["impurity <= 2"]  # on other measured columns',
+        "# outcomes = { purity = { low = 0, high = 100 }, stable = { binary = true } }",
         "",
         "# Ranges are those in the sheet: widen them to explore further.",
         "# If only some values can be set, write { levels = [10, 20, 50] }.",

@@ -9,9 +9,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from nextbest import Maximize, Minimize, Preference, Study
+from nextbest import Binary, Bounded, Maximize, Minimize, Preference, Study
 from nextbest.addresses import is_address
 from nextbest.errors import InvalidInput, did_you_mean
+from nextbest.history.goals import all_kinds
+from nextbest.history.kinds import Kind
 from nextbest.history.records import FileSpace
 from nextbest.sheets import Layout, Sheet, read_sheet
 from nextbest.space import Expression
@@ -34,6 +36,7 @@ class StudyFile:
         self.keys = read_keys(self.path)
         self.space = build_space(self.keys, self.path)
         self.outcomes = self._measured_outcomes()
+        self.kinds = self._kinds()
         with at_key(self.path, "fixed"):
             self.fixed = self.space.check(self.keys.fixed, partial=True)
         for name in self.keys.shared:
@@ -49,7 +52,9 @@ class StudyFile:
             return None
         layout = Layout(keys.worksheet, keys.encoding, keys.decimal)
         path = self.path.parent / keys.sheet
-        sheet = read_sheet(path, self.space, self.outcomes, layout=layout, keep_outside=keys.keep_outside)
+        sheet = read_sheet(
+            path, self.space, self.outcomes, kinds=self.kinds, layout=layout, keep_outside=keys.keep_outside
+        )
         for note in sheet.notes:
             logger.warning("%s", note)
         return sheet
@@ -88,6 +93,7 @@ class StudyFile:
                 FileSpace(self.space, str(self.path)),
                 goal,
                 constraints=keys.outcome_constraints,
+                outcomes=None if keys.outcomes is None else self.kinds,
                 # Nothing but the sheet is kept, so the same sheet must bring the same seed.
                 seed=0 if keys.sheet and keys.seed is None else keys.seed,
                 repeats=keys.repeats,
@@ -123,8 +129,16 @@ class StudyFile:
             )
         return function
 
+    def _kinds(self) -> dict[str, Kind]:
+        declared: dict[str, Kind] = {}
+        for name, keys in (self.keys.outcomes or {}).items():
+            with at_key(self.path, "outcomes", name):
+                declared[name] = Binary() if keys.binary else Bounded(keys.low, keys.high)
+        with at_key(self.path, "outcome_constraints"):
+            return all_kinds(declared, self.keys.outcome_constraints)
+
     def _measured_outcomes(self) -> list[str]:
-        """Every name that the goal reads and that is neither a parameter nor computed."""
+        """Every name that the goal reads or declares, and that is neither a parameter nor computed."""
         keys = self.keys
         names, computed = [], []
         for direction, objectives in (("maximize", keys.maximize), ("minimize", keys.minimize)):
@@ -140,4 +154,5 @@ class StudyFile:
                 names += Expression(constraint).names
         if keys.preference:
             names += keys.preference.outcomes or []
+        names += keys.outcomes or {}
         return [name for name in dict.fromkeys(names) if name not in (*self.space.names, *computed)]

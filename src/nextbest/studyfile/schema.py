@@ -59,6 +59,18 @@ class ObjectiveKeys(TableKeys):
     threshold: float | None = None
 
 
+class OutcomeKeys(TableKeys):
+    low: float | None = None
+    high: float | None = None
+    binary: bool = False
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        if self.binary == (self.low is not None or self.high is not None):
+            raise ValueError("needs either bounds, `low` or `high` or both, or `binary = true`.")
+        return self
+
+
 class MixtureKeys(TableKeys):
     parts: list[str]
     total: float = 1
@@ -93,6 +105,7 @@ class StudyKeys(Keys):
     maximize: OneOrMore[Objective] = Field([])
     minimize: OneOrMore[Objective] = Field([])
     outcome_constraints: OneOrMore[str] = Field([])
+    outcomes: dict[str, OutcomeKeys] | None = None
     preference: Annotated[PreferenceKeys | None, BeforeValidator(_switch_as_table)] = None
 
     parameters: dict[str, ParameterKeys]
