@@ -41,8 +41,8 @@ class Server:
         self.thread = threading.Thread(target=self.server.run, args=([self.listener],))
         self.thread.start()
 
-    def restart(self):
-        self.app = create_app(self.study, TOKEN, **self.options)
+    def restart(self, token=TOKEN):
+        self.app = create_app(self.study, token, **self.options)
 
     async def serve(self, scope, receive, send):
         await self.app(scope, receive, send)

@@ -113,6 +113,27 @@ def test_a_closed_question_takes_nothing_more_even_after_a_restart(taste, connec
     assert (taste.comparisons, taste.question) == ((), None)
 
 
+def test_a_question_closes_when_an_option_is_corrected(connect):
+    study = Study(SPACE, Preference(outcomes=["taste"]), seed=0)
+    for taste in (1, 2):
+        study.tell({"x": taste / 2, "kind": "p"}, {"taste": taste})
+    client = connect(study)
+    tag = {"question": client.post("/api/question").json()["question"]}
+    study.tell(0, {"taste": 9}, correct=True)
+    assert client.post("/api/tell", params=tag, json={"prefer": 1, "over": 0}).status_code == 409
+
+
+def test_a_correction_replaces_only_what_it_expects(study, connect):
+    client = connect(study)
+    seen = client.post("/api/tell", json={"params": {"x": 0.5, "kind": "p"}, "result": 1}).json()
+    first, second = (
+        client.post("/api/tell", json={"id": 0, "result": loss, "correct": True, "replaces": seen})
+        for loss in (2, 3)
+    )
+    assert (second.status_code, second.json()["trial"]) == (409, first.json())
+    assert study.trials[0].outcomes == {"loss": 2}
+
+
 def test_the_description_names_bodies_and_the_token(study, connect):
     client = connect(study)
     description = client.get("/openapi.json").json()

@@ -146,12 +146,17 @@ def test_results_from_elsewhere_appear_with_their_plot(visit, path):
 
 
 def test_an_outcome_that_only_a_function_knows(visit):
-    study = Study(SPACE, Maximize("total", of=lambda outcomes: outcomes["curve"].sum(axis=-1)), seed=0)
+    study = Study(
+        SPACE, Maximize("total", of=lambda each: each["scale"] * each["curve"].sum(axis=-1)), seed=0
+    )
     study.ask()
     card = visit(study).locator("#trial-0")
-    fill(card, {"Name of the outcome": "curve", "Its value": "[1, 2.5]"})
+    fill(card, {"curve": "[1, 2.5]", "scale": "2", "Its value": "9\n"})
+    expect(card).to_contain_text("needs a name")
+    settle(card.page)
+    fill(card, {"Name of the outcome": "mass"})
     click(card, "Save result")
-    assert study.trials[0].outcomes["total"] == 3.5
+    assert (study.trials[0].outcomes["total"], study.trials[0].outcomes["mass"]) == (7, 9)
 
 
 def test_a_preference_study(visit, path):
@@ -194,6 +199,19 @@ def test_a_page_that_is_behind_cannot_answer(visit):
     expect(page.locator("#notice")).to_contain_text("no longer open")
     assert study.comparisons == (Comparison(0, (1,), tie=True),)
     assert shown(page) == [trial.id for trial in study.question]
+
+
+def test_a_press_just_after_another_has_answered_is_not_for_the_next_question(visit):
+    study = Study(SPACE, Preference(), seed=0)
+    page = visit(study)
+    page.locator("#answer").evaluate(
+        """(form) => new MutationObserver(() => form.querySelector("button").click())
+            .observe(form, { attributeFilter: ["data-post"] })"""
+    )
+    study.tie(0, 1)
+    expect(page.locator("#question")).to_contain_text("Question 2")
+    settle(page)
+    assert len(study.comparisons) == 1
 
 
 def test_typing_and_cards_stay_while_others_settle_trials(visit):
@@ -370,15 +388,15 @@ def test_a_number_is_read_rightly_or_not_at_all(visit):
 
 
 def test_a_blank_constrained_outcome_keeps_its_card(visit):
-    study = with_trials(1, constraints=["impurity <= 2"])
+    study = with_trials(2, constraints=["impurity <= 2"])
     page = visit(study)
-    fill(page.locator("#trial-0"), {"yield": "80\n"})
-    expect(page.locator("#row-0")).to_contain_text("incomplete")
+    fill(page.locator("#trial-0"), {"yield": "80\n70\n"})
+    expect(page.locator("#trials .incomplete")).to_have_count(2)
     page.reload()
-    fill(page.locator("#trial-0"), {"impurity": "3\n"})
-    expect(page.locator("#row-0")).to_contain_text("infeasible")
-    expect(page.locator("#trial-0")).to_have_count(0)
-    assert study.trials[0].outcomes == {"yield": 80, "impurity": 3}
+    fill(page.locator("#trial-0"), {"impurity": "3\n1\n"})
+    expect(page.locator("article")).to_have_count(0)
+    expect(page.locator("#trials .badge")).to_have_text(["done", "infeasible"])
+    assert [tuple(trial.outcomes.values()) for trial in study.trials] == [(80, 3), (70, 1)]
 
 
 def test_a_shortcut_answers_after_a_click_on_play(visit):
@@ -467,6 +485,17 @@ def test_hostile_names_stay_text(visit, path):
     assert page.evaluate("document.documentElement.scrollWidth") <= 340
     stored = Study.load(path).trials[-1]
     assert (stored.params, stored.outcomes) == ({tag: quotes, "__proto__": 0.5, "items": 0.25}, {quotes: 2})
+
+
+def test_a_new_token_is_asked_for_and_what_was_typed_stays(visit):
+    study = with_trials(1)
+    page = visit(study)
+    fill(page.locator("#trial-0"), {"yield": "71.85"})
+    page.server.restart("new-token")
+    expect(page.locator("#unlock")).to_be_in_viewport()
+    page.get_by_label("Token").press_sequentially("new-token\n")
+    click(page.locator("#trial-0"), "Save result")
+    assert results(study) == [71.85]
 
 
 def test_the_page_asks_for_a_token_that_it_lacks(visit):

@@ -1,12 +1,11 @@
 """Whether a request whose reply was lost took effect. Only the study is asked, so a restart loses nothing."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
-import numpy as np
-
 from nextbest import Study, Trial
-from nextbest.front.messages import Message
+from nextbest.front.messages import Message, json_text
 from nextbest.history.records import same_setting
 
 MARK_PATTERN = r"^\d{1,9}-[0-9a-f]+$"
@@ -65,9 +64,6 @@ def _at(study: Study, params: Mapping[str, Any], trials: Sequence[Trial]) -> lis
 def _holds(trial: Trial, message: Message) -> bool:
     if not isinstance(message.result, dict):
         return (trial.state, trial.error) in (("failed", message.failed), ("cancelled", message.cancelled))
-    # A result whose objective is missing makes its trial fail; any other leaves it done.
-    return (trial.state == "done" or message.id is None) and all(
-        name in trial.outcomes
-        and np.array_equal(np.array(value, float), trial.outcomes[name], equal_nan=True)
-        for name, value in message.result.items()
-    )
+    recorded = json.loads(json_text(trial.outcomes))
+    # An experiment of one's own that lacks its objective is recorded as failed.
+    return (trial.state == "done" or message.id is None) and message.result.items() <= recorded.items()

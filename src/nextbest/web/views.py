@@ -116,4 +116,5 @@ TEMPLATES.filters |= {
     "json": lambda trial: json_text(record(trial)),
     "spell_setting": spell_setting,
 }
+TEMPLATES.tests["blank"] = is_blank
 TEMPLATES.globals.update(TRIALS_SHOWN=TRIALS_SHOWN, RANGE_LEGEND=RANGE_LEGEND)

@@ -11,6 +11,7 @@ const KEPT_ATTRIBUTES = ["open", "style", "aria-busy", "data-typed", "data-seen"
 
 const byId = (id) => document.getElementById(id);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+const follows = (node, other) => other.compareDocumentPosition(node) & Node.DOCUMENT_POSITION_FOLLOWING;
 const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 const [page, notice] = [byId("study"), byId("notice")];
 
@@ -66,7 +67,8 @@ function complain(text, form) {
     Object.assign(notice, { hidden: false, about: form });
     (form.closest(".bar") ?? form).after(notice);
   });
-  if (!document.activeElement.matches("input")) notice.scrollIntoView({ block: "nearest" });
+  const isTypingElsewhere = document.activeElement.matches("input") && document.activeElement.form !== form;
+  if (!isTypingElsewhere) notice.scrollIntoView({ block: "nearest" });
 }
 
 function closeNotice() {
@@ -135,7 +137,7 @@ function holdStill(change) {
   const [element, top] = tops.find(([each]) => each.isConnected) ?? [];
   if (!element?.offsetParent) return;
   const shift = element.getBoundingClientRect().top - top;
-  if (shift > 0) document.body.style.minHeight = `${scrollY + shift + innerHeight}px`;
+  if (shift > 0) page.style.minHeight = `${scrollY + shift + innerHeight}px`;
   if (shift) scrollBy(0, shift);
 }
 
@@ -143,7 +145,7 @@ function holdStill(change) {
 function keepCards() {
   const used = inUse().filter((element) => element.closest("#experiments"));
   for (const card of all("#experiments article")) {
-    const held = used.some((each) => each === card || card.compareDocumentPosition(each) & Node.DOCUMENT_POSITION_FOLLOWING);
+    const held = used.some((each) => each === card || follows(each, card));
     card.style.minHeight = held ? `${card.getBoundingClientRect().height}px` : "";
     if (!held && card.matches(".settled") && !card.querySelector("[data-typed], [aria-busy], #notice")) card.remove();
   }
@@ -319,12 +321,11 @@ async function occupy(form, work) {
 
 // What is typed next belongs to the next result, even before the server has replied.
 function moveOn(form) {
-  const card = form.closest("article");
-  const cards = all("#experiments article");
-  const later = cards.slice(cards.indexOf(card) + 1).filter((each) => !each.matches(".settled"));
-  const blank = (each) => all("[data-group=result]", each).find((field) => !field.value);
-  if (card) (later.map(blank).find(Boolean) ?? byId("experiments")).focus({ preventScroll: !later.length });
-  else if (form.contains(document.activeElement)) document.activeElement.select?.();
+  if (!form.closest("article")) return form.querySelector("input:focus")?.select();
+  const blanks = all("article:not(.settled) [data-group=result]:not([data-recorded])").filter((field) => !field.value);
+  const next = blanks.find((field) => follows(field, form.closest("article")) && !form.contains(field));
+  if (next) next.focus();
+  else byId("experiments").focus({ preventScroll: true });
 }
 
 async function submit(form, button) {
