@@ -4,7 +4,18 @@ import numpy as np
 import pytest
 from scipy import optimize
 
-from nextbest import Categorical, Integer, InvalidInput, ModelError, Real, Search, Space, SpaceExhausted
+from nextbest import (
+    Categorical,
+    Integer,
+    InvalidInput,
+    Maximize,
+    ModelError,
+    Real,
+    Search,
+    Space,
+    SpaceExhausted,
+    Study,
+)
 from nextbest.search import Exclusion, Score, best_point, maximize
 
 each_seed = pytest.mark.parametrize("seed", range(3))
@@ -100,6 +111,67 @@ def test_a_score_without_gradients(seed):
         lambda x: -np.ceil(100 * np.abs(x - 0.37)).sum(axis=1), unit_space(3), seed, smooth=False
     )
     assert point == pytest.approx([0.37] * 3, abs=0.03)
+
+
+def counting(score, sizes):
+    return lambda points: sizes.append(len(points)) or score(points)
+
+
+def test_fine_steps_are_rounded_once_and_not_polished():
+    space, top = Space({"n": Integer(0, 5000), "x": Real(0, 1)}), np.array([0.31234, 0.7])
+
+    def linearise(points):
+        return -((points - top) ** 2).sum(axis=1), lambda: 2 * (top - points)
+
+    sizes = []
+    score = counting(lambda points: linearise(points)[0], sizes)
+    assert searched(score, space, 0, linearise=linearise, tolerance=1e-6) == pytest.approx(top, abs=2e-3)
+    assert sizes == [Search().samples, Search().restarts]
+
+
+def test_a_rough_score_shortens_a_listing_but_hides_no_point():
+    space, bowl, sizes = Space({"a": Integer(0, 29), "b": Integer(0, 29)}), tilted_bowl(1, 2), []
+    rough, listing = Score(lambda x: np.round(bowl(x), 2)), space.region().listing(900)
+    ranked = listing[np.argsort(bowl(listing))]
+    assert (searched(counting(bowl, sizes), space, 0, rough=rough) == ranked[-1]).all()
+    assert sum(sizes) < 300
+    exclusion = Exclusion(space.features, ranked[1:], ranked[:0])
+    assert (searched(bowl, space, 0, exclusion, rough=rough) == ranked[0]).all()
+
+
+FOUR = Categorical(range(4))
+
+
+@pytest.mark.parametrize("error", [0, 1e-15])
+@pytest.mark.parametrize(
+    "space",
+    [
+        Space({"c": FOUR, "x": Integer(0, 4)}),
+        Space({"c": FOUR, "x": Integer(0, 400)}),
+        Space({"c": FOUR, "x": Real(0, 1)}),
+        Space({"c": FOUR, "x": Real(0, 1)}, candidates=list(itertools.product(range(4), [0.5, 1]))),
+    ],
+    ids=["listed", "shortlisted", "polished", "table"],
+)
+def test_equal_scores_give_no_favour_to_the_order_of_choices(space, error):
+    def score(points):
+        return 1 + points[:, 1] - error * points[:, 0]
+
+    chosen = [searched(score, space, seed, rough=Score(score))[0] for seed in range(60)]
+    assert min(map(chosen.count, range(4))) >= 7
+    assert chosen[:5] == [searched(score, space, seed, rough=Score(score))[0] for seed in range(5)]
+
+
+def test_a_study_favours_no_untried_choice():
+    def first(seed):
+        study = Study(
+            {"c": Categorical([*"abcdef"]), "n": Integer(1, 3)}, Maximize("y"), initial=0, seed=seed
+        )
+        for choice, n in itertools.product("ab", [1, 2, 3]):
+            study.tell({"c": choice, "n": n}, n + (choice == "a"))
+        return study.ask().params["c"]
+
+    assert set(map(first, range(24))) == set("cdef")
 
 
 def test_nan_is_worse_than_any_number():

@@ -11,7 +11,7 @@ from nextbest.errors import InvalidInput, ModelError, SpaceExhausted
 from nextbest.numerics.arrays import Array, Rng, Seed, to_numpy
 from nextbest.numerics.counts import checked_count
 from nextbest.numerics.differentiate import FORWARD_STEP, values_and_gradients
-from nextbest.numerics.quasi_newton import descend
+from nextbest.numerics.quasi_newton import Descent, descend
 from nextbest.numerics.threads import threads_for
 from nextbest.search.exclusion import Exclusion
 from nextbest.search.moves import jitter, scattered, uphill
@@ -26,8 +26,12 @@ POLISH_ROUNDS = 12
 RANDOM_MOVES = 16
 # A climb is dropped once this many more steps like its next would not reach the leader.
 RACE = 5.0
-# What a climb takes for the loss where a score is NaN or -inf.
+# What stands for the loss where a score is NaN or -inf.
 WORST_LOSS = 1e300
+# A rough score picks this many points of a listing for the full one.
+SHORTLIST = 256
+# Scores count as equal within this share of their size, or this share of the tolerance.
+ROUNDING, NEGLIGIBLE = 1e-12, 1e-3
 
 
 @dataclass(frozen=True)
@@ -50,15 +54,20 @@ class Search:
 def best_point(
     score: Score, region: Region, rng: Rng, search: Search, near: Array, exclusion: Exclusion | None = None
 ) -> Array:
-    """The feasible point (P,) with the highest score. `near` (k, P) are good points, best first."""
+    """The feasible point (P,) with the highest score. `near` (k, P) are good points, best first.
+
+    `rng` decides between points whose scores are equal but for rounding.
+    """
     pool = _Pool(score, region, rng)
-    if (listing := region.listing(LISTING_FACTOR * search.samples)) is not None:
-        pool.add(listing)
-    else:
+    if (listing := region.listing(LISTING_FACTOR * search.samples)) is None:
         pool.search(search, near)
+    elif score.rough and len(listing) > 2 * SHORTLIST:
+        pool.add(listing[np.argsort(-pool.untied(score.rough(listing)))[:SHORTLIST]])
+    else:
+        pool.add(listing)
     point = pool.best(exclusion)
-    if point is None and listing is None:
-        listing = region.listing(LARGEST_LISTING)
+    if point is None:
+        listing = region.listing(LARGEST_LISTING) if listing is None else listing
         pool.add(region.sample(20 * search.samples, rng) if listing is None else listing)
         point = pool.best(exclusion)
     if point is None:
@@ -117,11 +126,18 @@ class _Pool:
         self.points: list[Array] = []
         self.values: list[Array] = []
 
-    def add(self, points: Array) -> Array:
-        values = self.score(points) if len(points) else np.empty(0)
+    def untied(self, values: Array) -> Array:
+        """Scores, blurred by more than rounding error, which would always favour the same choice."""
+        relative, absolute = self.rng.random((2, len(values)))
+        blurred = values * (1 + ROUNDING * relative) + NEGLIGIBLE * self.score.tolerance * absolute
+        return np.asarray(np.maximum(blurred, -WORST_LOSS))
+
+    def add(self, points: Array, values: Array | None = None) -> Array:
+        if values is None:
+            values = self.score(points) if len(points) else np.empty(0)
         self.points.append(points)
-        self.values.append(values)
-        return values
+        self.values.append(self.untied(values))
+        return self.values[-1]
 
     def best(self, exclusion: Exclusion | None) -> Array | None:
         values = np.concatenate(self.values)
@@ -135,15 +151,23 @@ class _Pool:
         return ranked[0] if exclusion is None else exclusion.first_allowed(ranked)
 
     def search(self, search: Search, near: Array) -> None:
-        points, values, reach = self._screen(search, near)
-        region = self.region
-        climbs = self.score.smooth and region.relaxed.any()
-        if climbs:
-            points, values = self._climb(points, values, reach, search.steps)
-        if region.discrete.any() or region.constrained or not climbs:
-            polished, values = self._polish(points, values, wander=region.constrained or not climbs)
-            if climbs and (region.relaxed & ~region.discrete).any() and not np.array_equal(polished, points):
-                self._climb(polished, values, reach, search.steps, hold=region.discrete)
+        starts, values, reach = self._screen(search, near)
+        region, tolerance = self.region, self.score.tolerance
+        if not (self.score.smooth and region.relaxed.any()):
+            self._polish(starts, values, wander=True)
+            return
+        peaks = self._climb(starts, region.relaxed, reach, search.steps)
+        points, landed = self._land(starts, values, peaks)
+        heights = -peaks.values
+        has_choices = (region.free & ~region.relaxed).any()
+        if not (has_choices or region.constrained) and heights.max() <= landed.max() + tolerance:
+            return  # no step leads higher than the peak beside it, and rounding has cost next to nothing
+        points, values = self._polish(points, landed, wander=region.constrained)
+        # Another climb may win back what rounding cost, or gain as much again as the moves did.
+        again = np.maximum(heights, 2 * values - landed) > values.max() + tolerance
+        if again.any() and (moving := region.relaxed & ~region.discrete).any():
+            points, values = points[again], values[again]
+            self._land(points, values, self._climb(points, moving, reach[again], search.steps))
 
     def _screen(self, search: Search, near: Array) -> tuple[Array, Array, Array]:
         """The starts, their scores and the length of their first steps: half from afar, half from nearby."""
@@ -158,74 +182,71 @@ class _Pool:
             points = np.concatenate([points, proposals[feasible]])
             reach = np.concatenate([reach, np.clip(0.5 * moved[feasible], 1e-4, 0.1)])
         rough = self.score.rough
-        values = self.add(points) if rough is None else rough(points)
+        values = self.add(points) if rough is None else self.untied(rough(points))
         nearby = far + np.argsort(-values[far:])[: search.restarts // 2]
         starts = np.concatenate([nearby, np.argsort(-values[:far])[: search.restarts - len(nearby)]])
         if rough is not None:
             values[starts] = self.add(points[starts])
-        starts = starts[np.isfinite(values[starts]) | (starts == starts[0])]
+        starts = starts[(values[starts] > -WORST_LOSS) | (starts == starts[0])]
         return points[starts], values[starts], reach[starts]
 
-    def _climb(
-        self, starts: Array, values: Array, reach: Array, steps: int, hold: Array | bool = False
-    ) -> tuple[Array, Array]:
+    def _climb(self, starts: Array, moving: Array, reach: Array, steps: int) -> Descent:
+        """Ascents along the `moving` columns, which heed the bounds but neither steps nor constraints."""
         region = self.region
-        moving = region.relaxed & ~np.asarray(hold)
 
         def loss(points: Array) -> tuple[Array, Array]:
             scores, gradients = self._linearised(points, moving)
             return np.fmin(-scores, WORST_LOSS), -gradients
 
         low, high = np.where(moving, region.low, starts), np.where(moving, region.high, starts)
-        ends = descend(
-            loss,
-            starts,
-            low,
-            high,
-            reach=reach[:, None],
-            tolerance=self.score.tolerance,
-            evaluations=steps,
-            race=RACE,
+        tolerance = self.score.tolerance
+        return descend(
+            loss, starts, low, high, reach=reach[:, None], tolerance=tolerance, evaluations=steps, race=RACE
         )
-        if not region.constrained and not region.discrete.any():
-            self.points.append(ends.points)
-            self.values.append(-ends.values)
-            return ends.points, -ends.values
-        return self._best_moves(starts, values, ends.points[:, None, :])
+
+    def _land(self, starts: Array, values: Array, peaks: Descent) -> tuple[Array, Array]:
+        """The feasible points by the `peaks`, or the `starts` where those are better; and their scores."""
+        points, feasible = self.region.repair(peaks.points, starts)
+        if feasible.all() and np.abs(points - peaks.points).max() <= ROUNDING:
+            return points, self.add(points, -peaks.values)
+        return self._better(starts, values, points[:, None, :], feasible)
 
     def _polish(self, points: Array, values: Array, *, wander: bool) -> tuple[Array, Array]:
         """Take the best of a batch of moves from each point, for as long as that gains."""
         region, rng = self.region, self.rng
-        earlier = previous = points
-        stalled = 0
+        points, values = points.copy(), values.copy()
+        earlier, previous = points.copy(), points.copy()
+        rows, stalled = np.arange(len(points)), 0
         for round_ in range(POLISH_ROUNDS):
-            moves = [region.neighbours(points, rng)]
+            starts, before = points[rows], values[rows]
+            moves = region.neighbours(starts, rng)
             if wander:
-                sizes = 0.7**round_ * 10 ** rng.uniform(-2, -0.5, (len(points), RANDOM_MOVES))
-                steps = [jitter(region, sizes, rng), uphill((points - earlier) * region.relaxed)]
+                sizes = 0.7**round_ * 10 ** rng.uniform(-2, -0.5, (len(starts), RANDOM_MOVES))
+                steps = [jitter(region, sizes, rng), uphill((starts - earlier) * region.relaxed)]
                 if self.score.smooth:
-                    gradients = self._linearised(points, region.relaxed)[1] * region.relaxed
+                    gradients = self._linearised(starts, region.relaxed)[1] * region.relaxed
                     steps.append(uphill(region.along_equalities(gradients)))
-                moves.append(points[:, None, :] + np.concatenate(steps, axis=1))
-            earlier, previous, before = previous, points, values
-            points, values = self._best_moves(points, values, np.concatenate(moves, axis=1))
-            hopeful = values > np.maximum(
-                before + self.score.tolerance, before + (values.max() - values) / RACE
-            )
+                moves = np.concatenate([moves, starts[:, None, :] + np.concatenate(steps, axis=1)], axis=1)
+                earlier, previous = previous, starts
+            anchors = np.repeat(starts, moves.shape[1], axis=0)
+            repaired, feasible = region.repair(moves.reshape(anchors.shape), anchors)
+            feasible &= (repaired != anchors).any(axis=1)
+            points[rows], values[rows] = self._better(starts, before, repaired.reshape(moves.shape), feasible)
+            gains = values[rows] - before
+            hopeful = gains > np.maximum(self.score.tolerance, (values.max() - values[rows]) / RACE)
             stalled = 0 if hopeful.any() else stalled + 1
             if stalled > 2 * wander:
                 break
+            rows = rows if wander else rows[hopeful]
         return points, values
 
-    def _best_moves(self, points: Array, values: Array, moves: Array) -> tuple[Array, Array]:
-        """For each of `points` (r, P), the best of itself and its repaired `moves` (r, k, P)."""
-        count, each, dimension = moves.shape
-        repaired, feasible = self.region.repair(moves.reshape(-1, dimension), np.repeat(points, each, axis=0))
-        scores = np.full(count * each, -np.inf)
-        scores[feasible] = self.add(repaired[feasible])
-        options = np.concatenate([points[:, None, :], repaired.reshape(moves.shape)], axis=1)
-        scores = np.concatenate([values[:, None], scores.reshape(count, each)], axis=1)
-        chosen = np.arange(count), scores.argmax(axis=1)
+    def _better(self, points: Array, values: Array, moves: Array, feasible: Array) -> tuple[Array, Array]:
+        """For each of `points` (r, P), the best of itself and its `feasible` `moves` (r, k, P)."""
+        options = np.concatenate([points[:, None, :], moves], axis=1)
+        scores = np.full(options.shape[:2], -np.inf)
+        feasible = feasible.reshape(moves.shape[:2])
+        scores[:, 0], scores[:, 1:][feasible] = values, self.add(moves[feasible])
+        chosen = np.arange(len(points)), scores.argmax(axis=1)
         return options[chosen], scores[chosen]
 
     def _linearised(self, points: Array, moving: Array) -> tuple[Array, Array]:

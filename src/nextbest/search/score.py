@@ -19,7 +19,8 @@ class Score:
 
     Without `linearise`, a `smooth` score is differentiated by finite differences, and any other is
     searched without gradients. `width` is the number of array entries that one point needs, and
-    `tolerance` a gain too small to search for. A `rough` version, if there is one, screens for starts.
+    `tolerance` a gain too small to search for. A `rough` version, if there is one, screens for starts
+    and shortens long listings.
     """
 
     values: Callable[[Array], Array]
