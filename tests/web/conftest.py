@@ -31,15 +31,17 @@ INSTRUMENTS = """{
 class Server:
     """Serves a study on a free loopback port. A `restart` keeps the port, and nothing that was in memory."""
 
-    def __init__(self, study, **options):
-        self.study, self.options = study, options
-        self.restart()
+    def __init__(self):
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.address = f"http://127.0.0.1:{self.listener.getsockname()[1]}"
-        config = uvicorn.Config(self.serve, interface="asgi3", log_config=None, ws="none")
+        config = uvicorn.Config(self.serve, interface="asgi3", lifespan="off", log_config=None, ws="none")
         self.server = uvicorn.Server(config)
         self.thread = threading.Thread(target=self.server.run, args=([self.listener],))
         self.thread.start()
+
+    def open(self, study, **options):
+        self.study, self.options = study, options
+        self.restart()
 
     def restart(self, token=TOKEN):
         self.app = create_app(self.study, token, **self.options)
@@ -59,7 +61,8 @@ def connect():
     with ExitStack() as stack:
 
         def connect(study, **options):
-            server = stack.enter_context(closing(Server(study, **options)))
+            server = stack.enter_context(closing(Server()))
+            server.open(study, **options)
             client = httpx.Client(
                 base_url=server.address,
                 headers={"Authorization": f"Bearer {TOKEN}"},
@@ -81,7 +84,7 @@ def browser(request):
     from playwright.sync_api import Error, expect, sync_playwright
 
     expect.set_options(timeout=15_000)
-    with sync_playwright() as playwright:
+    with closing(Server()) as server, sync_playwright() as playwright:
         channel = "moz-firefox" if request.param == "firefox" else None
         launched = getattr(playwright, request.param).launch(executable_path=path, channel=channel)
         try:
@@ -96,7 +99,7 @@ def browser(request):
         page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", lambda dialog: faults.append(dialog))
         page.on("console", lambda line: re.search("Content.Security", line.text) and faults.append(line))
-        page.faults = faults
+        page.server, page.faults = server, faults
         yield page
 
 
@@ -104,19 +107,18 @@ def browser(request):
 def visit(browser, caplog):
     """`visit(study, **options)` opens a study's link. The page must raise nothing and ask no other server."""
     page = browser
-    with ExitStack() as stack:
 
-        def visit(study, size=(1100, 420), **options):
-            page.server = stack.enter_context(closing(Server(study, **options)))
-            stack.callback(page.goto, "about:blank")
-            page.set_viewport_size(dict(zip(("width", "height"), size, strict=True)))
-            page.mouse.move(0, 0)
-            page.goto(f"{page.server.address}/#token={TOKEN}")
-            page.wait_for_selector("#title")
-            return page
+    def visit(study, size=(1100, 420), **options):
+        page.server.open(study, **options)
+        page.set_viewport_size(dict(zip(("width", "height"), size, strict=True)))
+        page.mouse.move(0, 0)
+        page.goto(f"{page.server.address}/#token={TOKEN}")
+        page.wait_for_selector("#title")
+        return page
 
-        yield visit
-        fetched = page.evaluate("performance.getEntriesByType('resource').map((each) => each.toJSON())")
+    yield visit
+    fetched = page.evaluate("performance.getEntriesByType('resource').map((each) => each.toJSON())")
+    page.goto("about:blank")
     faults, page.faults[:] = list(page.faults), []
     assert not faults
     for each in fetched:

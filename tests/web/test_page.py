@@ -8,6 +8,8 @@ from nextbest import Categorical, Comparison, Integer, Maximize, Minimize, Ordin
 from nextbest.web import Media
 
 SPACE = {"x": Real(0, 1), "y": Real(0, 1)}
+# For what is up to the server more than the browser. Firefox takes twice as long.
+in_one_browser = pytest.mark.parametrize("browser", ["chromium"], indirect=True, scope="module")
 
 
 @pytest.fixture
@@ -16,7 +18,15 @@ def path(tmp_path):
 
 
 def settle(page):
-    expect(page.locator("[aria-busy]")).to_have_count(0)
+    """Wait until no form is busy. `expect` would look too seldom."""
+    page.evaluate(
+        """async () => {
+          for (const end = Date.now() + 15000; document.querySelector("[aria-busy]"); ) {
+            if (Date.now() > end) throw new Error("A form is still busy.");
+            await new Promise((resolve) => setTimeout(resolve, 100));
+          }
+        }"""
+    )
 
 
 def click(scope, name):
@@ -87,6 +97,7 @@ def shown(page):
     return [int(each.get_attribute("id").removeprefix("option-")) for each in page.locator(".option").all()]
 
 
+@in_one_browser
 def test_a_numeric_study(visit, path):
     space = {
         "rate": Real(1e-4, 1, log=True),
@@ -134,6 +145,7 @@ def test_a_numeric_study(visit, path):
     assert trials[5].params["method"] is None
 
 
+@in_one_browser
 def test_results_from_elsewhere_appear_with_their_plot(visit, path):
     page = visit(Study(SPACE, Minimize("loss"), seed=0, storage=path))
     worker = Study.load(path)
@@ -145,6 +157,7 @@ def test_results_from_elsewhere_appear_with_their_plot(visit, path):
     assert page.locator("#plot-progress img").evaluate("image => image.naturalWidth") > 0
 
 
+@in_one_browser
 def test_an_outcome_that_only_a_function_knows(visit):
     study = Study(
         SPACE, Maximize("total", of=lambda each: each["scale"] * each["curve"].sum(axis=-1)), seed=0
@@ -159,6 +172,7 @@ def test_an_outcome_that_only_a_function_knows(visit):
     assert (study.trials[0].outcomes["total"], study.trials[0].outcomes["mass"]) == (7, 9)
 
 
+@in_one_browser
 def test_a_preference_study(visit, path):
     page = visit(Study(SPACE, Preference(), seed=0, storage=path))
     first = shown(page)
@@ -189,6 +203,7 @@ def test_a_preference_study(visit, path):
     expect(page.locator("#counts")).to_have_text("3 answers")
 
 
+@in_one_browser
 def test_a_page_that_is_behind_cannot_answer(visit):
     study = Study(SPACE, Preference(), seed=0)
     page = visit(study)
@@ -325,6 +340,7 @@ def test_an_answer_whose_reply_is_lost_counts_once(visit):
         assert shown(page) == [trial.id for trial in study.question]
 
 
+@in_one_browser
 def test_experiments_whose_replies_are_lost_count_once_across_a_restart(visit):
     study = with_trials(0)
     page = visit(study)
@@ -411,6 +427,7 @@ def test_a_shortcut_answers_after_a_click_on_play(visit):
     assert study.comparisons == (Comparison(1, (0,)),)
 
 
+@in_one_browser
 def test_render_is_tried_again_after_it_fails(visit, caplog, monkeypatch):
     monkeypatch.setattr("nextbest.web.page.RETRY_SECONDS", 0, raising=False)
     printer = {}
@@ -437,6 +454,7 @@ def test_an_error_on_a_phone_is_in_plain_words_covers_no_button_and_closes(visit
     expect(notice).to_be_hidden()
 
 
+@in_one_browser
 def test_preferences_over_outcomes(visit, path):
     study = Study(SPACE, Preference(outcomes=["taste", "price"]), seed=0, storage=path)
     study.ask(2)
@@ -460,6 +478,7 @@ def test_what_render_gives_is_shown_and_fits_a_phone(visit):
     expect(page.locator(".option").first).to_contain_text("<b>words</b>")
 
 
+@in_one_browser
 def test_the_recommendation_is_rendered_too(visit):
     study = Study(SPACE, Preference(), seed=0)
     study.prefer(*study.ask(2))
@@ -498,6 +517,7 @@ def test_a_new_token_is_asked_for_and_what_was_typed_stays(visit):
     assert results(study) == [71.85]
 
 
+@in_one_browser
 def test_the_page_asks_for_a_token_that_it_lacks(visit):
     page = visit(Study(SPACE, Minimize("loss")))
     token = page.evaluate("sessionStorage.token")
