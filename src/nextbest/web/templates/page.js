@@ -141,9 +141,9 @@ function holdStill(change) {
   if (shift) scrollBy(0, shift);
 }
 
-// A card that someone else has settled stays, at its size, until neither it nor anything below it is in use.
+// A card that someone else has settled stays, at its size, until neither it nor a card below it is in use.
 function keepCards() {
-  const used = inUse().filter((element) => element.closest("#experiments"));
+  const used = inUse().filter((element) => element.closest("article"));
   for (const card of all("#experiments article")) {
     const held = used.some((each) => each === card || follows(each, card));
     card.style.minHeight = held ? `${card.getBoundingClientRect().height}px` : "";
