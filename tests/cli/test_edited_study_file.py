@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from nextbest import Real, Space, Study
+from nextbest import Categorical, Real, Space, Study
 from nextbest.studyfile import load_study
 
 STUDY = """
@@ -85,3 +85,13 @@ def test_the_best_in_a_context_may_have_a_dropped_choice(nextbest, live):
     FILE.write_text(STUDY.replace(', "c"', ""))
     nextbest("ask", str(FILE))
     assert '"kind": "c"' in nextbest("best", str(FILE), "--fixed", "t=10", "--format", "json").out
+
+
+def test_a_fixed_choice_that_was_dropped_has_a_remedy(nextbest):
+    text = 'storage = "c.db"\nmaximize = "y"\n[parameters]\nc = { choices = ["a", "b", "d"] }\n'
+    Path("c.toml").write_text(text)
+    nextbest("tell", "c.toml", '{"params": {"c": "d"}, "result": 1}')
+    Study.load("c.db").change_space({"c": Categorical(["a", "b"])})
+    assert "can bring back" in nextbest("best", "c.toml", "--fixed", "c=d", status=1).err
+    Path("c.toml").write_text(text.replace(', "d"', ""))
+    assert "was dropped, add it" in nextbest("best", "c.toml", "--fixed", "c=d", status=1).err

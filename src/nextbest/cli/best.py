@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from nextbest.cli.options import Fixed, StudyPath, context
+from nextbest.cli.options import Fixed, StudyPath, read_within
 from nextbest.cli.standings import show_leaders, show_ranking
 from nextbest.cli.terminal import emit, show
 from nextbest.errors import NotReady
@@ -21,7 +21,7 @@ def best(
 ) -> None:
     """Say what to use, what to expect of it, and how well the model predicts."""
     file = StudyFile(path)
-    study, held = file.read(), context(file, fixed)
+    study, held = read_within(file, fixed)
     if study.goal.preference and not study.comparisons:
         raise NotReady(f"Nothing has been compared yet. Start with: nextbest compare {path}")
     if not any(trial.state == "done" for trial in study.trials):

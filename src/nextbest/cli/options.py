@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from nextbest import Study
 from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.files import check_writable
 from nextbest.sheets.cells import tidy
@@ -40,6 +41,19 @@ def context(file: StudyFile, assignments: Sequence[str] | None) -> dict[str, Any
         except BadCell as error:
             raise InvalidInput(f"--fixed {name}: {text!r} {error}") from error
     return fixed or None
+
+
+def read_within(file: StudyFile, assignments: Sequence[str] | None) -> tuple[Study, dict[str, Any] | None]:
+    """The study to look at, and its `context`, which must exist in the stored space as well."""
+    study, fixed = file.read(), context(file, assignments)
+    try:
+        study.space.check(fixed or {}, partial=True)
+    except InvalidInput as error:
+        raise InvalidInput(
+            f"{error} The stored space is not the one in {file.path}. An edit of that file takes effect "
+            "with `nextbest ask`, and study.change_space can bring back a choice that it dropped."
+        ) from error
+    return study, fixed
 
 
 def with_storage(path: Path, command: str) -> StudyFile:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from nextbest.cli.options import Fixed, StudyPath, check_output, context, with_storage
+from nextbest.cli.options import Fixed, StudyPath, check_output, read_within, with_storage
 from nextbest.cli.terminal import say
 from nextbest.studyfile import StudyFile
 
@@ -20,7 +20,8 @@ def report(
 
     file = StudyFile(path)
     check_output(output, file, replace=True)
-    write_report(file.read(), output, title=path.stem, fixed=context(file, fixed))
+    study, held = read_within(file, fixed)
+    write_report(study, output, title=path.stem, fixed=held)
     say(f"Wrote {output}.")
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nextbest.errors import InvalidInput
-from nextbest.space.scalars import finite, whole
+from nextbest.numerics.counts import checked_count
+from nextbest.space.scalars import finite
 from nextbest.study.callbacks import Event
 from nextbest.study.study import Study
 
@@ -27,8 +28,8 @@ class StopWhenUnlikely:
     def __post_init__(self) -> None:
         if not (finite(self.gain, "gain") > 0 and 0 < finite(self.chance, "chance") < 1):
             raise InvalidInput(f"{self} needs a positive gain, and a chance between 0 and 1.")
-        if self.patience is not None and whole(self.patience, "patience") < 0:
-            raise InvalidInput(f"patience is a number of results, so it cannot be {self.patience}.")
+        if self.patience is not None:
+            checked_count("patience", self.patience, least=0)
 
     def __call__(self, study: Study, event: Event) -> bool:
         if len(study.goal.objectives) != 1:

@@ -39,7 +39,7 @@ from nextbest.numerics.counts import checked_count
 from nextbest.numerics.threads import threads_for
 from nextbest.search import Search
 from nextbest.space import Parameter, Space
-from nextbest.space.scalars import finite, shown, whole
+from nextbest.space.scalars import finite, shown
 from nextbest.space.tables import is_frame
 from nextbest.storage import open_log
 from nextbest.storage.log import Disconnected, retried
@@ -173,9 +173,7 @@ class Study:
         `fixed` holds parameters that are not ours to choose. The `shared` ones take one value across the
         batch. A finite space that has fewer than `count` points left gives those.
         """
-        size = 1 if count is None else whole(count, "The number of trials to ask for")
-        if not 1 <= size <= MAX_BATCH:
-            raise InvalidInput(f"ask takes from 1 to {MAX_BATCH:,} trials at a time, not {shown(count)}.")
+        size = 1 if count is None else checked_count("The number of trials to ask for", count, most=MAX_BATCH)
         names = shared_names(shared)
         self._session.apply_edit(fixed)
         trials = self._asker.ask(size, fixed, names)
