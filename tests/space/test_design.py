@@ -1,3 +1,4 @@
+import itertools
 import subprocess
 import sys
 
@@ -6,6 +7,7 @@ import pytest
 from scipy.spatial.distance import pdist
 from scipy.stats import qmc
 
+from nextbest import Maximize, Study
 from nextbest.space import Categorical, Design, Integer, Real, Space
 
 KINDS = ["spread", "sobol", "halton", "lhs", "random"]
@@ -43,6 +45,44 @@ def test_the_default_is_balanced(seed):
     assert np.sum(columns["n"] <= 64) in (6, 7)
     assert sorted(columns["c"]) == sorted("abc" * 4)
     assert sorted(np.floor(columns["x"] * 12)) == list(range(12))
+
+
+def screen(*sizes, **others):
+    return {f"f{index}": Categorical(range(size)) for index, size in enumerate(sizes)} | others
+
+
+def unevenness(points, sizes):
+    """For every two factors, the count of the commonest pair of levels less that of the rarest."""
+    levels = points.astype(int).T
+    return [
+        np.ptp(np.bincount(levels[a] * sizes[b] + levels[b], minlength=sizes[a] * sizes[b]))
+        for a, b in itertools.combinations(range(len(sizes)), 2)
+    ]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("sizes", "size", "count"),
+    [
+        ((12, 4, 4, 3, 3), 6, 96),
+        ((8, 6), 5, 40),
+        ((3, 3, 3, 3), 9, 9),
+        ((4, 4, 3, 2), 10, 10),
+        ((3, 2), 6, 6),
+    ],
+)
+def test_pairs_of_levels_occur_as_evenly_as_they_can(sizes, size, count, seed):
+    points = design(Space(screen(*sizes, x=Real(0, 1))), count, size=size, seed=seed)
+    assert unevenness(points, sizes) == [count % (a * b) > 0 for a, b in itertools.combinations(sizes, 2)]
+
+
+@pytest.mark.parametrize("constraints", [(), "x < 0.9"])
+def test_a_plate_asked_for_in_batches_has_every_pair_twice(constraints):
+    study = Study(Space(screen(12, 4, x=Real(0, 1)), constraints), Maximize("y"), seed=0)
+    trials = [trial.params for count in (8, 40, 30, 18) for trial in study.ask(count)]
+    assert unevenness(study.space.encode(trials), (12, 4)) == [0]
+    for ligand in range(12):
+        assert np.ptp([params["x"] for params in trials if params["f0"] == ligand]) > 0.3
 
 
 def test_the_default_keeps_points_further_apart_than_a_plain_hypercube():

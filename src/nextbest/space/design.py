@@ -1,7 +1,9 @@
 """First designs: where to look before there is a model."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import count as counting
 from itertools import islice
 
@@ -10,6 +12,7 @@ import numpy as np
 from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.numerics.arrays import Array, Rng, in_chunks
 from nextbest.numerics.counts import checked_count
+from nextbest.space.balance import balanced, least_used, overlaps
 from nextbest.space.features import squared_distances
 from nextbest.space.scalars import shown, whole
 from nextbest.space.space import Region
@@ -32,6 +35,10 @@ TIE_BREAK = 1e-6
 # Where there are categories, columns with at most this many values are kept balanced. Gaps are then mostly
 # between choices, and filling them would take the middle level and the most typical choice every time.
 FEW_LEVELS = 50
+# A plan for several factors goes on past its size in stages, each of which ends as evenly as it can.
+PLATES = (12, 24, 48, 96, 192, 384)
+# Without a plan, the best balanced point is looked for among this many, if their features are few.
+BALANCING_POOL, FEW_FEATURES = 2048, 500
 
 
 @dataclass(frozen=True)
@@ -39,7 +46,8 @@ class Design:
     """The size and kind of a first design. Without a size, the study chooses one for its space.
 
     "spread" is a Latin hypercube chosen to keep its points apart, and "lhs" a plain one. Both turn to filling
-    gaps beyond their size, or when other points have been tried. "sobol" and "halton" are scrambled. With
+    gaps beyond their size, or when other points have been tried. With a category and other factors, "spread"
+    balances their pairs of levels, also beyond its size. "sobol" and "halton" are scrambled. With
     constraints or candidates, every kind but "random" fills gaps.
     """
 
@@ -71,6 +79,8 @@ class Design:
         if self.kind in ("sobol", "halton"):
             sequence = _sequence(region, self.kind, len(tried) + count + LOOK_AHEAD, seed)
             return _from_sequence(tried, sequence, seed)
+        if self.kind == "spread" and _factors(region).sum() > 1 and size <= PLATES[-1]:
+            return _from_stages(tried, size, seed)
         if len(tried) >= size:
             return _from_pools(tried, seed)
         plan = _spread_hypercube if self.kind == "spread" else _plain_hypercube
@@ -103,12 +113,19 @@ class _Tried:
         return _nearest(self.seen(points), self._features)
 
     def repeats(self, points: Array) -> Array:
-        """(m,) how often the points so far have used each point's levels and choices."""
-        columns = self.region.discrete & (self.region.sizes <= FEW_LEVELS)
-        return np.asarray((points[:, None, columns] == self._points[-POOL_SIZE:, columns]).sum(axis=(1, 2)))
+        """(m,) how much the points so far have used each point's levels, and its pairs of levels."""
+        factors = _factors(self.region)
+        earlier, sizes = self._points[-PLATES[-1] :, factors], self.region.sizes[factors]
+        return np.asarray(np.square(overlaps(points[:, factors], earlier, sizes)).sum(axis=1))
 
     def all_among(self, points: Array) -> bool:
         return bool((_nearest(self._features, self.seen(points)) <= SAME).all())
+
+
+def _factors(region: Region) -> Array:
+    """(P,) bool: the columns whose levels are kept balanced."""
+    has_choices = (region.discrete & region.coding.axes.categorical).any()
+    return np.asarray(region.discrete & (region.sizes <= FEW_LEVELS) & has_choices)
 
 
 def _nearest(rows: Array, others: Array) -> Array:
@@ -139,6 +156,28 @@ def _spread_hypercube(region: Region, size: int, rng: Rng) -> Array:
     return np.asarray(plans[np.square(np.square(closeness)).sum(axis=(1, 2)).argmin()])
 
 
+@lru_cache(maxsize=2 * len(PLATES))  # a study asks for the points of a plan one at a time
+def _balanced_plan(region: Region, stages: tuple[int, ...], seed: int) -> Array:
+    """As many points as the last of `stages`, beginning with the plan for the stages before it."""
+    axes, rng = region.coding.axes, np.random.default_rng([seed, len(stages), 2])
+    before = _balanced_plan(region, stages[:-1], seed) if len(stages) > 1 else np.empty((0, len(region.low)))
+    kept, sizes = len(before), region.sizes
+    amounts = region.amounts(np.vstack([before, _spread_hypercube(region, stages[-1] - kept, rng)]))
+    # Ordered levels that outnumber the points, or are on a log scale, stay where the hypercube has them.
+    factors = _factors(region) & (axes.categorical | (sizes <= stages[-1]) & ~axes.log)
+    levels = np.rint((amounts - region.least) / np.where(factors, axes.step, np.inf)).astype(int)
+    for column in np.flatnonzero(factors):
+        levels[kept:, column] = least_used(levels[:kept, column], int(sizes[column]), len(levels) - kept, rng)
+    plan = region.points(np.where(factors, region.least + levels * axes.step, amounts))
+    # The hypercube knows nothing of earlier stages, so other columns then count as factors too: low or high.
+    columns = region.free if kept else factors
+    levels = np.where(factors, levels, plan > np.median(plan, axis=0))[:, columns]
+    if columns.any():
+        sources = balanced(levels, np.where(factors, sizes, 2)[columns], kept, rng)
+        plan[:, columns] = np.take_along_axis(plan[:, columns], sources, axis=0)
+    return plan
+
+
 def _sequence(region: Region, kind: str, length: int, seed: int) -> Array:
     from scipy.stats import qmc
 
@@ -153,6 +192,16 @@ def _from_plan(tried: _Tried, plan: Array, seed: int) -> Iterator[Array]:
         for point in plan[tried.gaps(plan) > SAME]:
             if tried.gaps(point[None, :])[0] > SAME:
                 yield tried.add(point)
+    yield from _from_pools(tried, seed)
+
+
+def _from_stages(tried: _Tried, size: int, seed: int) -> Iterator[Array]:
+    room = math.prod(tried.region.sizes.tolist())
+    stages = sorted({int(min(each, room)) for each in (size, *PLATES) if each >= size})
+    for index, end in enumerate(stages):
+        if len(tried) < end:
+            plan = _balanced_plan(tried.region, tuple(stages[: index + 1]), seed)
+            yield from islice(_from_plan(tried, plan, seed), end - len(tried))
     yield from _from_pools(tried, seed)
 
 
@@ -173,11 +222,12 @@ def _from_pools(tried: _Tried, seed: int, *, evenly: bool = True) -> Iterator[Ar
     Unlike the point furthest from the rest, that is seldom in a corner.
     """
     region = tried.region
+    factors = evenly * _factors(region).sum()
+    larger = factors > 1 and len(region.space.features.groups) <= FEW_FEATURES
     for epoch in counting(len(tried) // POINTS_PER_POOL):
         rng = np.random.default_rng([seed, epoch])
-        pool = region.sample(POOL_SIZE, rng)
+        pool = region.sample(BALANCING_POOL if larger else POOL_SIZE, rng)
         features, tilt = tried.seen(pool), 1 + TIE_BREAK * rng.random(len(pool))
-        between = squared_distances(features, features)
         gaps = tried.gaps(pool)
         while len(tried) // POINTS_PER_POOL == epoch:
             if not len(new := np.flatnonzero(gaps > SAME)):
@@ -185,14 +235,14 @@ def _from_pools(tried: _Tried, seed: int, *, evenly: bool = True) -> Iterator[Ar
                     return
                 yield tried.add(point)
                 continue
-            best = new[0]
-            if evenly and (region.discrete & region.coding.axes.categorical).any():
+            if factors:
                 repeats = tried.repeats(pool[new])
-                new = new[repeats == repeats.min()][: 1 if (region.sizes <= FEW_LEVELS).all() else None]
-                best = new[0]
+                new = new[repeats == repeats.min()][: 1 if (region.sizes <= FEW_LEVELS).all() else POOL_SIZE]
+            best = new[0]
             if evenly and len(tried):
-                best = new[(np.maximum(gaps - between[new], 0).sum(axis=1) * tilt[new]).argmax()]
-            gaps = np.minimum(gaps, between[best])
+                nearer = gaps[:POOL_SIZE] - squared_distances(features[new], features[:POOL_SIZE])
+                best = new[(np.maximum(nearer, 0).sum(axis=1) * tilt[new]).argmax()]
+            gaps = np.minimum(gaps, squared_distances(features[best, None], features)[0])
             yield tried.add(pool[best])
 
 
