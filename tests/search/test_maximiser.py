@@ -174,6 +174,15 @@ def test_a_study_favours_no_untried_choice():
     assert set(map(first, range(24))) == set("cdef")
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_climb_crosses_the_seam_of_an_angle(seed):
+    space = Space({name: Real(0, 360, periodic=True) for name in "abcd"})
+    top = np.array([0.02, 0.98, 0.01, 0.99])
+    score, rng = Score(lambda x: np.cos(2 * np.pi * (x - top)).sum(axis=1)), np.random.default_rng(seed)
+    point = best_point(score, space.region(), rng, Search(restarts=1), np.empty((0, 4)))
+    assert point == pytest.approx(top, abs=1e-3)
+
+
 def test_nan_is_worse_than_any_number():
     point = maximize(lambda x: np.where(x[:, 0] > 0.5, np.nan, x[:, 0]), [(0, 1)], seed=0)
     assert 0.48 < point[0] <= 0.5

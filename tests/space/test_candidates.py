@@ -68,7 +68,7 @@ def test_repair_goes_to_the_nearest_feasible_row():
         ({"x": [1, 2], "c": ["a"]}, "equally long"),
         ([{"x": "n.d.", "c": None}], "Row 0 of candidates has 'n.d.' for 'x'"),
         ([{"x": 1, "c": "a"}], "None for 'n'"),
-        ([{"x": 1, "c": ["a"]}], "cannot be a choice"),
+        ([{"x": 1, "c": {"a"}}], "cannot be a choice"),
         ([{"x": 9, "c": None}], "No row of candidates fits.*9 for 'x'"),
     ],
 )

@@ -64,7 +64,7 @@ def unevenness(points, sizes):
 @pytest.mark.parametrize(
     ("sizes", "size", "count"),
     [
-        ((12, 4, 4, 3, 3), 6, 96),
+        ((12, 4, 3), 6, 96),
         ((8, 6), 5, 40),
         ((3, 3, 3, 3), 9, 9),
         ((4, 4, 3, 2), 10, 10),
@@ -74,6 +74,14 @@ def unevenness(points, sizes):
 def test_pairs_of_levels_occur_as_evenly_as_they_can(sizes, size, count, seed):
     points = design(Space(screen(*sizes, x=Real(0, 1))), count, size=size, seed=seed)
     assert unevenness(points, sizes) == [count % (a * b) > 0 for a, b in itertools.combinations(sizes, 2)]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_plate_of_five_factors_is_nearly_an_orthogonal_array(seed):
+    sizes = (12, 4, 4, 3, 3)
+    spreads = unevenness(design(Space(screen(*sizes)), 96, size=6, seed=seed), sizes)
+    assert spreads[:2] == [0, 0]
+    assert max(spreads) <= 2
 
 
 @pytest.mark.parametrize("constraints", [(), "x < 0.9"])

@@ -97,3 +97,27 @@ def test_hundreds_of_descriptors_reduce_to_what_they_share():
     assert components.shape == (30, 3)
     assert np.mean(pdist(components) ** 2) == pytest.approx(1)
     assert np.corrcoef(pdist(components), pdist(hidden))[0, 1] > 0.95
+
+
+def test_a_periodic_number_is_seen_on_a_circle():
+    space = Space({"angle": Real(-180, 180, periodic=True)})
+    features = space.features
+    seen = features(space.encode([{"angle": each} for each in (179, -179, 1, 3, 541, -1)]))
+    assert pdist(seen[:2]) == pytest.approx(pdist(seen[2:4]))
+    assert seen[4] == pytest.approx(seen[1])
+    assert pdist(seen[[0, 5]]) == pytest.approx(1)
+    assert (features.groups.tolist(), features.owners.tolist()) == ([0, 0], [0, 0])
+    assert not features.numeric.any()
+
+
+def test_the_pullback_of_circles_against_finite_differences():
+    turn = Real(0, 7, periodic=True, when="on")
+    space = Space(
+        {"on": Categorical([False, True]), "a": turn, "x": Real(0, 1), "b": Real(1, 2, periodic=True)}
+    )
+    rng, features = np.random.default_rng(0), space.features
+    points, weights = space.region().sample(12, rng), rng.normal(size=(12, len(features.groups)))
+    for column, step in enumerate(1e-6 * np.eye(4)[1:], 1):
+        slopes = np.vecdot(features(points + step) - features(points - step), weights) / 2e-6
+        assert features.pullback(points, weights)[:, column] == pytest.approx(slopes, abs=1e-7)
+    assert not np.ptp(features(points[points[:, 0] == 0])[:, features.owners == 1], axis=0).any()

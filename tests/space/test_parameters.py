@@ -30,7 +30,7 @@ from nextbest.space import Categorical, Design, Integer, Mixture, Ordinal, Real
         (lambda: Ordinal([1, 1.0]), "twice"),
         (lambda: Categorical("abc"), "must be a list"),
         (lambda: Categorical({"a", "b"}), "must be a list"),
-        (lambda: Categorical([(1, 2)]), "use their names"),
+        (lambda: Categorical([len]), "use their names"),
         (lambda: Categorical([np.nan]), "finite"),
         (lambda: Categorical(range(10**12)), "limit of 10,000"),
         (lambda: Mixture("ab"), "must be a list"),
@@ -59,3 +59,25 @@ def test_specifications_are_frozen_copies():
     assert {parameter} == {Categorical({"a": 1, "b": 2}.keys())}
     with pytest.raises(dataclasses.FrozenInstanceError):
         parameter.choices = ()
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Real(1, 2, log=True, periodic=True), "periodic.*log scale"),
+        (lambda: Real(1, 2, periodic="yes"), "periodic must be True or False"),
+        (lambda: Real(1, 2, zero=True), "Add log=True"),
+        (lambda: Real(1, 2, log=True, zero=True, step=0.5), "cannot have a step"),
+        (lambda: Real(1, 2, log=True, zero=True).admit(-1, "x"), "at least 0"),
+        (lambda: Real(1, 2, log=True, zero=True, guess=0.5), r"guess \(0.5\) must lie"),
+        (lambda: Real(0, 1, guess="half"), "guess must be a number"),
+        (lambda: Integer(1, 9, step=2, guess=4), "whole steps of 2"),
+        (lambda: Integer(1, 9, guess=10), "must lie"),
+        (lambda: Categorical(["adam", "sgd"], guess="adan"), "Did you mean 'adam'"),
+        (lambda: Categorical([(1, 2), [1, 2]]), "twice"),
+        (lambda: Ordinal([(1, object())]), "a tuple of those"),
+    ],
+)
+def test_wrong_angles_zeros_guesses_and_tuples(make, message):
+    with pytest.raises(InvalidInput, match=message):
+        make()

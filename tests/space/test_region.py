@@ -329,3 +329,26 @@ def test_random_spaces_give_valid_points(case):
         for formula, sign, bound in constraints:
             excess = eval(formula, {}, params) - bound
             assert {"==": abs(excess) <= 1e-9, "<=": excess <= 1e-9, ">": excess > 0}[sign]
+
+
+def test_steps_of_an_angle_go_round_the_seam():
+    space = Space({"angle": Real(0, 360, step=120, periodic=True)})
+    region = space.region()
+    assert space.columns(region.listing(10))["angle"].tolist() == [0, 120, 240]
+    moves = region.neighbours(space.encode([{"angle": 0}, {"angle": 240}]), np.random.default_rng(0))
+    assert np.sort(space.columns(moves)["angle"]).tolist() == [[120, 240], [0, 120]]
+    repaired = region.repair(np.array([[-0.3], [0.9], [1.4]]))[0]
+    assert space.columns(repaired)["angle"].tolist() == [240, 0, 120]
+    assert not region.within(np.zeros(1), np.full(1, 0.5)).wraps.any()
+
+
+def test_a_log_scale_with_zero_has_nothing_in_between():
+    space, rng = Space({"x": Real(1e-3, 100, log=True, zero=True)}), np.random.default_rng(0)
+    region = space.region()
+    drawn = np.array([space.decode(point)["x"] for point in region.sample(1000, rng)])
+    assert np.mean(drawn == 0) == pytest.approx(0.1, abs=0.03)
+    assert np.median(np.log10(drawn[drawn > 0])) == pytest.approx(-0.5, abs=0.3)
+    gap = np.linspace([0], [0.1], 9)
+    for each in (region, region.within(gap[1], gap[7])):
+        assert {each.decode(point)["x"] for point in each.repair(gap)[0]} == {0, 1e-3}
+    assert space.encode([{"x": x} for x in (0, 1e-30, 1e-3, 100)])[:, 0] == pytest.approx([0, 0, 0.1, 1])

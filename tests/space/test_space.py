@@ -6,6 +6,7 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
+from nextbest import Minimize, Study
 from nextbest.errors import InvalidInput
 from nextbest.space import Categorical, Integer, Mixture, Ordinal, Real, Space
 
@@ -88,7 +89,7 @@ def test_history_may_lie_outside_the_bounds_and_off_the_step():
         ({"lr": 0}, "log scale"),
         ({"batch": 32}, "not one of its choices"),
         ({"optimizer": "Adam"}, "Did you mean 'adam'"),
-        ({"optimizer": ["adam"]}, "must be text"),
+        ({"optimizer": {"adam"}}, "must be text"),
         ({"optimizer": "sgd"}, "no value for 'momentum', which is active because"),
     ],
 )
@@ -222,3 +223,38 @@ def test_tabulated_conditions_agree_with_evaluated_ones(monkeypatch):
     tabulated = Space(parameters).features(points)
     monkeypatch.setattr("nextbest.space.coding.TABLE_ROWS", 0)
     assert np.array_equal(Space(parameters).features(points), tabulated)
+
+
+RIG = {
+    "angle": Real(0, 360, periodic=True),
+    "penalty": Real(1e-3, 100, log=True, zero=True, guess=0),
+    "layers": Categorical([(8,), (8, 8), (True, (1, 2)), (1, (1, 2))], guess=[8, 8]),
+    "depth": Ordinal([3, None], guess=None),
+    "n": Integer(1, 5, guess=None),
+}
+
+
+def test_angles_zeros_tuples_and_guesses_are_stored_only_where_used():
+    data = json.loads(json.dumps(Space(RIG).to_json()))
+    assert Space.from_json(data).parameters == RIG
+    assert Space.from_json(data).guess == {"penalty": 0, "layers": (8, 8), "depth": None}
+    assert list(data["parameters"][-1]) == ["name", "type", "low", "high", "log", "step", "when"]
+    assert list(Space({"x": Real(0, 1)}).to_json()["parameters"][0]) == list(data["parameters"][-1])
+
+
+def test_tuples_in_a_table_of_candidates():
+    space = Space({"layers": Categorical([(8, 4), (8, 8)])}, candidates=[{"layers": (8, 8)}])
+    (point,) = Space.from_json(json.loads(json.dumps(space.to_json()))).region().listing(5)
+    assert space.decode(point) == {"layers": (8, 8)}
+    assert space.columns(point)["layers"].item() == (8, 8)
+
+
+def test_a_stored_study_finds_the_seam_the_zero_and_the_tuple(tmp_path):
+    def loss(p):
+        return -np.cos(np.radians(p["angle"] + 2)) + np.log1p(2e3 * p["penalty"]) / 10 - sum(p["layers"]) / 20
+
+    parameters = {"angle": RIG["angle"], "penalty": RIG["penalty"], "layers": Categorical([(8,), (8, 8)])}
+    Study(parameters, Minimize("loss"), seed=0, storage=tmp_path / "study.db").run(loss, 25)
+    best = Study.load(tmp_path / "study.db").best.params
+    assert (best["penalty"], best["layers"]) == (0, (8, 8))
+    assert abs((best["angle"] + 182) % 360 - 180) < 8

@@ -40,3 +40,20 @@ def test_a_range_is_not_taken_from_the_few_candidates_that_are_beyond_doubt(read
 def test_what_is_assumed_of_a_table_is_said(read, caplog, keys, rows, note):
     read(keys, f"ligand,mass\n{rows}")
     assert note in caplog.text
+
+
+def test_angles_zeros_tuples_and_guesses(read):
+    keys = """[parameters]
+angle = { low = 0, high = 360, periodic = true }
+penalty = { low = 0.1, high = 10, log = true, zero = true, guess = 0 }
+layers = { choices = [[8], [8, 8]], guess = [8, 8] }
+n = { low = 1, high = 5, integer = true, guess = 2 }
+"""
+    space = read(keys, "")
+    assert space.parameters["angle"].periodic
+    assert space.guess == {"penalty": 0, "layers": (8, 8), "n": 2}
+    assert read(f'{CANDIDATES[:-2]}{{ guess = "B" }}', "ligand\nA\nB\n").guess == {"ligand": "B"}
+    with pytest.raises(InvalidInput, match=r"parameters\.n: guess \(7\)"):
+        read(keys.replace("guess = 2", "guess = 7"), "")
+    with pytest.raises(InvalidInput, match="`periodic`"):
+        read(keys.replace("guess = 2", "periodic = true"), "")

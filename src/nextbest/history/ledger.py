@@ -25,6 +25,7 @@ from nextbest.history.records import (
 from nextbest.history.rows import with_dropped_choices
 from nextbest.numerics.arrays import Array
 from nextbest.space import Space
+from nextbest.space.stored import tupled
 
 ENDED = ("done", "failed")
 
@@ -131,7 +132,8 @@ class Ledger:
     def _add(self, entries: Sequence[events.NewTrial]) -> None:
         for entry in entries:
             self.pending[len(self.trials)] = None
-            self.trials.append(Trial(len(self.trials), Frozen(entry["params"]), reason=entry["reason"]))
+            params = Frozen({name: tupled(value) for name, value in entry["params"].items()})
+            self.trials.append(Trial(len(self.trials), params, reason=entry["reason"]))
 
     def _tell(self, told: events.Told) -> None:
         outcomes = {name: revived(value) for name, value in told.outcomes.items()}

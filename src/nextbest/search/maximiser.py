@@ -195,10 +195,11 @@ class _Pool:
         region = self.region
 
         def loss(points: Array) -> tuple[Array, Array]:
-            scores, gradients = self._linearised(points, moving)
+            scores, gradients = self._linearised(region.wrapped(points), moving)
             return np.fmin(-scores, WORST_LOSS), -gradients
 
-        low, high = np.where(moving, region.low, starts), np.where(moving, region.high, starts)
+        bounds = np.where(region.wraps, [[-np.inf], [np.inf]], [region.low, region.high])
+        low, high = np.where(moving, bounds[:, None, :], starts)
         tolerance = self.score.tolerance
         return descend(
             loss, starts, low, high, reach=reach[:, None], tolerance=tolerance, evaluations=steps, race=RACE
@@ -207,7 +208,7 @@ class _Pool:
     def _land(self, starts: Array, values: Array, peaks: Descent) -> tuple[Array, Array]:
         """The feasible points by the `peaks`, or the `starts` where those are better; and their scores."""
         points, feasible = self.region.repair(peaks.points, starts)
-        if feasible.all() and np.abs(points - peaks.points).max() <= ROUNDING:
+        if feasible.all() and np.abs(points - self.region.wrapped(peaks.points)).max() <= ROUNDING:
             return points, self.add(points, -peaks.values)
         return self._better(starts, values, points[:, None, :], feasible)
 

@@ -9,18 +9,25 @@ from typing import NamedTuple
 import numpy as np
 
 from nextbest.numerics.arrays import Array
-from nextbest.space.parameters import Categorical, Options, Parameter
+from nextbest.space.parameters import Categorical, Options, Parameter, Real
 from nextbest.space.scalars import LARGEST_INTEGER
 
 # An amount within this many steps of a level is that level, blurred by rounding.
 ON_STEP = 1e-9
+# As is one within this share of the floor of a log scale with 0.
+ON_FLOOR = 1e-12
 # Steps such as 1/3 are recognised up to this denominator; others are read as the decimals they print as.
 SIMPLE_FRACTION = 10_000
+# Where a log scale has 0 too, that lies this share of the positions below the rest.
+ZERO_GAP = 0.1
 LARGEST_LOG = math.log(sys.float_info.max)
 
 
 class _Axis(NamedTuple):
-    """Positions span `low` to `end`. Level k is (first + k * stride) / denominator; the `last` is `top`."""
+    """Positions span `low` to `end`. Level k is (first + k * stride) / denominator; the `last` is `top`.
+
+    On a log scale with 0, nothing lies between that and the `floor`, and 0 takes the position of `stand_in`.
+    """
 
     low: float
     end: float
@@ -31,6 +38,8 @@ class _Axis(NamedTuple):
     first: float = 0.0
     stride: float = 1.0
     denominator: float = 1.0
+    floor: float = -math.inf
+    stand_in: float = -math.inf
 
 
 def _fraction(number: float) -> Fraction:
@@ -43,11 +52,16 @@ def _axis(parameter: Parameter) -> _Axis:
         last = len(parameter.options) - 1
         return _Axis(0, 1 if isinstance(parameter, Categorical) else max(last, 1), last, last)
     low, high, log = parameter.low, parameter.high, parameter.log
+    if parameter.zero:
+        stand_in = max(low * (low / high) ** (ZERO_GAP / (1 - ZERO_GAP)), math.ulp(0))
+        return _Axis(0, high, high, math.inf, log, stepped=False, floor=low, stand_in=stand_in)
     if parameter.step is None:
         return _Axis(low, high, high, math.inf, log, stepped=False)
     first, step = _fraction(low), _fraction(parameter.step)
     steps = (_fraction(high) - first) / step
     last = math.floor(steps + Fraction(ON_STEP))
+    if parameter.periodic and abs(steps - last) <= ON_STEP:
+        last -= 1  # the level at `high` is the first one again
     top = high if abs(steps - last) <= ON_STEP else float(first + last * step)
     # One division of exact integers rounds correctly, so 7 / 10 prints as 0.7 where 7 * 0.1 does not.
     denominator = math.lcm(first.denominator, step.denominator)
@@ -66,12 +80,18 @@ class Axes:
         self.low: Array = table[0]
         self.end: Array = table[1]
         self.top: Array = table[2]
-        self._last, log, stepped, self._first, self._stride, self._denominator = table[3:]
+        self._last, log, stepped, self._first, self._stride, self._denominator, floor, self._stand_in = table[
+            3:
+        ]
+        self.floor: Array = floor
+        self.gapped: Array = floor > 0
         self.log: Array = log.astype(bool)
         self.stepped: Array = stepped.astype(bool)
         self.step: Array = np.where(self.stepped, self._stride / self._denominator, 0.0)
         self.categorical: Array = np.array([isinstance(each, Categorical) for each in parameters])
         self.listed: Array = np.array([isinstance(each, Options) for each in parameters])
+        self.periodic: Array = np.array([isinstance(each, Real) and each.periodic for each in parameters])
+        self.has_steps, self.has_gaps = bool(self.stepped.any()), bool(self.gapped.any())
         self._logs = np.flatnonzero(self.log)
         self.origin: Array = self._warped(self.low)
         self.span: Array = self._warped(self.end) - self.origin
@@ -102,9 +122,19 @@ class Axes:
 
     def snap(self, amounts: Array) -> Array:
         """The nearest levels, within bounds or not."""
-        if not self.stepped.any():
+        amounts = self.off_gaps(amounts)
+        if not self.has_steps:
             return amounts
         return np.where(self.stepped, self.at(np.rint(self.levels(amounts))), amounts)
+
+    def off_gaps(self, amounts: Array) -> Array:
+        """What lies between 0 and the rest of a log scale goes to the nearer in position."""
+        if not self.has_gaps:
+            return amounts
+        middle = np.sqrt(np.abs(self.floor)) * np.sqrt(np.abs(self._stand_in))
+        return np.where(
+            amounts < self.floor * (1 + ON_FLOOR), np.where(amounts < middle, 0.0, self.floor), amounts
+        )
 
     def tidy(self, points: Array) -> Array:
         """Amounts that are exact where the point is on a step, and left between steps otherwise."""
@@ -119,7 +149,7 @@ class Axes:
     def _warped(self, amounts: Array) -> Array:
         warped = np.array(amounts, dtype=float)
         if len(self._logs):
-            warped[..., self._logs] = np.log(warped[..., self._logs])
+            warped[..., self._logs] = np.log(np.maximum(warped[..., self._logs], self._stand_in[self._logs]))
         return warped
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from nextbest.numerics.arrays import Array, Rng
 
 # Swaps tried for each level to be placed, and the most entries that they may compute in all.
-SWAPS, SWAP_WORK = 4, 20_000_000
+SWAPS, SWAP_WORK = 8, 20_000_000
 
 
 def overlaps(first: Array, second: Array, sizes: Array) -> Array:
@@ -26,15 +26,17 @@ def least_used(used: Array, size: int, count: int, rng: Rng) -> Array:
     return rng.permutation(np.argsort(turns, axis=None)[:count] % size)
 
 
-def balanced(levels: Array, sizes: Array, kept: int, rng: Rng) -> Array:
+def balanced(levels: Array, sizes: Array, kept: int, loose: Array, rng: Rng) -> Array:
     """(runs, factors) the row that each level should come from. The first `kept` runs stay as they are.
 
-    Levels are swapped within a factor. The new runs are then ordered so that stopping early is even too.
+    Levels are swapped within each factor that `loose` lists. The new runs are then put in an order that is
+    even wherever it is cut short.
     """
-    levels, sources = levels.copy(), np.indices(levels.shape)[0]
+    levels = np.column_stack([np.unique(column, return_inverse=True)[1] for column in levels.T])
+    sources = np.indices(levels.shape)[0]
     overlap, new = overlaps(levels, levels, sizes), len(levels) - kept
-    for step in range(min(SWAPS * new * len(sizes), SWAP_WORK // overlap.size)):
-        size, column = sizes[factor := step % len(sizes)], levels[:, factor]
+    for step in range(min(SWAPS * new * len(loose), SWAP_WORK // overlap.size)):
+        size, column = sizes[factor := loose[step % len(loose)]], levels[:, factor]
         same = column[:, None] == column
         overlap -= size * same
         # What agreeing in this factor costs two runs: more if that would make them the same run.

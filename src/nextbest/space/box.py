@@ -51,6 +51,12 @@ class Box:
         return np.asarray(self.free & (self.coding.axes.stepped | (self.table is not None)))
 
     @cached_property
+    def wraps(self) -> Array:
+        """(P,) bool: the periodic columns that have their whole turn, so that their bounds stop nothing."""
+        axes = self.coding.axes
+        return np.asarray(axes.periodic & self.free & (self.least <= axes.low) & (self.most >= axes.top))
+
+    @cached_property
     def sizes(self) -> Array:
         """(P,) how many values each column of the box has: 1 if it is fixed, inf if it has no step."""
         axes = self.coding.axes
@@ -62,13 +68,19 @@ class Box:
         """Whether anything but the box and the steps limits the points."""
         return bool(self.rules) or self.table is not None
 
+    def wrapped(self, points: Array) -> Array:
+        """(..., P) points, brought round by whole turns where they have crossed a seam."""
+        if not self.wraps.any():
+            return points
+        return np.where(self.wraps, points - np.rint(points - self.high / 2), points)
+
     def within(self, low: Array, high: Array) -> Self:
         """Narrowed in its numeric columns. A stepped one shrinks to its levels, and keeps at least one."""
         axes = self.coding.axes
         narrowed = self.free & ~axes.categorical
         low = np.where(narrowed, clip(low, self.low, self.high), self.low)
         high = np.where(narrowed, clip(high, low, self.high), self.high)
-        amounts = axes.amounts(np.stack([low, high]))
+        amounts = axes.off_gaps(axes.amounts(np.stack([low, high])))
         stepped = narrowed & axes.stepped
         if stepped.any():
             start, stop = axes.levels(amounts)
@@ -76,7 +88,7 @@ class Box:
             levels = np.where(levels[0] > levels[1], np.rint((start + stop) / 2), levels)
             amounts = np.where(stepped, axes.at(levels), amounts)
         least, most = amounts = clip(amounts, self.least, self.most)
-        low, high = np.where(stepped, axes.points(amounts), [low, high])
+        low, high = np.where(stepped | axes.gapped, axes.points(amounts), [low, high])
         return replace(self, low=low, high=high, least=least, most=most)
 
     def decode(self, point: Array) -> dict[str, Any]:

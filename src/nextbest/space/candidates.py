@@ -137,6 +137,6 @@ def _parameter_columns(candidates: Any, coding: Coding) -> Mapping[str, Array]:
 def _choices(cells: Array, name: str) -> list[Any]:
     values: list[Any] = cells.tolist()
     for value in {type(value): value for value in values}.values():
-        if not (value is None or is_number(value) or isinstance(value, str | bool | np.bool_)):
+        if not (value is None or is_number(value) or isinstance(value, str | bool | np.bool_ | tuple | list)):
             raise InvalidInput(f"candidates has {shown(value)} for {shown(name)}, which cannot be a choice.")
     return values

@@ -77,7 +77,7 @@ class Coding:
             return self._evaluated(amounts)
         active, strides, beyond = self._table
         ranks = clip(np.rint(amounts.take(self._parents, axis=-1)), RETIRED, beyond) - RETIRED
-        return active.take((ranks @ strides).astype(int), axis=0)
+        return np.asarray(active.take((ranks @ strides).astype(int), axis=0))
 
     def active_at(self, points: Array) -> Array:
         """`active`, of (..., P) points. A table reads only ranks, which are positions times the span."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.numerics.arrays import Array
-from nextbest.space.scalars import Scalar, is_number, shown
+from nextbest.space.scalars import Choice, is_number, shown
 from nextbest.space.tables import is_frame, read_columns
 
 Descriptors: TypeAlias = tuple[tuple[float, ...], ...]
@@ -19,7 +19,7 @@ EXPLAINED_VARIANCE = 0.95
 ROUNDING = 1e-12
 
 
-def read_descriptors(table: Any, choices: Sequence[Scalar]) -> Descriptors:
+def read_descriptors(table: Any, choices: Sequence[Choice]) -> Descriptors:
     """One row for each choice. Text and constant columns go; a blank becomes its column's mean."""
     labels = list(table.index) if is_frame(table) else []
     if isinstance(table, Mapping) and any(choice in table for choice in choices):
@@ -49,7 +49,7 @@ def principal_components(descriptors: Descriptors) -> Array:
     return scores / float(np.sqrt(2 * scores.var(axis=0, ddof=1).sum()))
 
 
-def _matching_rows(choices: Sequence[Scalar], labels: list[Any], columns: list[Array]) -> list[int]:
+def _matching_rows(choices: Sequence[Choice], labels: list[Any], columns: list[Array]) -> list[int]:
     """By the labels, or else by a column of text that names the choices, or else by position."""
     texts = [cells.tolist() for cells in columns if len(cells) and isinstance(cells[0], str)]
     for names in (labels, *texts):

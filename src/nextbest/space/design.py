@@ -169,12 +169,14 @@ def _balanced_plan(region: Region, stages: tuple[int, ...], seed: int) -> Array:
     for column in np.flatnonzero(factors):
         levels[kept:, column] = least_used(levels[:kept, column], int(sizes[column]), len(levels) - kept, rng)
     plan = region.points(np.where(factors, region.least + levels * axes.step, amounts))
-    # The hypercube knows nothing of earlier stages, so other columns then count as factors too: low or high.
-    columns = region.free if kept else factors
-    levels = np.where(factors, levels, plan > np.median(plan, axis=0))[:, columns]
-    if columns.any():
-        sources = balanced(levels, np.where(factors, sizes, 2)[columns], kept, rng)
-        plan[:, columns] = np.take_along_axis(plan[:, columns], sources, axis=0)
+    # The hypercube knows nothing of earlier stages, so other columns are then fitted in, as low or high.
+    for columns, loose in ((factors, factors), (region.free, region.free & ~factors & (kept > 0))):
+        if loose.any():
+            levels = np.where(factors, plan, plan > np.median(plan, axis=0))[:, columns]
+            sources = balanced(
+                levels, np.where(factors, sizes, 2)[columns], kept, np.flatnonzero(loose[columns]), rng
+            )
+            plan[:, columns] = np.take_along_axis(plan[:, columns], sources, axis=0)
     return plan
 
 

@@ -14,6 +14,8 @@ from nextbest.space.parameters import RETIRED, Categorical
 HOT = math.sqrt(0.5)
 # Where an inactive number is seen: no further from any value than it must be.
 CENTRE = 0.5
+# A periodic number goes round the centre, so that its opposite values are at distance 1.
+RADIUS = 0.5
 
 
 class _FeatureGroup(NamedTuple):
@@ -32,6 +34,7 @@ class Features:
 
     `groups`, `owners`, `numeric`, `offset` and `unit` are each (D,): which columns share a lengthscale, the
     parameter of each, whether it is a position, and the way to users' units, `offset + unit * features`.
+    A periodic number has two columns that are no positions, and in users' units are its cosine and sine.
     """
 
     def __init__(self, coding: Coding) -> None:
@@ -62,6 +65,11 @@ class Features:
             if block.kind == "active":
                 columns[..., 0] = active[..., block.owner]
                 continue
+            if block.kind == "circle":
+                angle = 2 * np.pi * points[..., block.owner]
+                radius = RADIUS * active[..., block.owner, None] if self._coding.conditions else RADIUS
+                columns[...] = CENTRE + radius * np.stack([np.cos(angle), np.sin(angle)], axis=-1)
+                continue
             choice = np.rint(points[..., block.owner]).astype(int)
             if block.kind == "table":
                 columns[...] = block.table[choice]
@@ -76,6 +84,11 @@ class Features:
             return gradient
         pulled = np.zeros(points.shape)
         pulled[..., self._sources] = gradient[..., self._positions]
+        for start, block in self._others:
+            if block.kind == "circle":
+                angle = 2 * np.pi * points[..., block.owner]
+                along = gradient[..., start + 1] * np.cos(angle) - gradient[..., start] * np.sin(angle)
+                pulled[..., block.owner] = 2 * np.pi * RADIUS * along
         return pulled * self._coding.active_at(points) if self._coding.conditions else pulled
 
 
@@ -85,7 +98,9 @@ def _blocks(coding: Coding, name: str) -> list[_FeatureGroup]:
     if not isinstance(parameter, Categorical):
         base = math.log(10) if axes.log[owner] else 1.0
         position = _FeatureGroup("position", owner, 1, axes.origin[owner] / base, axes.span[owner] / base)
-        return [position, _FeatureGroup("active", owner)] if name in coding.conditions else [position]
+        circle = _FeatureGroup("circle", owner, 2, -CENTRE / RADIUS, 1 / RADIUS)
+        number = circle if axes.periodic[owner] else position
+        return [number, _FeatureGroup("active", owner)] if name in coding.conditions else [number]
     if len(parameter.choices) <= 2:
         blocks = [_FeatureGroup("table", owner, table=np.array([[0.0], [1.0], [CENTRE]]))]
     else:

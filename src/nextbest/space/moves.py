@@ -24,7 +24,11 @@ def neighbours(box: Box, points: Array, rng: Rng) -> Array:
     amounts = clip(axes.amounts(clip(points, box.low, box.high)), box.least, box.most)
     kinds = (_choices, _steps, _transfers, _swaps) if box.table is None else ()
     moved = [block for kind in kinds for block in kind(box, amounts, rng)]
-    return box.points(np.concatenate([_copies(amounts, 0), *moved], axis=1))
+    amounts = np.concatenate([_copies(amounts, 0), *moved], axis=1)
+    if box.wraps.any():
+        positions = axes.points(np.where(box.wraps, amounts, axes.latent))
+        amounts = np.where(box.wraps, axes.amounts(box.wrapped(positions)), amounts)
+    return box.points(amounts)
 
 
 def _copies(amounts: Array, count: int) -> Array:

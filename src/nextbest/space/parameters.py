@@ -6,7 +6,8 @@ and the index of the choice for Ordinal and Categorical.
 
 import math
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, MISSING, dataclass, fields
+from enum import Enum
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -16,7 +17,7 @@ from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.numerics.arrays import Array
 from nextbest.space.descriptors import read_descriptors
 from nextbest.space.expression import Expression
-from nextbest.space.scalars import Scalar, finite, is_number, ordered, scalar, shown, whole
+from nextbest.space.scalars import Choice, choice, finite, is_number, ordered, shown, whole
 
 # Finer steps than this share of the bounds cannot be told apart in floating point.
 FINEST_STEP = 2.0**-53
@@ -24,7 +25,19 @@ FINEST_STEP = 2.0**-53
 # A value this many ranges beyond the bounds is an instrument's code for overflow, and would overflow a model.
 FARTHEST = 1e30
 
+# A guess this many steps from a level is on it.
+GUESS_ON_STEP = 1e-6
+
 RETIRED = -1
+
+
+class _Guess(Enum):
+    """None can be a choice, so it cannot stand for the lack of a guess."""
+
+    NONE = "no guess"
+
+    def __repr__(self) -> str:
+        return "..."
 
 
 def _store(parameter: "Parameter", **checked: Any) -> None:
@@ -33,17 +46,39 @@ def _store(parameter: "Parameter", **checked: Any) -> None:
     vars(parameter).update(checked)
 
 
-class Range:
+# These fields are neither stored nor shown unless they are used.
+_UNUSED = {"periodic": False, "zero": False, "guess": _Guess.NONE}
+
+
+def stated(record: Any) -> dict[str, Any]:
+    """The fields of a dataclass, without those that may go unsaid."""
+    values = {each.name: getattr(record, each.name) for each in fields(record)}
+    return {name: value for name, value in values.items() if value is not _UNUSED.get(name, MISSING)}
+
+
+class _Stated:
+    def __repr__(self) -> str:
+        parts = (f"{name}={value!r}" for name, value in stated(self).items() if name != "descriptors")
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+
+class Range(_Stated):
     """What Real and Integer share."""
 
     low: float
     high: float
     log: bool
     step: float | None
+    guess: Any
+    periodic = zero = False
+
+    def admit(self, value: object, what: str) -> float:
+        raise NotImplementedError
 
     def _check_range(self) -> None:
-        if not isinstance(self.log, bool):
-            raise InvalidInput(f"log must be True or False, not {shown(self.log)}.")
+        for name in ("log", "periodic", "zero"):
+            if not isinstance(switch := getattr(self, name), bool):
+                raise InvalidInput(f"{name} must be True or False, not {shown(switch)}.")
         if self.low >= self.high:
             raise InvalidInput(
                 f"low ({self.low}) must be below high ({self.high}). "
@@ -51,7 +86,8 @@ class Range:
             )
         if self.log and self.low <= 0:
             raise InvalidInput(
-                f"low ({self.low}) must be above 0 on a log scale. Raise it, or drop log=True."
+                f"low ({self.low}) must be above 0 on a log scale. Raise it, or drop log=True. "
+                "A Real with zero=True has exactly 0 as well as its range."
             )
         width = finite(self.high - self.low, "The distance from low to high")
         if self.log and math.log(self.low) == math.log(self.high):
@@ -63,9 +99,24 @@ class Range:
         if self.step < FINEST_STEP * max(-self.low, self.high):
             raise InvalidInput(f"step ({self.step}) is too fine for floating point. Leave it out.")
 
+    def _check_guess(self) -> None:
+        if self.guess is None or self.guess is _Guess.NONE:
+            vars(self)["guess"] = _Guess.NONE
+            return
+        vars(self)["guess"] = guess = self.admit(self.guess, "guess")
+        if not (self.low <= guess <= self.high or (self.zero and guess == 0)):
+            raise InvalidInput(f"guess ({guess}) must lie from low ({self.low}) to high ({self.high}).")
+        if self.step and abs(math.remainder(guess - self.low, self.step)) > GUESS_ON_STEP * self.step:
+            raise InvalidInput(f"guess ({guess}) must be low ({self.low}) plus whole steps of {self.step}.")
+
+    def on_scale(self, value: float) -> bool:
+        """Whether the scale has a place for `value`, within the bounds or not."""
+        return not self.log or value > 0 or (self.zero and value == 0)
+
     def _check_sign(self, value: float, what: str) -> None:
-        if self.log and value <= 0:
-            raise InvalidInput(f"{what} is on a log scale, so it must be above 0, not {value}.")
+        if not self.on_scale(value):
+            least = "at least" if self.zero else "above"
+            raise InvalidInput(f"{what} is on a log scale, so it must be {least} 0, not {value}.")
 
     def amounts(self, cells: list[Any]) -> Array:
         """NaN for what is not a number."""
@@ -77,21 +128,44 @@ class Range:
         return amounts
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Real(Range):
-    """A number from `low` to `high`, both included; with `step`, one of low, low + step, ..."""
+    """A number from `low` to `high`, both included; with `step`, one of low, low + step, ...
+
+    If it is `periodic`, like an angle, `high` is `low` again. With `zero`, a log scale has exactly 0 too.
+    """
 
     low: float
     high: float
     _: KW_ONLY
     log: bool = False
     step: float | None = None
+    periodic: bool = False
+    zero: bool = False
     when: str | None = None
+    guess: Any = _Guess.NONE
 
     def __post_init__(self) -> None:
         step = None if self.step is None else finite(self.step, "step")
         _store(self, low=finite(self.low, "low"), high=finite(self.high, "high"), step=step)
         self._check_range()
+        if self.periodic and self.log:
+            raise InvalidInput("A periodic parameter cannot be on a log scale. Drop one of the two.")
+        if self.zero and not self.log:
+            raise InvalidInput("zero=True adds 0 to a log scale. Add log=True, or let low be 0.")
+        if self.zero and step is not None:
+            raise InvalidInput(
+                "zero=True cannot have a step. Drop it, or list the values: Ordinal([0, ...])."
+            )
+        self._check_guess()
+
+    def amounts(self, cells: list[Any]) -> Array:
+        """A periodic value from another turn is brought into the first."""
+        amounts = super().amounts(cells)
+        if self.periodic:
+            beyond = np.isfinite(amounts) & ((amounts < self.low) | (amounts >= self.high))
+            amounts[beyond] = self.low + (amounts[beyond] - self.low) % (self.high - self.low)
+        return amounts
 
     def admit(self, value: object, what: str) -> float:
         number = finite(value, what)
@@ -104,7 +178,7 @@ class Real(Range):
         return list(amounts.tolist())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Integer(Range):
     """A whole number: one of low, low + step, ... up to `high`, which is included."""
 
@@ -114,10 +188,12 @@ class Integer(Range):
     log: bool = False
     step: int = 1
     when: str | None = None
+    guess: Any = _Guess.NONE
 
     def __post_init__(self) -> None:
         _store(self, **{name: whole(getattr(self, name), name) for name in ("low", "high", "step")})
         self._check_range()
+        self._check_guess()
 
     def admit(self, value: object, what: str) -> int:
         number = whole(value, what)
@@ -130,14 +206,16 @@ class Integer(Range):
 
 def _key(value: object) -> tuple[bool, object]:
     """Python holds True equal to 1, but they are different choices."""
+    if isinstance(value, tuple | list):
+        return False, tuple(map(_key, value))
     return isinstance(value, bool | np.bool_), value
 
 
-def _options(given: object, what: str) -> tuple[Scalar, ...]:
+def _options(given: object, what: str) -> tuple[Choice, ...]:
     items = ordered(given, f"The {what}")
     if not items:
         raise InvalidInput(f"The list of {what} is empty. Give at least one.")
-    options = tuple(scalar(item, f"Each of the {what}") for item in items)
+    options = tuple(choice(item, f"Each of the {what}") for item in items)
     seen = set()
     for option in options:
         if _key(option) in seen:
@@ -146,11 +224,17 @@ def _options(given: object, what: str) -> tuple[Scalar, ...]:
     return options
 
 
-class Options:
+class Options(_Stated):
     """What Ordinal and Categorical share."""
 
+    guess: Any
+
+    def _check_guess(self) -> None:
+        lacking = self.guess is _Guess.NONE or (self.guess is None and None not in self.options)
+        vars(self)["guess"] = _Guess.NONE if lacking else self.admit(self.guess, "guess")
+
     @property
-    def options(self) -> Sequence[Scalar]:
+    def options(self) -> Sequence[Choice]:
         raise NotImplementedError
 
     @cached_property
@@ -166,8 +250,8 @@ class Options:
         """The options, and last a blank for a retired one."""
         return np.array([*self.options, None], dtype=float if self.is_numeric else object)
 
-    def admit(self, value: object, what: str) -> Scalar:
-        index = self._indices.get(_key(scalar(value, what)))
+    def admit(self, value: object, what: str) -> Choice:
+        index = self._indices.get(_key(choice(value, what)))
         if index is None:
             raise InvalidInput(
                 f"{what} cannot be {shown(value)}, which is not one of its choices. "
@@ -181,26 +265,28 @@ class Options:
 
     def column(self, amounts: Array) -> Array:
         indices = np.clip(np.rint(amounts), RETIRED, len(self.options) - 1).astype(int)
-        return np.asarray(self._column[indices], dtype=self._column.dtype)
+        return np.asarray(self._column[indices[..., None]][..., 0])  # a single tuple stays inside its array
 
     def plain(self, amounts: Array) -> list[Any]:
         options = self.options
         return [options[index] for index in amounts.astype(int).tolist()]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Ordinal(Options):
     """One of `values`, whose order matters. They are placed by rank: evenly, as listed."""
 
-    values: Sequence[Scalar]
+    values: Sequence[Choice]
     _: KW_ONLY
     when: str | None = None
+    guess: Any = _Guess.NONE
 
     def __post_init__(self) -> None:
         _store(self, values=_options(self.values, "values"))
+        self._check_guess()
 
     @property
-    def options(self) -> Sequence[Scalar]:
+    def options(self) -> Sequence[Choice]:
         return self.values
 
     def amounts(self, cells: list[Any]) -> Array:
@@ -230,22 +316,24 @@ class Ordinal(Options):
         return np.arange(-1.0, len(values) - 1), values
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Categorical(Options):
     """One of `choices`, in no order. `descriptors`, a row of numbers for each, tell which are alike."""
 
-    choices: Sequence[Scalar]
+    choices: Sequence[Choice]
     _: KW_ONLY
-    descriptors: Any = field(default=None, repr=False)
+    descriptors: Any = None
     when: str | None = None
+    guess: Any = _Guess.NONE
 
     def __post_init__(self) -> None:
         _store(self, choices=_options(self.choices, "choices"))
         if self.descriptors is not None:
             _store(self, descriptors=read_descriptors(self.descriptors, self.choices))
+        self._check_guess()
 
     @property
-    def options(self) -> Sequence[Scalar]:
+    def options(self) -> Sequence[Choice]:
         return self.choices
 
 

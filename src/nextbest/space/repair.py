@@ -25,7 +25,7 @@ BISECTIONS = 12
 
 def repaired(box: Box, points: Array, anchors: Array | None) -> tuple[Array, Array]:
     """Settle (m, P) points, then descend, then retreat to `anchors`. Also (m,) bool for success."""
-    points = settle(box, points)
+    points = settle(box, box.wrapped(points))
     feasible = box.holds(points)
     if len(rows := np.flatnonzero(~feasible)):
         points[rows], feasible[rows] = descend(box, points[rows], REPAIR_STEPS)
@@ -39,7 +39,7 @@ def settle(box: Box, points: Array) -> Array:
     """(m, P) points within the box, on the steps and, where that can be done, on the linear constraints."""
     points = clip(points, box.low, box.high)
     axes, polytope = box.coding.axes, box.rules.polytope
-    if polytope is None and not axes.stepped.any():
+    if polytope is None and not (axes.has_steps or axes.has_gaps):
         return points
     amounts = clip(axes.amounts(points), box.least, box.most)
     if polytope:

@@ -50,9 +50,11 @@ class Sampler:
     def place(self, unit: Array) -> Array:
         """Points of the box, on their steps, for (..., P) points of the unit cube."""
         points: Array = self._low + unit * self._width
-        if not self.box.discrete.any():
+        axes = self.box.coding.axes
+        if not (self.box.discrete.any() or axes.has_gaps):
             return points
-        return self.box.points(self.box.coding.axes.amounts(points))
+        amounts = axes.amounts(points)
+        return self.box.points(np.where(amounts < axes.floor, 0.0, amounts))  # 0 owns all of its gap
 
     def sample(self, count: int, rng: Rng) -> Array:
         points = self._propose(count, rng)

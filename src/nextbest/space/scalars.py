@@ -13,7 +13,7 @@ import numpy as np
 
 from nextbest.errors import InvalidInput
 
-Scalar: TypeAlias = str | int | float | bool | None
+Choice: TypeAlias = str | int | float | bool | tuple[Any, ...] | None
 
 # Beyond this, floats skip integers.
 LARGEST_INTEGER = 2**53
@@ -52,8 +52,10 @@ def whole(value: Any, what: str) -> int:
     return int(value)
 
 
-def scalar(value: object, what: str) -> Scalar:
-    """The value as a plain Python scalar that JSON can hold."""
+def choice(value: object, what: str) -> Choice:
+    """The value as a plain Python scalar, or a tuple of them, which JSON holds as a list."""
+    if isinstance(value, tuple | list):
+        return tuple(choice(item, what) for item in value)
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, bool | str):
@@ -62,7 +64,7 @@ def scalar(value: object, what: str) -> Scalar:
         finite(value, what)
         return value
     raise InvalidInput(
-        f"{what} must be text, a number, True, False or None, not {shown(value)}. "
+        f"{what} must be text, a number, True, False, None or a tuple of those, not {shown(value)}. "
         "For other objects, use their names and look them up in your function."
     )
 

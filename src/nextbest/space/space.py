@@ -24,7 +24,7 @@ from nextbest.space.constraints import Constraint, Mixture, Predicate, Rules
 from nextbest.space.features import Features
 from nextbest.space.lattice import list_points
 from nextbest.space.moves import neighbours
-from nextbest.space.parameters import Parameter
+from nextbest.space.parameters import Parameter, stated
 from nextbest.space.repair import repaired
 from nextbest.space.sampling import Sampler
 from nextbest.space.scalars import ordered, shown
@@ -72,6 +72,11 @@ class Space:
     @property
     def dimension(self) -> int:
         return len(self.names)
+
+    @property
+    def guess(self) -> dict[str, Any]:
+        """The guessed values, by name, of those parameters that have one."""
+        return {name: each.guess for name, each in self.parameters.items() if "guess" in stated(each)}
 
     @cached_property
     def candidates(self) -> Mapping[str, Array] | None:

@@ -4,11 +4,12 @@
  "constraints": [{"type": "expression", "text": ...}, {"type": "mixture", "names": ..., "total": ...,
                  "at_most": ...}, {"type": "callable", "name": ...}],
  "candidates": null, or {"lr": [0.001, ...], ...} with null where inactive}
+
+"periodic", "zero" and "guess" appear only where they are used, and tuples are lists.
 """
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from nextbest.errors import InvalidInput
 from nextbest.numerics.arrays import Array
 from nextbest.space.coding import Coding
 from nextbest.space.constraints import Constraint, Mixture, Predicate, function_name
-from nextbest.space.parameters import Categorical, Integer, Ordinal, Parameter, Real
+from nextbest.space.parameters import Categorical, Integer, Ordinal, Parameter, Real, stated
 
 _TYPES: dict[str, type[Parameter]] = {
     "real": Real,
@@ -72,12 +73,17 @@ def read(
         ) from error
 
 
+def tupled(value: Any) -> Any:
+    """A stored value as it was: JSON holds a tuple as a list."""
+    return tuple(map(tupled, value)) if isinstance(value, list) else value
+
+
 def _listed(value: Any) -> Any:
     return list(map(_listed, value)) if isinstance(value, tuple) else value
 
 
 def _fields(record: Parameter | Mixture) -> dict[str, Any]:
-    return {field.name: _listed(getattr(record, field.name)) for field in fields(record)}
+    return {name: _listed(value) for name, value in stated(record).items()}
 
 
 def _without(entry: Mapping[str, Any], *keys: str) -> dict[str, Any]:

@@ -31,16 +31,23 @@ class ParameterKeys(TableKeys):
     high: float | None = None
     step: float | None = None
     log: bool = False
+    zero: bool = False
+    periodic: bool = False
     integer: bool = False
     levels: list[Any] | None = None
     choices: list[Any] | None = None
     descriptors: str | None = None
     descriptors_column: str | None = None
     when: str | None = None
+    guess: Any = None
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
-        kinds = [{"low", "high", "step", "log", "integer"}, {"levels"}, {"choices", "descriptors"}]
+        kinds = [
+            {"low", "high", "step", "log", "zero", "periodic", "integer"},
+            {"levels"},
+            {"choices", "descriptors"},
+        ]
         given = [sorted(keys) for kind in kinds if (keys := kind & self.model_fields_set)]
         if len(given) > 1:
             raise ValueError(
@@ -48,6 +55,10 @@ class ParameterKeys(TableKeys):
             )
         if kinds[0] & self.model_fields_set and None in (self.low, self.high):
             raise ValueError("needs both `low` and `high`.")
+        if self.integer and (self.zero or self.periodic):
+            raise ValueError(
+                "cannot be `integer` as well as `zero` or `periodic`. For whole angles, say step = 1."
+            )
         if self.descriptors_column and not self.descriptors:
             raise ValueError("has `descriptors_column` but no `descriptors` file.")
         return self

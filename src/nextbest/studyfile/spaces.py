@@ -37,10 +37,12 @@ def build_space(keys: StudyKeys, path: Path) -> Space:
         with at_key(path, "parameters", name):
             if given.descriptors:
                 parameters[name] = described(given, name, path.parent / given.descriptors, layout)
-            elif candidates and given.model_fields_set <= {"when"}:
+            elif candidates and given.model_fields_set <= {"when", "guess"}:
                 parameters[name] = replace(_as_in_table(name, candidates, layout), when=given.when)
             else:
                 parameters[name] = _stated(given)
+            if given.guess is not None:
+                parameters[name] = replace(parameters[name], guess=given.guess)
     with at_key(path, "parameters"):
         space = Space(parameters)
     constraints: list[str | Mixture] = []
@@ -67,7 +69,7 @@ def _stated(given: ParameterKeys) -> Parameter:
         return Categorical(given.choices, when=given.when)
     if given.low is None:
         raise InvalidInput("Give `low` and `high`, `levels` or `choices`.")
-    arguments: dict[str, Any] = given.model_dump(exclude={"integer"}, exclude_unset=True)
+    arguments: dict[str, Any] = given.model_dump(exclude={"integer"}, exclude_defaults=True)
     return Integer(**arguments) if given.integer else Real(**arguments)
 
 
