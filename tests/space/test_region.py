@@ -352,3 +352,10 @@ def test_a_log_scale_with_zero_has_nothing_in_between():
     for each in (region, region.within(gap[1], gap[7])):
         assert {each.decode(point)["x"] for point in each.repair(gap)[0]} == {0, 1e-3}
     assert space.encode([{"x": x} for x in (0, 1e-30, 1e-3, 100)])[:, 0] == pytest.approx([0, 0, 0.1, 1])
+
+
+def test_a_mixture_of_parts_that_are_zero_or_on_a_log_scale():
+    space = Space(dict.fromkeys("abc", Real(0.05, 1, log=True, zero=True)), "a + b + c == 1")
+    parts = space.region().amounts(space.region().sample(200, np.random.default_rng(0)))
+    assert parts.sum(axis=1) == pytest.approx(1)
+    assert ((parts == 0) | (parts >= 0.05)).all()

@@ -147,7 +147,8 @@ class Box:
         polytope = self.rules.polytope
         if polytope is None or polytope.conditional:
             return np.zeros((0, len(self.low)))
-        planes = polytope.matrix[polytope.equality & ~polytope.matrix[:, polytope.log].any(axis=1)]
+        log = self.coding.axes.log[polytope.columns]
+        planes = polytope.matrix[polytope.equality & ~polytope.matrix[:, log].any(axis=1)]
         normals = np.zeros((len(planes), len(self.low)))
         normals[:, polytope.columns] = planes * polytope.movable
         _, sizes, directions = np.linalg.svd(normals * self.coding.axes.span * self.relaxed, False)

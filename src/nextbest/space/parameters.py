@@ -159,14 +159,6 @@ class Real(Range):
             )
         self._check_guess()
 
-    def amounts(self, cells: list[Any]) -> Array:
-        """A periodic value from another turn is brought into the first."""
-        amounts = super().amounts(cells)
-        if self.periodic:
-            beyond = np.isfinite(amounts) & ((amounts < self.low) | (amounts >= self.high))
-            amounts[beyond] = self.low + (amounts[beyond] - self.low) % (self.high - self.low)
-        return amounts
-
     def admit(self, value: object, what: str) -> float:
         number = finite(value, what)
         self._check_sign(number, what)

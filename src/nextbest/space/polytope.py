@@ -55,7 +55,8 @@ class Polytope:
         self.constant = np.array([row.constant for row in rows])
         self.system = np.hstack([self.matrix, -np.eye(len(rows))])
         self.equality = np.array([row.sign == "==" for row in rows])
-        self.log = axes.log[columns]
+        # Ratios cannot reach 0, so a log scale that has it is walked and weighed as an even one.
+        self.log = (axes.log & ~axes.gapped)[columns]
         # Ordinals and categories count with their values, but are never moved to meet a constraint.
         self.movable = ~axes.listed[columns]
         self._listed = {place: coding.names[columns[place]] for place in np.flatnonzero(~self.movable)}
