@@ -13,6 +13,7 @@ POSITIVE = {"b": Bounded(0, 10)}
     ("constraint", "reading", "kinds", "is_proved"),
     [
         ("b <= 2", Below(0.05), None, True),
+        ("a <= 2", Above(5), None, True),
         ("b < 2", Below(2), None, True),
         ("b <= 2", Below(5), None, False),
         ("b <= 2", Above(1), None, False),

@@ -88,6 +88,6 @@ def test_limits_survive_a_table(study, through_file):
 
 
 def test_a_limit_is_shown_with_its_sign(study):
-    assert "<0.05" in repr(study.to_frame())
+    assert "<0.05" in repr(study.to_frame()) and "Above(90.0)" in repr(study.best)
     for page in (study._repr_html_(), report_html(study)):
         assert "&gt;90" in page and "&lt;0.05" in page

@@ -33,7 +33,7 @@ def computed(formula: Formula, readings: Mapping[str, Any], kinds: Mapping[str, 
 def is_proved(verdict: Formula, readings: Mapping[str, Any], kinds: Mapping[str, Kind]) -> bool:
     """Whether `verdict` is 1, whatever lies beyond the limits."""
     possible = _possible(verdict, readings, kinds)
-    return verdict.value(readings) == 1 if possible is None else bool((possible == 1).all())
+    return verdict.value(limits_only(readings)) == 1 if possible is None else bool((possible == 1).all())
 
 
 def _possible(formula: Formula, readings: Mapping[str, Any], kinds: Mapping[str, Kind]) -> Array | None:

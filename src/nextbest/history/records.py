@@ -51,11 +51,11 @@ class Trial:
     state: State = "pending"
     outcomes: Mapping[str, Any] = field(default_factory=lambda: NOTHING)
     reason: str = ""
-    error: str | None = field(default=None, repr=False)
-    noise: Mapping[str, Any] = field(default_factory=lambda: NOTHING, repr=False)
-    feasible: bool = field(default=False, repr=False)
-    notes: Mapping[str, str] = field(default_factory=lambda: NOTHING, repr=False)
-    censored: Mapping[str, str] = field(default_factory=lambda: NOTHING, repr=False)
+    error: str | None = None
+    noise: Mapping[str, Any] = field(default_factory=lambda: NOTHING)
+    feasible: bool = False
+    notes: Mapping[str, str] = field(default_factory=lambda: NOTHING)
+    censored: Mapping[str, str] = field(default_factory=lambda: NOTHING)
 
     @property
     def readings(self) -> dict[str, Any]:
@@ -71,6 +71,12 @@ class Trial:
             isinstance(other, Trial)
             and (self.id, self.params, self.state) == (other.id, other.params, other.state)
             and same_values(self.readings, other.readings)
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"Trial(id={self.id}, params={self.params}, state={self.state!r}, outcomes={self.readings}, "
+            f"reason={self.reason!r})"
         )
 
     def __hash__(self) -> int:

@@ -125,10 +125,11 @@ def _listed(value: Any) -> Any:
 def _named(numbers: Any, space: Space, goal: Goal) -> dict[str, Any]:
     """Numbers without a name are the one outcome that the goal reads, or its objectives in order."""
     names = [name for name in goal.stated_names if name not in space.parameters]
+    shape = np.array(numbers, dtype=object).shape
     if all(formula.names is not None for formula in goal.formulas):
         if len(names) == 1:
             return {names[0]: numbers}
-        if names == [objective.name for objective in goal.objectives] and np.shape(numbers) == (len(names),):
+        if names == [objective.name for objective in goal.objectives] and shape == (len(names),):
             return dict(zip(names, numbers, strict=True))
     example = ", ".join(f"{name!r}: ..." for name in names or ["outcome"])
     raise InvalidInput(f"This goal needs a result by name, such as {{{example}}}, not {shown(numbers)}.")
