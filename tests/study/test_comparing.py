@@ -144,6 +144,31 @@ def test_preferences_over_outcomes():
         study.prefer(0, over=study.ask())
 
 
+@pytest.mark.parametrize("asks_again", [False, True])
+def test_undo_takes_back_skips_and_answers_in_turn(tmp_path, asks_again):
+    study, questions = Study(LINE, Preference(), seed=0, storage=tmp_path / "study.db"), []
+    for answers in (False, True, False, False):
+        questions.append([option.id for option in study.ask(2)])
+        study.tie(*questions[-1]) if answers else study.skip()
+    if asks_again:
+        study.ask(2)
+    for question, answers in zip(questions[::-1], (1, 1, 0, 0), strict=True):
+        study = Study.load(tmp_path / "study.db")
+        study.undo()
+        assert ([option.id for option in study.question], len(study.comparisons)) == (question, answers)
+    with pytest.raises(NotReady):
+        study.undo()
+
+
+def test_undo_keeps_the_answer_when_a_skipped_pair_is_the_only_one():
+    study = Study(LINE, Preference(outcomes=["y"]), seed=0)
+    study.prefer(*[study.tell({"x": x}, {"y": x}) for x in (1, 2)])
+    study.skip(*study.ask_comparison())
+    study.ask_comparison()
+    assert study.undo() is None
+    assert (len(study.comparisons), study.skipped) == (1, ())
+
+
 def test_undo_keeps_the_sides_that_the_options_were_offered_on():
     study = Study(LINE, Preference(), strategy=lambda request: [{"x": 9}, {"x": 1}])
     study.add({"x": 1})

@@ -111,6 +111,7 @@ def test_a_closed_question_takes_nothing_more_even_after_a_restart(taste, connec
     assert restarted.post("/api/undo", params=second).json() == {"tie": [0, 1]}
     assert restarted.post("/api/skip", params=first).json() == {"skipped": [0, 1]}
     assert (taste.comparisons, taste.question) == ((), None)
+    assert restarted.post("/api/undo").json() == {"skipped": [0, 1]}
 
 
 def test_a_question_closes_when_an_option_is_corrected(connect):

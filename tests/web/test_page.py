@@ -229,6 +229,16 @@ def test_a_press_just_after_another_has_answered_is_not_for_the_next_question(vi
     assert len(study.comparisons) == 1
 
 
+def test_undo_after_skip_brings_the_skipped_pair_back(visit):
+    study = Study(SPACE, Preference(), seed=0)
+    page = visit(study)
+    press(page, "a")
+    skipped = shown(page)
+    press(page, "k")
+    press(page, "u")
+    assert (shown(page), len(study.comparisons)) == (skipped, 1)
+
+
 def test_typing_and_cards_stay_while_others_settle_trials(visit):
     study = with_trials(4)
     page = visit(study, size=(1100, 1400))

@@ -51,6 +51,8 @@ class Ledger:
         self.shapes: dict[str, Counter[tuple[int, ...]]] = {}
         self.comparisons: list[Comparison] = []
         self.question: tuple[int, ...] | None = None
+        # The questions skipped before the first answer, and after each.
+        self.skipped: list[list[tuple[int, ...]]] = [[]]
         self._answered: list[tuple[int, ...]] = []
         self._passed_over: tuple[int, ...] = ()
         self._context: tuple[str, ...] = ()
@@ -105,9 +107,13 @@ class Ledger:
                 if number in (self.question or ()):
                     self.question = None
             case events.Offered(options):
+                # A skip is taken back by offering its options in place of an open question.
+                if self.question and self.skipped[-1][-1:] == [tuple(options)]:
+                    self.skipped[-1].pop()
                 self.question = tuple(options)
                 self._passed_over += self.question
             case events.Skipped(options):
+                self.skipped[-1].append(tuple(options))
                 self.question = None
                 self._passed_over += tuple(options)
             case events.Compared(winner, losers, tie):
@@ -197,6 +203,7 @@ class Ledger:
         as_offered = self.question if self.question and sorted(self.question) == options else tuple(options)
         self._answered.append(as_offered)
         self.comparisons.append(comparison)
+        self.skipped.append([])
         self.question, self._passed_over = None, ()
         if self.goal.subjective:
             for number in options:
@@ -204,6 +211,7 @@ class Ledger:
 
     def _undo(self) -> None:
         self.comparisons.pop()
+        self.skipped.pop()
         self.question = self._passed_over = self._answered.pop()
         compared = {number for options in self._answered for number in options}
         for number in self.question if self.goal.subjective else ():

@@ -365,6 +365,11 @@ class Study:
         ledger = self._session.ledger
         return None if ledger.question is None else [ledger.trials[number] for number in ledger.question]
 
+    @property
+    def skipped(self) -> tuple[tuple[int, ...], ...]:
+        """The ids of the options of each question skipped since the last answer, oldest first."""
+        return tuple(self._session.ledger.skipped[-1])
+
     @retried
     def ask_comparison(self) -> list[Trial]:
         """The two options best worth comparing next. With `Preference(outcomes=...)` they are done trials."""
@@ -397,10 +402,17 @@ class Study:
             self._session.record(Skipped(ids))
 
     @retried
-    def undo(self) -> Comparison:
-        """Take back the last answer, and return it. Its options are the open question again."""
+    def undo(self) -> Comparison | None:
+        """Take back the last answer or skip, whose options are the open question again.
+
+        Returns the answer, or None for a skip.
+        """
         self._require_preference()
         with self._session.transaction() as ledger:
+            if skipped := ledger.skipped[-1]:
+                # The offer must displace an open question, or it would be just the next one.
+                self._session.record(*[Offered(list(skipped[-1]))] * (1 if ledger.question else 2))
+                return None
             if not ledger.comparisons:
                 raise NotReady("There is no answer to take back.")
             last = ledger.comparisons[-1]

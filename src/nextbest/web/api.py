@@ -205,8 +205,15 @@ def api_routes(desk: Desk) -> APIRouter:
 
     @router.post("/undo")
     def undo(conditions: Change) -> Response:
-        """Take back the last answer, and return it. Its options are the open question again."""
-        return change(conditions, None, lambda: answer_record(study.undo()))
+        """Take back the last answer or skip, and return it. Its options are the open question again."""
+
+        def undone() -> Any:
+            answer = study.undo()
+            return (
+                answer_record(answer) if answer else {"skipped": [each.id for each in study.question or ()]}
+            )
+
+        return change(conditions, None, undone)
 
     @router.get("/answers")
     def answers() -> Response:

@@ -72,4 +72,4 @@ class Desk:
     def _tag(self, options: list[Trial] | None) -> str:
         # Made from the study alone, so that it holds across a restart of the server.
         shown = json_text([[trial.id, trial.outcomes] for trial in options or ()])
-        return f"{len(self.study.comparisons)}-{zlib.crc32(shown.encode()):x}"
+        return f"{len(self.study.comparisons)}-{len(self.study.skipped)}-{zlib.crc32(shown.encode()):x}"

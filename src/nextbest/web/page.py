@@ -129,6 +129,7 @@ class Page:
             "expected": _attempt(lambda: cards and forecasts(study, [trial.params for trial in cards])),
             "leaders": goal.objectives and leaders(study, fixed),
             "answers": len(study.comparisons),
+            "skipped": study.skipped,
             "question": goal.preference and _attempt(self._question),
             "ranking": goal.preference and _attempt(self._ranking),
             "plots": figures(study, fixed),
