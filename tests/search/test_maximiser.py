@@ -164,14 +164,16 @@ def test_equal_scores_give_no_favour_to_the_order_of_choices(space, error):
 
 def test_a_study_favours_no_untried_choice():
     def first(seed):
-        study = Study(
-            {"c": Categorical([*"abcdef"]), "n": Integer(1, 3)}, Maximize("y"), initial=0, seed=seed
-        )
+        space = {"c": Categorical([*"abcdef"]), "n": Integer(1, 3)}
+        study = Study(space, Maximize("y"), initial=0, seed=seed)
         for choice, n in itertools.product("ab", [1, 2, 3]):
             study.tell({"c": choice, "n": n}, n + (choice == "a"))
-        return study.ask().params["c"]
+        suggested = study.ask().params["c"]
+        study.change_space(Space(space, "c not in ['a', 'b']"))
+        return suggested, study.recommend().params["c"]
 
-    assert set(map(first, range(24))) == set("cdef")
+    for chosen in zip(*map(first, range(24)), strict=True):
+        assert set(chosen) == set("cdef")
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -119,7 +119,7 @@ class Coding:
             blank = _MISSING if isinstance(parameter, Options) else np.nan
             amounts[:, column] = parameter.amounts([row.get(name, blank) for row in rows])
         amounts = np.where(axes.log & (amounts <= 0), axes.low, amounts)
-        for column in np.flatnonzero(axes.periodic):  # a value from another turn is brought into the first
+        for column in np.flatnonzero(axes.periodic).tolist():  # a value from another turn goes into the first
             turns = np.floor((amounts[:, column] - axes.low[column]) / axes.span[column])
             amounts[:, column] -= turns * axes.span[column]
         if not (unknown := np.isnan(amounts)).any():
