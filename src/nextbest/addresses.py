@@ -6,7 +6,7 @@ import re
 from nextbest.errors import InvalidInput
 
 # A URL, even one whose // a Path has halved; user:password@host; or a connection string.
-_ADDRESS = re.compile(r"://|^\s*\w[\w+]+:/|(:[^/\\]*|[^/\\]{2}:.*)@|\b(password|pwd)\s*=", re.IGNORECASE)
+_ADDRESS = re.compile(r"://|^\s*\w[\w+]+:[/\\]|(:[^/\\]*|[^/\\]{2}:.*)@|\b(password|pwd)\s*=", re.IGNORECASE)
 
 
 def is_address(name: str | os.PathLike[str]) -> bool:

@@ -52,7 +52,7 @@ def refusing_port():
         "postgresql://{host}/db?sslmode=require?password={secret}",
         "postgresql://{host}/db?sslmode=require,password={secret}",
         "postgresql://{host}/db?password=a&{secret}=b",
-        "postgresql://{host}/ann:{secret}@db",
+        "postgresql:///ann:{secret}@db?host={host}",
         "postgresql://ann;{secret}@{host}/db",
         "postgresql//ann:{secret}@{host}/db",
         "postgresql:ann:{secret}@{host}/db",

@@ -65,7 +65,7 @@ def test_a_path_in_the_form_of_a_share(sqlite):
 
 def test_a_run_stays_alive_when_its_function_copies_the_folder(sqlite, start, tmp_path_factory):
     def copying(params):
-        shutil.copytree(sqlite.parent, tmp_path_factory.mktemp("copy"), dirs_exist_ok=True)
+        shutil.copytree(sqlite.parent, tmp_path_factory.mktemp("copy") / "all", copy_function=shutil.copyfile)
         assert exits(start(programs.run, sqlite, 0, {})) == [0]
         return 1.0
 

@@ -65,5 +65,6 @@ class Program:
         while True:
             with suppress(FileExistsError):
                 out.touch(exist_ok=False)
-                return out, out.with_suffix(".err")
+                (err := out.with_suffix(".err")).touch()
+                return out, err
             out = self.logs / f"{trial.id}-{next(attempts)}.out"

@@ -23,7 +23,7 @@ logger = logging.getLogger("nextbest.run")
 BUG_TRIALS = 5
 
 _LEFT_OUT = "Trial %d was %s meanwhile, so this is left out: %s"
-_NUMBER = re.compile(r"0x[0-9a-f]+|-?\d[\d.]*(e[-+]?\d+)?")
+_NUMBER = re.compile(r"0x[0-9a-f]+|-?\d[\d.]*(e[-+]?\d+)?", re.IGNORECASE)
 
 
 class Recorder:
