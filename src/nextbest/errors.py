@@ -38,6 +38,10 @@ class StorageError(NextbestError):
     """A stored study cannot be read or written."""
 
 
+class Disconnected(StorageError):
+    """The connection was lost. If that ended a transaction, none of it was stored."""
+
+
 class RunError(NextbestError):
     """A run cannot go on: its function has a bug, or its executor has broken. Earlier results are kept."""
 

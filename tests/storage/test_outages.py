@@ -13,8 +13,9 @@ import numpy as np
 import pytest
 import sqlalchemy as sql
 
-from nextbest import Minimize, RandomSearch, Real, StorageError, Study
+from nextbest import Below, Minimize, RandomSearch, Real, StorageError, Study
 from nextbest.cli import main
+from nextbest.front.messages import Message, record_message
 from nextbest.history.events import Started
 from nextbest.storage import open_log
 from nextbest.storage import postgres as postgres_log
@@ -83,8 +84,10 @@ def line(postgres, monkeypatch):
     line.close()
 
 
-def opened(storage):
-    return Study({"x": Real(0, 1)}, Minimize("loss"), seed=0, strategy=RandomSearch(), storage=storage)
+def opened(storage, **options):
+    return Study(
+        {"x": Real(0, 1)}, Minimize("loss"), seed=0, strategy=RandomSearch(), storage=storage, **options
+    )
 
 
 def losses(storage):
@@ -122,13 +125,30 @@ def test_a_transaction_never_goes_on_over_a_new_connection(line, postgres):
     assert [trial.outcomes["loss"] for trial in study.trials] == losses(postgres) == [2]
 
 
+def test_a_message_that_is_cut_off_is_recorded_once(line):
+    study = opened(line.url)
+    line.fatal = b"INSERT"
+    record_message(study, Message(params={"x": 0.5}, result=1.0))
+    assert (line.fatal, losses(line.url)) == (None, [1])
+
+
+def test_a_callback_that_is_cut_off_does_not_repeat_the_tell(line):
+    def callback(study, event):
+        with study.transaction():
+            line.go_down(0)
+
+    with pytest.raises(StorageError, match="Trial 0 is stored"):
+        opened(line.url, callbacks=callback).tell({"x": 0.5}, 1.0)
+    assert losses(line.url) == [1]
+
+
 def run_four(study, outage):
     """Four trials, which end together just after the `outage` begins."""
     together = threading.Barrier(4, outage)
 
     def function(trial):
         together.wait(60)
-        return {"loss": trial.id, "curve": np.array([1, np.nan]), "path": "a/b"}
+        return {"loss": trial.id, "curve": np.array([1, np.nan]), "path": "a/b", "dust": Below(0.05)}
 
     with ThreadPoolExecutor(4) as threads:
         study.run(function, 4, workers=4, executor=threads, pass_trial=True)
@@ -154,7 +174,7 @@ def test_a_server_that_stays_down_leaves_a_file_that_tell_takes(line, postgres, 
     assert losses(postgres) == [0, 1, 2, 3]
     last = Study.load(postgres).trials[-1]
     np.testing.assert_array_equal(last.outcomes["curve"], [1, np.nan])
-    assert last.notes == {"path": "a/b"}
+    assert (last.notes, last.outcomes["dust"], last.censored) == ({"path": "a/b"}, 0.05, {"dust": "below"})
 
 
 @pytest.mark.parametrize("lingering", [False, True])

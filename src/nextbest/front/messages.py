@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, model_validator
 from nextbest import Comparison, InvalidInput, Study, Trial
 from nextbest.history.kinds import Censored
 from nextbest.history.records import State, same_setting
+from nextbest.retries import retried
 from nextbest.studyfile.keys import Keys, OneOrMore
 
 
@@ -94,6 +95,7 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+@retried
 def record_message(study: Study, message: Message) -> Trial:
     """Give `study` what `message` says, and return the trial that it concerns."""
     if message.prefer is not None:

@@ -1,37 +1,10 @@
 """What a study needs of its storage, and the storage that keeps events in memory."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
-from functools import wraps
-from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar
-
-from nextbest.errors import StorageError
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Protocol, TypeAlias
 
 # An event as plain data.
 Record: TypeAlias = dict[str, Any]
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-
-# A transaction lasts milliseconds, so one that is cut off this often is itself the cause.
-ATTEMPTS = 10
-
-
-class Disconnected(StorageError):
-    """The connection was lost. If that ended a transaction, none of it was stored."""
-
-
-def retried(change: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Make a change of one transaction again, from its start, if that is cut off."""
-
-    @wraps(change)
-    def attempts(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        for _ in range(ATTEMPTS - 1):
-            with suppress(Disconnected):
-                return change(*arguments, **keywords)
-        return change(*arguments, **keywords)
-
-    return attempts
 
 
 class Log(Protocol):

@@ -15,10 +15,11 @@ from typing import Any, Self
 import sqlalchemy as sql
 from sqlalchemy.exc import DBAPIError
 
-from nextbest.errors import StorageError, did_you_mean
+from nextbest.errors import Disconnected, StorageError, did_you_mean
+from nextbest.retries import Result, retried
 from nextbest.space import Space
 from nextbest.storage.interrupts import uninterrupted
-from nextbest.storage.log import Disconnected, Record, Result, retried
+from nextbest.storage.log import Record
 
 logger = logging.getLogger("nextbest")
 
@@ -95,9 +96,9 @@ class SqlLog(ABC):
         try:
             with self._locked():
                 yield self._use(missed)
-        except Disconnected:
+        except Disconnected as error:
             if not (self._appended and self._has_landed(self._appended[0])):
-                raise
+                raise Disconnected(f"{error} Nothing was stored; try again.") from None
 
     def append(self, start: int, records: list[Record]) -> None:
         rows = [

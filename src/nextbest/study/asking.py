@@ -14,10 +14,10 @@ from nextbest.history import History, Trial
 from nextbest.history.events import Asked, LogEvent, NewTrial, Offered
 from nextbest.history.ledger import Ledger
 from nextbest.numerics.threads import threads_for
+from nextbest.retries import retried
 from nextbest.search.exclusion import MATERIALLY_DIFFERENT, SAME_POINT, nearest
 from nextbest.space import Region
 from nextbest.space.scalars import ordered, shown
-from nextbest.storage.log import retried
 from nextbest.strategy import Request, Strategy, Suggestion
 from nextbest.strategy.models import Models
 from nextbest.strategy.settings import Settings

@@ -15,8 +15,9 @@ from nextbest.history.events import Compared, Created, Failed, KindsChanged, Log
 from nextbest.history.kinds import Kind, kinds_from_json, kinds_to_json
 from nextbest.history.ledger import Ledger
 from nextbest.history.records import FileSpace
+from nextbest.retries import retried
 from nextbest.space import Space
-from nextbest.storage.log import Log, Record, retried
+from nextbest.storage.log import Log, Record
 from nextbest.study.compatibility import (
     differences,
     require_fitting_results,

@@ -19,7 +19,7 @@ from nextbest.advice.preferences import Disagreement, Ranked
 from nextbest.advice.recommendation import Recommendation, recommendation
 from nextbest.advice.stopping import chance_of_gain
 from nextbest.advice.validation import Validation, validation
-from nextbest.errors import InvalidInput, NotReady, StorageError
+from nextbest.errors import Disconnected, InvalidInput, NotReady, StorageError
 from nextbest.history import Comparison, Goal, History, Objective, Preference, Trial
 from nextbest.history.events import (
     Cancelled,
@@ -37,12 +37,12 @@ from nextbest.history.leaders import leaders
 from nextbest.history.records import FileSpace
 from nextbest.numerics.counts import checked_count
 from nextbest.numerics.threads import threads_for
+from nextbest.retries import retried
 from nextbest.search import Search
 from nextbest.space import Parameter, Space
 from nextbest.space.scalars import finite, shown
 from nextbest.space.tables import is_frame
 from nextbest.storage import open_log
-from nextbest.storage.log import Disconnected, retried
 from nextbest.strategy import Default, Strategy, Suggestion
 from nextbest.strategy.models import Models
 from nextbest.strategy.questions import outcome_question
@@ -247,11 +247,8 @@ class Study:
 
         Your changes are stored together as the block ends, or not at all if it raises. Keep it short.
         """
-        try:
-            with self._session.transaction():
-                yield
-        except Disconnected as error:  # Only its author can run the block again.
-            raise StorageError(f"{error} Nothing was stored; try again.") from None
+        with self._session.transaction():
+            yield
 
     def run(
         self,
@@ -480,7 +477,10 @@ class Study:
 
     def _notify(self, trial: Trial, suggestion: Suggestion | None = None) -> None:
         for callback in self._callbacks:
-            answer = callback(self, Event("ask" if suggestion else "tell", trial, self.space, suggestion))
+            try:
+                answer = callback(self, Event("ask" if suggestion else "tell", trial, self.space, suggestion))
+            except Disconnected as error:  # The change that it heard of is stored, and must not be retried.
+                raise StorageError(f"Trial {trial.id} is stored, but a callback failed: {error}") from error
             if isinstance(answer, bool | np.bool_) and answer:
                 self.stop()
 

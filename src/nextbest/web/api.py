@@ -13,6 +13,7 @@ from nextbest import Study, Trial
 from nextbest.front.briefing import best_record
 from nextbest.front.messages import Message, answer_record, record, record_message
 from nextbest.history.records import State
+from nextbest.retries import retried
 from nextbest.studyfile.keys import Keys
 from nextbest.web.desk import Desk
 from nextbest.web.replies import Refusal, reply
@@ -102,6 +103,7 @@ def api_routes(desk: Desk) -> APIRouter:
         action: Callable[[], Any],
         done_since: Callable[[Mark], Any] = lambda mark: None,
     ) -> Response:
+        @retried
         def checked() -> Any:
             if conditions.since and (earlier := done_since(Mark.read(conditions.since))):
                 return earlier

@@ -11,7 +11,7 @@ from nextbest.errors import InvalidInput, SpaceExhausted, StorageError
 from nextbest.history import Trial
 from nextbest.history.events import Cancelled, Failed, LogEvent, Queued, Started
 from nextbest.history.ledger import Ledger
-from nextbest.storage.log import retried
+from nextbest.retries import retried
 from nextbest.study.asking import Asker
 from nextbest.study.changes import YOUR_OWN
 from nextbest.study.running.plan import Plan

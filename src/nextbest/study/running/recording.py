@@ -9,7 +9,7 @@ from nextbest.history import Trial
 from nextbest.history.events import Added, Cancelled, Failed
 from nextbest.history.ledger import Ledger
 from nextbest.history.records import same_values
-from nextbest.storage.log import retried
+from nextbest.retries import retried
 from nextbest.study.changes import end, tell
 from nextbest.study.results import Result
 from nextbest.study.running.claims import Claims

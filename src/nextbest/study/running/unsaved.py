@@ -44,5 +44,7 @@ def set_aside(results: Mapping[Trial, Returned], timed_out: Set[int], space: Spa
 def _told(returned: Returned, space: Space, goal: Goal) -> dict[str, Any]:
     with suppress(InvalidInput):
         if not (result := Result.of(returned.result, None, space, goal)).blank:
-            return {"result": {name: stored(value) for name, value in result.outcomes.items()} | result.notes}
+            numbers = {name: stored(value) for name, value in result.outcomes.items()}
+            limits = {name: str(result.readings[name]) for name in result.censored}
+            return {"result": numbers | limits | result.notes}
     return {"failed": f"it {returned}"}
