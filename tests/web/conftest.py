@@ -12,6 +12,8 @@ from nextbest.web import create_app
 
 TOKEN = "open-sesame"
 PROGRAMS = {"chromium": ("chromium", "chromium-browser"), "firefox": ("firefox-esr", "firefox")}
+# Emulating a GPU would be much of Chromium's work.
+LAUNCH = {"chromium": {"args": ["--disable-gpu"]}, "firefox": {"channel": "moz-firefox"}}
 # The page's timers run ten times as fast. A test may set `network` to a function that is given the next
 # request to the API, to delay or lose it. Plots and advice are dear: they wait until it sets `lazy`.
 INSTRUMENTS = """{
@@ -85,8 +87,7 @@ def browser(request):
 
     expect.set_options(timeout=15_000)
     with closing(Server()) as server, sync_playwright() as playwright:
-        channel = "moz-firefox" if request.param == "firefox" else None
-        launched = getattr(playwright, request.param).launch(executable_path=path, channel=channel)
+        launched = getattr(playwright, request.param).launch(executable_path=path, **LAUNCH[request.param])
         try:
             context = launched.new_context()
         except Error as error:
