@@ -4,7 +4,19 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from nextbest import Categorical, Comparison, Integer, Maximize, Minimize, Ordinal, Preference, Real, Study
+from nextbest import (
+    Above,
+    Below,
+    Categorical,
+    Comparison,
+    Integer,
+    Maximize,
+    Minimize,
+    Ordinal,
+    Preference,
+    Real,
+    Study,
+)
 from nextbest.web import Media
 
 SPACE = {"x": Real(0, 1), "y": Real(0, 1)}
@@ -143,6 +155,20 @@ def test_a_numeric_study(visit, path):
     assert trials[2].error == "boiled over"
     assert trials[4].params == {"rate": 0.01, "depth": 3, "batch": 64, "method": True}
     assert trials[5].params["method"] is None
+
+
+@in_one_browser
+def test_limits_and_a_pass_are_entered_and_shown(visit):
+    study = with_trials(1, constraints=["stable == 1", "impurity <= 2"])
+    page = visit(study)
+    fill(page.locator("#trial-0"), {"yield": "> 90", "stable": "Pass", "impurity": "<.05"})
+    click(page.locator("#trial-0"), "Save result")
+    assert study.best.readings == {"yield": Above(90), "stable": 1, "impurity": Below(0.05)}
+    expect(page.locator("#best")).to_contain_text(">90")
+    correction = unfold(page, "#correct")
+    fill(correction, {"Trial number": "0", "yield": "93"})
+    click(correction, "Replace result")
+    assert study.best.censored == {"impurity": "below"}
 
 
 @in_one_browser

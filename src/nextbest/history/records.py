@@ -85,7 +85,9 @@ class Trial:
 
 def is_blank(value: Any) -> bool:
     """Whether a number, or every number of an array, is missing."""
-    return math.isnan(value) if isinstance(value, float) else bool(np.isnan(value).all())
+    if isinstance(value, float):
+        return math.isnan(value)
+    return not isinstance(value, Censored) and bool(np.isnan(value).all())
 
 
 def outcome_names(trials: Iterable[Trial], goal: Goal) -> tuple[str, ...]:

@@ -56,6 +56,7 @@ class TrialRecord(BaseModel):
     params: dict[str, Any]
     state: State
     outcomes: dict[str, Any] = {}
+    censored: dict[str, str] = {}
     noise: dict[str, Any] = {}
     reason: str = ""
     error: str = ""

@@ -140,7 +140,7 @@ class Page:
 
     def _question(self) -> tuple[list[Option], str]:
         trials, tag = self.desk.question()
-        outcomes = side_by_side([trial.outcomes for trial in trials])
+        outcomes = side_by_side([trial.readings for trial in trials])
         settings = side_by_side([trial.params for trial in trials])
         rendered = [self._rendered(trial.params) for trial in trials]
         return list(map(Option, trials, rendered, outcomes, settings)), tag

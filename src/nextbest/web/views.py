@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jinja2 import Environment, PackageLoader
 
-from nextbest import Study, Trial
+from nextbest import Binary, Study, Trial
 from nextbest.errors import NextbestError, NotReady, SpaceExhausted
 from nextbest.front.briefing import RANGE_LEGEND, has_functions
 from nextbest.front.messages import TrialChanged, json_text, record
@@ -32,12 +32,13 @@ class Row(NamedTuple):
 
 
 class Outcomes(NamedTuple):
-    """Names that the goal reads, to enter, to show and of arrays; and whether a function may read others."""
+    """Names that the goal reads, to enter, to show, of arrays and binary; and whether there may be more."""
 
     needed: list[str]
     measured: list[str]
     shown: list[str]
     vectors: set[str]
+    binary: set[str]
     may_be_more: bool
 
     def standing(self, trial: Trial) -> str:
@@ -56,12 +57,13 @@ def outcomes_of(study: Study) -> Outcomes:
         values |= dict.fromkeys(lacking, math.nan)
     others = {*study.space.names, *goal.computed}
     needed = [name for name in dict.fromkeys([*goal.stated_names, *read]) if name not in others]
-    shown = list(dict.fromkeys([*(each.name for each in goal.objectives), *needed, *latest]))
+    shown = list(dict.fromkeys([*(each.name for each in goal.objectives), *needed, *goal.kinds, *latest]))
     return Outcomes(
         needed=needed,
         measured=[name for name in shown if name not in goal.computed],
         shown=shown,
         vectors={name for name, value in latest.items() if np.ndim(value)},
+        binary={name for name, kind in goal.kinds.items() if isinstance(kind, Binary)},
         may_be_more=has_functions(study),
     )
 
@@ -77,7 +79,7 @@ def cards_of(trials: Sequence[Trial], outcomes: Outcomes, shown: Iterable[int]) 
 def holding(trial: Trial) -> str:
     """What is recorded of a trial, as a sentence."""
     if trial.state == "done":
-        results = ", ".join(f"{name} = {spell_cell(value)}" for name, value in trial.outcomes.items())
+        results = ", ".join(f"{name} = {spell_cell(value)}" for name, value in trial.readings.items())
         return f"Trial {trial.id} has {results}."
     state = {"pending": "has no result yet", "failed": "has failed", "cancelled": "was cancelled"}
     return f"Trial {trial.id} {state[trial.state]}{f': {trial.error}' if trial.error else ''}."

@@ -237,7 +237,15 @@ function numbers(text) {
   }
 }
 
-const READERS = { number, numbers, json: JSON.parse, text: String };
+// The server reads a limit such as <0.05, and words such as pass. Only their numbers are read here.
+function reading(text) {
+  const [, sign, rest] = text.match(/^([<>≤≥]=?)?\s*(.*)/s);
+  return sign ? sign + number(rest) : numbers(text);
+}
+
+const verdict = (text) => (/^\p{L}+$/u.test(text) ? text : number(text));
+
+const READERS = { number, reading, verdict, json: JSON.parse, text: String };
 
 // JavaScript would spell a large float as an integer, and not quite the same one.
 const exactly = (_, value) => (typeof value === "number" && Math.abs(value) > 2 ** 53 ? JSON.rawJSON(value.toExponential()) : value);
