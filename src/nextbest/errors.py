@@ -42,6 +42,10 @@ class Disconnected(StorageError):
     """The connection was lost. If that ended a transaction, none of it was stored."""
 
 
+class NoStudy(StorageError):
+    """The storage is sound as far as it exists, but lacks the study."""
+
+
 class RunError(NextbestError):
     """A run cannot go on: its function has a bug, or its executor has broken. Earlier results are kept."""
 

@@ -120,7 +120,7 @@ def test_a_file_cut_short_anywhere(used):
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("UPDATE nextbest_format SET version = 2", "format 2, from a newer nextbest"),
+        ("UPDATE nextbest_format SET version = 3", "format 3, from a newer nextbest"),
         ("DELETE FROM nextbest_events WHERE number = 2", "damaged"),
         ("UPDATE nextbest_events SET event = '{' WHERE number = 2", "damaged"),
         ("UPDATE nextbest_events SET event = '3' WHERE number = 2", "damaged"),

@@ -96,7 +96,7 @@ def test_other_failures_at_the_start_are_not(other):
 
 def test_an_unusable_first_result_stops_the_run_and_is_kept_as_text():
     study = quick()
-    with pytest.raises(InvalidInput, match=r"returned '0\.31 mm'"):
+    with pytest.raises(RunError, match=r"returned '0\.31 mm'"):
         study.run(lambda params: "0.31 mm", 9)
     assert states(study) == ["cancelled"]
     assert "'0.31 mm'" in study.trials[0].error
@@ -110,7 +110,7 @@ def test_an_unusable_later_result_fails_its_trial():
 
 def test_a_misspelt_outcome_stops_the_run_and_is_kept():
     study = quick()
-    with pytest.raises(InvalidInput, match="'los'"):
+    with pytest.raises(RunError, match="'los'"):
         study.run(lambda params: {"los": 0.5}, 9)
     assert [(trial.state, trial.notes) for trial in study.trials] == [
         ("cancelled", {"returned": '{"los": 0.5}'})

@@ -98,7 +98,7 @@ def _check(file: StudyFile, command: list[str]) -> None:
 def _announce(program: Program, study: Study, event: Event) -> None:
     trial = event.trial
     if trial.state == "done":
-        say(f"Trial {trial.id}: {spell_setting(trial.outcomes)}  with {spell_setting(trial.params)}")
+        say(f"Trial {trial.id}: {spell_setting(trial.readings)}  with {spell_setting(trial.params)}")
     elif trial.state == "failed":
         reason = str(trial.error).removeprefix(f"{TrialFailed.__name__}: ")
         say(f"Trial {trial.id} failed with {spell_setting(trial.params)}\n  {reason}", "yellow")

@@ -5,14 +5,25 @@ import re
 from pathlib import Path
 
 from nextbest.addresses import is_address
-from nextbest.errors import InvalidInput
+from nextbest.errors import InvalidInput, NoStudy
 from nextbest.storage.log import Log, MemoryLog
 
-__all__ = ["Log", "MemoryLog", "open_log"]
+__all__ = ["Log", "MemoryLog", "is_stored", "open_log"]
 
 MAX_NAME = 200
 
 _KINDS = "a file name such as 'tune.db', or a URL such as 'postgresql://user@host/database'"
+
+
+def is_stored(storage: str | os.PathLike[str], name: str | None) -> bool:
+    """Whether `Study(..., storage=storage, name=name)` would resume a study, rather than create one."""
+    from nextbest.storage.sql import DEFAULT_NAME
+
+    try:
+        open_log(storage, DEFAULT_NAME if name is None else name, create=False).close()
+    except NoStudy:
+        return False
+    return True
 
 
 def open_log(storage: str | os.PathLike[str] | None, name: str | None, *, create: bool) -> Log:

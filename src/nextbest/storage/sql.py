@@ -15,7 +15,8 @@ from typing import Any, Self
 import sqlalchemy as sql
 from sqlalchemy.exc import DBAPIError
 
-from nextbest.errors import Disconnected, StorageError, did_you_mean
+from nextbest.errors import Disconnected, NoStudy, StorageError, did_you_mean
+from nextbest.history.events import FORMAT
 from nextbest.retries import Result, retried
 from nextbest.space import Space
 from nextbest.storage.interrupts import uninterrupted
@@ -23,8 +24,6 @@ from nextbest.storage.log import Record
 
 logger = logging.getLogger("nextbest")
 
-# Raise this whenever an earlier release would misread the tables or an event.
-FORMAT = 1
 DEFAULT_NAME = "default"
 # Writers hold the lock for milliseconds, so one that holds it this long is stuck.
 LOCK_SECONDS = 120
@@ -105,6 +104,10 @@ class SqlLog(ABC):
             {"study": self.name, "number": number, "time": time.time(), "event": _text(record)}
             for number, record in enumerate(records, start)
         ]
+        # Earlier releases can go on reading a database until it holds an event that they would misread.
+        if (needed := max((record.get("format", 1) for record in records), default=1)) > 1:
+            raising = FORMATS.update().where(FORMATS.c.version < needed).values(version=needed)
+            self._use(lambda connection: connection.execute(raising))
         if rows:
             self._use(lambda connection: connection.execute(_WRITE, rows))
         self._appended = rows
@@ -212,9 +215,9 @@ class SqlLog(ABC):
         self._require_ours(tables)
         if FORMATS.name not in tables:
             return False
-        if (version := connection.scalar(FORMATS.select())) != FORMAT:
+        if (version := connection.scalar(FORMATS.select())) not in range(1, FORMAT + 1):
             raise StorageError(
-                f"{self.place} has format {version}, from a newer nextbest; this one reads format {FORMAT}. "
+                f"{self.place} has format {version}, from a newer nextbest; this one reads up to {FORMAT}. "
                 "Nothing was changed. Upgrade nextbest."
             )
         return True
@@ -225,17 +228,17 @@ class SqlLog(ABC):
         with self._locked():
             if not self._use(self._is_formatted):
                 self._use(lambda connection: TABLES.create_all(connection, checkfirst=False))
-                self._use(lambda connection: connection.execute(FORMATS.insert(), {"version": FORMAT}))
+                self._use(lambda connection: connection.execute(FORMATS.insert(), {"version": 1}))
 
     def _chosen(self, name: str | None, names: list[str]) -> str:
         """The study that `name` means. Without one: the default, or the only one."""
         if not names:
-            raise StorageError(f"{self.place} holds no study. Create one with Study(..., storage=...).")
+            raise NoStudy(f"{self.place} holds no study. Create one with Study(..., storage=...).")
         if name is None and len(names) == 1:
             return names[0]
         if (wanted := name or DEFAULT_NAME) not in names:
             problem = f"has no study called {name!r}" if name else "holds several studies: pass name="
-            raise StorageError(f"{self.place} {problem}. {did_you_mean(name or '', names)}")
+            raise NoStudy(f"{self.place} {problem}. {did_you_mean(name or '', names)}")
         return wanted
 
 

@@ -15,7 +15,7 @@ from urllib.parse import quote
 
 import sqlalchemy as sql
 
-from nextbest.errors import StorageError
+from nextbest.errors import NoStudy, StorageError
 from nextbest.storage import lockfiles
 from nextbest.storage.log import Record
 from nextbest.storage.sql import FORMATS, LOCK_SECONDS, SqlLog, connect
@@ -43,7 +43,8 @@ class SqliteLog(SqlLog):
     def __init__(self, path: Path, *, create: bool) -> None:
         super().__init__(str(path))
         if not create and not path.exists():
-            raise StorageError(f"{path} does not exist. Create a study with Study(..., storage=...).")
+            error = NoStudy if path.parent.is_dir() else StorageError
+            raise error(f"{path} does not exist. Create a study with Study(..., storage=...).")
         if not path.parent.is_dir():
             raise StorageError(f"{path} cannot be created: there is no folder {path.parent}. Make it first.")
         if _stays_empty(path):

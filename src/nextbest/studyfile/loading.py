@@ -17,6 +17,7 @@ from nextbest.history.kinds import Kind
 from nextbest.history.records import FileSpace
 from nextbest.sheets import Layout, Sheet, read_sheet
 from nextbest.space import Expression
+from nextbest.study import is_stored
 from nextbest.studyfile.schema import read_keys
 from nextbest.studyfile.spaces import at_key, build_space
 
@@ -68,10 +69,9 @@ class StudyFile:
         return self.path.parent / Path(storage).expanduser()
 
     def read(self) -> Study:
-        """The study, only to be looked at. A SQLite file that does not exist yet is not created."""
+        """The study, only to be looked at. One that its storage does not hold yet is not created."""
         storage = self.storage
-        is_new = isinstance(storage, Path) and storage.parent.is_dir() and not storage.exists()
-        return self._study(None if is_new else storage)
+        return self._study(storage if storage and is_stored(storage, self.keys.name) else None)
 
     def open(self, **options: Any) -> Study:
         """The study, with its data. `options` are further keywords of `Study`, such as `model`.

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import Any
 
 from nextbest.errors import InvalidInput
+from nextbest.numerics.counts import checked_count
+from nextbest.space.scalars import is_number
 from nextbest.study.asking import MAX_BATCH
 from nextbest.study.changes import MAX_TRIALS
 
@@ -32,15 +33,12 @@ class Plan:
             raise InvalidInput(f"run needs a function of the parameters, not {self.function!r}.")
         if self.budget is None and self.time_budget is None:
             raise InvalidInput("run needs to know when to end. Give budget= trials, or time_budget= seconds.")
-        if self.budget is not None and not (_is(Integral, self.budget) and 0 <= self.budget <= MAX_TRIALS):
-            raise InvalidInput(
-                f"budget must be a whole number from 0 to {MAX_TRIALS:,}, not {self.budget!r}."
-            )
-        for name, count in (("workers", self.workers), ("batch", self.batch)):
-            if not (_is(Integral, count) and 1 <= count <= MAX_BATCH):
-                raise InvalidInput(f"{name} must be a whole number from 1 to {MAX_BATCH:,}, not {count!r}.")
+        if self.budget is not None:
+            checked_count("budget", self.budget, least=0, most=MAX_TRIALS)
+        checked_count("workers", self.workers, most=MAX_BATCH)
+        checked_count("batch", self.batch, most=MAX_BATCH)
         for name, seconds in (("timeout", self.timeout), ("time_budget", self.time_budget)):
-            if seconds is not None and not (_is(Real, seconds) and seconds > 0):
+            if seconds is not None and not (is_number(seconds) and seconds > 0):
                 raise InvalidInput(f"{name} must be a positive number of seconds, not {seconds!r}.")
         if self.executor is not None and not isinstance(self.executor, Executor):
             raise InvalidInput(
@@ -49,7 +47,3 @@ class Plan:
             )
         if self.shared and self.batch == 1:
             raise InvalidInput(f"{list(self.shared)} can be shared only within a batch. Give batch= as well.")
-
-
-def _is(kind: type, value: Any) -> bool:
-    return isinstance(value, kind) and not isinstance(value, bool)

@@ -87,7 +87,7 @@ class Recorder:
             unusable = [trial for trial in told.values() if trial.state == "cancelled" and trial.notes]
         self._results, self._attempted = {}, {}
         for trial in unusable:
-            raise InvalidInput(f"The run stopped at trial {trial.id}, which is cancelled: {trial.error}")
+            raise RunError(f"The run stopped at trial {trial.id}, which is cancelled: {trial.error}")
 
     def _tell(self, ledger: Ledger, trial: Trial, returned: Returned) -> Trial:
         """A result outranks a presumed death or a timeout, but not what a person has said of its trial."""
@@ -100,8 +100,8 @@ class Recorder:
             result = Result.of(returned.result, None, ledger.space, ledger.goal)
             if trial.state == "done":
                 # Another run has repeated it meanwhile, so ours is a replicate.
-                theirs = {name: trial.outcomes.get(name, math.nan) for name in result.outcomes}
-                if same_values(result.outcomes, theirs):
+                theirs = {name: trial.readings.get(name, math.nan) for name in result.outcomes}
+                if same_values(result.readings, theirs):
                     return trial
                 self._session.record(Added([{"params": trial.params, "reason": trial.reason}]))
                 trial = ledger.trials[-1]

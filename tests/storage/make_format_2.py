@@ -1,0 +1,31 @@
+"""Writes a file like format-2.db, at the path given: python tests/storage/make_format_2.py new.db
+
+Once format 2 is released, that fixture stands for the files that users have, and is never written again.
+"""
+
+import sys
+
+from nextbest import Above, Below, Binary, Bounded, Maximize, Real, Study
+
+SPACE = {"heat": Real(20, 100)}
+
+
+def write(path):
+    goal = {"objective": Maximize("yield"), "constraints": ["stable == 1", "impurity <= 2"]}
+    with Study(
+        SPACE, **goal, outcomes={"yield": Bounded(0, 100)}, seed=0, storage=path, name="kinds"
+    ) as study:
+        study.tell(
+            {"heat": 50}, {"yield": Above(90), "impurity": Below(0.05), "stable": True, "log": "a.txt"}
+        )
+        study.tell({"heat": 70}, {"yield": 95, "impurity": Below(5), "stable": True})
+        study.tell({"heat": 90}, {"yield": 97, "impurity": 1, "stable": False})
+    with Study(SPACE, Maximize("sticks"), seed=0, storage=path, name="declared later") as study:
+        study.tell({"heat": 50}, True)
+    Study(
+        SPACE, Maximize("sticks"), outcomes={"sticks": Binary()}, storage=path, name="declared later"
+    ).close()
+
+
+if __name__ == "__main__":
+    write(sys.argv[1])
