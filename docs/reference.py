@@ -11,6 +11,8 @@ PAGE = Path(__file__).with_suffix(".md")
 MODULES = (
     "nextbest",
     "nextbest.acquisition",
+    "nextbest.strategy",
+    "nextbest.surrogates",
     "nextbest.gp",
     "nextbest.plot",
     "nextbest.comparison",

@@ -2,23 +2,15 @@
 
 import argparse
 import json
-import sys
-from importlib import import_module
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks.real.runs import run
+from benchmarks.real.runs import corpus, run
 from benchmarks.real.searchers import SEARCHERS
 from benchmarks.real.tables import FAMILIES, advice_table, search_table
 
 RECORDED = Path(__file__).with_name("recorded")
-
-
-def corpus(folder: Path) -> list:
-    """The problems in `folder`, by the loader that comes with them."""
-    sys.path.insert(0, str(folder))
-    return import_module("corpus").problems()
 
 
 def main() -> None:

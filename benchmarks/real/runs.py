@@ -1,7 +1,10 @@
 """One search of one problem, and how well nextbest's advice along it holds."""
 
+import sys
 import time
 from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +15,12 @@ from benchmarks.real.searchers import Nextbest
 GAIN, RANDOM_SETTINGS = 0.5, 40
 # A repeat's chance of falling in a range is counted over this many.
 REPEATS = 200
+
+
+def corpus(folder: Path) -> list[Any]:
+    """The problems in `folder`, by the loader that comes with them."""
+    sys.path.insert(0, str(folder))
+    return import_module("corpus").problems()
 
 
 def run(

@@ -28,15 +28,14 @@ def test_a_greedier_belief_narrows_the_objective_alone():
     best = limited.standing.objectives[limited.standing.feasible].max()
     z = (gain.mean - best) / (0.5 * gain.std)
     expected = 0.5 * gain.std * (z * stats.norm.cdf(z) + stats.norm.pdf(z))
-    score = scored(EI(), limited.greedier(0.5))
+    score = scored(EI(), limited.searching(0.5))
     np.testing.assert_allclose(score(NEW), np.log(expected) + stats.norm.logcdf(margin.mean / margin.std))
     assert_gradient(score, NEW)
 
 
-@pytest.mark.parametrize("options", [{"noise": 0.2}, {"objectives": 2}, {"sampled": True}])
-def test_other_beliefs_keep_their_doubt(options):
-    other = belief(**options)
-    assert other.greedier(0.5) is other
+def test_several_objectives_are_never_greedier():
+    other = belief(objectives=2)
+    assert other.searching(0.5) is other
 
 
 def test_the_textbook_formulas():

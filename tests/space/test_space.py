@@ -258,3 +258,13 @@ def test_a_stored_study_finds_the_seam_the_zero_and_the_tuple(tmp_path):
     best = Study.load(tmp_path / "study.db").best.params
     assert (best["penalty"], best["layers"]) == (0, (8, 8))
     assert abs((best["angle"] + 182) % 360 - 180) < 8
+
+
+def test_a_study_with_a_trial_at_zero_is_narrowed_and_plotted():
+    plot = pytest.importorskip("nextbest.plot")
+    study = Study({"x": RIG["penalty"]}, Minimize("loss"), seed=0)
+    for x in (0, 0.01, 0.1, 1, 10, 100):
+        study.tell({"x": x}, np.log1p(x))
+    study.change_space({"x": Real(0.01, 100, log=True, zero=True)})
+    low, high = plot.slice_1d(study, "x").get_xlim()
+    assert -0.01 < low < 0 and high == 100

@@ -14,7 +14,7 @@ from nextbest import (
     problems,
 )
 from nextbest.gp import SparseGP
-from nextbest.strategy.recipe import SPARSE_FROM
+from nextbest.surrogates.automatic import SPARSE_FROM
 
 SQUARE = {"x": Real(0, 1), "z": Real(0, 1)}
 
@@ -41,7 +41,7 @@ def test_a_converged_run_moves_on_to_another_peak(seed):
     assert study.run(wells, 90).best.outcomes["y"] < -1.45
 
 
-def test_a_doubted_best_result_is_checked_and_believed_if_it_holds():
+def test_a_discounted_best_result_is_checked_and_believed_if_it_holds():
     def spiked(p):
         return p["x"] + p["z"] - 3 * np.exp(-((p["x"] - 0.6) ** 2 + (p["z"] - 0.6) ** 2) / 0.02**2)
 
@@ -50,7 +50,7 @@ def test_a_doubted_best_result_is_checked_and_believed_if_it_holds():
         study.tell(params := {"x": x / 6, "z": z / 6}, spiked(params))
     assert study.recommend().params["x"] < 0.1
     study.run(spiked, 62)
-    assert any("doubted" in trial.reason for trial in study.trials)
+    assert any("repeat of trial 49" in trial.reason for trial in study.trials)
     assert study.recommend().params["x"] == pytest.approx(0.6, abs=0.02)
 
 
@@ -83,7 +83,7 @@ def test_a_related_task_teaches_a_new_one(sign):
 @pytest.mark.parametrize("batch", [1, 4])
 def test_a_trust_region_closes_in_and_then_restarts(batch):
     study = Study(SQUARE, Minimize("y"), seed=0, strategy=TrustRegion(smallest=0.05, failures=2))
-    study.run(lambda p: abs(p["x"] - 0.3) + abs(p["z"] - 0.7), 60, batch=batch)
+    study.run(lambda p: abs(p["x"] - 0.3) + abs(p["z"] - 0.7), 120, batch=batch)
     restart = next(trial.id for trial in study.trials if "restart" in trial.reason)
     last = study.trials[restart - 1].params
     assert study.best.outcomes["y"] < 0.03

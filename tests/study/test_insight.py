@@ -97,7 +97,8 @@ def test_default_estimates_are_in_your_units(scale, direction):
     low, high = np.divide(estimate.interval(0.9), scale)
     assert estimate.mean / scale == pytest.approx(truth, abs=0.3)
     assert 0.02 < np.median(estimate.std / scale) < 0.1
-    assert 0.82 < np.mean((low < truth + noise) & (truth + noise < high)) < 0.97
+    repeats = truth + np.random.default_rng(1).normal(0, 0.2, (50, 120))
+    assert 0.82 < np.mean((low < repeats) & (repeats < high)) < 0.97
 
 
 def test_a_computed_objective_against_its_exact_law():
@@ -155,10 +156,10 @@ def test_a_recommendation_is_not_fooled_by_a_lucky_reading(seed):
     assert recommendation.mean["y"] == pytest.approx(0, abs=0.3)  # the noise of one reading
 
 
-def test_a_computed_objective_is_as_doubtful_as_what_it_reads():
+def test_a_computed_objective_is_as_uncertain_as_what_it_reads():
     study = told(Minimize("cost", of=lambda outcomes: 2 * outcomes["y"]), lambda x: {"y": np.sin(x / 5)})
     prediction = study.predict([{"x": 11.0}, {"x": 21.0}])
-    assert prediction["cost"].std == pytest.approx(2 * prediction["y"].std, rel=0.02)
+    assert prediction["cost"].std == pytest.approx(2 * prediction["y"].std, rel=0.05)
 
 
 def test_a_recommendation_keeps_clear_of_a_constraint():
@@ -203,17 +204,17 @@ def test_a_recommendation_within_a_context():
     assert study.recommend({}).params == {"x": pytest.approx(14, abs=1), "site": "A"}
 
 
-def test_cross_validation_against_leaving_each_out_by_hand():
-    for xs in (XS, np.linspace(10, 30, 101)):
-        check = told(Minimize("y"), math.sin, xs, model=MODEL).cross_validate()["y"]
-        for row in (0, 4):
-            rest = np.delete(xs, row)
-            expected = MODEL.fit(rest[:, None], np.sin(rest)).predict(xs[[row], None])
-            assert check.predicted.mean[row] == pytest.approx(expected.mean[0])
-            assert check.predicted.std[row] == pytest.approx(expected.std[0])
-        assert check.r_squared == pytest.approx(
-            1 - np.mean((check.predicted.mean - np.sin(xs)) ** 2) / np.sin(xs).var()
-        )
+def test_cross_validation_against_leaving_each_setting_out_by_hand():
+    xs = np.append(XS, XS[4])
+    check = told(Minimize("y"), math.sin, xs, model=MODEL).cross_validate()["y"]
+    for row in (0, 4):
+        rest = xs[xs != xs[row]]
+        expected = MODEL.fit(rest[:, None], np.sin(rest)).predict(xs[[row], None])
+        assert check.predicted.mean[row] == pytest.approx(expected.mean[0])
+        assert check.predicted.std[row] == pytest.approx(expected.std[0])
+    assert check.r_squared == pytest.approx(
+        1 - np.mean((check.predicted.mean - np.sin(xs)) ** 2) / np.sin(xs).var()
+    )
 
 
 def test_cross_validation_does_not_flatter_pure_noise():

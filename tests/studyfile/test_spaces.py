@@ -57,3 +57,8 @@ n = { low = 1, high = 5, integer = true, guess = 2 }
         read(keys.replace("guess = 2", "guess = 7"), "")
     with pytest.raises(InvalidInput, match="`periodic`"):
         read(keys.replace("guess = 2", "periodic = true"), "")
+
+
+def test_a_sheet_of_candidates_may_hold_zero_on_a_log_scale_that_has_it(read):
+    keys = 'candidates = "table.csv"\nparameters.dose = { low = 0.1, high = 10, log = true, zero = true }'
+    assert read(keys, "dose,n\n0,1\n5,2\n").candidates["dose"].tolist() == [0, 5]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nextbest.acquisition.belief import Belief
-from nextbest.acquisition.outcome import AnyPosterior, View
+from nextbest.acquisition.outcome import AnyPosterior, InputTransform
 from nextbest.errors import InvalidInput
 from nextbest.gp.inputs import checked_inputs
 from nextbest.numerics.arrays import Array, Rng, Seed, to_numpy
@@ -64,7 +64,7 @@ class Acquisition:
             chosen = _pending(posterior, pending)
             for _ in range(checked_count("count", count)):
                 score = on_unit_box(self.score(belief, chosen, rng), low, width)
-                exclusion = Exclusion(View(), (belief.tried - low) / width, (chosen - low) / width)
+                exclusion = Exclusion(InputTransform(), (belief.tried - low) / width, (chosen - low) / width)
                 near = (good_points(belief) - low) / width
                 point = best_point(score, region, rng, search or Search(), near, exclusion)
                 chosen = np.concatenate([chosen, [list(region.space.decode(point).values())]])

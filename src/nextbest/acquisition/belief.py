@@ -8,11 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextbest.acquisition.outcome import AnyPosterior, Outcome
+from nextbest.acquisition.outcome import AnyPosterior, Outcome, for_worlds
 from nextbest.numerics.arrays import Array, Rng, to_numpy
 
 # The automatic reference point lies at least this share of the front's extent behind its worst values.
 REFERENCE_MARGIN = 0.1
+
+# A modelled value beyond any that a standardised outcome takes.
+FAR = 100.0
 
 # Points (m, P) and some parameters' names → their values (m,) in the user's units.
 Parameters = Callable[[Array, Sequence[str]], Mapping[str, Array]]
@@ -26,14 +29,14 @@ class Quantity:
     `line` is (slope, offset) if the quantity is that straight line in the one name that it reads.
     """
 
-    reads: tuple[str, ...]
+    reads: tuple[Any, ...]
     function: Callable[[Mapping[str, Array]], Array]
     line: tuple[float, float] | None = None
     threshold: float | None = None
 
     @classmethod
     def straight(
-        cls, name: str, slope: float = 1.0, offset: float = 0.0, threshold: float | None = None
+        cls, name: Any, slope: float = 1.0, offset: float = 0.0, threshold: float | None = None
     ) -> "Quantity":
         """slope × `name` + offset."""
         return cls((name,), lambda values: slope * values[name] + offset, (slope, offset), threshold)
@@ -43,7 +46,11 @@ class Quantity:
         shape = max((len(draws[name]) for name in self.reads if name in draws), default=1), len(points)
         if not len(points):
             return np.empty(shape)
-        values = dict(draws)
+        values = {
+            name: np.broadcast_to(each, shape + each.shape[2:])
+            for name, each in draws.items()
+            if name in self.reads
+        }
         if names := [name for name in self.reads if name not in draws]:
             values |= {
                 name: np.broadcast_to(column, shape) for name, column in parameters(points, names).items()
@@ -53,11 +60,11 @@ class Quantity:
 
 
 class Direct(NamedTuple):
-    """A quantity that is worked with as sign × an outcome's modelled value − offset, and so is normal."""
+    """A quantity that is worked with as sign × an outcome's modelled value − `offset` (members, 1)."""
 
     outcome: Outcome
     sign: float
-    offset: float
+    offset: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,16 +73,18 @@ class Belief:
 
     `tried` are the points to improve on. `risks` are constraints that they are known to meet, such as not
     failing. `cover` draws points from the whole region, and `parameters` gives points' values by name.
+    A gain counts from `margin` standard deviations of the results.
     Quantities are worked with in their own units, or in modelled ones where they are `direct`.
     """
 
-    outcomes: Mapping[str, Outcome]
+    outcomes: Mapping[Any, Outcome]
     objectives: tuple[Quantity, ...]
     tried: Array
     cover: Callable[[int, Rng], Array]
     constraints: tuple[Quantity, ...] = ()
     risks: tuple[Quantity, ...] = ()
     parameters: Parameters = field(default=lambda points, names: {})
+    margin: float = 0.0
 
     @classmethod
     def of(cls, posterior: AnyPosterior, objective: Callable[[Array], Array] | None = None) -> "Belief":
@@ -104,13 +113,14 @@ class Belief:
         for quantity in self.quantities:
             outcome = self.outcomes.get(quantity.reads[0]) if quantity.line else None
             if quantity.line and outcome and outcome.normal and readers[quantity.reads[0]] == 1:
-                found[quantity] = Direct(outcome, np.sign(quantity.line[0]) * outcome.warp.orientation, 0.0)
+                sign = np.sign(quantity.line[0]) * outcome.warp.orientation
+                found[quantity] = Direct(outcome, sign, np.zeros((1, 1)))
         for quantity in found.keys() - set(self.objectives):
-            found[quantity] = found[quantity]._replace(offset=float(_level(quantity, found[quantity], 0.0)))
+            found[quantity] = found[quantity]._replace(offset=_boundary(quantity, found[quantity]))
         return found
 
     @cached_property
-    def sampled(self) -> tuple[str, ...]:
+    def sampled(self) -> tuple[Any, ...]:
         """The outcomes that must be sampled, because a quantity that is not direct reads them."""
         read = {
             name for quantity in self.quantities if quantity not in self.direct for name in quantity.reads
@@ -119,7 +129,7 @@ class Belief:
 
     @cached_property
     def noisy(self) -> bool:
-        """Whether there is doubt about the objectives or constraints at the tried points."""
+        """Whether the objectives or constraints are uncertain even at the tried points."""
         read = {name for quantity in self.objectives + self.constraints for name in quantity.reads}
         return any(outcome.noisy for name, outcome in self.outcomes.items() if name in read)
 
@@ -128,43 +138,57 @@ class Belief:
         """Whether scores can be searched by their gradients."""
         return all(outcome.smooth for outcome in self.outcomes.values())
 
-    def level(self, quantity: Quantity, value: Any) -> Array:
-        """A value of `quantity` in the units that it is worked with."""
-        return (
-            _level(quantity, self.direct[quantity], value) if quantity in self.direct else np.asarray(value)
-        )
+    @cached_property
+    def members(self) -> int:
+        """The fewest worlds in which every member of every model has its share."""
+        return max((outcome.members for outcome in self.outcomes.values()), default=1)
 
-    def typical(self, points: Array) -> Array:
-        """Each objective and constraint at the posterior medians of the outcomes: (m, quantities)."""
+    def level(self, quantity: Quantity, values: Array) -> Array:
+        """Values (m,) of `quantity` in the units that it is worked with, averaged over the members."""
+        if (direct := self.direct.get(quantity)) is None or quantity.line is None:
+            return values
+        slope, offset = quantity.line
+        modelled = direct.outcome.warp.forward((values[None] - offset) / slope)
+        return np.asarray((direct.sign * modelled - direct.offset).mean(axis=0))
+
+    def at_means(self, points: Array) -> Array:
+        """Each objective and constraint where the outcomes take their means: (members, m, quantities)."""
+        sampled = ((name, self.outcomes[name]) for name in self.sampled)
         draws = {
-            name: self.outcomes[name].warp.inverse(self.outcomes[name].typical(points))[None]
-            for name in self.sampled
+            name: for_worlds(each.warp.inverse(each.means(points)), self.members) for name, each in sampled
         }
         columns = [
-            direct.sign * direct.outcome.typical(points) - direct.offset
+            for_worlds(direct.sign * direct.outcome.means(points) - direct.offset, self.members)
             if (direct := self.direct.get(quantity))
-            else quantity.compute(draws, points, self.parameters)[0]
+            else quantity.compute(draws, points, self.parameters)
             for quantity in self.objectives + self.constraints
         ]
-        return np.stack(columns, axis=1)
+        return np.stack(np.broadcast_arrays(*columns), axis=-1)
 
-    def safe(self, points: Array) -> bool:
-        """Whether every one of `points` is expected to avoid every risk."""
+    def typical(self, points: Array) -> Array:
+        """The same, averaged over the members: (m, quantities)."""
+        return np.asarray(self.at_means(points).mean(axis=0))
+
+    def safe(self, points: Array) -> Array:
+        """(m,) whether each of `points` is expected to avoid every risk."""
         risks = (self.direct[risk] for risk in self.risks)
-        return all((sign * outcome.typical(points) >= offset).all() for outcome, sign, offset in risks)
+        margins = [(sign * outcome.means(points) - offset).mean(axis=0) for outcome, sign, offset in risks]
+        return np.asarray((np.reshape(margins, (-1, len(points))) >= 0).all(axis=0))
 
     @cached_property
     def standing(self) -> "Standing":
         """How the tried points stand, by their typical values."""
-        return Standing.of(self, self.typical(self.tried))
+        return Standing.of(self, self.at_means(self.tried))
 
-    def greedier(self, share: float) -> "Belief":
-        """With `share` of the doubt about the objective, if it is the only one, direct and free of noise."""
-        direct = self.direct.get(self.objectives[0])
-        if len(self.objectives) > 1 or direct is None or direct.outcome.noisy:
+    def searching(self, exploration: float, margin: float = 0.0) -> "Belief":
+        """For one objective: with that `margin`, and its standard deviations multiplied by `exploration`."""
+        if len(self.objectives) > 1:
             return self
-        narrowed = {self.objectives[0].reads[0]: replace(direct.outcome, widening=share)}
-        return replace(self, outcomes={**self.outcomes, **narrowed})
+        read = self.outcomes.keys() & set(self.objectives[0].reads)
+        scaled = {name: replace(self.outcomes[name], exploration=exploration) for name in read}
+        searching = replace(self, outcomes={**self.outcomes, **scaled}, margin=margin)
+        vars(searching)["standing"] = self.standing  # which neither changes, and is dear to find
+        return searching
 
     def scalarised(self, rng: Rng) -> "Belief":
         """One objective, whose optimum is a random point of the front (Golovin and Zhang 2020)."""
@@ -192,10 +216,12 @@ class Belief:
 class Standing:
     """The tried points' `objectives` (n, M), which are `feasible` (n,), and their `order`, best first.
 
+    `by_member` (members, n, M) holds the objectives as each member of the models sees them.
     `spreads` are the quantities' usual sizes. Improvement is measured from `reference` (M,), which for
     one objective lies below every point, so that the first feasible one is a gain wherever it is.
     """
 
+    by_member: Array
     objectives: Array
     feasible: Array
     order: Array
@@ -204,14 +230,13 @@ class Standing:
     reference: Array
 
     @classmethod
-    def of(cls, belief: Belief, typical: Array) -> "Standing":
+    def of(cls, belief: Belief, values: Array) -> "Standing":
         count = len(belief.objectives)
-        finite = np.isfinite(typical)
+        finite = np.isfinite(values)
         if not finite.all():  # what is undefined stands with the worst
-            worst = np.where(finite, typical, np.inf).min(axis=0)
-            typical = np.where(
-                finite, typical, np.where(np.isfinite(worst), np.minimum(worst, -1e-300), -1.0)
-            )
+            worst = np.where(finite, values, np.inf).min(axis=(0, 1))
+            values = np.where(finite, values, np.where(np.isfinite(worst), np.minimum(worst, -1e-300), -1.0))
+        by_member, typical = values[..., :count], values.mean(axis=0)
         spreads = typical.std(axis=0)
         spreads = np.where(spreads > 0, spreads, np.where(typical[0] == 0, 1.0, np.abs(typical[0])))
         objectives = typical[:, :count]
@@ -221,7 +246,9 @@ class Standing:
         merit = (objectives / spreads[:count]).sum(axis=1)
         if count == 1:
             order = np.lexsort((-merit, violation))
-            return cls(objectives, feasible, order, 1, spreads, objectives.min(axis=0) - 3 * spreads[:1])
+            return cls(
+                by_member, objectives, feasible, order, 1, spreads, objectives.min(axis=0) - 3 * spreads[:1]
+            )
 
         import moocore
 
@@ -234,9 +261,15 @@ class Standing:
         reference = np.minimum(reference, (front.min(axis=0) + objectives.min(axis=0)) / 2)
         for index, objective in enumerate(belief.objectives):
             if objective.threshold is not None:
-                reference[index] = belief.level(objective, objective.threshold)
+                reference[index] = belief.level(objective, np.array([objective.threshold]))[0]
         return cls(
-            objectives, feasible, np.lexsort((-merit, ~leads, violation)), len(front), spreads, reference
+            by_member,
+            objectives,
+            feasible,
+            np.lexsort((-merit, ~leads, violation)),
+            len(front),
+            spreads,
+            reference,
         )
 
 
@@ -245,7 +278,10 @@ def is_noisy(noise_variance: Any, variance: Any) -> bool:
     return bool(np.sum(noise_variance) > 2.5e-3 * np.sum(variance))
 
 
-def _level(quantity: Quantity, direct: Direct, value: Any) -> Array:
-    assert quantity.line
-    slope, offset = quantity.line
-    return direct.sign * direct.outcome.warp.forward(np.asarray((value - offset) / slope)) - direct.offset
+def _boundary(margin: Quantity, direct: Direct) -> Array:
+    """(members, 1) the signed modelled value above which a constraint holds."""
+    assert margin.line
+    (slope, offset), warp = margin.line, direct.outcome.warp
+    if min(slope * limit + offset for limit in warp.limits) >= 0:
+        return np.full((1, 1), -FAR)
+    return direct.sign * warp.threshold(np.full((1, 1), -offset / slope))

@@ -7,9 +7,9 @@ import numpy as np
 
 from nextbest.acquisition.base import Acquisition
 from nextbest.acquisition.belief import Belief
+from nextbest.acquisition.fantasies import Fantasies, Forecast, imagine
 from nextbest.acquisition.improvement import LOG_TOLERANCE, improvement_score
 from nextbest.acquisition.pointwise import UCB
-from nextbest.acquisition.worlds import Forecast, Worlds, imagine
 from nextbest.errors import InvalidInput
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.numerics.counts import checked_count
@@ -35,7 +35,7 @@ class EUBO(Acquisition):
             return UCB(beta=0.0).score(belief, pending, rng)
         if len(pending) == 1:
             return _against_one(belief, pending)
-        worlds = Worlds(belief, pending, self.samples, rng)
+        worlds = Fantasies(belief, pending, self.samples, rng)
         return improvement_score(
             worlds, worlds.values[0][:, :, None], np.array([-np.inf]), Forecast.log_excess
         )
@@ -48,15 +48,15 @@ def _against_one(belief: Belief, rival: Array) -> Score:
     def linearise(points: Array) -> tuple[Array, Callable[[], Array]]:
         location, spread, pullback = forecast(points)
         lead, shifted = location - values
-        doubt = np.hypot(spread, shifted - lead)
-        value, by_lead, by_doubt = (
-            table[0, :, 0] for table in Forecast(lead[None], doubt, pullback).log_excess(np.zeros((1, 1)))
+        std = np.hypot(spread[0], shifted - lead)
+        value, by_lead, by_std = (
+            table[0, :, 0] for table in Forecast(lead[None], std[None], pullback).log_excess(np.zeros((1, 1)))
         )
 
         def gradient() -> Array:
             assert pullback
-            by_shift = by_doubt * (shifted - lead) / doubt
-            return pullback(np.array([by_lead - by_shift, by_shift]), by_doubt * spread / doubt)
+            by_shift = by_std * (shifted - lead) / std
+            return pullback(np.array([by_lead - by_shift, by_shift]), by_std * spread / std)
 
         return value, gradient
 

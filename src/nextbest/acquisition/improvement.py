@@ -14,7 +14,8 @@ import numpy as np
 from nextbest.acquisition.base import Acquisition
 from nextbest.acquisition.belief import Belief
 from nextbest.acquisition.boxes import INFINITY, Boxes, undominated
-from nextbest.acquisition.worlds import Forecast, Worlds
+from nextbest.acquisition.fantasies import Fantasies, Forecast
+from nextbest.acquisition.outcome import for_worlds
 from nextbest.errors import InvalidInput
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.numerics.counts import checked_count
@@ -55,22 +56,24 @@ class EI(Acquisition):
             checked_count("samples", self.samples)
 
     def score(self, belief: Belief, pending: Array, rng: Rng) -> Score:
-        return self._improvement(belief, pending, rng, Forecast.log_excess, 0.0)
+        return self._improvement(belief, pending, rng, Forecast.log_excess, belief.margin)
 
     def _improvement(self, belief: Belief, pending: Array, rng: Rng, tail: Tail, margin: float) -> Score:
         if len(belief.objectives) > MOST_OBJECTIVES_FOR_HYPERVOLUME:
             belief = belief.scalarised(rng)
         standing, objectives = belief.standing, len(belief.objectives)
-        doubted = standing.order[: max(CONTENDERS, standing.front) if belief.noisy else 0][: 4 * CONTENDERS]
+        contenders = standing.order[: max(CONTENDERS, standing.front) if belief.noisy else 0][
+            : 4 * CONTENDERS
+        ]
         count = (SAMPLED_WORLDS if belief.sampled else DIRECT_WORLDS) // (
             FRONT_DIVISOR if objectives > 1 else 1
         )
-        baseline, settled = np.concatenate([pending, belief.tried[doubted]]), standing.feasible.copy()
-        settled[doubted] = False
+        baseline, settled = np.concatenate([pending, belief.tried[contenders]]), standing.feasible.copy()
+        settled[contenders] = False
 
         def over(count: int) -> Score:
-            worlds = Worlds(belief, baseline, count, rng, quasi=self.quasi)
-            reached = _reached(worlds, standing.objectives[settled], len(pending))
+            worlds = Fantasies(belief, baseline, count, rng, quasi=self.quasi)
+            reached = _reached(worlds, standing.by_member[:, settled], len(pending))
             return improvement_score(
                 worlds, reached + margin * standing.spreads[:objectives], standing.reference, tail
             )
@@ -96,7 +99,7 @@ class PI(EI):
         return self._improvement(belief, pending, rng, Forecast.log_chance, self.margin)
 
 
-def improvement_score(worlds: Worlds, reached: Array, reference: Array, tail: Tail) -> Score:
+def improvement_score(worlds: Fantasies, reached: Array, reference: Array, tail: Tail) -> Score:
     """The log of the mean weighted gain beyond the objectives `reached` (s, n, M) and `reference` (M,)."""
     objectives = len(reference)
     zero = np.zeros((1, 1))
@@ -116,28 +119,33 @@ def improvement_score(worlds: Worlds, reached: Array, reference: Array, tail: Ta
 
         def slopes() -> list[tuple[Array, Array]]:
             pairs = [pair for _, derivatives in (gain, *terms) for pair in derivatives()]
-            return [
-                (shares * by_location, (shares * by_spread).sum(axis=0)) for by_location, by_spread in pairs
-            ]
+            return [(shares * by_location, shares * by_spread) for by_location, by_spread in pairs]
 
         return total - math.log(len(logs)), slopes
 
     return worlds.score(reduce, width=width, tolerance=LOG_TOLERANCE)
 
 
-def _reached(worlds: Worlds, settled: Array, pending: int) -> Array:
+def _reached(worlds: Fantasies, settled: Array, pending: int) -> Array:
     """The objectives (s, n, M) of the `settled` points and the baseline; −inf where it is infeasible."""
     belief = worlds.belief
     objectives, risks = len(belief.objectives), len(belief.objectives + belief.constraints)
-    if objectives == 1:
-        settled = settled.max(axis=0, keepdims=True, initial=-np.inf)
+    # Several objectives are not warped, so the members agree on them, and one front serves all.
+    settled = (
+        for_worlds(settled.max(axis=1, keepdims=True, initial=-np.inf), worlds.count)
+        if objectives == 1
+        else settled.mean(axis=0, keepdims=True)
+    )
     if not worlds.values[0].size:
-        return settled[None]
+        return settled
     values = np.stack(np.broadcast_arrays(*worlds.values), axis=-1)
     feasible = np.asarray((values[..., objectives:risks] >= 0).all(axis=-1))
     feasible[:, :pending] &= (values[:, :pending, risks:] >= 0).all(axis=-1)
     imagined = np.where(feasible[..., None], values[..., :objectives], -np.inf)
-    return np.concatenate([imagined, np.broadcast_to(settled, (len(imagined), *settled.shape))], axis=1)
+    count = max(len(imagined), len(settled))
+    return np.concatenate(
+        [np.broadcast_to(each, (count, *each.shape[1:])) for each in (imagined, settled)], axis=1
+    )
 
 
 def _beyond(forecast: Forecast, tail: Tail, levels: Array) -> Gain:

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+import numpy as np
+
 from nextbest.gp import NoSpectrum, Posterior, Prediction
 from nextbest.gp.surrogate import SurrogatePosterior
-from nextbest.numerics.arrays import Array, Rng, Seed
+from nextbest.numerics.arrays import Array, Rng, Seed, in_chunks, to_numpy
 
 
 class AnyPosterior(Protocol):
@@ -25,7 +27,7 @@ class AnyPosterior(Protocol):
     def worlds(self, baseline: Array, normals: Array) -> tuple[Array, Callable[[Array], Array]]: ...
 
 
-class View:
+class InputTransform:
     """Maps points (m, P) to a model's inputs (m, D). This one leaves them as they are."""
 
     def __call__(self, points: Array) -> Array:
@@ -37,12 +39,21 @@ class View:
 
 
 class Warp:
-    """A monotone map from measured values to modelled ones. This one leaves them as they are."""
+    """A monotone map from measured values to modelled ones. This one leaves them as they are.
+
+    Arrays have a first axis of worlds. Each member of a mixture may have its own warp, and then a first
+    axis of 1 becomes one of members.
+    """
 
     @property
     def orientation(self) -> float:
         """1 if it increases, and −1 if it decreases."""
         return 1.0
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The least and the greatest that can be measured."""
+        return -np.inf, np.inf
 
     def forward(self, values: Array) -> Array:
         """Measured values to modelled ones."""
@@ -52,27 +63,42 @@ class Warp:
         """Modelled values to measured ones."""
         return values
 
+    def member(self, index: int) -> "Warp":
+        """The warp of one member."""
+        return self
+
+    def threshold(self, values: Array) -> Array:
+        """The modelled values, noise included, at which a reading passes `values`."""
+        return self.forward(values)
+
+    def reading(self, values: Array) -> Array:
+        """What is read for modelled values that include their noise."""
+        return self.inverse(values)
+
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """`shape` is that of one measurement. It is `noisy` if a measurement leaves doubt about the truth.
+    """`shape` is that of one measurement. It is `noisy` if a measurement leaves the truth uncertain.
 
-    The posterior's standard deviations are too small by the factor `overconfidence`. A search multiplies
-    them by `widening`, and is the greedier the smaller that is.
+    A search multiplies standard deviations by `exploration`, and is the greedier the smaller that is.
     """
 
     posterior: AnyPosterior
-    view: View = field(default_factory=View)
+    transform: InputTransform = field(default_factory=InputTransform)
     warp: Warp = field(default_factory=Warp)
     shape: tuple[int, ...] = ()
     noisy: bool = False
-    overconfidence: float = 1.0
-    widening: float = 1.0
+    exploration: float = 1.0
 
     @property
     def normal(self) -> bool:
-        """Whether it is one number with a normal posterior, so that closed forms apply."""
+        """Whether it is one number with a normal posterior, or a mixture of those, for closed forms."""
         return not self.shape and isinstance(self.posterior, Posterior)
+
+    @property
+    def members(self) -> int:
+        """The size of that mixture, a power of 2. Any number of worlds must be a multiple of it."""
+        return self.posterior.latent.members if isinstance(self.posterior, Posterior) else 1
 
     @property
     def smooth(self) -> bool:
@@ -80,34 +106,73 @@ class Outcome:
         parts = getattr(self.posterior, "parts", [self.posterior])
         return not any(isinstance(part, SurrogatePosterior) for part in parts)
 
-    def typical(self, points: Array) -> Array:
-        """The posterior median (m, *shape), in modelled units."""
+    @property
+    def outliers(self) -> Array:
+        """The ids of the trials whose reading the model takes for a mistake."""
+        return np.empty(0, dtype=int)
+
+    @property
+    def lengthscales(self) -> Array | None:
+        """One for each input (D,), if the inputs are the space's own features."""
+        return None
+
+    def member(self, rng: Rng) -> "Outcome":
+        """One member of the mixture, at random."""
+        return self
+
+    def noise_variance(self, points: Array) -> Array:
+        """That of a new measurement, in modelled units. It broadcasts to (members, m, *shape)."""
+        return np.reshape(self.posterior.noise_variance, (1, 1, *self.shape))
+
+    def means(self, points: Array) -> Array:
+        """The posterior means (members, m, *shape), in modelled units."""
         if isinstance(self.posterior, Posterior):
-            return self.shaped(self.posterior.latent.means(self.view(points))[0], 1)
-        return self.shaped(self.posterior.predict(self.view(points)).mean, 1)
+            return self.shaped(self.posterior.latent.means(self.transform(points)))
+        return self.shaped(to_numpy(self.posterior.predict(self.transform(points)).mean)[None])
+
+    def moments(self, points: Array) -> tuple[Array, Array]:
+        """Those means, and the variances."""
+        if self.members == 1 or not isinstance(self.posterior, Posterior):
+            prediction = self.posterior.predict(self.transform(points))
+            return self.shaped(to_numpy(prediction.mean)[None]), self.shaped(
+                to_numpy(prediction.variance)[None]
+            )
+        latent = self.posterior.latent
+        width = self.members * latent.support.shape[0]
+        mean, variance = in_chunks(
+            lambda x: np.array(latent.moments(x)[:2]).T, self.transform(points), width
+        ).T
+        return mean, variance
 
     def worlds(self, baseline: Array, normals: Array) -> tuple[Array, Callable[[Array], Array]]:
         """The posterior's `worlds` on points, in measured units."""
-        values, draw = self.posterior.worlds(self.view(baseline), normals)
-        return self._measured(values), lambda points: self._measured(draw(self.view(points)))
+        values, draw = self.posterior.worlds(self.transform(baseline), normals)
+        return self._measured(values), lambda points: self._measured(draw(self.transform(points)))
 
     def path(self, rng: Rng, features: int, cover: Callable[[], Array]) -> Callable[[Array], Array]:
         """One random function from points to (1, m, *shape), in measured units.
 
         Where the kernel has no spectrum, it is a joint draw on the points `cover()`, interpolated.
         """
+        if self.members > 1:
+            return self.member(rng).path(rng, features, cover)
         try:
             path = self.posterior.paths(1, seed=rng, features=features)
         except NoSpectrum:
             knots = cover()
             normals = rng.standard_normal((1, len(knots) + 1, self.posterior.channels))
             normals[:, -1] = 0.0
-            return self.worlds(knots, self.widening * normals)[1]
-        return lambda points: self._measured(path(self.view(points)))
+            return self.worlds(knots, self.exploration * normals)[1]
+        return lambda points: self._measured(path(self.transform(points)))
 
-    def shaped(self, values: Array, leading: int) -> Array:
-        """`values` with the posterior's output axis, after `leading` others, in the measurement's shape."""
-        return values.reshape(values.shape[:leading] + self.shape)
+    def shaped(self, values: Array) -> Array:
+        """`values` (s, m, ...) with the posterior's output axis in the measurement's shape."""
+        return values.reshape(values.shape[:2] + self.shape)
 
     def _measured(self, draws: Array) -> Array:
-        return self.warp.inverse(self.shaped(draws, 2))
+        return self.warp.inverse(self.shaped(draws))
+
+
+def for_worlds(values: Array, count: int) -> Array:
+    """Values (k, ...) of a mixture's members, repeated for `count` worlds. One row stays as it is."""
+    return values.repeat(count // len(values), axis=0) if 1 < len(values) < count else values

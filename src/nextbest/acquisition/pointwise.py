@@ -8,8 +8,8 @@ import numpy as np
 
 from nextbest.acquisition.base import Acquisition, good_points
 from nextbest.acquisition.belief import Belief
+from nextbest.acquisition.fantasies import Fantasies, Forecast
 from nextbest.acquisition.improvement import SAMPLED_WORLDS
-from nextbest.acquisition.worlds import Forecast, Worlds
 from nextbest.errors import InvalidInput
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.numerics.counts import checked_count
@@ -33,15 +33,17 @@ class Pointwise(Acquisition):
         """The score from the objective's `mean` and `std` (m,) and its `best` value so far, all maximised."""
         raise NotImplementedError(f"{type(self).__name__} needs a value(self, mean, std, best) method.")
 
-    def formula(self, worlds: Worlds, best: float, rng: Rng) -> Formula:
+    def formula(self, worlds: Fantasies, best: float, rng: Rng) -> Formula:
         """The score as a function of the mean and the standard deviation alone."""
         return lambda mean, std: self.value(mean, std, best)
 
     def score(self, belief: Belief, pending: Array, rng: Rng) -> Score:
         belief = belief.scalarised(rng)
         standing = belief.standing
-        worlds = Worlds(belief, pending, SAMPLED_WORLDS, rng, believe=True)
-        best = max(standing.objectives[standing.order[0], 0], worlds.values[0].max(initial=-np.inf))
+        worlds = Fantasies(belief, pending, SAMPLED_WORLDS, rng, believe=True)
+        best = max(
+            standing.objectives[standing.order[0], 0], worlds.values[0].mean(axis=0).max(initial=-np.inf)
+        )
         formula = self.formula(worlds, float(best), rng)
         survey = _checked(formula, *worlds.forecasts(survey_points(belief, SURVEY_POINTS, rng))[0].moments())
         # An infeasible experiment is worth a little less than the worst feasible one.
@@ -53,15 +55,16 @@ class Pointwise(Acquisition):
             mean, std = forecasts[0].moments()
             worth = formula(mean, std)
             chances = [forecast.log_chance(zero) for forecast in forecasts[1:]]
-            chance = np.exp(sum(log[:, :, 0] for log, _, _ in chances)).mean(axis=0) if chances else 1.0
+            by_world = np.exp(sum((log[:, :, 0] for log, _, _ in chances), zero))
+            chance = by_world.mean(axis=0)
 
             def slopes() -> list[tuple[Array, Array]]:
                 step = np.maximum(std, 1e-6 * unit)
                 by_mean = central(lambda t: formula(mean + t * step, std)) / step
                 by_std = central(lambda t: formula(mean, std * (1 + t))) / std
-                stake = (worth - floor) * chance
-                own = ((chance * by_mean)[None], chance * by_std)
-                return [own, *((stake * a[:, :, 0], stake * b[0, :, 0]) for _, a, b in chances)]
+                stake = (worth - floor) * by_world / len(by_world)
+                own = forecasts[0].through_moments(chance * by_mean, chance * by_std)
+                return [own, *((stake * a[:, :, 0], stake * b[:, :, 0]) for _, a, b in chances)]
 
             return (floor + (worth - floor) * chance if chances else worth), slopes
 
@@ -114,7 +117,7 @@ class MaxValueEntropy(Pointwise):
         checked_count("samples", self.samples)
         checked_count("candidates", self.candidates)
 
-    def formula(self, worlds: Worlds, best: float, rng: Rng) -> Formula:
+    def formula(self, worlds: Fantasies, best: float, rng: Rng) -> Formula:
         means, stds = worlds.forecasts(survey_points(worlds.belief, self.candidates, rng))[0].moments()
         heights = (means + stds * rng.standard_normal((self.samples, len(means)))).max(axis=1)
         # A height at the incumbent's would make measuring the incumbent again look informative.

@@ -14,7 +14,7 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """The `mean` of an outcome at each setting, and `std`, the doubt about its true value there."""
+    """The `mean` of an outcome at each setting, and `std`, the uncertainty of its true value there."""
 
     mean: Any
     std: Any

@@ -1,26 +1,29 @@
 """From models, which may work in other units, to estimates in the user's."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
-from nextbest.acquisition.belief import Parameters, Quantity
-from nextbest.acquisition.outcome import Outcome, Warp
+from nextbest.acquisition.belief import Quantity
+from nextbest.acquisition.outcome import Outcome, Warp, for_worlds
 from nextbest.advice.estimates import ByName, Estimate
 from nextbest.gp.posterior import interval_width
 from nextbest.history.rows import encoded, is_setting
-from nextbest.numerics.arrays import Array, in_chunks, to_numpy
+from nextbest.numerics.arrays import Array, in_chunks
 from nextbest.numerics.normals import base_samples
 from nextbest.numerics.threads import threads_for
-from nextbest.strategy.models import Models
-from nextbest.strategy.utility import UTILITY
+from nextbest.surrogates.choice import UTILITY
+from nextbest.surrogates.models import Models
+from nextbest.surrogates.warps import Probit
 
-# A computed objective has no closed form, so it is estimated from this many draws of the outcomes.
+# What has no closed form, such as a computed objective, is estimated from this many draws of the outcomes.
 DRAWS = 512
 # Gauss–Hermite nodes take a normal's mean and spread back through a warp.
-QUADRATURE_NODES = 33
+QUADRATURE_NODES = 11
+# The end of a mixture's range is sought between its members' ends, with this many halvings.
+HALVINGS = 10
 
 
 def measured_names(models: Models) -> tuple[str, ...]:
@@ -46,100 +49,108 @@ def estimates(models: Models, rows: Any) -> Mapping[str, Estimate]:
 
 def estimate(models: Models, name: str, points: Array) -> Estimate:
     """The outcome, objective or utility called `name` at points (m, P)."""
-    history = models.history
+    history, objectives = models.history, models.history.goal.objectives
     with threads_for(len(history.trials)):
-        if name in history.outcome_names or history.goal.subjective:
+        if name in history.outcome_names or name in models.needed:
             return estimate_outcome(models.outcome(name), points)
-        return _Computed.of(models, name).estimate(points)
+        index = [each.name for each in objectives].index(name) if objectives else 0
+        sign = objectives[index].sign if objectives else 1
+        return _sampled(Sampler(models, [models.objectives[index]]), sign, points)
 
 
 def estimate_outcome(outcome: Outcome, points: Array) -> Estimate:
     """A modelled outcome at points (m, P)."""
-    prediction = outcome.posterior.predict(outcome.view(points))
-    return unwarped(outcome, to_numpy(prediction.mean), to_numpy(prediction.variance))
-
-
-def unwarped(outcome: Outcome, mean: Array, variance: Array) -> Estimate:
-    """The estimate of an outcome whose modelled value has this `mean` and `variance`."""
-    warp = outcome.warp
-    mean, std = outcome.shaped(mean, 1), outcome.overconfidence * outcome.shaped(np.sqrt(variance), 1)
-    noisy_variance = variance + outcome.posterior.noise_variance
-    noisy_std = outcome.overconfidence * outcome.shaped(np.sqrt(noisy_variance), 1)
+    warp, (mean, variance) = outcome.warp, outcome.moments(points)
+    std = np.sqrt(variance)
 
     def interval(level: float, noise: bool) -> tuple[Array, Array]:
-        half = warp.orientation * interval_width(level) * (noisy_std if noise else std)
-        return warp.inverse(mean - half), warp.inverse(mean + half)
+        # A pass or a fail has no range that is of any use, so it is always that of the chance.
+        noisy = noise and not isinstance(warp, Probit)
+        spread = np.sqrt(variance + outcome.noise_variance(points)) if noisy else std
+        return _end(warp, mean, spread, level, -1), _end(warp, mean, spread, level, 1)
 
-    if type(warp) is Warp:
-        return Estimate(mean, std, interval)
+    if type(warp) is Warp and outcome.members == 1:
+        return Estimate(mean[0], std[0], interval)
     nodes, weights = np.polynomial.hermite_e.hermegauss(QUADRATURE_NODES)
     weights /= weights.sum()
-    # Offsets from the median, and hypot, keep every digit whatever the results' level and size.
-    median = warp.inverse(mean)
+    # Offsets from a median, and hypot, keep every digit whatever the results' level and size.
+    median = warp.inverse(mean)[0]
     offsets = warp.inverse(mean[..., None] + std[..., None] * nodes) - median[..., None]
-    shift = offsets @ weights
-    spread = np.hypot.reduce((offsets - shift[..., None]) * np.sqrt(weights), axis=-1)
-    return Estimate(median + shift, spread, interval)
+    shift = (offsets @ weights).mean(axis=0)
+    size = np.abs(offsets).max(axis=(0, -1)) + 1e-300
+    squares = ((offsets - shift[..., None]) / size[..., None]) ** 2
+    return Estimate(
+        np.clip(median + shift, *warp.limits), size * np.sqrt((squares @ weights).mean(axis=0)), interval
+    )
 
 
-@dataclass(frozen=True, eq=False)
-class _Computed:
-    """`sign` times a `quantity`, by sampling. `errors` (s, 1, ...) are draws of each outcome's noise."""
+def _end(warp: Warp, mean: Array, std: Array, level: float, side: int) -> Array:
+    """The lower (−1) or upper (1) end of a central range of a mixture, whose members are (k, m, ...)."""
+    direction = side * warp.orientation
+    ends = side * warp.inverse(mean + direction * interval_width(level) * std)
+    inner, outer = side * ends.min(axis=0), side * ends.max(axis=0)
+    for _ in range(HALVINGS if len(ends) > 1 else 0):
+        middle = (inner + outer) / 2
+        enough = ndtr(direction * (warp.forward(middle[None]) - mean) / std).mean(axis=0) >= 0.5 + level / 2
+        inner, outer = np.where(enough, inner, middle), np.where(enough, middle, outer)
+    return np.asarray(outer)
 
-    quantity: Quantity
-    sign: int
-    parameters: Parameters
-    outcomes: Mapping[str, Outcome]
-    samplers: Mapping[str, Callable[[Array], Array]]
-    errors: Mapping[str, Array]
 
-    @classmethod
-    def of(cls, models: Models, name: str) -> "_Computed":
-        space, objectives = models.history.space, models.history.goal.objectives
-        rng = np.random.default_rng(0)
-        index = [each.name for each in objectives].index(name) if objectives else 0
-        quantity = models.objectives[index]
-        outcomes = {each: models.outcome(each) for each in quantity.reads if each not in space.parameters}
-        normals = base_samples(DRAWS, sum(each.posterior.channels for each in outcomes.values()), rng)
-        samplers, errors = {}, {}
-        for each, outcome in outcomes.items():
-            own, normals = np.split(normals, [outcome.posterior.channels], axis=1)
-            widened = outcome.overconfidence * own[:, None, :]
-            _, samplers[each] = outcome.worlds(np.empty((0, space.dimension)), widened)
-            noise = np.sqrt(np.reshape(outcome.posterior.noise_variance, outcome.shape))
-            errors[each] = noise * rng.standard_normal((DRAWS, 1, *outcome.shape))
-        sign = objectives[index].sign if objectives else 1
-        return cls(quantity, sign, space.columns, outcomes, samplers, errors)
+class Sampler:
+    """Draws of `quantities` at points, each point on its own and all with the same random numbers."""
 
-    def estimate(self, points: Array) -> Estimate:
-        def moments(draws: Array) -> Any:
-            return np.nanmean(draws, axis=0), np.nanstd(draws, axis=0)
+    def __init__(self, models: Models, quantities: Sequence[Quantity]) -> None:
+        self._space, self._quantities = models.history.space, quantities
+        read = dict.fromkeys(name for quantity in quantities for name in quantity.reads)
+        self._outcomes = {name: models.outcome(name) for name in read if name not in self._space.parameters}
+        rng, channels = (
+            np.random.default_rng(0),
+            [each.posterior.channels for each in self._outcomes.values()],
+        )
+        blocks = np.split(base_samples(DRAWS, sum(channels), rng), np.cumsum(channels, dtype=int), axis=1)
+        self._draws, self._errors = {}, {}
+        for (name, outcome), normals in zip(self._outcomes.items(), blocks, strict=False):
+            nowhere = outcome.transform(np.empty((0, self._space.dimension)))
+            self._draws[name] = outcome.posterior.worlds(nowhere, normals[:, None, :])[1]
+            self._errors[name] = rng.standard_normal((DRAWS, 1, *outcome.shape))
 
-        def interval(level: float, noise: bool) -> tuple[Array, Array]:
-            ends = [0.5 - level / 2, 0.5 + level / 2]
-            return self._pair(lambda draws: np.nanquantile(draws, ends, axis=0), points, noise=noise)
-
-        mean, std = self._pair(moments, points, noise=False)
-        return Estimate(mean, std, interval)
-
-    def _pair(self, summarise: Callable[[Array], Any], points: Array, *, noise: bool) -> tuple[Array, Array]:
-        """Two statistics (m,) of the draws at each point; NaN where no draw has a value."""
+    def summarised(self, summary: Callable[..., Array], points: Array, *, noise: bool) -> Array:
+        """`summary` (m, ...) of the quantities' draws (s, m). With `noise`, they are new readings."""
 
         def rows(some: Array) -> Array:
-            draws = self._draws(some, noise=noise)
-            defined, pairs = ~np.isnan(draws).all(axis=0), np.full((len(some), 2), np.nan)
+            draws = {name: self._drawn(name, some, noise) for name in self._outcomes}
+            return summary(*(each.compute(draws, some, self._space.columns) for each in self._quantities))
+
+        return in_chunks(rows, points, sum(each.size for each in self._errors.values()))
+
+    def _drawn(self, name: Any, points: Array, noise: bool) -> Array:
+        outcome = self._outcomes[name]
+        truth = outcome.shaped(self._draws[name](outcome.transform(points)))
+        if not noise:
+            return outcome.warp.inverse(truth)
+        sds = for_worlds(np.sqrt(outcome.noise_variance(points)), DRAWS)
+        return outcome.warp.reading(truth + sds * self._errors[name])
+
+
+def _sampled(sampler: Sampler, sign: int, points: Array) -> Estimate:
+    """`sign` times the sampler's one quantity; NaN where no draw has a value."""
+
+    def pair(statistics: Callable[[Array], Any], *, noise: bool) -> tuple[Array, Array]:
+        def summary(draws: Array) -> Array:
+            draws = np.where(np.isfinite(draws), sign * draws, np.nan)
+            defined, pairs = ~np.isnan(draws).all(axis=0), np.full((draws.shape[1], 2), np.nan)
             if defined.any():
-                pairs[defined] = np.transpose(summarise(draws[:, defined]))
+                pairs[defined] = np.transpose(statistics(draws[:, defined]))
             return pairs
 
-        first, second = in_chunks(rows, points, sum(each.size for each in self.errors.values())).T
+        first, second = sampler.summarised(summary, points, noise=noise).T
         return first, second
 
-    def _draws(self, points: Array, *, noise: bool) -> Array:
-        """The quantity (s, m) at points (m, P), NaN where it is undefined."""
-        draws = {name: sample(points) for name, sample in self.samplers.items()}
-        if noise:
-            for name, outcome in self.outcomes.items():
-                draws[name] = outcome.warp.inverse(outcome.warp.forward(draws[name]) + self.errors[name])
-        values = self.quantity.compute(draws, points, self.parameters)
-        return np.where(np.isfinite(values), self.sign * values, np.nan)
+    def interval(level: float, noise: bool) -> tuple[Array, Array]:
+        return pair(
+            lambda draws: np.nanquantile(draws, [0.5 - level / 2, 0.5 + level / 2], axis=0), noise=noise
+        )
+
+    return Estimate(
+        *pair(lambda draws: (np.nanmean(draws, axis=0), np.nanstd(draws, axis=0)), noise=False), interval
+    )

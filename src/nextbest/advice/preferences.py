@@ -1,15 +1,12 @@
 """What a learnt utility says about the options that were tried."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from nextbest.errors import InvalidInput
 from nextbest.history import Goal, Trial
-from nextbest.numerics.arrays import Array
-from nextbest.strategy.models import Models
-from nextbest.strategy.utility import UTILITY, complete, stacked
+from nextbest.surrogates.preferences import PreferenceModels, complete
 
 # An answer is listed as disagreeing if, from all the others, its opposite is twice as likely.
 DISAGREES_BELOW = 1 / 3
@@ -45,23 +42,25 @@ def require_comparable(trial: Trial, goal: Goal) -> None:
         )
 
 
-def ranking(models: Models) -> list[Ranked]:
+def ranking(models: PreferenceModels) -> list[Ranked]:
     """The done trials that have a utility, best first."""
     trials = [trial for trial in models.history.done if comparable(trial, models.history.goal)]
-    joint = _posterior(models).predict(_inputs(models, trials), covariance=True)
-    # Comparisons say nothing of the utility's level, so its doubt is left out.
+    joint = models.utility.predict(models.utility_inputs(trials), covariance=True)
+    # Comparisons say nothing of the utility's level, so its uncertainty is left out.
     variances = joint.variance - 2 * joint.covariance.mean(axis=1) + joint.covariance.mean()
     means, stds = joint.mean - joint.mean.mean(), np.sqrt(np.maximum(variances, 0))
     return sorted(map(Ranked, trials, means.tolist(), stds.tolist()), key=lambda each: -each.mean)
 
 
-def probability(models: Models, first: Trial, second: Trial) -> float:
+def probability(models: PreferenceModels, first: Trial, second: Trial) -> float:
     """The probability that `first` has the higher utility."""
-    inputs = _inputs(models, [first, second])
-    return float(_posterior(models).probability(inputs[:1], inputs[1:])[0])
+    for trial in (first, second):
+        require_comparable(trial, models.history.goal)
+    inputs = models.utility_inputs([first, second])
+    return float(models.utility.probability(inputs[:1], inputs[1:])[0])
 
 
-def disagreements(models: Models) -> list[Disagreement]:
+def disagreements(models: PreferenceModels) -> list[Disagreement]:
     """The pairs whose answer is unlikely given all the others, the least likely first."""
     trials, goal = models.history.trials, models.history.goal
     pairs = [
@@ -70,21 +69,7 @@ def disagreements(models: Models) -> list[Disagreement]:
         for loser in answer.losers
         if not answer.tie and comparable(trials[answer.winner], goal) and comparable(trials[loser], goal)
     ]
-    chances = _posterior(models).agreement().tolist() if pairs else []
+    chances = models.utility.agreement().tolist() if pairs else []
     judged = (Disagreement(*pair, chance) for pair, chance in zip(pairs, chances, strict=True))
     unlikely = (each for each in judged if each.probability < DISAGREES_BELOW)
     return sorted(unlikely, key=lambda each: each.probability)
-
-
-def _posterior(models: Models) -> Any:
-    return (models.outcome(UTILITY) if models.history.goal.subjective else models.utility).posterior
-
-
-def _inputs(models: Models, trials: Sequence[Trial]) -> Array:
-    """What the utility is a function of, with a row for each trial."""
-    space, goal = models.history.space, models.history.goal
-    if goal.subjective:
-        return models.outcome(UTILITY).view(space.encode([trial.params for trial in trials]))
-    for trial in trials:
-        require_comparable(trial, goal)
-    return np.array([stacked(trial.outcomes, models.utility.shapes) for trial in trials])

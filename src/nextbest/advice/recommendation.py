@@ -1,141 +1,204 @@
-"""The point that the models believe is best."""
+"""What to use: a decision under risk, among the settings that were tried and the best that was not."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
 
 from nextbest.acquisition.base import good_points
 from nextbest.acquisition.belief import Belief
+from nextbest.acquisition.fantasies import Fantasies, Forecast
 from nextbest.acquisition.improvement import SAMPLED_WORLDS
-from nextbest.acquisition.worlds import Forecast, Worlds
+from nextbest.advice.cautions import cautions
 from nextbest.advice.estimates import ByName
-from nextbest.advice.predicting import estimates
-from nextbest.history import History
+from nextbest.advice.leaders import leaders
+from nextbest.advice.predicting import Sampler, estimate_outcome, estimates
+from nextbest.history import History, Trial
 from nextbest.numerics.arrays import Array, Rng
+from nextbest.numerics.linalg import squared_distances
 from nextbest.numerics.threads import threads_for
 from nextbest.search import Score, Search, best_point
 from nextbest.search.exclusion import SAME_POINT
 from nextbest.space import Region
-from nextbest.strategy.models import Models
+from nextbest.surrogates.base import Derived
+from nextbest.surrogates.models import Models
 
-# Standard deviations taken off the objective, so that a well-known point beats a hopeful guess.
+# Standard deviations taken off an untried setting, so that a known one beats a hopeful guess.
 OBJECTIVE_CAUTION = 1.5
-# Standard deviations of room that a constraint needs: it then holds nine times in ten.
-CONSTRAINT_CAUTION = 1.28
-# Missing a constraint by its usual size costs this many times the objective's usual size.
+# Standard deviations of room that the search for an untried setting leaves each constraint.
+CONSTRAINT_CAUTION = 2.0
+# In that search, missing a constraint by its usual size costs this many times the objective's usual size.
 PENALTY = 1e3
-# A point that was not tried must promise this share of the results' spread more than the best that was.
-WORTH_LEAVING = 1e-3
-# It is not offered until there are this many results for each parameter and for the level. Fewer cannot
-# tell a slope and a curve from noise.
-ENOUGH_TO_LEAVE = 4
-# With this many feasible results, their range shows what a believable gain is.
-ENOUGH_TO_JUDGE = 20
+# The chance that an untried setting turns out badly for a reason that no result hinted at, such as a cliff.
+SURPRISE = 0.02
+# Only this many of the best tried settings are weighed.
+CANDIDATES = 48
 
-# What going from a value to a point and back can change, as a share of a parameter's range.
-ROUNDING = 1e-14
-
-BEST = "the best by the model's cautious estimate"
-COMPROMISE = (
-    "a compromise: on the estimated front, its worst shortfall from any objective's best, as a share of "
-    "that objective's range there, is the smallest"
-)
+BEST = "the best result to expect, allowing for the risks"
+COMPROMISE = "a balanced choice among the trade-offs: it gives up the least on any one objective"
 NEAREST = "the nearest to feasible: no setting is yet believed to meet the constraints"
 
 
 @dataclass(frozen=True)
 class Recommendation:
-    """The setting to use, its `mean` and `std` by outcome name, and the rule that chose it."""
+    """The setting to use, its `mean` and `std` by outcome name, and the rule that chose it.
+
+    `trials` were run at this setting. `chance_feasible` is the chance that one new run there meets every
+    constraint and does not fail.
+    """
 
     params: Mapping[str, Any]
     mean: Mapping[str, Any]
     std: Mapping[str, Any]
     reason: str
+    trials: tuple[Trial, ...]
+    chance_feasible: float
+    _cautions: Callable[[], tuple[str, ...]] = field(repr=False, compare=False)
+
+    @cached_property
+    def cautions(self) -> tuple[str, ...]:
+        """Sentences on what to bear in mind before acting on it."""
+        return self._cautions()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"cautions": self.cautions, "_cautions": None}
 
 
 def recommendation(models: Models, region: Region, search: Search) -> Recommendation:
     """The setting to use within `region`."""
-    history = models.history
+    history, rng = models.history, np.random.default_rng(models.history.seed)
     with threads_for(len(history.trials)):
-        point, reason = recommended(models, region, search, np.random.default_rng(history.seed))
-    params = _as_tried(region.decode(point), history)
+        belief = models.belief(region)
+        if len(belief.objectives) > 1:
+            point, reason = _compromise(models, belief, region, rng)
+        else:
+            point, reason = _best(models, belief, region, search, rng)
+        chance = float(np.prod(_chances(models, belief, point[None])))
+    trials = _trials_at(history, region, point)
+    exact = (dict(trial.params) for trial in trials if (history.points[trial.id] == point).all())
+    params = next(exact, None) or region.decode(point)
     expected = estimates(models, params)
-    names = tuple(expected)
+    mean = ByName(tuple(expected), lambda name: expected[name].mean)
+    std = ByName(tuple(expected), lambda name: expected[name].std)
     return Recommendation(
-        params,
-        ByName(names, lambda name: expected[name].mean),
-        ByName(names, lambda name: expected[name].std),
-        reason,
+        params, mean, std, reason, trials, chance, partial(cautions, models, point, trials, chance)
     )
 
 
-def _as_tried(params: dict[str, Any], history: History) -> dict[str, Any]:
-    """The parameters of a trial that differs from these by rounding error only, or else these."""
-    same = (np.abs(history.points - history.space.encode([params])) < ROUNDING).all(axis=1)
-    return dict(history.trials[same.argmax()].params) if same.any() else params
+def _trials_at(history: History, region: Region, point: Array) -> tuple[Trial, ...]:
+    """Those that ran at `point`, or that lie in the region and round to it on the parameters' steps."""
+    ids, axes, features = history.ids("done", "failed"), history.space.coding.axes, history.space.features
+    ids = ids[region.contains(history.points[ids])]
+    rounded = np.where(
+        axes.listed, history.points[ids], region.points(region.snap(region.amounts(history.points[ids])))
+    )
+    same = np.abs(features(rounded) - features(point[None])).max(axis=1, initial=0) < SAME_POINT
+    return tuple(history.trials[number] for number in ids[same])
 
 
-def recommended(models: Models, region: Region, search: Search, rng: Rng) -> tuple[Array, str]:
-    """The point to use, and the rule that chose it, in words."""
-    belief = models.belief(region)
-    if len(belief.objectives) > 1:
-        return _compromise(replace(belief, tried=_allowed(region, belief.tried, rng)))
-    # Answers fix only differences in utility, so doubt about its value is greatest at a clear winner.
-    caution = 0.0 if models.history.goal.subjective else OBJECTIVE_CAUTION
-    score, near = cautious_score(belief, rng, caution), good_points(belief)
-    found = best_point(score, region, rng, replace(search, samples=2 * search.samples), near)
-    rivals = np.concatenate([near[_repaired(region, near)[2]], found[None]])
-    values = score(rivals)
-    values[-1] -= WORTH_LEAVING * belief.standing.spreads[0]
-    if len(rivals) > 1 and not _believable(belief, found):
-        values[-1] = -np.inf
-    point = rivals[values.argmax()]
-    return point, NEAREST if (belief.typical(point[None])[0, 1:] < 0).any() else BEST
+def _best(models: Models, belief: Belief, region: Region, search: Search, rng: Rng) -> tuple[Array, str]:
+    """The best point by a cautious expectation, in which missing a limit or failing is a poor result."""
+    history, standing = models.history, belief.standing
+    # Answers fix only differences in utility, so its value is most uncertain at a clear winner.
+    caution = OBJECTIVE_CAUTION * (history.goal.preference is None)
+    found = best_point(cautious_score(belief, rng, caution), region, rng, search, good_points(belief))
+    tried = belief.tried[standing.order[:CANDIDATES]]
+    points = np.concatenate([tried[_repaired(region, tried)[2]], found[None]])
+
+    def moments(draws: Array) -> Any:
+        draws = np.where(np.isfinite(draws), draws, np.min(draws, initial=0, where=np.isfinite(draws)))
+        size = np.abs(draws).max() or 1.0
+        return size * np.column_stack([(draws / size).mean(axis=0), (draws / size).std(axis=0)])
+
+    poor = belief.tried[standing.order[[len(standing.order) * 9 // 10]]]
+    mean, std = (
+        Sampler(models, belief.objectives).summarised(moments, np.concatenate([points, poor]), noise=False).T
+    )
+    untried = np.array([not np.isin(history.ids_at(point), history.ids("done")).any() for point in points])
+    worth = mean[:-1] - caution * std[:-1] * untried
+    stake = np.maximum(worth - min(mean[-1], worth.min()), 0) + 1e-3 * (np.ptp(mean) or 1.0)
+
+    within, succeeds = _chances(models, belief, points)
+    # What has worked is not marked down for the failures around it.
+    chance = within * np.where(untried, (1 - SURPRISE) * succeeds / succeeds.max(), 1.0)
+    allowed = ~_contradicted(models, belief, points)
+    allowed |= not allowed.any()
+    if not (within[allowed] > 0.5).any() and not (standing.feasible.any() and within[allowed].max() > 0.05):
+        return points[np.lexsort((~untried, -np.round(within, 1), ~allowed))[0]], NEAREST
+    likely = allowed & (within >= 0.5 * within[allowed].max())
+    return points[np.where(likely, worth - (1 - chance) * stake, -np.inf).argmax()], BEST
 
 
-def _believable(belief: Belief, point: Array) -> bool:
-    """Whether to trust a promise at an untried `point`: not on few results, nor beyond all their range."""
-    results = belief.standing.objectives[belief.standing.feasible, 0]
-    if not len(results):
-        return True
-    if any(
-        each.posterior.x.shape[0] < ENOUGH_TO_LEAVE * (len(point) + 1) for each in belief.outcomes.values()
-    ):
-        return False
-    promise = belief.typical(point[None])[0, 0]
-    return len(results) < ENOUGH_TO_JUDGE or bool(promise <= results.max() + np.ptp(results))
+def _chances(models: Models, belief: Belief, points: Array) -> tuple[Array, Array]:
+    """(m,) each: that a new run meets every constraint, and that it does not fail."""
+    within = succeeds = np.ones(len(points))
+    if belief.constraints:
+        sampler = Sampler(models, belief.constraints)
+        within = sampler.summarised(
+            lambda *margins: (reduce(np.minimum, margins) >= 0).mean(axis=0), points, noise=True
+        )
+    if belief.risks:
+        succeeds = estimate_outcome(models.outcome(Derived.SUCCESS), points).mean
+    return within, succeeds
+
+
+def _contradicted(models: Models, belief: Belief, points: Array) -> Array:
+    """(m,) whether the nearest trial failed or has a discounted reading, and no sound one is as near."""
+    history, features = models.history, models.history.space.features
+    ids = history.ids("done", "failed")
+    suspect = np.concatenate(
+        [history.ids("failed"), *(belief.outcomes[name].outliers for name in models.needed)]
+    )
+    distances, trusted = (
+        np.sqrt(squared_distances(features(points), features(history.points[ids]))),
+        ~np.isin(ids, suspect),
+    )
+    return np.asarray(distances[:, trusted].min(axis=1, initial=np.inf) > distances.min(axis=1) + 1e-6)
 
 
 def cautious_score(belief: Belief, rng: Rng, caution: float = OBJECTIVE_CAUTION) -> Score:
     """A low estimate of the one objective, less a penalty for each constraint that is not safely met."""
     spreads = belief.standing.spreads
 
-    def reduce(forecasts: Sequence[Forecast]) -> tuple[Array, Callable[[], list[tuple[Array, Array]]]]:
+    def combine(forecasts: Sequence[Forecast]) -> tuple[Array, Callable[[], list[tuple[Array, Array]]]]:
         (mean, std), *margins = (forecast.moments() for forecast in forecasts)
-        value = mean - caution * std
-        slopes = [(np.ones((1, len(mean))), np.full(len(mean), -caution))]
-        for (margin, doubt), spread in zip(margins, spreads[1:], strict=True):
-            room = margin - CONSTRAINT_CAUTION * doubt
+        value, slopes = mean - caution * std, [(np.ones_like(mean), np.full(len(mean), -caution))]
+        for (margin, margin_std), spread in zip(margins, spreads[1:], strict=True):
+            room = margin - CONSTRAINT_CAUTION * margin_std
             price = PENALTY * spreads[0] / spread * (room < 0)
             value = value + price * room
-            slopes.append((price[None], -CONSTRAINT_CAUTION * price))
-        return value, lambda: slopes
+            slopes.append((price, -CONSTRAINT_CAUTION * price))
+        return value, lambda: [
+            each.through_moments(*pair) for each, pair in zip(forecasts, slopes, strict=True)
+        ]
 
-    return Worlds(belief, belief.tried[:0], SAMPLED_WORLDS, rng).score(reduce, tolerance=1e-7 * spreads[0])
+    return Fantasies(belief, belief.tried[:0], SAMPLED_WORLDS, rng).score(
+        combine, tolerance=1e-4 * spreads[0]
+    )
 
 
-def _compromise(belief: Belief) -> tuple[Array, str]:
+def _compromise(models: Models, belief: Belief, region: Region, rng: Rng) -> tuple[Array, str]:
+    """The most balanced, by the models, of the measured trade-offs or else of the settings near them."""
+    history = models.history
+    inside = np.flatnonzero(region.contains(history.points))
+    front = history.points[
+        [trial.id for trial in leaders(history.goal, (history.trials[each] for each in inside))]
+    ]
+    if len(front):
+        front = front[_repaired(region, front)[2]]
+        front = front[trusted] if (trusted := ~_contradicted(models, belief, front)).any() else front
+    belief = replace(belief, tried=front if len(front) else _allowed(region, belief.tried, rng))
     standing = belief.standing
-    if not standing.feasible.any():
+    if not (standing.feasible.any() or len(front)):
         return belief.tried[standing.order[0]], NEAREST
-    front = standing.order[: standing.front]
-    wanted = (standing.objectives[front] > standing.reference).all(axis=1)
-    front = front[wanted] if wanted.any() else front
-    values = standing.objectives[front]
+    rows = standing.order[: standing.front]
+    wanted = (standing.objectives[rows] > standing.reference).all(axis=1)
+    rows = rows[wanted] if wanted.any() else rows
+    values = standing.objectives[rows]
     shortfalls = (values.max(axis=0) - values) / np.maximum(np.ptp(values, axis=0), 1e-300)
-    return belief.tried[front[np.lexsort((shortfalls.sum(axis=1), shortfalls.max(axis=1)))[0]]], COMPROMISE
+    return belief.tried[rows[np.lexsort((shortfalls.sum(axis=1), shortfalls.max(axis=1)))[0]]], COMPROMISE
 
 
 def _allowed(region: Region, points: Array, rng: Rng) -> Array:

@@ -29,7 +29,7 @@ def chance_of_gain(belief: Belief, region: Region, amount: float, rng: Rng) -> f
     for name, outcome in belief.outcomes.items():
         shape = (WORLDS, len(points) + 1, outcome.posterior.channels)
         normals = base_samples(WORLDS, shape[1] * shape[2], rng).reshape(shape)
-        draws[name] = outcome.worlds(points, outcome.overconfidence * normals)[0]
+        draws[name] = outcome.worlds(points, normals)[0]
     objective, *margins = (each.compute(draws, points, belief.parameters) for each in belief.quantities)
     for margin in margins:
         objective = np.where(margin >= 0, objective, -np.inf)

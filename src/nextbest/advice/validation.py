@@ -6,15 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nextbest.advice.estimates import Estimate
-from nextbest.advice.predicting import estimate, unwarped
+from nextbest.advice.predicting import estimate
 from nextbest.history import Trial
-from nextbest.numerics.arrays import Array, to_numpy
-from nextbest.strategy.models import Models
+from nextbest.numerics.arrays import Array
+from nextbest.surrogates import Automatic
+from nextbest.surrogates.models import Models
 
 FOLDS = 10
 # Hyperparameters that were fitted to every result flatter a small study: a dozen results of pure noise
-# then look predictable half of the time. Beyond this many, leaving one out at a time is fair, and quick.
-REFIT_UP_TO = 100
+# then look predictable half of the time. Beyond this many, a fold can start from them, which is quick.
+COLD_UP_TO = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,35 +39,50 @@ class Validation:
 
 
 def validation(models: Models, name: str) -> Validation:
-    """Cross-validate the model of the measured outcome `name`."""
-    ids, values, *_ = models.history.measured(name)
-    predicted = _each_left_out(models, name) if len(ids) > REFIT_UP_TO else None
-    if predicted is None:
-        folds = [np.arange(first, len(ids), FOLDS) for first in range(min(FOLDS, len(ids)))]
-        predicted = Estimate.joined([_refitted(models, name, rows) for rows in folds])
-        predicted = predicted[np.argsort(np.concatenate(folds))]
+    """Cross-validate the model of the measured outcome `name`, with whole settings held out together."""
+    ids, values = models.history.measured(name)[:2]
+    if len(ids) > COLD_UP_TO:
+        models.outcome(name)
+    fold_of = _setting_numbers(models.history.points[ids]) % FOLDS
+    folds = [np.flatnonzero(fold_of == fold) for fold in np.unique(fold_of)]
+    predicted = Estimate.joined([_refitted(models, name, rows) for rows in folds])[
+        np.argsort(np.concatenate(folds))
+    ]
     return Validation(tuple(models.history.trials[number] for number in ids), values, predicted)
 
 
-def _each_left_out(models: Models, name: str) -> Estimate | None:
-    """The model's own leave-one-out predictions, if it has them for every result."""
-    outcome, ids = models.outcome(name), models.history.measured(name).ids
-    if not hasattr(outcome.posterior, "leave_one_out") or outcome.posterior.x.shape[0] != len(ids):
-        return None
-    left_out = outcome.posterior.leave_one_out()
-    variance = np.maximum(to_numpy(left_out.variance) - outcome.posterior.noise_variance, 0)
-    return unwarped(outcome, to_numpy(left_out.mean), variance)
+def _setting_numbers(points: Array) -> Array:
+    """(n,) a number for each setting, whatever the order of the points.
+
+    Replicates share one. So do the measurements of one recipe along a series, such as at several ages, if
+    the recipes are otherwise scattered: one of them would give the others away.
+    """
+
+    def numbered(columns: Array) -> Array:
+        return np.unique(columns, axis=0, return_inverse=True)[1].ravel()
+
+    numbers = numbered(points)
+    levels = np.array([len(np.unique(column)) for column in points.T], dtype=float)
+    for column in np.flatnonzero(levels <= len(points) / 2) if points.shape[1] > 2 else ():
+        recipes = numbered(np.delete(points, column, axis=1))
+        count, grid = recipes.max() + 1, np.log(np.delete(levels, column)).sum()
+        if FOLDS <= count <= 0.8 * (numbers.max() + 1) and np.log(FOLDS * count) < grid:
+            numbers = recipes
+    # Settings are numbered in sorted order, which must not line the folds up with a factor's levels.
+    return np.random.default_rng(0).permutation(numbers.max() + 1)[numbers]
 
 
 def _refitted(models: Models, name: str, rows: Array) -> Estimate:
-    """The estimate at these `rows` of the outcome's measurements, by a fresh model of the other trials."""
+    """The estimate at these `rows` of the outcome's measurements, by a model of the other trials."""
     history = models.history
-    ids, values, *_ = history.measured(name)
+    ids, values = history.measured(name)[:2]
     if np.isnan(np.delete(values, rows, axis=0)).all(axis=0).any():
         unknown = np.full_like(values[rows], np.nan)
         return Estimate(unknown, unknown, lambda level, noise: (unknown, unknown))
     trials = list(history.trials)
     for number in ids[rows]:
         trials[number] = replace(trials[number], outcomes=dict.fromkeys(trials[number].outcomes, math.nan))
-    blind = Models(replace(history, trials=tuple(trials), memory={}), models.settings, models.context)
+    choice = replace(models.choice, automatic=Automatic(4, device=models.choice.automatic.device))
+    warm = models.warm if len(ids) > COLD_UP_TO else None
+    blind = type(models)(replace(history, trials=tuple(trials)), choice, models.context, warm)
     return estimate(blind, name, history.points[ids[rows]])

@@ -31,10 +31,11 @@ class Verdict:
 
 def verdicts(validations: Mapping[str, Validation], names: Sequence[str] | None = None) -> dict[str, Verdict]:
     """For each measured outcome, or those in `names`: how well the model predicts unseen results."""
-    return {name: _judge(validations[name]) for name in (validations if names is None else names)}
+    return {name: judge(validations[name]) for name in (validations if names is None else names)}
 
 
-def _judge(validation: Validation) -> Verdict:
+def judge(validation: Validation) -> Verdict:
+    """The verdict on one outcome's model."""
     if (size := len(validation.observed)) < FEWEST_RESULTS:
         return Verdict(False, f"Too few results ({size}) to tell whether the model is better than a guess.")
     measured = np.isfinite(validation.observed).sum()

@@ -1,7 +1,8 @@
 """The form that every single-output posterior takes, whatever inference produced it."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ JITTERS = (0.0, 1e-13, 1e-11, 1e-9, 1e-7, 1e-5)
 
 
 class Moments(NamedTuple):
-    """Means (s, m) in each of s imagined worlds, and the variance (m,) that they share. All NumPy.
+    """Means (s, m) in each of s imagined worlds, and variances: (m,), or (s, m) in a mixture. All NumPy.
 
     `pullback` takes gradients with respect to the two and gives one with respect to the inputs, (m, d).
     """
@@ -35,6 +36,9 @@ class Latent:
 
     Z is `support` (n, d) and R is `root` (n, r). A is `weights` (n, s): one column, until `imagine`
     makes one for each imagined world.
+
+    In an even mixture of such processes, R, A and the kernel's values have a first axis of `members`.
+    Each member then has an equal run of consecutive worlds.
     """
 
     mean: Mean
@@ -42,6 +46,11 @@ class Latent:
     support: Array
     weights: Array
     root: Array
+
+    @property
+    def members(self) -> int:
+        """The number of processes in the mixture."""
+        return self.root.shape[0] if self.root.ndim > 2 else 1
 
     def moments(self, x: Array) -> Moments:
         """The mean and variance at x: (m, d), with their pullback."""
@@ -53,69 +62,82 @@ class Latent:
         variance = xp.maximum(prior - xp.vecdot(explained, explained), VARIANCE_FLOOR * prior + 1e-300)
 
         def pullback(by_mean: Array, by_variance: Array) -> Array:
-            by_mean, by_variance = like(by_mean, x), like(2 * by_variance, x)
-            by_cross = (self.weights @ by_mean).T - (by_variance[:, None] * explained) @ self.root.T
-            gradient = cross.by_inputs(by_cross) + trend.by_inputs(xp.sum(by_mean, axis=0))
+            by_trend = like(by_mean.sum(axis=0), x)
+            if self.members > 1:
+                by_mean, by_variance = self._by_member(by_mean), self._by_member(by_variance).sum(axis=1)
+            by_mean, by_variance = like(by_mean, x), like(2 * by_variance, x)[..., None]
+            by_cross = (self.weights @ by_mean).mT - (by_variance * explained) @ self.root.mT
+            gradient = cross.by_inputs(by_cross) + trend.by_inputs(by_trend)
             if not self.kernel.constant_variance:
-                gradient += by_variance[:, None] * self.kernel.half_variance_slopes(x)
+                slopes = by_variance * self.kernel.half_variance_slopes(x)
+                gradient += xp.sum(slopes, axis=0) if self.members > 1 else slopes
             return to_numpy(gradient)
 
-        means, variances = fetched(trend.value + (cross.value @ self.weights).T, variance)
+        means, variances = fetched(trend.value + (cross.value @ self.weights).mT, variance)
+        if self.members > 1:
+            means, variances = _by_world(means), variances.repeat(means.shape[1], axis=0)
         return Moments(means, variances, pullback)
 
     def means(self, x: Array) -> Array:
         """The means (s, m) alone, which cost O(n) for each point where the variance costs O(n²)."""
 
         def rows(chunk: Array) -> Array:
-            return to_numpy(self.mean(chunk)[:, None] + self.kernel(chunk, self.support) @ self.weights)
+            return _by_world(
+                to_numpy(self.mean(chunk) + (self.kernel(chunk, self.support) @ self.weights).mT)
+            ).T
 
-        return in_chunks(rows, like(x, self.support), self.support.shape[0]).T
+        return in_chunks(rows, like(x, self.support), self.members * self.support.shape[0]).T
 
     def covariance(self, a: Array, b: Array) -> Array:
-        """The covariance between a: (m, d) and b: (k, d), as a NumPy array (m, k)."""
+        """Each member's covariance between a: (m, d) and b: (k, d), as a NumPy array (m, k)."""
         a, b = like(a, self.support), like(b, self.support)
         left, right = (self.kernel(x, self.support) @ self.root for x in (a, b))
-        return to_numpy(self.kernel(a, b) - left @ right.T)
+        return to_numpy(self.kernel(a, b) - left @ right.mT)
 
     def imagine(self, x: Array, normals: Array, noise: Array | float = 0.0) -> tuple[Array, "Latent"]:
         """Draw values (s, b) at x: (b, d) from `normals` (s, b), and condition on each draw.
 
         `noise` is the variance with which the values are taken to be measured.
         """
+        surprises = like(self._by_member(normals).mT, self.support)
         if not len(x):
-            return normals, self
+            spread = like(np.ones(len(normals) // self.members), self.support)
+            return normals, replace(self, weights=self.weights * spread) if self.members > 1 else self
         batch = self._batch(x, noise)
-        surprises = like(normals.T, self.support)
-        values = self.means(x) + to_numpy(batch.factor @ surprises).T
-        return values, self._extended(batch, surprises)
+        values = self._by_member(self.means(x)) + to_numpy(batch.factor @ surprises).mT
+        return _by_world(values), self._extended(batch, surprises)
 
     def observe(self, x: Array, y: Array, noise: Array) -> "Latent":
         """Condition on values y: (b,) measured at x: (b, d) with variances `noise`, in O(n² b)."""
         batch = self._batch(x, noise)
-        residuals = like(to_numpy(y) - self.means(x), self.support)
-        return self._extended(batch, (residuals @ batch.root).T)
+        residuals = like(self._by_member(to_numpy(y) - self.means(x)), self.support)
+        return self._extended(batch, (residuals @ batch.root).mT)
+
+    def _by_member(self, worlds: Array) -> Array:
+        members = self.members
+        return worlds.reshape(members, len(worlds) // members, worlds.shape[1]) if members > 1 else worlds
 
     def _batch(self, x: Array, noise: Array | float) -> "_Batch":
-        x = like(x, self.support)
+        xp, x = namespace(self.support), like(x, self.support)
         explained = self.kernel(x, self.support) @ self.root
         prior = self.kernel(x, x)
-        size = float(namespace(x).max(prior))
+        size = xp.max(xp.max(prior, axis=-1), axis=-1, keepdims=True)
         factor = jittered_cholesky(
-            lambda: prior - explained @ explained.T, like(noise + JITTERS[1] * size, x), size
+            lambda: prior - explained @ explained.mT, like(noise, x) + JITTERS[1] * size, size
         )
         return _Batch(x, explained, factor, inverse_root(factor))
 
     def _extended(self, batch: "_Batch", surprises: Array) -> "Latent":
         """Add the batch's rows to the Cholesky factor: that is, its columns to the root."""
         xp = namespace(self.support)
-        columns = xp.concat([-self.root @ (batch.explained.T @ batch.root), batch.root])
+        columns = xp.concat([-self.root @ (batch.explained.mT @ batch.root), batch.root], axis=-2)
 
-        (size, rank), added = self.root.shape, batch.x.shape[0]
-        root = xp.zeros((size + added, rank + added), dtype=columns.dtype, device=columns.device)
-        root[:size, :rank], root[:, rank:] = self.root, columns
-        weights = xp.concat([self.weights, like(np.zeros((added, self.weights.shape[1])), columns)])
-        support = xp.concat([self.support, batch.x])
-        return Latent(self.mean, self.kernel, support, weights + columns @ surprises, root)
+        (*members, size, rank), added = self.root.shape, batch.x.shape[0]
+        root = xp.zeros((*members, size + added, rank + added), dtype=columns.dtype, device=columns.device)
+        root[..., :size, :rank], root[..., rank:] = self.root, columns
+        blank = like(np.zeros((*members, added, self.weights.shape[-1])), columns)
+        weights = xp.concat([self.weights, blank], axis=-2) + columns @ surprises
+        return Latent(self.mean, self.kernel, xp.concat([self.support, batch.x]), weights, root)
 
 
 class _Batch(NamedTuple):
@@ -127,7 +149,11 @@ class _Batch(NamedTuple):
     root: Array
 
 
-def jittered_cholesky(build: Callable[[], Array], noise: Array | float, size: float) -> Array:
+def _by_world(values: Array) -> Array:
+    return values.reshape(math.prod(values.shape[:-1]), values.shape[-1])
+
+
+def jittered_cholesky(build: Callable[[], Array], noise: Array | float, size: Array | float) -> Array:
     """The factor of `build()` plus `noise` on its diagonal, plus as little of `size` as it takes."""
     for jitter in JITTERS:
         matrix = build()

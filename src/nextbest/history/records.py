@@ -15,6 +15,8 @@ from nextbest.space import Real, Space
 
 State: TypeAlias = Literal["pending", "done", "failed", "cancelled"]
 
+NO_NUMBER = "the result was NaN or infinite"
+
 # Neither a spreadsheet nor pandas' default reader of CSV files keeps a number's last digits.
 FILE_ROUNDING = 1e-9
 # In a range that is narrow for its size, such as 1e9 to 1e9 + 1, values further apart than this share differ.
@@ -190,6 +192,22 @@ class History:
         """The ids of the trials in any of these states."""
         return np.flatnonzero(np.any([self._states == state for state in states], axis=0))
 
+    def ids_at(self, point: Array) -> Array:
+        """The ids of the trials at `point` (P,), but for rounding and inactive parameters."""
+        offsets = self._features - self.space.features(point[None])
+        return np.flatnonzero(np.abs(offsets).max(axis=1) <= FILE_ROUNDING)
+
+    def beyond_tried(self, point: Array) -> list[str]:
+        """The parameters in which `point` (P,) goes beyond every trial that has ended."""
+        features = self.space.features
+        tried, row = self._features[self.ids("done", "failed")], features(point[None])[0]
+        beyond = (row < tried.min(axis=0) - RANGE_RESOLUTION) | (row > tried.max(axis=0) + RANGE_RESOLUTION)
+        return [self.space.names[column] for column in dict.fromkeys(features.owners[beyond].tolist())]
+
+    @cached_property
+    def _features(self) -> Array:
+        return self.space.features(self.points)
+
     @cached_property
     def _states(self) -> Array:
         return np.array([trial.state for trial in self.trials], dtype=str)
@@ -204,7 +222,7 @@ class History:
         """A value for every parameter, and for every outcome that was ever given."""
 
         def latest(name: str) -> Any:
-            values = (trial.outcomes.get(name, math.nan) for trial in reversed(self.done))
+            values = (trial.outcomes.get(name, math.nan) for trial in reversed(self._reporting))
             return next((value for value in values if not is_blank(value)), math.nan)
 
         params = self.done[-1].params if self.done else {}
@@ -213,7 +231,7 @@ class History:
     @cached_property
     def outcome_names(self) -> tuple[str, ...]:
         """Every outcome that can be modelled: all that were given, but for those whose shape varies."""
-        return outcome_names(self.done, self.goal)
+        return outcome_names(self._reporting, self.goal)
 
     @cached_property
     def needed(self) -> tuple[str, ...]:
@@ -224,7 +242,7 @@ class History:
     def measured(self, name: str) -> Measurements:
         """The outcome `name`, from every trial that has any of it."""
         if name not in self._measured:
-            trials = [trial for trial in self.done if not is_blank(trial.outcomes.get(name, math.nan))]
+            trials = [trial for trial in self._reporting if not is_blank(trial.outcomes.get(name, math.nan))]
             values = np.array([trial.outcomes[name] for trial in trials], dtype=float)
             noise = np.full(values.shape, np.nan)
             for row, trial in enumerate(trials):
@@ -234,6 +252,15 @@ class History:
             signs = [SIDES[trial.censored[name]].sign if name in trial.censored else 0 for trial in trials]
             self._measured[name] = Measurements(ids, values, noise, np.array(signs, dtype=int))
         return self._measured[name]
+
+    @cached_property
+    def _reporting(self) -> list[Trial]:
+        """The trials whose outcomes count: also those that failed only for want of what the goal reads."""
+        return [
+            trial
+            for trial in self.trials
+            if trial.state == "done" or (trial.state == "failed" and trial.error == NO_NUMBER)
+        ]
 
     @cached_property
     def _measured(self) -> dict[str, Measurements]:

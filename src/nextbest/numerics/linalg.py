@@ -34,15 +34,18 @@ def diagonal(matrix: Array) -> Array:
 
 
 def add_to_diagonal(matrix: Array, amounts: Any) -> None:
-    """Add a number, or one for each row, to the diagonal in place."""
+    """Add a number, or one for each row, to the diagonal in place. This and the next two take stacks too."""
     if isinstance(matrix, np.ndarray):
-        matrix.flat[:: matrix.shape[0] + 1] += amounts
+        np.einsum("...ii->...i", matrix)[...] += amounts
     else:
-        matrix += _identity(matrix) * amounts
+        matrix += _identity(matrix) * (amounts[..., None] if getattr(amounts, "ndim", 0) else amounts)
 
 
 def cholesky(matrix: Array) -> Array | None:
     """The lower factor L, or None unless `matrix` is positive definite. Reads and spends its lower half."""
+    if matrix.ndim > 2:
+        factors = [cholesky(each) for each in _unstacked(matrix)]
+        return None if any(each is None for each in factors) else _stacked(factors)
     if isinstance(matrix, np.ndarray):
         upper, failed = lapack.dpotrf(matrix.T, lower=0, clean=1, overwrite_a=1)
         return None if failed or (upper.size and not math.isfinite(upper[-1, -1])) else upper.T
@@ -95,6 +98,8 @@ def solve_from_factor(factor: Array, right: Array) -> Array:
 
 def inverse_root(factor: Array) -> Array:
     """R = L⁻ᵀ, so that (L Lᵀ)⁻¹ = R Rᵀ."""
+    if factor.ndim > 2:
+        return _stacked([inverse_root(each) for each in _unstacked(factor)])
     if isinstance(factor, np.ndarray):
         root: Array = lapack.dtrtri(factor.T, lower=0)[0]
         return root
@@ -124,8 +129,18 @@ def symmetric_root(covariance: Array) -> Array:
     return root
 
 
+def _unstacked(stack: Array) -> Any:
+    return stack if isinstance(stack, np.ndarray) else namespace(stack).unstack(stack)
+
+
+def _stacked(matrices: list[Any]) -> Array:
+    return (
+        np.array(matrices) if isinstance(matrices[0], np.ndarray) else namespace(matrices[0]).stack(matrices)
+    )
+
+
 def _identity(matrix: Any) -> Any:
-    return namespace(matrix).eye(matrix.shape[0], dtype=matrix.dtype, device=matrix.device)
+    return namespace(matrix).eye(matrix.shape[-1], dtype=matrix.dtype, device=matrix.device)
 
 
 def _solve_triangular(triangle: Any, right: Any, *, upper: bool) -> Array:

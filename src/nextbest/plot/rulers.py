@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from nextbest import Categorical, Integer, Ordinal, Space
+from nextbest import Categorical, Integer, Ordinal, Real, Space
 from nextbest.numerics.arrays import Array
 from nextbest.plot import outcomes
 from nextbest.plot.style import SLANT, plain
@@ -50,7 +50,7 @@ class Ruler:
     @property
     def edges(self) -> Array:
         """The borders of a cell around each of `places`, halfway to its neighbours."""
-        places, log = self.places, getattr(self.parameter, "log", False)
+        places, log = self.places, getattr(self.parameter, "log", False) and self.values[0] > 0
         if self.has_choices:
             return np.arange(len(places) + 1) - 0.5
         padded = np.pad(np.log(places) if log else places, 1, mode="reflect", reflect_type="odd")
@@ -73,6 +73,10 @@ class Ruler:
             axis.set_ticks(self.places[::stride].tolist(), names, **(SLANT if slanted else {}))
             axis.grid(False)
             ax.set(**{f"{which}lim": (-0.5, len(self.values) - 0.5)})
+        elif isinstance(self.parameter, Real) and self.parameter.zero:
+            getattr(ax, f"set_{which}scale")("symlog", linthresh=self.parameter.low, linscale=0.5)
+            axis.set_major_formatter("{x:g}")
+            ax.set(**{f"{which}lim": (-0.2 * self.parameter.low, self.parameter.high)})
         elif getattr(self.parameter, "log", False):
             ax.set(**{f"{which}scale": "log"})
             axis.set_major_formatter("{x:g}")

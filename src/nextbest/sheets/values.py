@@ -141,7 +141,7 @@ def setting_reader(column: Column, parameter: Parameter, keep_outside: bool) -> 
         if isinstance(parameter, Categorical | Ordinal):
             return _choice(column, cell, parameter.options)
         number = _number(column, cell, "Write the number alone.")
-        if parameter.log and number <= 0:
+        if not parameter.on_scale(number):
             raise BadCell("is not above 0, as a log scale needs. Correct it, or drop `log`.")
         if isinstance(parameter, Integer) and not number.is_integer():
             raise BadCell("is not a whole number. Correct it, or drop `integer`.")
@@ -159,6 +159,8 @@ def setting_reader(column: Column, parameter: Parameter, keep_outside: bool) -> 
 
 def excess(number: float, parameter: Real | Integer) -> float:
     """How far a number lies outside the range, as a share of the range."""
+    if parameter.periodic or (parameter.zero and number == 0):
+        return 0.0
     number, low, high = map(math.log if parameter.log else float, (number, parameter.low, parameter.high))
     return max(low - number, number - high) / (high - low)
 

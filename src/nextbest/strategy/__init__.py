@@ -1,7 +1,21 @@
-"""Strategies: the whole rule from a history to suggestions."""
+"""Strategies: the whole rule from a history to suggestions, and the steps that ours are composed of."""
 
-from nextbest.strategy.default import Default, RandomSearch
-from nextbest.strategy.request import Request, Strategy, Suggestion
-from nextbest.strategy.trust_region import TrustRegion
+from nextbest.history.state import State
+from nextbest.strategy.repeating import Repeating
+from nextbest.strategy.request import Request, Suggestion
+from nextbest.strategy.steps import Alternate, DesignThen, GlobalStep, RandomSearch, Step
+from nextbest.strategy.trust_region import LocalStep, TrustRegion
 
-__all__ = ["Default", "RandomSearch", "Request", "Strategy", "Suggestion", "TrustRegion"]
+__all__ = [
+    "Alternate",
+    "DesignThen",
+    "GlobalStep",
+    "LocalStep",
+    "RandomSearch",
+    "Repeating",
+    "Request",
+    "State",
+    "Step",
+    "Suggestion",
+    "TrustRegion",
+]

@@ -6,16 +6,15 @@ import numpy as np
 
 from nextbest.acquisition import EUBO, Acquisition
 from nextbest.acquisition.base import good_points
-from nextbest.errors import NotReady, SpaceExhausted
-from nextbest.history import History
+from nextbest.errors import SpaceExhausted
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.special import log_excess
 from nextbest.search import Exclusion, best_point
 from nextbest.search.exclusion import MATERIALLY_DIFFERENT
-from nextbest.strategy.first_design import design_size, designed
+from nextbest.strategy.design import design_size, designed
 from nextbest.strategy.reasons import reason_for
 from nextbest.strategy.request import Request, Suggestion
-from nextbest.strategy.utility import OutcomeUtility
+from nextbest.surrogates.preferences import OutcomePreferences
 
 # Pairs of measured trials are sought among this many of the most hopeful.
 MOST_RIVALS = 200
@@ -27,6 +26,7 @@ FIRST_GAP = 0.4
 def question(request: Request) -> list[Suggestion]:
     """`request.count` options. A single one challenges the favourite, which is left to the caller to show."""
     history, count = request.history, request.count
+    request = replace(request, pending=request.pending[:0])  # An option that was never judged may come again.
     assert history.goal.preference
     designing = not history.comparisons or len(history.done) < design_size(request) - 1
     choose = _from_design if designing else _best_option
@@ -88,16 +88,19 @@ def _best_option(request: Request) -> Suggestion:
     return Suggestion(region.decode(point), reason_for(point, belief, history), belief, score)
 
 
-def outcome_question(utility: OutcomeUtility, history: History) -> list[int]:
+def outcome_question(models: OutcomePreferences) -> list[int]:
     """The ids of the two measured trials with the highest EUBO, of those not yet set against each other."""
-    if len(utility.ids) < 2:
-        raise NotReady("Comparing outcomes needs two complete results. Tell more first.")
-    alone = utility.posterior.predict(utility.known)
+    history, trials = models.history, models.comparable
+    known = models.utility_inputs(trials)
+    alone = models.utility.predict(known)
     rows = np.argsort(-(alone.mean + 2 * alone.std))[:MOST_RIVALS]
-    ids, joint = utility.ids[rows], utility.posterior.predict(utility.known[rows], covariance=True)
-    doubt = np.sqrt(np.maximum(joint.variance + joint.variance[:, None] - 2 * joint.covariance, 1e-300))
-    worth = joint.mean + doubt * np.exp(
-        log_excess(np.clip((joint.mean[:, None] - joint.mean) / doubt, -1e9, 1e9))[0]
+    ids, joint = (
+        np.array([trials[row].id for row in rows]),
+        models.utility.predict(known[rows], covariance=True),
+    )
+    std = np.sqrt(np.maximum(joint.variance + joint.variance[:, None] - 2 * joint.covariance, 1e-300))
+    worth = joint.mean + std * np.exp(
+        log_excess(np.clip((joint.mean[:, None] - joint.mean) / std, -1e9, 1e9))[0]
     )
     seen = [(each.winner, *each.losers) for each in history.comparisons] + [history.passed_over]
     present = np.array([np.isin(ids, group) for group in seen], dtype=float)

@@ -1,7 +1,5 @@
 """Why a point was suggested, in words."""
 
-import numpy as np
-
 from nextbest.acquisition.belief import Belief
 from nextbest.history import History
 from nextbest.numerics.arrays import Array
@@ -20,7 +18,4 @@ def reason_for(point: Array, belief: Belief, history: History) -> str:
         reason = "promising" if ((results <= expected).mean(axis=0) >= PROMISING_ABOVE).any() else "exploring"
     else:
         reason = "seeking feasibility"
-    features = history.space.features
-    tried, row = features(history.points[history.ids("done", "failed")]), features(point[None])
-    outside = np.any((row < tried.min(axis=0) - 1e-9) | (row > tried.max(axis=0) + 1e-9))
-    return f"{reason}, outside all that was tried" if outside else reason
+    return f"{reason}, outside all that was tried" if history.beyond_tried(point) else reason

@@ -14,9 +14,9 @@ from nextbest.history import History
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.search import Exclusion, Score, best_point
 from nextbest.space import Region
-from nextbest.strategy.models import Models
 from nextbest.strategy.reasons import reason_for
 from nextbest.strategy.settings import Settings
+from nextbest.surrogates.models import Models
 
 # Each further point of a batch adds less, so past this many the search shrinks, down to this share.
 SEARCHED_IN_FULL, LEAST_EFFORT = 10, 0.1
@@ -58,6 +58,16 @@ class Request:
         history = self.history
         spent = history.ids("failed") if self.settings.repeats else history.ids("done", "failed")
         return Exclusion(history.space.features, history.points[spent], self.pending, self.settings.repeats)
+
+    @property
+    def next_id(self) -> int:
+        """The id that the trial now being chosen will have, unless another process is quicker."""
+        return len(self.history.trials) + self.position
+
+    def has_ended(self, number: int) -> bool:
+        """Whether the trial with this id exists, and is no longer pending."""
+        trials = self.history.trials
+        return number < len(trials) and trials[number].state != "pending"
 
     def one_at_a_time(self, choose: Callable[["Request"], Suggestion]) -> list[Suggestion]:
         """Build the batch greedily: each point is pending for the next. A finite space may cut it short."""

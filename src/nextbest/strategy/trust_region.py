@@ -1,99 +1,175 @@
-"""Trust regions (TuRBO; Eriksson et al. 2019): searching a box that grows and shrinks with success."""
+"""The trust region (Eriksson et al. 2019): a box about the best point, which follows success."""
 
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from nextbest.acquisition import EI
-from nextbest.acquisition.base import good_points
 from nextbest.acquisition.belief import Belief
 from nextbest.errors import InvalidInput, NoFeasiblePoint, SpaceExhausted
+from nextbest.gp import Posterior
+from nextbest.history.state import State
 from nextbest.numerics.arrays import Array
 from nextbest.search.exclusion import nearest
-from nextbest.strategy.default import Default
-from nextbest.strategy.first_design import design_size, designed, designing
+from nextbest.space import Region
+from nextbest.strategy.design import design_size, designed, designing
+from nextbest.strategy.neighbourhood import adapted, neighbourhood
+from nextbest.strategy.ranking import Merits, measured_merits, modelled_merits
 from nextbest.strategy.request import Request, Suggestion
+from nextbest.strategy.settings import as_acquisition
+from nextbest.strategy.steps import Step
+from nextbest.surrogates.models import WarmStarts
+from nextbest.surrogates.targets import TIED
 
 # A model that calls an input idle must not stretch the box's other sides to nothing.
 LARGEST_STRETCH = 4.0
-# A new leader is a gain if it differs from the last by this share of the results' spread.
-SMALLEST_GAIN = 1e-2
+# A move this small, as a share of each range, only adds digits.
+SMALLEST_MOVE = 1e-6
+# A centre this close to a better result, times √d, is on the same peak.
+SAME_PEAK = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Box(State):
+    """The box about the trial `centre`, which is the best from the id `since` on, after some `halvings`.
+
+    `trials` are its suggestions that have not yet been counted among the `gains` or `misses` in a row.
+    `axes` and `warm` are what the model of the centre's neighbours left for the next.
+    """
+
+    since: int = 0
+    centre: int | None = None
+    halvings: int = 0
+    gains: int = 0
+    misses: int = 0
+    trials: tuple[int, ...] = ()
+    axes: Array | None = None
+    warm: WarmStarts = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class TrustRegion(Default):
-    """Suggests within a box about the best point, whose sides are `length` of each range to begin with.
+class LocalStep(Step[Box]):
+    """The best point in a box about the best result, whose sides begin at `length` of each range.
 
     The box doubles after `successes` gains in a row, and halves after `failures` results without one (by
-    default one for each parameter, and at least 4). Below `smallest`, it restarts from a fresh design.
-    Its sides follow the model's lengthscales.
+    default one for each parameter, and at least 4). Below `smallest`, it starts again about the best of the
+    results that come afterwards. Its sides follow the model's lengthscales. Once the centre has enough
+    neighbours, the objective is modelled from those alone, and the box keeps within their reach.
+
+    `acquisition` and `exploration` are as for `GlobalStep`.
     """
 
     length: float = 0.8
     smallest: float = 2**-7
     successes: int = 3
     failures: int | None = None
+    acquisition: Any = field(default=None, kw_only=True)
+    exploration: float = field(default=1.0, kw_only=True)
+
+    start = Box()
 
     def __post_init__(self) -> None:
         if not 0 < self.smallest < self.length or min(self.successes, self.failures or 1) < 1:
             raise InvalidInput(f"{self} needs 0 < smallest < length, and counts of at least 1.")
+        object.__setattr__(self, "acquisition", as_acquisition(self.acquisition))
 
-    def choose(self, request: Request) -> Suggestion:
-        history = request.history
-        if designing(request):
-            return designed(request)
-        state = request.memory.setdefault("trust region", self._fresh(0, len(history.done)))
-        ours = history.ids("done")
-        ours = ours[(ours >= state["start"]) & request.region.contains(history.points[ours])]
-        if state["start"] and len(history.trials) + request.position < state["start"] + design_size(request):
-            return designed(request, reason="exploring, after a restart")
-        belief = request.models.belief(request.region)
-        if len(ours):
-            belief = replace(belief, tried=history.points[ours])
-            self._resize(state, belief, ours, request)
-        if state["length"] >= self.smallest:
-            centre, half = good_points(belief)[0], 0.5 * state["length"] * _proportions(belief, request)
-            with suppress(SpaceExhausted, NoFeasiblePoint):
-                box = request.region.within(centre - half, centre + half)
-                return request.best_by(
-                    request.settings.acquisition or EI(), replace(belief, cover=box.sample), box
+    def propose(self, request: Request, state: Box) -> tuple[Suggestion | None, Box]:
+        merits = measured_merits(request) or modelled_merits(request)
+        eligible = np.where(merits.ids >= state.since, merits.values, -np.inf)
+        if not np.isfinite(eligible).any() or not request.region.relaxed.any():
+            return None, state
+        row = int(eligible.argmax())
+        if _is_dead_end(request, merits, row):
+            return None, Box(since=request.next_id)
+        state = self._resized(request, state, int(merits.ids[row]))
+        if self.length / 2**state.halvings >= self.smallest:
+            try:
+                suggestion, state = self._search(request, state, merits, row)
+                return suggestion, replace(
+                    state, trials=(*state.trials, request.next_id) if suggestion else state.trials
                 )
-        state.update(self._fresh(len(history.trials) + request.position, len(history.done)))
-        return designed(request, reason="exploring, after a restart")
+            except (SpaceExhausted, NoFeasiblePoint):  # nothing new is left so close
+                pass
+        return None, Box(since=request.next_id)
 
-    def _fresh(self, start: int, seen: int) -> dict[str, Any]:
-        return {"start": start, "seen": seen, "length": self.length, "leaders": [], "gains": 0, "misses": 0}
-
-    def _resize(self, state: dict[str, Any], belief: Belief, ids: Array, request: Request) -> None:
-        """Count the results that are new as a gain if they put a trial in the lead, and else as misses."""
-        fresh = len(request.history.done) - state["seen"]
-        if fresh <= 0:
-            return
-        standing = belief.standing
-        rows, before = standing.order[: standing.front], np.isin(ids, state["leaders"])
-        scaled = standing.objectives / standing.spreads[: len(belief.objectives)]
-        leaders = ids[rows].tolist()
-        gained = any(nearest(row, scaled[before]) > SMALLEST_GAIN for row in scaled[rows])
-        gains, misses = (state["gains"] + 1, 0) if gained else (0, state["misses"] + fresh)
+    def _resized(self, request: Request, state: Box, centre: int) -> Box:
+        """With the new results counted: as a gain if the centre has moved, and else as misses."""
+        points, halvings = request.history.points, state.halvings
+        waiting = tuple(number for number in state.trials if not request.has_ended(number))
+        gains, misses = state.gains, state.misses + len(state.trials) - len(waiting)
+        if state.centre is not None and np.abs(points[centre] - points[state.centre]).max() > SMALLEST_MOVE:
+            gains, misses = gains + 1, 0
+        elif misses > state.misses:
+            gains = 0
         if gains >= self.successes:
-            state["length"], gains = min(2 * state["length"], 2 * self.length), 0
+            halvings, gains = max(halvings - 1, -1), 0
         if misses >= (self.failures or max(4, request.history.space.dimension)):
-            state["length"], misses = state["length"] / 2, 0
-        state.update(seen=state["seen"] + fresh, leaders=leaders, gains=gains, misses=misses)
+            halvings, misses = halvings + 1, 0
+        return replace(state, centre=centre, halvings=halvings, gains=gains, misses=misses, trials=waiting)
+
+    def _search(
+        self, request: Request, state: Box, merits: Merits, row: int
+    ) -> tuple[Suggestion | None, Box]:
+        models, region, points = request.models, request.region, request.history.points[merits.ids]
+        centre, half = points[row], np.full(points.shape[1], 0.5 * self.length / 2**state.halvings)
+        beaten, local = merits.values <= merits.values[row], {}
+        if near := neighbourhood(region, points, centre, state.axes):
+            read, warm = {name for each in models.objectives for name in each.reads}, dict(state.warm)
+            ids = merits.ids[near.rows]
+            local = {name: models.fit(name, warm, ids, near.frame) for name in models.needed if name in read}
+            framed = (each.posterior for each in local.values() if each.transform is near.frame)
+            posterior = next(framed, None)
+            axes = adapted(near.axes, posterior.latent, near.x) if isinstance(posterior, Posterior) else None
+            state, half = replace(state, axes=axes, warm=warm), np.minimum(half, near.reach)
+            beaten &= np.isin(merits.ids, ids)
+        else:
+            half *= _proportions(models.belief(region), region)
+        box = _about(region, centre, half, hold=bool(near))
+        belief = models.belief_with(local, points[beaten], box).searching(self.exploration)
+        suggestion = request.best_by(self.acquisition or request.settings.acquisition or EI(), belief, box)
+        point = region.space.encode([suggestion.params])
+        if np.abs(point - centre).max() < SMALLEST_MOVE:
+            raise SpaceExhausted()
+        return (suggestion if belief.safe(point)[0] else None), state
 
 
-def _proportions(belief: Belief, request: Request) -> Array:
-    """The relative sides (P,) of the box: the default model's lengthscales, or equal for any other."""
-    features, sides = request.history.space.features, np.ones(request.history.space.dimension)
-    named = next(iter(belief.outcomes.values())).posterior.hyperparameters if belief.outcomes else {}
-    lengths = next((value for path, value in named.items() if path.endswith("lengthscales")), ())
-    if (
-        not request.settings.models
-        and features.numeric.any()
-        and np.shape(lengths) == (features.groups.max() + 1,)
-    ):
-        logs = np.log(lengths)[features.groups[features.numeric]]
+class TrustRegion(LocalStep):
+    """A whole strategy of one `LocalStep`, which begins with a design and has a fresh one at each restart."""
+
+    def propose(self, request: Request, state: Box) -> tuple[Suggestion, Box]:
+        if designing(request):
+            return designed(request), state
+        suggestion = None
+        if not state.since or request.next_id >= state.since + design_size(request):
+            suggestion, state = super().propose(request, state)
+        return suggestion or designed(request, reason="exploring, after a restart"), state
+
+
+def _is_dead_end(request: Request, merits: Merits, row: int) -> bool:
+    """Whether a centre is on a plateau, which has no slope to follow, or on its way to a known peak."""
+    features, points = request.history.space.features, request.history.points
+    centre, better = points[merits.ids[[row]]], points[merits.ids[merits.values > merits.values[row]]]
+    if nearest(features(centre)[0], features(better)) < SAME_PEAK * points.shape[1] ** 0.5:
+        return True
+    return len(np.unique(points[merits.ids[merits.values == merits.values[row]]], axis=0)) >= TIED
+
+
+def _about(region: Region, point: Array, half: Array, *, hold: bool) -> Region:
+    """The box of half-widths `half` (P,) about `point`; with its categories too, to `hold` them."""
+    space = region.space
+    if hold and (held := region.discrete & ~region.relaxed).any():
+        params = space.decode(point)
+        choices = {name: params[name] for name in np.array(space.names)[held].tolist() if name in params}
+        region = space.region({**choices, **region.fixed})
+    return region.within(point - half, point + half)
+
+
+def _proportions(belief: Belief, region: Region) -> Array:
+    """The relative sides (P,) of a box: the first model's lengthscales, or equal if it has none to show."""
+    features, sides = region.space.features, np.ones(region.space.dimension)
+    lengths = next((each.lengthscales for each in belief.outcomes.values()), None)
+    if lengths is not None and features.numeric.any():
+        logs = np.log(lengths[features.numeric])
         sides[features.owners[features.numeric]] = np.exp(logs - logs.mean())
     return np.clip(sides, 1 / LARGEST_STRETCH, LARGEST_STRETCH)

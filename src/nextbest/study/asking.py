@@ -13,16 +13,18 @@ from nextbest.errors import InvalidInput, SpaceExhausted
 from nextbest.history import History, Trial
 from nextbest.history.events import Asked, LogEvent, NewTrial, Offered
 from nextbest.history.ledger import Ledger
+from nextbest.history.state import from_json, to_json
 from nextbest.numerics.threads import threads_for
 from nextbest.retries import retried
 from nextbest.search.exclusion import MATERIALLY_DIFFERENT, SAME_POINT, nearest
 from nextbest.space import Region
 from nextbest.space.scalars import ordered, shown
-from nextbest.strategy import Request, Strategy, Suggestion
-from nextbest.strategy.models import Models
+from nextbest.strategy.request import Request, Strategy, Suggestion
 from nextbest.strategy.settings import Settings
 from nextbest.study.changes import find, require_room
 from nextbest.study.session import Session
+from nextbest.surrogates.choice import ModelChoice
+from nextbest.surrogates.preferences import models_class
 
 MAX_BATCH = 1_000
 
@@ -53,6 +55,7 @@ class Asker:
     session: Session
     strategy: Strategy
     settings: Settings
+    choice: ModelChoice
     on_ask: Callable[[Trial, Suggestion], None]
 
     @retried
@@ -68,9 +71,7 @@ class Asker:
             history = self.session.history
             if spares:  # It also leaves the design that the others follow.
                 history = replace(history, seed=secrets.randbits(48))
-            request = request_for(
-                history, count + spares, history.allowed.region(fixed), shared, self.settings
-            )
+            request = self._request(history, count + spares, history.allowed.region(fixed), shared)
             found = suggestions_of(self.strategy, request)
             needed = min(count, len(found))
             with self.session.transaction() as ledger:
@@ -81,6 +82,19 @@ class Asker:
                 self.on_ask(trial, suggestion)
             return trials
         raise SpaceExhausted("Other workers took every point that was found, time after time.")
+
+    def _request(self, history: History, count: int, region: Region, shared: tuple[str, ...]) -> Request:
+        """Its randomness depends on the history alone, so resuming is exact."""
+        for name in shared:
+            history.space.coding.column(name, "shared")
+        require_room(len(history.trials) + count)
+        progress = len(history.trials), len(history.comparisons), len(history.passed_over)
+        rng = np.random.default_rng([history.seed, *progress])
+        warm = from_json(history.memory.get("models"))
+        models = models_class(history.goal)(history, self.choice, tuple(region.fixed), warm, rng)
+        memory = copy.deepcopy(history.memory.get("strategy", {}))
+        pending = history.points[history.ids("pending")]
+        return Request(history, count, region, shared, pending, rng, self.settings, models, memory)
 
     def _record(self, ledger: Ledger, request: Request, chosen: list[Suggestion], claim: Claim) -> list[int]:
         subjective = ledger.goal.subjective
@@ -93,7 +107,7 @@ class Asker:
                 number += len(entries)
                 entries.append({"params": dict(suggestion.params), "reason": suggestion.reason})
             ids.append(number)
-        memory = {"models": request.models.memory, "strategy": _as_json(request.memory)}
+        memory = {"models": to_json(request.models.warm), "strategy": _as_json(request.memory)}
         self.session.record(Asked(entries, list(request.region.fixed), memory), *claim(ids))
         if subjective:
             self.session.record(Offered(list(ids)))
@@ -103,21 +117,6 @@ class Asker:
 def shared_names(shared: Iterable[str]) -> tuple[str, ...]:
     """The names in `shared=`, which may be just one."""
     return (shared,) if isinstance(shared, str) else ordered(shared, "shared")
-
-
-def request_for(
-    history: History, count: int, region: Region, shared: tuple[str, ...], settings: Settings
-) -> Request:
-    """The request for `count` points. Its randomness depends on the history alone, so resuming is exact."""
-    for name in shared:
-        history.space.coding.column(name, "shared")
-    require_room(len(history.trials) + count)
-    progress = len(history.trials), len(history.comparisons), len(history.passed_over)
-    rng = np.random.default_rng([history.seed, *progress])
-    pending = history.points[:0] if history.goal.subjective else history.points[history.ids("pending")]
-    models = Models(history, settings, tuple(region.fixed), rng)
-    memory = copy.deepcopy(history.memory.get("strategy", {}))
-    return Request(history, count, region, shared, pending, rng, settings, models, memory)
 
 
 def suggestions_of(strategy: Strategy, request: Request) -> list[Suggestion]:

@@ -13,9 +13,8 @@ from nextbest.history.rows import encoded
 from nextbest.numerics.arrays import Array
 from nextbest.space import Space
 from nextbest.strategy import Suggestion
-from nextbest.strategy.failures import SUCCESS
-from nextbest.strategy.joint import JOINT
-from nextbest.strategy.views import UserView
+from nextbest.surrogates.base import Derived
+from nextbest.surrogates.transforms import UserUnits
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +48,9 @@ class Event:
         belief = self._suggestion and self._suggestion.belief
         outcomes = belief.outcomes if belief else {}
         return {
-            "joint" if name == JOINT else name: self._posterior_of(outcome)
+            "joint" if name is Derived.JOINT else name: self._posterior_of(outcome)
             for name, outcome in outcomes.items()
-            if name != SUCCESS
+            if name is not Derived.SUCCESS
         }
 
     @property
@@ -66,5 +65,5 @@ class Event:
         return self._suggestion.score(encoded(self._space, rows))
 
     def _posterior_of(self, outcome: Outcome) -> Any:
-        is_own = isinstance(outcome.view, UserView)
+        is_own = isinstance(outcome.transform, UserUnits)
         return outcome.posterior if is_own else DefaultPosterior(outcome, self._space)

@@ -11,7 +11,7 @@ from nextbest.history import Trial
 from nextbest.history.events import Added, Cancelled, Failed, LogEvent, Told
 from nextbest.history.kinds import limits_only, sides_of
 from nextbest.history.ledger import ENDED, Ledger, stored
-from nextbest.history.records import is_blank, named_values, same_setting
+from nextbest.history.records import NO_NUMBER, is_blank, named_values, same_setting
 from nextbest.history.rows import checked_setting
 from nextbest.space.scalars import shown
 from nextbest.study.result_checks import is_failure, require_usable
@@ -24,7 +24,6 @@ Which: TypeAlias = Trial | int | Mapping[str, Any]
 # Every trial is held in memory, and read again whenever a stored study is opened.
 MAX_TRIALS = 100_000
 YOUR_OWN = "your own"
-NO_NUMBER = "the result was NaN or infinite"
 
 
 def trial_for(session: Session, which: Which, among: Iterable[int]) -> Trial:

@@ -89,7 +89,7 @@ def differences(before: Space, after: Space) -> str:
 
 def _has_place(value: Any, parameter: Parameter) -> bool:
     """A list has a stand-in for any value that it lacks, but a range holds only numbers."""
-    return not isinstance(parameter, Range) or (is_number(value) and (value > 0 or not parameter.log))
+    return not isinstance(parameter, Range) or (is_number(value) and parameter.on_scale(value))
 
 
 def _said(goal: Mapping[str, Any]) -> str:

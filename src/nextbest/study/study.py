@@ -43,9 +43,9 @@ from nextbest.space import Parameter, Space
 from nextbest.space.scalars import finite, shown
 from nextbest.space.tables import is_frame
 from nextbest.storage import open_log
-from nextbest.strategy import Default, Strategy, Suggestion
-from nextbest.strategy.models import Models
+from nextbest.strategy.default import default
 from nextbest.strategy.questions import outcome_question
+from nextbest.strategy.request import Strategy, Suggestion
 from nextbest.strategy.settings import Settings
 from nextbest.study import changes, running
 from nextbest.study.asking import MAX_BATCH, Asker, shared_names
@@ -56,6 +56,9 @@ from nextbest.study.frames import frame_of, record_rows, rows_of
 from nextbest.study.results import Result
 from nextbest.study.session import Session
 from nextbest.study.summary import summary_html
+from nextbest.surrogates.choice import ModelChoice
+from nextbest.surrogates.models import Models
+from nextbest.surrogates.preferences import OutcomePreferences, PreferenceModels, models_class
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -106,9 +109,9 @@ class Study:
         goal = Goal.of(objective, constraints, outcomes)
         goal.check_against(space if isinstance(space, Space) else space.space)
         seed = None if seed is None else checked_count("seed", seed, least=0)
-        self._settings = Settings.of(model, acquisition, initial, search, repeats, device)
-        self._settings.check_against(goal)
-        self._strategy = _callable("strategy", strategy or Default(), "request")
+        self._settings = Settings.of(acquisition, initial, search, repeats)
+        self._choice = ModelChoice.of(model, goal, device)
+        self._strategy = _callable("strategy", strategy or default, "request")
         given = callbacks if isinstance(callbacks, Iterable) else [callbacks]
         self._callbacks = [_callable("A callback", each, "study", "event") for each in given]
         log = open_log(storage, name, create=True)
@@ -375,7 +378,9 @@ class Study:
             return self.ask(2)
         if sum(preferences.comparable(trial, history.goal) for trial in history.done) < 2:
             raise NotReady("Comparing outcomes needs two complete results. Tell more first.")
-        options = outcome_question(self._models(history).utility, history)
+        models = self._models(history)
+        assert isinstance(models, OutcomePreferences)
+        options = outcome_question(models)
         self._session.record(Offered(options))
         trials = self.trials
         return [trials[number] for number in options]
@@ -418,21 +423,17 @@ class Study:
 
     def ranking(self) -> list[Ranked]:
         """What was compared, or measured, best first."""
-        history = self._preference_history()
-        return preferences.ranking(self._models(history)) if history.comparisons and history.done else []
+        return preferences.ranking(models) if (models := self._preferences()) else []
 
     def probability(self, option: Which, over: Which) -> float:
         """The probability that `option` is truly better than `over`."""
-        history, ledger = self._preference_history(), self._session.ledger
+        models, ledger = self._preferences(), self._session.ledger
         first, second = (changes.find(ledger, each, range(len(ledger.trials))) for each in (option, over))
-        return preferences.probability(self._models(history), first, second) if history.comparisons else 0.5
+        return preferences.probability(models, first, second) if models else 0.5
 
     def disagreements(self) -> list[Disagreement]:
         """The answers that the rest contradict, the least believable first."""
-        history = self._preference_history()
-        return (
-            preferences.disagreements(self._models(history)) if history.comparisons and history.done else []
-        )
+        return preferences.disagreements(models) if (models := self._preferences()) else []
 
     @property
     def context(self) -> tuple[str, ...]:
@@ -463,7 +464,9 @@ class Study:
 
     def __getstate__(self) -> dict[str, Any]:
         # What `_attach` makes holds closures and locks, which do not pickle.
-        return {name: vars(self)[name] for name in ("_settings", "_strategy", "_callbacks", "_session")}
+        return {
+            name: vars(self)[name] for name in ("_settings", "_choice", "_strategy", "_callbacks", "_session")
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -471,7 +474,7 @@ class Study:
 
     def _attach(self, session: Session) -> None:
         self._session, self._stopping = session, Flag()
-        self._asker = Asker(session, self._strategy, self._settings, self._notify)
+        self._asker = Asker(session, self._strategy, self._settings, self._choice, self._notify)
         self._fitted: Models | None = None
         session.on_result = self._notify
 
@@ -490,8 +493,15 @@ class Study:
             raise NotReady("There is no result yet. Tell one, or answer a question, first.")
         context, fitted = context or history.context, self._fitted
         if fitted is None or fitted.history is not history or fitted.context != context:
-            fitted = self._fitted = Models(history, self._settings, context)
+            # Advice starts cold, so that it depends on the results alone, and not on the asks between them.
+            fitted = self._fitted = models_class(history.goal)(history, self._choice.thorough(), context)
         return fitted
+
+    def _preferences(self) -> PreferenceModels | None:
+        """The models of a preference study, once it has an answer."""
+        history = self._preference_history()
+        models = self._models(history) if history.comparisons and history.done else None
+        return models if isinstance(models, PreferenceModels) else None
 
     @retried
     def _compare(self, options: Sequence[Which], *, tie: bool) -> None:

@@ -12,10 +12,9 @@ from nextbest.gp import MultiTaskGP, Prediction
 from nextbest.history import History
 from nextbest.history.records import Measurements
 from nextbest.numerics.arrays import Array
-from nextbest.strategy.settings import Settings
-
-# The key of the vector that they form, among the outcomes, whose names are any text but this.
-JOINT = "\0joint"
+from nextbest.surrogates.base import Derived
+from nextbest.surrogates.choice import ModelChoice
+from nextbest.surrogates.estimators import Fitted
 
 
 @dataclass(frozen=True)
@@ -25,21 +24,22 @@ class Joint:
     names: tuple[str, ...]
 
     @classmethod
-    def of(cls, history: History, settings: Settings) -> "Joint":
+    def of(cls, history: History, choice: ModelChoice) -> "Joint":
         """Every measured number that has no model of its own, if the model of the rest is multi-task."""
-        if not isinstance(settings.models.get(None), MultiTaskGP):
+        rest = choice.own.get(None)
+        if not (isinstance(rest, Fitted) and isinstance(rest.estimator, MultiTaskGP)):
             return cls(())
         measured = {name: history.measured(name).values for name in history.outcome_names}
         names = tuple(
             name
             for name, values in measured.items()
-            if name not in settings.models and values.ndim == 1 and len(values)
+            if name not in choice.own and values.ndim == 1 and len(values)
         )
         return cls(names if len(names) > 1 else ())
 
-    def key(self, name: str) -> str:
+    def key(self, name: str) -> str | Derived:
         """The modelled outcome that `name` is, or is a part of."""
-        return JOINT if name in self.names else name
+        return Derived.JOINT if name in self.names else name
 
     def measured(self, history: History) -> Measurements:
         """The vector in every trial that has any of it, NaN where an entry is missing."""
@@ -54,11 +54,11 @@ class Joint:
     def reading(self, quantity: Quantity) -> Quantity:
         """`quantity` as a function of the vector, if it reads any entry, so that its draws are joint."""
         reads = tuple(dict.fromkeys(map(self.key, quantity.reads)))
-        if JOINT not in reads:
+        if Derived.JOINT not in reads:
             return quantity
 
-        def function(values: Mapping[str, Array]) -> Array:
-            entries = {name: values[JOINT][..., index] for index, name in enumerate(self.names)}
+        def function(values: Mapping[Any, Array]) -> Array:
+            entries = {name: values[Derived.JOINT][..., index] for index, name in enumerate(self.names)}
             return quantity.function({**values, **entries})
 
         return replace(quantity, reads=reads, function=function, line=None)

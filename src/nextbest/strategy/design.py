@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from nextbest.errors import InvalidInput, SpaceExhausted, did_you_mean
+from nextbest.errors import InvalidInput, SpaceExhausted
 from nextbest.history import History
 from nextbest.space import Design
 from nextbest.strategy.reasons import FIRST_DESIGN
 from nextbest.strategy.request import Request, Suggestion
 
 # A model with good priors chooses better than a design does, almost at once.
-SMALLEST, LARGEST = 5, 10
+SMALLEST, LARGEST = 5, 5
 
 
 def design_size(request: Request) -> int:
@@ -45,7 +45,7 @@ def _informative(history: History) -> bool:
     if unknown := [name for name in history.needed if name not in history.example]:
         raise InvalidInput(
             f"No result holds {unknown[0]!r}, which the goal needs. "
-            f"{did_you_mean(unknown[0], history.outcome_names)} Tell the same trials again with that name."
+            f"They hold {list(history.outcome_names)}. Tell the same trials again with the goal's name."
         )
     measured = [history.measured(name).values for name in history.needed]
     if not all(len(values) for values in measured):

@@ -1,0 +1,132 @@
+"""Expectation propagation (Minka 2001): likelihoods that are not normal, as normal stand-ins called sites.
+
+Everything has a first axis of k models, which are worked on together. The evidence's gradient with respect to
+the prior covariance is that of a normal likelihood at the sites.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from nextbest.gp.latent import jittered_cholesky
+from nextbest.numerics.arrays import Array
+from nextbest.numerics.linalg import inverse_root
+from nextbest.numerics.special import LOG_SQRT_2PI, log_cdf
+
+# A site that says nothing has this many times its cavity's variance. More would lose the cavity to rounding.
+VAGUEST = 1e4
+# Sites that all move at once overshoot, so each goes only this share of the way.
+DAMPING = 0.8
+# Sites have settled when none would move its value by more than this many standard deviations.
+SETTLED = 0.03
+
+
+class Sites(NamedTuple):
+    """For each reading, a value that is measured with a `variance` (k, n), which may be 0."""
+
+    location: Array
+    variance: Array
+
+
+class Cavity(NamedTuple):
+    """The `mean` and `variance` (k, n) of each value, given all readings but its own."""
+
+    mean: Array
+    variance: Array
+
+    def log_density(self, sites: Sites) -> Array:
+        """That of each site's location."""
+        variance = self.variance + sites.variance
+        return np.asarray(
+            -0.5 * ((sites.location - self.mean) ** 2 / variance + np.log(variance)) - LOG_SQRT_2PI
+        )
+
+    def sites(self, slope: Array, curvature: Array) -> Sites:
+        """A likelihood's sites, from its log normaliser's first and negated second derivatives."""
+        total = 1 / np.clip(curvature * self.variance, 1 / VAGUEST, 1 - 1e-6) * self.variance
+        return Sites(self.mean + slope * total, total - self.variance)
+
+
+class Likelihood(Protocol):
+    """What propagation needs of the readings."""
+
+    def matched(self, cavity: Cavity, sites: Sites) -> tuple[Sites, Array]:
+        """Better `sites`; and the log probability (k, n) of each reading under its `cavity`."""
+
+
+class Approximation(NamedTuple):
+    """The `sites`; a `root` (k, n, n) of their inverse covariance, that inverse times them, the evidence."""
+
+    sites: Sites
+    root: Array
+    weights: Array
+    evidence: Array
+
+
+def propagate(covariance: Array, likelihood: Likelihood, sites: Sites, sweeps: int) -> Approximation:
+    """The posterior of values with a zero mean and this `covariance` (k, n, n), starting from `sites`."""
+    size = covariance.max(axis=(1, 2))[:, None]
+    for sweep in range(1, sweeps + 1):
+        root = inverse_root(jittered_cholesky(covariance.copy, sites.variance, size))
+        weights = (root @ (sites.location[:, None, :] @ root).mT)[..., 0]
+        left_out = 1 / np.vecdot(root, root)
+        cavity = Cavity(
+            sites.location - weights * left_out, np.maximum(left_out - sites.variance, 1e-12 * left_out)
+        )
+        better, log_probabilities = likelihood.matched(cavity, sites)
+        moved = (better.location - cavity.mean) / (cavity.variance + better.variance) - weights
+        if sweep == sweeps or (moved**2 * cavity.variance < SETTLED**2).all():
+            break
+        sites = better
+    terms = np.log(root.diagonal(0, 1, 2)) - 0.5 * weights * sites.location - LOG_SQRT_2PI
+    return Approximation(
+        sites, root, weights, (terms + log_probabilities - cavity.log_density(sites)).sum(axis=1)
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Readings:
+    """`values` (k, n) that are exact, or are limits: the truth is above where `censoring` is 1, below at −1.
+
+    An exact reading may also be a mistake, which has the density `mistakes` wherever it lies. That gives
+    the likelihood heavy tails. Such an outlier's site says nothing.
+    """
+
+    values: Array
+    censoring: Array
+    mistakes: Array | float = 0.0
+
+    def first_sites(self) -> Sites:
+        """Sites to start from, for values of about unit size."""
+        return Sites(self.values + 0.5 * self.censoring, 0.3 * np.abs(self.censoring) + 0 * self.values)
+
+    def outliers(self, sites: Sites) -> Array:
+        """(k, n) whether each reading is taken for a mistake."""
+        return np.asarray((sites.variance > 0) & (self.censoring == 0))
+
+    def matched(self, cavity: Cavity, sites: Sites) -> tuple[Sites, Array]:
+        exact = Sites(self.values, np.zeros_like(self.values))
+        better, logs = exact, cavity.log_density(exact)
+        mistaken = np.log(self.mistakes + 1e-300)
+        odds, before = (mistaken - logs) * (self.mistakes * (self.censoring == 0) > 0), self.outliers(sites)
+        if odds.max() > 0 or before.any():
+            # One outlier makes its neighbours look wrong too, so only the worst join at each sweep.
+            worst = odds >= 0.8 * np.where(before, 0, odds).max(axis=1, keepdims=True)
+            better = Sites(self.values, VAGUEST * ((odds > 0) & (before | worst)))
+            logs = np.where(before, mistaken, logs)
+        if (censored := self.censoring != 0).any():
+            scale = self.censoring / np.sqrt(cavity.variance)
+            z = scale * (cavity.mean - self.values)
+            log_chance, hazard = log_cdf(z)
+            target = cavity.sites(scale * hazard, hazard * (hazard + z) / cavity.variance)
+            old = (1 - DAMPING) / np.where(censored, sites.variance, 1.0)
+            new = DAMPING / target.variance
+            better = Sites(
+                np.where(
+                    censored, (old * sites.location + new * target.location) / (old + new), better.location
+                ),
+                np.where(censored, 1 / (old + new), better.variance),
+            )
+            logs = np.where(censored, log_chance, logs)
+        return better, logs

@@ -1,0 +1,47 @@
+"""The results in a request's region, each with one number that says how good it is."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nextbest.numerics.arrays import Array
+from nextbest.strategy.request import Request
+
+
+class Merits(NamedTuple):
+    """Trial `ids` (n,) and their `values`: the higher the better, and −inf for one that is infeasible."""
+
+    ids: Array
+    values: Array
+
+    @property
+    def best(self) -> float | None:
+        """The highest, if any trial is feasible."""
+        best = float(self.values.max(initial=-np.inf))
+        return best if math.isfinite(best) else None
+
+
+def measured_merits(request: Request) -> Merits | None:
+    """By the measured objective, if there is just one."""
+    history = request.history
+    if len(history.goal.objectives) != 1:
+        return None
+    (objective,) = history.goal.objectives
+    ids, values = history.measured(objective.name)[:2]
+    values = objective.sign * values
+    if history.goal.constraints:
+        values[[not history.trials[number].feasible for number in ids]] = -np.inf
+    inside = request.region.contains(history.points[ids])
+    return Merits(ids[inside], values[inside])
+
+
+def modelled_merits(request: Request) -> Merits:
+    """By the models' order of the results, for any goal."""
+    history = request.history
+    ids = history.ids("done")
+    if not len(ids := ids[request.region.contains(history.points[ids])]):
+        return Merits(ids, np.empty(0))
+    order = replace(request.models.belief(request.region), tried=history.points[ids]).standing.order
+    return Merits(ids, -1.0 * np.argsort(order))

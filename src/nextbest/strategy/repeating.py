@@ -1,0 +1,108 @@
+"""Repeating a good setting, when that teaches more than a new one."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nextbest.acquisition import EI
+from nextbest.acquisition.base import good_points
+from nextbest.acquisition.belief import Belief, Direct
+from nextbest.gp import Posterior
+from nextbest.numerics.arrays import Array
+from nextbest.numerics.special import log_excess
+from nextbest.strategy.ranking import measured_merits
+from nextbest.strategy.request import Request, Suggestion
+from nextbest.strategy.steps import Step, require_steps
+from nextbest.surrogates.replicates import TWIN, has_twin
+
+# Noise is worth one trial to measure if, after this many results, it still seems this share of their spread.
+ENOUGH_RESULTS, MATERIAL_NOISE = 15, 0.15
+
+
+@dataclass(frozen=True)
+class Repeating(Step[Any]):
+    """`step`, unless one objective gains more from a repeat of a good setting.
+
+    The best is repeated if the model discounts its reading, or cannot tell noise from fine detail. That
+    repeat differs in the fifth digit, so it is never a setting that was tried. Once noise has been measured,
+    any contender is repeated exactly if that promises more than `step`'s point does.
+    """
+
+    step: Step[Any]
+
+    def __post_init__(self) -> None:
+        require_steps(self.step)
+
+    def propose(self, request: Request, state: Any) -> tuple[Suggestion | None, Any]:
+        belief = request.models.belief(request.region)
+        direct = belief.direct.get(belief.objectives[0]) if len(belief.objectives) == 1 else None
+        if direct is None or request.position:
+            return self.step.resume(request, state)
+        measured = request.models.noise_is_measured(belief.objectives[0].reads[0])
+        if check := _check(request, direct, measured):
+            return check, state
+        suggestion, state = self.step.resume(request, state)
+        if suggestion and measured and belief.noisy and not len(request.pending):
+            suggestion = _contender(request, belief, direct, suggestion) or suggestion
+        return suggestion, state
+
+
+def _check(request: Request, direct: Direct, measured: bool) -> Suggestion | None:
+    """A twin of the best result, if it is in question."""
+    history, region, merits = request.history, request.region, measured_merits(request)
+    if merits is None or merits.best is None:
+        return None
+    number = int(merits.ids[merits.values.argmax()])
+    point = history.points[[number]]
+    unsure = not measured and len(merits.ids) >= ENOUGH_RESULTS
+    if not (
+        number in direct.outcome.outliers
+        or (unsure and direct.outcome.noise_variance(point).mean() > MATERIAL_NOISE**2)
+    ):
+        return None
+    others = np.concatenate([np.delete(history.points, number, axis=0), request.pending])
+    twin, feasible = region.repair(point + 0.01 * TWIN * np.sign(0.4 - point) * region.relaxed)
+    features = history.space.features
+    if has_twin(features(point), features(others))[0] or not has_twin(features(point), features(twin))[0]:
+        return None
+    found = request.exclusion.first_allowed(twin[feasible])
+    return (
+        None
+        if found is None
+        else Suggestion(region.decode(found), f"a repeat of trial {number}, to check it")
+    )
+
+
+def _contender(request: Request, belief: Belief, direct: Direct, rival: Suggestion) -> Suggestion | None:
+    """The good point whose repeat has the highest knowledge gradient, if that beats the `rival`'s EI."""
+    history, outcome = request.history, direct.outcome
+    assert isinstance(outcome.posterior, Posterior)
+    points = np.unique(good_points(belief), axis=0)
+    repaired, feasible = request.region.repair(points)
+    points = points[
+        feasible
+        & (np.abs(repaired - points).max(axis=1) < 1e-12)
+        & (belief.typical(points)[:, 1:] >= 0).all(axis=1)
+    ]
+    if len(points) < 2:
+        return None
+    x, means = outcome.transform(points), belief.typical(points)[:, 0]
+    covariance = outcome.posterior.latent.covariance(x, x).reshape(-1, len(x), len(x)).mean(axis=0)
+    # A repeat gains if it swaps the order of that point and the best of the others.
+    second, first = np.argsort(means)[-2:]
+    others, own = np.where(np.arange(len(x)) == first, second, first), np.arange(len(x))
+    reading = np.sqrt(covariance[own, own] + outcome.noise_variance(points).mean(axis=0))
+    swing = np.abs(covariance[own, own] - covariance[own, others]) / reading + 1e-100
+    gains: Array = np.log(swing) + log_excess(-np.abs(means - means[others]) / swing)[0]
+    if (
+        gains.max()
+        <= EI().score(belief, request.pending, request.rng)(history.space.encode([rival.params]))[0]
+    ):
+        return None
+    ids = history.ids_at(point := points[gains.argmax()])
+    return (
+        Suggestion(request.region.decode(point), f"a repeat of trial {ids[0]}, to check it", belief)
+        if len(ids)
+        else None
+    )

@@ -1,0 +1,150 @@
+"""Steps: small rules that each propose one point, and that compose into strategies."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar, cast
+
+from nextbest.acquisition import EI
+from nextbest.errors import InvalidInput, SpaceExhausted
+from nextbest.history.state import State, from_json, to_json
+from nextbest.space import Design
+from nextbest.strategy.design import designed, designing
+from nextbest.strategy.ranking import measured_merits
+from nextbest.strategy.request import Request, Suggestion
+from nextbest.strategy.settings import as_acquisition
+
+S = TypeVar("S", bound=State)
+
+
+class Step(ABC, Generic[S]):
+    """Proposes one point at a time. Any step is a strategy, which builds a batch point by point.
+
+    What it remembers is a frozen `State`, which is stored with each ask. It begins as `start`.
+    """
+
+    start: Any = None
+
+    @abstractmethod
+    def propose(self, request: Request, state: S) -> tuple[Suggestion | None, S]:
+        """A point, or None if it has none to offer now; and its next state."""
+
+    def resume(self, request: Request, stored: State | None) -> tuple[Suggestion | None, S]:
+        """`propose` from a stored state, or from the start if that was another kind of step's."""
+        fits = self.start is None or type(stored) is type(self.start)
+        return self.propose(request, cast(S, stored) if fits else self.start)
+
+    def __call__(self, request: Request) -> list[Suggestion]:
+        state = from_json(request.memory.get("state"))
+
+        def choose(each: Request) -> Suggestion:
+            nonlocal state
+            suggestion, state = self.resume(each, state)
+            if suggestion is None:
+                raise SpaceExhausted(f"{self} has nothing to suggest. Let it alternate with a GlobalStep().")
+            return suggestion
+
+        batch = request.one_at_a_time(choose)
+        request.memory.clear()
+        request.memory["state"] = to_json(state)
+        return batch
+
+
+@dataclass(frozen=True)
+class RandomSearch(Step[Any]):
+    """Feasible points at random, with no model."""
+
+    def propose(self, request: Request, state: Any) -> tuple[Suggestion, None]:
+        return designed(request, Design(kind="random"), "random search"), None
+
+
+@dataclass(frozen=True)
+class DesignThen(Step[Any]):
+    """The study's first design, and then `step`."""
+
+    step: Step[Any]
+
+    def __post_init__(self) -> None:
+        require_steps(self.step)
+
+    def propose(self, request: Request, state: Any) -> tuple[Suggestion | None, Any]:
+        return (designed(request), state) if designing(request) else self.step.resume(request, state)
+
+
+@dataclass(frozen=True)
+class GlobalStep(Step[Any]):
+    """The best point of the whole region by `acquisition`: by default the study's, or else `EI()`.
+
+    For one objective, standard deviations are multiplied by `exploration`, or by `under_noise` if results
+    seem noisy; and `EI` counts a gain only from `margin` standard deviations of the results.
+    """
+
+    acquisition: Any = None
+    exploration: float = 1.0
+    under_noise: float = 1.0
+    margin: float = 0.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "acquisition", as_acquisition(self.acquisition))
+
+    def propose(self, request: Request, state: Any) -> tuple[Suggestion, None]:
+        belief = request.models.belief(request.region)
+        belief = belief.searching(self.under_noise if belief.noisy else self.exploration, self.margin)
+        return request.best_by(self.acquisition or request.settings.acquisition or EI(), belief), None
+
+
+@dataclass(frozen=True, eq=False)
+class Turn(State):
+    """Whether it is the second step's turn, the `misses` in this turn, and the best `merit` when last seen.
+
+    `trial` is the second step's latest, and `states` are those of the two.
+    """
+
+    second: bool = False
+    misses: int = 0
+    merit: float | None = None
+    trial: int | None = None
+    states: tuple[State | None, State | None] = (None, None)
+
+
+@dataclass(frozen=True)
+class Alternate(Step[Turn]):
+    """Two steps in turn. Each goes on until its `patience` of results in a row has brought no new best.
+
+    With trials under way, `second` has one of them and `first` the rest. `first` also stands in whenever
+    `second` has nothing to offer, and takes every turn if there is no single measured objective to judge by.
+    """
+
+    first: Step[Any]
+    second: Step[Any]
+    patience: tuple[int, int] = (1, 2)
+
+    start = Turn()
+
+    def __post_init__(self) -> None:
+        require_steps(self.first, self.second)
+
+    def propose(self, request: Request, state: Turn) -> tuple[Suggestion | None, Turn]:
+        waiting = state.trial is not None and not request.has_ended(state.trial)
+        if not waiting and (merits := measured_merits(request)) is not None:
+            state = self._judged(state, merits.best)
+            if state.second or request.count > 1 or len(request.pending):
+                suggestion, own = self.second.resume(request, state.states[1])
+                state = replace(state, states=(state.states[0], own))
+                if suggestion:
+                    return suggestion, replace(state, trial=request.next_id)
+        suggestion, own = self.first.resume(request, state.states[0])
+        return suggestion, replace(state, states=(own, state.states[1]))
+
+    def _judged(self, state: Turn, merit: float | None) -> Turn:
+        gained = merit is not None and (state.merit is None or merit > state.merit)
+        misses = 0 if gained else state.misses + 1
+        if misses >= self.patience[state.second]:
+            return replace(state, second=not state.second, misses=0, merit=merit)
+        return replace(state, misses=misses, merit=merit)
+
+
+def require_steps(*steps: object) -> None:
+    """Refuse what is not a step."""
+    for step in steps:
+        if not isinstance(step, Step):
+            raise InvalidInput(f"Expected a step, such as GlobalStep() or LocalStep(); not {step!r}.")

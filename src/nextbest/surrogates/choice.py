@@ -1,0 +1,67 @@
+"""Which model serves which outcome."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from nextbest.errors import InvalidInput
+from nextbest.gp import MultiTaskGP, PreferenceGP
+from nextbest.history import Goal
+from nextbest.numerics.arrays import to_device
+from nextbest.surrogates.automatic import Automatic
+from nextbest.surrogates.base import Model, Where, is_vector
+from nextbest.surrogates.estimators import Fitted, as_model
+from nextbest.surrogates.tasks import RelatedTasks, task_of
+from nextbest.surrogates.transforms import UnitScale
+
+UTILITY = "utility"
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """The user's `own` models by outcome, where None stands for the rest; and their model of a `utility`."""
+
+    own: Mapping[str | None, Model]
+    utility: PreferenceGP | None
+    automatic: Automatic
+
+    @classmethod
+    def of(cls, model: Any, goal: Goal, device: str | None) -> Self:
+        """What `Study(model=, device=)` said, checked against the goal."""
+        to_device(np.zeros(1), device)
+        named = model if isinstance(model, Mapping) else {None: model}
+        given = {name: each for name, each in named.items() if each is not None}
+        utility = None
+        for name, each in given.items():
+            if name in goal.computed:
+                raise InvalidInput(
+                    f"{name!r} is computed, so it has no model. Name an outcome that it reads."
+                )
+            if isinstance(each, PreferenceGP):
+                if goal.preference is None:
+                    raise InvalidInput(
+                        "PreferenceGP models comparisons. For measurements, use model=GP(...)."
+                    )
+                utility = each
+            elif goal.subjective or (goal.preference and name == UTILITY):
+                raise InvalidInput("Comparisons need model=PreferenceGP(...), not a model of measurements.")
+        own = {name: as_model(each) for name, each in given.items() if each is not utility}
+        return cls(own, utility, Automatic(device=device))
+
+    @cached_property
+    def default(self) -> Model:
+        """The model of an outcome that the user gave none for."""
+        device = self.automatic.device
+        scalar = Where(task_of, RelatedTasks(device), self.automatic)
+        return Where(is_vector, Fitted(MultiTaskGP(device=device), UnitScale), scalar)
+
+    def thorough(self) -> Self:
+        """For advice, which is asked for less often than suggestions and must be the better calibrated."""
+        return replace(self, automatic=replace(self.automatic, members=16, narrow_from=110))
+
+    def own_of(self, name: Any) -> Model | None:
+        """The user's model of an outcome, if there is one."""
+        return self.own.get(name, self.own.get(None))

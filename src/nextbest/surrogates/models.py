@@ -1,0 +1,198 @@
+"""The models of one history, fitted when first needed, and the belief that they add up to."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nextbest.acquisition.belief import Belief, Quantity
+from nextbest.acquisition.outcome import Outcome
+from nextbest.errors import InvalidInput, NotReady, did_you_mean
+from nextbest.history import History
+from nextbest.history.formulas import Formula
+from nextbest.history.kinds import Binary
+from nextbest.history.state import State
+from nextbest.numerics.arrays import Array, Rng
+from nextbest.space import Region
+from nextbest.space.parameters import RETIRED
+from nextbest.surrogates.base import Dataset, Derived
+from nextbest.surrogates.choice import ModelChoice
+from nextbest.surrogates.failures import as_risk, successes
+from nextbest.surrogates.joint import Joint
+from nextbest.surrogates.replicates import has_twins
+from nextbest.surrogates.transforms import Frame
+
+WarmStarts = dict[str, State | None]
+# Fewer results than this may all be 0 or 1 by chance.
+FEWEST_BINARY = 4
+
+
+class Models:
+    """Fits are a pure function of the history, the `context` names and the `warm` starts, which they renew.
+
+    With `rng`, a utility over outcomes is one random draw of it, so that suggestions explore it too.
+    """
+
+    def __init__(
+        self,
+        history: History,
+        choice: ModelChoice,
+        context: tuple[str, ...],
+        warm: WarmStarts | None = None,
+        rng: "Rng | None" = None,
+    ) -> None:
+        self.history, self.choice, self.context, self._rng = history, choice, context, rng
+        self.warm = dict(warm or {})
+        self._joint = Joint.of(history, choice)
+        self._outcomes: dict[str | Derived, Outcome] = {}
+        self._beliefs: dict[Region, Belief] = {}
+
+    @property
+    def needed(self) -> tuple[str | Derived, ...]:
+        """The outcomes that the goal reads, as they are modelled."""
+        return tuple(dict.fromkeys(map(self._joint.key, self.history.needed)))
+
+    def outcome(self, name: str | Derived) -> Outcome:
+        """The model of one outcome."""
+        if isinstance(name, str) and name in self._joint.names:
+            return self._joint.entry(self.outcome(Derived.JOINT), name)
+        if name not in self._outcomes:
+            self._outcomes[name] = self.fit(name, self.warm)
+        return self._outcomes[name]
+
+    def fit(
+        self, name: str | Derived, warm: WarmStarts, among: Array | None = None, frame: Frame | None = None
+    ) -> Outcome:
+        """A new fit that renews `warm`: to all results, or to those `among` some ids in a `frame`."""
+        data = self._successes if name is Derived.SUCCESS else self._dataset(name)
+        if among is not None:
+            data = replace(data.rows(np.isin(data.ids, among)), frame=frame)
+        model = self.choice.automatic if name is Derived.SUCCESS else self.choice.own_of(name)
+        outcome, warm[repr(name)] = (model or self.choice.default).fit(data, warm.get(repr(name)))
+        return outcome
+
+    def belief(self, region: Region) -> Belief:
+        """The models and the goal, with the points to improve on taken within `region`."""
+        if region not in self._beliefs:
+            self._beliefs[region] = self.belief_with(
+                {}, _within(region, self._succeeded, self.history.seed), region
+            )
+        return self._beliefs[region]
+
+    def belief_with(self, given: Mapping[Any, Outcome], tried: Array, region: Region) -> Belief:
+        """A belief in which the `given` models stand in for ours, to improve on the `tried` points."""
+        space = self.history.space
+        outcomes = {name: given.get(name) or self.outcome(name) for name in self.needed}
+        risks = []
+        if self.has_failures:
+            outcomes[Derived.SUCCESS], margin = self._risk
+            risks.append(margin)
+        constraints = tuple(map(self.quantity, self.history.goal.measured_margins(space.names)))
+        return Belief(
+            outcomes, self.objectives, tried, region.sample, constraints, tuple(risks), space.columns
+        )
+
+    def noise_is_measured(self, name: str) -> bool:
+        """Whether an outcome has told error bars or replicates."""
+        measured = self.history.measured(name)
+        return not np.isnan(measured.noise).all() or has_twins(
+            self.history.space.features(self.history.points[measured.ids])
+        )
+
+    @property
+    def has_failures(self) -> bool:
+        """Whether any trial gave nothing that the goal reads."""
+        return not self._successes.values.all()
+
+    @cached_property
+    def objectives(self) -> tuple[Quantity, ...]:
+        """The objectives as quantities to maximise. This is where their signs are applied."""
+        goal = self.history.goal
+        pairs = zip(goal.objectives, goal.formulas, strict=True)
+        return tuple(
+            self.quantity(formula, objective.sign, objective.threshold) for objective, formula in pairs
+        )
+
+    def quantity(self, formula: Formula, sign: int = 1, threshold: float | None = None) -> Quantity:
+        """`sign` times a formula."""
+        formula.check(self.history.example, self.history.space)
+        function: Callable[[Mapping[str, Array]], Any] = formula.function
+        quantity = Quantity(
+            formula.reads(self.history.example),
+            lambda values: sign * np.asarray(function(values), dtype=float),
+            formula.line and (sign * formula.line[0], sign * formula.line[1]),
+            None if threshold is None else sign * threshold,
+        )
+        return self._joint.reading(quantity)
+
+    @cached_property
+    def _successes(self) -> Dataset:
+        return successes(self.history)
+
+    @cached_property
+    def _succeeded(self) -> Array:
+        return np.asarray(self._successes.points[self._successes.values == 1])
+
+    @cached_property
+    def _risk(self) -> tuple[Outcome, Quantity]:
+        return as_risk(self.outcome(Derived.SUCCESS), self._succeeded)
+
+    def _dataset(self, name: str | Derived) -> Dataset:
+        history = self.history
+        for modelled in self.choice.own.keys() - {None, *history.outcome_names}:
+            raise InvalidInput(
+                f"model= names {modelled!r}, which is no outcome. "
+                + did_you_mean(modelled, history.outcome_names)
+            )
+        measured = history.measured(name) if isinstance(name, str) else self._joint.measured(history)
+        ids, values = measured.ids, measured.values
+        if not len(ids):
+            raise NotReady(f"There is no result for {name!r} yet. Tell one first.")
+        kind, (sign, warpable) = history.goal.kinds.get(str(name)), self._direction(name)
+        if (
+            kind is None
+            and len(ids) >= FEWEST_BINARY
+            and ((values == 0) | (values == 1)).all()
+            and values.ndim == 1
+        ):
+            kind = Binary()
+        return Dataset(
+            str(name),
+            history.space,
+            ids,
+            history.points[ids],
+            *measured[1:],
+            limits=kind.limits if kind else (-math.inf, math.inf),
+            binary=isinstance(kind, Binary),
+            sign=sign,
+            warpable=warpable,
+            context=self.context,
+        )
+
+    def _direction(self, name: str | Derived) -> tuple[float, bool]:
+        """Which end of an outcome is good, and whether it may be warped: not if sums or volumes use it."""
+        goal = self.history.goal
+        for objective, formula in zip(goal.objectives, goal.formulas, strict=True):
+            if formula.line and formula.names == (name,):
+                return math.copysign(1, objective.sign * formula.line[0]), len(goal.objectives) == 1
+        for margin in goal.margins:
+            if margin.line and margin.names == (name,):
+                return math.copysign(1, margin.line[0]), True
+        return 1.0, False
+
+
+def _within(region: Region, points: Array, seed: int) -> Array:
+    """Those of `points` that lie in the region; or, if none does, the nearest points that do."""
+    inside = region.contains(points)
+    if inside.any():
+        return points[inside]
+    # A choice that has been dropped gives way to any other, not to the first.
+    points = points[-256:]
+    retired = region.space.coding.axes.categorical & (points == RETIRED)
+    moved, feasible = region.repair(
+        np.where(retired, region.sample(len(points), np.random.default_rng(seed)), points)
+    )
+    return moved[feasible] if feasible.any() else points

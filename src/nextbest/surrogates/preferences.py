@@ -1,0 +1,172 @@
+"""A person's utility, learnt from their comparisons of settings or of outcomes."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nextbest.acquisition.belief import Quantity
+from nextbest.acquisition.outcome import InputTransform, Outcome
+from nextbest.errors import NotReady
+from nextbest.gp import BFGS, RBF, DomeMean, PreferenceGP
+from nextbest.gp.parts import Fixed, Learnt, Scales
+from nextbest.gp.preference.utility import Detail, Trend
+from nextbest.history import Goal, History, Trial
+from nextbest.numerics.arrays import Array
+from nextbest.surrogates.base import Derived
+from nextbest.surrogates.choice import UTILITY
+from nextbest.surrogates.estimators import Hyperparameters
+from nextbest.surrogates.models import Models
+from nextbest.surrogates.transforms import UnitScale, UserUnits
+
+# A drawn utility over outcomes is exact at this many of the measured ones, and interpolated between them.
+MOST_KNOTS = 64
+# The trend and the dome give a utility its broad shape. Shorter detail lets the top be placed more exactly.
+FINENESS = 0.6
+# A few options cannot show that lengthscales are short, so one that keeps losing among winning neighbours
+# would be put down to mistakes. Each therefore has quirks of its own, as large as the noise in an answer.
+# They fade beyond this many options, where they would hold the recommendation at a lucky one.
+FEW_OPTIONS, QUIRK_LENGTH = 5, 0.05
+
+
+@dataclass(frozen=True)
+class FineDetail(Detail):
+    """`Detail` that expects lengthscales of `FINENESS` times the usual."""
+
+    def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
+        return super().defaults(replace(scales, span=FINENESS * scales.span))
+
+
+def answers(history: History) -> tuple[Array, Array, Array]:
+    """The compared ids (n,); and as rows of that, the pairs (k, 2), winner first, and ties (t, 2)."""
+    both = [(each.winner, loser, each.tie) for each in history.comparisons for loser in each.losers]
+    table = np.array(both, dtype=int).reshape(-1, 3)
+    ids, rows = np.unique(table[:, :2], return_inverse=True)
+    rows, tied = rows.reshape(-1, 2), table[:, 2] == 1
+    return ids, rows[~tied], rows[tied]
+
+
+class PreferenceModels(Models, ABC):
+    """Models of a study whose goal is a person's utility."""
+
+    @property
+    @abstractmethod
+    def utility(self) -> Any:
+        """The posterior of the utility."""
+
+    @abstractmethod
+    def utility_inputs(self, trials: Sequence[Trial]) -> Array:
+        """What the utility is a function of, with a row for each trial."""
+
+    def _fitted_utility(self, default: PreferenceGP, *data: Array, bounds: Any = None) -> Any:
+        start = self.warm.get(UTILITY)
+        values = start.values if isinstance(start, Hyperparameters) else None
+        posterior = (self.choice.utility or default).fit(*data, bounds=bounds, start=values)
+        self.warm[UTILITY] = Hyperparameters.of(posterior)
+        return posterior
+
+
+class SettingPreferences(PreferenceModels):
+    """The person compares settings, so their utility is the only outcome."""
+
+    needed = (UTILITY,)
+    objectives = (Quantity.straight(UTILITY),)
+    has_failures = False
+
+    def outcome(self, name: str | Derived) -> Outcome:
+        return Outcome(self.utility, self._transform, noisy=True)
+
+    @cached_property
+    def utility(self) -> Any:
+        history, features = self.history, self.history.space.features
+        if not history.comparisons:
+            raise NotReady("Nothing has been compared yet. Answer a question first, with prefer or tie.")
+        ends = (
+            np.column_stack([features.offset, features.offset + features.unit])
+            if self.choice.utility
+            else (0.0, 1.0)
+        )
+        ids, pairs, ties = answers(history)
+        quirks = RBF(scale=Fixed(min(FEW_OPTIONS / len(ids), 1.0)), lengthscales=Fixed(QUIRK_LENGTH))
+        kernel = Trend() + FineDetail(groups=tuple(features.groups.tolist())) + quirks
+        default = PreferenceGP(
+            DomeMean(), kernel, optimizer=BFGS(tolerance=0.1), device=self.choice.automatic.device
+        )
+        return self._fitted_utility(default, self._transform(history.points[ids]), pairs, ties, bounds=ends)
+
+    def utility_inputs(self, trials: Sequence[Trial]) -> Array:
+        return self._transform(self.history.space.encode([trial.params for trial in trials]))
+
+    @property
+    def _transform(self) -> InputTransform:
+        return (UserUnits if self.choice.utility else UnitScale)(self.history.space.features)
+
+
+class OutcomePreferences(PreferenceModels):
+    """The person compares measured outcomes, so their utility is an objective that is computed from those."""
+
+    @cached_property
+    def comparable(self) -> list[Trial]:
+        """The trials that have every one of the outcomes."""
+        return [trial for trial in self.history.done if complete(trial.outcomes, self._shapes)]
+
+    @cached_property
+    def utility(self) -> Any:
+        """Fitted to the answers so far, or the prior if there are none."""
+        ids = np.array([trial.id for trial in self.comparable])
+        compared, pairs, ties = answers(self.history)
+        rows, usable = (
+            np.searchsorted(ids, compared),
+            np.isin(compared, ids),
+        )  # one may since have been cancelled
+        pairs, ties = (rows[some[usable[some].all(axis=1)]] for some in (pairs, ties))
+        default = PreferenceGP(optimizer=BFGS(tolerance=0.1), device=self.choice.automatic.device)
+        return self._fitted_utility(default, self.utility_inputs(self.comparable), pairs, ties)
+
+    def utility_inputs(self, trials: Sequence[Trial]) -> Array:
+        return np.array([stacked(trial.outcomes, self._shapes) for trial in trials])
+
+    @cached_property
+    def objectives(self) -> tuple[Quantity, ...]:
+        """One draw of the utility; or, without `rng`, its mean."""
+        latent = self.utility.latent
+        if self._rng is not None:
+            knots = self.utility_inputs(self.comparable[-MOST_KNOTS:])
+            _, latent = latent.imagine(knots, self._rng.standard_normal((1, len(knots))))
+
+        def utility(values: Mapping[str, Array]) -> Array:
+            rows = stacked(values, self._shapes)
+            return np.reshape(latent.means(rows.reshape(-1, rows.shape[-1])), rows.shape[:-1])
+
+        return (self._joint.reading(Quantity(tuple(self._shapes), utility)),)
+
+    @cached_property
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        preference = self.history.goal.preference
+        assert preference and preference.outcomes
+        return {name: np.shape(self.history.example[name]) for name in preference.outcomes}
+
+
+def models_class(goal: Goal) -> type[Models]:
+    """The kind of models that a goal needs."""
+    return (
+        Models if goal.preference is None else SettingPreferences if goal.subjective else OutcomePreferences
+    )
+
+
+def complete(outcomes: Mapping[str, Any], names: Any) -> bool:
+    """Whether every one of `names` was measured in full."""
+    return all(np.isfinite(outcomes.get(name, np.nan)).all() for name in names)
+
+
+def stacked(values: Mapping[str, Any], shapes: Mapping[str, tuple[int, ...]]) -> Array:
+    """Outcomes, each (..., *shape), side by side as (..., D)."""
+    columns = []
+    for name, shape in shapes.items():
+        array = np.asarray(values[name])
+        columns.append(array.reshape(*array.shape[: array.ndim - len(shape)], math.prod(shape)))
+    return np.concatenate(columns, axis=-1)

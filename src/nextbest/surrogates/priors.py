@@ -1,0 +1,95 @@
+"""The automatic model's hyperparameters and their prior. `benchmarks/real/priors.py` learns `priors.json`."""
+
+import json
+import math
+from functools import lru_cache
+from importlib.resources import files
+
+import numpy as np
+
+from nextbest.numerics.arrays import Array
+from nextbest.surrogates.kernel import AutomaticKernel, Basis
+
+# For each kind of hyperparameter: its median, its spread there, and its skew. Most are logarithms of a size,
+# which may turn out to be nil but not enormous, so their lower tail is the longer.
+PRIORS: dict[str, list[float]] = json.loads(files(__package__).joinpath("priors.json").read_bytes())
+# The logarithms of sizes stay in this range, in which the covariance can still be factorised.
+SMALLEST, LARGEST = -16.0, 8.0
+
+
+class Prior:
+    """Maps standard normal draws z: (k, p) to k sets of hyperparameters, for inputs with these `groups`.
+
+    The logarithm of each size is a sum of hyperparameters. The arrays (..., p) hold their weights in
+    `relevances` (inverse lengthscales), in the sizes of the `joint` and `rough` parts and of the `effects`,
+    and in the `bend`. So an input that matters in one part tends to matter in all.
+    """
+
+    def __init__(self, groups: tuple[int, ...], numeric: tuple[bool, ...], binary: bool) -> None:
+        self.basis, count = Basis(numeric), max(groups) + 1
+        self.kinds = [
+            "relevance" if each else "choice relevance" for each in np.bincount(groups, numeric) > 0
+        ]
+        self.kinds += ["detail", "joint", "rough", "bowl", "slope", "choice", "square", "product"]
+        # Passing or failing shows only the size of the effects beside that of the noise, which is then 1.
+        self.kinds += ["size"] if binary else ["bend", "noise", "told level", "told trust"]
+        self._medians, self._spreads, skews = np.array([PRIORS[kind] for kind in self.kinds]).T
+        self._skews = np.maximum(skews, 1e-9)
+
+        one, own = self._one, np.eye(count, len(self.kinds))[list(groups)]
+        (left, right), size = self.basis.pairs, one("size")
+        self.relevances, self.bend = own + one("detail"), one("bend")
+        self.joint, self.rough = one("joint") + size, one("rough") + size
+        linear = own + np.where(np.array(numeric)[:, None], one("slope"), one("choice"))
+        paired = (own[left] + own[right]) / 2 + np.where(
+            (left == right)[:, None], one("square"), one("product")
+        )
+        self.effects = size + np.vstack([0 * size, one("bowl"), linear, paired])
+        # The more inputs there are, the less each one matters.
+        self._share = -0.5 * math.log(count)
+        self._shares = self._share * np.concatenate([np.arange(2), np.ones(len(groups)), 1 + (left != right)])
+
+    @property
+    def exact(self) -> Array:
+        """A draw with hardly any noise or roughness, and no bend."""
+        return np.asarray(
+            -2 * (self._one("noise") + self._one("rough")) - self.bend * self._medians / self._spreads
+        )
+
+    def values(self, z: Array) -> tuple[Array, Array]:
+        """The hyperparameters (k, p), and their derivatives by z."""
+        fall = np.expm1(-self._skews * z)
+        return self._medians - self._spreads * fall / self._skews, self._spreads * (1 + fall)
+
+    def kernel(self, values: Array) -> AutomaticKernel:
+        """The kernel of each member."""
+        return AutomaticKernel(
+            self.basis,
+            5 * _squared(values @ self.relevances.T + self._share),
+            _squared(values @ self.joint[:, None]),
+            _squared(values @ self.rough[:, None]),
+            _squared(values @ self.effects.T + self._shares),
+        )
+
+    def noise(self, told: Array) -> Array:
+        """(n, p) the weights in the log of each result's noise.
+
+        Where `told` (n,) is not NaN, it is the log of a told error bar over the typical one. Error bars are
+        estimates too, so the model learns how far to trust their level and their differences.
+        """
+        trusted = self._one("told level") + told[:, None] * self._one("told trust")
+        return np.where(np.isnan(told)[:, None], self._one("noise"), trusted)
+
+    def noise_variances(self, values: Array, weights: Array, offsets: Array | float = 0.0) -> Array:
+        """(k, n) for the `weights` that `noise` gave."""
+        return _squared(values @ weights.T + offsets)
+
+    def _one(self, kind: str) -> Array:
+        return np.array([each == kind for each in self.kinds], dtype=float)
+
+
+def _squared(logs: Array) -> Array:
+    return np.asarray(np.exp(2 * np.minimum(np.maximum(logs, SMALLEST), LARGEST)))
+
+
+prior_for = lru_cache(maxsize=16)(Prior)

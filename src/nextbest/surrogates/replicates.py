@@ -1,0 +1,20 @@
+"""Settings so close together that any difference between their results is noise."""
+
+import numpy as np
+
+from nextbest.numerics.arrays import Array
+from nextbest.numerics.linalg import squared_distances
+
+# A distance between features, where each range is 1 long.
+TWIN = 1e-3
+
+
+def has_twin(x: Array, others: Array) -> Array:
+    """(m,) whether each of x: (m, D) has one among `others` (n, D)."""
+    return np.asarray((squared_distances(x, others) < TWIN**2).any(axis=1))
+
+
+def has_twins(x: Array) -> bool:
+    """Whether any two rows of x: (n, D) are twins. Those are nearly always adjacent along a slanting line."""
+    ordered = x[np.argsort(x @ np.sqrt(np.arange(x.shape[1]) + np.pi))]
+    return bool((np.square(np.diff(ordered, axis=0)).sum(axis=1) < TWIN**2).any())

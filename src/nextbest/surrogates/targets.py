@@ -1,0 +1,142 @@
+"""An outcome's results as the automatic model takes them: censored where they are limits, and warped."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from nextbest.numerics.arrays import Array
+from nextbest.surrogates.base import Dataset
+from nextbest.surrogates.warps import LogWarp, Probit
+
+# The worst few results are known only to be bad if they lie this many times further out than all the rest.
+ABSURD = 1e4
+# Differences between larger numbers overflow.
+HUGE = 1e300
+# This many equal results at the bad end show a floor.
+TIED = 3
+# Bends within this of 0 are none at all, so that results which need no warp have a fair chance of none.
+STRAIGHT, STRONGEST_BEND = 0.8, 15.0
+
+
+class Warped(NamedTuple):
+    """For k bends: the modelled `values` (k, n), the log `jacobian` (k,), and what told noise adds to the log
+    of each result's (k, n). Each has its derivative by the bend.
+    """
+
+    values: Array
+    jacobian: Array
+    log_noise: Array
+    values_by_bend: Array
+    jacobian_by_bend: Array
+    log_noise_by_bend: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """`values` (n,), with `censoring` that is 1 towards the good end. Passes and fails have no `warp`.
+
+    `told` (n,) is the log of each told error bar over the typical one, whose log is `typical`; NaN without
+    one.
+    """
+
+    values: Array
+    censoring: Array
+    told: Array
+    typical: float
+    warp: LogWarp | None
+    warpable: bool
+
+    @classmethod
+    def of(cls, data: Dataset) -> Self:
+        """The results, censored also at their limits, at a floor of ties, and where they are absurd."""
+        count, sign = len(data.values), data.sign
+        if data.binary:
+            return cls(np.zeros(count), 2 * data.values - 1, np.full(count, np.nan), 0.0, None, False)
+        values, bounds = np.clip(data.values, -HUGE, HUGE), list(data.limits)
+        censoring = np.select(
+            [data.censoring != 0, values <= bounds[0], values >= bounds[1]], [data.censoring, -1, 1]
+        )
+        best = float(values[(sign * values).argmax()])
+        gaps = sign * (best - values)
+        ordered = np.sort(gaps)[count * 2 // 3 :]
+        if len(jumps := np.flatnonzero((ordered[1:] / ABSURD > ordered[:-1]) & (ordered[:-1] > 0))):
+            absurd = gaps > (limit := ordered[jumps[0]])
+            values, censoring = (
+                np.where(absurd, best - sign * limit, values),
+                np.where(absurd, -sign, censoring),
+            )
+        worst = float(values[(sign * values).argmin()])
+        floor = (values == worst) & (censoring == 0)
+        if (
+            worst != best
+            and len(np.unique(data.points[floor], axis=0) if floor.sum() >= TIED else ()) >= TIED
+        ):
+            censoring, bounds[int(sign < 0)] = np.where(floor, -sign, censoring), worst
+        if worst == best:
+            worst, censoring = best - sign * 0.1 * (abs(best) or 1.0), np.zeros(count)
+
+        told = np.log(np.maximum(data.noise / abs(best - worst), 1e-12))
+        typical = float(np.median(told[known])) if (known := ~np.isnan(told)).any() else 0.0
+        flat = np.zeros((1, 1))
+        warp = LogWarp(worst, best, (bounds[0], bounds[1]), flat, flat, flat + 1)
+        return cls(
+            values,
+            sign * censoring,
+            told - typical,
+            typical,
+            warp,
+            data.warpable and len(np.unique(values)) > 2,
+        )
+
+    def rows(self, rows: Array) -> Self:
+        """Only some of the results."""
+        return replace(self, values=self.values[rows], censoring=self.censoring[rows], told=self.told[rows])
+
+    def warp_for(self, bends: Array) -> LogWarp | Probit:
+        """The warps with these `bends` (k,) that standardise the values; or one for all, unbent."""
+        if self.warp is None:
+            return Probit()
+        bends = bends - np.clip(bends, -STRAIGHT, STRAIGHT)
+        bends = np.clip(bends, -STRONGEST_BEND, STRONGEST_BEND) if self.warpable else np.zeros(1)
+        return self.warp.standardising(self.values, bends[:, None])
+
+    def warped(self, bends: Array) -> Warped:
+        """The results under each of `bends` (k,)."""
+        count, step = len(bends), 1e-4
+        values, jacobian, log_noise = self.under(
+            self.warp_for(np.concatenate([bends - step, bends + step])), 2 * count
+        )
+        pairs = [(each[:count], each[count:]) for each in (values, jacobian, log_noise)]
+        return Warped(
+            *((low + high) / 2 for low, high in pairs), *((high - low) / (2 * step) for low, high in pairs)
+        )
+
+    def under(self, warp: LogWarp | Probit, count: int) -> tuple[Array, Array, Array]:
+        """The first three of `Warped`, for `count` members.
+
+        A result's slope is taken between its neighbours in value. The tangent's at the best result would
+        reward any bend, however strong.
+        """
+        blank = np.zeros((count, len(self.values)))
+        if isinstance(warp, Probit):
+            return blank, blank[:, 0], blank
+        levels, ranks, widths = self._levels
+        modelled = warp.forward(levels[None])
+        rises = np.abs(modelled[:, ranks[2]] - modelled[:, ranks[0]])
+        slopes = np.log((rises + 1e-13) / (widths + 1e-13)) + blank
+        return (
+            modelled[:, ranks[1]] + blank,
+            slopes @ (self.censoring == 0),
+            (slopes + self.typical) * ~np.isnan(self.told),
+        )
+
+    @cached_property
+    def _levels(self) -> tuple[Array, Array, Array]:
+        """The distinct values; each result's place among them, between its neighbours' (3, n); their gap."""
+        assert self.warp
+        levels, ranks = np.unique(self.values, return_inverse=True)
+        ranks = np.clip(ranks + np.array([[-1], [0], [1]]), 0, len(levels) - 1)
+        depths = self.warp.depth(levels)
+        return levels, ranks, np.abs(depths[ranks[2]] - depths[ranks[0]])

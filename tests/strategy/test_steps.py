@@ -1,0 +1,177 @@
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+from nextbest import InvalidInput, Maximize, Minimize, Real, SpaceExhausted, Study, problems
+from nextbest.acquisition import EI, UCB, Thompson
+from nextbest.gp import GP
+from nextbest.strategy import (
+    Alternate,
+    DesignThen,
+    GlobalStep,
+    LocalStep,
+    State,
+    Step,
+    Suggestion,
+    trust_region,
+)
+
+SQUARE = {"x": Real(0, 1), "z": Real(0, 1)}
+PROBLEM = problems.goldstein_price()
+
+
+def steep(p):
+    return float(PROBLEM(4 * np.array([p["x"], p["z"]]) - 2))
+
+
+@dataclass(frozen=True)
+class Count(State):
+    so_far: int = 0
+
+
+@dataclass(frozen=True)
+class Named(Step[Count]):
+    """Proposes new points under its `name` and its count, up to `most`."""
+
+    name: str
+    most: int = 99
+    start = Count()
+
+    def propose(self, request, state):
+        if state.so_far >= self.most:
+            return None, state
+        point = {"x": request.next_id / 100, "z": 0.5}
+        return Suggestion(point, f"{self.name}{state.so_far}"), Count(state.so_far + 1)
+
+
+def reasons(strategy, results, goal=None):
+    study = Study(SQUARE, goal or Maximize("y"), strategy=strategy)
+    return " ".join(study.tell(study.ask(), result).reason for result in results)
+
+
+@pytest.fixture
+def local_models(monkeypatch):
+    """The neighbourhoods that local steps have modelled."""
+    found, original = [], trust_region.neighbourhood
+
+    def watched(*arguments):
+        found.extend(filter(None, [near := original(*arguments)]))
+        return near
+
+    monkeypatch.setattr(trust_region, "neighbourhood", watched)
+    return found
+
+
+def test_a_step_keeps_its_state_across_batches_and_reopenings(tmp_path):
+    def opened(step):
+        return Study(SQUARE, Minimize("y"), strategy=step, storage=tmp_path / "study.db")
+
+    assert [trial.reason for trial in opened(Named("a")).ask(2) + opened(Named("a")).ask(1)] == [
+        "a0",
+        "a1",
+        "a2",
+    ]
+    assert opened(Alternate(Named("b"), Named("c"))).ask().reason == "c0"
+
+
+def test_a_step_with_nothing_to_offer_is_not_replaced_by_chance():
+    with pytest.raises(SpaceExhausted, match="nothing to suggest"):
+        Study(SQUARE, Minimize("y"), strategy=Named("a", most=0)).ask()
+
+
+def test_each_step_goes_on_until_it_has_missed_its_patience():
+    both = Alternate(Named("a"), Named("b"), patience=(2, 3))
+    assert reasons(both, [1, 2, 0, 0, 0, 3, 0, 0, 0, 0]) == "a0 a1 a2 a3 b0 b1 b2 b3 b4 a4"
+
+
+def test_the_first_step_stands_in_and_serves_several_objectives():
+    assert reasons(Alternate(Named("a"), Named("b", most=1)), [0, 0, 0]) == "b0 a0 a1"
+    goal = [Maximize("y"), Maximize("w")]
+    assert reasons(Alternate(Named("a"), Named("b")), [[0, 0]] * 3, goal) == "a0 a1 a2"
+
+
+def test_the_second_step_has_one_trial_under_way():
+    study = Study(SQUARE, Maximize("y"), strategy=Alternate(Named("a"), Named("b")))
+    first, *rest = study.ask(3)
+    assert [trial.reason for trial in (first, *rest, study.ask())] == ["b0", "a0", "a1", "a2"]
+    study.tell(first, 1.0)
+    assert study.ask().reason == "b1"
+
+
+def test_the_design_comes_first():
+    study = Study(SQUARE, Maximize("y"), strategy=DesignThen(Named("a")), initial=3).run(steep, 4)
+    assert [trial.reason for trial in study.trials] == ["first design"] * 3 + ["a0"]
+
+
+def test_only_steps_compose():
+    with pytest.raises(InvalidInput, match="Expected a step"):
+        Alternate(GlobalStep(), LocalStep)
+
+
+@pytest.mark.parametrize(
+    ("acquisition", "model"),
+    [(UCB(), None), (Thompson(64), None), (EI(), GP())],
+    ids=["UCB", "Thompson", "GP"],
+)
+def test_any_acquisition_or_model_can_take_local_steps(acquisition, model, local_models):
+    strategy = DesignThen(Alternate(GlobalStep(acquisition), LocalStep(acquisition=acquisition)))
+    Study(SQUARE, Minimize("y"), strategy=strategy, model=model, seed=0).run(steep, 22)
+    assert local_models
+
+
+@pytest.mark.parametrize("options", [{"acquisition": EI()}, {"model": GP()}, {"model": {"y": GP()}}], ids=str)
+def test_an_acquisition_or_a_model_alone_means_the_plain_loop(options):
+    plain = Study(SQUARE, Minimize("y"), seed=0, strategy=DesignThen(GlobalStep()), **options)
+    assert (
+        Study(SQUARE, Minimize("y"), seed=0, **options).run(steep, 12).trials == plain.run(steep, 12).trials
+    )
+
+
+def test_harmless_details_change_no_suggestion():
+    def points(goal, **options):
+        study = Study(SQUARE, goal, seed=0, **options).run(lambda p: {"y": steep(p), "seconds": p["x"]}, 22)
+        return [trial.params for trial in study.trials]
+
+    usual = points(Minimize("y"))
+    assert points(Minimize("twice", of="2 * y")) == usual
+    assert points(Minimize("y"), model={"seconds": GP()}) == usual
+
+
+def test_one_known_noise_leaves_local_steps_and_warps_working(local_models):
+    warps = []
+
+    def watch(study, event):
+        if event.kind == "ask" and event.posterior:
+            warps.append(event.posterior._outcome.warp.bend.mean())
+
+    study = Study(SQUARE, Minimize("y"), seed=0, callbacks=watch)
+    study.tell(centre := {"x": 0.4, "z": 0.6}, steep(centre), noise=1e-9)
+    study.run(steep, 22)
+    assert local_models
+    assert max(warps) > 2
+
+
+def test_the_box_halves_after_misses_doubles_after_gains_and_then_starts_again():
+    widths = []
+
+    def widest(mean, std, best):
+        return std
+
+    study = Study(
+        {"x": Real(0, 1)}, Maximize("y"), seed=0, strategy=LocalStep(0.2, 0.04, 2, 2, acquisition=widest)
+    )
+    study.tell({"x": 0.5}, 1.0)
+    original = trust_region._about
+
+    def watched(region, point, half, **options):
+        widths.append(2 * half[0])
+        return original(region, point, half, **options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(trust_region, "_about", watched)
+        for result in (0, 0, 2, 3, 0, 0, 0, 0, 0, 0):
+            study.tell(study.ask(), result)
+    assert widths == pytest.approx([0.2, 0.2, 0.1, 0.1, 0.2, 0.2, 0.1, 0.1, 0.05, 0.05])
+    with pytest.raises(SpaceExhausted):
+        study.ask()

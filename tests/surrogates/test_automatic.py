@@ -1,0 +1,118 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from nextbest import Categorical, InvalidInput, Minimize, Real, Space, Study
+from nextbest.advice.predicting import estimate_outcome
+from nextbest.gp import Matern
+from nextbest.surrogates import Automatic, Dataset
+from nextbest.surrogates.kernel import ROUGH_LENGTHSCALE
+from nextbest.testing import check_gradient
+
+SPACE = Space({"a": Real(0, 1), "b": Real(0, 1), "c": Categorical(["x", "y", "z"])})
+RNG = np.random.default_rng(0)
+POINTS, NEW = np.split(SPACE.region().sample(30, RNG), [24])
+
+
+def dataset(points=POINTS, noise=0.1):
+    values = (
+        np.sin(4 * points[:, 0])
+        + points[:, 1] * points[:, 2]
+        + noise * np.random.default_rng(1).normal(size=len(points))
+    )
+    ids = np.arange(len(points))
+    return Dataset("y", SPACE, ids, points, values, np.full(len(ids), np.nan), 0 * ids, warpable=True)
+
+
+@pytest.fixture(scope="module")
+def outcome():
+    return Automatic(4).fit(dataset(), None)[0]
+
+
+def members(outcome):
+    class Fixed:
+        def __init__(self, index):
+            self.integers = lambda count: index
+
+    return [outcome.member(Fixed(index)) for index in range(outcome.members)]
+
+
+def test_the_kernel_against_its_formula(outcome):
+    kernel, x = members(outcome)[1].posterior.latent.kernel, outcome.transform(NEW)
+    near = x + 0.002
+    expected = Matern(lengthscales=np.sqrt(5 / kernel.precisions), scale=kernel.joint[0] ** 0.5)(x, near)
+    expected += Matern(lengthscales=ROUGH_LENGTHSCALE, scale=kernel.rough[0] ** 0.5)(x, near)
+    expected += kernel.basis(x)[0] * kernel.effects @ kernel.basis(near)[0].T
+    np.testing.assert_allclose(kernel(x, near), expected, atol=1e-9)
+    np.testing.assert_allclose(kernel.diagonal(x), kernel(x, x).diagonal())
+
+
+def test_a_mixture_is_its_members_side_by_side(outcome):
+    x, normals = outcome.transform(NEW), np.random.default_rng(2).normal(size=(8, 2))
+    values, latent = outcome.posterior.latent.imagine(x[:2], normals)
+    mean, variance, _ = latent.moments(x[2:])
+    for index, member in enumerate(members(outcome)):
+        worlds = slice(2 * index, 2 * index + 2)
+        own_values, own = member.posterior.latent.imagine(x[:2], normals[worlds])
+        np.testing.assert_allclose(values[worlds], own_values, atol=1e-9)
+        np.testing.assert_allclose(mean[worlds], own.moments(x[2:]).mean, atol=1e-9)
+        np.testing.assert_allclose(variance[worlds], np.tile(own.moments(x[2:]).variance, (2, 1)), atol=1e-9)
+
+
+def test_the_gradient_of_a_mixture_also_close_to_a_result(outcome):
+    latent, weights = outcome.posterior.latent, np.random.default_rng(3).normal(size=(2, 4, 6))
+    x = np.vstack([outcome.transform(NEW[:4]), latent.support[:2] + 0.003])
+    gradient = latent.moments(x).pullback(*weights)
+    check_gradient(
+        lambda moved: (weights * latent.moments(moved.copy())[:2]).sum(), x, gradient, tolerance=1e-4
+    )
+
+
+def test_estimates_against_sampling_the_members(outcome):
+    rng, draws = np.random.default_rng(4), []
+    for member, noise in zip(members(outcome), outcome.noise_variance(NEW), strict=True):
+        (mean,), (variance,) = member.moments(NEW)
+        normals = rng.normal(size=(20_000, len(NEW)))
+        draws.append(
+            [member.warp.inverse(mean + np.sqrt(each) * normals) for each in (variance, variance + noise)]
+        )
+    truth, readings = np.concatenate(draws, axis=1)
+    estimate = estimate_outcome(outcome, NEW)
+    np.testing.assert_allclose(
+        [estimate.mean, estimate.std], [truth.mean(axis=0), truth.std(axis=0)], atol=0.01
+    )
+    np.testing.assert_allclose(
+        estimate.interval(0.8, noise=False), np.quantile(truth, [0.1, 0.9], axis=0), atol=0.015
+    )
+    np.testing.assert_allclose(
+        estimate.interval(0.9), np.quantile(readings, [0.05, 0.95], axis=0), atol=0.015
+    )
+
+
+def test_paths_spread_as_the_posterior_does(outcome):
+    member = members(outcome)[0]
+    paths = member.posterior.paths(400, seed=0, features=512)(member.transform(NEW))
+    (mean,), (variance,) = member.moments(NEW)
+    assert stats.kstest(((paths - mean) / np.sqrt(variance)).ravel(), "norm").statistic < 0.1
+
+
+def test_the_members_disagree_on_few_results_and_are_fewer_on_many():
+    few, many = (Automatic(8).fit(dataset(SPACE.region().sample(count, RNG)), None)[0] for count in (6, 300))
+    noise = few.noise_variance(NEW).mean(axis=1) ** 0.5
+    assert noise.max() > 5 * noise.min()
+    assert (few.members, many.members) == (8, 1)
+    low, high = estimate_outcome(many, NEW).interval(0.9)
+    assert np.median(high - low) / 3.29 == pytest.approx(0.1, rel=0.25)
+
+
+def test_a_reading_told_to_be_exact_is_believed_among_noisy_ones():
+    study, rng = Study({"x": Real(0, 1)}, Minimize("y")), np.random.default_rng(0)
+    for x in np.linspace(0, 1, 15):
+        study.tell({"x": x}, x + 0.2 * rng.normal(), noise=0.2)
+    study.tell({"x": 0.52}, 0.8, noise=1e-9)
+    assert study.predict({"x": 0.52})["y"].mean == pytest.approx(0.8, abs=0.01)
+
+
+def test_members_must_be_a_power_of_two():
+    with pytest.raises(InvalidInput, match="power of 2"):
+        Automatic(6)

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from nextbest import Categorical, Real, Space
+from nextbest.gp import propagation
+from nextbest.surrogates import Dataset
+from nextbest.surrogates import evidence as evidence_module
+from nextbest.surrogates.evidence import Evidence
+from nextbest.surrogates.priors import Prior
+from nextbest.surrogates.targets import Targets
+from nextbest.surrogates.transforms import Frame
+
+SPACE = Space({"a": Real(0, 1), "b": Real(0, 1), "c": Categorical(["x", "y", "z"])})
+
+
+def evidence_of(kind, count=9):
+    rng = np.random.default_rng(1)
+    points = SPACE.region().sample(count, rng)
+    values = np.exp(np.sin(4 * points[:, 0]) + points[:, 1] + 0.3 * points[:, 2])
+    noise, censoring = np.full(count, np.nan), np.zeros(count)
+    if kind == "told":
+        noise[:6] = rng.uniform(0.05, 0.5, 6)
+    if kind == "censored":
+        censoring[:3] = 1, -1, -1
+    if kind == "binary":
+        values = 1.0 * (values > np.median(values))
+    data = Dataset(
+        "y",
+        SPACE,
+        np.arange(count),
+        points,
+        values,
+        noise,
+        censoring,
+        binary=kind == "binary",
+        sign=-1,
+        warpable=True,
+    )
+    frame = Frame.centred(SPACE.features)
+    prior = Prior(tuple(frame.groups), tuple(frame.numeric), data.binary)
+    return Evidence(prior, frame(points), Targets.of(data)), 0.7 * rng.standard_normal((2, len(prior.kinds)))
+
+
+@pytest.mark.parametrize("kind", ["plain", "told", "censored", "binary"])
+def test_the_gradient_against_finite_differences(kind, monkeypatch):
+    monkeypatch.setattr(evidence_module, "SWEEPS", 200)
+    monkeypatch.setattr(propagation, "SETTLED", 1e-9)
+    evidence, z = evidence_of(kind)
+    steps = 1e-4 * np.eye(z.shape[1])
+    slopes = [(evidence.at(z + step).height - evidence.at(z - step).height) / 2e-4 for step in steps]
+    np.testing.assert_allclose(evidence.at(z).gradient, np.transpose(slopes), atol=2e-3, rtol=2e-3)
+
+
+def test_the_height_is_the_normal_density_with_the_jacobian_and_the_prior():
+    evidence, z = evidence_of("plain")
+    prior, (values, _) = evidence.prior, evidence.prior.values(z)
+    warped = evidence.targets.warped(values @ prior.bend)
+    covariance = prior.kernel(values)(evidence.x, evidence.x)[0]
+    covariance += np.diag(prior.noise_variances(values, prior.noise(evidence.targets.told))[0])
+    expected = (
+        stats.multivariate_normal(cov=covariance).logpdf(warped.values[0])
+        + warped.jacobian[0]
+        - z[0] @ z[0] / 2
+    )
+    assert evidence.at(z).height[0] == pytest.approx(expected)
