@@ -13,9 +13,9 @@ from nextbest.acquisition.fantasies import Fantasies, Forecast
 from nextbest.acquisition.improvement import SAMPLED_WORLDS
 from nextbest.advice.cautions import cautions
 from nextbest.advice.estimates import ByName
-from nextbest.advice.leaders import leaders
 from nextbest.advice.predicting import Sampler, estimate_outcome, estimates
 from nextbest.history import History, Trial
+from nextbest.history.leaders import leaders
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.numerics.linalg import squared_distances
 from nextbest.numerics.threads import threads_for
