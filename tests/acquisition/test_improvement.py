@@ -22,20 +22,20 @@ def test_gradients(acquisition, objectives, constraints, noise, pending):
     assert_gradient(scored(acquisition, belief(objectives, constraints, noise=noise), pending), NEW)
 
 
-def test_a_greedier_belief_narrows_the_objective_alone():
+def test_a_margin_raises_the_incumbent():
     limited = belief(constraints=1)
     gain, margin = (limited.outcomes[name].posterior.predict(NEW) for name in "01")
     best = limited.standing.objectives[limited.standing.feasible].max()
-    z = (gain.mean - best) / (0.5 * gain.std)
-    expected = 0.5 * gain.std * (z * stats.norm.cdf(z) + stats.norm.pdf(z))
-    score = scored(EI(), limited.searching(0.5))
+    z = (gain.mean - best - 0.5 * limited.standing.spreads[0]) / gain.std
+    expected = gain.std * (z * stats.norm.cdf(z) + stats.norm.pdf(z))
+    score = scored(EI(), limited.with_margin(0.5))
     np.testing.assert_allclose(score(NEW), np.log(expected) + stats.norm.logcdf(margin.mean / margin.std))
     assert_gradient(score, NEW)
 
 
-def test_several_objectives_are_never_greedier():
+def test_a_front_has_no_margin():
     other = belief(objectives=2)
-    assert other.searching(0.5) is other
+    assert other.with_margin(0.5) is other
 
 
 def test_the_textbook_formulas():

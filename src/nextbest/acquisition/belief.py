@@ -14,6 +14,8 @@ from nextbest.numerics.arrays import Array, Rng, to_numpy
 # The automatic reference point lies at least this share of the front's extent behind its worst values.
 REFERENCE_MARGIN = 0.1
 
+# Noise matters if it is this share of the results' standard deviation.
+MATERIAL_NOISE = 0.12
 # A modelled value beyond any that a standardised outcome takes.
 FAR = 100.0
 
@@ -180,15 +182,13 @@ class Belief:
         """How the tried points stand, by their typical values."""
         return Standing.of(self, self.at_means(self.tried))
 
-    def searching(self, exploration: float, margin: float = 0.0) -> "Belief":
-        """For one objective: with that `margin`, and its standard deviations multiplied by `exploration`."""
+    def with_margin(self, margin: float) -> "Belief":
+        """With that `margin`, if there is one objective. On a front, small gains fill its gaps."""
         if len(self.objectives) > 1:
             return self
-        read = self.outcomes.keys() & set(self.objectives[0].reads)
-        scaled = {name: replace(self.outcomes[name], exploration=exploration) for name in read}
-        searching = replace(self, outcomes={**self.outcomes, **scaled}, margin=margin)
-        vars(searching)["standing"] = self.standing  # which neither changes, and is dear to find
-        return searching
+        changed = replace(self, margin=margin)
+        vars(changed)["standing"] = self.standing  # which is the same, and dear to find
+        return changed
 
     def scalarised(self, rng: Rng) -> "Belief":
         """One objective, whose optimum is a random point of the front (Golovin and Zhang 2020)."""
@@ -275,7 +275,7 @@ class Standing:
 
 def is_noisy(noise_variance: Any, variance: Any) -> bool:
     """Whether noise is large enough, beside the results' own `variance`, to blur which is best."""
-    return bool(np.sum(noise_variance) > 2.5e-3 * np.sum(variance))
+    return bool(np.sum(noise_variance) > MATERIAL_NOISE**2 * np.sum(variance))
 
 
 def _boundary(margin: Quantity, direct: Direct) -> Array:

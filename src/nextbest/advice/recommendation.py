@@ -26,7 +26,7 @@ from nextbest.surrogates.base import Derived
 from nextbest.surrogates.models import Models
 
 # Standard deviations taken off an untried setting, so that a known one beats a hopeful guess.
-OBJECTIVE_CAUTION = 1.5
+OBJECTIVE_CAUTION = 1.0
 # Standard deviations of room that the search for an untried setting leaves each constraint.
 CONSTRAINT_CAUTION = 2.0
 # In that search, missing a constraint by its usual size costs this many times the objective's usual size.

@@ -3,7 +3,7 @@
 from nextbest.history.state import State
 from nextbest.strategy.repeating import Repeating
 from nextbest.strategy.request import Request, Suggestion
-from nextbest.strategy.steps import Alternate, DesignThen, GlobalStep, RandomSearch, Step
+from nextbest.strategy.steps import Alternate, DesignThen, GlobalStep, RandomSearch, Step, UnlessNoisy
 from nextbest.strategy.trust_region import LocalStep, TrustRegion
 
 __all__ = [
@@ -18,4 +18,5 @@ __all__ = [
     "Step",
     "Suggestion",
     "TrustRegion",
+    "UnlessNoisy",
 ]

@@ -3,14 +3,11 @@
 from nextbest.strategy.questions import question
 from nextbest.strategy.repeating import Repeating
 from nextbest.strategy.request import Request, Suggestion
-from nextbest.strategy.steps import Alternate, DesignThen, GlobalStep
+from nextbest.strategy.steps import Alternate, DesignThen, GlobalStep, UnlessNoisy
 from nextbest.strategy.trust_region import LocalStep
 
 DEFAULT = DesignThen(
-    Alternate(
-        Repeating(GlobalStep(exploration=0.9, under_noise=1.5, margin=0.03)),
-        LocalStep(smallest=0.1, successes=1, exploration=0.8),
-    )
+    Alternate(Repeating(GlobalStep(margin=0.02)), UnlessNoisy(LocalStep(smallest=0.1, successes=1)))
 )
 PLAIN = DesignThen(GlobalStep())
 

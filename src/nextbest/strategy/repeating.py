@@ -16,8 +16,8 @@ from nextbest.strategy.request import Request, Suggestion
 from nextbest.strategy.steps import Step, require_steps
 from nextbest.surrogates.replicates import TWIN, has_twin
 
-# Noise is worth one trial to measure if, after this many results, it still seems this share of their spread.
-ENOUGH_RESULTS, MATERIAL_NOISE = 15, 0.15
+# Noise is worth one trial to measure if the results still seem noisy when there are this many.
+ENOUGH_RESULTS = 15
 
 
 @dataclass(frozen=True)
@@ -55,11 +55,8 @@ def _check(request: Request, direct: Direct, measured: bool) -> Suggestion | Non
         return None
     number = int(merits.ids[merits.values.argmax()])
     point = history.points[[number]]
-    unsure = not measured and len(merits.ids) >= ENOUGH_RESULTS
-    if not (
-        number in direct.outcome.outliers
-        or (unsure and direct.outcome.noise_variance(point).mean() > MATERIAL_NOISE**2)
-    ):
+    unsure = direct.outcome.noisy and not measured and len(merits.ids) >= ENOUGH_RESULTS
+    if not (unsure or number in direct.outcome.outliers):
         return None
     others = np.concatenate([np.delete(history.points, number, axis=0), request.pending])
     twin, feasible = region.repair(point + 0.01 * TWIN * np.sign(0.4 - point) * region.relaxed)

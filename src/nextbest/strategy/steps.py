@@ -15,6 +15,10 @@ from nextbest.strategy.settings import as_acquisition
 
 S = TypeVar("S", bound=State)
 
+# A look at the noise costs a fit to all results, so a calm verdict stands until they have grown by this
+# factor.
+RECHECK_AFTER = 1.2
+
 
 class Step(ABC, Generic[S]):
     """Proposes one point at a time. Any step is a strategy, which builds a batch point by point.
@@ -74,21 +78,18 @@ class DesignThen(Step[Any]):
 class GlobalStep(Step[Any]):
     """The best point of the whole region by `acquisition`: by default the study's, or else `EI()`.
 
-    For one objective, standard deviations are multiplied by `exploration`, or by `under_noise` if results
-    seem noisy; and `EI` counts a gain only from `margin` standard deviations of the results.
+    `EI` counts a gain in one objective only from `margin` standard deviations of the results, which leaves
+    the last digits to local steps.
     """
 
     acquisition: Any = None
-    exploration: float = 1.0
-    under_noise: float = 1.0
     margin: float = 0.0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "acquisition", as_acquisition(self.acquisition))
 
     def propose(self, request: Request, state: Any) -> tuple[Suggestion, None]:
-        belief = request.models.belief(request.region)
-        belief = belief.searching(self.under_noise if belief.noisy else self.exploration, self.margin)
+        belief = request.models.belief(request.region).with_margin(self.margin)
         return request.best_by(self.acquisition or request.settings.acquisition or EI(), belief), None
 
 
@@ -141,6 +142,38 @@ class Alternate(Step[Turn]):
         if misses >= self.patience[state.second]:
             return replace(state, second=not state.second, misses=0, merit=merit)
         return replace(state, misses=misses, merit=merit)
+
+
+@dataclass(frozen=True, eq=False)
+class Calm(State):
+    """Whether the `results` at the last look seemed free of noise; and the inner step's state."""
+
+    is_calm: bool = False
+    results: int = 0
+    inner: State | None = None
+
+
+@dataclass(frozen=True)
+class UnlessNoisy(Step[Calm]):
+    """`step`, while the noise in the objective seems too small to lead it astray."""
+
+    step: Step[Any]
+
+    start = Calm()
+
+    def __post_init__(self) -> None:
+        require_steps(self.step)
+
+    def propose(self, request: Request, state: Calm) -> tuple[Suggestion | None, Calm]:
+        results = len(request.history.done)
+        if not state.is_calm or results > RECHECK_AFTER * state.results:
+            belief = request.models.belief(request.region)
+            read = (belief.outcomes.get(name) for each in belief.objectives for name in each.reads)
+            state = replace(state, is_calm=not any(each.noisy for each in read if each), results=results)
+        if not state.is_calm:
+            return None, state
+        suggestion, inner = self.step.resume(request, state.inner)
+        return suggestion, replace(state, inner=inner)
 
 
 def require_steps(*steps: object) -> None:

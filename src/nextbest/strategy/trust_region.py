@@ -57,7 +57,7 @@ class LocalStep(Step[Box]):
     results that come afterwards. Its sides follow the model's lengthscales. Once the centre has enough
     neighbours, the objective is modelled from those alone, and the box keeps within their reach.
 
-    `acquisition` and `exploration` are as for `GlobalStep`.
+    `acquisition` is as for `GlobalStep`.
     """
 
     length: float = 0.8
@@ -65,7 +65,6 @@ class LocalStep(Step[Box]):
     successes: int = 3
     failures: int | None = None
     acquisition: Any = field(default=None, kw_only=True)
-    exploration: float = field(default=1.0, kw_only=True)
 
     start = Box()
 
@@ -126,7 +125,7 @@ class LocalStep(Step[Box]):
         else:
             half *= _proportions(models.belief(region), region)
         box = _about(region, centre, half, hold=bool(near))
-        belief = models.belief_with(local, points[beaten], box).searching(self.exploration)
+        belief = models.belief_with(local, points[beaten], box)
         suggestion = request.best_by(self.acquisition or request.settings.acquisition or EI(), belief, box)
         point = region.space.encode([suggestion.params])
         if np.abs(point - centre).max() < SMALLEST_MOVE:

@@ -56,7 +56,7 @@ class Automatic(Model):
     PyTorch device for the posterior.
     """
 
-    members: int = 2
+    members: int = 4
     narrow_from: int = 45
     device: str | None = None
 

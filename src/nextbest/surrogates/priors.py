@@ -30,7 +30,17 @@ class Prior:
         self.kinds = [
             "relevance" if each else "choice relevance" for each in np.bincount(groups, numeric) > 0
         ]
-        self.kinds += ["detail", "joint", "rough", "bowl", "slope", "choice", "square", "product"]
+        self.kinds += [
+            "detail",
+            "choice detail",
+            "joint",
+            "rough",
+            "bowl",
+            "slope",
+            "choice",
+            "square",
+            "product",
+        ]
         # Passing or failing shows only the size of the effects beside that of the noise, which is then 1.
         self.kinds += ["size"] if binary else ["bend", "noise", "told level", "told trust"]
         self._medians, self._spreads, skews = np.array([PRIORS[kind] for kind in self.kinds]).T
@@ -38,9 +48,13 @@ class Prior:
 
         one, own = self._one, np.eye(count, len(self.kinds))[list(groups)]
         (left, right), size = self.basis.pairs, one("size")
-        self.relevances, self.bend = own + one("detail"), one("bend")
+        is_number = np.array(numeric)[:, None]
+        self.relevances, self.bend = (
+            own + np.where(is_number, one("detail"), one("choice detail")),
+            one("bend"),
+        )
         self.joint, self.rough = one("joint") + size, one("rough") + size
-        linear = own + np.where(np.array(numeric)[:, None], one("slope"), one("choice"))
+        linear = own + np.where(is_number, one("slope"), one("choice"))
         paired = (own[left] + own[right]) / 2 + np.where(
             (left == right)[:, None], one("square"), one("product")
         )
