@@ -4,7 +4,7 @@ import math
 import re
 import shlex
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import singledispatch
 
 import numpy as np
@@ -58,6 +58,17 @@ def spell_estimate(mean: float, low: float, high: float) -> str:
     places = 1 - math.floor(math.log10(high - low))
     digits = f".{max(places, 0)}f" if places < 7 and max(abs(low), abs(high)) < 1e15 else ".4g"
     return f"{mean:z{digits}} ({low:z{digits}} to {high:z{digits}})"
+
+
+def spell_chance(chance: float) -> str:
+    """As in "48%". No estimate is certain, so none is rounded to 0% or 100%."""
+    return "under 1%" if chance < 0.01 else "over 99%" if chance > 0.99 else f"{chance:.0%}"
+
+
+def spell_list(words: Sequence[str], most: int = 6) -> str:
+    """As in "a, b and c", or "a, b, c, d, e and 20 more"."""
+    *first, last = words if len(words) <= most else [*words[: most - 1], f"{len(words) - most + 1:,} more"]
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def count(number: int, noun: str) -> str:

@@ -1,7 +1,7 @@
 import numpy as np
 
 from nextbest import Maximize, Minimize, Real, Study
-from nextbest.advice.verdict import verdicts
+from nextbest.advice.verdict import judge
 
 
 def verdict(function, count, seed=0):
@@ -9,7 +9,7 @@ def verdict(function, count, seed=0):
     study = Study(dict.fromkeys("abcd", Real(0, 1)), Maximize("y"), seed=0)
     for point in rng.random((count, 4)):
         study.tell(dict(zip("abcd", point, strict=True)), function(point, rng))
-    return verdicts(study.cross_validate())["y"]
+    return judge(study.cross_validate()["y"])
 
 
 def test_noise_is_seldom_taken_for_a_pattern():
@@ -34,6 +34,6 @@ def test_one_diverged_run_does_not_condemn_the_model():
     for x in np.random.default_rng(0).random(20):
         study.tell({"x": 0.8 * x}, 0.1 + x**2)
     study.tell({"x": 1}, 1e30)
-    judged = verdicts(study.cross_validate())["loss"]
+    judged = judge(study.cross_validate()["loss"])
     assert judged.is_useful
     assert "leaves out 1 result" in judged.text

@@ -117,7 +117,7 @@ def test_best_shows_the_trade_offs(nextbest):
     Path("two.csv").write_text("x,gain,cost\n10,1,1\n20,3,2\n35,2,3\n40,5,9\n")
     nextbest("init", "two.csv", "--maximize", "gain", "--minimize", "cost")
     shown = nextbest("best", "two.toml").out
-    rows = [line.split() for line in shown.partition("trade-offs")[2].splitlines()[3:6]]
+    rows = [line.split() for line in shown.partition("The trade-offs")[2].splitlines()[3:6]]
     assert rows == [["5", "40", "5", "9"], ["3", "20", "3", "2"], ["2", "10", "1", "1"]]
     assert "Too few results" in shown
 

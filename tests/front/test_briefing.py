@@ -1,7 +1,7 @@
 import numpy as np
 
 from nextbest import Categorical, Minimize, Preference, Real, Study
-from nextbest.front.briefing import best_record, leaders, open_question
+from nextbest.front.briefing import Briefing, leaders, open_question
 
 SPACE = {"milk": Categorical(["no", "yes"]), "foam": Real(0, 1, when="milk == 'yes'"), "grind": Real(0, 1)}
 
@@ -25,4 +25,4 @@ def test_the_outcomes_that_a_function_reads_are_judged():
     study = Study({"x": Real(0, 1)}, Minimize("miss", of=lambda outcomes: abs(outcomes["ph"] - 7)), seed=0)
     for x in np.linspace(0, 1, 10):
         study.tell({"x": x}, {"ph": 4 + 5 * x})
-    assert best_record(study, None)["model"]["ph"]["is_useful"]
+    assert Briefing.of(study, None).verdicts["ph"].is_useful

@@ -14,11 +14,15 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """The `mean` of an outcome at each setting, and `std`, the uncertainty of its true value there."""
+    """The `mean` of an outcome at each setting, and `std`, the uncertainty of its true value there.
+
+    Of a pass/fail outcome it `is_chance`: the mean and the ranges are those of the chance of passing.
+    """
 
     mean: Any
     std: Any
     _interval: Callable[[float, bool], tuple[Any, Any]] = field(repr=False)
+    is_chance: bool = field(default=False, repr=False)
 
     @classmethod
     def joined(cls, parts: Sequence["Estimate"]) -> "Estimate":
@@ -29,7 +33,9 @@ class Estimate:
             return np.concatenate(lows), np.concatenate(highs)
 
         means, stds = [part.mean for part in parts], [part.std for part in parts]
-        return cls(np.concatenate(means), np.concatenate(stds), interval)
+        return cls(
+            np.concatenate(means), np.concatenate(stds), interval, any(part.is_chance for part in parts)
+        )
 
     @property
     def variance(self) -> Any:
@@ -52,7 +58,7 @@ class Estimate:
             low, high = self._interval(level, noise)
             return at(low), at(high)
 
-        return Estimate(at(self.mean), at(self.std), interval)
+        return Estimate(at(self.mean), at(self.std), interval, self.is_chance)
 
 
 class ByName(Mapping[str, Value]):

@@ -61,11 +61,11 @@ def estimate(models: Models, name: str, points: Array) -> Estimate:
 def estimate_outcome(outcome: Outcome, points: Array) -> Estimate:
     """A modelled outcome at points (m, P)."""
     warp, (mean, variance) = outcome.warp, outcome.moments(points)
-    std = np.sqrt(variance)
+    std, is_chance = np.sqrt(variance), isinstance(warp, Probit)
 
     def interval(level: float, noise: bool) -> tuple[Array, Array]:
         # A pass or a fail has no range that is of any use, so it is always that of the chance.
-        noisy = noise and not isinstance(warp, Probit)
+        noisy = noise and not is_chance
         spread = np.sqrt(variance + outcome.noise_variance(points)) if noisy else std
         return _end(warp, mean, spread, level, -1), _end(warp, mean, spread, level, 1)
 
@@ -79,9 +79,8 @@ def estimate_outcome(outcome: Outcome, points: Array) -> Estimate:
     shift = (offsets @ weights).mean(axis=0)
     size = np.abs(offsets).max(axis=(0, -1)) + 1e-300
     squares = ((offsets - shift[..., None]) / size[..., None]) ** 2
-    return Estimate(
-        np.clip(median + shift, *warp.limits), size * np.sqrt((squares @ weights).mean(axis=0)), interval
-    )
+    spread = size * np.sqrt((squares @ weights).mean(axis=0))
+    return Estimate(np.clip(median + shift, *warp.limits), spread, interval, is_chance)
 
 
 def _end(warp: Warp, mean: Array, std: Array, level: float, side: int) -> Array:

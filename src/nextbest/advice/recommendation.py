@@ -11,9 +11,10 @@ from nextbest.acquisition.base import good_points
 from nextbest.acquisition.belief import Belief
 from nextbest.acquisition.fantasies import Fantasies, Forecast
 from nextbest.acquisition.improvement import SAMPLED_WORLDS
-from nextbest.advice.cautions import cautions
 from nextbest.advice.estimates import ByName
+from nextbest.advice.naming import BY_ID, Naming
 from nextbest.advice.predicting import Sampler, estimate_outcome, estimates
+from nextbest.advice.review import Review
 from nextbest.history import History, Trial
 from nextbest.history.leaders import leaders
 from nextbest.numerics.arrays import Array, Rng
@@ -46,7 +47,7 @@ class Recommendation:
     """The setting to use, its `mean` and `std` by outcome name, and the rule that chose it.
 
     `trials` were run at this setting. `chance_feasible` is the chance that one new run there meets every
-    constraint and does not fail.
+    constraint and does not fail. `review` is what the command line, the page and the report print.
     """
 
     params: Mapping[str, Any]
@@ -55,15 +56,15 @@ class Recommendation:
     reason: str
     trials: tuple[Trial, ...]
     chance_feasible: float
-    _cautions: Callable[[], tuple[str, ...]] = field(repr=False, compare=False)
+    review: Callable[[Naming], Review] = field(repr=False, compare=False)
 
     @cached_property
     def cautions(self) -> tuple[str, ...]:
         """Sentences on what to bear in mind before acting on it."""
-        return self._cautions()
+        return self.review(BY_ID).cautions
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"cautions": self.cautions, "_cautions": None}
+        return vars(self) | {"cautions": self.cautions, "review": None}
 
 
 def recommendation(models: Models, region: Region, search: Search) -> Recommendation:
@@ -83,7 +84,7 @@ def recommendation(models: Models, region: Region, search: Search) -> Recommenda
     mean = ByName(tuple(expected), lambda name: expected[name].mean)
     std = ByName(tuple(expected), lambda name: expected[name].std)
     return Recommendation(
-        params, mean, std, reason, trials, chance, partial(cautions, models, point, trials, chance)
+        params, mean, std, reason, trials, chance, partial(Review, models, region, params, trials, chance)
     )
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -22,25 +23,54 @@ COLD_UP_TO = 100
 class Validation:
     """The `observed` results of `trials`, each beside what a model `predicted` without it.
 
-    A prediction is NaN if no other trial has that outcome.
+    A prediction is NaN if no other trial has that outcome. `censoring` is 1 where the truth is above what
+    was observed, -1 where it is below, and otherwise 0.
     """
 
     trials: tuple[Trial, ...]
     observed: Array
     predicted: Estimate
+    censoring: Array
+
+    @property
+    def errors(self) -> Array:
+        """How far each prediction is from all that its reading leaves possible."""
+        return self._misses(self.predicted.mean)
 
     @property
     def r_squared(self) -> float:
-        """The share of the results' variance that is predicted: 1 is perfect, 0 no better than a guess."""
-        errors = self.observed - self.predicted.mean
-        scored = ~np.isnan(errors)
-        total = math.hypot(*(self.observed - np.nanmean(self.observed, axis=0))[scored])
-        return 1 - (math.hypot(*errors[scored]) / total) ** 2 if total else 0.0
+        """The share of the results' variance that is predicted: 1 is perfect, 0 no better than a guess.
+
+        Of a pass/fail outcome, this is the Brier skill score.
+        """
+        scored = ~np.isnan(self.errors)
+        total = math.hypot(*self._misses(np.nanmean(self.observed, axis=0))[scored])
+        return 1 - (math.hypot(*self.errors[scored]) / total) ** 2 if total else 0.0
+
+    def inside(self, level: float) -> Array:
+        """Whether each reading is in its predicted range; or, if it is only a limit, may be."""
+        low, high = self.predicted.interval(level)
+        return np.asarray((self._misses(low) >= 0) & (self._misses(high) <= 0))
+
+    def _misses(self, guess: Array) -> Array:
+        errors = self.observed - guess
+        return np.where((self.censoring * errors.T).T < 0, 0.0, errors)
+
+
+# Each costs ten fits, and verdicts, cautions and plots all want the same ones.
+_KNOWN: WeakKeyDictionary[Models, dict[str, Validation]] = WeakKeyDictionary()
 
 
 def validation(models: Models, name: str) -> Validation:
     """Cross-validate the model of the measured outcome `name`, with whole settings held out together."""
-    ids, values = models.history.measured(name)[:2]
+    known = _KNOWN.setdefault(models, {})
+    if name not in known:
+        known[name] = _cross_validated(models, name)
+    return known[name]
+
+
+def _cross_validated(models: Models, name: str) -> Validation:
+    ids, values, _, censoring = models.history.measured(name)
     if len(ids) > COLD_UP_TO:
         models.outcome(name)
     fold_of = _setting_numbers(models.history.points[ids]) % FOLDS
@@ -48,7 +78,7 @@ def validation(models: Models, name: str) -> Validation:
     predicted = Estimate.joined([_refitted(models, name, rows) for rows in folds])[
         np.argsort(np.concatenate(folds))
     ]
-    return Validation(tuple(models.history.trials[number] for number in ids), values, predicted)
+    return Validation(tuple(models.history.trials[number] for number in ids), values, predicted, censoring)
 
 
 def _setting_numbers(points: Array) -> Array:

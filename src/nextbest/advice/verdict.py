@@ -1,20 +1,21 @@
 """How far to trust the model, in words."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nextbest.advice.forecasts import LEVEL
 from nextbest.advice.validation import Validation
 from nextbest.numerics.arrays import Array
-from nextbest.spelling import count
+from nextbest.spelling import count, spell, spell_chance
 
 # Fewer results than this can look predictable, or not, by chance.
 FEWEST_RESULTS = 8
 # Below this, the model's errors are within a tenth of those of guessing the average.
 GUESS_R_SQUARED = 0.2
-GOOD_R_SQUARED = 0.7
-LEVEL = 0.9
+GOOD_R_SQUARED, GOOD_BRIER_SKILL, GOOD_AGREEMENT = 0.7, 0.4, 0.75
+# Chances beat a guess once they make what happened e to this power times as likely as the guess does.
+EVIDENCE = 1.0
 # A few values are wild if they lie this many times further out than all the rest.
 WILD_GAP, WILD_SHARE = 100, 0.4
 # A run that has converged has a gap too, so the spread of this many first results counts as ordinary.
@@ -23,39 +24,72 @@ FIRST_RESULTS = 5
 
 @dataclass(frozen=True)
 class Verdict:
-    """`text` is a few sentences; `is_useful` is False where the model is not known to beat a guess."""
+    """A `finding` and the `figures` behind it. It `is_useful` if the model is known to beat a guess."""
 
     is_useful: bool
-    text: str
+    finding: str
+    figures: str = ""
+    remedy: str = "Go by the results themselves for now, and run more experiments."
 
-
-def verdicts(validations: Mapping[str, Validation], names: Sequence[str] | None = None) -> dict[str, Verdict]:
-    """For each measured outcome, or those in `names`: how well the model predicts unseen results."""
-    return {name: judge(validations[name]) for name in (validations if names is None else names)}
+    @property
+    def text(self) -> str:
+        """The finding and the figures."""
+        return f"{self.finding} {self.figures}".strip()
 
 
 def judge(validation: Validation) -> Verdict:
     """The verdict on one outcome's model."""
     if (size := len(validation.observed)) < FEWEST_RESULTS:
         return Verdict(False, f"Too few results ({size}) to tell whether the model is better than a guess.")
-    measured = np.isfinite(validation.observed).sum()
-    validation = without_wild(validation)
-    observed, r_squared = validation.observed, validation.r_squared
-    if np.nanmin(observed) == np.nanmax(observed):
+    if np.nanmin(validation.observed) == np.nanmax(validation.observed):
         return Verdict(False, "All results are the same, so the model is no better than a guess.")
-    error = np.sqrt(np.nanmean((observed - validation.predicted.mean) ** 2))
-    low, high = validation.predicted.interval(LEVEL)
-    inside = np.sum((low <= observed) & (observed <= high))
-    figures = (
-        f"Results that it was not shown are missed by about {error:.3g} (R² {r_squared:.2f}), "
-        f"and {inside} of {np.isfinite(observed).sum()} lie in their {LEVEL:.0%} range."
+    return _of_chances(validation) if validation.predicted.is_chance else _of_numbers(validation)
+
+
+def judge_answers(agreement: Array) -> Verdict:
+    """The verdict on a learnt utility, from the chance (k,) that it gave each choice without seeing it."""
+    if (size := len(agreement)) < FEWEST_RESULTS:
+        finding = f"Too few choices ({size}) to tell whether they follow a pattern."
+        return Verdict(False, finding, remedy="Answer more questions.")
+    figures = f"From all the others, it foresees {np.sum(agreement > 0.5)} of the {size} choices."
+    verdict = _graded(
+        "answers", np.log(2 * agreement).sum() > EVIDENCE, np.mean(agreement) > GOOD_AGREEMENT, figures
     )
-    if wild := int(measured - np.isfinite(observed).sum()):
+    return replace(verdict, remedy="Answer more questions, and call it a tie where you have no preference.")
+
+
+def _of_numbers(validation: Validation) -> Verdict:
+    tame = without_wild(validation)
+    size, r_squared = np.isfinite(tame.observed).sum(), tame.r_squared
+    error = float(f"{np.sqrt(np.nanmean(tame.errors**2)):.3g}")
+    figures = (
+        f"Results that it was not shown are missed by about {spell(error)} (R² {r_squared:z.2f}), "
+        f"and {tame.inside(LEVEL).sum():,} of {size:,} lie in their {LEVEL:.0%} range."
+    )
+    if limits := np.count_nonzero(tame.censoring):
+        figures += f" With {count(limits, 'limit')} among them, only a forecast on the wrong side is a miss."
+    if wild := int(np.isfinite(validation.observed).sum() - size):
         figures += f" That leaves out {count(wild, 'result')} far beyond all others."
-    if not r_squared > GUESS_R_SQUARED:
-        return Verdict(False, f"The model is no better than a guess so far. {figures}")
-    skill = "predicts unseen results well" if r_squared >= GOOD_R_SQUARED else "gives only a rough guide"
-    return Verdict(True, f"The model {skill}. {figures}")
+    return _graded("results", r_squared > GUESS_R_SQUARED, r_squared >= GOOD_R_SQUARED, figures)
+
+
+def _of_chances(validation: Validation) -> Verdict:
+    """By the log score, since even the true chances leave most of the variance of passes and fails."""
+    passed, chance = validation.observed == 1, validation.predicted.mean
+    gain = np.where(passed, chance / passed.mean(), (1 - chance) / (1 - passed.mean()))
+    figures = (
+        f"Unseen passes were given a chance of {spell_chance(chance[passed].mean())} on average, and unseen "
+        f"fails {spell_chance(chance[~passed].mean())} (Brier skill {validation.r_squared:z.2f})."
+    )
+    evidence = np.log(np.maximum(gain, 1e-12)).sum()
+    return _graded("results", evidence > EVIDENCE, validation.r_squared >= GOOD_BRIER_SKILL, figures)
+
+
+def _graded(things: str, useful: bool, good: bool, figures: str) -> Verdict:
+    if not useful:
+        return Verdict(False, "The model is no better than a guess so far.", figures)
+    skill = f"predicts unseen {things} well" if good else "gives only a rough guide"
+    return Verdict(True, f"The model {skill}.", figures)
 
 
 def without_wild(validation: Validation) -> Validation:

@@ -8,7 +8,7 @@ import numpy as np
 
 from nextbest import Study
 from nextbest.cli.terminal import show, show_table
-from nextbest.front.briefing import chances, leaders, ranked_within
+from nextbest.front.briefing import Briefing, chances, ranked_within
 from nextbest.spelling import count, spell_cell, spell_setting
 from nextbest.studyfile import StudyFile
 
@@ -41,9 +41,9 @@ def show_ranking(file: StudyFile, study: Study, fixed: Mapping[str, Any] | None)
             show(f"  ({spell_setting(winner.params)}) over ({spell_setting(loser.params)})")
 
 
-def show_leaders(file: StudyFile, study: Study, fixed: Mapping[str, Any] | None) -> None:
+def show_leaders(file: StudyFile, study: Study, briefing: Briefing) -> None:
     """The best trial, or the trade-off front."""
-    if not (trials := leaders(study, fixed)):
+    if not (trials := briefing.leaders):
         show("\nNo complete result meets the constraints and the context yet.", "yellow")
         return
     objectives = [each.name for each in study.goal.objectives]
@@ -54,6 +54,7 @@ def show_leaders(file: StudyFile, study: Study, fixed: Mapping[str, Any] | None)
     outcomes = [name for name in wanted if not np.ndim(trials[0].outcomes.get(name, 0))]
     rows = []
     for trial in trials:
-        label = file.sheet.experiments[trial.id].row if file.sheet else trial.id
-        rows.append([label, *map(trial.params.get, names), *map(trial.readings.get, outcomes)])
-    show_table(["Row" if file.sheet else "id", *names, *outcomes], rows)
+        rows.append(
+            [briefing.naming.number(trial), *map(trial.params.get, names), *map(trial.readings.get, outcomes)]
+        )
+    show_table([briefing.naming.noun.title(), *names, *outcomes], rows)

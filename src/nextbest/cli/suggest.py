@@ -7,15 +7,16 @@ from typing import Annotated, Literal
 import typer
 
 from nextbest import Study, Trial
+from nextbest.advice.forecasts import legend
 from nextbest.cli.options import Count, Fixed, Force, StudyPath, check_table_output, context
 from nextbest.cli.standings import summarise
 from nextbest.cli.terminal import emit, emit_csv, say, show, show_table
 from nextbest.errors import InvalidInput
 from nextbest.files import check_writable
-from nextbest.front.briefing import RANGE_LEGEND, forecasts
+from nextbest.front.briefing import forecasts
 from nextbest.front.messages import record
 from nextbest.sheets.writing import append_rows, in_columns, write_rows
-from nextbest.spelling import count, spell_estimate
+from nextbest.spelling import count
 from nextbest.studyfile import StudyFile
 
 
@@ -88,7 +89,7 @@ def _show(file: StudyFile, study: Study, trials: Sequence[Trial]) -> None:
     labels = [trial.id if file.keys.storage else place for place, trial in enumerate(trials, 1)]
     rows = []
     for index, (label, trial) in enumerate(zip(labels, trials, strict=True)):
-        expected = [spell_estimate(*each[index]) for each in predicted.values()]
+        expected = [str(each[index]) for each in predicted.values()]
         rows.append([label, *map(trial.params.get, names), *expected])
     show_table(["id" if file.keys.storage else "#", *names, *predicted], rows)
     show()
@@ -98,4 +99,4 @@ def _show(file: StudyFile, study: Study, trials: Sequence[Trial]) -> None:
     for reason, alike in reasons.items():
         show(f"{', '.join(alike)}: {reason}")
     if predicted:
-        show(RANGE_LEGEND, "dim")
+        show(legend(each[0] for each in predicted.values()), "dim")

@@ -1,33 +1,118 @@
-"""What the front ends tell a user: forecasts, the leading trials, what to use and what to compare."""
+"""What the front ends tell a user: what to use and how sure that is, the leaders, and what to compare."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
-
-import numpy as np
+from dataclasses import dataclass
+from typing import Any, Self
 
 from nextbest import Study, Trial
-from nextbest.advice.verdict import LEVEL, verdicts
+from nextbest.advice.forecasts import Forecast, forecasts_from, legend
+from nextbest.advice.naming import BY_ID, Naming
+from nextbest.advice.verdict import Verdict
 from nextbest.errors import NotReady
 from nextbest.front.messages import record
 from nextbest.history.leaders import leaders as measured_leaders
-
-RANGE_LEGEND = (
-    f"In brackets: the range in which a result falls {LEVEL:.0%} of the time, if the model is right."
-)
+from nextbest.spelling import spell_cell, spell_chance, spell_list
+from nextbest.studyfile import StudyFile
 
 
-class Forecast(NamedTuple):
-    """The expected result, and the range of a new measurement."""
+@dataclass(frozen=True)
+class Briefing:
+    """All that is said of a recommendation. Front ends print it, and add no judgement of their own.
 
-    mean: float
-    low: float
-    high: float
+    `trials` were run at `params`, and `leaders` are the best by measurement. `cautions` are reasons to
+    hesitate. `remarks` say why it was chosen, where it was tried and what its chance is.
+    """
+
+    params: Mapping[str, Any]
+    reason: str
+    forecasts: Mapping[str, Forecast]
+    trials: tuple[Trial, ...]
+    leaders: tuple[Trial, ...]
+    chance_feasible: float
+    cautions: tuple[str, ...]
+    remarks: tuple[str, ...]
+    verdicts: Mapping[str, Verdict]
+    naming: Naming
+
+    @classmethod
+    def of(cls, study: Study, fixed: Mapping[str, Any] | None, naming: Naming = BY_ID) -> Self:
+        """The briefing within the context `fixed`."""
+        advice = study.recommend(fixed)
+        review = advice.review(naming)
+        remarks = [f"Chosen as {advice.reason}."]
+        if done := [trial for trial in advice.trials if trial.state == "done"]:
+            remarks.append(f"It was tried in {naming(*done)}{_results(done, list(review.forecasts))}.")
+        return cls(
+            advice.params,
+            advice.reason,
+            review.forecasts,
+            advice.trials,
+            tuple(leaders(study, fixed)),
+            advice.chance_feasible,
+            review.cautions,
+            (*remarks, *review.remarks),
+            review.verdicts,
+            naming,
+        )
+
+    @property
+    def is_tried(self) -> bool:
+        """Whether the setting has a result."""
+        return any(trial.state == "done" for trial in self.trials)
+
+    @property
+    def heading(self) -> str:
+        """What to call the setting, which says how far to rely on it."""
+        if not all(verdict.is_useful for verdict in self.verdicts.values()):
+            heading = "The pick of a model that cannot be trusted yet"
+        else:
+            heading = "Use this, with caution" if self.cautions else "Use this"
+        return heading if self.is_tried else f"{heading} (not tried so far)"
+
+    @property
+    def expectation(self) -> str:
+        """What to call the `forecasts`."""
+        return f"Expect on a {'repeat' if self.is_tried else 'first try'}"
+
+    @property
+    def legend(self) -> str:
+        """What the brackets of the `forecasts` mean."""
+        return legend(self.forecasts.values())
+
+    def record(self) -> dict[str, Any]:
+        """As JSON. With a sheet, each trial also has its `row`."""
+
+        def named(trial: Trial) -> dict[str, Any]:
+            return record(trial) | ({"row": self.naming.number(trial)} if self.naming.rows else {})
+
+        return {
+            "params": self.params,
+            "reason": self.reason,
+            "tried": self.is_tried,
+            "trials": list(map(named, self.trials)),
+            "predicted": {name: each._asdict() for name, each in self.forecasts.items()},
+            "chance_feasible": self.chance_feasible,
+            "cautions": list(self.cautions),
+            "remarks": list(self.remarks),
+            "best": list(map(named, self.leaders)),
+            "model": {
+                name: {"is_useful": each.is_useful, "text": each.text} for name, each in self.verdicts.items()
+            },
+        }
 
 
-def measured_outcomes(study: Study) -> list[str]:
-    """The outcomes that the goal is known to read."""
-    goal = study.goal
-    return [name for name in goal.stated_names if name not in (*study.space.names, *goal.computed)]
+def _results(trials: Sequence[Trial], names: Sequence[str]) -> str:
+    """As in ", which gave yield 71 and 74; cost 3 and 3"."""
+    cells = {
+        name: [spell_cell(each.readings[name]) for each in trials if name in each.outcomes] for name in names
+    }
+    gave = "; ".join(f"{name} {spell_list(values)}" for name, values in cells.items() if values)
+    return gave and f", which gave {gave}"
+
+
+def naming_of(file: StudyFile) -> Naming:
+    """Trials by their rows, if the study has a sheet."""
+    return Naming([each.row for each in file.sheet.experiments] if file.sheet else ())
 
 
 def has_functions(study: Study) -> bool:
@@ -41,31 +126,7 @@ def forecasts(study: Study, settings: Sequence[Mapping[str, Any]]) -> dict[str, 
         estimates = study.predict(list(settings))
     except NotReady:
         return {}
-    needed = measured_outcomes(study)
-    measured = {name for trial in study.trials for name in trial.outcomes if name in estimates}
-    # A computed objective cannot be estimated until all that it reads has been measured.
-    computed = [each.name for each in study.goal.objectives] if measured.issuperset(needed) else []
-    chosen = {name: estimates[name] for name in (*computed, *needed) if name in measured}
-    return {
-        name: [Forecast(*row) for row in np.column_stack([estimate.mean, *estimate.interval(LEVEL)]).tolist()]
-        for name, estimate in chosen.items()
-        if np.ndim(estimate.mean) == 1
-    }
-
-
-def best_record(study: Study, fixed: Mapping[str, Any] | None) -> dict[str, Any]:
-    """What to use and why, what to expect of it, the best trials, and how far to trust the model."""
-    advice = study.recommend(fixed)
-    known = [name for name in measured_outcomes(study) if name in advice.mean]
-    judged = verdicts(study.cross_validate(), None if has_functions(study) else known)
-    return {
-        "params": advice.params,
-        "reason": advice.reason,
-        "tried": any(trial.state == "done" and trial.params == advice.params for trial in study.trials),
-        "predicted": {name: each[0]._asdict() for name, each in forecasts(study, [advice.params]).items()},
-        "best": [record(trial) for trial in leaders(study, fixed)],
-        "model": {name: vars(verdict) for name, verdict in judged.items()},
-    }
+    return forecasts_from(estimates, study.goal, study.space.names)
 
 
 def open_question(study: Study, fixed: Mapping[str, Any] | None, shared: Sequence[str]) -> list[Trial]:
@@ -94,6 +155,6 @@ def ranked_within(study: Study, fixed: Mapping[str, Any] | None) -> list[Trial]:
 def chances(study: Study, ranked: Sequence[Trial]) -> list[tuple[Trial, str]]:
     """Each option with its chance of being better than the first, as a percentage."""
     return [
-        (trial, f"{study.probability(trial, over=ranked[0]):.0%}" if place else "")
+        (trial, spell_chance(study.probability(trial, over=ranked[0])) if place else "")
         for place, trial in enumerate(ranked)
     ]

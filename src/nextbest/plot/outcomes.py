@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from nextbest import InvalidInput, NotReady, Study, Trial
+from nextbest.advice.forecasts import stated_outcomes
 from nextbest.errors import did_you_mean
-from nextbest.front.briefing import measured_outcomes
 from nextbest.history.records import outcome_names
 from nextbest.numerics.arrays import Array
 
@@ -27,7 +27,10 @@ def shapes(study: Study) -> dict[str, tuple[int, ...]]:
         for name, value in trial.outcomes.items()
         if name in plottable and np.isfinite(value).any()
     }
-    wanted = [*(objective.name for objective in study.goal.objectives), *measured_outcomes(study)]
+    wanted = [
+        *(objective.name for objective in study.goal.objectives),
+        *stated_outcomes(study.goal, study.space.names),
+    ]
     leading = {name: found[name] for name in wanted if name in found}
     return ({UTILITY: ()} if study.comparisons else {}) | leading | found
 

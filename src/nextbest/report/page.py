@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nextbest import InvalidInput, NextbestError, Study
+from nextbest.advice.forecasts import RANGE_LEGEND
 from nextbest.files import write_file
-from nextbest.front.briefing import RANGE_LEGEND, best_record, leaders, ranked_within
+from nextbest.front.briefing import Briefing, leaders, ranked_within
 from nextbest.plot import Plot, figures
 from nextbest.spelling import count, legible, spell_cell, spell_estimate
-from nextbest.study.summary import standing
+from nextbest.study.summary import needed_outcomes, standing
 
 # A browser lays out a table of this many rows in a moment. Of more, the latest are listed.
 MOST_ROWS = 2_000
@@ -27,7 +28,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters |= {"cell": spell_cell, "count": count, "standing": standing}
+_TEMPLATES.filters |= {"cell": spell_cell, "count": count}
 _TEMPLATES.globals.update(RANGE_LEGEND=RANGE_LEGEND, spell_estimate=spell_estimate)
 
 
@@ -57,10 +58,12 @@ def report_html(study: Study, *, title: str = "Study report", fixed: Mapping[str
     """What to use, how far to trust that, the plots and the trials. Advice keeps to the `fixed` values."""
     goal, trials, fixed = study.goal, study.trials, study.space.check(fixed or {}, partial=True)
     try:
-        advice, problem = best_record(study, fixed), ""
+        advice, problem = Briefing.of(study, fixed).record(), ""
     except NextbestError as error:
         advice, problem = None, str(error)
     objectives = [each.name for each in goal.objectives]
+    needed = needed_outcomes(study.space, goal, trials)
+    standings = [standing(trial, needed) for trial in trials]
     return _TEMPLATES.get_template("report.html").render(
         title=title,
         MOST_ROWS=MOST_ROWS,
@@ -68,7 +71,8 @@ def report_html(study: Study, *, title: str = "Study report", fixed: Mapping[str
         space=study.space,
         fixed=fixed,
         trials=trials,
-        states=Counter(map(standing, trials)),
+        standings=standings,
+        states=Counter(standings),
         comparisons=study.comparisons,
         outcomes=list(dict.fromkeys([*objectives, *(name for trial in trials for name in trial.outcomes)])),
         advice=advice,

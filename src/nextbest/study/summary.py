@@ -1,10 +1,13 @@
 """A study at a glance, as HTML for a notebook. It takes the notebook's own style."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from html import escape
 
-from nextbest.history import History, Trial
+from nextbest.history import Goal, History, Trial
+from nextbest.history.records import is_blank, named_values
+from nextbest.space import Space
 from nextbest.spelling import count, spell_cell
 
 ROWS_SHOWN, COLUMNS_SHOWN = 5, 12
@@ -40,17 +43,34 @@ def _table(history: History, title: str, trials: Sequence[Trial]) -> str:
     names = [*outcomes, *history.space.names]
     names, more = names[:COLUMNS_SHOWN], ["…"] * (len(names) > COLUMNS_SHOWN)
     rows = [_row("th", ["Trial", "State", *names, *more])]
+    needed = needed_outcomes(history.space, history.goal, history.trials)
     for trial in shown:
         values = {**trial.params, **trial.readings}
         cells = [spell_cell(values[name]) if name in values else "" for name in names]
-        rows.append(_row("td", [str(trial.id), standing(trial), *cells, *more]))
+        rows.append(_row("td", [str(trial.id), standing(trial, needed), *cells, *more]))
     share = f" ({len(shown)} of {len(trials):,})" if len(shown) < len(trials) else ""
     return f"<p>{title}{share}</p><table><thead>{rows[0]}</thead><tbody>{''.join(rows[1:])}</tbody></table>"
 
 
-def standing(trial: Trial) -> str:
-    """The trial's state, or "infeasible" for a result that breaks a constraint."""
-    return "infeasible" if trial.state == "done" and not trial.feasible else trial.state
+def needed_outcomes(space: Space, goal: Goal, trials: Sequence[Trial]) -> list[str]:
+    """The measured outcomes that the goal reads, whether or not any trial has them yet."""
+    told = [each for trial in trials for each in trial.outcomes.items()]
+    latest = dict(told) | {name: value for name, value in told if not is_blank(value)}
+    values = named_values(space, trials[-1].params if trials else {}, latest)
+    # A function stops at the first name that it lacks, so it gives them away one at a time.
+    while lacking := (read := goal.readers(values)).keys() - values.keys():
+        values |= dict.fromkeys(lacking, math.nan)
+    others = {*space.names, *goal.computed}
+    return [name for name in dict.fromkeys([*goal.stated_names, *read]) if name not in others]
+
+
+def standing(trial: Trial, needed: Sequence[str]) -> str:
+    """Its state; but a result is "incomplete" if it lacks a `needed` outcome, or else may be "infeasible"."""
+    if trial.state != "done":
+        return trial.state
+    if any(is_blank(trial.outcomes.get(name, math.nan)) for name in needed):
+        return "incomplete"
+    return "done" if trial.feasible else "infeasible"
 
 
 def _row(tag: str, cells: Sequence[str]) -> str:

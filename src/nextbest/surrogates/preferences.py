@@ -62,6 +62,11 @@ class PreferenceModels(Models, ABC):
     def utility_inputs(self, trials: Sequence[Trial]) -> Array:
         """What the utility is a function of, with a row for each trial."""
 
+    @property
+    def agreement(self) -> Array:
+        """(k,) the chance of each choice of a winner over a loser, given all the other answers."""
+        return np.asarray(self.utility.agreement())
+
     def _fitted_utility(self, default: PreferenceGP, *data: Array, bounds: Any = None) -> Any:
         start = self.warm.get(UTILITY)
         values = start.values if isinstance(start, Hyperparameters) else None

@@ -10,7 +10,7 @@ from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict, Field
 
 from nextbest import Study, Trial
-from nextbest.front.briefing import best_record
+from nextbest.front.briefing import Briefing
 from nextbest.front.messages import Message, answer_record, record, record_message
 from nextbest.history.records import State
 from nextbest.retries import retried
@@ -171,12 +171,12 @@ def api_routes(desk: Desk) -> APIRouter:
     @router.get("/best")
     def best() -> Response:
         """The `params` to use, the `reason`, what is `predicted`, the `best` trials and the `model`."""
-        return reply(best_record(study, desk.fixed))
+        return reply(Briefing.of(study, desk.fixed).record())
 
     @router.post("/best")
     def best_in_context(context: Context) -> Response:
         """The same as GET, in another context."""
-        return reply(best_record(study, desk.context(context.fixed)))
+        return reply(Briefing.of(study, desk.context(context.fixed)).record())
 
     @router.post("/context", response_model=Context)
     def set_context(conditions: Change, context: Context) -> Response:

@@ -15,7 +15,7 @@ from fastapi.responses import HTMLResponse
 
 from nextbest import Trial
 from nextbest.errors import InvalidInput, NextbestError
-from nextbest.front.briefing import best_record, chances, forecasts, leaders, ranked_within
+from nextbest.front.briefing import Briefing, chances, forecasts, leaders, ranked_within
 from nextbest.front.messages import record
 from nextbest.plot import figures
 from nextbest.web.desk import Desk
@@ -87,7 +87,7 @@ class Page:
         """The recommendation, what `render` makes of it, and how far to trust it."""
 
         def values() -> dict[str, Any]:
-            advice = _attempt(lambda: best_record(self.study, self.desk.fixed))
+            advice = _attempt(lambda: Briefing.of(self.study, self.desk.fixed).record())
             return {"advice": advice, "drawn": advice.value and self._rendered(advice.value["params"])}
 
         return self._draw("advice.html", values)

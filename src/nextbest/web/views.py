@@ -9,12 +9,13 @@ import numpy as np
 from jinja2 import Environment, PackageLoader
 
 from nextbest import Binary, Study, Trial
+from nextbest.advice.forecasts import RANGE_LEGEND
 from nextbest.errors import NextbestError, NotReady, SpaceExhausted
-from nextbest.front.briefing import RANGE_LEGEND, has_functions
+from nextbest.front.briefing import has_functions
 from nextbest.front.messages import TrialChanged, json_text, record
-from nextbest.history.records import is_blank, named_values
+from nextbest.history.records import is_blank
 from nextbest.spelling import count, spell_cell, spell_estimate, spell_setting
-from nextbest.study.summary import standing
+from nextbest.study.summary import needed_outcomes, standing
 
 # The page is sent whole at each change, so its lists are kept to what a person would read.
 TRIALS_SHOWN = 200
@@ -42,21 +43,14 @@ class Outcomes(NamedTuple):
     may_be_more: bool
 
     def standing(self, trial: Trial) -> str:
-        """A result that lacks something that the goal reads is "incomplete"."""
-        gaps = (is_blank(trial.outcomes.get(name, math.nan)) for name in self.needed)
-        return "incomplete" if trial.state == "done" and any(gaps) else standing(trial)
+        return standing(trial, self.needed)
 
 
 def outcomes_of(study: Study) -> Outcomes:
     goal, trials = study.goal, study.trials
     told = [each for trial in trials for each in trial.outcomes.items()]
     latest = dict(told) | {name: value for name, value in told if not is_blank(value)}
-    values = named_values(study.space, trials[-1].params if trials else {}, latest)
-    # A function stops at the first name that it lacks, so it gives them away one at a time.
-    while lacking := (read := goal.readers(values)).keys() - values.keys():
-        values |= dict.fromkeys(lacking, math.nan)
-    others = {*study.space.names, *goal.computed}
-    needed = [name for name in dict.fromkeys([*goal.stated_names, *read]) if name not in others]
+    needed = needed_outcomes(study.space, goal, trials)
     shown = list(dict.fromkeys([*(each.name for each in goal.objectives), *needed, *goal.kinds, *latest]))
     return Outcomes(
         needed=needed,

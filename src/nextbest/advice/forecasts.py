@@ -1,0 +1,65 @@
+"""What to expect of one run at a setting, as it is shown to people."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nextbest.advice.estimates import Estimate
+from nextbest.history import Goal
+from nextbest.spelling import spell_chance, spell_estimate
+
+LEVEL = 0.9
+RANGE_LEGEND = (
+    f"In brackets: the range in which a result falls {LEVEL:.0%} of the time, if the model is right."
+)
+CHANCE_LEGEND = f"After a chance: the range that holds the true rate of passing, with {LEVEL:.0%} certainty."
+
+
+class Forecast(NamedTuple):
+    """The expected result, and the range of a new measurement."""
+
+    mean: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return "unknown" if math.isnan(self.mean) else spell_estimate(*self)
+
+
+class Chance(Forecast):
+    """The chance that a pass/fail outcome passes, and the range of that chance."""
+
+    def __str__(self) -> str:
+        return "{} chance to pass ({} to {})".format(*map(spell_chance, self))
+
+
+def legend(shown: Iterable[Forecast]) -> str:
+    """What the brackets of these forecasts mean."""
+    return " ".join(
+        dict.fromkeys(CHANCE_LEGEND if isinstance(each, Chance) else RANGE_LEGEND for each in shown)
+    )
+
+
+def stated_outcomes(goal: Goal, parameters: Sequence[str]) -> list[str]:
+    """The measured outcomes that the goal is known to read."""
+    return [name for name in goal.stated_names if name not in (*parameters, *goal.computed)]
+
+
+def forecasts_from(
+    estimates: Mapping[str, Estimate], goal: Goal, parameters: Sequence[str]
+) -> dict[str, list[Forecast]]:
+    """For each setting of `estimates`, by every objective and outcome of the goal that has results so far."""
+    needed = stated_outcomes(goal, parameters)
+    # A computed objective cannot be estimated until all that it reads has been measured.
+    objectives = [each.name for each in goal.objectives] if all(name in estimates for name in needed) else []
+    chosen = {name: estimates[name] for name in (*objectives, *needed) if name in estimates}
+    return {
+        name: [
+            (Chance if estimate.is_chance else Forecast)(*row)
+            for row in np.column_stack([estimate.mean, *estimate.interval(LEVEL)]).tolist()
+        ]
+        for name, estimate in chosen.items()
+        if np.ndim(estimate.mean) == 1
+    }

@@ -1,0 +1,143 @@
+"""What to bear in mind about a recommendation, in the sentences that every front end shows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from nextbest.advice.forecasts import Forecast, forecasts_from
+from nextbest.advice.naming import Naming
+from nextbest.advice.predicting import estimates
+from nextbest.advice.validation import validation
+from nextbest.advice.verdict import Verdict, judge, judge_answers
+from nextbest.history import Trial
+from nextbest.history.leaders import leaders
+from nextbest.space import Region
+from nextbest.spelling import spell_cell, spell_chance, spell_list
+from nextbest.surrogates.models import Models
+from nextbest.surrogates.preferences import PreferenceModels
+
+# A chance of meeting the limits below this is worth a warning.
+SAFE = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Review:
+    """A second look at `params`, which `models` recommend in `region`. `trials` were run there."""
+
+    models: Models
+    region: Region
+    params: Mapping[str, Any]
+    trials: Sequence[Trial]
+    chance_feasible: float
+    naming: Naming
+
+    @cached_property
+    def forecasts(self) -> dict[str, Forecast]:
+        """What to expect of one new run."""
+        return self._forecasts_at(self.params)
+
+    @cached_property
+    def verdicts(self) -> dict[str, Verdict]:
+        """How far to trust the model of each outcome that the goal reads, and of a person's preferences."""
+        judged = {name: judge(validation(self.models, name)) for name in self._measured}
+        if isinstance(self.models, PreferenceModels):
+            judged["preferences"] = judge_answers(self.models.agreement)
+        return judged
+
+    @property
+    def cautions(self) -> tuple[str, ...]:
+        """Reasons to hesitate, the gravest first."""
+        return (*self._distrust(), *self._risks(), *self._discounted())
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """What helps to understand the choice, and is no reason to hesitate."""
+        safe = self.aim and self.chance_feasible >= SAFE
+        chance = [f"The chance that a new run there {self.aim} is {spell_chance(self.chance_feasible)}."]
+        return (*(chance if safe else ()), *self._passed_over(), *self._unmeasured_noise())
+
+    @property
+    def aim(self) -> str:
+        """What `chance_feasible` is the chance of; empty if there are no limits, and nothing has failed."""
+        history = self.models.history
+        limited = history.goal.measured_margins(history.space.names)
+        return " and ".join(
+            ["meets every limit"] * bool(limited) + ["does not fail"] * self.models.has_failures
+        )
+
+    @cached_property
+    def _measured(self) -> list[str]:
+        history = self.models.history
+        return [name for name in history.needed if len(history.measured(name).ids)]
+
+    @cached_property
+    def _outliers(self) -> list[tuple[str, Trial]]:
+        trials, outcome = self.models.history.trials, self.models.outcome
+        return [
+            (name, trials[number]) for name in self._measured for number in sorted(outcome(name).outliers)
+        ]
+
+    def _forecasts_at(self, params: Mapping[str, Any]) -> dict[str, Forecast]:
+        history = self.models.history
+        found = forecasts_from(estimates(self.models, [params]), history.goal, history.space.names)
+        return {name: forecast for name, (forecast,) in found.items()}
+
+    def _distrust(self) -> Iterator[str]:
+        for name, verdict in self.verdicts.items():
+            if not verdict.is_useful:
+                yield f"{name}: {verdict.finding} {verdict.remedy}"
+
+    def _risks(self) -> Iterator[str]:
+        history = self.models.history
+        if self.chance_feasible < SAFE:
+            yield f"The chance that a new run there {self.aim} is only {spell_chance(self.chance_feasible)}."
+        if failed := [trial for trial in self.trials if trial.state == "failed"]:
+            yield f"This setting failed in {self.naming(*failed)}."
+        if not self.trials and (beyond := history.beyond_tried(history.space.encode([self.params])[0])):
+            yield f"It lies outside all that was tried in {spell_list(beyond)}, so confirm it with a run."
+
+    def _discounted(self) -> Iterator[str]:
+        for name in dict(self._outliers):
+            trials = [trial for each, trial in self._outliers if each == name]
+            readings = spell_list([spell_cell(trial.readings[name]) for trial in trials])
+            them = "them" if len(trials) > 1 else "it"
+            yield (
+                f"The {name} of {self.naming(*trials)}, {readings}, is discounted, because the results "
+                f"nearby contradict {them}. Check or repeat {them}."
+            )
+
+    def _passed_over(self) -> Iterator[str]:
+        """Why the setting is not that of a trial that leads by its measured results."""
+        history = self.models.history
+        within = (trial for trial in history.done if trial.is_within(self.region.fixed))
+        front = leaders(history.goal, within) if history.goal.objectives else []
+        if not front or {trial.id for trial in front} & {trial.id for trial in self.trials}:
+            return
+        if len(history.goal.objectives) > 1:
+            yield "It is no measured trade-off, since each of those is discounted or cannot be run as it was."
+            return
+        best, (objective,) = front[0], history.goal.objectives
+        name, point = objective.name, history.points[[best.id]]
+        there, here = self._forecasts_at(best.params).get(name), self.forecasts.get(name)
+        if not self.region.contains(point)[0]:
+            why = "its setting is outside what is now allowed"
+        elif any(trial.id == best.id for _, trial in self._outliers):
+            why = "its result is discounted"
+        elif there and here and objective.sign * (here.mean - there.mean) > 0:
+            why = f"all the results together suggest {there} for a repeat of it, and {here} here"
+        elif self.aim:
+            why = f"it is less sure that a repeat of it {self.aim}"
+        else:
+            why = "its setting is off the parameters' steps, or is expected to do no better"
+        reading = spell_cell(best.readings[name])
+        yield f"The best measured {name} is {reading}, in {self.naming(best)}, but {why}."
+
+    def _unmeasured_noise(self) -> Iterator[str]:
+        # A pass or a fail has no noise beside its chance.
+        numbers = [name for name in self._measured if not validation(self.models, name).predicted.is_chance]
+        if names := [name for name in numbers if not self.models.noise_is_measured(name)]:
+            yield (
+                f"No setting was run twice, so the noise in {spell_list(names)} is inferred, not measured. "
+                "If results can vary from run to run, a few repeats will make the ranges surer."
+            )
