@@ -4,7 +4,7 @@ import pytest
 from nextbest import Categorical, Real
 from nextbest.errors import InvalidInput
 from nextbest.sheets import Layout, read_sheet
-from nextbest.sheets.writing import append_rows, csv_text, in_columns, write_rows
+from nextbest.sheets.writing import append_rows, csv_text, edited_csv, in_columns, write_rows
 
 HOSTILE = [
     "=1+1",
@@ -26,6 +26,14 @@ NEW = [{"T °C": 1.234, "Base": "Äther"}]
 def table_of(path, content):
     path.write_bytes(content)
     return read_sheet(path, SPACE, "y").table
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_change_leaves_the_text_of_other_cells(tmp_path, encoding):
+    text = '"a;b";Base;T °C;y\r\n"two\r\nlines; ""so""";KOH;  1,50;{}\r\n\r\n007; "Äther";2{}'
+    table = table_of(tmp_path / "runs.csv", text.format("7,5", "").encode(encoding))
+    edited = edited_csv(table, {2: {"y": None}, 4: {"y": 0.25}}, NEW)
+    assert edited == text.format("", ";0,25\r\n;Äther;1,2340;\r\n").encode(encoding)
 
 
 @pytest.mark.parametrize(

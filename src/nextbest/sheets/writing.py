@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -51,37 +52,68 @@ def in_columns(table: Table, records: Iterable[Mapping[str, object]]) -> list[li
 
 def append_rows(table: Table, records: Iterable[Mapping[str, object]]) -> None:
     """Add rows to a CSV file in its own dialect: all of them or none."""
-    grid, dialect = table.grid, table.grid.dialect
+    write_file(table.grid.path, edited_csv(table, {}, records), expected=table.grid.content)
+
+
+def edited_csv(
+    table: Table, changes: Mapping[int, Mapping[str, object]], records: Iterable[Mapping[str, object]]
+) -> bytes:
+    """The file with `changes` by row and column, and `records` as new rows. Other cells keep their text."""
+    grid, dialect, decimal = table.grid, table.grid.dialect, _decimal(table)
     if dialect is None:
         raise InvalidInput(f"{grid.path} is a workbook, which is never rewritten. Use -o batch.xlsx instead.")
-    text = csv_text(in_columns(table, records), dialect, _decimal(table))
-    before, encoding = grid.content, codecs.lookup(dialect.encoding).name.removesuffix("-sig")
-    if before.isascii() and encoding in ("ascii", "utf-8"):
-        before = _mark_for(text) + before
-    encoding = next((codec for mark, codec in AFTER_MARK.items() if before.startswith(mark)), encoding)
-    if not before.decode(encoding).endswith(("\n", "\r")):
-        text = dialect.line_end + text
+    encoding = codecs.lookup(dialect.encoding).name.removesuffix("-sig")
+    encoding = next((codec for mark, codec in AFTER_MARK.items() if grid.content.startswith(mark)), encoding)
+    text = grid.content.decode(encoding)
+    if changes:
+        rows = _written_rows(text, dialect.delimiter)
+        for (number, change), values in zip(
+            changes.items(), in_columns(table, changes.values()), strict=True
+        ):
+            cells = rows[number - 1][0]
+            for index in (table.column(name).index for name in change):
+                cells += [""] * (index + 1 - len(cells))
+                cells[index] = _field(values[index], dialect, decimal)
+        text = "".join(dialect.delimiter.join(cells) + end for cells, end in rows)
+    if addition := csv_text(in_columns(table, records), dialect, decimal):
+        text += dialect.line_end * (not text.endswith(("\n", "\r"))) + addition
+    if grid.content.isascii() and encoding in ("ascii", "utf-8"):
+        return _mark_for(text) + text.encode()
     try:
-        addition = text.encode(encoding)
+        return text.encode(encoding)
     except UnicodeEncodeError as error:
         raise InvalidInput(
             f"{grid.path} is in {encoding}, which has no {error.object[error.start]!r}. "
             "Save it as 'CSV UTF-8'. Nothing was written."
         ) from error
-    write_file(grid.path, before + addition, expected=grid.content)
+
+
+def _written_rows(text: str, delimiter: str) -> list[tuple[list[str], str]]:
+    """Each row's cells with their quotes and spaces, which the csv module would drop, and its line end."""
+    cell = rf'(\ufeff? *"(?:[^"]|"")*"|[^{delimiter}\r\n]*)([{delimiter}]|\r\n|\r|\n|\Z)'
+    rows, cells = [], []
+    for written, end in re.findall(cell, text):
+        cells.append(written)
+        if end != delimiter:
+            rows.append((cells, end))
+            cells = []
+    return rows
 
 
 def write_rows(path: Path, rows: Rows, like: Table | None = None) -> None:
     """Write a workbook or a CSV file, as the suffix says, with the separator and decimal mark of `like`."""
-    suffix = path.suffix.lower()
+    write_file(path, table_bytes(path.suffix.lower(), rows, like))
+
+
+def table_bytes(suffix: str, rows: Rows, like: Table | None = None) -> bytes:
+    """What `write_rows` puts in a file with this `suffix`."""
     if suffix == ".xlsx":
-        write_file(path, _workbook(rows))
-        return
+        return _workbook(rows)
     dialect = like.grid.dialect if like and like.grid.dialect else PLAIN
     if suffix == ".tsv":
         dialect = replace(dialect, delimiter="\t")
     text = csv_text(rows, dialect, _decimal(like) if like else ".")
-    write_file(path, _mark_for(text) + text.encode())
+    return _mark_for(text) + text.encode()
 
 
 def _mark_for(text: str) -> bytes:
