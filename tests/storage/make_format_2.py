@@ -5,7 +5,7 @@ Once format 2 is released, that fixture stands for the files that users have, an
 
 import sys
 
-from nextbest import Above, Below, Binary, Bounded, Maximize, Real, Study
+from nextbest import Above, Below, Binary, Bounded, Maximize, Preference, Real, Study
 
 SPACE = {"heat": Real(20, 100)}
 
@@ -25,6 +25,10 @@ def write(path):
     Study(
         SPACE, Maximize("sticks"), outcomes={"sticks": Binary()}, storage=path, name="declared later"
     ).close()
+    with Study(SPACE, Preference(), seed=0, storage=path, name="retracted") as study:
+        study.prefer({"heat": 30}, over={"heat": 40})
+        study.prefer({"heat": 50}, over={"heat": 40})
+        study.retract(0)
 
 
 if __name__ == "__main__":

@@ -77,6 +77,7 @@ def test_format_2(sqlite, make):
     assert [trial.feasible for trial in study.trials] == [True, False, False]
     assert study.ask().id == 3
     assert Study.load(sqlite, name="declared later").goal.kinds == {"sticks": Binary()}
+    assert [answer.winner for answer in Study.load(sqlite, name="retracted").comparisons] == [2]
 
 
 def test_kinds_can_change_if_the_results_fit(database):

@@ -287,3 +287,12 @@ def test_a_refusal_within_a_transaction_leaves_the_rest_of_it_whole():
         with pytest.raises(InvalidInput):
             study.tell(SETTING, {"Loss": 1})
     assert [trial.state for trial in study.trials] == ["done", "failed", "done"]
+
+
+def test_a_trial_keeps_its_earlier_versions():
+    study = started()
+    study.tell(0, 2.0, correct=True)
+    study.cancel(0, "spilt", correct=True)
+    versions = [(each.state, each.outcomes["loss"]) for each in study.versions(0)]
+    assert versions == [("done", 1), ("done", 2), ("cancelled", 2)]
+    assert study.versions(2) == (study.trials[2],)

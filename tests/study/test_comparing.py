@@ -191,3 +191,16 @@ def test_nothing_is_ranked_once_every_option_is_withdrawn():
     for trial in study.trials:
         study.cancel(trial, correct=True)
     assert study.ranking() == study.disagreements() == []
+
+
+def test_any_answer_can_be_taken_back():
+    study = Study(LINE, Preference(), seed=0)
+    for winner, loser in [(1, 2), (9, 3), (3, 4)]:
+        study.prefer({"x": winner}, over={"x": loser})
+    question = study.ask(2)
+    assert study.retract(1).winner == 2
+    assert [each.winner for each in study.comparisons] == [0, 3]
+    assert (study.question, study.trials[2].state) == (question, "pending")
+    assert study.undo().winner == 3
+    with pytest.raises(InvalidInput, match="from 0 to 0"):
+        study.retract(1)

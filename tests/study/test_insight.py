@@ -250,3 +250,13 @@ def test_trials_with_a_choice_that_was_dropped_still_count():
     study.change_space({**LINE, "site": Categorical(["A", "C"])})
     assert study.predict(study.trials)["y"].mean == pytest.approx(study.to_frame()["y"].tolist(), abs=0.5)
     assert study.recommend().params["site"] != "B"
+
+
+def test_the_chance_of_meeting_a_limit_is_that_of_a_new_measurement():
+    study = Study(LINE, Maximize("y"), constraints=["y <= 1"], model=MODEL)
+    for x in XS:
+        study.tell({"x": x}, (x - 10) / 10)
+    estimate = study.predict({"x": 19.0})["y"]
+    expected = stats.norm.cdf(1, estimate.mean, (estimate.interval(0.9)[1] - estimate.mean) / 1.645)
+    assert study.chance_feasible({"x": 19.0}) == pytest.approx(expected, abs=0.05)
+    assert 0.2 < expected < 0.8

@@ -17,6 +17,7 @@ from nextbest.advice.predicting import Sampler, estimate_outcome, estimates
 from nextbest.advice.review import Review
 from nextbest.history import History, Trial
 from nextbest.history.leaders import leaders
+from nextbest.history.rows import encoded
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.numerics.linalg import squared_distances
 from nextbest.numerics.threads import threads_for
@@ -86,6 +87,15 @@ def recommendation(models: Models, region: Region, search: Search) -> Recommenda
     return Recommendation(
         params, mean, std, reason, trials, chance, partial(Review, models, region, params, trials, chance)
     )
+
+
+def chance_feasible(models: Models, params: Mapping[str, Any]) -> float:
+    """That of a `Recommendation`, at any setting."""
+    history = models.history
+    point = encoded(history.space, params, history.trials)
+    with threads_for(len(history.trials)):
+        belief = models.belief_with({}, point, history.allowed.region(None))
+        return float(np.prod(_chances(models, belief, point)))
 
 
 def _trials_at(history: History, region: Region, point: Array) -> tuple[Trial, ...]:

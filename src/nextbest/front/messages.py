@@ -18,6 +18,7 @@ from nextbest.studyfile.keys import Keys, OneOrMore
 class Replaced(BaseModel):
     """A trial as it was last read. Its whole record will do, since other keys are ignored."""
 
+    params: dict[str, Any] | None = None
     state: State
     outcomes: dict[str, Any] = Field({})
     censored: dict[str, str] = Field({})
@@ -123,15 +124,29 @@ def _settle(study: Study, message: Message) -> Trial:
     return told
 
 
-def _require_expected(study: Study, trial: Trial, message: Message) -> None:
-    """Refuse to replace what the sender has not seen, or to file a result under other `params`."""
-    seen = message.replaces
+def _as_doubles(params: Mapping[str, Any]) -> Any:
+    """The values as a program such as JavaScript holds them, which has no larger integers."""
+    return json.loads(json_text(params), parse_int=float)
+
+
+def require_unchanged(trial: Trial, seen: Replaced | None) -> None:
+    """Refuse to replace what the sender has not `seen`."""
+    if seen and seen.params is not None and _as_doubles(seen.params) != _as_doubles(trial.params):
+        raise InvalidInput(
+            f"Trial {trial.id} has other settings than when it was read, as happens when a sheet's rows "
+            "are moved or edited. Nothing was recorded. Look at it again."
+        )
     if seen and (seen.state, seen.outcomes, seen.censored) != (
         trial.state,
         _plain(trial.outcomes),
         trial.censored,
     ):
         raise TrialChanged(trial)
+
+
+def _require_expected(study: Study, trial: Trial, message: Message) -> None:
+    """Refuse to replace what the sender has not seen, or to file a result under other `params`."""
+    require_unchanged(trial, message.replaces)
     for name, value in (message.params or {}).items():
         asked = trial.params.get(name)
         if value != asked and (asked is None or not same_setting(study.space, {name: asked}, {name: value})):

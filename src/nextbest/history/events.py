@@ -159,3 +159,14 @@ class Compared(LogEvent, type="compared"):
 @dataclass(frozen=True)
 class Undone(LogEvent, type="undone"):
     """The last answer was taken back."""
+
+
+@dataclass(frozen=True)
+class Retracted(LogEvent, type="retracted"):
+    """The `answer` at this place among those that stand was taken back. The open question stays."""
+
+    answer: int
+
+    @property
+    def format(self) -> int:
+        return 2

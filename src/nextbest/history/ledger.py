@@ -36,12 +36,14 @@ class Ledger:
     A pending trial of a `run` is either `running`, by the run's number, or `waiting` for any run to start
     it. `deaths` counts how often its process died, and `ended` the trials that are done or failed. `shapes`
     counts, for each measured outcome, the done trials that have it in each shape. `scores` are what
-    the goal's functions gave for each result when it was told.
+    the goal's functions gave for each result when it was told. `earlier` are the endings that a trial has
+    had before its present one.
     """
 
     def __init__(self, space: Space, goal: Goal, seed: int, callables: Mapping[str, Any]) -> None:
         self.goal, self.seed, self.callables = goal, seed, dict(callables)
         self.trials: list[Trial] = []
+        self.earlier: dict[int, list[Trial]] = {}
         self.pending: dict[int, None] = {}
         self.running: dict[int, int] = {}
         self.waiting: dict[int, None] = {}
@@ -119,7 +121,11 @@ class Ledger:
             case events.Compared(winner, losers, tie):
                 self._compare(Comparison(winner, tuple(losers), tie))
             case events.Undone():
-                self._undo()
+                self.skipped.pop()
+                self.question = self._passed_over = self._retract(-1)
+            case events.Retracted(answer):
+                self.skipped[answer] += self.skipped.pop(answer + 1)
+                self._retract(answer)
             case events.KindsChanged(kinds):
                 self._declare(kinds_from_json(kinds))
             case events.SpaceChanged(space):
@@ -184,9 +190,12 @@ class Ledger:
             unsettled.pop(number, None)
         self.ended += (state in ENDED) - (self.trials[number].state in ENDED)
         changes = {"error": None, "feasible": False} | changes
-        self._count_shapes(self.trials[number], -1)
-        self.trials[number] = replace(self.trials[number], state=state, **changes)
-        self._count_shapes(self.trials[number], 1)
+        before = self.trials[number]
+        self.trials[number] = after = replace(before, state=state, **changes)
+        self._count_shapes(before, -1)
+        self._count_shapes(after, 1)
+        if before.state != "pending" and before != after:
+            self.earlier.setdefault(number, []).append(before)
 
     def _count_shapes(self, trial: Trial, change: int) -> None:
         for name, value in trial.outcomes.items() if trial.state == "done" else ():
@@ -209,15 +218,16 @@ class Ledger:
             for number in options:
                 self._settle(number, "done", feasible=True)
 
-    def _undo(self) -> None:
-        self.comparisons.pop()
-        self.skipped.pop()
-        self.question = self._passed_over = self._answered.pop()
+    def _retract(self, answer: int) -> tuple[int, ...]:
+        """Forget an answer, and give its options as they were offered."""
+        self.comparisons.pop(answer)
+        offered = self._answered.pop(answer)
         compared = {number for options in self._answered for number in options}
-        for number in self.question if self.goal.subjective else ():
+        for number in offered if self.goal.subjective else ():
             if number not in compared and self.trials[number].state == "done":
                 self._settle(number, "pending")
                 self.pending[number] = None
+        return offered
 
 
 def _frozen(values: Mapping[str, Any]) -> Frozen:

@@ -16,7 +16,7 @@ from nextbest.advice import preferences
 from nextbest.advice.estimates import ByName, Estimate
 from nextbest.advice.predicting import estimates, measured_names
 from nextbest.advice.preferences import Disagreement, Ranked
-from nextbest.advice.recommendation import Recommendation, recommendation
+from nextbest.advice.recommendation import Recommendation, chance_feasible, recommendation
 from nextbest.advice.stopping import chance_of_gain
 from nextbest.advice.validation import Validation, validation
 from nextbest.errors import Disconnected, InvalidInput, NotReady, StorageError
@@ -27,6 +27,7 @@ from nextbest.history.events import (
     Failed,
     Offered,
     Queued,
+    Retracted,
     Skipped,
     SpaceChanged,
     Undone,
@@ -161,6 +162,12 @@ class Study:
     def trials(self) -> tuple[Trial, ...]:
         """Every trial, in the order of their ids."""
         return tuple(self._session.ledger.trials)
+
+    def versions(self, trial: Trial | int) -> tuple[Trial, ...]:
+        """A trial as it stood before each correction, oldest first, and last as it stands now."""
+        ledger = self._session.ledger
+        present = changes.find(ledger, trial, ())
+        return (*ledger.earlier.get(present.id, ()), present)
 
     @overload
     def ask(self, count: None = None, *, fixed: Mapping[str, Any] | None = None) -> Trial: ...
@@ -333,6 +340,10 @@ class Study:
         """Estimates by name, at a list of mappings, a DataFrame's rows, an array (m, P), or one mapping."""
         return estimates(self._models(self._session.history), rows)
 
+    def chance_feasible(self, params: Mapping[str, Any]) -> float:
+        """The chance that one new run at this setting meets every outcome constraint and does not fail."""
+        return chance_feasible(self._models(self._session.history), params)
+
     def cross_validate(self) -> Mapping[str, Validation]:
         """By measured outcome: how well each result is predicted by a model that has not seen it."""
         models = self._models(self._session.history)
@@ -420,6 +431,17 @@ class Study:
             last = ledger.comparisons[-1]
             self._session.record(Undone())
         return last
+
+    @retried
+    def retract(self, answer: int) -> Comparison:
+        """Take back `comparisons[answer]`, and return it. The open question stays."""
+        with self._session.transaction() as ledger:
+            if not ledger.comparisons:
+                raise NotReady("There is no answer to take back.")
+            answer = checked_count("The answer's place", answer, least=0, most=len(ledger.comparisons) - 1)
+            retracted = ledger.comparisons[answer]
+            self._session.record(Retracted(answer))
+        return retracted
 
     def ranking(self) -> list[Ranked]:
         """What was compared, or measured, best first."""
