@@ -4,7 +4,7 @@ from scipy import stats
 
 from nextbest import Categorical, InvalidInput, Minimize, Real, Space, Study
 from nextbest.advice.predicting import estimate_outcome
-from nextbest.gp import Matern
+from nextbest.gp import RBF, Matern
 from nextbest.surrogates import Automatic, Dataset
 from nextbest.surrogates.kernel import ROUGH_LENGTHSCALE
 from nextbest.testing import check_gradient
@@ -41,7 +41,7 @@ def test_the_kernel_against_its_formula(outcome):
     kernel, x = members(outcome)[1].posterior.latent.kernel, outcome.transform(NEW)
     near = x + 0.002
     expected = Matern(lengthscales=np.sqrt(5 / kernel.precisions), scale=kernel.joint[0] ** 0.5)(x, near)
-    expected += Matern(lengthscales=ROUGH_LENGTHSCALE, scale=kernel.rough[0] ** 0.5)(x, near)
+    expected += RBF(lengthscales=ROUGH_LENGTHSCALE, scale=kernel.rough[0] ** 0.5)(x, near)
     expected += kernel.basis(x)[0] * kernel.effects @ kernel.basis(near)[0].T
     np.testing.assert_allclose(kernel(x, near), expected, atol=1e-9)
     np.testing.assert_allclose(kernel.diagonal(x), kernel(x, x).diagonal())

@@ -32,11 +32,13 @@ from nextbest.surrogates.transforms import Frame
 LEARNING_POINTS, LEARNING_POINTS_PER_INPUT = 130, 5
 # Past this many results an exact posterior costs more than a sparse one.
 SPARSE_FROM = 1100
-# Newton steps from the prior, and from the members of the last fit.
-COLD_STEPS, WARM_STEPS = 14, 1
+# Newton steps from the prior, and one more for each two members, since the slowest decides.
+COLD_STEPS = 8
+# Members take a step or two once the new results are this share of those learnt from.
+RELEARN_SHARE = 0.04
 # Members can settle on a lesser peak, so they also start afresh each time that the results grow by this
 # factor.
-AFRESH_AFTER = 1.4
+AFRESH_AFTER = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +59,7 @@ class Automatic(Model):
     """
 
     members: int = 4
-    narrow_from: int = 45
+    narrow_from: int = 40
     device: str | None = None
 
     def __post_init__(self) -> None:
@@ -76,7 +78,9 @@ class Automatic(Model):
         targets = Targets.of(data)
         rows = _learning_rows(data, x, keys[order], frame.groups.max() + 1)
         evidence = Evidence(prior, x[rows], targets.rows(rows))
-        found = self._members(evidence, warm, len(x), trials := int(data.ids.max()) + 1)
+        found, trials = _learnt(
+            evidence, self._normals(data, len(prior.kinds)), warm, int(data.ids.max()) + 1
+        )
 
         values, _ = prior.values(found.z)
         kernel, warp = prior.kernel(values), evidence.targets.warp_for(values @ prior.bend)
@@ -101,18 +105,11 @@ class Automatic(Model):
         )
         return fitted, Members(found.z.round(3), trials)
 
-    def _members(self, evidence: Evidence, warm: State | None, results: int, trials: int) -> Point:
-        halvings = max(math.ceil(math.log(results / self.narrow_from, 1.5)), 0)
-        count = 1 if results >= SPARSE_FROM else max(self.members >> halvings, 1)
-        normals = _normals(count, len(evidence.prior.kinds))
-        if not np.ptp(evidence.targets.values) and not evidence.targets.censoring.any():
-            return evidence.at(normals)  # equal results would only teach that nothing ever varies
-        if not (isinstance(warm, Members) and len(warm.z) >= count and warm.z.shape[1:] == normals.shape[1:]):
-            return _afresh(evidence, normals)
-        found = evidence.draws(warm.z[:count], normals, WARM_STEPS + (abs(trials - warm.trials) > 1))
-        if len({math.floor(math.log(each, AFRESH_AFTER)) for each in (trials, warm.trials)}) > 1:
-            return max(found, _afresh(evidence, normals), key=lambda each: each.height.mean())
-        return found
+    def _normals(self, data: Dataset, size: int) -> Array:
+        """A row for each member. A model of a neighbourhood only has to point the way, so it has just one."""
+        halvings = max(math.ceil(math.log(len(data.ids) / self.narrow_from, 1.5)), 0)
+        alone = data.frame is not None or len(data.ids) >= SPARSE_FROM
+        return _even_normals(1 if alone else max(self.members >> halvings, 1), size)
 
     def _posterior(self, kernel: AutomaticKernel, x: Array, y: Array, variances: Array) -> Posterior:
         placed = to_device(x, self.device)
@@ -162,12 +159,29 @@ class Averaging(Outcome):
         return self.posterior.latent
 
 
+def _learnt(evidence: Evidence, normals: Array, warm: State | None, trials: int) -> tuple[Point, int]:
+    """The members after so many `trials`, and how many trials there were when they last learnt."""
+    if not np.ptp(evidence.targets.values) and not evidence.targets.censoring.any():
+        return evidence.at(normals, climbing=False), 1  # equal results would teach that nothing ever varies
+    if not (
+        isinstance(warm, Members) and len(warm.z) >= len(normals) and warm.z.shape[1:] == normals.shape[1:]
+    ):
+        return _afresh(evidence, normals), trials
+    start, news = warm.z[: len(normals)], abs(trials - warm.trials)
+    if news < RELEARN_SHARE * len(evidence.x):
+        return evidence.at(start, climbing=False), warm.trials
+    found = evidence.draws(start, normals, min(news, 2))
+    if len({math.floor(math.log(each, AFRESH_AFTER)) for each in (trials, warm.trials)}) > 1:
+        found = max(found, _afresh(evidence, normals), key=lambda each: each.height.mean())
+    return found, trials
+
+
 def _afresh(evidence: Evidence, normals: Array) -> Point:
     """Members from the prior. One sets out from no noise and no warp, a peak that the others may miss."""
     tilts = normals if len(normals) > 1 else normals.repeat(2, axis=0)
     starts = 0.5 * tilts
     starts[1] = evidence.prior.exact
-    found = evidence.draws(starts, tilts, COLD_STEPS)
+    found = evidence.draws(starts, tilts, COLD_STEPS + len(tilts) // 2)
     return found if len(normals) > 1 else Point(*(each[[found.height.argmax()]] for each in found))
 
 
@@ -196,7 +210,7 @@ def _extended(
 
 
 @lru_cache(maxsize=64)
-def _normals(count: int, size: int) -> Array:
+def _even_normals(count: int, size: int) -> Array:
     """(count, size) in opposite pairs, each column an even sample of a standard normal. One alone is 0."""
     if count == 1:
         return np.zeros((1, size))

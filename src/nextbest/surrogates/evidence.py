@@ -60,7 +60,7 @@ class Evidence:
         a normal posterior that gives an exact draw (Papandreou and Yuille 2010), and zeros give the mode. The
         draws move smoothly as results come in, so a step or two from the last ones is enough.
         """
-        here, lengths = self.at(start), np.ones((len(start), 1))
+        here, lengths = self.at(start, climbing=steps > 0), np.ones((len(start), 1))
         for left in range(steps, 0, -1):
             if left == (steps + 1) // 2:
                 here = _rescued(here)
@@ -69,14 +69,14 @@ class Evidence:
             step *= lengths / np.maximum(np.abs(step).max(axis=1, keepdims=True) / LONGEST_STEP, 1)
             if (np.vecdot(step, here.gradient + tilt) < 2 * TOLERANCE).all():
                 break
-            there = self.at(here.z + step, here)
+            there = self.at(here.z + step, here, climbing=left > 1)
             gained = there.height + np.vecdot(tilt, step) > here.height
             lengths = np.where(gained[:, None], np.minimum(1.5 * lengths, 1), lengths / 3)
             here = Point(*(np.where(gained, new.T, old.T).T for new, old in zip(there, here, strict=True)))
         return here
 
-    def at(self, z: Array, near: Point | None = None) -> Point:
-        """The members z: (k, p). Propagation starts from the sites of a point `near` them."""
+    def at(self, z: Array, near: Point | None = None, *, climbing: bool = True) -> Point:
+        """The members z: (k, p), from the sites of a point `near` them. Only `climbing` needs derivatives."""
         values, slopes = self.prior.values(z)
         kernel, warped = self.prior.kernel(values), self.targets.warped(values @ self.prior.bend)
         noise = self.prior.noise_variances(values, self._noise_weights, warped.log_noise)
@@ -91,28 +91,23 @@ class Evidence:
             readings.first_sites() if near is None else Sites(warped.values + near.offsets, near.variances)
         )
         fit = propagate(covariance, readings, sites, SWEEPS)
-        pushes, traces = self._derivatives(kernel, terms, noise, warped, fit)
-
-        # With C the covariance and α its weights, the gradient is (αᵀ C′ α − tr C⁻¹ C′) / 2, and the average
-        # information αᵀ C′ C⁻¹ C′ α / 2 (Gilmour et al. 1995) stands for the curvature, at no further cost.
-        gradient = 0.5 * ((fit.weights[:, None, :] @ pushes)[:, 0] - traces)
-        gradient += np.outer(
-            warped.jacobian_by_bend - np.vecdot(fit.weights, warped.values_by_bend), self.prior.bend
-        )
-        shifts = 0.5**0.5 * pushes - warped.values_by_bend[..., None] * self.prior.bend
-        whitened = (fit.root.mT @ shifts) * slopes[:, None, :]
-        curvature = whitened.mT @ whitened
-        add_to_diagonal(curvature, 1.0 + 1e-12 * curvature.diagonal(0, 1, 2))
         height = fit.evidence + warped.jacobian - 0.5 * np.vecdot(z, z)
         misses = np.where(self.targets.censoring, 1.0, fit.weights / np.sqrt(np.vecdot(fit.root, fit.root)))
+        gradient, curvature = -z, np.zeros((*z.shape, z.shape[1]))
+        if climbing:
+            # With C the covariance and α its weights, the gradient is (αᵀ C′ α − tr C⁻¹ C′) / 2. The average
+            # information αᵀ C′ C⁻¹ C′ α / 2 (Gilmour et al. 1995) is a curvature that costs no more.
+            pushes, traces = self._derivatives(kernel, terms, noise, warped, fit)
+            by_bend = warped.jacobian_by_bend - np.vecdot(fit.weights, warped.values_by_bend)
+            by_values = (
+                0.5 * ((fit.weights[:, None, :] @ pushes)[:, 0] - traces) + by_bend[:, None] * self.prior.bend
+            )
+            shifts = 0.5**0.5 * pushes - warped.values_by_bend[..., None] * self.prior.bend
+            whitened = (fit.root.mT @ shifts) * slopes[:, None, :]
+            gradient, curvature = by_values * slopes - z, whitened.mT @ whitened
+            add_to_diagonal(curvature, 1.0 + 1e-12 * curvature.diagonal(0, 1, 2))
         return Point(
-            z,
-            height,
-            gradient * slopes - z,
-            curvature,
-            fit.sites.location - warped.values,
-            fit.sites.variance,
-            misses,
+            z, height, gradient, curvature, fit.sites.location - warped.values, fit.sites.variance, misses
         )
 
     def _derivatives(
@@ -123,7 +118,7 @@ class Evidence:
         alpha, inverse = fit.weights[..., None], fit.root @ fit.root.mT
 
         # Σⱼ Sᵢⱼ (xᵢ − xⱼ)² αⱼ for each column, without the n × n × D differences.
-        slope = terms.slopes()[0]
+        slope = terms.slope()
         sums = slope @ (self._powers * alpha)
         spread = x * x * sums[..., -1:] - 2 * x * sums[..., width:-1] + sums[..., :width]
         sums = (inverse * slope) @ self._powers[:, width:]

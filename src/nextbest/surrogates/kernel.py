@@ -62,16 +62,16 @@ class Basis:
 
 
 class Terms(NamedTuple):
-    """The two Matérn parts (..., m, n), and their derivatives by their squared distances."""
+    """The two stationary parts (..., m, n), and the first's derivative by its squared distance."""
 
     joint: Array
     rough: Array
-    slopes: Callable[[], tuple[Array, Array]]
+    slope: Callable[[], Array]
 
 
 @dataclass(frozen=True, eq=False)
 class AutomaticKernel(Kernel):
-    """joint · Matérn(lengthscales) + rough · Matérn(a very short one) + Σ effects · φ(a) φ(b) over `basis`.
+    """joint · Matérn(lengthscales) + rough · RBF(a very short one) + Σ effects · φ(a) φ(b) over `basis`.
 
     `precisions` (..., D) are 5 / lengthscale², and `joint`, `rough` (..., 1) and `effects` (..., F) are
     variances. With a first axis of members, it gives a covariance for each.
@@ -99,18 +99,17 @@ class AutomaticKernel(Kernel):
         terms = self.terms(a, b)
 
         def by_inputs(gradient: Array) -> Any:
-            joint, rough = terms.slopes()
             by_powers, by_effects, width = (
-                (gradient * joint) @ by_joint.mT,
+                (gradient * terms.slope()) @ by_joint.mT,
                 gradient @ weighted.mT,
                 a.shape[1],
             )
-            by_distances = gradient * rough
+            by_distances = gradient * terms.rough
             if gradient.ndim > 2:
                 by_powers, by_effects, by_distances = (
                     xp.sum(each, axis=0) for each in (by_powers, by_effects, by_distances)
                 )
-            by_powers += by_distances @ by_rough.mT
+            by_powers -= by_distances @ by_rough.mT
             return 2 * a * by_powers[:, :width] + by_powers[:, width:-1] + pullback(by_effects)
 
         value = effects @ weighted
@@ -119,12 +118,12 @@ class AutomaticKernel(Kernel):
         return Linearised(value, lambda gradient: np.empty(0), by_inputs)
 
     def terms(self, a: Array, b: Array) -> Terms:
-        """The Matérn parts between a: (m, D) and b: (n, D)."""
+        """The stationary parts between a: (m, D) and b: (n, D)."""
         xp, (_, by_joint, by_rough) = namespace(a), self._towards(b)
         powers = xp.concat([a * a, a, xp.ones_like(a[:, :1])], axis=1)
-        joint, joint_slope = _matern(powers @ by_joint, self.joint[..., None])
-        rough, rough_slope = _matern(powers @ by_rough, self.rough[..., None])
-        return Terms(joint, rough, lambda: (joint_slope(), rough_slope()))
+        joint, slope = _matern(powers @ by_joint, self.joint[..., None])
+        rough = self.rough[..., None] * xp.exp(-_clipped(powers @ by_rough, 100.0))
+        return Terms(joint, rough, slope)
 
     def diagonal(self, x: Array) -> Array:
         variances: Array = self.effects @ (self._effects(x)[0] ** 2).T + (self.joint + self.rough)
@@ -158,7 +157,7 @@ class AutomaticKernel(Kernel):
                     [xp.broadcast_to(precisions[..., None], scaled.shape), -2 * scaled, lengths], axis=-2
                 )
 
-            short = like(np.full(b.shape[1], 5 / ROUGH_LENGTHSCALE**2), b)
+            short = like(np.full(b.shape[1], 0.5 / ROUGH_LENGTHSCALE**2), b)
             return (
                 self.effects[..., None] * self._effects(b)[0].T,
                 distances(self.precisions),
@@ -175,9 +174,9 @@ class AutomaticKernel(Kernel):
 
 
 def _matern(squared: Array, variance: Array) -> tuple[Array, Callable[[], Array]]:
-    """variance · (1 + r + r²/3) e⁻ʳ, and its derivative by r². The cap keeps slow subnormal numbers away."""
+    """variance · (1 + r + r²/3) e⁻ʳ, and its derivative by r²."""
     xp = namespace(squared)
-    squared = xp.clip(squared, 0.0, 1e4)
+    squared = _clipped(squared, 1e4)
     r = xp.sqrt(squared)
     decay = xp.exp(-r)
     r += 1.0
@@ -185,3 +184,12 @@ def _matern(squared: Array, variance: Array) -> tuple[Array, Callable[[], Array]
     squared += r
     squared *= decay
     return variance * squared, lambda: (-variance / 6) * (r * decay)
+
+
+def _clipped(squared: Array, cap: float) -> Array:
+    """Squared distances, in place if possible. The `cap` keeps exponentials from slow, subnormal numbers."""
+    return (
+        squared.clip(0.0, cap, out=squared)
+        if type(squared) is np.ndarray
+        else namespace(squared).clip(squared, 0.0, cap)
+    )

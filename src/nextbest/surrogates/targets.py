@@ -98,8 +98,8 @@ class Targets:
         """The warps with these `bends` (k,) that standardise the values; or one for all, unbent."""
         if self.warp is None:
             return Probit()
-        bends = bends - np.clip(bends, -STRAIGHT, STRAIGHT)
-        bends = np.clip(bends, -STRONGEST_BEND, STRONGEST_BEND) if self.warpable else np.zeros(1)
+        bends = bends - bends.clip(-STRAIGHT, STRAIGHT)
+        bends = bends.clip(-STRONGEST_BEND, STRONGEST_BEND) if self.warpable else np.zeros(1)
         return self.warp.standardising(self.values, bends[:, None])
 
     def warped(self, bends: Array) -> Warped:

@@ -28,10 +28,12 @@ class LogWarp(Warp):
 
     def standardising(self, values: Array, bend: Array) -> Self:
         """With this `bend`, and the centre and spread that standardise `values` (n,)."""
-        bent = replace(self, bend=bend)._bent(self.depth(values))
-        centre = bent.mean(axis=1, keepdims=True)
-        spread = np.sqrt(np.vecdot(bent - centre, bent - centre) / len(values))[:, None]
-        return replace(self, bend=bend, centre=centre, spread=np.where(spread > 0, spread, 1.0))
+        unit = LogWarp(self.worst, self.best, self.bounds, bend, np.zeros_like(bend), np.ones_like(bend))
+        bent = unit._bent(self.depth(values))
+        centre = bent.sum(axis=1, keepdims=True) / len(values)
+        bent -= centre
+        spread = np.sqrt(np.vecdot(bent, bent) / len(values))[:, None]
+        return LogWarp(self.worst, self.best, self.bounds, bend, centre, spread + (spread == 0))
 
     def member(self, index: int) -> Self:
         row = [index % len(self.bend)]
