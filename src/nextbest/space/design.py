@@ -24,6 +24,8 @@ MAX_SIZE = 10_000
 SAME = 1e-12
 # "spread" is the best of up to this many Latin hypercubes, as far as this many operations allow.
 HYPERCUBES, HYPERCUBE_WORK = 24, 400_000
+# A plan is kept if points from elsewhere, such as a guess or a control, are at most this share of it.
+STRAY_SHARE = 0.1
 # Gaps are filled from a pool of samples, which is drawn afresh after every few points.
 POOL_SIZE, POINTS_PER_POOL = 256, 32
 # When a pool holds nothing new, a finite region is listed if it has up to this many more points than tried.
@@ -46,9 +48,9 @@ class Design:
     """The size and kind of a first design. Without a size, the study chooses one for its space.
 
     "spread" is a Latin hypercube chosen to keep its points apart, and "lhs" a plain one. Both turn to filling
-    gaps beyond their size, or when other points have been tried. With a category and other factors, "spread"
-    balances their pairs of levels, also beyond its size. "sobol" and "halton" are scrambled. With
-    constraints or candidates, every kind but "random" fills gaps.
+    gaps beyond their size, or when many other points have been tried. With a category and other factors,
+    "spread" balances their pairs of levels, also beyond its size. "sobol" and "halton" are scrambled.
+    With constraints or candidates, every kind but "random" fills gaps.
     """
 
     size: int | None = None
@@ -118,8 +120,18 @@ class _Tried:
         earlier, sizes = self._points[-PLATES[-1] :, factors], self.region.sizes[factors]
         return np.asarray(np.square(overlaps(points[:, factors], earlier, sizes)).sum(axis=1))
 
-    def all_among(self, points: Array) -> bool:
-        return bool((_nearest(self._features, self.seen(points)) <= SAME).all())
+    def left_of(self, plan: Array) -> Array:
+        """The rows of `plan` still to try. A point from elsewhere takes the place of the nearest row.
+
+        None are left if there are many such points, since the plan would then be uneven.
+        """
+        features = self.seen(plan)
+        strays = self._features[_nearest(self._features, features) > SAME]
+        if len(strays) > STRAY_SHARE * len(plan):
+            return plan[:0]
+        left = self.gaps(plan) > SAME
+        left[squared_distances(strays, features).argmin(axis=1)] = False
+        return np.asarray(plan[left])
 
 
 def _factors(region: Region) -> Array:
@@ -189,11 +201,9 @@ def _sequence(region: Region, kind: str, length: int, seed: int) -> Array:
 
 
 def _from_plan(tried: _Tried, plan: Array, seed: int) -> Iterator[Array]:
-    """The rest of the plan, unless points from elsewhere have made it uneven."""
-    if tried.all_among(plan):
-        for point in plan[tried.gaps(plan) > SAME]:
-            if tried.gaps(point[None, :])[0] > SAME:
-                yield tried.add(point)
+    for point in tried.left_of(plan):
+        if tried.gaps(point[None, :])[0] > SAME:
+            yield tried.add(point)
     yield from _from_pools(tried, seed)
 
 

@@ -1,15 +1,23 @@
 """Suggestions before there is a model, and the test of whether there can be one."""
 
+from typing import Any
+
 import numpy as np
 
-from nextbest.errors import InvalidInput, SpaceExhausted
+from nextbest.errors import InvalidInput, NoFeasiblePoint, SpaceExhausted
 from nextbest.history import History
-from nextbest.space import Design
+from nextbest.history.records import FILE_ROUNDING
+from nextbest.numerics.arrays import Array
+from nextbest.space import Categorical, Design, Region
 from nextbest.strategy.reasons import FIRST_DESIGN
 from nextbest.strategy.request import Request, Suggestion
 
 # A model with good priors chooses better than a design does, almost at once.
 SMALLEST, LARGEST = 5, 5
+# A shared category gets a batch for each choice only if it has so few. More would use up a campaign.
+FEW_CHOICES = 6
+# Enough feasible points to meet each of those choices, or to complete a guess near the middle.
+SAMPLES = 256
 
 
 def design_size(request: Request) -> int:
@@ -19,18 +27,28 @@ def design_size(request: Request) -> int:
 
 
 def designing(request: Request) -> bool:
-    """Whether the first design goes on: until it is all handed out, and its results differ."""
+    """Whether the first design goes on: until it is all handed out, and its results differ.
+
+    It also begins a batch that can share a choice which no trial has had.
+    """
     history = request.history
+    if _untried_choices(request):
+        return True
     if len(history.ids("done", "failed")) + len(request.pending) < design_size(request) or not history.done:
         return True
     return not _informative(history) or (history.goal.preference is not None and not history.comparisons)
 
 
 def designed(request: Request, design: Design | None = None, reason: str = FIRST_DESIGN) -> Suggestion:
-    """The next point of a design: by default, the first design."""
+    """The next point of a design that is large enough for the batch: by default, the first design."""
     history, region = request.history, request.region
-    design, size = design or request.settings.design, max(design_size(request), 1)
+    design, size = design or request.settings.design, max(design_size(request), request.count)
     taken = np.concatenate([history.points[history.ids("done", "failed")], request.pending])
+    if reason == FIRST_DESIGN and not request.position:
+        if guess := _untried_guess(region, taken, history.seed):
+            return Suggestion(guess, "your guess")
+        if choices := _untried_choices(request):
+            region, reason = region.space.region({**region.fixed, **choices}), "a choice not yet tried"
     points = design.points(region, size, taken, 1, history.seed)
     if not len(points) and (request.settings.repeats or history.goal.subjective):
         points = design.points(region, size, request.pending, 1, history.seed + len(history.trials))
@@ -38,6 +56,42 @@ def designed(request: Request, design: Design | None = None, reason: str = FIRST
     if not len(points):
         raise SpaceExhausted()
     return Suggestion(region.decode(points[0]), reason)
+
+
+def _untried_guess(region: Region, taken: Array, seed: int) -> dict[str, Any] | None:
+    """The feasible setting nearest to the guessed values, unless one of the (t, P) `taken` has them."""
+    space, rng = region.space, np.random.default_rng(seed)
+    guess = space.check({**space.guess, **region.fixed}, partial=True)
+    if not (guessed := np.array([name in guess and name not in region.fixed for name in space.names])).any():
+        return None
+    wanted, is_choice = space.encode([guess])[0], space.coding.axes.categorical
+    try:
+        points = space.region(guess).sample(SAMPLES, rng)
+    except NoFeasiblePoint:
+        anchors = region.sample(SAMPLES, rng)
+        points = region.repair(np.where(guessed, wanted, anchors), anchors)[0]
+    misses = np.where(is_choice, points != wanted, np.square(points - wanted)) @ guessed
+    from_middle = np.square(points - 0.5) @ ~(guessed | is_choice)
+    point = points[np.lexsort([from_middle, misses.round(4)])[0]]
+    guessed &= space.coding.active_at(point[None])[0]
+    if np.isclose(taken, point)[:, guessed].all(axis=1).any():
+        return None
+    kept = np.flatnonzero(guessed & (np.abs(point - wanted) < FILE_ROUNDING))  # as typed, not as decoded
+    return region.decode(point) | {space.names[column]: guess[space.names[column]] for column in kept}
+
+
+def _untried_choices(request: Request) -> dict[str, Any]:
+    """At the start of a later batch, feasible choices that no trial has had, of the categories it shares."""
+    history, region = request.history, request.region
+    shared = {name: region.space.parameters[name] for name in request.shared if name not in region.fixed}
+    names = [
+        n for n, each in shared.items() if isinstance(each, Categorical) and len(each.choices) <= FEW_CHOICES
+    ]
+    if request.position or not names or not len(ids := history.ids("done", "failed", "pending")):
+        return {}
+    tried = {(name, history.trials[number].params.get(name)) for number in ids for name in names}
+    rows = region.coding.rows(region.amounts(region.sample(SAMPLES, np.random.default_rng(history.seed))))
+    return max(({n: row[n] for n in names if n in row and (n, row[n]) not in tried} for row in rows), key=len)
 
 
 def _informative(history: History) -> bool:
