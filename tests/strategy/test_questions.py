@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import pytest
@@ -51,3 +52,29 @@ def test_an_unbeaten_favourite_in_a_corner_is_recommended(seed):
     for _ in range(25):
         study.prefer(*sorted(study.ask(2), key=lambda trial: -sum(trial.params.values())))
     assert sum(study.recommend().params.values()) > 3.9
+
+
+def teas(study):
+    return "".join(sorted(each.params["tea"] for each in study.ask(2)))
+
+
+@pytest.mark.parametrize("order", map("".join, itertools.permutations("abc")))
+def test_among_three_choices_the_favourite_meets_both_others(order):
+    study, asked = Study({"tea": Categorical(list("abc"))}, Preference(), seed=3), []
+    for _ in range(8):
+        asked.append(teas(study))
+        study.prefer(*sorted(study.question, key=lambda each: order.index(each.params["tea"])))
+    assert "".join(sorted(order[:2])) in asked
+    assert all(first != second for first, second in itertools.pairwise(asked))
+    assert study.recommend().params == {"tea": order[0]}
+
+
+@pytest.mark.parametrize("answers", [0, 4])
+def test_skipping_goes_through_every_pair_before_one_comes_again(answers):
+    study, asked = Study({"tea": Categorical(list("abc"))}, Preference(), seed=0), []
+    for _ in range(answers):
+        study.prefer(*sorted(study.ask(2), key=lambda each: each.params["tea"]))
+    for _ in range(3):
+        asked.append(teas(study))
+        study.skip()
+    assert sorted(asked) == ["ab", "ac", "bc"]

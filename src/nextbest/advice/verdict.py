@@ -13,9 +13,10 @@ from nextbest.spelling import count, spell, spell_chance
 FEWEST_RESULTS = 8
 # Below this, the model's errors are within a tenth of those of guessing the average.
 GUESS_R_SQUARED = 0.2
-GOOD_R_SQUARED, GOOD_BRIER_SKILL, GOOD_AGREEMENT = 0.7, 0.4, 0.75
+GOOD_R_SQUARED, GOOD_BRIER_SKILL, GOOD_AGREEMENT = 0.7, 0.4, 0.7
 # Chances beat a guess once they make what happened e to this power times as likely as the guess does.
-EVIDENCE = 1.0
+# Arbitrary answers reach it about one time in twelve.
+EVIDENCE = 3.0
 # A few values are wild if they lie this many times further out than all the rest.
 WILD_GAP, WILD_SHARE = 100, 0.4
 # A run that has converged has a gap too, so the spread of this many first results counts as ordinary.

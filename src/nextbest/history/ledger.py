@@ -56,7 +56,7 @@ class Ledger:
         # The questions skipped before the first answer, and after each.
         self.skipped: list[list[tuple[int, ...]]] = [[]]
         self._answered: list[tuple[int, ...]] = []
-        self._passed_over: tuple[int, ...] = ()
+        self._passed_over: tuple[tuple[int, ...], ...] = ()
         self._context: tuple[str, ...] = ()
         self._memory: Mapping[str, Any] = {}
         self._points: Array
@@ -113,16 +113,17 @@ class Ledger:
                 if self.question and self.skipped[-1][-1:] == [tuple(options)]:
                     self.skipped[-1].pop()
                 self.question = tuple(options)
-                self._passed_over += self.question
+                self._passed_over += (self.question,)
             case events.Skipped(options):
                 self.skipped[-1].append(tuple(options))
                 self.question = None
-                self._passed_over += tuple(options)
+                self._passed_over += (tuple(options),)
             case events.Compared(winner, losers, tie):
                 self._compare(Comparison(winner, tuple(losers), tie))
             case events.Undone():
                 self.skipped.pop()
-                self.question = self._passed_over = self._retract(-1)
+                self.question = self._retract(-1)
+                self._passed_over = (self.question,)
             case events.Retracted(answer):
                 self.skipped[answer] += self.skipped.pop(answer + 1)
                 self._retract(answer)

@@ -172,7 +172,7 @@ class History:
     """Everything that a suggestion depends on.
 
     `allowed` is the space under those of the goal's constraints that read only parameters.
-    `points` (n, P) encodes the trials. `passed_over` are the ids offered for comparison since the last
+    `points` (n, P) encodes the trials. `passed_over` are the questions, as ids, offered since the last
     answer, and `context` the names last held by `ask(fixed=...)`. `memory` is what the last ask left for
     the next, such as hyperparameters to start from.
     """
@@ -184,7 +184,7 @@ class History:
     trials: tuple[Trial, ...]
     points: Array
     comparisons: tuple[Comparison, ...] = ()
-    passed_over: tuple[int, ...] = ()
+    passed_over: tuple[tuple[int, ...], ...] = ()
     context: tuple[str, ...] = ()
     memory: Mapping[str, Any] = field(default_factory=dict)
 

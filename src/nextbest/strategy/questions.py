@@ -1,12 +1,18 @@
 """Choosing the options that a person compares next."""
 
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import TypeAlias
 
 import numpy as np
 
 from nextbest.acquisition import EUBO, Acquisition
 from nextbest.acquisition.base import good_points
 from nextbest.errors import SpaceExhausted
+from nextbest.history import History
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.special import log_excess
 from nextbest.search import Exclusion, best_point
@@ -22,6 +28,9 @@ MOST_RIVALS = 200
 # much of a parameter's range, over the square root of the number of answers, if there is room.
 FIRST_GAP = 0.4
 
+# Picks an option that is none of some points (n, P), and if there is room is not near some others (m, P).
+Choice: TypeAlias = Callable[[Request, Array, Array], Suggestion]
+
 
 def question(request: Request) -> list[Suggestion]:
     """`request.count` options. A single one challenges the favourite, which is left to the caller to show."""
@@ -31,9 +40,9 @@ def question(request: Request) -> list[Suggestion]:
     designing = not history.comparisons or len(history.done) < design_size(request) - 1
     choose = _from_design if designing else _best_option
 
-    def beside(options: list[Suggestion], more: int) -> list[Suggestion]:
+    def beside(options: list[Suggestion], more: int, spared: Suggestion | None = None) -> list[Suggestion]:
         pending = history.space.encode([option.params for option in options])
-        return replace(request, count=more, pending=pending).one_at_a_time(choose)
+        return replace(request, count=more, pending=pending).one_at_a_time(partial(_freshest, choose, spared))
 
     if history.comparisons and count == 1:
         return beside([_favourite(request)], 1)
@@ -43,8 +52,39 @@ def question(request: Request) -> list[Suggestion]:
     if designing or request.shared or not isinstance(_acquisition(request), EUBO):
         return beside([], count)
     # One step of coordinate ascent on the joint score, from the favourite. Further sweeps gained nothing.
-    rivals = beside([_favourite(request)], count - 1)
-    return beside(rivals, 1) + rivals
+    favourite = _favourite(request)
+    rivals = beside([favourite], count - 1)
+    return beside(rivals, 1, favourite) + rivals
+
+
+def _freshest(choose: Choice, spared: Suggestion | None, request: Request) -> Suggestion:
+    """The next option, of those that have least often been in a question with the pending ones.
+
+    A model expects fresh noise in each answer, but a person asked again mostly says the same. Having met
+    them as often as the `spared` option has does not count against another.
+    """
+    history = request.history
+    company = [set(history.ids_at(point).tolist()) for point in request.pending]
+
+    def times(questions: Iterable[tuple[int, ...]]) -> Array:
+        met = [number for ids in questions if all(each & set(ids) for each in company) for number in ids]
+        return np.bincount(np.array(met, dtype=int), minlength=len(history.trials))
+
+    answered = times(_answered(history) if company else ())
+    if spared:
+        answered -= answered[history.ids_at(history.space.encode([spared.params])[0])].max(initial=0)
+    # A question that was passed over is less welcome than any that was answered.
+    wear = np.maximum(answered, 0) + times(history.passed_over) * (len(history.comparisons) + 1)
+    tiers = [history.points[wear >= level] for level in np.unique(wear[wear > 0])]
+    nothing, unwanted = history.points[:0], history.points[[*chain(*history.passed_over)]]
+    for worn, avoided in [(history.points[wear > 0], unwanted), *((tier, nothing) for tier in tiers)]:
+        with suppress(SpaceExhausted):
+            return choose(request, worn, avoided)
+    return choose(request, nothing, nothing)
+
+
+def _answered(history: History) -> list[tuple[int, ...]]:
+    return [(each.winner, *each.losers) for each in history.comparisons]
 
 
 def _acquisition(request: Request) -> Acquisition:
@@ -59,16 +99,12 @@ def _favourite(request: Request) -> Suggestion:
     return Suggestion(params, "the favourite so far", belief)
 
 
-def _from_design(request: Request) -> Suggestion:
-    passed_over = request.history.points[list(request.history.passed_over)]
-    try:
-        return designed(replace(request, pending=np.concatenate([passed_over, request.pending])))
-    except SpaceExhausted:
-        return designed(request)
+def _from_design(request: Request, worn: Array, avoided: Array) -> Suggestion:
+    return designed(replace(request, pending=np.concatenate([worn, avoided, request.pending])))
 
 
-def _best_option(request: Request) -> Suggestion:
-    """The best company for the pending options, away from those that were just passed over if possible."""
+def _best_option(request: Request, worn: Array, avoided: Array) -> Suggestion:
+    """The best company for the pending options."""
     history, region = request.history, request.region
     belief = request.models.belief(region)
     score = _acquisition(request).score(belief, request.pending, request.rng)
@@ -77,14 +113,9 @@ def _best_option(request: Request) -> Suggestion:
     def as_noticed(points: Array) -> Array:
         return history.space.features(points) * (MATERIALLY_DIFFERENT / gap)
 
-    def best(avoided: Array) -> Array:
-        exclusion = Exclusion(as_noticed, history.points[history.ids("failed")], avoided)
-        return best_point(score, region, request.rng, request.settings.search, good_points(belief), exclusion)
-
-    try:
-        point = best(np.concatenate([history.points[list(history.passed_over)], request.pending]))
-    except SpaceExhausted:
-        point = best(request.pending)
+    barred = np.concatenate([history.points[history.ids("failed")], worn])
+    exclusion = Exclusion(as_noticed, barred, np.concatenate([avoided, request.pending]))
+    point = best_point(score, region, request.rng, request.settings.search, good_points(belief), exclusion)
     return Suggestion(region.decode(point), reason_for(point, belief, history), belief, score)
 
 
@@ -102,8 +133,8 @@ def outcome_question(models: OutcomePreferences) -> list[int]:
     worth = joint.mean + std * np.exp(
         log_excess(np.clip((joint.mean[:, None] - joint.mean) / std, -1e9, 1e9))[0]
     )
-    seen = [(each.winner, *each.losers) for each in history.comparisons] + [history.passed_over]
-    present = np.array([np.isin(ids, group) for group in seen], dtype=float)
+    seen = [*_answered(history), *history.passed_over]
+    present = np.array([np.isin(ids, group) for group in seen], dtype=float).reshape(-1, len(ids))
     times = present.T @ present
     first, second = np.triu_indices(len(ids), 1)
     best = np.lexsort((-worth[first, second], times[first, second]))[0]
