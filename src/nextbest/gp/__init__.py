@@ -1,14 +1,15 @@
 """Gaussian processes on arrays, usable without a study."""
 
+from nextbest.gp.approximate import ApproximatePosterior
 from nextbest.gp.averaged import Averaged
 from nextbest.gp.exact import GP, ExactPosterior
 from nextbest.gp.independent import Independent
 from nextbest.gp.kernels.base import Constant, Kernel, NoSpectrum
 from nextbest.gp.kernels.quadratic import Quadratic
 from nextbest.gp.kernels.stationary import RBF, Matern, RationalQuadratic, Stationary
-from nextbest.gp.kernels.structured import Categorical, Linear, Periodic, Tasks
+from nextbest.gp.kernels.structured import Categorical, Linear, Periodic, Tanimoto, Tasks
 from nextbest.gp.kernels.warped import InputWarped
-from nextbest.gp.likelihoods import Gaussian
+from nextbest.gp.likelihoods import Bernoulli, Gaussian, Likelihood, Poisson, StudentT
 from nextbest.gp.means import ConstantMean, LinearMean, Mean, ZeroMean
 from nextbest.gp.multitask.model import MultiTaskGP, MultiTaskPosterior
 from nextbest.gp.objectives import leave_one_out, marginal_likelihood
@@ -28,7 +29,9 @@ __all__ = [
     "LBFGS",
     "RBF",
     "Adam",
+    "ApproximatePosterior",
     "Averaged",
+    "Bernoulli",
     "Categorical",
     "Constant",
     "ConstantMean",
@@ -41,6 +44,7 @@ __all__ = [
     "InputWarped",
     "Kernel",
     "Learnt",
+    "Likelihood",
     "Linear",
     "LinearMean",
     "LogNormal",
@@ -52,6 +56,7 @@ __all__ = [
     "NoSpectrum",
     "Normal",
     "Periodic",
+    "Poisson",
     "Posterior",
     "Prediction",
     "PreferenceGP",
@@ -62,7 +67,9 @@ __all__ = [
     "SparseGP",
     "SparsePosterior",
     "Stationary",
+    "StudentT",
     "Surrogate",
+    "Tanimoto",
     "Tasks",
     "ZeroMean",
     "leave_one_out",

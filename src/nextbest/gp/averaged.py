@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nextbest.gp.exact import GP, ExactPosterior
-from nextbest.gp.fitting import require_part
+from nextbest.gp.fitting import require_gaussian, require_part
 from nextbest.gp.inputs import checked_noise
 from nextbest.gp.layout import Layout
 from nextbest.gp.optimizers import Loss
@@ -33,6 +33,7 @@ class Averaged(Estimator):
 
     def __post_init__(self) -> None:
         require_part("model", self.model, GP)
+        require_gaussian(self.model.likelihood)
         checked_count("samples", self.samples)
 
     def fit(self, x: Any, y: Any, noise: Any = None, *, start: Any = None) -> "AveragedPosterior":
@@ -40,7 +41,7 @@ class Averaged(Estimator):
         mode = self.model.fit(x, y, noise, start=start)
         x, y, known = mode.x, mode.y, like(checked_noise(noise, (mode.x.shape[0],)), mode.x)
         layout = Layout(self.model, self.model.scales(x, y))
-        shares = self.model.likelihood.shares(known)
+        shares = self.model.gaussian.shares(known)
         loss = layout.objective(lambda model: model.loss(x, y, *shares), priors=self.model.priors)
         with threads_for(x.shape[0]), np.errstate(over="ignore", invalid="ignore", divide="ignore"):
             centre = layout.raw_of(flat(*mode.hyperparameters.values()))

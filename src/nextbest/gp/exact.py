@@ -2,16 +2,17 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from nextbest.errors import InvalidInput
+from nextbest.gp.approximate import Propagation
 from nextbest.gp.fitting import Process, require_gaussian
 from nextbest.gp.gram import lower_gram
-from nextbest.gp.inputs import checked_inputs, checked_noise, checked_outputs
-from nextbest.gp.latent import Latent, jittered_cholesky
-from nextbest.gp.likelihoods import Gaussian
+from nextbest.gp.inputs import checked_censoring, checked_inputs, checked_noise, checked_outputs
+from nextbest.gp.latent import FITTING_JITTER, Latent, jittered_cholesky
+from nextbest.gp.likelihoods import Gaussian, Likelihood, as_likelihood
 from nextbest.gp.means import ZeroMean
 from nextbest.gp.objectives import FitCriterion, marginal_likelihood
 from nextbest.gp.parts import Scales, flat
@@ -23,45 +24,55 @@ from nextbest.numerics.threads import threads_for
 
 # Beyond this, fitting needs several matrices of over 3 GB each.
 MAX_POINTS = 20_000
-# While fitting, noise is at least this share of the prior variance: rounding error in K is near it.
-FITTING_JITTER = 1e-13
 
 
 @dataclass(frozen=True)
 class GP(Process):
     """A Gaussian process for one output: by default a constant mean, Matérn 5/2 and learnt noise.
 
-    `objective` is what fitting minimises: `marginal_likelihood` or `leave_one_out`.
+    `objective` is what fitting minimises: `marginal_likelihood` or `leave_one_out`. With a `likelihood`
+    other than `Gaussian`, or with censored readings, it is always the first, and inference is approximate.
     """
 
-    likelihood: Gaussian = field(default_factory=Gaussian)
+    likelihood: Gaussian | Likelihood = field(default_factory=Gaussian)
     objective: FitCriterion = field(default=marginal_likelihood, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_gaussian(self.likelihood)
+        object.__setattr__(self, "likelihood", as_likelihood(self.likelihood))
         if not callable(self.objective):
             raise InvalidInput(f"objective must be callable, such as leave_one_out, not {self.objective!r}.")
 
-    def fit(self, x: Any, y: Any, noise: Any = None, *, start: Any = None) -> "ExactPosterior":
+    def fit(self, x: Any, y: Any, noise: Any = None, *, start: Any = None, censoring: Any = None) -> Any:
         """Learn the hyperparameters from x: (n, d) and y: (n,), and condition on the data.
 
-        `noise` holds known standard deviations, (n,) or one for all, NaN where unknown. `start` is an
-        earlier fit's `hyperparameters`.
+        `noise` holds known standard deviations, (n,) or one for all, NaN where unknown; only `Gaussian`
+        reads them. `start` is an earlier fit's `hyperparameters`. `censoring` (n,) is 1 where the reading is
+        known only to be above y, −1 where it is below, and otherwise 0.
         """
         x = self.placed(x)
         if x.shape[0] > MAX_POINTS:
             raise InvalidInput(f"GP takes at most {MAX_POINTS:,} points, not {x.shape[0]:,}. Use SparseGP.")
         y = checked_outputs(y, x)
         known = like(checked_noise(noise, (x.shape[0],)), x)
+        sides = checked_censoring(censoring, x.shape[0])
         with threads_for(x.shape[0]):
+            if sides.any() or not isinstance(self.likelihood, Gaussian):
+                data = Propagation(self.likelihood, x, y, known, sides)
+                return data.conditioned(self.optimised(data.loss, x, self.scales(x, data.guesses), start))
             shares = self.likelihood.shares(known)
             fitted = self.optimised(lambda model: model.loss(x, y, *shares), x, self.scales(x, y), start)
             return fitted.conditioned(x, y, known)
 
+    @property
+    def gaussian(self) -> Gaussian:
+        """The likelihood, where only normal noise will do."""
+        require_gaussian(self.likelihood)
+        return cast(Gaussian, self.likelihood)
+
     def check(self, x: Array) -> None:
         super().check(x)
-        if np.ndim(self.likelihood.noise):
+        if isinstance(self.likelihood, Gaussian) and np.ndim(self.likelihood.noise):
             raise InvalidInput("Gaussian.noise must be one number. Give one for each point as fit(noise=).")
 
     def scales(self, x: Array, y: Array) -> Scales:
@@ -75,7 +86,7 @@ class GP(Process):
         """The objective at this model's values, and its gradient. The last two are `Gaussian.shares`."""
         trend = self.mean.linearise(x)
         matrix, by_kernel = lower_gram(self.kernel, x)
-        noise = self.likelihood.noise
+        noise = self.gaussian.noise
         add_to_diagonal(matrix, known_variance + noise**2 * applies + FITTING_JITTER * diagonal(matrix))
         factor = cholesky(matrix)
         if factor is None:
@@ -101,8 +112,8 @@ class GP(Process):
 
     def noise_variances(self, known: Array) -> Array:
         """The noise variance of points with `known` standard deviations, NaN where unknown."""
-        known_variance, applies = self.likelihood.shares(known)
-        variances: Array = known_variance + self.likelihood.noise**2 * applies
+        known_variance, applies = self.gaussian.shares(known)
+        variances: Array = known_variance + self.gaussian.noise**2 * applies
         return variances
 
 
@@ -134,7 +145,7 @@ class ExactPosterior(MeasuredPosterior):
 
     def __repr__(self) -> str:
         noises = np.sqrt(to_numpy(self.variances))
-        if np.allclose(noises, self.model.likelihood.noise, atol=0):
+        if np.allclose(noises, self.model.gaussian.noise, atol=0):
             return super().__repr__()
         used = f"  With what is known, the points' noise is {noises.min():.4g} to {noises.max():.4g}."
         return f"{super().__repr__()}\n{used}"

@@ -69,6 +69,14 @@ def checked_noise(noise: Any, shape: tuple[int, ...]) -> Array:
     return np.full(shape, array)
 
 
+def checked_censoring(censoring: Any, size: int) -> Array:
+    """The side (size,) of each reading that is only a limit, and 0 for the others."""
+    sides = np.zeros(size) if censoring is None else numbers("censoring", censoring)
+    if sides.shape != (size,) or not np.isin(sides, (-1, 0, 1)).all():
+        raise InvalidInput(f"censoring must hold 1 (above), -1 (below) or 0 for each of the {size} readings.")
+    return sides
+
+
 def checked_table(y: Any, noise: Any, size: int) -> tuple[Array, Array]:
     """Several outputs (`size`, tasks), NaN where missing, and their known noise in the same shape."""
     y = numbers("y", y)

@@ -17,6 +17,8 @@ from nextbest.numerics.linalg import add_to_diagonal, cholesky, inverse_root
 VARIANCE_FLOOR = 1e-15
 # Shares of the prior variance added to a diagonal, in turn, until it factorises.
 JITTERS = (0.0, 1e-13, 1e-11, 1e-9, 1e-7, 1e-5)
+# While fitting, noise is at least this share of the prior variance: rounding error in K is near it.
+FITTING_JITTER = 1e-13
 
 
 class Moments(NamedTuple):

@@ -1,11 +1,19 @@
-"""Measurement noise."""
+"""How a reading comes from the function's value."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, cast
 
+import numpy as np
+from scipy.special import betaln, gammaln, log_ndtr
+
+from nextbest.errors import InvalidInput
 from nextbest.gp.parts import Fixed, Hyperparameter, Learnt, Part, Scales
 from nextbest.gp.priors import LogNormal
 from nextbest.numerics.arrays import Array, namespace
+
+# Stands for the log of a probability of 0, and stays finite in sums and differences.
+IMPOSSIBLE = -1e100
 
 
 @dataclass(frozen=True)
@@ -29,3 +37,81 @@ class Gaussian(Part):
         unknown = xp.isnan(known)
         applies = xp.ones_like(known) if self.extra else xp.astype(unknown, known.dtype)
         return xp.where(unknown, xp.zeros_like(known), known * known), applies
+
+
+@dataclass(frozen=True)
+class Likelihood(Part):
+    """Your own needs only `log_prob`. Its float fields are learnt and positive."""
+
+    def log_prob(self, y: Array, f: Array) -> Array:
+        """The log probability or density of each reading y, given the value f in an array of its shape."""
+        raise NotImplementedError(f"{type(self).__name__} needs a log_prob(self, y, f) method.")
+
+    def table(self, y: Array, f: Array) -> Array:
+        """`log_prob` (n, j) of readings (n,) at values (n, j) or (j,). What is undefined is very unlikely."""
+        y, f = np.broadcast_arrays(y[:, None], f)
+        with np.errstate(all="ignore"):
+            logs = np.asarray(self.log_prob(y, f), dtype=float)
+        if logs.shape != f.shape:
+            raise InvalidInput(
+                f"log_prob must give one number for each reading, shape {f.shape}, not {logs.shape}. "
+                "Do not sum them."
+            )
+        return np.where(np.abs(logs) < -IMPOSSIBLE, logs, IMPOSSIBLE)
+
+
+@dataclass(frozen=True)
+class Bernoulli(Likelihood):
+    """Readings of 0 or 1. The chance of 1 is Φ(f), the standard normal distribution function."""
+
+    def log_prob(self, y: Array, f: Array) -> Array:
+        return np.where((y == 0) | (y == 1), log_ndtr((2 * y - 1) * f), -np.inf)
+
+
+@dataclass(frozen=True)
+class Poisson(Likelihood):
+    """Counts, which are whole numbers from 0. Their rate is exp(f)."""
+
+    def log_prob(self, y: Array, f: Array) -> Array:
+        return np.where(y % 1 == 0, y * f - np.exp(f) - gammaln(y + 1), -np.inf)
+
+
+@dataclass(frozen=True)
+class StudentT(Likelihood):
+    """Noise of scale `noise` with heavy tails, so that outliers count for little. Lower `df` is heavier.
+
+    `df` is held at 4 unless you give another, or mark it `Learnt`.
+    """
+
+    noise: Hyperparameter = None
+    df: Hyperparameter = None
+
+    def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
+        spread = scales.spread
+        noise = Learnt(0.2 * spread, (1e-3 * spread, 10 * spread), LogNormal(0.05 * spread, 2.0))
+        return {"noise": noise, "df": Fixed(4.0)}
+
+    def log_prob(self, y: Array, f: Array) -> Array:
+        width = self.noise * np.sqrt(self.df)
+        tails = (self.df + 1) / 2 * np.log1p(((y - f) / width) ** 2)
+        return np.asarray(-tails - np.log(width) - betaln(0.5, self.df / 2))
+
+
+@dataclass(frozen=True)
+class _Adapted(Likelihood):
+    given: object
+
+    def log_prob(self, y: Array, f: Array) -> Array:
+        return np.asarray(cast(Likelihood, self.given).log_prob(y, f))
+
+
+def as_likelihood(given: Any) -> Gaussian | Likelihood:
+    """What a user gave as a likelihood. Any other object with `log_prob` has nothing to learn."""
+    if isinstance(given, Gaussian | Likelihood):
+        return given
+    if isinstance(given, type) or not callable(getattr(given, "log_prob", None)):
+        raise InvalidInput(
+            f"likelihood must be an instance such as Gaussian() or StudentT(), or have log_prob(y, f); not "
+            f"{given!r}. For a known sd, use Gaussian(Fixed(sd))."
+        )
+    return _Adapted(given)

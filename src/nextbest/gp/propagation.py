@@ -48,7 +48,13 @@ class Cavity(NamedTuple):
         return Sites(self.mean + slope * total, total - self.variance)
 
 
-class Likelihood(Protocol):
+def damped(old: Sites, new: Sites, share: float = DAMPING) -> Sites:
+    """Sites that have gone a `share` of the way from `old` to `new`. No variance may be 0."""
+    before, after = (1 - share) / old.variance, share / new.variance
+    return Sites((before * old.location + after * new.location) / (before + after), 1 / (before + after))
+
+
+class Matching(Protocol):
     """What propagation needs of the readings."""
 
     def matched(self, cavity: Cavity, sites: Sites) -> tuple[Sites, Array]:
@@ -62,9 +68,12 @@ class Approximation(NamedTuple):
     root: Array
     weights: Array
     evidence: Array
+    cavity: Cavity
 
 
-def propagate(covariance: Array, likelihood: Likelihood, sites: Sites, sweeps: int) -> Approximation:
+def propagate(
+    covariance: Array, likelihood: Matching, sites: Sites, sweeps: int, settled: float = SETTLED
+) -> Approximation:
     """The posterior of values with a zero mean and this `covariance` (k, n, n), starting from `sites`."""
     size = covariance.max(axis=(1, 2))[:, None]
     for sweep in range(1, sweeps + 1):
@@ -76,13 +85,12 @@ def propagate(covariance: Array, likelihood: Likelihood, sites: Sites, sweeps: i
         )
         better, log_probabilities = likelihood.matched(cavity, sites)
         moved = (better.location - cavity.mean) / (cavity.variance + better.variance) - weights
-        if sweep == sweeps or (moved**2 * cavity.variance < SETTLED**2).all():
+        if sweep == sweeps or (moved**2 * cavity.variance < settled**2).all():
             break
         sites = better
     terms = np.log(root.diagonal(0, 1, 2)) - 0.5 * weights * sites.location - LOG_SQRT_2PI
-    return Approximation(
-        sites, root, weights, (terms + log_probabilities - cavity.log_density(sites)).sum(axis=1)
-    )
+    evidence = (terms + log_probabilities - cavity.log_density(sites)).sum(axis=1)
+    return Approximation(sites, root, weights, evidence, cavity)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,13 +128,7 @@ class Readings:
             z = scale * (cavity.mean - self.values)
             log_chance, hazard = log_cdf(z)
             target = cavity.sites(scale * hazard, hazard * (hazard + z) / cavity.variance)
-            old = (1 - DAMPING) / np.where(censored, sites.variance, 1.0)
-            new = DAMPING / target.variance
-            better = Sites(
-                np.where(
-                    censored, (old * sites.location + new * target.location) / (old + new), better.location
-                ),
-                np.where(censored, 1 / (old + new), better.variance),
-            )
+            moved = damped(Sites(sites.location, np.where(censored, sites.variance, 1.0)), target)
+            better = Sites(*np.where(censored, moved, better))
             logs = np.where(censored, log_chance, logs)
         return better, logs

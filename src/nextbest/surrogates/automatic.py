@@ -13,8 +13,7 @@ from nextbest.acquisition.belief import is_noisy
 from nextbest.acquisition.outcome import Outcome
 from nextbest.errors import InvalidInput
 from nextbest.gp import Posterior, SparseGP, ZeroMean
-from nextbest.gp.exact import FITTING_JITTER
-from nextbest.gp.latent import Latent, jittered_cholesky
+from nextbest.gp.latent import FITTING_JITTER, Latent, jittered_cholesky
 from nextbest.gp.propagation import Cavity, Readings, Sites
 from nextbest.history.state import State
 from nextbest.numerics.arrays import Array, Rng, in_chunks, like, to_device, to_numpy

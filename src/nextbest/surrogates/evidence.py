@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextbest.gp.exact import FITTING_JITTER
+from nextbest.gp.latent import FITTING_JITTER
 from nextbest.gp.propagation import Approximation, Readings, Sites, propagate
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.linalg import add_to_diagonal, squared_distances

@@ -1,13 +1,14 @@
 """What models see of a point."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from nextbest.acquisition.outcome import InputTransform
 from nextbest.numerics.arrays import Array
-from nextbest.space import Features
+from nextbest.space import Features, Space
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,44 @@ class UserUnits(InputTransform):
 
     def pullback(self, points: Array, gradient: Array) -> Array:
         return self.features.pullback(points, gradient * self.features.unit)
+
+
+@dataclass(frozen=True)
+class Described(UserUnits):
+    """The same, but a category that has descriptors has just those for its columns, as they were given."""
+
+    space: Space
+
+    def __call__(self, points: Array) -> Array:
+        inputs = super().__call__(points)
+        blocks = [inputs[:, self.features.owners == owner] for owner in range(self.space.dimension)]
+        for owner, table in self._tables.items():
+            active = self.space.coding.active_at(points)[:, owner]
+            blocks[owner] = table[np.where(active, np.rint(points[:, owner]).astype(int), -1)]
+        return np.concatenate(blocks, axis=1)
+
+    def pullback(self, points: Array, gradient: Array) -> Array:
+        described = list(self._tables)
+        plain = np.zeros((len(points), len(self.features.owners)))
+        plain[:, ~np.isin(self.features.owners, described)] = gradient[:, ~np.isin(self._owners, described)]
+        return super().pullback(points, plain)
+
+    def columns(self, name: str) -> list[int]:
+        """Those of one parameter."""
+        owner = self.space.coding.column(name, "A kernel's on()")
+        return [int(column) for column in np.flatnonzero(self._owners == owner)]
+
+    @cached_property
+    def _tables(self) -> dict[int, Array]:
+        """Each ends with a row of zeros, for no choice."""
+        given = (getattr(each, "descriptors", None) for each in self.space.parameters.values())
+        return {owner: np.pad(rows, ((0, 1), (0, 0))) for owner, rows in enumerate(given) if rows is not None}
+
+    @cached_property
+    def _owners(self) -> Array:
+        widths = np.bincount(self.features.owners)
+        widths[list(self._tables)] = [table.shape[1] for table in self._tables.values()]
+        return np.repeat(np.arange(len(widths)), widths)
 
 
 @dataclass(frozen=True, eq=False)

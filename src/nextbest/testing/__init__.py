@@ -3,7 +3,7 @@
 from nextbest.testing.acquisitions import check_acquisition
 from nextbest.testing.comparing import CheckFailed, check_gradient
 from nextbest.testing.models import check_draws, check_model
-from nextbest.testing.parts import check_kernel, check_mean
+from nextbest.testing.parts import check_kernel, check_likelihood, check_mean
 
 __all__ = [
     "CheckFailed",
@@ -11,6 +11,7 @@ __all__ = [
     "check_draws",
     "check_gradient",
     "check_kernel",
+    "check_likelihood",
     "check_mean",
     "check_model",
 ]

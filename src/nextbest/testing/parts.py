@@ -1,4 +1,4 @@
-"""Checks of kernels and means."""
+"""Checks of kernels, means and likelihoods."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -6,11 +6,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nextbest.gp import Kernel, Mean, NoSpectrum
+from nextbest.errors import InvalidInput
+from nextbest.gp import GP, Gaussian, Kernel, Mean, NoSpectrum
 from nextbest.gp.fitting import require_part
-from nextbest.gp.inputs import checked_inputs
+from nextbest.gp.inputs import checked_inputs, numbers
 from nextbest.gp.layout import Layout
+from nextbest.gp.likelihoods import as_likelihood
 from nextbest.gp.parts import Part, Scales
+from nextbest.gp.quadrature import explanations
 from nextbest.numerics.arrays import Array
 from nextbest.testing.comparing import check_gradient, require, require_close
 
@@ -64,6 +67,45 @@ def check_mean(mean: Mean, x: Any = None) -> None:
     require_close(linearised.value, values, "linearise must give the same mean as a call.")
     check_gradient(lambda moved: weights @ moved(x), plain, linearised.by_hyperparameters(weights))
     check_gradient(lambda moved: weights @ plain(moved), x, linearised.by_inputs(weights))
+
+
+def check_likelihood(likelihood: Any, y: Any = (0, 1)) -> None:
+    """Check that `log_prob` treats each reading on its own and is normalised, and that a GP learns by it.
+
+    `y` are a few different readings that it can give.
+    """
+    checked = as_likelihood(likelihood)
+    if isinstance(checked, Gaussian):
+        raise InvalidInput("Gaussian needs no check. Give a likelihood that has log_prob(y, f).")
+    y = np.unique(numbers("y", y))
+    x = np.linspace(0, 1, 8 * len(y))[:, None]
+    plain = nudged(checked, x, y)
+    values = explanations(plain, y)[1]
+    logs = _answer(lambda *pair: np.asarray(plain.log_prob(*pair)), y.shape, y, values)
+    rule = "A reading's log_prob must not depend on the other readings."
+    require_close(plain.log_prob(y[1:], values[1:]), logs[1:], rule)
+
+    # Readings may be 0 or 1, counts or continuous. A constant left out is harmless; a term in f is not.
+    fine = y.mean() + np.ptp(y) * np.sinh(np.linspace(-12, 12, 200_001)) / 100
+    supports = [(np.arange(2.0), 1.0), (np.arange(100 * (abs(y).max() + 1)), 1.0), (fine, np.gradient(fine))]
+    layout = Layout(checked, Scales.of(x, y))
+    with np.errstate(all="ignore"):
+        totals = np.array(
+            [
+                [
+                    np.sum(np.exp(each.table(readings, values)).T * widths, axis=1)
+                    for each in (plain, layout.bind(layout.start))
+                ]
+                for readings, widths in supports
+            ]
+        )
+        require(
+            (np.ptp(np.log(totals), axis=(1, 2)) < 0.01).any(),
+            "Probabilities must have the same total over all readings, whatever f and the hyperparameters. "
+            "Is a normalising term missing, such as -log(scale)?",
+        )
+    first, last = GP(likelihood=checked).fit(x, y.repeat(8)).expected(x[[0, -1]])
+    require(first < last, f"Where readings rise, a GP must expect so; it expects {first:.3g} and {last:.3g}.")
 
 
 def nudged(part: Checked, x: Array, y: Array | None = None, *, seed: int = 1) -> Checked:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from nextbest.gp.parts import (
     flat,
 )
 from nextbest.gp.priors import LogNormal
-from nextbest.numerics.arrays import CHUNK_ENTRIES, Array, Rng, in_chunks, like, namespace
+from nextbest.numerics.arrays import CHUNK_ENTRIES, Array, Rng, in_chunks, like, namespace, taken
 from nextbest.numerics.linalg import diagonal
 
 # x: (m, d) → (m, count): independent random functions, each with mean zero and the kernel's covariance.
@@ -45,6 +45,8 @@ class Kernel(Part):
         "half_variance_slopes",
         "random_features",
     )
+    # Whether a study gives it a category's descriptors as they are, in place of their principal components.
+    reads_descriptors: ClassVar[bool] = False
 
     def __call__(self, a: Array, b: Array) -> Array:
         """The covariance between a: (n, d) and b: (m, d), as a new array (n, m)."""
@@ -78,8 +80,8 @@ class Kernel(Part):
             "Use posterior.sample(x, count) for joint draws at given points."
         )
 
-    def on(self, columns: int | Sequence[int]) -> "Kernel":
-        """This kernel, reading only the given input columns."""
+    def on(self, columns: int | str | Sequence[int] | Sequence[str]) -> "Kernel":
+        """This kernel, reading only the given input columns; or in a study, the named parameters."""
         return Subset(self, tuple(np.atleast_1d(columns).tolist()))
 
     def __add__(self, other: "Kernel | float") -> "Kernel":
@@ -210,23 +212,29 @@ class Subset(Differentiated):
     """A kernel that reads only some input columns."""
 
     kernel: Kernel
-    columns: tuple[int, ...]
+    columns: tuple[Any, ...]
 
     def scales_for(self, child: int, scales: Scales) -> Scales:
         dimension = len(scales.span)
         if not self.columns or not all(isinstance(c, int) and 0 <= c < dimension for c in self.columns):
             raise InvalidInput(
                 f"A kernel reads the columns {list(self.columns)}, but x has columns 0 to {dimension - 1}."
+                + " Only a study knows names." * any(isinstance(each, str) for each in self.columns)
             )
         return replace(scales, low=scales.low[list(self.columns)], span=scales.span[list(self.columns)])
 
     def linearise(self, a: Array, b: Array) -> Linearised:
-        selection = self._selection(a)
-        inner = self.kernel.linearise(a @ selection, b @ selection)
-        return inner._replace(by_inputs=lambda gradient: inner.by_inputs(gradient) @ selection.T)
+        inner = self.kernel.linearise(self._selected(a), self._selected(b))
+
+        def by_inputs(gradient: Array) -> Array:
+            selection = like(np.equal.outer(self.columns, np.arange(a.shape[1])), a)
+            pulled: Array = inner.by_inputs(gradient) @ selection
+            return pulled
+
+        return inner._replace(by_inputs=by_inputs)
 
     def diagonal(self, x: Array) -> Array:
-        return self.kernel.diagonal(x @ self._selection(x))
+        return self.kernel.diagonal(self._selected(x))
 
     @property
     def constant_variance(self) -> bool:
@@ -234,10 +242,10 @@ class Subset(Differentiated):
 
     def random_features(self, dimension: int, count: int, rng: Rng) -> RandomFeatures:
         inner = self.kernel.random_features(len(self.columns), count, rng)
-        return lambda x: inner(x @ self._selection(x))
+        return lambda x: inner(self._selected(x))
 
-    def _selection(self, x: Array) -> Array:
-        return like(np.eye(x.shape[1])[:, list(self.columns)], x)
+    def _selected(self, x: Array) -> Array:
+        return taken(x.T, np.array(self.columns)).T
 
 
 def _as_kernel(other: Kernel | float) -> Kernel:

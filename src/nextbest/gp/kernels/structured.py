@@ -134,6 +134,46 @@ class Categorical(Kernel):
 
 
 @dataclass(frozen=True)
+class Tanimoto(Differentiated):
+    """scale² a·b / (‖a‖² + ‖b‖² − a·b): for fingerprints, the share of their bits that both have.
+
+    In a study it reads a parameter's descriptors as they were given.
+    """
+
+    scale: Hyperparameter = None
+
+    reads_descriptors = True
+
+    def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
+        return {"scale": default_scale(scales.spread)}
+
+    def linearise(self, a: Array, b: Array) -> Linearised:
+        xp, tiny = namespace(a), 1e-100  # which makes two empty fingerprints alike
+        both = a @ b.T + tiny
+        either = xp.vecdot(a, a)[:, None] + xp.vecdot(b, b) + 2 * tiny - both
+        similarity = both / either
+
+        def by_inputs(gradient: Array) -> Array:
+            weights = self.scale**2 * gradient / either
+            pulled: Array = (weights * (1 + similarity)) @ b - 2 * xp.vecdot(weights, similarity)[:, None] * a
+            return pulled
+
+        return Linearised(
+            self.scale**2 * similarity,
+            lambda gradient: flat(2 * self.scale * xp.sum(gradient * similarity)),
+            by_inputs,
+        )
+
+    def diagonal(self, x: Array) -> Array:
+        variances: Array = 0 * x[:, 0] + self.scale**2
+        return variances
+
+    @property
+    def constant_variance(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True)
 class Tasks(Differentiated):
     """A learnt covariance F Fᵀ between tasks, for columns that are one-hot. `factor` is F, and square.
 
