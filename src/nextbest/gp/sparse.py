@@ -12,12 +12,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from nextbest.gp.exact import FITTING_JITTER, GP
+from nextbest.gp.exact import GP
 from nextbest.gp.fitting import Process, require_gaussian
 from nextbest.gp.inducing import inducing_rows, learning_rows
 from nextbest.gp.inputs import checked_noise, checked_outputs
 from nextbest.gp.kernels.base import Kernel
-from nextbest.gp.latent import VARIANCE_FLOOR, Latent, jittered_cholesky
+from nextbest.gp.latent import FITTING_JITTER, VARIANCE_FLOOR, Latent, jittered_cholesky
 from nextbest.gp.likelihoods import Gaussian
 from nextbest.gp.optimizers import BFGS
 from nextbest.gp.posterior import MeasuredPosterior, Prediction

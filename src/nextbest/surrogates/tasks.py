@@ -48,7 +48,8 @@ class RelatedTasks(Model):
         targets = Targets.of(data)
         warp = targets.warp_for(np.zeros(1))
         values, _, log_noise = targets.under(warp, 1)
-        standardised = replace(data, values=values[0], noise=np.exp(log_noise[0] + targets.told))
+        noise, sides = np.exp(log_noise[0] + targets.told), warp.orientation * data.censoring
+        standardised = replace(data, values=values[0], noise=noise, censoring=sides)
         outcome, warm = Fitted(estimator, lambda _: transform).fit(standardised, warm)
         return replace(outcome, warp=warp), warm
 
