@@ -48,7 +48,6 @@ class Step(ABC, Generic[S]):
             return suggestion
 
         batch = request.one_at_a_time(choose)
-        request.memory.clear()
         request.memory["state"] = to_json(state)
         return batch
 

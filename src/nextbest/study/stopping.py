@@ -7,7 +7,7 @@ import numpy as np
 
 from nextbest.errors import InvalidInput
 from nextbest.numerics.counts import checked_count
-from nextbest.space.scalars import finite
+from nextbest.space.scalars import finite, whole
 from nextbest.study.callbacks import Event
 from nextbest.study.study import Study
 
@@ -29,7 +29,7 @@ class StopWhenUnlikely:
         if not (finite(self.gain, "gain") > 0 and 0 < finite(self.chance, "chance") < 1):
             raise InvalidInput(f"{self} needs a positive gain, and a chance between 0 and 1.")
         if self.patience is not None:
-            checked_count("patience", self.patience, least=0)
+            checked_count("patience", whole(self.patience, "patience"), least=0)
 
     def __call__(self, study: Study, event: Event) -> bool:
         if len(study.goal.objectives) != 1:

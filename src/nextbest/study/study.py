@@ -41,7 +41,7 @@ from nextbest.numerics.threads import threads_for
 from nextbest.retries import retried
 from nextbest.search import Search
 from nextbest.space import Parameter, Space
-from nextbest.space.scalars import finite, shown
+from nextbest.space.scalars import finite, shown, whole
 from nextbest.space.tables import is_frame
 from nextbest.storage import open_log
 from nextbest.strategy.default import default
@@ -183,7 +183,8 @@ class Study:
         `fixed` holds parameters that are not ours to choose. The `shared` ones take one value across the
         batch. A finite space that has fewer than `count` points left gives those.
         """
-        size = 1 if count is None else checked_count("The number of trials to ask for", count, most=MAX_BATCH)
+        what = "The number of trials to ask for"
+        size = 1 if count is None else checked_count(what, whole(count, what), most=MAX_BATCH)
         names = shared_names(shared)
         self._session.apply_edit(fixed)
         trials = self._asker.ask(size, fixed, names)
