@@ -197,7 +197,7 @@ def test_degenerate_data_give_their_own_mean(x, y):
         (lambda: GP().fit(np.zeros((MAX_POINTS + 1, 1)), Y), "at most 20,000"),
         (lambda: GP(kernel=RBF), r"Call it: RBF\(\)"),
         (lambda: GP(RBF()), "mean must be an instance of Mean"),
-        (lambda: GP(likelihood=0.1), "instance of Gaussian"),
+        (lambda: GP(likelihood=0.1), "such as Gaussian"),
         (lambda: GP(optimizer="adam"), "must be callable"),
         (lambda: GP(objective="loo"), "must be callable"),
         (lambda: GP(restarts=-1), "at least 0"),

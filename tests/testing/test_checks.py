@@ -8,7 +8,20 @@ from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import BayesianRidge
 
 from nextbest import InvalidInput
-from nextbest.acquisition import EI, EUBO, PI, UCB, Acquisition, MaxValueEntropy, Score, Thompson, Uncertainty
+from nextbest.acquisition import (
+    EI,
+    EUBO,
+    PI,
+    UCB,
+    Acquisition,
+    JointEntropy,
+    KnowledgeGradient,
+    MaxValueEntropy,
+    PredictiveEntropy,
+    Score,
+    Thompson,
+    Uncertainty,
+)
 from nextbest.gp import GP, RBF, Kernel, LinearMean, Mean, SparseGP
 from nextbest.testing import CheckFailed, check_acquisition, check_kernel, check_mean, check_model
 
@@ -87,6 +100,9 @@ class Misled(Acquisition):
         Thompson(),
         EUBO(),
         MaxValueEntropy(),
+        KnowledgeGradient(),
+        JointEntropy(),
+        PredictiveEntropy(),
         Uncertainty(),
         lambda mean, std, best: mean + std,
     ],

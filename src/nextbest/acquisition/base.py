@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,9 @@ from nextbest.numerics.arrays import Array, Rng, Seed, to_numpy
 from nextbest.numerics.counts import checked_count
 from nextbest.numerics.threads import threads_for
 from nextbest.search import Exclusion, Score, Search, best_point, box
+from nextbest.search.batches import beside, best_batch, of_one_more
 from nextbest.search.maximiser import on_unit_box
+from nextbest.search.moves import around_in_box
 
 # The search starts around this many of the best tried points.
 GOOD_POINTS = 8
@@ -49,26 +52,58 @@ class Acquisition:
         *,
         objective: Callable[[Array], Array] | None = None,
         pending: Any = None,
-        search: Search | None = None,
+        search: Any = None,
         seed: Seed = None,
-    ) -> Array:
-        """On arrays: `count` new points (count, d) within `bounds` (d, 2) to try together."""
+        return_values: bool = False,
+    ) -> Any:
+        """On arrays: `count` new points (count, d) within `bounds` (d, 2) to try together.
+
+        With `return_values`, also the score (count,) that each reached, given those before it.
+        """
         (region, low, width), rng = box(bounds), np.random.default_rng(seed)
-        belief = _belief(posterior, objective)
+        belief, search = _belief(posterior, objective), Search.of(search)
         if len(low) != posterior.x.shape[1]:
             raise InvalidInput(
                 f"bounds has {len(low)} rows, but the model has {posterior.x.shape[1]} inputs."
             )
         with threads_for(posterior.x.shape[0]):
-            belief = replace(belief, cover=lambda m, rng: low + width * region.sample(m, rng))
-            chosen = _pending(posterior, pending)
+            belief = replace(
+                belief,
+                cover=lambda m, rng: low + width * region.sample(m, rng),
+                around=partial(around_in_box, low, low + width),
+            )
+            chosen, values, near = _pending(posterior, pending), [], (good_points(belief) - low) / width
+            exclusion = Exclusion(InputTransform(), (belief.tried - low) / width, (chosen - low) / width)
+            planned: list[Array] = []
+            if isinstance(self, BatchAcquisition):
+                whole = self.batch_score(belief, rng)
+                rest = beside(whole, chosen)
+                size = checked_count("count", count)
+                planned += [
+                    *best_batch(lambda x: rest(low + width * x), size, region, rng, search, near, exclusion)
+                ]
             for _ in range(checked_count("count", count)):
-                score = on_unit_box(self.score(belief, chosen, rng), low, width)
-                exclusion = Exclusion(InputTransform(), (belief.tried - low) / width, (chosen - low) / width)
-                near = (good_points(belief) - low) / width
-                point = best_point(score, region, rng, search or Search(), near, exclusion)
+                score = of_one_more(whole, chosen) if planned else self.score(belief, chosen, rng)
+                unit, exclusion = (
+                    on_unit_box(score, low, width),
+                    replace(exclusion, pending=(chosen - low) / width),
+                )
+                point = planned.pop(0) if planned else best_point(unit, region, rng, search, near, exclusion)
                 chosen = np.concatenate([chosen, [list(region.space.decode(point).values())]])
-        return chosen[-count:]
+                values += [score(chosen[-1:])[0]] if return_values else []
+        return (chosen[-count:], np.array(values)) if return_values else chosen[-count:]
+
+
+@dataclass(frozen=True)
+class BatchAcquisition(Acquisition):
+    """A rule that scores whole batches, whose points are searched together. It needs only `batch_score`."""
+
+    def batch_score(self, belief: Belief, rng: Rng) -> Callable[[Array], Array]:
+        """A function from batches (m, q, P) to their worth (m,), for any q, pending points included."""
+        raise NotImplementedError(f"{type(self).__name__} needs a batch_score(self, belief, rng) method.")
+
+    def score(self, belief: Belief, pending: Array, rng: Rng) -> Score:
+        return of_one_more(self.batch_score(belief, rng), pending)
 
 
 def good_points(belief: Belief) -> Array:

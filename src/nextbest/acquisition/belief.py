@@ -3,13 +3,17 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nextbest.acquisition.outcome import AnyPosterior, Outcome, for_worlds
+from nextbest.acquisition.predictive import Predictive
+from nextbest.errors import InvalidInput, did_you_mean
+from nextbest.gp import Posterior
 from nextbest.numerics.arrays import Array, Rng, to_numpy
+from nextbest.search.moves import around_in_box
 
 # The automatic reference point lies at least this share of the front's extent behind its worst values.
 REFERENCE_MARGIN = 0.1
@@ -18,6 +22,8 @@ REFERENCE_MARGIN = 0.1
 MATERIAL_NOISE = 0.12
 # A modelled value beyond any that a standardised outcome takes.
 FAR = 100.0
+# Where noise varies, a look ahead takes that at this many of the best points.
+NOISE_POINTS = 8
 
 # Points (m, P) and some parameters' names → their values (m,) in the user's units.
 Parameters = Callable[[Array, Sequence[str]], Mapping[str, Array]]
@@ -74,7 +80,8 @@ class Belief:
     """The models and the goal, on points (m, P). Everything is maximised.
 
     `tried` are the points to improve on. `risks` are constraints that they are known to meet, such as not
-    failing. `cover` draws points from the whole region, and `parameters` gives points' values by name.
+    failing. `cover` draws points from the whole region, and `around` draws one near each that it is given.
+    `parameters` gives points' values by name, and `unread` the models of any other outcomes.
     A gain counts from `margin` standard deviations of the results.
     Quantities are worked with in their own units, or in modelled ones where they are `direct`.
     """
@@ -87,6 +94,8 @@ class Belief:
     risks: tuple[Quantity, ...] = ()
     parameters: Parameters = field(default=lambda points, names: {})
     margin: float = 0.0
+    around: Callable[[Array, Rng], Array] = field(default=lambda points, rng: points[:0])
+    unread: Callable[[str], Outcome] | None = None
 
     @classmethod
     def of(cls, posterior: AnyPosterior, objective: Callable[[Array], Array] | None = None) -> "Belief":
@@ -99,7 +108,36 @@ class Belief:
         )
         low, high = tried.min(axis=0), tried.max(axis=0)
         return cls(
-            {"y": outcome}, (wanted,), tried, lambda count, rng: rng.uniform(low, high, (count, len(low)))
+            {"y": outcome},
+            (wanted,),
+            tried,
+            lambda count, rng: rng.uniform(low, high, (count, len(low))),
+            around=partial(around_in_box, low, high),
+        )
+
+    def outcome(self, name: Any) -> Outcome:
+        """The model of any measured outcome."""
+        if name in self.outcomes:
+            return self.outcomes[name]
+        if self.unread is None:
+            raise InvalidInput(f"There is no model of {name!r}. {did_you_mean(name, self.outcomes)}")
+        return self.unread(name)
+
+    def predictive(self, name: str | None = None) -> Predictive:
+        """The joint normal model of the objective, in which higher is better; or of the outcome `name`."""
+        line, reads = self.objectives[0].line, self.objectives[0].reads
+        if name is None and (len(self.objectives) > 1 or not line):
+            raise InvalidInput(
+                "This acquisition needs one objective that is a measured number, not several or a computed "
+                "one. KnowledgeGradient() and EI() serve any goal."
+            )
+        outcome = self.outcome(name or reads[0])
+        if outcome.shape or not isinstance(outcome.posterior, Posterior):
+            raise InvalidInput(f"{name or reads[0]!r} needs a model of one output here, such as GP().")
+        sign = outcome.warp.orientation * (np.sign(line[0]) if line and name is None else 1.0)
+        noise = np.median(outcome.noise_variance(self.tried[self.standing.order[:NOISE_POINTS]]), axis=1)
+        return Predictive(
+            noise[:, None] * np.ones((outcome.members, 1)), outcome, outcome.posterior.latent, sign
         )
 
     @cached_property

@@ -1,12 +1,14 @@
 """One modelled outcome: a posterior, with the maps from points to its inputs and from values to its units."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
 
 from nextbest.gp import NoSpectrum, Posterior, Prediction
+from nextbest.gp.averaged import AveragedPosterior
+from nextbest.gp.independent import IndependentPosterior
 from nextbest.gp.surrogate import SurrogatePosterior
 from nextbest.numerics.arrays import Array, Rng, Seed, in_chunks, to_numpy
 
@@ -118,7 +120,7 @@ class Outcome:
 
     def member(self, rng: Rng) -> "Outcome":
         """One member of the mixture, at random."""
-        return self
+        return replace(self, posterior=_one_member(self.posterior, rng))
 
     def noise_variance(self, points: Array) -> Array:
         """That of a new measurement, in modelled units. It broadcasts to (members, m, *shape)."""
@@ -171,6 +173,14 @@ class Outcome:
 
     def _measured(self, draws: Array) -> Array:
         return self.warp.inverse(self.shaped(draws))
+
+
+def _one_member(posterior: Any, rng: Rng) -> Any:
+    if isinstance(posterior, IndependentPosterior):
+        return replace(posterior, parts=tuple(_one_member(part, rng) for part in posterior.parts))
+    if isinstance(posterior, AveragedPosterior):
+        return posterior.members[rng.integers(len(posterior.members))]
+    return posterior
 
 
 def for_worlds(values: Array, count: int) -> Array:

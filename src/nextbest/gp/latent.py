@@ -115,6 +115,19 @@ class Latent:
         residuals = like(self._by_member(to_numpy(y) - self.means(x)), self.support)
         return self._extended(batch, (residuals @ batch.root).mT)
 
+    def towards(self, anchors: Array, unit: float) -> "Latent":
+        """With one more world for each of `anchors` (a, d), whose mean adds its covariance over `unit`.
+
+        `moments` then gives those covariances and their pullback too. There must be one world in each member.
+        """
+        anchors, size = like(anchors, self.support), len(anchors)
+        explained = self.kernel(anchors, self.support) @ self.root
+        root = like(np.tile(np.eye(size) / unit, (*self.root.shape[:-2], 1, 1)), anchors)
+        extended = self._extended(
+            _Batch(anchors, explained, root, root), like(np.eye(size, size + 1, 1), root)
+        )
+        return replace(extended, root=extended.root[..., : self.root.shape[-1]])
+
     def _by_member(self, worlds: Array) -> Array:
         members = self.members
         return worlds.reshape(members, len(worlds) // members, worlds.shape[1]) if members > 1 else worlds

@@ -153,7 +153,7 @@ class Link:
 
     def noise_variance(self, values: Array) -> Array:
         """That of normal noise on `values` which would spread the readings as much."""
-        return np.asarray(self.value(self.reading(values) + self._at(values, self.stds)) - values) ** 2
+        return np.asarray((self.value(self.reading(values) + self._at(values, self.stds)) - values) ** 2)
 
     def _at(self, values: Array, column: Array) -> Array:
         sign = np.sign(self.values[-1] - self.values[0])

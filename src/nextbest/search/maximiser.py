@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,19 +36,35 @@ ROUNDING, NEGLIGIBLE = 1e-12, 1e-3
 
 @dataclass(frozen=True)
 class Search:
-    """The effort spent on maximising: `samples` points are screened, and the best `restarts` climb."""
+    """The effort spent on maximising: `samples` points are screened, and the best `restarts` climb.
+
+    A `maximiser(score, bounds, rng)` of your own takes the place of both. It returns one or more points
+    within `bounds` (P, 2). They are made feasible, and the best new one is taken.
+    """
 
     restarts: int = 6
     samples: int = 384
     steps: int = 30
+    maximiser: Callable[[Score, Array, Rng], Any] | None = None
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            checked_count(f"Search's {name}", value)
+        for name in ("restarts", "samples", "steps"):
+            checked_count(f"Search's {name}", getattr(self, name))
+
+    @classmethod
+    def of(cls, given: Any) -> "Search":
+        """What a user gave as `search=`."""
+        if isinstance(given, Search | None):
+            return given or cls()
+        if isinstance(given, type) or not callable(given):
+            raise InvalidInput(
+                f"search must be a Search(...) or a function (score, bounds, rng), not {given!r}."
+            )
+        return cls(maximiser=given)
 
     def scaled(self, share: float) -> "Search":
         """About `share` of this effort."""
-        return Search(self.restarts, math.ceil(share * self.samples), math.ceil(share * self.steps))
+        return replace(self, samples=math.ceil(share * self.samples), steps=math.ceil(share * self.steps))
 
 
 def best_point(
@@ -59,7 +75,10 @@ def best_point(
     `rng` decides between points whose scores are equal but for rounding.
     """
     pool = _Pool(score, region, rng)
-    if (listing := region.listing(LISTING_FACTOR * search.samples)) is None:
+    listing = None
+    if search.maximiser:
+        pool.offer(search.maximiser(score, np.column_stack([region.low, region.high]), rng))
+    elif (listing := region.listing(LISTING_FACTOR * search.samples)) is None:
         pool.search(search, near)
     elif score.rough and len(listing) > 2 * SHORTLIST:
         pool.add(listing[np.argsort(-pool.untied(score.rough(listing)))[:SHORTLIST]])
@@ -76,14 +95,14 @@ def best_point(
 
 
 def maximize(
-    score: Score | Callable[[Array], Array], bounds: Any, *, search: Search | None = None, seed: Seed = None
+    score: Score | Callable[[Array], Array], bounds: Any, *, search: Any = None, seed: Seed = None
 ) -> Array:
     """The point (d,) within `bounds` (d, 2) where `score`, which maps (m, d) to (m,), is highest."""
     region, low, width = box(bounds)
     unit = on_unit_box(score if isinstance(score, Score) else Score(score), low, width)
     with threads_for(0):
         point = best_point(
-            unit, region, np.random.default_rng(seed), search or Search(), np.empty((0, len(low)))
+            unit, region, np.random.default_rng(seed), Search.of(search), np.empty((0, len(low)))
         )
     return np.array(list(region.space.decode(point).values()))
 
@@ -138,6 +157,16 @@ class _Pool:
         self.points.append(points)
         self.values.append(self.untied(values))
         return self.values[-1]
+
+    def offer(self, answer: Any) -> None:
+        """Add the feasible points nearest to what a user's maximiser returned."""
+        size, points = len(self.region.low), np.atleast_2d(to_numpy(answer))
+        if points.shape[1:] != (size,) or not points.size or not np.isfinite(points).all():
+            raise InvalidInput(
+                f"A maximiser must return finite points, ({size},) or (m, {size}), not {answer!r}."
+            )
+        repaired, feasible = self.region.repair(points)
+        self.add(repaired[feasible])
 
     def best(self, exclusion: Exclusion | None) -> Array | None:
         values = np.concatenate(self.values)

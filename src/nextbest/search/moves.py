@@ -7,6 +7,8 @@ from nextbest.space import Region
 
 # In many dimensions a good move changes few coordinates (Regis and Shoemaker 2013).
 COORDINATES_MOVED = 8
+# The logs of the least and the greatest share of a range by which a nearby point lies off.
+NEARBY = (-2.3, -0.6)
 GRADIENT_STEPS = np.geomspace(1e-3, 1.0, 10)
 
 
@@ -18,6 +20,18 @@ def scattered(near: Array, region: Region, count: int, rng: Rng) -> tuple[Array,
     along = rng.standard_normal((count // 2, len(near))) @ ((near - near[0]) * region.relaxed)
     steps[: count // 2] = 0.1 * steps[: count // 2] + along * 10 ** rng.uniform(-1.5, 0, (count // 2, 1))
     return origins + steps, origins
+
+
+def around(region: Region, points: Array, rng: Rng) -> Array:
+    """A feasible point near each of `points` (m, P), where one is found."""
+    moved, feasible = region.repair(points + jitter(region, 10 ** rng.uniform(*NEARBY, len(points)), rng))
+    return np.asarray(moved[feasible])
+
+
+def around_in_box(low: Array, high: Array, points: Array, rng: Rng) -> Array:
+    """The same within a box, whose sides may have no length."""
+    steps = 10 ** rng.uniform(*NEARBY, (len(points), 1)) * rng.standard_normal(points.shape)
+    return np.asarray(np.clip(points + steps * (high - low), low, high))
 
 
 def jitter(region: Region, sizes: Array, rng: Rng) -> Array:

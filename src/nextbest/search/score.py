@@ -35,6 +35,24 @@ class Score:
         """The score that `linearise` defines."""
         return cls(lambda points: linearise(points)[0], linearise, **options)
 
+    def __add__(self, other: "Score") -> "Score":
+        """The sum, searched to this score's tolerance. Among logarithms, `other` is a weight."""
+
+        def linearise(points: Array) -> tuple[Array, Callable[[], Array]]:
+            assert self.linearise
+            assert other.linearise
+            (first, by_first), (second, by_second) = self.linearise(points), other.linearise(points)
+            return first + second, lambda: by_first() + by_second()
+
+        return Score(
+            lambda points: self.values(points) + other.values(points),
+            linearise if self.linearise and other.linearise else None,
+            self.smooth and other.smooth,
+            max(self.width, other.width),
+            self.tolerance,
+            self.rough and self.rough + (other.rough or other),
+        )
+
     def __call__(self, points: Any) -> Array:
         points = to_numpy(points)
         if points.ndim != 2:

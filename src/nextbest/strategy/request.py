@@ -6,13 +6,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nextbest.acquisition import Acquisition
+from nextbest.acquisition import Acquisition, BatchAcquisition
 from nextbest.acquisition.base import good_points
 from nextbest.acquisition.belief import Belief
 from nextbest.errors import SpaceExhausted
 from nextbest.history import History
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.search import Exclusion, Score, best_point
+from nextbest.search.batches import beside, best_batch
 from nextbest.space import Region
 from nextbest.strategy.reasons import reason_for
 from nextbest.strategy.settings import Settings
@@ -38,7 +39,8 @@ class Request:
 
     `pending` (b, P) are being tried already. `models` fits on demand. What a strategy puts in `memory`
     must be JSON; it is stored with the ask, and is there at the next. Draw randomness from `rng` alone.
-    Within `one_at_a_time`, `position` is the number of points already in the batch.
+    Within `one_at_a_time`, `position` is the number of points already in the batch, and `planned` are
+    those that a joint search has found for the rest of it.
     """
 
     history: History
@@ -51,6 +53,7 @@ class Request:
     models: Models
     memory: dict[str, Any]
     position: int = 0
+    planned: list[Array] = field(default_factory=list)
 
     @property
     def exclusion(self) -> Exclusion:
@@ -99,7 +102,14 @@ class Request:
         score, region = acquisition.score(belief, pending, self.rng), region or self.region
         effort = max((SEARCHED_IN_FULL / max(self.position, SEARCHED_IN_FULL)) ** 2, LEAST_EFFORT)
         search = self.settings.search.scaled(effort)
-        point = best_point(score, region, self.rng, search, good_points(belief), self.exclusion)
+        how = region, self.rng, search, good_points(belief), self.exclusion
+        if isinstance(acquisition, BatchAcquisition):
+            if not (self.planned and region.contains(np.array(self.planned)).all()):
+                rest = beside(acquisition.batch_score(belief, self.rng), pending)
+                self.planned[:] = best_batch(rest, self.count - self.position, *how)
+            point = self.planned.pop(0)
+        else:
+            point = best_point(score, *how)
         return Suggestion(self.region.decode(point), reason_for(point, belief, self.history), belief, score)
 
 

@@ -21,9 +21,7 @@ class Settings:
     @classmethod
     def of(cls, acquisition: Any, initial: Any, search: Any, repeats: bool) -> Self:
         """Settings from the forms that users give them in."""
-        if not isinstance(search, Search | None):
-            raise InvalidInput(f"search must be a Search(restarts=, samples=), not {search!r}.")
-        return cls(as_acquisition(acquisition), _design(initial), search or Search(), bool(repeats))
+        return cls(as_acquisition(acquisition), _design(initial), Search.of(search), bool(repeats))
 
 
 def as_acquisition(acquisition: Any) -> Acquisition | None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from nextbest.history.formulas import Formula
 from nextbest.history.kinds import Binary
 from nextbest.history.state import State
 from nextbest.numerics.arrays import Array, Rng
+from nextbest.search.moves import around
 from nextbest.space import Region
 from nextbest.space.parameters import RETIRED
 from nextbest.surrogates.base import Dataset, Derived
@@ -92,7 +93,15 @@ class Models:
             risks.append(margin)
         constraints = tuple(map(self.quantity, self.history.goal.measured_margins(space.names)))
         return Belief(
-            outcomes, self.objectives, tried, region.sample, constraints, tuple(risks), space.columns
+            outcomes,
+            self.objectives,
+            tried,
+            region.sample,
+            constraints,
+            tuple(risks),
+            space.columns,
+            around=partial(around, region),
+            unread=self.outcome,
         )
 
     def noise_is_measured(self, name: str) -> bool:

@@ -1,0 +1,129 @@
+"""One outcome's model as an acquisition sees it: jointly normal over points."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from nextbest.acquisition.outcome import Outcome, for_worlds
+from nextbest.errors import InvalidInput
+from nextbest.gp.latent import Latent, jittered_cholesky
+from nextbest.numerics.arrays import Array, Rng, in_chunks, like, to_numpy
+from nextbest.numerics.normals import base_samples
+from nextbest.search import Score
+
+# A gain of 2% in a score that is a logarithm is not worth more search.
+LOG_TOLERANCE = 2e-2
+
+# Means (w, m), variances (w, m) and covariances with the anchors (w, m, a) → values (m,), and what gives
+# their gradients with respect to the three.
+Formula = Callable[[Array, Array, Array], tuple[Array, Callable[[], tuple[Array, Array, Array]]]]
+
+
+@dataclass(frozen=True, eq=False)
+class Predictive:
+    """An even mixture of w Gaussian processes on points (m, P), in the units that the model works in.
+
+    The first axis of every array has the w worlds: the members of the model, or fantasies of them.
+    `noise` (w, 1) is the variance of a new measurement.
+    """
+
+    noise: Array
+    _outcome: Outcome
+    _latent: Latent
+    _sign: float
+
+    def moments(self, points: Array) -> tuple[Array, Array]:
+        """The means and the variances of the true values, each (w, m)."""
+
+        def rows(x: Array) -> Array:
+            return np.array(np.broadcast_arrays(*self._latent.moments(x)[:2])).T
+
+        mean, variance = in_chunks(rows, self._outcome.transform(points), self._width).T
+        return self._sign * mean, variance
+
+    def covariance(self, a: Array, b: Array) -> Array:
+        """(w, m, n) between points a: (m, P) and b: (n, P)."""
+        each = self._latent.covariance(self._outcome.transform(a), self._outcome.transform(b))
+        each = each.reshape(self._latent.members, len(a), len(b))
+        return np.broadcast_to(for_worlds(each, len(self.noise)), (len(self.noise), len(a), len(b)))
+
+    def joint(self, batches: Array) -> tuple[Array, Array]:
+        """The means (w, m, q) and the covariances (w, m, q, q) within each of `batches` (m, q, P)."""
+        count, size, _ = batches.shape
+
+        def blocks(some: Array) -> Array:
+            points = np.concatenate(some)
+            whole = self.covariance(points, points).reshape(-1, len(some), size, len(some), size)
+            return np.asarray(np.einsum("wmimj->wmij", whole))
+
+        # Pairs across batches are worked out and dropped, so only a few dozen points go together.
+        parts = np.array_split(batches, min(count, -(-count * size // 48)))
+        means = self._sign * self._latent.means(self._outcome.transform(np.concatenate(batches)))
+        return means.reshape(-1, count, size), np.concatenate([blocks(part) for part in parts], axis=1)
+
+    def sample(self, points: Array, count: int, rng: Rng) -> Array:
+        """Joint draws (w, count, m) of the true values."""
+        mean, covariance = self.moments(points)[0], self.covariance(points, points)
+        factor = jittered_cholesky(covariance.copy, 0.0, self._prior(points))
+        return mean[:, None] + rng.standard_normal((len(mean), count, len(points))) @ factor.mT
+
+    def fantasise(self, points: Array, count: int, rng: Rng) -> tuple[Array, Self]:
+        """`count` imagined measurements (w · count, b) at points (b, P), and the model after each."""
+        return self._imagined(points, base_samples(len(self.noise) * count, len(points), rng))
+
+    def given(self, points: Array) -> Self:
+        """The model once points (b, P) are measured and turn out as predicted, which only narrows it."""
+        return self._imagined(points, np.zeros((len(self.noise), len(points))))[1] if len(points) else self
+
+    def measured(self, values: Array) -> Array:
+        """Modelled `values` (w, ...) in the outcome's own units and direction."""
+        return self._outcome.warp.inverse(self._sign * values)
+
+    def score(self, anchors: Array, formula: Formula, tolerance: float = LOG_TOLERANCE) -> Score:
+        """The score, with its exact gradient, that `formula` makes of a point's covariance with `anchors`."""
+        transform, members, sign = self._outcome.transform, self._latent.members, self._sign
+        if len(self.noise) > members:
+            raise InvalidInput("score needs a model with no fantasies. Use given(points) for pending points.")
+        unit = float(self._prior(anchors).max()) ** 0.5 or 1.0
+        latent = self._latent.towards(transform(anchors), unit)
+
+        def linearise(points: Array) -> tuple[Array, Callable[[], Array]]:
+            means, variances, pullback = latent.moments(transform(points))
+            means = means.reshape(members, -1, len(points))
+            variance = variances.reshape(members, -1, len(points))[:, 0]
+            values, slopes = formula(sign * means[:, 0], variance, unit * (means[:, 1:] - means[:, :1]).mT)
+
+            def gradient() -> Array:
+                by_mean, by_variance, by_cross = slopes()
+                by_first = sign * by_mean - unit * by_cross.sum(axis=2)
+                by_means = np.concatenate([by_first[:, None], unit * by_cross.mT], axis=1)
+                by_variances = np.zeros(variances.shape)
+                by_variances.reshape(members, -1, len(points))[:, 0] = by_variance
+                return transform.pullback(points, pullback(np.concatenate(by_means), by_variances))
+
+            return values, gradient
+
+        score = Score.with_gradient(linearise, width=self._width + 8 * len(anchors), tolerance=tolerance)
+        return score if self._outcome.smooth else replace(score, linearise=None, smooth=False)
+
+    @property
+    def _width(self) -> int:
+        return len(self.noise) + self._latent.members * int(self._latent.support.shape[0])
+
+    def _prior(self, points: Array) -> Array:
+        inputs = like(self._outcome.transform(points), self._latent.support)
+        return np.asarray(np.atleast_2d(to_numpy(self._latent.kernel.diagonal(inputs))).max(axis=0))
+
+    def _imagined(self, points: Array, normals: Array) -> tuple[Array, Self]:
+        latent, count = self._latent, len(normals) // len(self.noise)
+        worlds = np.arange(latent.weights.shape[-1]).repeat(count)
+        latent = replace(
+            latent, weights=latent.weights @ like(np.eye(worlds[-1] + 1)[:, worlds], latent.root)
+        )
+        noise = self.noise[:: len(self.noise) // latent.members]
+        values, latent = latent.imagine(
+            self._outcome.transform(points), normals, noise if latent.members > 1 else noise[0]
+        )
+        return self._sign * values, replace(self, noise=self.noise.repeat(count, axis=0), _latent=latent)
