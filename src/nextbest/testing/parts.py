@@ -85,9 +85,12 @@ def check_likelihood(likelihood: Any, y: Any = (0, 1)) -> None:
     rule = "A reading's log_prob must not depend on the other readings."
     require_close(plain.log_prob(y[1:], values[1:]), logs[1:], rule)
 
-    # Readings may be 0 or 1, counts or continuous. A constant left out is harmless; a term in f is not.
-    fine = y.mean() + np.ptp(y) * np.sinh(np.linspace(-12, 12, 200_001)) / 100
-    supports = [(np.arange(2.0), 1.0), (np.arange(100 * (abs(y).max() + 1)), 1.0), (fine, np.gradient(fine))]
+    # Readings may be 0 or 1, counts, or continuous: shares, positive numbers or any. A constant that is left
+    # out is harmless; a term in f is not.
+    positive = abs(y).max() * np.geomspace(1e-9, 1e6, 20_001)
+    lines = positive / (positive + abs(y).max()), positive, y.mean() + np.append(-positive[::-1], positive)
+    supports: list[tuple[Array, Any]] = [(np.arange(2.0), 1.0), (np.arange(100 * (abs(y).max() + 1)), 1.0)]
+    supports += [(line, np.gradient(line)) for line in lines]
     layout = Layout(checked, Scales.of(x, y))
     with np.errstate(all="ignore"):
         totals = np.array(
