@@ -1,11 +1,6 @@
-import re
-import signal
-import subprocess
-import sys
-import urllib.request
 from pathlib import Path
 
-import pytest
+from nextbest import Maximize, Real, Study
 
 SPACE = '[parameters]\nx = { low = 0, high = 1 }\nkind = { choices = ["<b>a</b>", "c"] }\n'
 
@@ -14,26 +9,19 @@ def test_report_writes_a_page_and_spares_the_sheet(nextbest):
     Path("runs.csv").write_text("x,kind,y\n0.1,<b>a</b>,1\n0.9,c,2\n")
     Path("runs.toml").write_text(f'sheet = "runs.csv"\nmaximize = "y"\n{SPACE}')
     assert "never overwritten" in nextbest("report", "runs.toml", "-o", "runs.csv", status=1).err
-    assert "has a sheet" in nextbest("serve", "runs.toml", status=1).err
     nextbest("report", "runs.toml")
     assert "&lt;b&gt;a&lt;/b&gt;" in Path("report.html").read_text("utf-8")
 
 
-def test_serve_shows_what_the_named_function_renders(tmp_path):
-    pytest.importorskip("fastapi")
-    (tmp_path / "words.py").write_text("def describe(params):\n    return 'a rendered option'\n")
-    study = tmp_path / "taste.toml"
-    study.write_text(f'storage = "taste.db"\npreference = true\nrender = "words:describe"\n{SPACE}')
-    command = [sys.executable, "-m", "nextbest", "serve", study, "--port", "0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            link, token = re.search(
-                r"(http://127\.0\.0\.1:\d+/)#token=(\S+)", server.stderr.readline()
-            ).groups()
-            request = urllib.request.Request(
-                link + "page/study", method="POST", headers={"Authorization": f"Bearer {token}"}
-            )
-            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
-                assert b"a rendered option" in reply.read()
-        finally:
-            server.send_signal(signal.SIGTERM)
+def test_serve_takes_a_sheet_or_a_bare_database(nextbest, monkeypatch):
+    served = []
+    monkeypatch.setattr("nextbest.web.serve", lambda study, **options: served.append(study))
+    Path("runs.csv").write_text("x,kind,y\n0.1,c,1\n")
+    Path("runs.toml").write_text(f'sheet = "runs.csv"\nmaximize = "y"\n{SPACE}')
+    for name in "ab":
+        Study({name: Real(0, 1)}, Maximize("y"), storage="tune.db", name=name).close()
+    nextbest("serve", "runs.toml")
+    nextbest("serve", "tune.db", "--name", "b")
+    assert [each.space.names for each in served] == [("x", "kind"), ("b",)]
+    assert "'a', 'b'" in nextbest("serve", "tune.db", status=1).err
+    assert "secret" not in nextbest("serve", "postgresql//me:secret@nowhere/db", status=1).err

@@ -3,11 +3,13 @@ import shutil
 import socket
 import threading
 from contextlib import ExitStack, closing
+from functools import cache
 
 import httpx
 import pytest
 import uvicorn
 
+from nextbest.studyfile import StudyFile
 from nextbest.web import create_app
 
 TOKEN = "open-sesame"
@@ -15,14 +17,15 @@ PROGRAMS = {"chromium": ("chromium", "chromium-browser"), "firefox": ("firefox-e
 # Emulating a GPU would be much of Chromium's work.
 LAUNCH = {"chromium": {"args": ["--disable-gpu"]}, "firefox": {"channel": "moz-firefox"}}
 # The page's timers run ten times as fast. A test may set `network` to a function that is given the next
-# request to the API, to delay or lose it. Plots and advice are dear: they wait until it sets `lazy`.
+# request to the API, to delay or lose it. Models are dear, so a part is drawn only if it is inside `lazy`.
 INSTRUMENTS = """{
   const [wait, send] = [window.setTimeout, window.fetch];
   window.setTimeout = (action, delay, ...others) => wait(action, delay / 10, ...others);
+  const select = document.querySelectorAll;
+  document.querySelectorAll = (what) =>
+    select.call(document, what === "[data-lazy]" ? `:is(${window.lazy}, ${window.lazy} *)${what}` : what);
   window.fetch = (path, options) => {
     const [network, request] = [window.network, () => send(path, options)];
-    const held = (resolve) => (window.lazy ? resolve(request()) : wait(held, 50, resolve));
-    if (/^page.(plots|advice)/.test(path)) return new Promise(held);
     if (!network || !path.startsWith("api/")) return request();
     window.network = null;
     return network(request);
@@ -77,17 +80,20 @@ def connect():
         yield connect
 
 
-@pytest.fixture(scope="module", params=PROGRAMS)
-def browser(request):
-    """A window of each browser that is installed. Playwright drives a stock Firefox by WebDriver BiDi."""
-    path = next(filter(None, map(shutil.which, PROGRAMS[request.param])), None)
-    if path is None:
-        pytest.skip(f"There is no {request.param} on PATH, so the web page is not tested in it.")
+@pytest.fixture(scope="module")
+def windows():
+    """`windows(name)` is the one window of a browser. Playwright drives a stock Firefox by WebDriver BiDi.
+
+    Its event loop would disturb other tests, so it lasts for a module and not for the session.
+    """
     from playwright.sync_api import Error, expect, sync_playwright
 
-    expect.set_options(timeout=15_000)
-    with closing(Server()) as server, sync_playwright() as playwright:
-        launched = getattr(playwright, request.param).launch(executable_path=path, **LAUNCH[request.param])
+    @cache
+    def window(name):
+        path = next(filter(None, map(shutil.which, PROGRAMS[name])), None)
+        if path is None:
+            pytest.skip(f"There is no {name} on PATH, so the web page is not tested in it.")
+        launched = getattr(playwright, name).launch(executable_path=path, **LAUNCH[name])
         try:
             context = launched.new_context()
         except Error as error:
@@ -101,13 +107,22 @@ def browser(request):
         page.on("dialog", lambda dialog: faults.append(dialog))
         page.on("console", lambda line: re.search("Content.Security", line.text) and faults.append(line))
         page.server, page.faults = server, faults
-        yield page
+        return page
+
+    expect.set_options(timeout=15_000)
+    with closing(Server()) as server, sync_playwright() as playwright:
+        yield window
 
 
 @pytest.fixture
-def visit(browser, caplog):
+def browser():
+    return "chromium"
+
+
+@pytest.fixture
+def visit(windows, browser, caplog):
     """`visit(study, **options)` opens a study's link. The page must raise nothing and ask no other server."""
-    page = browser
+    page = windows(browser)
 
     def visit(study, size=(1100, 420), **options):
         page.server.open(study, **options)
@@ -126,3 +141,17 @@ def visit(browser, caplog):
         assert each["name"].startswith((page.server.address, "data:")) and TOKEN not in each["name"]
         assert each["responseStatus"] < 500
     assert not [record for record in caplog.get_records("call") if record.exc_info]
+
+
+@pytest.fixture
+def sheet(tmp_path):
+    """`sheet(text, keys)` writes runs.csv, and gives its study file."""
+
+    def sheet(text, keys='maximize = "yield"'):
+        (tmp_path / "runs.csv").write_bytes(text.encode())
+        (tmp_path / "runs.toml").write_text(
+            f'sheet = "runs.csv"\n{keys}\nparameters.heat = {{low = 20, high = 80}}'
+        )
+        return StudyFile(tmp_path / "runs.toml")
+
+    return sheet

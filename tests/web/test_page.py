@@ -1,5 +1,7 @@
 """The page in a real browser. What was stored is read back from the file."""
 
+import csv
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -7,6 +9,7 @@ from playwright.sync_api import expect
 from nextbest import (
     Above,
     Below,
+    Bounded,
     Categorical,
     Comparison,
     Integer,
@@ -15,13 +18,17 @@ from nextbest import (
     Ordinal,
     Preference,
     Real,
+    Space,
     Study,
 )
+from nextbest.front.briefing import Briefing, forecasts, naming_of
+from nextbest.space import Mixture
+from nextbest.spelling import spell_chance
 from nextbest.web import Media
 
 SPACE = {"x": Real(0, 1), "y": Real(0, 1)}
-# For what is up to the server more than the browser. Firefox takes twice as long.
-in_one_browser = pytest.mark.parametrize("browser", ["chromium"], indirect=True, scope="module")
+# Firefox takes twice as long, so it is kept for typing and the focus, in which browsers differ.
+in_both_browsers = pytest.mark.parametrize("browser", ["chromium", "firefox"])
 
 
 @pytest.fixture
@@ -101,15 +108,26 @@ def unfold(page, selector):
 
 def lazy(page, selector):
     page.locator(selector).scroll_into_view_if_needed()
-    page.evaluate("window.lazy = true")
+    page.evaluate("(selector) => { window.lazy = selector }", selector)
     return page.locator(selector)
+
+
+def paste(field, text):
+    field.evaluate(
+        """(field, text) => {
+          const clipboardData = new DataTransfer();
+          clipboardData.setData("text/plain", text);
+          const options = { clipboardData, bubbles: true, cancelable: true };
+          field.dispatchEvent(new ClipboardEvent("paste", options));
+        }""",
+        text,
+    )
 
 
 def shown(page):
     return [int(each.get_attribute("id").removeprefix("option-")) for each in page.locator(".option").all()]
 
 
-@in_one_browser
 def test_a_numeric_study(visit, path):
     space = {
         "rate": Real(1e-4, 1, log=True),
@@ -143,9 +161,9 @@ def test_a_numeric_study(visit, path):
         click(own, "Add experiment")
     correction = unfold(page, "#correct")
     fill(correction, {"Trial number": "0", "cost": "2.5"})
-    click(correction, "Replace result")
+    click(correction, "Save changes")
     expect(page.locator("#best tbody tr")).to_have_count(2)
-    expect(lazy(page, "#advice")).to_contain_text("Expect cost")
+    expect(lazy(page, "#advice")).to_contain_text("Expect on a")
 
     trials = Study.load(path).trials
     assert [trial.state for trial in trials] == ["done", "done", "failed", "cancelled", "done", "pending"]
@@ -157,7 +175,6 @@ def test_a_numeric_study(visit, path):
     assert trials[5].params["method"] is None
 
 
-@in_one_browser
 def test_limits_and_a_pass_are_entered_and_shown(visit):
     study = with_trials(1, constraints=["stable == 1", "impurity <= 2"])
     page = visit(study)
@@ -165,25 +182,29 @@ def test_limits_and_a_pass_are_entered_and_shown(visit):
     click(page.locator("#trial-0"), "Save result")
     assert study.best.readings == {"yield": Above(90), "stable": 1, "impurity": Below(0.05)}
     expect(page.locator("#best")).to_contain_text(">90")
+    expect(page.locator("#trials .outcome")).to_have_text([">90", "pass", "<0.05"])
     correction = unfold(page, "#correct")
     fill(correction, {"Trial number": "0", "yield": "93"})
-    click(correction, "Replace result")
+    expect(correction).to_contain_text("stable = pass, impurity = <0.05")
+    study.tell(0, {"yield": Below(90)}, correct=True)  # Only the side differs.
+    click(correction, "Save changes")
+    expect(page.locator("#notice")).to_contain_text("has yield = <90")
+    click(correction, "Save changes")
     assert study.best.censored == {"impurity": "below"}
 
 
-@in_one_browser
 def test_results_from_elsewhere_appear_with_their_plot(visit, path):
     page = visit(Study(SPACE, Minimize("loss"), seed=0, storage=path))
     worker = Study.load(path)
     for loss in (0.75, 0.125):
         worker.tell(worker.ask(), loss)
     expect(page.locator("#best")).to_contain_text("0.125")
+    lazy(page, "#plots")
     lazy(page, "#plot-progress")
     expect(page.locator("#plot-progress img")).to_have_js_property("complete", True)
     assert page.locator("#plot-progress img").evaluate("image => image.naturalWidth") > 0
 
 
-@in_one_browser
 def test_an_outcome_that_only_a_function_knows(visit):
     study = Study(
         SPACE, Maximize("total", of=lambda each: each["scale"] * each["curve"].sum(axis=-1)), seed=0
@@ -198,7 +219,6 @@ def test_an_outcome_that_only_a_function_knows(visit):
     assert (study.trials[0].outcomes["total"], study.trials[0].outcomes["mass"]) == (7, 9)
 
 
-@in_one_browser
 def test_a_preference_study(visit, path):
     page = visit(Study(SPACE, Preference(), seed=0, storage=path))
     first = shown(page)
@@ -229,7 +249,6 @@ def test_a_preference_study(visit, path):
     expect(page.locator("#counts")).to_have_text("3 answers")
 
 
-@in_one_browser
 def test_a_page_that_is_behind_cannot_answer(visit):
     study = Study(SPACE, Preference(), seed=0)
     page = visit(study)
@@ -265,6 +284,7 @@ def test_undo_after_skip_brings_the_skipped_pair_back(visit):
     assert (shown(page), len(study.comparisons)) == (skipped, 1)
 
 
+@in_both_browsers
 def test_typing_and_cards_stay_while_others_settle_trials(visit):
     study = with_trials(4)
     page = visit(study, size=(1100, 1400))
@@ -283,6 +303,7 @@ def test_typing_and_cards_stay_while_others_settle_trials(visit):
     expect(page.locator("article")).to_have_count(1)
 
 
+@in_both_browsers
 def test_text_stays_under_its_name_when_the_fields_change(visit):
     study = with_trials(3)
     study.tell(1, {"yield": 1, "mass": 2})
@@ -322,13 +343,14 @@ def test_the_second_of_two_corrections_is_told_of_the_first(visit):
     fill(form, {"Trial number": "0", "yield": "52"})
     expect(form).to_contain_text("has yield = 50")
     study.tell(0, 51, correct=True)
-    click(form, "Replace result")
+    click(form, "Save changes")
     expect(page.locator("#notice")).to_contain_text("has yield = 51")
     assert results(study) == [51]
-    click(form, "Replace result")
+    click(form, "Save changes")
     assert results(study) == [52]
 
 
+@in_both_browsers
 def test_the_next_result_can_be_typed_at_once_and_answers_no_question(visit):
     study = with_trials(4, Preference(outcomes=["yield"]))
     study.tell(0, {"yield": 1})
@@ -350,6 +372,7 @@ def test_the_next_result_can_be_typed_at_once_and_answers_no_question(visit):
     assert len(study.comparisons) == 1
 
 
+@in_both_browsers
 def test_what_is_typed_while_a_form_is_sent_stays(visit):
     study = with_trials(0)
     page = visit(study)
@@ -376,7 +399,6 @@ def test_an_answer_whose_reply_is_lost_counts_once(visit):
         assert shown(page) == [trial.id for trial in study.question]
 
 
-@in_one_browser
 def test_experiments_whose_replies_are_lost_count_once_across_a_restart(visit):
     study = with_trials(0)
     page = visit(study)
@@ -451,6 +473,7 @@ def test_a_blank_constrained_outcome_keeps_its_card(visit):
     assert [tuple(trial.outcomes.values()) for trial in study.trials] == [(80, 3), (70, 1)]
 
 
+@in_both_browsers
 def test_a_shortcut_answers_after_a_click_on_play(visit):
     study = Study(SPACE, Preference(), seed=0)
     page = visit(study, render=lambda _: (8000.0, np.zeros(80_000)))
@@ -463,7 +486,6 @@ def test_a_shortcut_answers_after_a_click_on_play(visit):
     assert study.comparisons == (Comparison(1, (0,)),)
 
 
-@in_one_browser
 def test_render_is_tried_again_after_it_fails(visit, caplog, monkeypatch):
     monkeypatch.setattr("nextbest.web.page.RETRY_SECONDS", 0, raising=False)
     printer = {}
@@ -490,7 +512,6 @@ def test_an_error_on_a_phone_is_in_plain_words_covers_no_button_and_closes(visit
     expect(notice).to_be_hidden()
 
 
-@in_one_browser
 def test_preferences_over_outcomes(visit, path):
     study = Study(SPACE, Preference(outcomes=["taste", "price"]), seed=0, storage=path)
     study.ask(2)
@@ -514,7 +535,6 @@ def test_what_render_gives_is_shown_and_fits_a_phone(visit):
     expect(page.locator(".option").first).to_contain_text("<b>words</b>")
 
 
-@in_one_browser
 def test_the_recommendation_is_rendered_too(visit):
     study = Study(SPACE, Preference(), seed=0)
     study.prefer(*study.ask(2))
@@ -553,7 +573,6 @@ def test_a_new_token_is_asked_for_and_what_was_typed_stays(visit):
     assert results(study) == [71.85]
 
 
-@in_one_browser
 def test_the_page_asks_for_a_token_that_it_lacks(visit):
     page = visit(Study(SPACE, Minimize("loss")))
     token = page.evaluate("sessionStorage.token")
@@ -567,3 +586,156 @@ def test_the_page_asks_for_a_token_that_it_lacks(visit):
         page.get_by_label("Token").fill(typed)
         page.keyboard.press("Enter")
         expect(page.locator(selector)).to_contain_text(words)
+
+
+def test_a_pasted_column_is_stored_whole_or_not_at_all(visit, path):
+    study = with_trials(24, outcomes={"yield": Bounded(0, 100)}, storage=path)
+    page = visit(study)
+    fields, together = page.locator("article").get_by_role("textbox", name="yield"), page.locator("#together")
+    marked = page.locator("article:has([aria-invalid]) h3")
+    column = [*map(str, range(21)), "<0.5", "", "failed"]
+    paste(fields.nth(1), "\r\n".join(column) + "\r\n")
+    expect(page.locator("#notice")).to_contain_text("24 rows, but there are 23 cards")
+
+    for slips, words in [({3: "1,5", 9: "n.d."}, "“n.d.” is not"), ({4: "170", 8: "-2"}, "2 of 23 results")]:
+        paste(fields.first, "\n".join(slips.get(place, cell) for place, cell in enumerate(column)))
+        press(page, "Enter")
+        expect(page.locator("#notice")).to_contain_text(words)
+        expect(marked).to_have_text([f"Trial {place}" for place in slips])
+        assert results(Study.load(path)) == [None] * 24
+
+    paste(fields.first, "\n".join(["yield", *column]))
+    lose_the_next_reply(page)
+    click(together, "Save all")
+    page.server.restart()
+    click(together, "Save all")
+    expect(page.locator("#notice")).to_be_hidden()
+    expect(page.locator("article h3")).to_have_text(["Trial 22"])
+    trials = Study.load(path).trials
+    assert [trial.readings.get("yield") for trial in trials] == [*range(21), Below(0.5), None, None]
+    assert trials[23].state == "failed"
+
+
+def test_the_downloaded_batch_is_pasted_back_by_its_numbers(visit):
+    study = with_trials(3, [Maximize("yield"), Minimize("cost")])
+    page = visit(study)
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download .csv").click()
+    header, *rows = csv.reader(download.value.path().read_text().splitlines())
+    assert (header, rows[1]) == (["Trial", "x", "y", "yield", "cost"], ["1", str(1 / 3), "0.5"])
+    field = page.locator("#trial-1").get_by_role("textbox", name="cost")
+    paste(field, "\t".join(header) + "\n2\t0.7\t0.6\t1\t2")
+    expect(page.locator("#notice")).to_contain_text("Trial 2 has y = 0.5, not 0.6")
+    paste(field, "\t".join(header) + "\n2\t0.667\t0.5\t1\t2\n0\t0\t0,50\t3\t4\n")
+    press(page, "Enter")
+    assert [list(trial.outcomes.values()) for trial in study.trials] == [[3, 4], [], [1, 2]]
+
+
+@in_both_browsers
+def test_typing_follows_its_row_when_the_sheet_is_sorted(visit, sheet):
+    file = sheet("heat,yield\n30,\n40,\n50,7\n")
+    runs, page = file.sheet.table.grid.path, visit(file)
+    fill(page.get_by_role("article", name="Row 2"), {"yield": "71"})
+    runs.write_text("heat,yield\n50,8\n40,\n30,\n")
+    expect(page.locator("article:focus-within h3")).to_have_text("Row 4")
+    go = hold_the_next_request(page)
+    page.keyboard.type(".85\n")
+    runs.write_text("heat,yield\n50,8\n30,\n40,\n")
+    go()
+    expect(page.locator("#notice")).to_contain_text("Row 4 has other settings")
+    click(page.get_by_role("article", name="Row 3"), "Save result")
+    assert runs.read_text() == "heat,yield\n50,8\n30,71.85\n40,\n"
+
+    fill(page.get_by_role("article", name="Row 4"), {"yield": "5"})
+    runs.write_text("heat,yield\n50,oops\n30,71.85\n")
+    expect(page.locator("#offline")).to_contain_text("B2")
+    runs.write_text("heat,yield\n50,9\n30,71.85\n")
+    expect(page.locator("article.settled").get_by_role("textbox")).to_have_value("5")
+
+
+def test_the_page_prints_the_briefing_of_its_context(visit, sheet):
+    file = sheet("heat,yield\n\n30,1\n40,5\n50,4\n")
+    briefing = Briefing.of(file.open(), {"heat": 30}, naming_of(file))
+    page = visit(file, fixed={"heat": 30})
+    expect(page.locator("#best")).to_contain_text("Row 3")
+    assert briefing.cautions
+    for words in (briefing.heading, *briefing.cautions, *briefing.remarks, str(briefing.forecasts["yield"])):
+        expect(lazy(page, "#advice")).to_contain_text(words)
+    expect(lazy(page, "#probe").get_by_role("slider")).to_be_disabled()
+
+
+def test_the_table_sorts_and_filters_all_trials(visit):
+    study = with_trials(60)
+    for number in range(1, 60):
+        study.tell(number, number * 7 % 60)
+    page = visit(study)
+    table, first = page.locator("#trials"), page.locator("#trials tbody .outcome").first
+    click(table, "Next")
+    expect(page.locator("#listed")).to_have_text("51 to 60 of 60")
+    for top in ("59", "1"):
+        click(table, "yield")
+        expect(first).to_have_text(top)
+    page.get_by_label("Filter").press_sequentially("done, Yield >= 58")
+    expect(page.locator("#trials tbody .outcome")).to_have_text(["58", "59"])
+    page.get_by_label("Filter").fill("yeild < 2")
+    expect(page.locator("#listed")).to_contain_text("Did you mean 'yield'?")
+
+
+def test_a_slip_is_queried_and_can_be_mended_withdrawn_and_restored(visit):
+    study = Study({"heat": Real(20, 80)}, Maximize("yield"))
+    page = visit(study)
+    own = unfold(page, "#own")
+    fill(own, {"heat": "600", "yield": "91"})
+    click(own, "Add experiment")
+    expect(page.locator("#notice")).to_contain_text("heat = 600 is far outside 20 to 80")
+    assert not study.trials
+    click(own, "Add experiment")
+    expect(page.locator("#best")).to_contain_text("far outside")
+
+    form = page.locator("#correct")
+    for number, typed, button, state in [
+        (0, {"heat": "60"}, "Save changes", "done"),
+        (1, {"yield": "92"}, "Withdraw", "cancelled"),
+        (1, {}, "Save changes", "done"),
+    ]:
+        click(page.locator("#trials"), f"Edit trial {number}")
+        fill(form, typed)
+        click(form, button)
+        assert [trial.state for trial in study.trials] == ["cancelled", state]
+    assert (study.best.params, study.best.outcomes) == ({"heat": 60}, {"yield": 91})
+    click(page.locator("#trials"), "Edit trial 1")
+    expect(form).to_contain_text(
+        "has yield = 91. Before that, it was cancelled: withdrawn. Before that, it had"
+    )
+
+
+def test_any_answer_is_taken_back_once(visit):
+    study = Study({"x": Real(0, 9)}, Preference(), seed=0)
+    for winner in (1, 2, 3):
+        study.prefer({"x": winner}, over={"x": 0})
+    page = visit(study)
+    expect(page.locator("#answers tbody tr").last).to_contain_text("x = 1")
+    double_click(page.locator("#answers"), "Take back answer 2")
+    go = hold_the_next_request(page)
+    page.get_by_role("button", name="Take back answer 1").click()
+    study.retract(0)  # Someone else was quicker.
+    go()
+    assert [study.trials[each.winner].params["x"] for each in study.comparisons] == [3]
+    expect(lazy(page, "#probe")).to_contain_text("beats the best liked")
+
+
+def test_the_model_answers_for_a_picked_point_and_a_moved_slider(visit):
+    parts = {name: Real(0, 1) for name in "abc"}
+    goal = [Maximize("yield"), Minimize("cost")]
+    study = Study(Space(parts, [Mixture(list(parts))]), goal, constraints=["cost <= 6"], seed=0)
+    for a, b in [(0.125, 0.25), (0.5, 0.25), (0.25, 0.5), (0.75, 0.125)]:
+        study.tell({"a": a, "b": b, "c": 1 - a - b}, {"yield": 10 * a + b, "cost": 10 * a})
+    page = visit(study)
+    model = lazy(page, "#model")
+    model.get_by_role("button", name="Trial 2").press("Enter")
+    expect(model.get_by_role("textbox", name="b")).to_have_value("0.5")
+    model.get_by_role("slider", name="a").press("End")
+    expect(model.get_by_role("textbox", name="b")).to_have_value("0")
+    corner = {"a": 1, "b": 0, "c": 0}
+    expect(page.locator("#expected")).to_contain_text(str(forecasts(study, [corner])["cost"][0]))
+    expect(page.locator("#expected")).to_contain_text(f"fail: {spell_chance(study.chance_feasible(corner))}")

@@ -1,13 +1,17 @@
 """`nextbest report` and `nextbest serve`."""
 
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from nextbest.cli.options import Fixed, StudyPath, check_output, read_within, with_storage
+from nextbest import InvalidInput, Study
+from nextbest.addresses import is_address
+from nextbest.cli.options import Fixed, StudyPath, check_output, read_within
 from nextbest.cli.terminal import say
 from nextbest.studyfile import StudyFile
+from nextbest.studyfile.loading import import_function
 
 
 def report(
@@ -26,7 +30,10 @@ def report(
 
 
 def serve(
-    path: StudyPath,
+    where: Annotated[
+        str, typer.Argument(metavar="STUDY", help="A study file, a SQLite file or a postgresql:// URL.")
+    ],
+    name: Annotated[str | None, typer.Option(help="Which study, if a database holds several.")] = None,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
     token: Annotated[
@@ -41,16 +48,21 @@ def serve(
     """Run a study from a browser, or through a JSON API."""
     from nextbest import web
 
-    file = with_storage(path, "serve")
-    reference = render or file.keys.render
-    function = file.import_function(reference) if reference else None
-    web.serve(
-        file.open(),
-        host=host,
-        port=port,
-        token=token,
-        render=function,
-        fixed=file.fixed,
-        shared=file.keys.shared,
-        title=path.stem,
-    )
+    options: dict[str, Any] = {"host": host, "port": port, "token": token}
+    path = Path(where)
+    if is_address(where) or _is_sqlite(path):
+        function = import_function(render, Path()) if render else None
+        title = name or ("Study" if is_address(where) else path.stem)
+        web.serve(Study.load(where, name=name), render=function, title=title, **options)
+        return
+    if name:
+        raise InvalidInput("--name chooses among the studies of a database. A study file has its own `name`.")
+    file = StudyFile(path)
+    function = import_function(reference, path.parent) if (reference := render or file.keys.render) else None
+    web.serve(file, render=function, fixed=file.fixed, shared=file.keys.shared, title=path.stem, **options)
+
+
+def _is_sqlite(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
+    return False

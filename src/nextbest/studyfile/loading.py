@@ -109,25 +109,7 @@ class StudyFile:
 
     def import_function(self, reference: str) -> Callable[..., Any]:
         """The function that "module:function" names. The module may lie beside the study file."""
-        module_name, _, name = reference.partition(":")
-        if not (module_name and name):
-            raise InvalidInput(
-                f'render must name a module and a function, as in "draw:picture", not {reference!r}.'
-            )
-        sys.path.insert(0, str(self.path.parent.resolve()))
-        try:
-            module = importlib.import_module(module_name.removesuffix(".py"))
-        except ImportError as error:
-            raise InvalidInput(
-                f"render: {error}. Put the module beside {self.path}, or install it."
-            ) from error
-        function: Callable[..., Any] | None = getattr(module, name, None)
-        if not callable(function):
-            functions = [key for key, value in vars(module).items() if callable(value)]
-            raise InvalidInput(
-                f"render: {module_name} has no function {name!r}. {did_you_mean(name, functions)}"
-            )
-        return function
+        return import_function(reference, self.path.parent)
 
     def _kinds(self) -> dict[str, Kind]:
         declared: dict[str, Kind] = {}
@@ -156,3 +138,24 @@ class StudyFile:
             names += keys.preference.outcomes or []
         names += keys.outcomes or {}
         return [name for name in dict.fromkeys(names) if name not in (*self.space.names, *computed)]
+
+
+def import_function(reference: str, folder: Path) -> Callable[..., Any]:
+    """The function that "module:function" names. The module may lie in `folder`."""
+    module_name, _, name = reference.partition(":")
+    if not (module_name and name):
+        raise InvalidInput(
+            f'render must name a module and a function, as in "draw:picture", not {reference!r}.'
+        )
+    sys.path.insert(0, str(folder.resolve()))
+    try:
+        module = importlib.import_module(module_name.removesuffix(".py"))
+    except ImportError as error:
+        raise InvalidInput(
+            f"render: {error}. Put the module in {folder.resolve()}, or install it."
+        ) from error
+    function: Callable[..., Any] | None = getattr(module, name, None)
+    if not callable(function):
+        functions = [key for key, value in vars(module).items() if callable(value)]
+        raise InvalidInput(f"render: {module_name} has no function {name!r}. {did_you_mean(name, functions)}")
+    return function

@@ -1,7 +1,7 @@
 """The JSON API. Trials, results and answers have the shapes of `nextbest ask`, `tell` and `best`."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -9,15 +9,24 @@ from fastapi import APIRouter, Body, Depends, Header, HTTPException, Query, Requ
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict, Field
 
-from nextbest import Study, Trial
+from nextbest import InvalidInput, Study, Trial
 from nextbest.front.briefing import Briefing
-from nextbest.front.messages import Message, answer_record, record, record_message
+from nextbest.front.messages import (
+    Message,
+    Replaced,
+    answer_record,
+    record,
+    record_message,
+    require_unchanged,
+)
 from nextbest.history.records import State
 from nextbest.retries import retried
 from nextbest.studyfile.keys import Keys
 from nextbest.web.desk import Desk
-from nextbest.web.replies import Refusal, reply
+from nextbest.web.replies import Doubtful, Faults, Refusal, reply
 from nextbest.web.retries import MARK_PATTERN, Mark
+from nextbest.web.sources import Source
+from nextbest.web.views import far_outside
 
 
 class Payload(Keys):
@@ -47,6 +56,27 @@ class Setting(Payload):
     """An experiment of your own."""
 
     params: dict[str, Any]
+
+
+class Batch(Payload):
+    """Messages to record together."""
+
+    messages: list[Telling]
+
+
+class Edit(Payload):
+    """The settings and outcomes of a trial that are to change. The others stay."""
+
+    id: int
+    params: dict[str, Any] = Field({})
+    result: dict[str, Any] = Field({})
+    replaces: Replaced | None = None
+
+
+class Retraction(Payload):
+    """An answer, by its place in the list of all, from 0."""
+
+    answer: int
 
 
 class TrialRecord(BaseModel):
@@ -83,13 +113,14 @@ class Conditions:
     since: Annotated[
         str | None, Header(alias="Retry-Since", pattern=MARK_PATTERN, include_in_schema=False)
     ] = None
+    # The page sends this with a first press, to have settings far outside their bounds refused.
+    wary: Annotated[bool, Header(alias="Wary", include_in_schema=False)] = False
 
 
 Change = Annotated[Conditions, Depends()]
 
 
 def api_routes(desk: Desk) -> APIRouter:
-    study = desk.study
     router = APIRouter(
         prefix="/api",
         # This only describes the token: the guard checks it.
@@ -101,24 +132,33 @@ def api_routes(desk: Desk) -> APIRouter:
     def change(
         conditions: Conditions,
         body: Payload | None,
-        action: Callable[[], Any],
-        done_since: Callable[[Mark], Any] = lambda mark: None,
+        action: Callable[[Source], Any],
+        done_since: Callable[[Mark, Source], Any] = lambda mark, source: None,
     ) -> Response:
         @retried
-        def checked() -> Any:
-            if conditions.since and (earlier := done_since(Mark.read(conditions.since))):
+        def checked(source: Source) -> Any:
+            if conditions.since and (earlier := done_since(Mark.read(conditions.since), source)):
                 return earlier
+            if conditions.wary and (params := getattr(body, "params", None)):
+                space = source.study.space
+                if doubts := far_outside(space, space.check(params, partial=True)):
+                    raise Doubtful(f"{' '.join(doubts.values())} If that is right, press again.")
             if conditions.question is None:
-                return action()
-            with study.transaction():
+                return action(source)
+            with source.study.transaction():
                 desk.require_question(conditions.question)
-                return action()
+                return action(source)
 
-        return reply(desk.once(conditions.key, (conditions.request.url, body), checked))
+        return reply(desk.once(conditions.key, (conditions.request.url, body), lambda: desk.change(checked)))
+
+    def briefed(fixed: dict[str, Any]) -> Response:
+        source = desk.source
+        return reply(Briefing.of(source.study, desk.context(fixed), source.naming).record())
 
     @router.get("/study")
     def describe() -> Response:
         """The `space`, the `goal`, the context `fixed`, and the number of `trials` in each state."""
+        study = desk.study
         return reply(
             {
                 "space": study.space.to_json(),
@@ -131,7 +171,7 @@ def api_routes(desk: Desk) -> APIRouter:
     @router.get("/trials", response_model=list[TrialRecord])
     def trials(state: State | None = None) -> Response:
         """Every trial, or those in one state, in the order of their ids."""
-        return reply([record(trial) for trial in study.trials if state in (None, trial.state)])
+        return reply([record(trial) for trial in desk.study.trials if state in (None, trial.state)])
 
     @router.post("/ask", response_model=list[TrialRecord])
     def ask(conditions: Change, asking: Annotated[Asking, Body(default_factory=Asking)]) -> Response:
@@ -141,22 +181,39 @@ def api_routes(desk: Desk) -> APIRouter:
         return change(
             conditions,
             asking,
-            lambda: list(map(record, study.ask(asking.count, fixed=fixed, shared=shared))),
-            lambda mark: list(map(record, mark.asked(study, fixed))),
+            lambda source: list(map(record, source.study.ask(asking.count, fixed=fixed, shared=shared))),
+            lambda mark, source: list(map(record, mark.asked(source, fixed))),
         )
 
     @router.post("/tell", response_model=TrialRecord)
     def tell(conditions: Change, message: Telling) -> Response:
         """Record a result, a failure, a cancellation or an answer. Returns the trial as it now stands."""
 
-        def told() -> Any:
-            if conditions.key is None and _repeats_last_answer(study, message):
+        def told(source: Source) -> Any:
+            if conditions.key is None and _repeats_last_answer(source.study, message):
                 raise HTTPException(
                     409, "That answer was just recorded. To give it again, send a new Idempotency-Key."
                 )
-            return record(record_message(study, message))
+            return record(record_message(source.study, message))
 
-        return change(conditions, message, told, lambda mark: _recorded(mark.told(study, message)))
+        return change(
+            conditions, message, told, lambda mark, source: _recorded(mark.told(source.study, message))
+        )
+
+    @router.post("/tell-all", response_model=list[TrialRecord])
+    def tell_all(conditions: Change, batch: Batch) -> Response:
+        """Record all of the `messages` or none. A refusal lists the `faults`, each with its `index`."""
+
+        def told_since(mark: Mark, source: Source) -> Any:
+            found = [_recorded(mark.told(source.study, message)) for message in batch.messages]
+            return all(found) and found
+
+        return change(conditions, batch, lambda source: _record_all(source.study, batch.messages), told_since)
+
+    @router.post("/edit", response_model=TrialRecord)
+    def edit(conditions: Change, edit: Edit) -> Response:
+        """Correct a trial, or restore a cancelled one. In a storage, other settings make a new trial."""
+        return change(conditions, edit, lambda source: record(_edited(source, edit)))
 
     @router.post("/add", response_model=TrialRecord)
     def add(conditions: Change, setting: Setting) -> Response:
@@ -164,26 +221,26 @@ def api_routes(desk: Desk) -> APIRouter:
         return change(
             conditions,
             setting,
-            lambda: record(study.add(setting.params)),
-            lambda mark: _recorded(mark.added(study, setting.params)),
+            lambda source: record(source.study.add(setting.params)),
+            lambda mark, source: _recorded(mark.added(source.study, setting.params)),
         )
 
     @router.get("/best")
     def best() -> Response:
         """The `params` to use, the `reason`, what is `predicted`, the `best` trials and the `model`."""
-        return reply(Briefing.of(study, desk.fixed).record())
+        return briefed({})
 
     @router.post("/best")
     def best_in_context(context: Context) -> Response:
         """The same as GET, in another context."""
-        return reply(Briefing.of(study, desk.context(context.fixed)).record())
+        return briefed(context.fixed)
 
     @router.post("/context", response_model=Context)
     def set_context(conditions: Change, context: Context) -> Response:
         """Replace the context of the page and of later requests, until the server stops."""
 
-        def replaced() -> Any:
-            desk.fixed = study.space.check(context.fixed, partial=True)
+        def replaced(source: Source) -> Any:
+            desk.fixed = source.study.space.check(context.fixed, partial=True)
             return {"fixed": desk.fixed}
 
         return change(conditions, context, replaced)
@@ -198,10 +255,10 @@ def api_routes(desk: Desk) -> APIRouter:
     def skip(conditions: Change) -> Response:
         """Leave the open question unanswered. Returns the ids of the options `skipped`."""
 
-        def skipped() -> Any:
-            if not (options := study.question):
+        def skipped(source: Source) -> Any:
+            if not (options := source.study.question):
                 raise HTTPException(409, "There is no open question to skip.")
-            study.skip(*options)
+            source.study.skip(*options)
             return {"skipped": [trial.id for trial in options]}
 
         return change(conditions, None, skipped)
@@ -210,25 +267,63 @@ def api_routes(desk: Desk) -> APIRouter:
     def undo(conditions: Change) -> Response:
         """Take back the last answer or skip, and return it. Its options are the open question again."""
 
-        def undone() -> Any:
-            answer = study.undo()
-            return (
-                answer_record(answer) if answer else {"skipped": [each.id for each in study.question or ()]}
-            )
+        def undone(source: Source) -> Any:
+            if answer := source.study.undo():
+                return answer_record(answer)
+            return {"skipped": [each.id for each in source.study.question or ()]}
 
         return change(conditions, None, undone)
+
+    @router.post("/retract")
+    def retract(conditions: Change, which: Retraction) -> Response:
+        """Take back any answer, and return it. The open question stays."""
+        return change(conditions, which, lambda source: answer_record(source.study.retract(which.answer)))
 
     @router.get("/answers")
     def answers() -> Response:
         """Every answer, oldest first, as it would be told."""
-        return reply(list(map(answer_record, study.comparisons)))
+        return reply(list(map(answer_record, desk.study.comparisons)))
 
     @router.get("/ranking")
     def ranking() -> Response:
         """Each compared `trial` with the `mean` and `std` of its utility, best first."""
-        return reply([{**ranked._asdict(), "trial": record(ranked.trial)} for ranked in study.ranking()])
+        return reply([{**each._asdict(), "trial": record(each.trial)} for each in desk.study.ranking()])
 
     return router
+
+
+def _record_all(study: Study, messages: Sequence[Message]) -> list[dict[str, Any]]:
+    records, errors = [], {}
+    with study.transaction():
+        for index, message in enumerate(messages):
+            try:
+                records.append(record(record_message(study, message)))
+            except InvalidInput as error:
+                errors[index] = error
+        if errors:
+            raise Faults(errors, len(messages))
+    return records
+
+
+def _edited(source: Source, edit: Edit) -> Trial:
+    study = source.study
+    with study.transaction():
+        trial = study.versions(edit.id)[-1]
+        require_unchanged(trial, edit.replaces)
+        # A trial that was cancelled keeps its result, which only a new one brings back into force.
+        kept = (
+            source.result_of(trial) if trial.state == "cancelled" and (edit.result or not edit.params) else {}
+        )
+        if result := kept | edit.result:
+            noise = {name: each for name, each in trial.noise.items() if name in kept} or None
+            trial = record_message(
+                study, Message(id=trial.id, result=result, noise=noise, correct=True, over=[])
+            )
+        elif not edit.params:
+            raise InvalidInput("Enter a result or a setting first.")
+        if edit.params and (params := study.space.check({**trial.params, **edit.params})) != trial.params:
+            return source.move(trial, params)
+        return trial
 
 
 def _recorded(trial: Trial | None) -> dict[str, Any] | None:

@@ -4,6 +4,7 @@ import secrets
 import threading
 import zlib
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from fastapi import HTTPException
@@ -12,21 +13,46 @@ from nextbest import Study, Trial
 from nextbest.errors import InvalidInput
 from nextbest.front.briefing import open_question
 from nextbest.front.messages import json_text
+from nextbest.retries import ATTEMPTS
+from nextbest.web.sources import Source
 
 # A retry follows within seconds or minutes; this many changes take longer than that.
 REMEMBERED_REQUESTS = 10_000
 
 
 class Desk:
-    """A `study`, its present context `fixed`, and receipts for the changes made to it."""
+    """The `source` of a study, its present context `fixed`, and receipts for the changes made to it."""
 
-    def __init__(self, study: Study, fixed: Mapping[str, Any], shared: tuple[str, ...]) -> None:
-        self.study, self.shared = study, shared
-        self.fixed = study.space.check(fixed, partial=True)
+    def __init__(self, source: Source, fixed: Mapping[str, Any], shared: tuple[str, ...]) -> None:
+        self.last_source, self.shared = source, shared
+        self.fixed = source.study.space.check(fixed, partial=True)
         self._lock = threading.RLock()
         self._receipts: dict[str, tuple[int, Any]] = {}
         self._state: object = None
         self._revision = ""
+
+    @property
+    def source(self) -> Source:
+        """The source as it is now. Its trials have their ids and names only within it."""
+        with self._lock:
+            self.last_source = self.last_source.latest()
+            return self.last_source
+
+    @property
+    def study(self) -> Study:
+        return self.source.study
+
+    def change(self, action: Callable[[Source], Any]) -> Any:
+        """What `action` returns, once it is stored. If a sheet is saved meanwhile, it starts again."""
+        with self._lock:
+            for _ in range(ATTEMPTS - 1):
+                source = self.source
+                try:
+                    return source.change(partial(action, source))
+                except InvalidInput:
+                    if self.source is source:
+                        raise
+            return self.last_source.change(partial(action, self.last_source))
 
     def once(self, key: str | None, request: object, change: Callable[[], Any]) -> Any:
         """What `change()` returns, run alone. A `key` that comes again gets the same, and changes nothing."""
@@ -54,22 +80,26 @@ class Desk:
             return options, self._tag(options)
 
     def require_question(self, tag: str | None) -> None:
-        """Refuse a request that was meant for an earlier question."""
-        if tag not in (None, self._tag(self.study.question)):
+        """Refuse a request that was meant for an earlier question, or for other answers."""
+        if tag not in (None, self.tag()):
             raise HTTPException(
                 409, "That question is no longer open. What it got before stands, and this changed nothing."
             )
 
     def revision(self) -> str:
         """A text that changes whenever the study or the context does, whoever changed it."""
-        study = self.study
         with self._lock:
-            state = study.space, study.trials, self._tag(study.question), study.comparisons, self.fixed
+            study = self.study
+            state = study, study.space, study.trials, self.tag(), study.comparisons, self.fixed
             if state != self._state:
                 self._state, self._revision = state, secrets.token_hex(8)
             return self._revision
 
+    def tag(self) -> str:
+        """Names the open question. It is made from the study alone, so that it holds across a restart."""
+        return self._tag(self.last_source.study.question)
+
     def _tag(self, options: list[Trial] | None) -> str:
-        # Made from the study alone, so that it holds across a restart of the server.
+        study = self.last_source.study
         shown = json_text([[trial.id, trial.outcomes] for trial in options or ()])
-        return f"{len(self.study.comparisons)}-{len(self.study.skipped)}-{zlib.crc32(shown.encode()):x}"
+        return f"{len(study.comparisons)}-{len(study.skipped)}-{zlib.crc32(shown.encode()):x}"

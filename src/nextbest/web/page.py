@@ -1,5 +1,6 @@
 """The parts of the page, drawn as HTML when the script asks for them."""
 
+import base64
 import json
 import logging
 import math
@@ -8,30 +9,41 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import Annotated, Any, NamedTuple
+from itertools import compress
+from typing import Annotated, Any, Literal, NamedTuple
 
-from fastapi import APIRouter, Body, Response
+import numpy as np
+from fastapi import APIRouter, Body, HTTPException, Response
 from fastapi.responses import HTMLResponse
+from pydantic import BaseModel
 
-from nextbest import Trial
-from nextbest.errors import InvalidInput, NextbestError
+from nextbest import Study, Trial
+from nextbest.advice.verdict import is_wild
+from nextbest.errors import NextbestError
 from nextbest.front.briefing import Briefing, chances, forecasts, leaders, ranked_within
 from nextbest.front.messages import record
 from nextbest.plot import figures
+from nextbest.sheets.writing import table_bytes
+from nextbest.web.charts import Scale
 from nextbest.web.desk import Desk
 from nextbest.web.media import Media, Render, presentable
+from nextbest.web.probe import Probe, positions_of
 from nextbest.web.replies import reply
 from nextbest.web.retries import Mark
 from nextbest.web.shell import SHELL
+from nextbest.web.sources import Source
+from nextbest.web.table import View, listing
 from nextbest.web.views import (
+    LISTED,
     RANKED_SHOWN,
     TEMPLATES,
     Row,
     cards_of,
-    holding,
     outcomes_of,
     page_words,
+    results_of,
     side_by_side,
+    story,
 )
 
 logger = logging.getLogger(__name__)
@@ -65,89 +77,193 @@ class Drawing(NamedTuple):
     html: str | None
 
 
+class Request(BaseModel):
+    """What the browser shows: a `revision`, its `cards` by key, and its views of the table and the model."""
+
+    revision: str | None = None
+    cards: list[str] = []
+    table: View = View()
+    probe: Probe = Probe()
+
+
+Shown = Annotated[Request, Body(default_factory=Request)]
+
+
 class Page:
-    """Draws the study on a `desk`."""
+    """Draws the study on a `desk`. What needs a model of the results is drawn apart from the whole."""
 
     def __init__(self, desk: Desk, title: str, render: Render | None) -> None:
-        self.desk, self.study, self._title, self._render = desk, desk.study, title, render
+        self.desk, self._title, self._render = desk, title, render
         self._rendering = threading.Lock()
         self._cached_render = lru_cache(RENDERINGS_KEPT)(self._run_render)
         self._retries, self._retry_at = 0, math.inf
 
-    def whole(self, seen: str | None, cards: Sequence[int]) -> Drawing:
-        """All that is quick to draw, with the `cards` that the browser has, unless it has `seen` all that."""
-        if seen == self._revision():
-            return Drawing(seen, None)
+    def whole(self, shown: Request) -> Drawing:
+        """All that is quick to draw, unless the browser has it."""
+        if shown.revision == self._revision():
+            return Drawing(shown.revision, None)
         # Asking a question changes the study, so it comes before the revision is read.
-        if self.study.goal.preference:
-            _attempt(self.desk.question)
-        return self._draw("study.html", lambda: self._overview(cards))
+        if self.desk.study.goal.preference:
+            self._attempt(self.desk.question)
+        return self._draw("study.html", lambda source: self._overview(source, shown))
 
     def advice(self) -> Drawing:
-        """The recommendation, what `render` makes of it, and how far to trust it."""
+        """The briefing, and what `render` makes of its setting."""
 
-        def values() -> dict[str, Any]:
-            advice = _attempt(lambda: Briefing.of(self.study, self.desk.fixed).record())
-            return {"advice": advice, "drawn": advice.value and self._rendered(advice.value["params"])}
+        def values(source: Source) -> dict[str, Any]:
+            advice = self._attempt(lambda: Briefing.of(source.study, self.desk.fixed, source.naming))
+            return {"advice": advice, "drawn": advice.value and self._rendered(advice.value.params)}
 
         return self._draw("advice.html", values)
+
+    def forecast(self, key: str) -> Drawing:
+        """What to expect of a card's trial."""
+
+        def values(source: Source) -> dict[str, Any]:
+            trial = source.find(key)
+            return {"expected": self._attempt(lambda: trial and forecasts(source.study, [trial.params]))}
+
+        return self._draw("forecast.html", values)
+
+    def probe(self, probe: Probe) -> Drawing:
+        """Fields for a setting, and what the model expects there."""
+
+        def values(source: Source) -> dict[str, Any]:
+            study, fixed = source.study, self.desk.fixed
+            best = [] if probe.params or probe.trial else leaders(study, fixed)
+            trial = source.find(probe.trial) or next(iter(best), None)
+            start = trial.params if trial else {}
+            setting = self._attempt(lambda: probe.setting(study.space, start, fixed))
+            params = setting.value or Probe().setting(study.space, start, fixed)
+            return {
+                "trial": trial,
+                "params": params,
+                "positions": positions_of(study.space, params),
+                "answer": setting if setting.problem else self._attempt(lambda: self._answer(study, params)),
+                "drawn": self._rendered(params),
+            }
+
+        return self._draw("probe.html", values)
+
+    def trade_offs(self) -> Drawing:
+        """The results in the first two objectives, as points to pick."""
+
+        def values(source: Source) -> dict[str, Any]:
+            study, fixed = source.study, self.desk.fixed
+            front, aims = leaders(study, fixed), study.goal.objectives[:2]
+            others = [each for each in study.trials if each.state == "done" and each.is_within(fixed)]
+            others = [each for each in others[-LISTED:] if each not in set(front)]
+            table = np.array([[each.outcomes.get(aim.name, np.nan) for aim in aims] for each in others])
+            shown = [np.isfinite(column) & ~is_wild(column) for column in table.reshape(-1, 2).T]
+            others = list(compress(others, np.all(shown, axis=0)))
+            scales = [
+                Scale.of(aim.name, [each.outcomes[aim.name] for each in (*front, *others)]) for aim in aims
+            ]
+            return {"front": front[:: len(front) // LISTED + 1], "others": others, "scales": scales}
+
+        return self._draw("trade-offs.html", values)
+
+    def gallery(self) -> Drawing:
+        """A place for each plot that applies."""
+        return self._draw("gallery.html", lambda source: {"plots": figures(source.study, self.desk.fixed)})
 
     def plot(self, key: str) -> Drawing:
         """One of `figures`, or nothing if it no longer applies."""
 
-        def values() -> dict[str, Any]:
-            if (plot := figures(self.study, self.desk.fixed).get(key)) is None:
+        def values(source: Source) -> dict[str, Any]:
+            if (plot := figures(source.study, self.desk.fixed).get(key)) is None:
                 return {"drawn": Attempt()}
-            return {"drawn": _attempt(lambda: Media(plot.svg(), "image/svg+xml")), "label": plot.title}
+            return {"drawn": self._attempt(lambda: Media(plot.svg(), "image/svg+xml")), "label": plot.title}
 
         return self._draw("exhibit.html", values)
 
-    def _draw(self, template: str, values: Callable[[], dict[str, Any]]) -> Drawing:
+    def batch(self, cards: Sequence[str], suffix: str) -> dict[str, str]:
+        """The `name` and the `address` of a table that has a row for each card, and room for its results."""
+        source = self.desk.source
+        names, outcomes = source.study.space.names, outcomes_of(source.study).measured
+        rows: list[list[object]] = [[source.naming.noun.capitalize(), *names, *outcomes]]
+        for trial in filter(None, map(source.find, cards)):
+            rows.append([source.naming.number(trial), *map(trial.params.get, names)])
+        content = base64.b64encode(
+            table_bytes(suffix, rows, source.sheet.table if source.sheet else None)
+        ).decode()
+        return {
+            "name": f"{self._title}-batch{suffix}",
+            "address": f"data:application/octet-stream;base64,{content}",
+        }
+
+    def _draw(self, template: str, values: Callable[[Source], dict[str, Any]]) -> Drawing:
         # The revision is read first: if the study changes meanwhile, the browser then asks again.
-        return Drawing(self._revision(), TEMPLATES.get_template(template).render(values()))
+        revision, source = self._revision(), self.desk.source
+        common = {
+            "source": source,
+            "noun": source.naming.noun.capitalize(),
+            "number": source.naming.number,
+            "goal": source.study.goal,
+            "space": source.study.space,
+            "fixed": self.desk.fixed,
+        }
+        return Drawing(revision, TEMPLATES.get_template(template).render(common | values(source)))
 
     def _revision(self) -> str:
         if time.monotonic() >= self._retry_at:
             self._retries, self._retry_at = self._retries + 1, math.inf
         return f"{self.desk.revision()}-{self._retries}"
 
-    def _overview(self, shown: Sequence[int]) -> dict[str, Any]:
-        study, fixed = self.study, self.desk.fixed
+    def _overview(self, source: Source, shown: Request) -> dict[str, Any]:
+        study, fixed = source.study, self.desk.fixed
         goal, trials, outcomes = study.goal, study.trials, outcomes_of(study)
-        cards = [] if goal.subjective else cards_of(trials, outcomes, shown)
+        # The tag is read before the answers that it guards.
+        tag, answers = self.desk.tag(), study.comparisons
         return {
             "title": self._title,
-            "goal": goal,
-            "parameters": study.space.parameters,
             "names": list(study.space.names),
-            "fixed": fixed,
             "outcomes": outcomes,
             "mark": Mark.of(trials),
-            "trials": trials,
+            "trials": study.trials,
             "states": Counter(trial.state for trial in trials),
-            "cards": cards,
-            "expected": _attempt(lambda: cards and forecasts(study, [trial.params for trial in cards])),
+            "cards": [] if goal.subjective else cards_of(source, trials, outcomes, shown.cards),
             "leaders": goal.objectives and leaders(study, fixed),
-            "answers": len(study.comparisons),
+            "view": shown.table,
+            "table": listing(source, trials, outcomes, shown.table),
+            "tag": tag,
+            "answers": answers,
             "skipped": study.skipped,
-            "question": goal.preference and _attempt(self._question),
-            "ranking": goal.preference and _attempt(self._ranking),
-            "plots": figures(study, fixed),
+            "question": goal.preference and self._attempt(lambda: self._question(source)),
+            "ranking": goal.preference
+            and self._attempt(lambda: chances(study, ranked_within(study, fixed)[:RANKED_SHOWN])),
         }
 
-    def _ranking(self) -> list[tuple[Trial, str]]:
-        return chances(self.study, ranked_within(self.study, self.desk.fixed)[:RANKED_SHOWN])
+    def _answer(self, study: Study, params: Mapping[str, Any]) -> dict[str, Any]:
+        """The forecasts at a setting, and its chances of meeting the limits and of beating the favourite."""
+        goal, trials = study.goal, study.trials
+        favourites = leaders(study, self.desk.fixed) if goal.subjective else []
+        has_risks = goal.constraints or any(trial.state == "failed" for trial in trials)
+        return {
+            "forecasts": {name: each[0] for name, each in forecasts(study, [params]).items()},
+            "feasible": study.chance_feasible(params) if has_risks else None,
+            "preferred": study.probability(params, over=favourites[0]) if favourites else None,
+        }
 
-    def _question(self) -> tuple[list[Option], str]:
+    def _question(self, source: Source) -> tuple[list[Option], str]:
         trials, tag = self.desk.question()
-        outcomes = side_by_side([trial.readings for trial in trials])
+        outcomes = side_by_side([results_of(trial, source) for trial in trials])
         settings = side_by_side([trial.params for trial in trials])
         rendered = [self._rendered(trial.params) for trial in trials]
         return list(map(Option, trials, rendered, outcomes, settings)), tag
 
+    def _attempt(self, compute: Callable[[], Any]) -> Attempt:
+        try:
+            return Attempt(compute())
+        except NextbestError as error:
+            return Attempt(problem=page_words(error, self.desk.last_source))
+        except Exception as error:  # a user's function or model must not take the forms down with it
+            _log_once(repr(error))
+            return Attempt(problem=f"This failed with {type(error).__name__}: {error}")
+
     def _rendered(self, params: Mapping[str, Any]) -> Attempt:
         with self._rendering:
-            rendered = _attempt(lambda: self._cached_render(json.dumps(params)))
+            rendered = self._attempt(lambda: self._cached_render(json.dumps(params)))
         if rendered.problem:
             self._retry_at = min(self._retry_at, time.monotonic() + RETRY_SECONDS)
         return rendered
@@ -164,37 +280,40 @@ def page_routes(page: Page) -> APIRouter:
         return HTMLResponse(SHELL)
 
     @router.post("/page/study")
-    def study(
-        revision: Annotated[str | None, Body()] = None, cards: Annotated[tuple[int, ...], Body()] = ()
-    ) -> Response:
-        return reply(page.whole(revision, cards)._asdict())
+    def study(shown: Shown) -> Response:
+        return reply(page.whole(shown)._asdict())
 
     @router.post("/page/trial")
     def trial(text: Annotated[str, Body(embed=True)]) -> Response:
-        for found in page.study.trials:
-            if str(found.id) == text:
-                return reply({"trial": record(found), "holds": holding(found)})
-        raise InvalidInput(f"There is no trial {text}. Its number is in the first column of the table.")
+        source = page.desk.source
+        for found in source.study.trials:
+            if str(source.naming.number(found)) == text:
+                return reply({"trial": record(found), "holds": story(found, source)})
+        raise HTTPException(422, f"There is no {source.naming.noun} {text}. Its number is in the table.")
+
+    @router.post("/page/batch/{kind}")
+    def batch(kind: Literal["csv", "xlsx"], shown: Shown) -> Response:
+        return reply(page.batch(shown.cards, f".{kind}"))
+
+    @router.post("/page/forecast/{key}")
+    def forecast(key: str) -> Response:
+        return reply(page.forecast(key)._asdict())
+
+    @router.post("/page/probe")
+    def probe(shown: Shown) -> Response:
+        return reply(page.probe(shown.probe)._asdict())
 
     @router.post("/page/plots/{key}")
     def plot(key: str) -> Response:
         return reply(page.plot(key)._asdict())
 
-    @router.post("/page/advice")
-    def advice() -> Response:
-        return reply(page.advice()._asdict())
+    parts = {"advice": page.advice, "gallery": page.gallery, "trade-offs": page.trade_offs}
+
+    @router.post("/page/{part}")
+    def part(part: Literal["advice", "gallery", "trade-offs"]) -> Response:
+        return reply(parts[part]()._asdict())
 
     return router
-
-
-def _attempt(compute: Callable[[], Any]) -> Attempt:
-    try:
-        return Attempt(compute())
-    except NextbestError as error:
-        return Attempt(problem=page_words(error))
-    except Exception as error:  # a user's function or model must not take the forms down with it
-        _log_once(repr(error))
-        return Attempt(problem=f"This failed with {type(error).__name__}: {error}")
 
 
 @lru_cache

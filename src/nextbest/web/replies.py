@@ -1,5 +1,6 @@
 """JSON replies, and errors as replies that a person can act on."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -9,8 +10,8 @@ from starlette.exceptions import HTTPException
 
 from nextbest.errors import InvalidInput, NextbestError, StorageError
 from nextbest.front.messages import TrialChanged, json_text, record
+from nextbest.spelling import count
 from nextbest.studyfile.keys import describe_faults
-from nextbest.web.views import page_words
 
 
 class Refusal(BaseModel):
@@ -18,6 +19,19 @@ class Refusal(BaseModel):
 
     error: str
     trial: dict[str, Any] | None = None
+    faults: list[dict[str, Any]] = []
+
+
+class Faults(InvalidInput):
+    """The `errors` of the messages of a batch, by their places in it."""
+
+    def __init__(self, errors: Mapping[int, InvalidInput], size: int) -> None:
+        super().__init__(f"{len(errors):,} of {count(size, 'result')} cannot be used, so none was saved.")
+        self.errors = errors
+
+
+class Doubtful(InvalidInput):
+    """What looks like a slip, but may be meant."""
 
 
 def reply(data: Any, status: int = 200) -> Response:
@@ -28,16 +42,16 @@ def refusal(status: int, message: str) -> Response:
     return reply({"error": message}, status)
 
 
-def explain_errors(app: FastAPI) -> None:
-    """Make `app` answer every error that it expects with a `Refusal`."""
+def explain_errors(app: FastAPI, page_words: Callable[[NextbestError], str]) -> None:
+    """Make `app` answer every error that it expects with a `Refusal`. The page gets its own words."""
 
     @app.exception_handler(NextbestError)
     def from_study(request: Request, error: NextbestError) -> Response:
-        words = page_words(error) if request.headers.get("Wording") == "page" else str(error)
+        words = page_words if request.headers.get("Wording") == "page" else str
         if isinstance(error, TrialChanged):
-            return reply({"error": words, "trial": record(error.trial)}, 409)
+            return reply(_described(error, words), 409)
         status = 422 if isinstance(error, InvalidInput) else 503 if isinstance(error, StorageError) else 409
-        return refusal(status, words)
+        return reply(_described(error, words), status)
 
     @app.exception_handler(HTTPException)
     def from_routing(_: Request, error: HTTPException) -> Response:
@@ -55,3 +69,14 @@ def explain_errors(app: FastAPI) -> None:
         # A location begins with the part of the request, such as "body", which is not one of its keys.
         keyed = RequestValidationError([{**fault, "loc": fault["loc"][1:]} for fault in faults])
         return refusal(422, " ".join(describe_faults(keyed, "The request")))  # type: ignore[arg-type]
+
+
+def _described(error: NextbestError, words: Callable[[NextbestError], str]) -> dict[str, Any]:
+    details: dict[str, Any] = {}
+    if isinstance(error, TrialChanged):
+        details["trial"] = record(error.trial)
+    elif isinstance(error, Faults):
+        details["faults"] = [{"index": at, **_described(each, words)} for at, each in error.errors.items()]
+    elif isinstance(error, Doubtful):
+        details["doubtful"] = True
+    return {"error": words(error), **details}

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple, Self
 
 from nextbest import Study, Trial
 from nextbest.front.messages import Message, json_text
+from nextbest.history.kinds import Binary, reading_in
 from nextbest.history.records import same_setting
+from nextbest.web.sources import Source
 
 MARK_PATTERN = r"^\d{1,9}-[0-9a-f]+$"
 
@@ -29,11 +31,10 @@ class Mark(NamedTuple):
     def __str__(self) -> str:
         return f"{self.size}-{self.pending:x}"
 
-    def asked(self, study: Study, fixed: Mapping[str, Any]) -> list[Trial]:
+    def asked(self, source: Source, fixed: Mapping[str, Any]) -> list[Trial]:
         """The suggestions since, in the context `fixed`. They may be another's, but serve as well."""
-        return [
-            each for each in study.trials[self.size :] if each.reason != "your own" and each.is_within(fixed)
-        ]
+        fresh = source.study.trials[self.size :]
+        return [each for each in fresh if source.reason(each) != "your own" and each.is_within(fixed)]
 
     def added(self, study: Study, params: Mapping[str, Any]) -> Trial | None:
         """A trial that has been added since, at this setting."""
@@ -64,6 +65,10 @@ def _at(study: Study, params: Mapping[str, Any], trials: Sequence[Trial]) -> lis
 def _holds(trial: Trial, message: Message) -> bool:
     if not isinstance(message.result, dict):
         return (trial.state, trial.error) in (("failed", message.failed), ("cancelled", message.cancelled))
-    recorded = json.loads(json_text(trial.outcomes))
+    readings = {
+        name: reading_in(each, Binary()) if isinstance(each, str) else each
+        for name, each in message.result.items()
+    }
+    told, recorded = (json.loads(json_text(each)) for each in (readings, trial.readings))
     # An experiment of one's own that lacks its objective is recorded as failed.
-    return (trial.state == "done" or message.id is None) and message.result.items() <= recorded.items()
+    return (trial.state == "done" or message.id is None) and told.items() <= recorded.items()

@@ -12,6 +12,7 @@ import uvicorn
 
 from nextbest import Study
 from nextbest.errors import InvalidInput
+from nextbest.studyfile import StudyFile
 from nextbest.web.app import create_app
 
 # Nothing slows down guessing, so a token that other machines can try must be too long to guess.
@@ -19,7 +20,12 @@ SHORTEST_EXPOSED_TOKEN = 16
 
 
 def serve(
-    study: Study, *, host: str = "127.0.0.1", port: int = 8000, token: str | None = None, **options: Any
+    study: Study | StudyFile,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    token: str | None = None,
+    **options: Any,
 ) -> None:
     """Serve `study` until interrupted, after printing the link to it. Port 0 takes any free one.
 

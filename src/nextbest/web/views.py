@@ -8,17 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from jinja2 import Environment, PackageLoader
 
-from nextbest import Binary, Study, Trial
-from nextbest.advice.forecasts import RANGE_LEGEND
+from nextbest import Binary, Integer, Real, Space, Study, Trial
+from nextbest.advice.forecasts import legend
 from nextbest.errors import NextbestError, NotReady, SpaceExhausted
 from nextbest.front.briefing import has_functions
 from nextbest.front.messages import TrialChanged, json_text, record
 from nextbest.history.records import is_blank
-from nextbest.spelling import count, spell_cell, spell_estimate, spell_setting
+from nextbest.sheets.values import MARGIN, excess
+from nextbest.spelling import count, spell, spell_cell, spell_chance, spell_setting
 from nextbest.study.summary import needed_outcomes, standing
+from nextbest.web.sources import Source
 
 # The page is sent whole at each change, so its lists are kept to what a person would read.
-TRIALS_SHOWN = 200
+LISTED = 200
 PENDING_SHOWN = 96
 INCOMPLETE_SHOWN = 24
 RANKED_SHOWN = 8
@@ -62,31 +64,71 @@ def outcomes_of(study: Study) -> Outcomes:
     )
 
 
-def cards_of(trials: Sequence[Trial], outcomes: Outcomes, shown: Iterable[int]) -> list[Trial]:
+def cards_of(
+    source: Source, trials: Sequence[Trial], outcomes: Outcomes, shown: Iterable[str]
+) -> list[Trial]:
     """The cards that a page has `shown` keep their places, and are followed by other trials that wait."""
-    pending = [trial.id for trial in trials if trial.state == "pending"]
-    incomplete = [trial.id for trial in trials[-TRIALS_SHOWN:] if outcomes.standing(trial) == "incomplete"]
-    numbers = dict.fromkeys([*shown, *pending[:PENDING_SHOWN], *incomplete[-INCOMPLETE_SHOWN:]])
-    return [trials[number] for number in numbers if number in range(len(trials))]
+    pending = [trial for trial in trials if trial.state == "pending"]
+    incomplete = [trial for trial in trials[-LISTED:] if outcomes.standing(trial) == "incomplete"]
+    cards = [
+        *filter(None, map(source.find, shown)),
+        *pending[:PENDING_SHOWN],
+        *incomplete[-INCOMPLETE_SHOWN:],
+    ]
+    return list({trial.id: trial for trial in cards}.values())
 
 
-def holding(trial: Trial) -> str:
-    """What is recorded of a trial, as a sentence."""
+def far_outside(space: Space, params: Mapping[str, Any]) -> dict[str, str]:
+    """By name, a sentence on each setting that is more likely a slip than a choice, by a sheet's rule."""
+    return {
+        name: f"{name} = {spell(value)} is far outside {spell(each.low)} to {spell(each.high)}."
+        for name, value in params.items()
+        if isinstance(each := space.parameters.get(name), Real | Integer)
+        and each.on_scale(value)
+        and excess(value, each) > MARGIN
+    }
+
+
+def results_of(trial: Trial, source: Source) -> dict[str, Any]:
+    """A trial's readings, with the words for a pass and a fail."""
+    kinds = source.study.goal.kinds
+    return {
+        name: {1: "pass", 0: "fail"}.get(value, value) if isinstance(kinds.get(name), Binary) else value
+        for name, value in trial.readings.items()
+    }
+
+
+def holding(trial: Trial, source: Source) -> str:
+    """What is recorded of a trial, as the rest of a sentence about it."""
     if trial.state == "done":
-        results = ", ".join(f"{name} = {spell_cell(value)}" for name, value in trial.readings.items())
-        return f"Trial {trial.id} has {results}."
+        return "has " + ", ".join(
+            f"{name} = {spell_cell(each)}" for name, each in results_of(trial, source).items()
+        )
     state = {"pending": "has no result yet", "failed": "has failed", "cancelled": "was cancelled"}
-    return f"Trial {trial.id} {state[trial.state]}{f': {trial.error}' if trial.error else ''}."
+    return f"{state[trial.state]}{f': {trial.error}' if trial.error and not source.sheet else ''}"
 
 
-def page_words(error: NextbestError) -> str:
+def story(trial: Trial, source: Source) -> str:
+    """A trial's setting, and then a line for all that it has held, the latest first."""
+    lines = [
+        f"{source.naming(trial).capitalize()}, at {spell_setting(trial.params)}, {holding(trial, source)}."
+    ]
+    for each in reversed(source.versions(trial)[:-1]):
+        where = "" if each.params == trial.params else f" at {spell_setting(each.params)},"
+        lines.append(f"Before that,{where} it {re.sub('^has', 'had', holding(each, source))}.")
+    if trial.state == "cancelled" and trial.outcomes:
+        lines.append("To bring its result back, press Save changes.")
+    return "\n".join(lines)
+
+
+def page_words(error: NextbestError, source: Source) -> str:
     """An error for someone who has buttons, and no keywords to pass."""
     if isinstance(error, TrialChanged):
-        advice = "Yours was not saved. To replace theirs, press again."
-        return f"Someone else has changed this trial. {holding(error.trial)} {advice}"
+        holds = f"{source.naming(error.trial).capitalize()} {holding(error.trial, source)}."
+        return f"Someone else has changed this. {holds} Yours was not saved. To replace theirs, press again."
     if isinstance(error, NotReady | SpaceExhausted):  # Their last sentence names the call to make.
         return re.sub(r"(?<=\.) [A-Z][^.]*\.$", "", str(error))
-    return str(error)
+    return source.worded(str(error))
 
 
 def side_by_side(options: Sequence[Mapping[str, Any]]) -> list[list[Row]]:
@@ -97,20 +139,17 @@ def side_by_side(options: Sequence[Mapping[str, Any]]) -> list[list[Row]]:
     return [[row[side] for row in rows] for side in range(len(options))]
 
 
-def _estimate(forecast: Iterable[float]) -> str:
-    return spell_estimate(*forecast)
-
-
 TEMPLATES = Environment(
     loader=PackageLoader("nextbest.web"), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
 TEMPLATES.filters |= {
     "cell": spell_cell,
+    "chance": spell_chance,
     "count": count,
-    "estimate": _estimate,
-    "holding": holding,
     "json": lambda trial: json_text(record(trial)),
     "spell_setting": spell_setting,
 }
 TEMPLATES.tests["blank"] = is_blank
-TEMPLATES.globals.update(TRIALS_SHOWN=TRIALS_SHOWN, RANGE_LEGEND=RANGE_LEGEND)
+TEMPLATES.globals.update(
+    LISTED=LISTED, far_outside=far_outside, holding=holding, legend=legend, results_of=results_of
+)

@@ -7,7 +7,7 @@ const SETTLE_MS = 450;
 const NOTICE_MS = 3000;
 const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
 // What the person or this script sets, and a redrawing leaves alone.
-const KEPT_ATTRIBUTES = ["open", "style", "aria-busy", "data-typed", "data-seen"];
+const KEPT_ATTRIBUTES = ["open", "style", "aria-busy", "aria-current", "aria-invalid", "data-typed", "data-seen"];
 
 const byId = (id) => document.getElementById(id);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
@@ -28,12 +28,12 @@ async function post(path, body, headers = {}) {
   }).catch(() => Promise.reject(new Error("The server did not answer.")));
   if (response.ok) return response.json();
   const isJson = response.headers.get("Content-Type") === "application/json";
-  const { error, trial } = isJson ? await response.json() : { error: `The server says: ${await response.text()}` };
+  const { error, ...details } = isJson ? await response.json() : { error: `The server says: ${await response.text()}` };
   if (response.status === 401) {
     lock();
     throw new Error("That token is not this server's. It may have been restarted.");
   }
-  throw response.status < 500 ? Object.assign(new Refused(error), { trial }) : new Error(error);
+  throw response.status < 500 ? Object.assign(new Refused(error), details) : new Error(error);
 }
 
 function lock() {
@@ -105,7 +105,7 @@ function morph(node, fresh) {
 }
 
 function morphChildren(parent, fresh) {
-  const key = (node) => `${node.nodeName} ${node.id} ${node.dataset?.name}`;
+  const key = (node) => `${node.nodeName} ${node.dataset?.name ?? node.id}`;
   const spare = new Set(parent.childNodes);
   spare.delete(notice);
   const children = [...fresh.childNodes].map((wanted) => {
@@ -117,7 +117,8 @@ function morphChildren(parent, fresh) {
     }
     return wanted;
   });
-  spare.forEach((node) => node.remove());
+  // A card that holds typing stays, even if its row has left the sheet.
+  spare.forEach((node) => (node.matches?.("article:has([data-typed])") ? node.classList.add("settled") : node.remove()));
   // Moving an element takes its focus away, so the others move around the one that has it.
   let next = parent.firstChild;
   for (const node of children) {
@@ -151,12 +152,16 @@ function keepCards() {
   }
 }
 
+const cardKeys = () => all("#experiments article").map((card) => card.dataset.name);
+
+// How this page looks at the table and at the model. The server keeps nothing of it.
+const view = { table: {}, probe: {} };
+
 // Whether it worked. An element remembers the revision of the study that it shows.
 async function draw(element, path, seen = element.revision) {
   if (!sessionStorage.token) return false;
-  const cards = all("#experiments article", element).map((card) => Number(card.dataset.trial));
   try {
-    const { revision, html } = await post(path, JSON.stringify({ revision: seen, cards }));
+    const { revision, html } = await post(path, JSON.stringify({ revision: seen, cards: cardKeys(), ...view }));
     element.revision = revision;
     holdStill(() => {
       byId("offline").hidden = true;
@@ -187,11 +192,25 @@ async function drawPage(seen) {
 let drawing = Promise.resolve();
 const refresh = (seen) => (drawing = drawing.then(() => drawPage(seen)));
 
-// Draw the whole page, and without this `card` if it is settled.
-async function redraw(card) {
+// Draw the whole page, and without those of these `cards` that are settled.
+async function redraw(cards) {
   await refresh(null);
-  if (card?.matches(".settled")) holdStill(() => card.remove());
+  holdStill(() => cards.filter((card) => card.matches(".settled")).forEach((card) => card.remove()));
 }
+
+// A function that runs `work` again once it has ended, however often it was called meanwhile.
+function coalesced(work) {
+  let [last, waiting] = [Promise.resolve(), false];
+  return () => {
+    if (!waiting) last = last.then(() => ((waiting = false), work()));
+    waiting = true;
+    return last;
+  };
+}
+
+const drawTable = coalesced(() => refresh(null));
+const showTable = (change) => (Object.assign(view.table, { start: 0 }, change), drawTable());
+const drawProbe = coalesced(() => draw(byId("probe"), "page/probe"));
 
 async function keep(update, interval) {
   for (;;) {
@@ -206,12 +225,12 @@ function shareInView(element) {
   return height && Math.max(0, Math.min(bottom, innerHeight) - Math.max(top, 0)) / Math.min(height, innerHeight);
 }
 
-// Plots and advice are dear, so each is drawn only when in view, and once for each revision.
+// What needs the model is dear, so each part is drawn only when in view, and once for each revision.
 async function refreshLazy() {
   for (const part of all("[data-lazy]")) {
     const wanted = page.revision;
     if (!shareInView(part) || part.drawnFor === wanted || !byId("offline").hidden) continue;
-    if (await draw(part, part.dataset.lazy)) part.drawnFor = wanted;
+    if (await (part.id === "probe" ? drawProbe() : draw(part, part.dataset.lazy))) part.drawnFor = wanted;
   }
 }
 
@@ -250,23 +269,47 @@ const READERS = { number, reading, verdict, json: JSON.parse, text: String };
 // JavaScript would spell a large float as an integer, and not quite the same one.
 const exactly = (_, value) => (typeof value === "number" && Math.abs(value) > 2 ** 53 ? JSON.rawJSON(value.toExponential()) : value);
 
+const markBad = (field) => field.setAttribute("aria-invalid", "true");
+
+// Every field that cannot be read is marked, before any is complained of.
+function readEach(things, read) {
+  const faults = things.flatMap((each) => {
+    try {
+      read(each);
+      return [];
+    } catch (error) {
+      if (!(error instanceof Refused)) throw error;
+      if (each.matches("article")) return [`${each.ariaLabel}: ${error.message}`];
+      markBad(each);
+      return [error.message];
+    }
+  });
+  if (faults.length) throw new Refused(faults.join("\n"));
+}
+
 // A field's data-key is its name in the request, inside the object data-group if it has one.
 function request(form, button) {
-  const { post: path, body = "{}", done = "", withoutResult } = { ...form.dataset, ...button.dataset };
-  const data = JSON.parse(body);
+  const { post: path, body = "{}", done = "", withoutResult, alone } = { ...form.dataset, ...button.dataset };
+  const [data, card] = [JSON.parse(body), form.closest("article")];
   const groups = { result: new Map() };
-  for (const field of all("[data-read]", form)) {
+  const fields = alone === undefined ? all("[data-read]", form) : [];
+  readEach(fields, (field) => {
     const { read, group, key, keyFrom } = field.dataset;
     const text = field.value.trim();
     const name = keyFrom ? byId(keyFrom).value.trim() : JSON.parse(key ?? button.dataset.key);
     if (keyFrom && (!text !== !name || groups.result.has(name))) throw new Refused("Another outcome needs a name of its own, and a value.");
-    if (!text) continue;
-    if (group) (groups[group] ??= new Map()).set(name, READERS[read](text));
+    if (!text) return;
+    // As in a sheet, a word may stand for the result.
+    if (card && read === "reading" && /^(failed|cancelled)$/i.test(text)) data[text.toLowerCase()] = text;
+    else if (group) (groups[group] ??= new Map()).set(name, READERS[read](text));
     else data[name] = READERS[read](text);
-  }
+  });
   const seen = JSON.parse(form.closest("[data-seen]")?.dataset.seen ?? "null");
-  if (seen) Object.assign(data, { id: seen.id, correct: true, replaces: seen });
-  const outcomes = all("[data-group=result]", form);
+  if (seen) Object.assign(data, { id: seen.id, replaces: seen });
+  if (card) Object.assign(data, { id: Number(card.dataset.trial), correct: true });
+  const hasEnded = data.failed || data.cancelled;
+  if (hasEnded && groups.result.size) throw new Refused("Give either results or a word for none. Leave a missing result blank.");
+  const outcomes = hasEnded || path === "api/edit" ? [] : fields.filter((field) => field.dataset.group === "result");
   const lacksResult = outcomes.length && !groups.result.size;
   if (lacksResult && !withoutResult) throw new Refused("Enter a result first.");
   // A blank outcome keeps the value that it has, or else is missing.
@@ -274,7 +317,99 @@ function request(form, button) {
     if (name !== null && !groups.result.has(name) && !Object.hasOwn(seen?.outcomes ?? {}, name)) groups.result.set(name, null);
   }
   for (const [group, values] of Object.entries(groups)) if (values.size) data[group] = Object.fromEntries(values);
-  return { path: lacksResult ? withoutResult : path, body: JSON.stringify(data, exactly), done };
+  return { path: lacksResult ? withoutResult : path, data, done };
+}
+
+const resultFields = (within) => all("[data-group=result][data-key]", within);
+const filledCards = () => all("article").filter((card) => all("[data-group=result]", card).some((field) => field.value.trim()));
+
+function requestForAll(form, cards) {
+  const messages = [];
+  readEach(cards, (card) => messages.push(request(card.querySelector("form"), form).data));
+  if (!messages.length) throw new Refused("Enter or paste some results first.");
+  return { path: form.dataset.post, data: { messages }, done: form.dataset.done };
+}
+
+// ---- Pasting from a spreadsheet, and the way there
+
+// Whether a cell shows this setting, to as many digits as it has.
+function shows(cell, value) {
+  if (typeof value !== "number") return typeof value !== "string" || cell.endsWith(value.trim());
+  const [, decimals = "", power = 0] = cell.match(/(?:[.,](\d*))?(?:e([+-]?\d+))?$/i);
+  return Math.abs(Number(cell.replace(",", ".")) - value) <= 10 ** (power - decimals.length) * 0.51;
+}
+
+// Each cell with its field. Rows go to the cards from this one on, unless a header has their numbers.
+function placesOf(rows, start) {
+  const [card, cards] = [start.closest("article"), all("article")];
+  const names = resultFields(card).map((field) => JSON.parse(field.dataset.key));
+  const header = rows[0].some((cell) => names.includes(cell)) ? rows.shift() : names.slice(resultFields(card).indexOf(start));
+  const noun = byId("together").dataset.noun;
+  const [numbers, following] = [header.indexOf(noun), cards.slice(cards.indexOf(card))];
+  if (numbers < 0 && rows.length > following.length) throw new Refused(`That is ${rows.length} rows, but there are ${following.length} cards from here on.`);
+  return rows.flatMap((row, place) => {
+    if (row.slice(header.length).some(Boolean)) throw new Refused(`That is more columns than these: ${header.join(", ")}.`);
+    const results = row.map((cell, at) => [names.indexOf(header[at]), cell]).filter(([at, cell]) => at >= 0 && cell);
+    if (!results.length) return [];
+    const target = numbers < 0 ? following[place] : cards.find((each) => each.dataset.number === row[numbers]);
+    if (!target) throw new Refused(`${noun} ${row[numbers]} has no card. If it has its result already, leave that row out.`);
+    const { params } = JSON.parse(target.dataset.seen);
+    const other = row.findIndex((cell, at) => Object.hasOwn(params, header[at]) && !shows(cell, params[header[at]]));
+    if (other >= 0) throw new Refused(`${target.ariaLabel} has ${header[other]} = ${params[header[other]]}, not ${row[other]}. If it ran so, edit it first.`);
+    return results.map(([at, cell]) => [resultFields(target)[at], cell]);
+  });
+}
+
+function paste(text, start) {
+  const rows = text.replace(/[\r\n]+$/, "").split(/\r\n|\r|\n/).map((line) => line.split("\t").map((cell) => cell.trim()));
+  try {
+    for (const [field, cell] of placesOf(rows, start)) {
+      field.value = cell;
+      field.dispatchEvent(new Event("input", { bubbles: true }));
+    }
+    closeNotice();
+    toast("Pasted. Check the cards, and press Save all.");
+    byId("together").querySelector("button").focus();
+  } catch (error) {
+    complain(`${error.message} Nothing was pasted.`, start.form);
+  }
+}
+
+async function download(kind) {
+  try {
+    const { name, address } = await post(`page/batch/${kind}`, JSON.stringify({ cards: cardKeys() }));
+    Object.assign(document.createElement("a"), { download: name, href: address }).click();
+  } catch (error) {
+    complain(error.message, byId("together"));
+  }
+}
+
+// ---- Asking the model
+
+// Only the field in use keeps its value. The server moves the others, as a mixture needs.
+function ask(probe, field) {
+  for (const each of all("#probe [data-typed], #trade-offs [aria-current]")) {
+    if (each !== field) ["data-typed", "aria-current"].forEach((name) => each.removeAttribute(name));
+  }
+  view.probe = probe;
+  drawProbe();
+}
+
+function move(field) {
+  const params = new Map();
+  try {
+    const filled = all("#probe [data-group]").filter((each) => each.value.trim());
+    readEach(filled, (each) => params.set(JSON.parse(each.dataset.key), READERS[each.dataset.read](each.value.trim())));
+  } catch {
+    return; // The field is marked, and may be half typed.
+  }
+  const position = field.type === "range" ? Number(field.value) : null;
+  ask({ params: Object.fromEntries(params), moved: JSON.parse(field.dataset.key), position }, field);
+}
+
+function pick(point) {
+  ask({ trial: point.dataset.pick });
+  point.setAttribute("aria-current", "true");
 }
 
 // ---- The trial that a form replaces
@@ -292,6 +427,14 @@ function lookUp(form) {
     .then(({ trial, holds }) => see(form, trial, holds), (error) => see(form, null, text && error.message));
 }
 
+function edit(number) {
+  const field = byId("correct").querySelector("[data-trial-number]");
+  byId("correct").open = true;
+  field.value = number;
+  field.dispatchEvent(new Event("input", { bubbles: true }));
+  field.form.querySelector("[data-read]").focus();
+}
+
 async function lookedUp(form) {
   if (form.dataset.seen === "null") lookUp(form);
   await form.lookingUp;
@@ -301,7 +444,9 @@ async function lookedUp(form) {
 // ---- Sending forms
 
 // A request whose reply was lost goes again with its key, and with the study as it stood the first time.
-async function send(form, { path, body }) {
+// One that the server found doubtful is meant, if it is sent again.
+async function send(form, { path, data }) {
+  const body = JSON.stringify(data, exactly);
   const again = form.unanswered?.request === path + body;
   if (!again) {
     const key = crypto.getRandomValues(new Uint32Array(4)).join("-");
@@ -309,10 +454,11 @@ async function send(form, { path, body }) {
   }
   const { key, mark } = form.unanswered;
   try {
-    const reply = await post(path, body, { "Idempotency-Key": key, ...(again && { "Retry-Since": mark }) });
-    form.unanswered = null;
+    const reply = await post(path, body, { "Idempotency-Key": key, Wary: form.doubted !== body, ...(again && { "Retry-Since": mark }) });
+    form.unanswered = form.doubted = null;
     return reply;
   } catch (error) {
+    if (error.doubtful) form.doubted = body;
     if (error instanceof Refused) form.unanswered = null;
     else error.message += " It is safe to try again: the same press counts once.";
     throw error;
@@ -336,29 +482,43 @@ function moveOn(form) {
   else byId("experiments").focus({ preventScroll: true });
 }
 
+// The server's objection to one card of several. Its words quote the name of the outcome at fault, if one is.
+function object(card, { error, trial }) {
+  const filled = resultFields(card).filter((field) => field.value);
+  const named = filled.filter((field) => error.includes(`'${JSON.parse(field.dataset.key)}'`));
+  (named.length ? named : filled).forEach(markBad);
+  if (trial) see(card, trial);
+  return `${card.ariaLabel}: ${error}`;
+}
+
 async function submit(form, button) {
-  const card = form.closest("article");
-  let saved = false;
+  const isAll = form.id === "together";
+  const cards = isAll ? filledCards() : [form.closest("article")].filter(Boolean);
+  const typed = () => (cards.length ? cards : [form]).flatMap((each) => all("[data-typed]", each));
+  let saved = [];
   if (notice.about === form) closeNotice();
   try {
     if (form.dataset.seen) await lookedUp(form);
-    const change = request(form, button);
-    const sent = "keep" in form.dataset ? [] : all("[data-typed]", card ?? form).map((field) => [field, field.dataset.typed]);
+    typed().forEach((field) => field.removeAttribute("aria-invalid"));
+    const change = isAll ? requestForAll(form, cards) : request(form, button);
+    const sent = "keep" in form.dataset ? [] : typed().map((field) => [field, field.dataset.typed]);
     moveOn(form);
-    const reply = await send(form, change);
-    see(form, card ? reply : null);
+    const replies = [await send(form, change)].flat();
+    cards.forEach((card, place) => see(card, replies[place]));
+    if (!cards.length) see(form, null);
     for (const [field, typing] of sent) {
       if (field.dataset.typed !== typing) continue; // it has been typed in since
       delete field.dataset.typed;
       field.value = field.defaultValue ?? "";
     }
-    saved = true;
+    saved = cards;
     toast(change.done);
   } catch (error) {
     if (error.trial) see(form, error.trial);
-    complain(error.message, byId("unlock").hidden ? form : byId("unlock"));
+    const faults = (error.faults ?? []).map((fault) => object(cards[fault.index], fault));
+    complain([error.message, ...faults].join("\n"), byId("unlock").hidden ? form : byId("unlock"));
   }
-  await Promise.all([redraw(saved ? card : null), pause(SETTLE_MS)]);
+  await Promise.all([redraw(saved), pause(SETTLE_MS)]);
 }
 
 // ---- Events
@@ -372,21 +532,36 @@ document.addEventListener("submit", (event) => {
 
 document.addEventListener("input", ({ target, timeStamp }) => {
   target.dataset.typed = timeStamp;
+  target.removeAttribute("aria-invalid");
   if (target.matches("[data-trial-number]")) lookUp(target.form);
+  else if (target.closest("#probe")) move(target);
+  else if (target.id === "filter") showTable({ filter: target.value });
+});
+
+document.addEventListener("paste", (event) => {
+  const text = event.clipboardData.getData("text/plain");
+  if (!event.target.matches?.("article [data-group=result][data-key]") || !/[\t\r\n]/.test(text.trimEnd())) return;
+  event.preventDefault();
+  paste(text, event.target);
 });
 
 document.addEventListener("click", (event) => {
   const button = event.target.closest("button");
+  if (event.target.dataset.pick) pick(event.target);
+  else if (button?.dataset.view) showTable(JSON.parse(button.dataset.view));
   // A double click is one press, however slowly the person's system lets them make it.
-  if (button && event.detail > 1) event.preventDefault();
+  else if (button && event.detail > 1) event.preventDefault();
   else if (notice.contains(button)) closeNotice();
-  else if (button?.matches(".dismiss")) redraw(button.closest("article"));
+  else if (button?.matches(".dismiss")) redraw([button.closest("article")]);
+  else if (button?.dataset.edit) edit(button.dataset.edit);
+  else if (button?.dataset.download) download(button.dataset.download);
 });
 
 document.addEventListener("keydown", (event) => {
   const { key, target } = event;
   if (event.repeat && key === "Enter") event.preventDefault();
   if (event.repeat || event.ctrlKey || event.metaKey || event.altKey || target.matches("input, select")) return;
+  if (target.dataset.pick && (key === "Enter" || key === " ")) return event.preventDefault(), pick(target);
   if (key.startsWith("Arrow") && target.matches("audio, video, .scroll")) return;
   if (/^\d$/.test(key) && target.closest("#experiments")) return; // the start of a result
   const button = all("[data-shortcuts]").find((each) => each.dataset.shortcuts.split(" ").includes(key.toLowerCase()));
