@@ -197,7 +197,7 @@ def test_reading_twice_doubles_nothing_and_keeps_replicates(read):
 HEADER = [*SPACE, "Yield"]
 
 
-def test_worksheets_with_one_header_are_never_pooled(workbook):
+def test_worksheets_with_one_header_are_not_pooled_unasked(workbook):
     path = workbook({"Notes": [["Hello"]], "May": [HEADER, ["NA", 60, 1]], "June": [HEADER, ["NA", 70, 2]]})
     with pytest.raises(InvalidInput, match=r"'May', 'June'\. Which is meant"):
         read_sheet(path, SPACE, "Yield")
@@ -309,3 +309,24 @@ def test_a_percentage_in_doubt_is_not_taken_for_a_level(tmp_path):
     write_rows(tmp_path / "runs.xlsx", [["x"], [0.05], [0.5], [Percentage(5)]])
     with pytest.raises(InvalidInput, match=r"A4.*factor of 100"):
         read_sheet(tmp_path / "runs.xlsx", {"x": Ordinal([0.05, 0.5, 5])})
+
+
+@pytest.mark.parametrize(
+    ("cell", "remedy"),
+    [("n/a", "'cancelled' if it was not run"), ("#DIV/0!", "formula has an error"), ("trace", "the limit")],
+)
+def test_a_bad_column_gives_one_message_with_its_remedy(read, cell, remedy):
+    with pytest.raises(InvalidInput) as error:
+        read(CLEAN + f"NA,60,{cell}\n" * 46)
+    _, line = str(error.value).splitlines()
+    assert "C6, C7, C8 and 43 more" in line
+    assert remedy in line
+
+
+def test_worksheets_are_pooled_on_request_whatever_the_order_of_their_columns(workbook):
+    path = workbook({"May": [HEADER, ["NA", 60, 1]], "June": [["June"], HEADER[::-1], [2, 70, "None"]]})
+    sheet = read_sheet(path, SPACE, "Yield", layout=Layout(["May", "June"]))
+    assert meaning(sheet) == [("NA", 60, {"Yield": 1}, "done"), ("None", 70, {"Yield": 2}, "done")]
+    assert [each.place for each in sheet.experiments] == ["May!2", "June!3"]
+    with pytest.raises(InvalidInput, match="no worksheet 'Juni'"):
+        read_sheet(path, SPACE, "Yield", layout=Layout(["May", "Juni"]))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nextbest import Categorical, Real
+from nextbest import Binary, Bounded, Categorical, Real
 from nextbest.errors import InvalidInput
 from nextbest.sheets import Layout, read_sheet
 from nextbest.sheets.guessing import guess_space
@@ -16,10 +16,10 @@ SETTINGS = {"Base": ["KOH", "None", "NA"] * 4, "Temp": [50, 150, 70, 95] * 3, "L
 
 @pytest.fixture
 def guess(tmp_path):
-    def guess(columns, inputs=()):
+    def guess(columns, inputs=(), **options):
         rows = [list(columns), *zip(*columns.values(), strict=True)]
         (tmp_path / "runs.csv").write_text("\n".join(",".join(map(str, row)) for row in rows))
-        return guess_space(tmp_path / "runs.csv", ["Yield"], inputs, Layout())
+        return guess_space(tmp_path / "runs.csv", ["Yield"], inputs, Layout(), **options)
 
     return guess
 
@@ -28,7 +28,7 @@ def test_kinds_and_ranges_are_those_of_the_sheet(guess):
     rate = [1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 0.1] * 2
     assert guess({**SETTINGS, "Rate": rate, "Yield": YIELD}).parameters == {
         "Base": Categorical(["KOH", "NA", "None"]),
-        "Temp": Real(50, 150, step=1),
+        "Temp": Real(50, 150, step=5),
         "Loading": Real(0.5, 2.5, step=0.1),
         "Rate": Real(1e-5, 0.1, log=True),
     }
@@ -44,7 +44,7 @@ def test_kinds_and_ranges_are_those_of_the_sheet(guess):
         ("Started", ["2024-05-01", "2024-05-02"] * 6, "id or a note"),
         ("Type", ["Training"] * 8 + ["Optimization"] * 4, "stages of the work"),
         ("Volume", [5] * ROWS, "never changes"),
-        ("Area", [3, "", 4] * 4, "blank in 4 of the 12 rows"),
+        ("Area", [3, "", 4, 5, 6, ""] * 2, "blank in 4 of the 12 rows"),
         ("Kelvin", np.add(SETTINGS["Temp"], 273.15), "same as 'Temp'"),
         ("Base mass", [56.1, 0, 23] * 4, "same as 'Base'"),
     ],
@@ -73,7 +73,7 @@ def test_columns_after_the_result_are_inputs_only_if_none_stand_before_it(guess)
 
 def test_named_inputs_replace_the_guess(guess):
     guessed = guess({"Volume": [5] * ROWS, **SETTINGS, "Yield": YIELD}, inputs=["volume", "Temp"])
-    assert guessed.parameters == {"Volume": Categorical([5]), "Temp": Real(50, 150, step=1)}
+    assert guessed.parameters == {"Volume": Categorical([5]), "Temp": Real(50, 150, step=5)}
     with pytest.raises(InvalidInput, match="named twice"):
         guess({**SETTINGS, "Yield": YIELD}, inputs=["Yield"])
 
@@ -83,7 +83,7 @@ def test_a_mixture_is_found_and_all_its_rows_are_used(guess):
     parts[1] = parts[0]
     guessed = guess({"Temp": SETTINGS["Temp"], **dict(zip("abc", parts.T, strict=True)), "Yield": YIELD})
     assert guessed.mixture == Mixture(["a", "b", "c"], 100)
-    sheet = read_sheet(guessed.table.grid.path, guessed.parameters, "Yield")
+    sheet = read_sheet(guessed.tables[0].grid.path, guessed.parameters, "Yield")
     assert [[each.params[name] for name in "abc"] for each in sheet.experiments] == parts.tolist()
 
 
@@ -103,11 +103,106 @@ def test_rows_without_a_result_tell_settings_from_measurements(guess):
             name: [*column, *[cell] * 3] for (name, column), cell in zip(columns.items(), cells, strict=True)
         }
 
-    columns = {"Run": range(ROWS), **SETTINGS, "Purity": YIELD[::-1], "Yield": YIELD}
+    columns = {"Run": range(ROWS), **SETTINGS, "Colour": [1, 2, 2, 3, 1, 3] * 2, "Yield": YIELD}
     assert list(guess(longer(columns, "", "KOH", 60, 1, "", "")).parameters) == list(SETTINGS)
-    assert list(guess(longer(columns, 99, "", "", "", "", "")).parameters) == [*SETTINGS, "Purity"]
+    assert list(guess(longer(columns, 99, "", "", "", "", "")).parameters) == [*SETTINGS, "Colour"]
 
 
 def test_no_range_is_guessed_while_some_of_its_numbers_are_in_doubt(guess):
     with pytest.raises(InvalidInput, match=r"A3 +Mass +'1,250' +may be 1\.25 or 1250"):
         guess({"Mass": [980, '"1,250"', 700], "Yield": [1, 3, 2]})
+
+
+@pytest.mark.parametrize("total", [1, 250])
+def test_parts_that_were_rounded_are_a_mixture(guess, total):
+    parts = (total * np.random.default_rng(1).dirichlet([3] * 4, 30)).round(2 if total == 1 else 0)
+    assert np.ptp(parts.sum(axis=1)) > 0.007 * total
+    guessed = guess({**dict(zip("abcd", parts.T, strict=True)), "Yield": np.resize(YIELD, 30)})
+    assert guessed.mixture == Mixture(list("abcd"), total)
+
+
+@pytest.mark.parametrize(
+    ("cells", "parameter"),
+    [
+        ([0, 0.001, 0.01, 0.1, 1, 10, 100], Real(0.001, 100, log=True, zero=True)),
+        ([0, 0.5, 40, 60, 80, 100], Real(0, 100, step=0.5)),
+        ([500, 1000, 2000, 3500, 5000], Real(500, 5000, step=500)),
+        ([100, 200, 500, 1000, 10000], Real(100, 10000, log=True, step=100)),
+        ([16, 32, 128], Real(16, 128, step=16)),
+        ([1, 2, 4], Real(1, 4, step=1)),
+    ],
+)
+def test_a_range_holds_the_tried_levels_and_keeps_to_round_numbers(guess, cells, parameter):
+    assert guess({"x": cells * 2, "Yield": np.resize(YIELD, 2 * len(cells))}).parameters == {"x": parameter}
+
+
+@pytest.mark.parametrize("reagents", [[f"Pd-{n}" for n in range(8)], [3, 17, 20, 21, 40, 52, 88, 90]])
+def test_an_id_that_repeats_is_a_choice_and_jitter_is_no_setting(guess, reagents):
+    rng = np.random.default_rng(0)
+    columns = {"Reagent 3 ID": np.resize(reagents, 95), "mmol": rng.normal(0.1, 2e-7, 95).round(8)}
+    assert guess({**columns, "Yield": rng.random(95)}).parameters == {"Reagent 3 ID": Categorical(reagents)}
+
+
+def test_labels_totals_and_ratios_are_no_settings(guess):
+    rng = np.random.default_rng(0)
+    cement, slag, water = rng.integers(100, 400, (3, ROWS)).repeat(3, axis=1)
+    columns = {
+        "Mix Name": [f"Mix {row // 3}" for row in range(36)],
+        "k": rng.permutation(36),
+        "Type": rng.choice(["Training", "Not run"], 36),
+        "Binder": cement + slag,
+        "Cement": cement,
+        "Slag": slag,
+        "Water": water,
+        "w/b": (water / (cement + slag)).round(2),
+        "Age": [1, 7, 28] * ROWS,
+        "Conversion": rng.uniform(50, 99, 36).round(1),
+        "Check": rng.choice(["pass", "fail"], 36),
+        "Yield": rng.random(36),
+    }
+    guessed = guess(columns)
+    assert list(guessed.parameters) == ["Cement", "Slag", "Water", "Age"]
+    assert dict(guessed.left_out)["Binder"] == "is the total of 'Cement', 'Slag'"
+
+
+def test_the_generator_of_a_fractional_factorial_is_a_setting(guess):
+    a, b, c = np.indices((2, 2, 2)).reshape(3, 8) * 2 - 1
+    assert list(guess({"a": a, "b": b, "c": c, "d": a * b, "Yield": YIELD[:8]}).parameters) == list("abcd")
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "why"),
+    [
+        ("Umsatz", (YIELD + RANDOM.uniform(0, 15, ROWS)).round(1), "rises and falls with 'Yield'"),
+        ("OD600", RANDOM.uniform(2, 9, ROWS).round(3), "seldom repeats"),
+        ("Type", ["acid"] * 6 + ["salt"] * 6, "one block of rows"),
+        ("Layers", RANDOM.permutation(ROWS), "each number once"),
+        ("Dye", list("abcdefghijkl"), "other text in most rows"),
+    ],
+)
+def test_a_doubt_is_asked_or_else_names_the_flags(guess, name, cells, why):
+    columns = {**SETTINGS, name: cells, "Yield": YIELD}
+    with pytest.raises(InvalidInput, match=f"(?s)1 column.*{why}.*--setting {name} or --ignore {name}"):
+        guess(columns)
+    assert list(guess(columns, answers={name: True}).parameters) == [*SETTINGS, name]
+    assert list(guess(columns, ask=lambda column, why: False).parameters) == list(SETTINGS)
+
+
+def test_a_column_that_is_blank_for_some_choices_is_conditional(guess):
+    amounts = [1, "", 2, 3, "", 1, 2, "", 2, 1, "", 3]
+    guessed = guess({**SETTINGS, "Equivalents": amounts, "Yield": YIELD})
+    assert guessed.parameters["Equivalents"].when == "`Base` in ['KOH', 'NA']"
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind"),
+    [
+        (YIELD, Bounded(0, 100)),
+        (YIELD + 20, Bounded(0, None)),
+        (YIELD / 100, Bounded(0, None)),
+        (YIELD - 20, None),
+        (["pass", "fail"] * 6, Binary()),
+    ],
+)
+def test_the_kind_of_a_result(guess, cells, kind):
+    assert guess({**SETTINGS, "Yield": cells}).kinds.get("Yield") == kind

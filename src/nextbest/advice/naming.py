@@ -11,14 +11,14 @@ from nextbest.spelling import spell_list
 class Naming:
     """`rows` has the sheet's row of each trial, in the order of their ids. Without a sheet it is empty."""
 
-    rows: Sequence[int] = ()
+    rows: Sequence[int | str] = ()
 
     @property
     def noun(self) -> str:
         """What a `number` counts."""
         return "row" if self.rows else "trial"
 
-    def number(self, trial: Trial) -> int:
+    def number(self, trial: Trial) -> int | str:
         """The trial's row, or else its id."""
         return self.rows[trial.id] if self.rows else trial.id
 

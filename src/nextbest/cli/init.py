@@ -1,18 +1,24 @@
 """`nextbest init`: a study file from a sheet."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
+from nextbest.addresses import refuse_address
 from nextbest.cli.options import Force
 from nextbest.cli.terminal import say, show, show_table
 from nextbest.errors import InvalidInput
 from nextbest.files import write_file
-from nextbest.sheets import Layout, read_sheet
+from nextbest.sheets import Layout
+from nextbest.sheets.cells import as_text
+from nextbest.sheets.columns import Column
+from nextbest.sheets.experiments import sheet_of
 from nextbest.sheets.guessing import Guess, guess_space
-from nextbest.space import Categorical, Real
-from nextbest.spelling import count, spell, spell_argument
+from nextbest.sheets.tables import pooled
+from nextbest.space import Categorical, Real, Space
+from nextbest.spelling import count, spell, spell_argument, spell_some
 from nextbest.studyfile.drafting import draft
 
 Names = list[str] | None
@@ -31,7 +37,15 @@ def init(
     inputs: Annotated[
         Names, typer.Option(metavar="NAME", help="An input, in place of guessing. Repeatable.")
     ] = None,
-    worksheet: Annotated[str | None, typer.Option(metavar="NAME", help="The worksheet to read.")] = None,
+    setting: Annotated[
+        Names, typer.Option(metavar="NAME", help="An input, whatever is guessed. Repeatable.")
+    ] = None,
+    ignore: Annotated[
+        Names, typer.Option(metavar="NAME", help="No input, whatever is guessed. Repeatable.")
+    ] = None,
+    worksheet: Annotated[
+        Names, typer.Option(metavar="NAME", help="The worksheet to read. Repeat it to pool several.")
+    ] = None,
     decimal: Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark, if in doubt.")] = None,
     encoding: Annotated[str | None, typer.Option(metavar="NAME", help="The encoding, if misjudged.")] = None,
     output: Annotated[
@@ -43,28 +57,50 @@ def init(
     maximize, minimize = maximize or [], minimize or []
     if not maximize + minimize:
         raise InvalidInput('Name the column of results, as in --maximize "Yield" or --minimize "Cost".')
+    refuse_address(sheet)
     layout = Layout(worksheet, encoding, decimal)
-    guess = guess_space(sheet, maximize + minimize, inputs or [], layout)
-    output = output or sheet.with_suffix(".toml")
-    if output.exists() and output.samefile(sheet):
+    output = output or sheet.parent / f"{sheet.stem}.toml"
+    if output.exists() and sheet.exists() and output.samefile(sheet):
         raise InvalidInput(f"{output} is the sheet itself. Choose another name for the study file.")
     if output.exists() and not force:
         raise InvalidInput(f"{output} exists. Add --force to replace it, or choose another name with -o.")
+    answers = dict.fromkeys(setting or [], True) | dict.fromkeys(ignore or [], False)
+    guess = guess_space(
+        sheet, maximize + minimize, inputs or [], layout, answers, _ask if can_ask() else None
+    )
     write_file(output, draft(guess, len(maximize), layout, output).encode())
     _show_guess(guess, len(maximize))
     for note in guess.notes:
         say(note, "yellow")
     try:
-        read_sheet(sheet, guess.parameters, guess.results, layout=layout)
+        sheet_of(guess.tables, Space(guess.parameters), guess.results, {})
     except InvalidInput as error:
         say(f"Mend these before going on. {error}".replace(" Nothing was written.", ""), "yellow")
     say(f"Wrote {output}. Check its inputs and ranges, then: nextbest next {spell_argument(output)} -n 5")
 
 
+def can_ask() -> bool:
+    """Whether a person is there to see a question and to answer it."""
+    return bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def _ask(column: Column, why: str) -> bool:
+    cells = spell_some([*dict.fromkeys(as_text(cell) for cell in column.cells if cell != "")], 5)
+    say(f"{column.name!r} ({cells}) {why}.")
+    return typer.confirm("Is it a setting that you choose before an experiment?", default=None, err=True)
+
+
 def _show_guess(guess: Guess, maximized: int) -> None:
     goals = [f"{'maximize' if i < maximized else 'minimize'} {name}" for i, name in enumerate(guess.results)]
-    show(f"{guess.table.grid.title}: {count(len(guess.table.rows), 'row')}; {', '.join(goals)}\n", "bold")
-    show_table(["Input", "Values"], [(name, _values(each)) for name, each in guess.parameters.items()])
+    table = pooled(guess.tables)
+    show(f"{table.grid.title}: {count(len(table.rows), 'row')}; {', '.join(goals)}\n", "bold")
+    show_table(
+        ["Input", "Values"],
+        [
+            (name, _values(each) + f", when {each.when}" * bool(each.when))
+            for name, each in guess.parameters.items()
+        ],
+    )
     if guess.mixture:
         show(f"\n{' + '.join(guess.mixture.names)} = {spell(guess.mixture.total)}")
     if guess.left_out:
@@ -72,18 +108,14 @@ def _show_guess(guess: Guess, maximized: int) -> None:
         by_reason: dict[str, list[str]] = {}
         for name, reason in guess.left_out:
             by_reason.setdefault(reason, []).append(name)
-        rows = [(_some(names), reason) for reason, names in by_reason.items()]
+        rows = [(spell_some(names, MAX_SHOWN), reason) for reason, names in by_reason.items()]
         show_table(["Left out", "Because it"], rows)
     show()
 
 
-def _some(items: list[str]) -> str:
-    more = f" and {len(items) - MAX_SHOWN:,} more" if items[MAX_SHOWN:] else ""
-    return ", ".join(items[:MAX_SHOWN]) + more
-
-
 def _values(parameter: Real | Categorical) -> str:
     if isinstance(parameter, Categorical):
-        return _some([spell(choice) for choice in parameter.choices])
+        return spell_some([spell(choice) for choice in parameter.choices], MAX_SHOWN)
     step = f" in steps of {spell(parameter.step)}" if parameter.step else ""
-    return f"{spell(parameter.low)} to {spell(parameter.high)}{step}{', log scale' if parameter.log else ''}"
+    span = f"{'0, or ' * parameter.zero}{spell(parameter.low)} to {spell(parameter.high)}"
+    return f"{span}{step}{', log scale' * parameter.log}"

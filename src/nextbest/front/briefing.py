@@ -112,7 +112,7 @@ def _results(trials: Sequence[Trial], names: Sequence[str]) -> str:
 
 def naming_of(file: StudyFile) -> Naming:
     """Trials by their rows, if the study has a sheet."""
-    return Naming([each.row for each in file.sheet.experiments] if file.sheet else ())
+    return Naming([each.place for each in file.sheet.experiments] if file.sheet else ())
 
 
 def has_functions(study: Study) -> bool:

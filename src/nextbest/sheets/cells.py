@@ -35,7 +35,7 @@ class Formula(str):
 
 
 def is_percentage(cell: Cell) -> bool:
-    return isinstance(cell, Percentage) or str(cell).endswith(("%", "％"))
+    return isinstance(cell, Percentage) or (isinstance(cell, str) and cell.endswith(("%", "％")))
 
 
 def tidy(text: str) -> str:
@@ -72,7 +72,6 @@ def unescape(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
-@lru_cache(maxsize=2**16)
 def readings(cell: Cell, column_name: str = "") -> dict[str, float]:
     """The number that `cell` spells under each decimal mark that fits it: 1,234 has two, and a word none.
 
@@ -80,17 +79,27 @@ def readings(cell: Cell, column_name: str = "") -> dict[str, float]:
     """
     if isinstance(cell, float):
         return dict.fromkeys(_NUMBER, cell)
-    text = cell.translate(_PLAIN_SIGNS)
+    text = cell if cell.isascii() else cell.translate(_PLAIN_SIGNS)
+    return _spelt(text.removesuffix(_unit(column_name)).removesuffix("%").rstrip())
+
+
+@lru_cache
+def _unit(column_name: str) -> str:
     unit = re.search(r"[/(\[ _]\s*([^\d\s/(\[_][^\s(\[_]*?)[)\]]?$", column_name.translate(_PLAIN_SIGNS))
-    text = text.removesuffix(unit[1] if unit else "").removesuffix("%").rstrip()
-    numbers = {
-        decimal: float(re.sub(rf"[^\deE+\-{decimal}]", "", text).replace(decimal, "."))
-        for decimal, pattern in _NUMBER.items()
-        if pattern.fullmatch(text)
-    }
-    return {decimal: number for decimal, number in numbers.items() if math.isfinite(number)}
+    return unit[1] if unit else ""
+
+
+@lru_cache(maxsize=2**17)
+def _spelt(text: str) -> dict[str, float]:
+    numbers = {}
+    for decimal, group in (".,", ",."):
+        if _NUMBER[decimal].fullmatch(text):
+            digits = text.replace(group, "").replace(" ", "").replace("'", "")
+            if math.isfinite(number := float(digits.replace(",", "."))):
+                numbers[decimal] = number
+    return numbers
 
 
 def decimal_marks(cells: Iterable[Cell], column_name: str = "") -> set[str]:
     """The marks of the cells that can be read with only one."""
-    return {mark for cell in cells if len(found := readings(cell, column_name)) == 1 for mark in found}
+    return {mark for cell in set(cells) if len(found := readings(cell, column_name)) == 1 for mark in found}

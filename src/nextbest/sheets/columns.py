@@ -1,18 +1,25 @@
 """A column's cells as numbers. A cell is read as the rest of its column bears out, or not at all."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from statistics import median
 
-from nextbest.sheets.cells import Cell, Formula, as_text, decimal_marks, is_percentage, readings
+import numpy as np
+
+from nextbest.sheets.cells import Cell, Formula, as_text, decimal_marks, fold, is_percentage, readings
 
 # A percentage this many times the largest plain number of its column is nearer to being 100 times too large.
 SCALE_GAP = 20
 
 
-@dataclass(frozen=True)
+def column_letters(index: int) -> str:
+    return (column_letters(index // 26 - 1) if index >= 26 else "") + chr(ord("A") + index % 26)
+
+
+@dataclass(frozen=True, eq=False)
 class Column:
     """The `cells` of the data rows under one name. `index` counts from 0.
 
@@ -28,14 +35,17 @@ class Column:
     @property
     def letters(self) -> str:
         """The column's name in a spreadsheet: A to Z, then AA."""
-        from openpyxl.utils import get_column_letter
-
-        return str(get_column_letter(self.index + 1))
+        return column_letters(self.index)
 
     def number(self, cell: Cell) -> float | None:
         """The number in a cell, unless it holds none or there is a `doubt`."""
         numbers = self._numbers_in(cell)
-        return numbers[0] if numbers and not self.doubt(cell) else None
+        return numbers[0] if len(numbers) == 1 and not (self._mixes_scales and self.doubt(cell)) else None
+
+    def value(self, cell: Cell) -> float | str:
+        """What tells a cell from the others, however it is spelt."""
+        number = self.number(cell)
+        return fold(cell) if number is None else number
 
     def doubt(self, cell: Cell) -> str | None:
         """Why what looks like a number cannot be trusted, and the remedy, as the rest of a sentence."""
@@ -60,17 +70,34 @@ class Column:
         return [self.number(cell) for cell in self.cells]
 
     @cached_property
+    def array(self) -> np.ndarray:
+        """(rows,) its numbers, and NaN for other cells."""
+        return np.array(self.numbers, dtype=float)
+
+    @cached_property
+    def filled(self) -> np.ndarray:
+        """(rows,) bool: the cells that are not blank."""
+        return np.array([cell != "" for cell in self.cells], dtype=bool)
+
+    @cached_property
+    def levels(self) -> set[float | str]:
+        """Its distinct values: the numbers if it `is_numeric`, and otherwise the texts."""
+        if self.is_numeric:
+            return {number for number in self.numbers if number is not None}
+        return {fold(cell) for cell in self._tally}
+
+    @cached_property
     def is_numeric(self) -> bool:
         """Whether most of the cells that are not blank hold numbers, or will once they are calculated."""
-        filled = [cell for cell in self.cells if cell != ""]
-        return 2 * sum(isinstance(cell, Formula) or bool(self._numbers_in(cell)) for cell in filled) > len(
-            filled
-        )
+        tally = self._tally
+        numbers = (n for cell, n in tally.items() if isinstance(cell, Formula) or self._numbers_in(cell))
+        return 2 * sum(numbers) > tally.total()
 
     @cached_property
     def is_in_percent(self) -> bool:
         """Whether most of its numbers have a per cent sign."""
-        return len(self._sizes(percent=True)) > len(self._sizes(percent=False))
+        signed = self._sizes(percent=True)
+        return bool(signed) and len(signed) > len(self._sizes(percent=False))
 
     @cached_property
     def _mixes_scales(self) -> bool:
@@ -84,7 +111,15 @@ class Column:
         cells = (cell for cell in self.cells if is_percentage(cell) == percent)
         return [abs(number) for cell in cells for number in self._numbers_in(cell)[:1] if number]
 
-    def _numbers_in(self, cell: Cell) -> list[float]:
+    @cached_property
+    def _tally(self) -> Counter[Cell]:
+        return Counter(cell for cell in self.cells if cell != "")
+
+    @cached_property
+    def _numbers_in(self) -> Callable[[Cell], list[float]]:
+        return cache(self._meanings)
+
+    def _meanings(self, cell: Cell) -> list[float]:
         """What the cell may mean. 1.125 is 1125 only where thousands are known to be set apart like that."""
         found = readings(cell, self.name)
         numbers = sorted(set(found.values()), key=abs)
@@ -100,5 +135,5 @@ class Column:
     @cached_property
     def _has_groups(self) -> bool:
         """Whether the user has said how to read 1,234, or a cell such as 1,234.5 shows it."""
-        numbers = (str(cell) for cell in self.cells if readings(cell, self.name))
+        numbers = (str(cell) for cell in self._tally if readings(cell, self.name))
         return bool(self.stated_decimal) or any(re.search(r"[.,]\d{3}[.,]", text) for text in numbers)

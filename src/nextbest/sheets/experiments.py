@@ -5,7 +5,7 @@ import os
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +14,9 @@ import numpy as np
 from nextbest.history.kinds import Censored, Kind, limits_only, sides_of
 from nextbest.history.records import FILE_ROUNDING, Trial, same_setting
 from nextbest.sheets.cells import CANCELLED, FAILED
+from nextbest.sheets.exports import STATES, STOPPED, state_column
 from nextbest.sheets.grids import Layout
-from nextbest.sheets.tables import Table, read_table, some_rows
+from nextbest.sheets.tables import Table, read_tables, some_rows
 from nextbest.sheets.values import BadCell, Fault, excess, refuse_cells, result_reader, setting_reader
 from nextbest.space import Categorical, Integer, Ordinal, Parameter, Real, Space
 
@@ -25,22 +26,36 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Experiment:
-    """One row. Its `state` is that of a Trial, and its `outcomes` are those that hold a number or a limit."""
+    """One row. Its `state` is that of a Trial, and its `outcomes` are those that hold a number or a limit.
+
+    It has a `worksheet` if several are pooled.
+    """
 
     row: int
     params: dict[str, Any]
     outcomes: dict[str, float | Censored]
     state: str
+    worksheet: str | None = None
+
+    @property
+    def place(self) -> int | str:
+        """Its row, after its worksheet if it has one, as in "May!7"."""
+        return f"{self.worksheet}!{self.row}" if self.worksheet else self.row
 
 
 @dataclass(frozen=True)
 class Sheet:
     """The experiments of a sheet, with `notes` on what the user should know of how it was read."""
 
-    table: Table
+    tables: tuple[Table, ...]
     outcomes: tuple[str, ...]
     experiments: tuple[Experiment, ...]
     notes: tuple[str, ...]
+
+    @property
+    def table(self) -> Table:
+        """The table that new rows belong in: that of the last worksheet."""
+        return self.tables[-1]
 
     def tell(self, study: "Study") -> None:
         """Give `study` the rows that it does not have yet. A row completes a pending trial of its setting."""
@@ -50,7 +65,7 @@ class Sheet:
                 if experiment.state == "done":
                     study.tell(trial, dict.fromkeys(self.outcomes, math.nan) | experiment.outcomes)
                 elif experiment.state == FAILED:
-                    study.fail(trial, f"marked as failed in row {experiment.row}")
+                    study.fail(trial, f"marked as failed in row {experiment.place}")
                 elif experiment.state == CANCELLED:
                     study.cancel(trial)
 
@@ -117,14 +132,39 @@ def read_sheet(
     outcomes = [outcomes] if isinstance(outcomes, str) else outcomes
     listed = [each for each in space.parameters.values() if isinstance(each, Categorical | Ordinal)]
     words = [option for each in listed for option in each.options if isinstance(option, str)]
-    table = read_table(Path(path), [*space.names, *outcomes], layout or Layout(), words)
+    tables = read_tables(Path(path), [*space.names, *outcomes], layout or Layout(), words)
+    return sheet_of(tables, space, outcomes, kinds or {}, keep_outside=keep_outside)
+
+
+def sheet_of(
+    tables: Sequence[Table],
+    space: Space,
+    outcomes: Sequence[str],
+    kinds: Mapping[str, Kind],
+    *,
+    keep_outside: bool = False,
+) -> Sheet:
+    """As `read_sheet`, from tables that have been read."""
+    experiments, notes = list[Experiment](), list[str]()
+    for table in tables:
+        own, remarks = _experiments(table, space, outcomes, kinds, keep_outside)
+        experiments += [replace(each, worksheet=table.grid.worksheet) for each in own] if tables[1:] else own
+        notes += remarks
+    return Sheet(tuple(tables), tuple(outcomes), tuple(experiments), tuple(notes))
+
+
+def _experiments(
+    table: Table, space: Space, outcomes: Sequence[str], kinds: Mapping[str, Kind], keep_outside: bool
+) -> tuple[list[Experiment], list[str]]:
     columns = {name: table.column(name) for name in [*space.names, *outcomes]}
-    readers = {name: result_reader(columns[name], (kinds or {}).get(name)) for name in outcomes}
+    readers = {name: result_reader(columns[name], kinds.get(name)) for name in outcomes}
     for name, parameter in space.parameters.items():
         readers[name] = setting_reader(columns[name], parameter, keep_outside)
     experiments: list[Experiment] = []
     faults: list[Fault] = []
     overruled = []
+    stated = state_column(table)
+    conditional = {name: each for name, each in space.parameters.items() if each.when}
     for row, cells in zip(table.row_numbers, table.rows, strict=True):
         if all(cells[column.index] == "" for column in columns.values()):
             continue
@@ -143,15 +183,17 @@ def read_sheet(
             except BadCell as error:
                 bad[name] = Fault(row, column, cells[column.index], str(error))
         params = {name: values[name] for name in space.names if name in values}
-        for name in _inactive(space, params):
+        for name in _inactive(space, conditional, params) if conditional else ():
             params.pop(name, None)
             bad.pop(name, None)
         results = {name: values.get(name) for name in outcomes}
         numbers = {name: value for name, value in results.items() if isinstance(value, float | Censored)}
-        mark = next((word for word in (CANCELLED, FAILED) if word in results.values()), None)
-        if mark == CANCELLED and bad:
+        ending = STATES[str(cells[stated.index])] if stated else None
+        mark = next((word for word in (CANCELLED, FAILED) if word in results.values()), ending)
+        # A program's trial may have ended, or be waiting, before it has a setting.
+        if bad and (mark == CANCELLED or ending):
             continue
-        if mark == FAILED and numbers:
+        if mark == FAILED and numbers and not ending:
             overruled.append(row)
         faults += bad.values()
         state = mark or ("done" if numbers else "pending")
@@ -163,16 +205,19 @@ def read_sheet(
             f"{table.grid.title}: the numbers beside 'failed' in {some_rows(overruled)} are not used. "
             "If only one measurement is missing, leave that cell blank."
         )
+    if stated and (
+        stopped := [r for r, cell in zip(table.row_numbers, stated.cells, strict=True) if cell in STOPPED]
+    ):
+        notes.append(
+            f"{table.grid.title}: trials that were stopped early are not used: {some_rows(stopped)}."
+        )
     if not keep_outside:
         notes += _outside_notes(table, space, experiments)
-    return Sheet(table, tuple(outcomes), tuple(experiments), tuple(notes))
+    return experiments, notes
 
 
-def _inactive(space: Space, params: Mapping[str, Any]) -> set[str]:
+def _inactive(space: Space, conditional: Mapping[str, Parameter], params: Mapping[str, Any]) -> set[str]:
     """The parameters that their `when` switches off. Their cells may hold anything."""
-    conditional = {name: each for name, each in space.parameters.items() if each.when}
-    if not conditional:
-        return set()
     stand_ins = {n: p.low if isinstance(p, Real | Integer) else p.options[0] for n, p in conditional.items()}
     return conditional.keys() - space.check({**stand_ins, **params}, partial=True).keys()
 

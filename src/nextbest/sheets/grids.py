@@ -4,8 +4,8 @@ import csv
 import io
 import re
 import warnings
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
@@ -28,11 +28,16 @@ OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 
 @dataclass(frozen=True)
 class Layout:
-    """What the user says of a sheet, where the file itself leaves doubt."""
+    """What the user says of a sheet, where the file itself leaves doubt. Several worksheets are pooled."""
 
-    worksheet: str | None = None
+    worksheet: str | Sequence[str] | None = None
     encoding: str | None = None
     decimal: Literal[".", ","] | None = None
+
+    @property
+    def worksheets(self) -> list[str]:
+        """Those that are named, each once."""
+        return [self.worksheet] if isinstance(self.worksheet, str) else [*dict.fromkeys(self.worksheet or ())]
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,7 @@ class Grid:
     """The cells of a CSV file in its `dialect`, or of one `worksheet`. `content` is the file as read.
 
     Rows count from 1. `hidden` holds rows, and `merged` the row and index of cells that repeat the one above.
+    `formulas` are by row and index too. `part` is the worksheet's file within the workbook.
     """
 
     path: Path
@@ -59,6 +65,8 @@ class Grid:
     worksheet: str | None = None
     hidden: Collection[int] = ()
     merged: Collection[tuple[int, int]] = ()
+    formulas: Mapping[tuple[int, int], object] = field(default_factory=dict)
+    part: str = ""
 
     @property
     def title(self) -> str:
@@ -91,7 +99,7 @@ def read_grids(path: Path, layout: Layout) -> list[Grid]:
         raise InvalidInput(f"{path}: {suffix} files are not read. Save it as .xlsx or as CSV.")
     content = read_bytes(path)
     if suffix in WORKBOOKS:
-        return _worksheets(path, content, layout.worksheet)
+        return worksheets_in(path, content, layout.worksheets)
     return [_csv(path, content, layout.encoding)]
 
 
@@ -129,7 +137,8 @@ def _csv(path: Path, content: bytes, encoding: str | None) -> Grid:
     return Grid(path, content, rows, dialect)
 
 
-def _worksheets(path: Path, content: bytes, wanted: str | None) -> list[Grid]:
+def worksheets_in(path: Path, content: bytes, wanted: Sequence[str]) -> list[Grid]:
+    """Those that are `wanted`, in that order; or if none is, all."""
     from openpyxl.reader.excel import ExcelReader
 
     try:
@@ -140,13 +149,15 @@ def _worksheets(path: Path, content: bytes, wanted: str | None) -> list[Grid]:
             settings = reader.archive.read(reader.parser.workbook_part_name)
             is_stale = bool(re.search(rb"fullCalcOnLoad=.(1|true)", settings))
             sheets = {sheet.title: sheet for sheet in reader.wb.worksheets}
-            grids = [
-                _worksheet(path, content, sheets[name], is_stale) for name in sheets if wanted in (None, name)
-            ]
+            named = (sheets[name] for name in wanted or sheets if name in sheets)
+            grids = [_worksheet(path, content, sheet, is_stale) for sheet in named]
     except Exception as error:  # openpyxl lets the errors of its zip and XML readers through.
         raise InvalidInput(f"{path} cannot be read as a workbook: {error}. Save it as CSV.") from error
+    for name in wanted:
+        if name not in sheets:
+            raise InvalidInput(f"{path} has no worksheet {name!r}. {did_you_mean(name, sheets)}")
     if not grids:
-        raise InvalidInput(f"{path} has no worksheet {wanted!r}. {did_you_mean(wanted, sheets)}")
+        raise InvalidInput(f"{path} has no worksheet of cells.")
     return grids
 
 
@@ -158,9 +169,7 @@ def _worksheet(path: Path, content: bytes, sheet: Any, is_stale: bool) -> Grid:
     with sheet._get_source() as source:
         parser = WorkSheetParser(source, sheet._shared_strings)
         cells = (cell for _, row in parser.parse() for cell in row if cell["data_type"] == "f")
-        formulas = {
-            (cell["row"], cell["column"]): getattr(cell["value"], "text", cell["value"]) for cell in cells
-        }
+        formulas = {(cell["row"], cell["column"] - 1): cell["value"] for cell in cells}
     sheet.reset_dimensions()  # Some programs record a wrong size, which would hide rows.
     rows: list[list[Cell]] = []
     count = 0
@@ -169,7 +178,7 @@ def _worksheet(path: Path, content: bytes, sheet: Any, is_stale: bool) -> Grid:
         if count > MAX_CELLS:
             raise ValueError(f"it has over {MAX_CELLS:,} cells")
         rows.append(
-            [_workbook_cell(cell, formulas.get((number, at)), is_stale) for at, cell in enumerate(row, 1)]
+            [_workbook_cell(cell, formulas.get((number, at)), is_stale) for at, cell in enumerate(row)]
         )
     merged = set()
     for block in parser.merged_cells.mergeCell if parser.merged_cells else ():
@@ -181,13 +190,13 @@ def _worksheet(path: Path, content: bytes, sheet: Any, is_stale: bool) -> Grid:
             below[index] = above[index] if above[index:] else ""
             merged.add((number, index))
     hidden = {int(row) for row, keys in parser.row_dimensions.items() if keys.get("hidden") in ("1", "true")}
-    return Grid(path, content, rows, worksheet=sheet.title, hidden=hidden, merged=merged)
+    return Grid(path, content, rows, None, sheet.title, hidden, merged, formulas, sheet._worksheet_path)
 
 
 def _workbook_cell(cell: Any, formula: object, is_stale: bool) -> Cell:
     """A cell as the spreadsheet shows it."""
     if formula and cell.data_type == "n" and (cell.value is None or (is_stale and cell.value == 0)):
-        return Formula(formula)
+        return Formula(getattr(formula, "text", formula))
     if cell.value is None or cell.data_type != "n":
         return "" if cell.value is None else tidy(str(cell.value))
     is_percentage = "%" in re.sub(r'"[^"]*"|[\\_*].', "", cell.number_format)

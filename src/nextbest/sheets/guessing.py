@@ -3,101 +3,174 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
-from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 
 from nextbest.errors import InvalidInput
+from nextbest.history.kinds import Binary, Bounded, Kind
 from nextbest.sheets.cells import as_text, fold, unescape
 from nextbest.sheets.columns import Column
 from nextbest.sheets.grids import Layout
-from nextbest.sheets.roles import reasons_to_leave_out
-from nextbest.sheets.tables import Table, read_table
-from nextbest.sheets.values import refuse_doubts
+from nextbest.sheets.relations import FEWEST_VALUES, find_mixture, last_place
+from nextbest.sheets.roles import CODED, Roles, condition, judge, words_of
+from nextbest.sheets.tables import Table, pooled, read_tables
+from nextbest.sheets.values import is_pass_fail, refuse_doubts
 from nextbest.space import Categorical, Mixture, Real
+from nextbest.spelling import count, spell_argument
 
-# Nobody sets a dial more finely than about a thousandth of its range.
-MOST_STEPS = 1_000
+# Nobody sets a dial more finely than about a thousandth of its range. Round numbers must leave a few steps.
+MOST_STEPS, FEWEST_STEPS = 1_000, 8
+# A rig is run at round numbers if this share of its distinct settings are.
+ROUND_SHARE = 0.85
 # Values that span this ratio, and crowd at the low end, were spread on a log scale.
 LOG_RATIO = 100
-# Parts that were weighed out and rounded miss their total by up to this share.
-MIXTURE_TOLERANCE = 0.005
-MIXTURE_TOTALS = (1, 100)
-# Fewer distinct values than this fit any pattern by chance.
-FEWEST_VALUES = 4
 # A gap this many times the spread of all other values marks a likely slip.
 LONELY_GAP = 3
 # What sets "NMP (5)" and "NMP." apart from "NMP".
 TRAILING_LABEL = re.compile(r"\(\d+\)$|[.,*?]+$")
+# Results that are shares of a whole, unless the name goes on to a unit such as grams.
+SHARE = re.compile(
+    r"(.* )?(yield|yld|conversion|selectivity|purity|recovery|viability|accuracy)( pct| percent)?"
+)
 
 
 @dataclass(frozen=True)
 class Guess:
     """A space for a sheet. `left_out` pairs columns with the reason; `notes` say what to check."""
 
-    table: Table
+    tables: list[Table]
     results: list[str]
+    kinds: dict[str, Kind]
     parameters: dict[str, Real | Categorical]
     mixture: Mixture | None
     left_out: list[tuple[str, str]]
     notes: list[str]
 
 
-def guess_space(path: Path, results: Sequence[str], inputs: Sequence[str], layout: Layout) -> Guess:
-    """Ranges are those that have been tried. With no `inputs`, those are guessed too."""
-    table = read_table(path, [*results, *inputs], layout)
+def guess_space(
+    path: Path,
+    results: Sequence[str],
+    inputs: Sequence[str],
+    layout: Layout,
+    answers: Mapping[str, bool] | None = None,
+    ask: Callable[[Column, str], bool] | None = None,
+) -> Guess:
+    """Ranges are those that have been tried. With no `inputs`, those are guessed too.
+
+    `answers` say whether a column is a setting, and `ask` finds out where there is a doubt.
+    """
+    named = [*results, *inputs, *(answers or {})]
+    tables = read_tables(path, named, layout)
+    table = pooled(tables)
     if not table.rows:
         raise InvalidInput(f"{table.grid.title} has no rows to guess ranges from. Add a few experiments.")
+    if len(set(map(table.column, named))) < len(named):
+        raise InvalidInput(f"A column is named twice among {named}. Give each one role.")
     measured = [table.column(name) for name in results]
-    named = [column.index for column in (*measured, *map(table.column, inputs))]
-    if len(set(named)) < len(named):
-        raise InvalidInput(f"A column is named twice among {[*results, *inputs]}. Give each one role.")
+    known = {table.column(name): answer for name, answer in (answers or {}).items()}
     if inputs:
-        others = [column.index for column in table.columns if column.index not in named]
-        reasons = dict.fromkeys(others, "is not among --inputs")
+        known |= dict.fromkeys(map(table.column, inputs), True)
+        others = [column for column in table.columns if not (known.get(column) or column in measured)]
+        chosen = [column for column in table.columns if known.get(column)]
+        roles = Roles(chosen, dict.fromkeys(others, "is not among --inputs"), mixture=find_mixture(chosen))
     else:
-        reasons = reasons_to_leave_out(table, measured)
+        roles = _settled(table, measured, known, ask)
     left_out = [
-        (column.name or f"column {column.letters}", reasons[column.index])
+        (column.name or f"column {column.letters}", roles.left_out[column])
         for column in table.columns
-        if column.index in reasons and (column.name or any(column.cells))
+        if column in roles.left_out and (column.name or column.filled.any())
     ]
-    columns = [table.column(c.name) for c in table.columns if c.index not in reasons and c not in measured]
-    if not columns:
+    if not roles.inputs:
         why = "".join(f"\n  {name!r} {reason}" for name, reason in left_out)
         raise InvalidInput(
             f"{table.grid.title}: no column looks like an input. Name them with --inputs.{why}"
         )
-    refuse_doubts(table, columns)
-    parameters = {column.name: guess_parameter(column) for column in columns}
-    if mixture := _find_mixture(columns):
-        parts = [column for column in columns if column.name in mixture.names]
-        step = max(min(_step(_numbers(part)) for part in parts), Decimal(mixture.total) / MOST_STEPS)
-        parameters |= {part.name: _on_steps(_numbers(part), step) for part in parts}
-    notes = [*table.notes, *(note for column in columns for note in likely_slips(column))]
-    return Guess(table, [column.name for column in measured], parameters, mixture, left_out, notes)
+    for each in tables:
+        refuse_doubts(each, [each.column(column.name) for column in roles.inputs])
+    notes = [*table.notes, *(note for column in roles.inputs for note in likely_slips(column))]
+    kinds = {column.name: kind for column in measured if (kind := _kind(column))}
+    names = [column.name for column in measured]
+    return Guess(tables, names, kinds, _parameters(roles), roles.mixture, left_out, notes)
+
+
+def _settled(
+    table: Table,
+    results: list[Column],
+    answers: dict[Column, bool],
+    ask: Callable[[Column, str], bool] | None,
+) -> Roles:
+    """One answer may settle other doubts, so they are asked one by one."""
+    while (roles := judge(table, results, answers)).doubts:
+        column, why = next(iter(roles.doubts.items()))
+        if ask is None:
+            doubts = "".join(f"\n  {each.name!r} {reason}." for each, reason in roles.doubts.items())
+            name = spell_argument(column.name)
+            raise InvalidInput(
+                f"{table.grid.title}: {count(len(roles.doubts), 'column')} may or may not be yours to set. "
+                f"Nothing was written.{doubts}\nSay which, as in --setting {name} or --ignore {name}; "
+                "or name all the settings with --inputs."
+            )
+        answers[column] = ask(column, why)
+    return roles
+
+
+def _parameters(roles: Roles) -> dict[str, Real | Categorical]:
+    parameters = {column.name: guess_parameter(column) for column in roles.inputs}
+    if mixture := roles.mixture:
+        parts = {column.name: _numbers(column) for column in roles.inputs if column.name in mixture.names}
+        # The total must be on the parts' common step.
+        step = _step([0.0, mixture.total, *{number for part in parts.values() for number in part}])
+        parameters |= {name: _on_steps(part, step) for name, part in parts.items()}
+    for column in roles.inputs:
+        if found := condition(column, roles.inputs):
+            parent, active = found
+            texts = sorted(spellings[0] for spellings in _spellings(parent) if fold(spellings[0]) in active)
+            listed = ", ".join(_quoted(text, "'") for text in texts)
+            when = f"{_quoted(parent.name, '`')} in [{listed}]"
+            parameters[column.name] = replace(parameters[column.name], when=when)
+    return parameters
+
+
+def _quoted(text: str, mark: str) -> str:
+    return mark + text.replace(mark, 2 * mark) + mark
+
+
+def _kind(result: Column) -> Kind | None:
+    """Noughts and ones may be counts, and numbers up to 1 may be fractions or poor percentages."""
+    if is_pass_fail(result):
+        return Binary()
+    numbers = _numbers(result)
+    if not (numbers and SHARE.fullmatch(words_of(result))) or min(numbers) < 0:
+        return None
+    return Bounded(0, 100 if 1 < max(numbers) <= 100 else None)
 
 
 def guess_parameter(column: Column) -> Real | Categorical:
-    """A range if the column holds numbers that differ, or else its choices in alphabetical order."""
-    numbers = _numbers(column)
+    """A range if the column holds amounts that differ, or else its choices in order."""
     if not column.is_numeric:
         return Categorical(sorted((spellings[0] for spellings in _spellings(column)), key=str.casefold))
-    low, high = min(numbers), max(numbers)
-    if low == high:
-        return Categorical([low])
-    if low > 0 and high >= LOG_RATIO * low and np.median(numbers) < low + (high - low) / 5:
-        is_whole = all(number.is_integer() for number in numbers)
-        return Real(low, high, log=True, step=1 if is_whole else None)
+    numbers = _numbers(column)
+    is_whole = all(number.is_integer() for number in numbers)
+    if len(numbers) == 1 or (is_whole and CODED.fullmatch(words_of(column))):
+        return Categorical([int(number) if is_whole else number for number in numbers])
+    has_zero = numbers[0] == 0
+    low, high = numbers[has_zero], numbers[-1]
+    if low > 0 and high >= LOG_RATIO * low and np.median(numbers[has_zero:]) < low + (high - low) / 5:
+        if is_whole and not has_zero:
+            step = _step(numbers)
+            return Real(low, high, log=True, step=float(step if step <= low else 1))
+        if not is_whole or len(numbers) < high / LOG_RATIO * FEWEST_STEPS:  # Counts from 0 must stay whole.
+            return Real(low, high, log=True, zero=has_zero)
     return _on_steps(numbers, _step(numbers))
 
 
 def _numbers(column: Column) -> list[float]:
-    return [number for number in column.numbers if number is not None]
+    """Its distinct numbers, in order."""
+    return sorted({number for number in column.numbers if number is not None})
 
 
 def _spellings(column: Column) -> list[list[str]]:
@@ -109,16 +182,26 @@ def _spellings(column: Column) -> list[list[str]]:
 
 
 def _step(numbers: Sequence[float]) -> Decimal:
-    """The last decimal place in use, unless that is needlessly fine. A range gets ten steps or more.
+    """The roundest step that the numbers keep to, unless that is needlessly fine or leaves too few.
 
     Whole numbers stay whole, since they may be counts.
     """
-    if all(number.is_integer() for number in numbers):
-        return Decimal(1)
-    in_use = min(int(Decimal(repr(number)).as_tuple().exponent) for number in numbers)
-    width = max(numbers) - min(numbers)
-    finest, coarsest = math.ceil(math.log10(width / MOST_STEPS)), math.floor(math.log10(width / 10))
-    return Decimal(10) ** min(max(in_use, finest), coarsest)
+    in_use, width = last_place(numbers), max(numbers) - min(numbers)
+    if in_use == 1 and (common := math.gcd(*map(int, numbers))) >= 8 and common.bit_count() == 1:
+        return Decimal(common)  # Sizes in computing.
+    finest, coarsest = math.ceil(math.log10(width / MOST_STEPS)), math.floor(math.log10(width / FEWEST_STEPS))
+    values = np.array([min(numbers), max(numbers), *numbers])
+    for step in (
+        digit * Decimal(10) ** power for power in range(coarsest, finest - 1, -1) for digit in (5, 1)
+    ):
+        is_round = np.abs((values / float(step) + 0.5) % 1 - 0.5) < 1e-6
+        if (
+            in_use <= step <= width / FEWEST_STEPS
+            and is_round[:2].all()
+            and is_round[2:].mean() >= ROUND_SHARE
+        ):
+            return step
+    return in_use if in_use == 1 else min(max(in_use, Decimal(10) ** finest), Decimal(10) ** coarsest)
 
 
 def _on_steps(numbers: Sequence[float], step: Decimal) -> Real:
@@ -127,28 +210,6 @@ def _on_steps(numbers: Sequence[float], step: Decimal) -> Real:
         for end, rounding in ((min(numbers), ROUND_FLOOR), (max(numbers), ROUND_CEILING))
     )
     return Real(low, high, step=float(step))
-
-
-def _find_mixture(columns: Sequence[Column]) -> Mixture | None:
-    """Neighbouring columns of numbers that add up to 1 or to 100 in every row."""
-    parts = [column for column in columns if column.is_numeric and len(set(_numbers(column))) > 1]
-    if len(parts) < 2:
-        return None
-    amounts = np.array([part.numbers for part in parts], dtype=float).T
-    amounts = np.unique(amounts[np.isfinite(amounts).all(axis=1)], axis=0)
-    if len(amounts) < FEWEST_VALUES:
-        return None
-    running = np.pad(amounts.cumsum(axis=1), ((0, 0), (1, 0)))
-    spans = [(start, stop) for start, stop in combinations(range(len(parts) + 1), 2) if stop - start > 1]
-    misses = {
-        (start, stop, total): np.abs((running[:, stop] - running[:, start]) / total - 1).max()
-        for start, stop in spans
-        for total in MIXTURE_TOTALS
-    }
-    start, stop, total = best = min(misses, key=misses.__getitem__)
-    if misses[best] > MIXTURE_TOLERANCE:
-        return None
-    return Mixture([part.name for part in parts[start:stop]], total)
 
 
 def likely_slips(column: Column) -> Iterator[str]:
@@ -160,6 +221,7 @@ def likely_slips(column: Column) -> Iterator[str]:
             if (first := stems.setdefault(TRAILING_LABEL.sub("", fold(usual)), usual)) != usual:
                 yield f"{column.name!r}: {first!r} and {usual!r} are two choices. Are they meant to be one?"
         return
-    *rest, highest = sorted(set(_numbers(column)))
-    if len(rest) >= FEWEST_VALUES and highest - rest[-1] > LONELY_GAP * (rest[-1] - rest[0]):
+    *rest, highest = _numbers(column)
+    is_lonely = len(rest) >= FEWEST_VALUES and highest - rest[-1] > LONELY_GAP * (rest[-1] - rest[0])
+    if is_lonely and column.numbers.count(highest) == 1:
         yield f"{column.name!r}: {highest:g} is far above all other values, and sets the range. Is it a slip?"

@@ -1,128 +1,360 @@
-"""Guessing which columns of a sheet are the settings of an experiment."""
+"""Judging which columns of a sheet are the settings of an experiment.
+
+The values decide. A name only says which explanation of them is likely, and what is left is a doubt.
+"""
 
 import re
-from collections.abc import Sequence
-from itertools import groupby, pairwise
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby, takewhile
 
 import numpy as np
 
-from nextbest.sheets.cells import fold
+from nextbest.sheets.cells import CANCELLED, FAILED, fold
 from nextbest.sheets.columns import Column
-from nextbest.sheets.tables import Table
-
-BOOKKEEPING = re.compile(
-    r"(.*[ _])?(id|notes?|comments?|remarks?|operator|date|timestamp)"
-    r"|unnamed: \d+|#|no\.?|nr\.?|index"
-    r"|(run|entry|trial|experiment|exp|sample|replicate)([ _]?(#|no\.?|number))?"
+from nextbest.sheets.exports import from_ax, from_optuna, own_records
+from nextbest.sheets.relations import (
+    ENOUGH_ROWS,
+    FEWEST_VALUES,
+    Rule,
+    constant,
+    determines,
+    find_mixture,
+    find_rule,
 )
-# These names can be real settings, so they count as labels only where the values come in blocks.
-PHASE = re.compile(r"type|phase|stage|round|batch|block|iteration|set|source|status|campaign")
-DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d?([./])\d\d?\1\d{2,4}")
-# With fewer rows, columns agree or differ in every row by chance.
-ENOUGH_ROWS = 8
-# An exact pattern, such as a count or a fixed ratio, shows sooner.
-FEW_ROWS = 4
+from nextbest.sheets.tables import Table
+from nextbest.space import Mixture
+
+# These patterns are for a name's words in lower case, with one space between them.
+RECORD = re.compile(
+    r"(.* )?(notes?|comments?|remarks?|observations?|operator|analyst|initials|date|timestamp|status|barcode)"
+    r"|unnamed \d+|#|no|nr|id|index|(batch|lot|test|std) ?(#|no|number|id|order)"
+    r"|(run|entry|trial|experiment|exp|sample|replicate|rep|plate|well|vial|block)( ?(#|no|number|id|order))?"
+)
+# What may name a row, or a choice.
+LABEL = re.compile(r"(.* )?(id|code|label|file|index|idx|no|#)|.*name")
+CODED = re.compile(r".* (id|code|no|#)")
+# What may be a stage of the work, or a setting.
+PHASE = re.compile(r"type|phase|stage|round|batch|iteration|set|source|state|campaign|day|week")
+MEASURED = re.compile(
+    r"(.* )?(conversion|conv|yield|yld|selectivity|purity|impurity|impurities|ee|titer|titre|viability"
+    r"|loss|accuracy|measured|observed|actual|final)( .*)?"
+)
+STAGES = re.compile(
+    r"train(ing)?|test|validation|initial|optimi[sz]ation|suggested|planned|pending|running|done|completed?|notrun"
+    r"|failed|cancelled|control|replicate|repeat"
+)
+DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d?([./])\d\d?\1\d{2,4}.*")
 # Values rounded to two or three digits still correlate this well with what they were computed from.
 COPY_CORRELATION = 0.9995
+# Few settings go this closely with the result, but another measurement of the same product does.
+TRACKING = 0.85
 # A setting is on record for every experiment, give or take a slip.
 BLANK_SHARE = 0.1
+# A choice comes in at least this many rows, on average.
+REPEATS = 4
+# More distinct numbers than this are no list of levels, however long the sheet.
+MANY_LEVELS = 200
+# Numbers with a standard deviation below this share of their mean may be one weight, never hit exactly.
+SCATTER = 0.005
+# Settings that are chosen by hand seldom differ by less than one part in this many of their range.
+DIAL = 25
+# So many numbers that each come once, with no gap, are a shuffled index and no setting.
+LONG_COUNT = 20
+ID = "looks like an id or a note"
 
 
-def reasons_to_leave_out(table: Table, results: Sequence[Column]) -> dict[int, str]:
-    """Why a column is not an input, by its index. The others, apart from `results`, are inputs."""
-    measured = [result.index for result in results]
-    others = [column for column in table.columns if column.index not in measured]
-    done = [any(result.cells[row] != "" for result in results) for row in range(len(table.rows))]
-    # A row with only a cell or two is a remark, or an id given out in advance.
-    waiting = [row for row, is_done in zip(table.rows, done, strict=True) if not is_done]
-    planned = any(len(row) - row.count("") > 2 for row in waiting)
-    reasons = {}
-    for column in others:
-        reason = _featureless(column) or _derived(column, results, others) or _record(column, done, planned)
-        if reason:
-            reasons[column.index] = reason
-    kept = [column for column in others if column.index not in reasons]
-    if any(column.index < min(measured) for column in kept):
-        late = "stands after the result, among the measurements"
-        reasons |= {column.index: late for column in kept if column.index > min(measured)}
-    kept = [column for column in kept if column.index not in reasons]
-    for position, column in enumerate(kept):
-        if twin := next((earlier for earlier in kept[:position] if _twins(column, earlier)), None):
-            reasons[column.index] = f"says the same as {twin.name!r}"
-    return reasons
+class Doubt(str):
+    """Why a column may or may not be a setting."""
 
 
-def _values(column: Column) -> list[str]:
-    return [fold(cell) for cell in column.cells if cell != ""]
+@dataclass
+class Roles:
+    """The `inputs`, and the reasons why others are `left_out`. `doubts` are among the inputs."""
+
+    inputs: list[Column]
+    left_out: dict[Column, str] = field(default_factory=dict)
+    doubts: dict[Column, str] = field(default_factory=dict)
+    mixture: Mixture | None = None
+
+
+def words_of(column: Column) -> str:
+    return " ".join(re.findall(r"[^\W_]+|#", column.name.casefold()))
+
+
+def judge(table: Table, results: Sequence[Column], answers: Mapping[Column, bool]) -> Roles:
+    """The roles of the columns other than `results`. `answers` say of some whether they are settings."""
+    roles = Roles([column for column in table.columns if column not in results])
+    sheet = _Evidence(table, results, tuple(roles.inputs))
+    settings = {column for column, is_setting in answers.items() if is_setting}
+    if from_optuna(table):
+        settings |= {c for c in roles.inputs if len(c.levels) > 1} - {*own_records(table), *answers}
+
+    def decide(column: Column, verdict: str | None) -> None:
+        if isinstance(verdict, Doubt) and column not in settings:
+            roles.doubts[column] = verdict
+        elif verdict and column not in settings:
+            roles.inputs.remove(column)
+            roles.doubts.pop(column, None)
+            roles.left_out[column] = verdict
+
+    known = dict.fromkeys(own_records(table), "is not a parameter in this export")
+    known |= dict.fromkeys(answers, "is to be ignored")
+    for column in sheet.others:
+        decide(column, known.get(column) or _featureless(column) or sheet.verdict(column))
+    for column in sheet.after_result(roles.inputs):
+        decide(column, sheet.late_verdict(column))
+    steady = [column for column in sheet.others if column.is_numeric and constant(column) is not None]
+    mixture = find_mixture(roles.inputs)
+    for column in roles.inputs[::-1]:  # Of two that say the same, the first is the setting.
+        if not (mixture and column.name in mixture.names):
+            rule = find_rule(column, [each for each in roles.inputs + steady if each is not column])
+            decide(column, rule and rule.words)
+    roles.mixture = find_mixture(roles.inputs)
+    parts = [column for column in roles.inputs if roles.mixture and column.name in roles.mixture.names]
+    for column, why in sheet.likely_measurements(roles.inputs, {*settings, *parts}):
+        decide(column, Doubt(why))
+    return roles
+
+
+def derived_columns(table: Table, inputs: Sequence[Column], results: Sequence[Column]) -> dict[str, Rule]:
+    """The other columns that a new row can have before it is run, each after those that it reads.
+
+    Among the measurements, only a formula of numbers is trusted: a result may well be the same every time.
+    """
+    first = min((result.index for result in results), default=len(table.header))
+    sources, rules = list(inputs), dict[str, Rule]()
+    waiting = [
+        column
+        for column in table.columns
+        if column not in (*inputs, *results, *own_records(table)) and column.name
+        if table.header.count(column.name) == 1 and 2 * column.filled.sum() > max(len(table.rows), 2)
+        if not (_is_record(column) or MEASURED.fullmatch(words_of(column)))
+        if column.index < first or (column.is_numeric and len(column.levels) >= FEWEST_VALUES)
+    ]
+    while found := {column: rule for column in waiting if (rule := _rule(column, sources))}:
+        rules |= {column.name: rule for column, rule in found.items()}
+        sources += found
+        waiting = [column for column in waiting if column not in found]
+    return rules
+
+
+def _rule(column: Column, sources: Sequence[Column]) -> Rule | None:
+    value = constant(column)
+    return find_rule(column, sources) if value is None else Rule("never changes", lambda _: value)
+
+
+def condition(column: Column, others: Sequence[Column]) -> tuple[Column, set[str]] | None:
+    """The column of choices that decides whether `column` is filled, and the choices with which it is."""
+    if column.filled.all():
+        return None
+    for other in others:
+        if other is not column and not other.is_numeric and 2 * len(other.levels) <= len(other.cells):
+            pairs = {(fold(cell), on) for cell, on in {*zip(other.cells, column.filled, strict=True)} if cell}
+            active = {choice for choice, on in pairs if on}
+            blanks = (other.filled & ~column.filled).sum()
+            if (
+                len(pairs) == len(other.levels)
+                and blanks > 1
+                and other.filled[column.filled].all()
+                and active
+            ):
+                return other, active
+    return None
 
 
 def _featureless(column: Column) -> str | None:
-    distinct = len(set(_values(column)))
-    if not distinct:
+    if not column.filled.any():
         return "is empty"
     if not column.name:
         return "has no name"
-    return "never changes" if distinct == 1 else None
+    return None if constant(column) is None else "never changes"
 
 
-def _record(column: Column, done: Sequence[bool], planned: bool) -> str | None:
-    """Whether the column is a record of the work, rather than something that is set beforehand."""
-    name, values = column.name.casefold(), _values(column)
-    blanks = sum(cell == "" for cell, is_done in zip(column.cells, done, strict=True) if is_done)
-    if BOOKKEEPING.fullmatch(name) or all(map(DATE.fullmatch, values)) or _is_id(column, values):
-        return "looks like an id or a note"
-    if PHASE.fullmatch(name) and len(list(groupby(values))) == len(set(values)):
+def _is_record(column: Column) -> bool:
+    return bool(RECORD.fullmatch(words_of(column)) or _kind_of_record(column))
+
+
+def _kind_of_record(column: Column) -> str | None:
+    """What a column of text is, if its values alone show that it is no setting."""
+    if column.is_numeric:
+        return None
+    values = [str(level) for level in column.levels]
+    if all(map(DATE.fullmatch, values)):
+        return ID
+    if all(map(STAGES.fullmatch, values)):
         return "looks like a label for stages of the work"
-    if blanks > max(1, BLANK_SHARE * sum(done)):
-        return f"is blank in {blanks} of the {sum(done)} rows with a result"
-    if planned and len(values) == sum(done) - blanks:
-        return "is blank until there is a result"
-    return None
+    return "is a test's result" if {"pass", "passed", "fail", "failed"}.issuperset(values) else None
 
 
-def _is_id(column: Column, values: Sequence[str]) -> bool:
-    """Whether every row has its own label, or a first column counts the rows."""
-    is_first = column.index == 0
-    if len(set(values)) < len(values) or len(values) < (FEW_ROWS if is_first else ENOUGH_ROWS):
-        return False
-    if not column.is_numeric:
-        return len(values) >= ENOUGH_ROWS or len({value.rstrip("0123456789") for value in values}) == 1
-    numbers = [number for number in column.numbers if number is not None]
-    return is_first and all(later - earlier == 1 for earlier, later in pairwise(numbers))
+@dataclass(frozen=True)
+class _Evidence:
+    """What the rest of a sheet shows of one of its `others`, the columns that are not `results`."""
 
+    table: Table
+    results: Sequence[Column]
+    others: Sequence[Column]
 
-def _derived(column: Column, results: Sequence[Column], others: Sequence[Column]) -> str | None:
-    """Whether the column is a result in other units, or a result per unit of an earlier column."""
-    values = _array(column)
-    for result in results:
-        if _in_line(values, _array(result)):
-            return f"copies {result.name!r}"
-        if abs(column.index - result.index) == 1:
-            for other in others:
-                if other.index < column.index and _in_line(values * _array(other), _array(result)):
+    @cached_property
+    def done(self) -> np.ndarray:
+        """(rows,) bool: those with a result, or with a word in its place."""
+        return np.asarray(np.any([result.filled for result in self.results], axis=0))
+
+    @cached_property
+    def measured(self) -> np.ndarray:
+        """(rows,) bool: those that did not fail."""
+        ended = [
+            [str(cell).casefold() in (FAILED, CANCELLED) for cell in each.cells] for each in self.results
+        ]
+        return np.asarray(self.done & ~np.any(ended, axis=0))
+
+    @cached_property
+    def planned(self) -> np.ndarray:
+        """(rows,) bool: those with no result yet. One with a cell or two is a remark, or an id in advance."""
+        return np.asarray(~self.done & (np.sum([column.filled for column in self.others], axis=0) > 2))
+
+    @cached_property
+    def _choices(self) -> list[Column]:
+        """The columns of text that may be settings."""
+        texts = (each for each in self.others if not (each.is_numeric or each in own_records(self.table)))
+        return [each for each in texts if not _is_record(each)]
+
+    def verdict(self, column: Column) -> str | None:
+        """Why the column is no setting, or may be none."""
+        words = words_of(column)
+        if RECORD.fullmatch(words):
+            return ID
+        if reason := _kind_of_record(column) or self._from_result(column) or self._blanks(column):
+            return reason
+        if MEASURED.fullmatch(words) and _is_ragged(column):
+            return "looks like a measurement"
+        if _is_ragged(column) and np.nanstd(column.array) < SCATTER * abs(np.nanmean(column.array)):
+            return Doubt("hardly varies, as one amount does that is weighed out many times")
+        return self._label(column, words) or _phase(column, words)
+
+    def after_result(self, inputs: Sequence[Column]) -> list[Column]:
+        """Those of `inputs` that stand after the first result, if others stand before it."""
+        late = [column for column in inputs if column.index > min(each.index for each in self.results)]
+        return late if len(late) < len(inputs) else []
+
+    def late_verdict(self, column: Column) -> str:
+        has_levels = 1 < len(column.levels) <= len(column.cells) / REPEATS and column.filled.all()
+        if self._is_planned(column) or (has_levels and column.is_numeric and column.levels != {0, 1}):
+            return Doubt("stands after the result, but is filled in like a setting")
+        return "stands after the result, among the measurements"
+
+    def likely_measurements(
+        self, inputs: Sequence[Column], settings: Collection[Column]
+    ) -> Iterator[tuple[Column, str]]:
+        """Ragged columns next to the results, up to the first that is known to be a setting."""
+        result = min(self.results, key=lambda each: each.index)
+        outwards = [each for each in inputs if each.index < result.index][::-1] or list(inputs)
+        ragged = list(
+            takewhile(lambda c: _is_ragged(c) and not (c in settings or self._is_planned(c)), outwards)
+        )
+        rest = outwards[len(ragged) :]
+        has_levels = any(column.is_numeric and not _is_ragged(column) for column in rest)
+        for column in ragged[: len(inputs) - 1]:
+            if from_ax(self.table):
+                yield column, "stands where Ax puts its metrics, before its parameters"
+            elif _ranks_agree(column.array, result.array) > TRACKING:
+                yield column, f"rises and falls with {result.name!r}"
+            elif has_levels and _is_fine(column):
+                yield column, "stands next to the result and seldom repeats, unlike the other settings"
+            else:
+                return
+
+    def _is_planned(self, column: Column) -> bool:
+        return bool(self.planned.any() and column.filled[self.planned].all())
+
+    def _blanks(self, column: Column) -> str | None:
+        blanks, rows = (self.measured & ~column.filled).sum(), self.measured.sum()
+        if blanks and condition(column, self._choices):
+            return None
+        if blanks > max(1, BLANK_SHARE * rows):
+            return f"is blank in {blanks} of the {rows} rows with a result"
+        if self.planned.any() and not column.filled[self.planned].any():
+            return "is blank until there is a result"
+        return None
+
+    def _label(self, column: Column, words: str) -> str | None:
+        """Whether it names rows or counts them. A label that repeats enough names a choice."""
+        levels, rows, is_named = len(column.levels), int(column.filled.sum()), LABEL.fullmatch(words)
+        is_first = column.index == 0
+        if column.is_numeric:
+            numbers = column.array[np.isfinite(column.array)]
+            if not FEWEST_VALUES <= levels == rows or (numbers % 1).any():
+                return None
+            is_count = np.ptp(numbers) == rows - 1
+            if (is_count and (is_first or is_named or rows >= LONG_COUNT)) or (is_named and is_first):
+                return ID
+            return (
+                Doubt("has each number once, as an index does")
+                if is_named or (is_count and rows >= ENOUGH_ROWS)
+                else None
+            )
+        if levels * REPEATS <= rows or levels < FEWEST_VALUES:
+            return None
+        is_serial = len({re.sub(r"\d+", "", str(level)) for level in column.levels}) == 1
+        if levels == rows and (is_named or (is_serial and is_first)):
+            return ID
+        if is_named and sum(len(each.levels) > 1 and determines(column, each) for each in self.others) > 2:
+            return "names settings that other columns describe"
+        is_scattered = rows >= ENOUGH_ROWS and levels > (0.5 if is_named else 0.9) * rows
+        return Doubt("has other text in most rows, as a name or a note does") if is_scattered else None
+
+    def _from_result(self, column: Column) -> str | None:
+        """Whether the column is a result in other units, or a result per unit of an earlier column."""
+        for result in self.results:
+            if _in_line(column.array, result.array):
+                return f"copies {result.name!r}"
+            for other in self.others if abs(column.index - result.index) == 1 else ():
+                if other.index < column.index and _in_line(column.array * other.array, result.array):
                     return f"is {result.name!r} divided by {other.name!r}"
-    return None
+        return None
 
 
-def _twins(column: Column, other: Column) -> bool:
-    if column.is_numeric and other.is_numeric:
-        return _in_line(_array(column), _array(other))
-    pairs = set(zip(column.cells, other.cells, strict=True))
-    is_one_to_one = len(pairs) == len(set(column.cells)) == len(set(other.cells))
-    # Two real factors can keep company for a few rows, but not "Ligand" and "Ligand SMILES" by chance.
-    repeats = 2 if fold(other.name) in fold(column.name) else ENOUGH_ROWS
-    return is_one_to_one and len(column.cells) >= repeats * len(pairs)
+def _phase(column: Column, words: str) -> str | None:
+    """Stages come one after another, and are numbered."""
+    if not PHASE.fullmatch(words):
+        return None
+    stages = [stage for stage, _ in groupby(fold(cell) for cell in column.cells if cell != "")]
+    if len(stages) > len(set(stages)):
+        return None
+    numbers = [int(number[0]) for stage in stages if (number := re.search(r"\d{1,9}$", stage))]
+    if len(numbers) == len(stages) and (np.diff(numbers) == 1).all():
+        return "looks like a label for stages of the work"
+    return Doubt("changes from one block of rows to the next, as a stage of the work does")
 
 
-def _array(column: Column) -> np.ndarray:
-    return np.array(column.numbers, dtype=float)
+def _is_ragged(column: Column) -> bool:
+    """Whether its numbers seldom repeat, as those of a measurement do."""
+    return column.is_numeric and len(column.levels) > np.clip(
+        column.filled.sum() / 2, FEWEST_VALUES, MANY_LEVELS
+    )
+
+
+def _is_fine(column: Column) -> bool:
+    """Whether some of its numbers lie closer together than those of a setting usually do."""
+    numbers = np.unique(column.array[np.isfinite(column.array)])
+    return bool(np.ptp(numbers) > DIAL * np.diff(numbers).min())
+
+
+def _ranks_agree(first: np.ndarray, second: np.ndarray) -> float:
+    """The size of the rank correlation of two (n,) arrays, where both are known."""
+    pairs = np.array([first, second])[:, np.isfinite(first) & np.isfinite(second)]
+    if pairs.shape[1] < ENOUGH_ROWS or not np.ptp(pairs, axis=1).all():
+        return 0.0
+    ranks = np.array([np.searchsorted(np.sort(each), each) for each in pairs])
+    return float(abs(np.corrcoef(ranks[0], ranks[1])[0, 1]))
 
 
 def _in_line(first: np.ndarray, second: np.ndarray) -> bool:
     """Whether one (n,) array rises with the other on a straight line, where both are known."""
     known = np.isfinite(first) & np.isfinite(second)
     first, second = first[known], second[known]
-    if len(first) < FEW_ROWS:
+    if len(first) < FEWEST_VALUES:
         return False
     with np.errstate(all="ignore"):
         is_proportional = np.allclose(first / first.sum(), second / second.sum(), rtol=1 - COPY_CORRELATION)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from nextbest.errors import InvalidInput, did_you_mean
@@ -21,6 +22,7 @@ from nextbest.sheets.cells import (
 )
 from nextbest.sheets.columns import Column
 from nextbest.sheets.grids import Grid, Layout, read_grids
+from nextbest.spelling import spell_some
 
 # The header is looked for below at most this many rows of titles and export details.
 HEADER_DEPTH = 200
@@ -46,7 +48,7 @@ class Table:
     def decimal(self) -> str | None:
         """The sheet's decimal mark, where it can be told. Commas between cells speak for a point."""
         by_default = "." if self.grid.dialect and self.grid.dialect.delimiter == "," else None
-        marks = decimal_marks(cell for row in self.rows for cell in row)
+        marks = decimal_marks(chain.from_iterable(self.rows))
         return self.stated_decimal or (marks.pop() if len(marks) == 1 else by_default)
 
     @cached_property
@@ -69,15 +71,51 @@ class Table:
 
 
 def read_table(path: Path, names: Sequence[str], layout: Layout, choices: Collection[object] = ()) -> Table:
-    """The table whose header holds `names`. A row that holds one of `choices` is always taken as data."""
-    headers = [(grid, *_find_header(grid, names)) for grid in read_grids(path, layout)]
-    grid, header_index, found = max(headers, key=lambda header: header[2])
-    rivals = [repr(other.worksheet) for other, _, count in headers if count == found]
-    if found and len(rivals) > 1:
+    """The tables of `read_tables` as one."""
+    return pooled(read_tables(path, names, layout, choices))
+
+
+def read_tables(
+    path: Path, names: Sequence[str], layout: Layout, choices: Collection[object] = ()
+) -> list[Table]:
+    """The table whose header holds `names`, or that of each worksheet which `layout` names.
+
+    A row that holds one of `choices` is always taken as data.
+    """
+    grids = read_grids(path, layout)
+    headers = [_find_header(grid, names) for grid in grids]
+    most = max(found for _, found in headers)
+    chosen = [
+        (grid, index)
+        for grid, (index, found) in zip(grids, headers, strict=True)
+        if layout.worksheets or found == most
+    ]
+    if chosen[1:] and most and not layout.worksheets:
+        rivals = ", ".join(repr(grid.worksheet) for grid, _ in chosen)
         raise InvalidInput(
-            f"{path} has {len(rivals)} worksheets with these columns: {', '.join(rivals)}. Which is meant? "
-            "Name it with `worksheet` in the study file, or with --worksheet to `nextbest init`."
+            f"{path} has {len(chosen)} worksheets with these columns: {rivals}. Which is meant? "
+            "Name it with `worksheet` in the study file, or with --worksheet to `nextbest init`. "
+            "Name several to pool them, if they are one campaign."
         )
+    return [_table(grid, index, names, layout, choices) for grid, index in chosen]
+
+
+def pooled(tables: Sequence[Table]) -> Table:
+    """All their rows, under the columns that they have in common. Its row numbers are those of no file."""
+    first = tables[0]
+    if not tables[1:]:
+        return first
+    header = [name for name in first.header if all(len(positions(name, t.header)) == 1 for t in tables)]
+    rows = [list(row) for each in tables for row in zip(*(each.column(n).cells for n in header), strict=True)]
+    names = " + ".join(str(each.grid.worksheet) for each in tables)
+    grid = Grid(first.grid.path, first.grid.content, rows, worksheet=names)
+    notes = tuple(note for each in tables for note in each.notes)
+    return Table(grid, header, list(range(1, len(rows) + 1)), first.stated_decimal, notes)
+
+
+def _table(
+    grid: Grid, header_index: int, names: Sequence[str], layout: Layout, choices: Collection[object]
+) -> Table:
     if not any(cell != "" for row in grid.rows for cell in row):
         raise InvalidInput(f"{grid.title} is empty. It needs a row of column names.")
     header = [unescape(as_text(cell)) for cell in grid.rows[header_index]]
@@ -92,7 +130,7 @@ def read_table(path: Path, names: Sequence[str], layout: Layout, choices: Collec
 
 
 def some_rows(rows: Sequence[int]) -> str:
-    return f"row {', '.join(map(str, rows[:10]))}{' and more' if rows[10:] else ''}"
+    return f"row {spell_some([str(row) for row in rows], 10)}"
 
 
 def _has_content(grid: Grid, number: int) -> bool:
@@ -117,6 +155,8 @@ def _refuse_missing_columns(table: Table, names: Sequence[str]) -> None:
             table.column(name)
         except InvalidInput as error:
             faults.append(str(error))
+    if faults and all(readings(name) for name in table.header if name):
+        faults = [f"{table.grid.title} has no row of column names. Add one above the numbers."]
     if faults:
         raise InvalidInput("\n".join(faults))
 
@@ -158,7 +198,7 @@ def _without_labels(table: Table, choices: set[str]) -> Table:
 def _is_summary(table: Table, row: list[Cell]) -> bool:
     """Whether the row begins with a word such as "Total", which no other row has there."""
     label = next((cell for cell in row if cell != ""), "")
-    if fold(label).rstrip(":") not in SUMMARY_LABELS:
+    if not (isinstance(label, str) and label[:1].isalpha()) or fold(label).rstrip(":") not in SUMMARY_LABELS:
         return False
     return table.columns[row.index(label)].cells.count(label) == 1
 

@@ -1,6 +1,7 @@
 """From one cell to a setting or a result, or to what is wrong with it."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -21,15 +22,18 @@ from nextbest.sheets.cells import (
 from nextbest.sheets.columns import Column
 from nextbest.sheets.tables import Table
 from nextbest.space import Categorical, Integer, Ordinal, Parameter, Real
-from nextbest.spelling import count
+from nextbest.spelling import count, spell_some
 
 # A setting beyond its range by more than this share of the range is more likely a slip than a choice.
 MARGIN = 0.25
-MAX_LISTED = 200
+# A message has this many lines for each column, and a line names this many cells.
+FAULTS_SHOWN, CELLS_SHOWN = 10, 3
 # How programs write a descriptor that they could not compute.
 UNKNOWN = ("", "nan", "na", "n/a")
 # How people write a result that lies below a limit of detection.
 UNDETECTED = ("trace", "traces", "nd", "n/d", "notdetected", "bdl", "bql", "blq", "lod", "loq")
+# How they write that there is no result, without saying why.
+ABSENT = ("na", "n/a", "nan", "none", "null", "-", "--", "–", "—", "?", "notrun", "pending", "tbd")
 
 
 class BadCell(Exception):
@@ -46,19 +50,30 @@ class Fault(NamedTuple):
 
 
 def refuse_cells(table: Table, faults: Sequence[Fault]) -> None:
-    """Raise one error that lists all `faults`, if there are any."""
+    """Raise one error that lists the `faults`, if there are any. Many of a kind in a column share a line."""
     if not faults:
         return
-    listed = [
-        (f"{column.letters}{row}", column.name, repr(_as_shown(cell)[:60]), why)
-        for row, column, cell, why in faults[:MAX_LISTED]
-    ]
+    sizes = Counter((fault.column, fault.why) for fault in faults)
+    groups: dict[tuple[Column, str, int], list[Fault]] = {}
+    for fault in faults:
+        is_common = sizes[fault.column, fault.why] > CELLS_SHOWN
+        groups.setdefault((fault.column, fault.why, 0 if is_common else fault.row), []).append(fault)
+    listed, seen = [], Counter[Column]()
+    for (column, why, _), alike in groups.items():
+        seen[column] += 1
+        if seen[column] <= FAULTS_SHOWN:
+            places = _some([f"{column.letters}{each.row}" for each in alike])
+            cells = _some([*dict.fromkeys(repr(_as_shown(each.cell)[:60]) for each in alike)])
+            listed.append((places, column.name, cells, why))
     widths = [max(len(fault[field]) for fault in listed) for field in range(3)] + [0]
     lines = ["  " + "  ".join(map(str.ljust, fault, widths)) for fault in listed]
-    if len(faults) > MAX_LISTED:
-        lines.append(f"  and {len(faults) - MAX_LISTED:,} more")
+    lines += [f"  and more in {column.name}" for column, kinds in seen.items() if kinds > FAULTS_SHOWN]
     heading = f"{table.grid.title}: {count(len(faults), 'cell')} cannot be used. Nothing was written."
     raise InvalidInput("\n".join([heading, *lines]))
+
+
+def _some(items: Sequence[str]) -> str:
+    return spell_some(items, CELLS_SHOWN)
 
 
 def refuse_doubts(table: Table, columns: Sequence[Column]) -> None:
@@ -66,8 +81,8 @@ def refuse_doubts(table: Table, columns: Sequence[Column]) -> None:
     faults = [
         Fault(row, column, cell, doubt)
         for column in columns
-        for row, cell in zip(table.row_numbers, column.cells, strict=True)
-        if column.is_numeric and (doubt := column.doubt(cell))
+        for row, cell, number in zip(table.row_numbers, column.cells, column.numbers, strict=True)
+        if number is None and column.is_numeric and (doubt := column.doubt(cell))
     ]
     refuse_cells(table, faults)
 
@@ -84,11 +99,14 @@ def _number(column: Column, cell: Cell, advice: str) -> float:
 
 def result_reader(column: Column, kind: Kind | None = None) -> Callable[[Cell], Any]:
     """Gives a number, a limit, a word for how the experiment ended, or "" for a blank."""
-    words = {fold(cell) for cell in column.cells}
-    if kind is None and _is_pass_fail(column, words):
+    words = _words(column)
+    if kind is None and is_pass_fail(column):
         kind = Binary()
 
+    @lru_cache(maxsize=None, typed=True)
     def read(cell: Cell) -> float | Censored | str:
+        if kind is None and (number := column.number(cell)) is not None:
+            return number
         word = fold(cell).rstrip(".")
         if word == FAILED and isinstance(kind, Binary) and "passed" in words and "fail" not in words:
             raise BadCell(
@@ -108,8 +126,13 @@ def result_reader(column: Column, kind: Kind | None = None) -> Callable[[Cell], 
     return read
 
 
-def _is_pass_fail(column: Column, words: set[str]) -> bool:
+def _words(column: Column) -> set[str]:
+    return {fold(cell) for cell in set(column.cells) if column.number(cell) is None}
+
+
+def is_pass_fail(column: Column) -> bool:
     """Among measurements, or with no pass beside it, 'fail' may well mean that the experiment failed."""
+    words = _words(column)
     has_pass = any(PASS_FAIL.get(word) for word in words) or bool(words & {"no", "false"})
     return has_pass and set(column.numbers) <= {None, 0, 1}
 
@@ -123,10 +146,17 @@ def _result_advice(cell: Cell, kind: Kind | None) -> str:
         return "Write your best estimate of it."
     if str(cell).startswith("="):
         return "Save the sheet from a spreadsheet, which calculates formulas."
-    usual = "Leave it blank if pending, or write 'failed'."
-    if fold(cell).replace(".", "") in UNDETECTED:
-        return f"{usual} If it was too little to measure, write the limit, as in '<0.05'."
-    return usual
+    if str(cell).startswith("#"):
+        return (
+            "Its formula has an error. Mend that; or write 0 if none was formed, or 'failed' for no result."
+        )
+    if (word := fold(cell).replace(".", "")) in UNDETECTED:
+        return "If it was too little to measure, write the limit, as in '<0.05'. If not, write 'failed'."
+    if word in ABSENT:
+        return (
+            "Leave it blank if pending; write 'cancelled' if it was not run, or 'failed' if it gave nothing."
+        )
+    return "Leave it blank if pending, or write 'failed'."
 
 
 def read_descriptor(column: Column, cell: Cell) -> float | None:
@@ -159,7 +189,7 @@ def setting_reader(column: Column, parameter: Parameter, keep_outside: bool) -> 
 
 def excess(number: float, parameter: Real | Integer) -> float:
     """How far a number lies outside the range, as a share of the range."""
-    if parameter.periodic or (parameter.zero and number == 0):
+    if parameter.low <= number <= parameter.high or parameter.periodic or (parameter.zero and number == 0):
         return 0.0
     number, low, high = map(math.log if parameter.log else float, (number, parameter.low, parameter.high))
     return max(low - number, number - high) / (high - low)

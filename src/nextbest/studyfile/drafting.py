@@ -2,9 +2,10 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from nextbest.history.kinds import Bounded, Kind
 from nextbest.sheets import Layout
 from nextbest.sheets.cells import as_text
 from nextbest.sheets.guessing import Guess
@@ -14,10 +15,10 @@ from nextbest.studyfile.keys import key_path
 
 def draft(guess: Guess, maximized: int, layout: Layout, path: Path) -> str:
     """The text of a study file at `path`. The first `maximized` results are to be high, the others low."""
-    grid = guess.table.grid
+    grid = guess.tables[0].grid
     settings = {
         "sheet": _seen_from(path.parent, grid.path).as_posix(),
-        "worksheet": grid.worksheet,
+        "worksheet": _one_or_more([name for each in guess.tables if (name := each.grid.worksheet)]),
         "encoding": layout.encoding,
         "decimal": layout.decimal,
         "maximize": _one_or_more(guess.results[:maximized]),
@@ -29,12 +30,12 @@ def draft(guess: Guess, maximized: int, layout: Layout, path: Path) -> str:
         "",
         '# constraints = ["a + `b /mL` <= 10"]      # on the parameters; odd names go in backticks',
         '# outcome_constraints = ["impurity <= 2"]  # on other measured columns',
-        "# outcomes = { purity = { low = 0, high = 100 }, stable = { binary = true } }",
+        *_outcomes(guess.kinds),
         "",
         "# Ranges are those in the sheet: widen them to explore further.",
         "# If only some values can be set, write { levels = [10, 20, 50] }.",
         "[parameters]",
-        *(f"{key_path([name])} = {{ {_keys(parameter)} }}" for name, parameter in guess.parameters.items()),
+        *(f"{key_path([name])} = {_table(_keys(parameter))}" for name, parameter in guess.parameters.items()),
     ]
     if guess.mixture:
         lines += [
@@ -45,6 +46,16 @@ def draft(guess: Guess, maximized: int, layout: Layout, path: Path) -> str:
             f"total = {_value(guess.mixture.total)}",
         ]
     return "\n".join(lines) + "\n"
+
+
+def _outcomes(kinds: Mapping[str, Kind]) -> Iterator[str]:
+    if not kinds:
+        yield "# outcomes = { purity = { low = 0, high = 100 }, stable = { binary = true } }"
+    if any(isinstance(kind, Bounded) for kind in kinds.values()):
+        yield "\n# Forecasts keep to a loose bound until a result in the sheet breaks it."
+    for name, kind in kinds.items():
+        keys = vars(kind) | {"loose": True} if isinstance(kind, Bounded) else {"binary": True}
+        yield f"{key_path(['outcomes', name])} = {_table(keys)}"
 
 
 def _seen_from(folder: Path, path: Path) -> Path:
@@ -60,16 +71,16 @@ def _one_or_more(names: list[str]) -> str | list[str]:
     return names[0] if len(names) == 1 else names
 
 
-def _keys(parameter: Real | Categorical) -> str:
-    if isinstance(parameter, Categorical):
-        return f"choices = {_value(parameter.choices)}"
-    keys = {
-        "low": parameter.low,
-        "high": parameter.high,
-        "step": parameter.step,
-        "log": parameter.log or None,
-    }
-    return ", ".join(f"{key} = {_value(value)}" for key, value in keys.items() if value is not None)
+def _keys(parameter: Real | Categorical) -> dict[str, object]:
+    names = ("choices", "low", "high", "step", "log", "zero", "when")
+    return {name: getattr(parameter, name, None) for name in names}
+
+
+def _table(keys: Mapping[str, object]) -> str:
+    stated = (
+        f"{key} = {_value(value)}" for key, value in keys.items() if value is not None and value is not False
+    )
+    return f"{{ {', '.join(stated)} }}"
 
 
 def _value(value: object) -> str:

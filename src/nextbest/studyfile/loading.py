@@ -13,7 +13,7 @@ from nextbest import Binary, Bounded, Maximize, Minimize, Preference, Study
 from nextbest.addresses import is_address
 from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.history.goals import all_kinds
-from nextbest.history.kinds import Kind
+from nextbest.history.kinds import Kind, misfit
 from nextbest.history.records import FileSpace
 from nextbest.sheets import Layout, Sheet, read_sheet
 from nextbest.space import Expression
@@ -53,8 +53,10 @@ class StudyFile:
             return None
         layout = Layout(keys.worksheet, keys.encoding, keys.decimal)
         path = self.path.parent / keys.sheet
+        loose = [name for name, each in (keys.outcomes or {}).items() if each.loose]
+        strict = {name: kind for name, kind in self.kinds.items() if name not in loose}
         sheet = read_sheet(
-            path, self.space, self.outcomes, kinds=self.kinds, layout=layout, keep_outside=keys.keep_outside
+            path, self.space, self.outcomes, kinds=strict, layout=layout, keep_outside=keys.keep_outside
         )
         for note in sheet.notes:
             logger.warning("%s", note)
@@ -93,7 +95,7 @@ class StudyFile:
                 FileSpace(self.space, str(self.path)),
                 goal,
                 constraints=keys.outcome_constraints,
-                outcomes=None if keys.outcomes is None else self.kinds,
+                outcomes=None if keys.outcomes is None else self._kinds_in_force(),
                 # Nothing but the sheet is kept, so the same sheet must bring the same seed.
                 seed=0 if keys.sheet and keys.seed is None else keys.seed,
                 repeats=keys.repeats,
@@ -118,6 +120,23 @@ class StudyFile:
                 declared[name] = Binary() if keys.binary else Bounded(keys.low, keys.high)
         with at_key(self.path, "outcome_constraints"):
             return all_kinds(declared, self.keys.outcome_constraints)
+
+    def _kinds_in_force(self) -> dict[str, Kind]:
+        """A loose bound that a reading in the sheet breaks was wrong, and is dropped."""
+        kinds = dict(self.kinds)
+        for name, keys in (self.keys.outcomes or {}).items():
+            if keys.loose and self.sheet:
+                readings = [each.outcomes[name] for each in self.sheet.experiments if name in each.outcomes]
+                ends = {"low": keys.low, "high": keys.high}
+                held = {
+                    end: bound
+                    for end, bound in ends.items()
+                    if bound is not None
+                    and not any(misfit(Bounded(**{end: bound}), each) for each in readings)
+                }
+                del kinds[name]
+                kinds |= {name: Bounded(**held)} if held else {}
+        return kinds
 
     def _measured_outcomes(self) -> list[str]:
         """Every name that the goal reads or declares, and that is neither a parameter nor computed."""

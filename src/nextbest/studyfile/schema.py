@@ -74,11 +74,14 @@ class OutcomeKeys(TableKeys):
     low: float | None = None
     high: float | None = None
     binary: bool = False
+    loose: bool = False
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
         if self.binary == (self.low is not None or self.high is not None):
             raise ValueError("needs either bounds, `low` or `high` or both, or `binary = true`.")
+        if self.binary and self.loose:
+            raise ValueError("is `binary`, and only bounds can be `loose`.")
         return self
 
 
@@ -106,7 +109,7 @@ Objective = Annotated[ObjectiveKeys, BeforeValidator(_name_as_table)]
 
 class StudyKeys(Keys):
     sheet: str | None = None
-    worksheet: str | None = None
+    worksheet: OneOrMore[str] | None = None
     encoding: str | None = None
     decimal: Literal[".", ","] | None = None
     keep_outside: bool = False
@@ -149,6 +152,10 @@ class StudyKeys(Keys):
             )
         if bool(self.maximize or self.minimize) == bool(self.preference):
             raise ValueError("needs one kind of goal: `maximize` and `minimize`, or `preference = true`.")
+        if self.storage and any(each.loose for each in (self.outcomes or {}).values()):
+            raise ValueError(
+                "has `loose` bounds, which need a sheet. With a storage, widen them or drop `loose`."
+            )
         if self.preference and self.sheet:
             raise ValueError(
                 'has a `preference`, whose answers need storage = "study.db" in place of `sheet`.'

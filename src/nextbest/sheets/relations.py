@@ -1,0 +1,162 @@
+"""Exact relations among columns: constants, look-ups, totals, products and mixtures."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from decimal import Decimal
+from itertools import combinations, permutations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nextbest.sheets.cells import as_text, fold, unescape
+from nextbest.sheets.columns import Column
+from nextbest.space import Mixture
+
+# With fewer rows, or fewer distinct values, columns fit a pattern by chance.
+ENOUGH_ROWS, FEWEST_VALUES = 8, 4
+# Values that agree to this share of their size differ only by the jitter of a dispenser.
+JITTER = 1e-4
+# A formula may miss by the column's last decimal place, kept between these shares of its range.
+LEAST_MISS, MOST_MISS = 0.005, 0.05
+# Formulas are tried on this many rows, and products among this many of the nearest columns.
+TRIED_ROWS, FACTORS = 200, 20
+# Parts that were weighed out miss their total by up to this share, and rounded ones by their rounding.
+MIXTURE_TOLERANCE = 0.005
+# The sum of a mixture varies by at most this share of what its two widest parts each do.
+STEADY_SUM = 0.2
+
+
+class Rule(NamedTuple):
+    """How a column follows from others: in words, and as a function of a row's values by name."""
+
+    words: str
+    compute: Callable[[Mapping[str, Any]], Any]
+
+
+def last_place(numbers: Sequence[float] | np.ndarray) -> Decimal:
+    """The finest decimal place that the `numbers` use, at most 1."""
+    exponents = (Decimal(f"{number:.12g}").as_tuple().exponent for number in np.unique(numbers)[-TRIED_ROWS:])
+    return Decimal(10) ** min(0, *(each for each in exponents if isinstance(each, int)), 0)
+
+
+def constant(column: Column) -> float | str | None:
+    """The one value of a column that has only one."""
+    if not column.is_numeric:
+        return _plain(column, next(filter(None, column.cells), "")) if len(column.levels) == 1 else None
+    if len(numbers := column.array[np.isfinite(column.array)]) and not np.ptp(numbers):
+        return float(numbers[0])
+    is_steady = len(numbers) and np.ptp(numbers) < JITTER * np.abs(numbers).max()
+    return float(f"{np.median(numbers):.4g}") if is_steady else None
+
+
+def determines(source: Column, column: Column) -> bool:
+    """Whether rows that are alike in `source` are alike in `column`."""
+    return len(_lookup(source, column)) == len(source.levels)
+
+
+def find_rule(column: Column, sources: Sequence[Column]) -> Rule | None:
+    """The rule by which every filled cell of `column` follows from some of the `sources`."""
+    numeric = [each for each in sources if each.is_numeric]
+    rows = np.flatnonzero(np.isfinite(column.array))
+    rows = rows[:: 1 + len(rows) // TRIED_ROWS]
+    if numeric and len(np.unique(values := column.array[rows])) >= FEWEST_VALUES:
+        width = np.ptp(values)
+        allowed = np.clip(float(last_place(values)), LEAST_MISS * width, MOST_MISS * width)
+        numeric.sort(key=lambda each: abs(each.index - column.index))
+        terms = np.array([each.array[rows] for each in numeric]).T
+        with np.errstate(all="ignore"):
+            for rule, misses in _formulas(values, terms, [each.name for each in numeric]):
+                if misses <= allowed:
+                    return rule
+    return next((_twin(column, source) for source in sources if _are_twins(column, source)), None)
+
+
+def _formulas(values: np.ndarray, terms: np.ndarray, names: list[str]) -> Iterator[tuple[Rule, float]]:
+    """The best formula of each form for (n,) `values` in (n, k) `terms`, and by how much it misses."""
+    is_long = len(values) >= ENOUGH_ROWS
+    best, slope, offset, miss = _best_line(values, terms, with_offset=is_long)
+    yield Rule(f"says the same as {names[best]!r}", lambda row: slope * row[names[best]] + offset), miss
+
+    smaller = np.flatnonzero((terms <= values[:, None]).all(axis=0))
+    parts = smaller[np.linalg.lstsq(terms[:, smaller], values)[0] > 0.5]
+    if len(parts) > 1:
+        added = [name for index, name in enumerate(names) if index in parts]
+        misses = np.abs(terms[:, parts].sum(axis=1) - values)
+        total = Rule(f"is the total of {', '.join(map(repr, added))}", lambda row: sum(row[n] for n in added))
+        yield total, float(np.quantile(misses, 0.95, method="higher"))  # A long sheet has a slip or two.
+
+    pairs = [(a, b, power) for a, b in permutations(range(min(len(names), FACTORS)), 2) for power in (1, -1)]
+    if pairs and is_long:
+        products = np.array([terms[:, a] * terms[:, b] ** power for a, b, power in pairs]).T
+        chosen, factor, _, miss = _best_line(values, products, with_offset=False)
+        first, second, power = names[pairs[chosen][0]], names[pairs[chosen][1]], pairs[chosen][2]
+        words = f"follows from {first!r} {'times' if power > 0 else 'divided by'} {second!r}"
+        yield Rule(words, lambda row: factor * row[first] * row[second] ** power), miss
+
+
+def _best_line(
+    values: np.ndarray, terms: np.ndarray, *, with_offset: bool
+) -> tuple[int, float, float, float]:
+    """Which of the (n, k) `terms` gives the (n,) `values` best; its slope, offset and greatest miss."""
+    centres, centre = terms.mean(axis=0) * with_offset, values.mean() * with_offset
+    terms, values = terms - centres, values - centre
+    slopes = values @ terms / np.square(terms).sum(axis=0)
+    misses = np.nan_to_num(np.abs(terms * slopes - values[:, None]).max(axis=0), nan=np.inf)
+    best = int(misses.argmin())
+    return best, float(slopes[best]), float(centre - slopes[best] * centres[best]), float(misses[best])
+
+
+def _are_twins(column: Column, source: Column) -> bool:
+    """Two real factors can keep company for a few rows, but not "Ligand" and "Ligand SMILES" by chance."""
+    repeats = 2 if fold(source.name) in fold(column.name) else ENOUGH_ROWS
+    levels = len(column.levels)
+    return 1 < levels == len(source.levels) <= len(column.cells) / repeats and determines(source, column)
+
+
+def _twin(column: Column, source: Column) -> Rule:
+    table = {source.value(key): _plain(column, cell) for key, cell in _lookup(source, column)}
+
+    def compute(row: Mapping[str, Any]) -> Any:
+        given = row[source.name]
+        return table[source.value(given) if isinstance(given, str) else given]
+
+    return Rule(f"says the same as {source.name!r}", compute)
+
+
+def _lookup(source: Column, column: Column) -> list[tuple[Any, Any]]:
+    """The distinct pairs of filled cells."""
+    pairs = {pair for pair in zip(source.cells, column.cells, strict=True) if "" not in pair}
+    return list({(source.value(key), column.value(cell)): (key, cell) for key, cell in pairs}.values())
+
+
+def _plain(column: Column, cell: Any) -> float | str:
+    number = column.number(cell) if column.is_numeric else None
+    return unescape(as_text(cell)) if number is None else number
+
+
+def find_mixture(columns: Sequence[Column]) -> Mixture | None:
+    """Neighbouring columns of numbers that add up to the same round total in every row."""
+    parts = [column for column in columns if column.is_numeric and len(column.levels) > 1]
+    if len(parts) < 2:
+        return None
+    amounts = np.array([part.array for part in parts]).T
+    amounts = np.unique(amounts[np.isfinite(amounts).all(axis=1)], axis=0)
+    if len(amounts) < FEWEST_VALUES:
+        return None
+    running, widths = np.pad(amounts.cumsum(axis=1), ((0, 0), (1, 0))), np.ptp(amounts, axis=0)
+    places = np.array([float(last_place(part)) for part in amounts.T])
+    found = []
+    for start, stop in combinations(range(len(parts) + 1), 2):
+        sums = running[:, stop] - running[:, start]
+        if stop - start < 2 or np.ptp(sums) > STEADY_SUM * np.sort(widths[start:stop])[-2]:
+            continue
+        middle = float(np.median(sums))
+        allowed = max(MIXTURE_TOLERANCE * middle, (stop - start) * np.median(places[start:stop]) / 2)
+        for total in (float(f"{middle:.{digits}g}") for digits in (1, 2, 3)):
+            if total > 0 and (miss := np.abs(sums - total).max() / total) <= allowed / total + math.ulp(8):
+                found.append((round(miss, 9), start, stop, total))
+                break
+    if not found:
+        return None
+    _, start, stop, total = min(found)
+    return Mixture([part.name for part in parts[start:stop]], total)
