@@ -82,7 +82,7 @@ def test_a_step_with_nothing_to_offer_is_not_replaced_by_chance():
 
 def test_each_step_goes_on_until_it_has_missed_its_patience():
     both = Alternate(Named("a"), Named("b"), patience=(2, 3))
-    assert reasons(both, [1, 2, 0, 0, 0, 3, 0, 0, 0, 0]) == "a0 a1 a2 a3 b0 b1 b2 b3 b4 a4"
+    assert reasons(both, [1, 0, 0, 2, 0, 0, 0, 3, 0, 0, 0]) == "b0 b1 b2 b3 b4 b5 b6 a0 a1 a2 b7"
 
 
 def test_the_first_step_stands_in_and_serves_several_objectives():

@@ -35,6 +35,8 @@ CONSTRAINT_CAUTION = 2.0
 PENALTY = 1e3
 # The chance that an untried setting turns out badly for a reason that no result hinted at, such as a cliff.
 SURPRISE = 0.02
+# Replicates that differ by less than this share of the results' spread show that there is no noise.
+EXACT = 1e-3
 # Only this many of the best tried settings are weighed.
 CANDIDATES = 48
 
@@ -127,7 +129,16 @@ def _best(models: Models, belief: Belief, region: Region, search: Search, rng: R
     mean, std = (
         Sampler(models, belief.objectives).summarised(moments, np.concatenate([points, poor]), noise=False).T
     )
-    untried = np.array([not np.isin(history.ids_at(point), history.ids("done")).any() for point in points])
+    runs = [np.intersect1d(history.ids_at(point), history.ids("done")) for point in points]
+    untried = np.array([not len(ids) for ids in runs])
+    if credit := _credit(models):
+        (objective,) = history.goal.objectives
+        for row in np.flatnonzero(~untried):
+            readings = [
+                objective.sign * history.trials[each].outcomes.get(objective.name, np.nan)
+                for each in runs[row]
+            ]
+            mean[row] += credit * np.nan_to_num(np.mean(readings) - mean[row])
     worth = mean[:-1] - caution * std[:-1] * untried
     stake = np.maximum(worth - min(mean[-1], worth.min()), 0) + 1e-3 * (np.ptp(mean) or 1.0)
 
@@ -140,6 +151,25 @@ def _best(models: Models, belief: Belief, region: Region, search: Search, rng: R
         return points[np.lexsort((~untried, -np.round(within, 1), ~allowed))[0]], NEAREST
     likely = allowed & (within >= 0.5 * within[allowed].max())
     return points[np.where(likely, worth - (1 - chance) * stake, -np.inf).argmax()], BEST
+
+
+def _credit(models: Models) -> float:
+    """The chance that the objective's readings are exact, whatever the model takes for noise.
+
+    A cliff looks like noise to it, though replicates agree. Among choices alone, so does every interaction.
+    """
+    history = models.history
+    if not history.goal.objectives or not len(
+        values := history.measured(name := history.goal.objectives[0].name).values
+    ):
+        return 0.0
+    if not models.noise_is_measured(name):
+        return 0.5 * (not history.space.features.numeric.any())
+    differences = models.twin_differences(name)
+    return float(
+        len(differences) > 0
+        and np.median(differences) < EXACT * np.subtract(*np.quantile(values, [0.9, 0.1]))
+    )
 
 
 def _chances(models: Models, belief: Belief, points: Array) -> tuple[Array, Array]:

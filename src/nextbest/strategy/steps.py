@@ -99,7 +99,7 @@ class Turn(State):
     `trial` is the second step's latest, and `states` are those of the two.
     """
 
-    second: bool = False
+    second: bool = True
     misses: int = 0
     merit: float | None = None
     trial: int | None = None

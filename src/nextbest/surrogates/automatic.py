@@ -176,10 +176,11 @@ def _learnt(evidence: Evidence, normals: Array, warm: State | None, trials: int)
 
 
 def _afresh(evidence: Evidence, normals: Array) -> Point:
-    """Members from the prior. One sets out from no noise and no warp, a peak that the others may miss."""
+    """Members from the prior. Some set out from no noise and no warp, a peak that others may miss."""
     tilts = normals if len(normals) > 1 else normals.repeat(2, axis=0)
     starts = 0.5 * tilts
-    starts[1] = evidence.prior.exact
+    starts[1::4] += evidence.prior.noiseless(rough=False) - starts[1]
+    starts[3::4] = evidence.prior.noiseless(rough=True)
     found = evidence.draws(starts, tilts, COLD_STEPS + len(tilts) // 2)
     return found if len(normals) > 1 else Point(*(each[[found.height.argmax()]] for each in found))
 

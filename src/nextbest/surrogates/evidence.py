@@ -19,14 +19,15 @@ from nextbest.surrogates.targets import Targets, Warped
 MISTAKES = 3e-4
 # With fewer results, nothing is known well enough to contradict one.
 FEWEST_TO_CONTRADICT = 10
-# Neighbours further than this share of a range say too little about a reading.
+# Neighbours must be within this share of the inputs' range, and the reading beyond this share of the
+# results'.
 CLOSE = 0.2
 SWEEPS = 4
 # No step moves a hyperparameter by more than this many of its prior's standard deviations.
 LONGEST_STEP = 1.0
 # Steps end when no member expects to gain this many nats.
 TOLERANCE = 0.3
-# A member this many standard deviations of the log posterior below the best is stuck on a lesser peak.
+# A member whose peak has this many nats less mass than the best is stuck.
 STUCK = 4.0
 
 
@@ -62,8 +63,8 @@ class Evidence:
         """
         here, lengths = self.at(start, climbing=steps > 0), np.ones((len(start), 1))
         for left in range(steps, 0, -1):
-            if left == (steps + 1) // 2:
-                here = _rescued(here)
+            if left in ((steps + 1) // 2, (steps + 3) // 4) and len(start) > 1:
+                here = _rescued(here, normals)
             tilt = (np.linalg.cholesky(here.curvature) @ normals[..., None])[..., 0]
             step = np.linalg.solve(here.curvature, (here.gradient + tilt)[..., None])[..., 0]
             step *= lengths / np.maximum(np.abs(step).max(axis=1, keepdims=True) / LONGEST_STEP, 1)
@@ -152,7 +153,9 @@ class Evidence:
         witness = (np.take_along_axis(distances, nearest, 1) < CLOSE**2) & (
             self.targets.censoring[nearest] == 0
         )
-        apart = np.abs(values[nearest] - values[:, None]).min(axis=1) > 2 * np.ptp(values[nearest], axis=1)
+        apart = np.abs(values[nearest] - values[:, None]).min(axis=1) > 2 * np.ptp(
+            values[nearest], axis=1
+        ) + CLOSE * np.ptp(values)
         return np.asarray(MISTAKES * (witness.all(axis=1) & apart))
 
     @cached_property
@@ -168,11 +171,12 @@ class Evidence:
         return self.prior.noise(self.targets.told)
 
 
-def _rescued(point: Point) -> Point:
-    """With stuck members moved to where the others are. A draw's log density has variance p / 2."""
-    stuck = point.height < point.height.max() - STUCK * (point.z.shape[1] / 2) ** 0.5
-    if not stuck.any():
-        return point
-    rows = np.arange(len(stuck))
+def _rescued(point: Point, normals: Array) -> Point:
+    """With the members that are stuck on a lesser peak moved to where the others are.
+
+    A peak's mass is Laplace's: a draw lies half its squared normals below the top.
+    """
+    mass = point.height + 0.5 * (np.vecdot(normals, normals) - np.linalg.slogdet(point.curvature)[1])
+    stuck, rows = mass < mass.max() - STUCK, np.arange(len(mass))
     rows[stuck] = np.resize(rows[~stuck], stuck.sum())
     return Point(*(each[rows] for each in point))

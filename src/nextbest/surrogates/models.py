@@ -23,7 +23,7 @@ from nextbest.surrogates.base import Dataset, Derived
 from nextbest.surrogates.choice import ModelChoice
 from nextbest.surrogates.failures import as_risk, successes
 from nextbest.surrogates.joint import Joint
-from nextbest.surrogates.replicates import has_twins
+from nextbest.surrogates.replicates import twin_differences
 from nextbest.surrogates.transforms import Frame
 
 WarmStarts = dict[str, State | None]
@@ -106,10 +106,12 @@ class Models:
 
     def noise_is_measured(self, name: str) -> bool:
         """Whether an outcome has told error bars or replicates."""
-        measured = self.history.measured(name)
-        return not np.isnan(measured.noise).all() or has_twins(
-            self.history.space.features(self.history.points[measured.ids])
-        )
+        return not np.isnan(self.history.measured(name).noise).all() or bool(len(self.twin_differences(name)))
+
+    def twin_differences(self, name: str) -> Array:
+        """How much an outcome differs between replicates."""
+        ids, values = self.history.measured(name)[:2]
+        return twin_differences(self.history.space.features(self.history.points[ids]), values)
 
     @property
     def has_failures(self) -> bool:

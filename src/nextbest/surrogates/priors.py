@@ -63,12 +63,10 @@ class Prior:
         self._share = -0.5 * math.log(count)
         self._shares = self._share * np.concatenate([np.arange(2), np.ones(len(groups)), 1 + (left != right)])
 
-    @property
-    def exact(self) -> Array:
-        """A draw with hardly any noise or roughness, and no bend."""
-        return np.asarray(
-            -2 * (self._one("noise") + self._one("rough")) - self.bend * self._medians / self._spreads
-        )
+    def noiseless(self, *, rough: bool) -> Array:
+        """A draw with hardly any noise and no bend, which is very `rough` or not at all."""
+        sizes = (2 if rough else -2) * self._one("rough") - 2.5 * self._one("noise")
+        return np.asarray(sizes - self.bend * self._medians / self._spreads)
 
     def values(self, z: Array) -> tuple[Array, Array]:
         """The hyperparameters (k, p), and their derivatives by z."""

@@ -14,7 +14,8 @@ def has_twin(x: Array, others: Array) -> Array:
     return np.asarray((squared_distances(x, others) < TWIN**2).any(axis=1))
 
 
-def has_twins(x: Array) -> bool:
-    """Whether any two rows of x: (n, D) are twins. Those are nearly always adjacent along a slanting line."""
-    ordered = x[np.argsort(x @ np.sqrt(np.arange(x.shape[1]) + np.pi))]
-    return bool((np.square(np.diff(ordered, axis=0)).sum(axis=1) < TWIN**2).any())
+def twin_differences(x: Array, values: Array) -> Array:
+    """How much `values` (n, ...) differ between twins of x: (n, D). A slanting line sorts them together."""
+    order = np.argsort(x @ np.sqrt(np.arange(x.shape[1]) + np.pi))
+    twins = np.square(np.diff(x[order], axis=0)).sum(axis=1) < TWIN**2
+    return np.asarray(np.abs(np.diff(values[order], axis=0))[twins])
