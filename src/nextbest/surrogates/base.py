@@ -31,6 +31,7 @@ class Dataset:
 
     High values are the good ones if `sign` is 1. An outcome is not `warpable` if sums or volumes use it.
     `context` names the parameters that are held fixed. A local step gives a `frame` to see the points in.
+    Results with the same number in `blocks` (n,) share an unknown offset.
     """
 
     name: str
@@ -46,11 +47,14 @@ class Dataset:
     warpable: bool = False
     context: tuple[str, ...] = ()
     frame: Frame | None = None
+    blocks: Array | None = None
 
     def rows(self, rows: Array) -> Self:
         """Only some of the trials."""
-        names = ("ids", "points", "values", "noise", "censoring")
-        return replace(self, **{name: getattr(self, name)[rows] for name in names})
+        names = ("ids", "points", "values", "noise", "censoring", "blocks")
+        return replace(
+            self, **{name: each[rows] for name in names if (each := getattr(self, name)) is not None}
+        )
 
 
 class Model(ABC):
