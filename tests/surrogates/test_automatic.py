@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -109,8 +111,17 @@ def test_a_reading_told_to_be_exact_is_believed_among_noisy_ones():
     study, rng = Study({"x": Real(0, 1)}, Minimize("y")), np.random.default_rng(0)
     for x in np.linspace(0, 1, 15):
         study.tell({"x": x}, x + 0.2 * rng.normal(), noise=0.2)
-    study.tell({"x": 0.52}, 0.8, noise=1e-9)
-    assert study.predict({"x": 0.52})["y"].mean == pytest.approx(0.8, abs=0.01)
+    study.tell({"x": 0.52}, 0.6, noise=1e-9)
+    assert study.predict({"x": 0.52})["y"].mean == pytest.approx(0.6, abs=0.01)
+
+
+@pytest.mark.parametrize("count", [48, 1104])
+def test_the_offsets_of_blocks_are_taken_out(count):
+    clean = dataset(SPACE.region().sample(count, np.random.default_rng(5)), noise=0.02)
+    blocks = np.arange(count) % 4
+    shifted = replace(clean, values=clean.values + np.array([2, -1, 0.5, -1.5])[blocks], blocks=blocks)
+    means = [estimate_outcome(Automatic().fit(each, None)[0], NEW).mean for each in (clean, shifted)]
+    assert np.std(means[0] - means[1]) < 0.05
 
 
 def test_members_must_be_a_power_of_two():

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -36,16 +38,17 @@ def evidence_of(kind, count=9):
         binary=kind == "binary",
         sign=-1,
         warpable=True,
+        blocks=np.arange(count) // 3 if kind == "blocks" else None,
     )
     frame = Frame.centred(SPACE.features)
     prior = Prior(tuple(frame.groups), tuple(frame.numeric), data.binary)
     return Evidence(prior, frame(points), Targets.of(data)), 0.7 * rng.standard_normal((2, len(prior.kinds)))
 
 
-@pytest.mark.parametrize("kind", ["plain", "told", "censored", "binary"])
+@pytest.mark.parametrize("kind", ["plain", "told", "censored", "binary", "blocks"])
 def test_the_gradient_against_finite_differences(kind, monkeypatch):
     monkeypatch.setattr(evidence_module, "SWEEPS", 200)
-    monkeypatch.setattr(propagation, "SETTLED", 1e-9)
+    monkeypatch.setattr(evidence_module, "propagate", partial(propagation.propagate, settled=1e-9))
     evidence, z = evidence_of(kind)
     steps = 1e-4 * np.eye(z.shape[1])
     slopes = [(evidence.at(z + step).height - evidence.at(z - step).height) / 2e-4 for step in steps]
@@ -57,7 +60,7 @@ def test_the_height_is_the_normal_density_with_the_jacobian_and_the_prior():
     prior, (values, _) = evidence.prior, evidence.prior.values(z)
     warped = evidence.targets.warped(values @ prior.bend)
     covariance = prior.kernel(values)(evidence.x, evidence.x)[0]
-    covariance += np.diag(prior.noise_variances(values, prior.noise(evidence.targets.told))[0])
+    covariance += np.diag(prior.variances(values, prior.noise(evidence.targets.told))[0])
     expected = (
         stats.multivariate_normal(cov=covariance).logpdf(warped.values[0])
         + warped.jacobian[0]

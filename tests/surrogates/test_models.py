@@ -8,7 +8,7 @@ import pytest
 from nextbest import Categorical, Maximize, Minimize, Preference, RandomSearch, Real, Space, Study
 from nextbest.acquisition import EI, EUBO, UCB
 from nextbest.advice.recommendation import cautious_score
-from nextbest.advice.stopping import chance_of_gain
+from nextbest.advice.stopping import foreseen_gain
 from nextbest.errors import InvalidInput
 from nextbest.gp import GP, MultiTaskGP
 from tests.acquisition.beliefs import NEW, TRIED, assert_gradient, belief, joint_draws
@@ -109,7 +109,9 @@ def test_the_chance_of_a_gain_against_brute_force(amount):
     one = belief()
     draws = joint_draws(one, np.concatenate([TRIED, NEW]), 20_000)[..., 0]
     expected = np.mean(draws.max(axis=1) > draws[:, : len(TRIED)].max(axis=1) + amount)
-    assert chance_of_gain(one, region, amount, np.random.default_rng(0)) == pytest.approx(expected, abs=0.06)
+    assert foreseen_gain(one, region, NEW, amount, np.random.default_rng(0)) == pytest.approx(
+        expected, abs=0.06
+    )
 
 
 def test_reasons():

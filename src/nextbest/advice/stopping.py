@@ -1,36 +1,73 @@
 """How likely it is that much is left to gain."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from nextbest.acquisition import EI
 from nextbest.acquisition.base import good_points
 from nextbest.acquisition.belief import Belief
-from nextbest.numerics.arrays import Rng
+from nextbest.numerics.arrays import Array, Rng
+from nextbest.numerics.linalg import squared_distances
 from nextbest.numerics.normals import base_samples
 from nextbest.search.moves import scattered
 from nextbest.space import Region
+from nextbest.surrogates.base import Derived
 
 # The most hopeful of many points are drawn jointly, in enough worlds to resolve a chance of 1%.
 SURVEYED, DRAWN, WORLDS = 4096, 256, 512
+# Smooth results cannot rule out a narrow peak or pit. This is the chance that there is one, whose height is
+# about the results' spread, and which covers between these shares of the region.
+HIDDEN_PEAK, NARROWEST, WIDEST, HEIGHTS = 0.4, 1e-3, 0.1, 32
 
 
 def chance_of_gain(belief: Belief, region: Region, amount: float, rng: Rng) -> float:
-    """The probability that some feasible point beats the best tried one by more than `amount`."""
+    """The probability that some feasible point beats the best tried one by more than `amount`.
+
+    Either the models foresee it, or it lies on a narrow peak that no trial has come near.
+    """
+    survey = region.sample(SURVEYED, rng)
+    foreseen = foreseen_gain(belief, region, survey, amount, rng)
+    return 1 - (1 - foreseen) * (1 - _hidden_gain(belief, region, survey, amount, rng))
+
+
+def foreseen_gain(belief: Belief, region: Region, survey: Array, amount: float, rng: Rng) -> float:
+    """That probability by the models alone, among the points of `survey` and some near the best."""
     near = good_points(belief)
     nearby, feasible = region.repair(scattered(near, region, SURVEYED // 4, rng)[0])
-    pools = (region.sample(SURVEYED, rng), nearby[feasible])
     score = EI().score(belief, near[:0], rng)
-    hopeful = [
-        pool[np.argsort(-score(pool))[:size]] for pool, size in zip(pools, (DRAWN, DRAWN // 4), strict=True)
-    ]
-    points = np.concatenate([near, *hopeful])
-
+    pools = (np.unique(survey, axis=0), DRAWN), (nearby[feasible], DRAWN // 4)
+    points = np.concatenate([near, *(pool[np.argsort(-score(pool))[:size]] for pool, size in pools)])
     draws = {}
     for name, outcome in belief.outcomes.items():
         shape = (WORLDS, len(points) + 1, outcome.posterior.channels)
-        normals = base_samples(WORLDS, shape[1] * shape[2], rng).reshape(shape)
-        draws[name] = outcome.worlds(points, normals)[0]
+        draws[name] = outcome.worlds(points, base_samples(WORLDS, shape[1] * shape[2], rng).reshape(shape))[0]
+    worth = _worth(belief, draws, points)
+    return float(np.mean(worth.max(axis=1) > worth[:, : len(near)].max(axis=1) + amount))
+
+
+def _hidden_gain(belief: Belief, region: Region, survey: Array, amount: float, rng: Rng) -> float:
+    """The probability that a peak lies where no trial would have shown it, and is high enough."""
+    places, features = survey[:DRAWN], region.space.features
+    points, draws = np.concatenate([good_points(belief)[:1], places]), {}
+    for name, outcome in belief.outcomes.items():
+        usual = outcome.warp.inverse(outcome.means(points)).mean(axis=0)
+        spread = usual.std(axis=0) * (name is not Derived.SUCCESS)
+        heights = spread * rng.laplace(size=(HEIGHTS, len(points), *[1] * len(outcome.shape)))
+        heights[:, 0] = 0
+        draws[name] = np.clip(usual + heights, *outcome.warp.limits)
+    worth = _worth(belief, draws, points)
+
+    clear = squared_distances(features(places), features(belief.tried)).min(axis=1, keepdims=True)
+    room = (squared_distances(features(places), features(survey)) < clear).mean(axis=1)
+    unseen = np.clip(np.log(np.maximum(room, 1e-300) / NARROWEST) / np.log(WIDEST / NARROWEST), 0, 1)
+    return HIDDEN_PEAK * float(np.mean((worth[:, 1:] > worth[:, :1] + amount) * unseen))
+
+
+def _worth(belief: Belief, draws: Mapping[Any, Array], points: Array) -> Array:
+    """The objective (s, m), which is −inf where a constraint is broken."""
     objective, *margins = (each.compute(draws, points, belief.parameters) for each in belief.quantities)
     for margin in margins:
         objective = np.where(margin >= 0, objective, -np.inf)
-    return float(np.mean(objective.max(axis=1) > objective[:, : len(near)].max(axis=1) + amount))
+    return objective

@@ -84,19 +84,26 @@ class Automatic(Model):
         values, _ = prior.values(found.z)
         kernel, warp = prior.kernel(values), evidence.targets.warp_for(values @ prior.bend)
         modelled, _, log_noise = targets.under(warp, len(values))
-        noise = prior.noise_variances(values, prior.noise(targets.told), log_noise)
+        noise = prior.variances(values, prior.noise(targets.told), log_noise)
         readings = Readings(modelled, targets.censoring)
         sites = readings.first_sites()
         sites.location[:, rows], sites.variance[:, rows] = modelled[:, rows] + found.offsets, found.variances
         if len(rows) < len(x) and targets.censoring.any():
             sites = _extended(kernel, x, rows, readings, sites, noise)
-        posterior = self._posterior(kernel, x, sites.location, sites.variance + noise)
+        y, variances, shared = sites.location, sites.variance + noise, None
+        if data.blocks is not None and len(x) < SPARSE_FROM:
+            shared = targets.shared(prior.variances(values, prior.block[None]))
+        elif data.blocks is not None:
+            y = y - _block_offsets(kernel, x, y[0], variances[0], data.blocks)
+        posterior = self._posterior(kernel, x, y, variances, shared)
 
         fitted = Averaging(
             posterior,
             frame,
             warp,
-            noisy=is_noisy(noise.mean(), 1.0) or bool((targets.censoring > 0).any()),
+            noisy=is_noisy(noise.mean(), 1.0)
+            or bool((targets.censoring > 0).any())
+            or data.blocks is not None,
             noise=np.median(noise, axis=1, keepdims=True),
             rough=kernel.rough,
             variation=cache(lambda: noise_factor(x[rows], frame.groups, np.mean(found.misses**2, axis=0))),
@@ -110,14 +117,17 @@ class Automatic(Model):
         alone = data.frame is not None or len(data.ids) >= SPARSE_FROM
         return _even_normals(1 if alone else max(self.members >> halvings, 1), size)
 
-    def _posterior(self, kernel: AutomaticKernel, x: Array, y: Array, variances: Array) -> Posterior:
+    def _posterior(
+        self, kernel: AutomaticKernel, x: Array, y: Array, variances: Array, shared: Array | None
+    ) -> Posterior:
         placed = to_device(x, self.device)
         row = 0 if len(y) == 1 else slice(None)
         kernel = kernel.mapped(lambda each: like(each[row], placed))
         y, variances = like(y[row], placed), like(variances[row], placed)
         if len(x) >= SPARSE_FROM:
             return SparseGP(ZeroMean(0.0), kernel).conditioned(placed, y, variances)
-        return Posterior(kernel, placed, _conditioned(kernel, placed, y, variances), np.nan)
+        offsets = 0.0 if shared is None else like(shared[row], placed)
+        return Posterior(kernel, placed, _conditioned(kernel, placed, y, variances, offsets), np.nan)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -185,10 +195,23 @@ def _afresh(evidence: Evidence, normals: Array) -> Point:
     return found if len(normals) > 1 else Point(*(each[[found.height.argmax()]] for each in found))
 
 
-def _conditioned(kernel: AutomaticKernel, x: Array, y: Array, variances: Array) -> Latent:
+def _conditioned(
+    kernel: AutomaticKernel, x: Array, y: Array, variances: Array, shared: Array | float = 0.0
+) -> Latent:
     prior = kernel.diagonal(x)
-    root = inverse_root(jittered_cholesky(lambda: kernel(x, x), variances + FITTING_JITTER * prior, prior))
+    root = inverse_root(
+        jittered_cholesky(lambda: kernel(x, x) + shared, variances + FITTING_JITTER * prior, prior)
+    )
     return Latent(ZeroMean(0.0), kernel, x, root @ (root.mT @ y[..., None]), root)
+
+
+def _block_offsets(kernel: AutomaticKernel, x: Array, y: Array, variances: Array, blocks: Array) -> Array:
+    """(n,) the mean residual of each result's block, by backfitting, where one covariance is too large."""
+    model, offsets = SparseGP(ZeroMean(0.0), kernel.mapped(lambda each: each[0])), np.zeros(len(x))
+    for vagueness in (10.0, 1.0, 0.1, 0.01):  # Vague fits leave the offsets in the residuals.
+        residuals = y - model.conditioned(x, y - offsets, variances + vagueness).latent.means(x)[0]
+        offsets = (np.bincount(blocks, residuals) / np.maximum(np.bincount(blocks), 1))[blocks]
+    return offsets
 
 
 def _extended(

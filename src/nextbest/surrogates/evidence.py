@@ -10,7 +10,7 @@ from nextbest.gp.latent import FITTING_JITTER
 from nextbest.gp.propagation import Approximation, Readings, Sites, propagate
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.linalg import add_to_diagonal, squared_distances
-from nextbest.surrogates.kernel import AutomaticKernel, Terms
+from nextbest.surrogates.kernel import AutomaticKernel
 from nextbest.surrogates.priors import Prior
 from nextbest.surrogates.targets import Targets, Warped
 
@@ -80,11 +80,16 @@ class Evidence:
         """The members z: (k, p), from the sites of a point `near` them. Only `climbing` needs derivatives."""
         values, slopes = self.prior.values(z)
         kernel, warped = self.prior.kernel(values), self.targets.warped(values @ self.prior.bend)
-        noise = self.prior.noise_variances(values, self._noise_weights, warped.log_noise)
+        noise = self.prior.variances(values, self._noise_weights, warped.log_noise)
         terms, effects = kernel.terms(self.x, self.x), self._effects
         covariance = (effects * kernel.effects[:, None, :]) @ effects.T
-        covariance += terms.joint
-        covariance += terms.rough
+        parts = [(terms.joint, self.prior.joint), (terms.rough, self.prior.rough)]
+        if self.targets.blocks is not None:
+            parts.append(
+                (self.targets.shared(self.prior.variances(values, self.prior.block[None])), self.prior.block)
+            )
+        for part, _ in parts:
+            covariance += part
         add_to_diagonal(covariance, noise + FITTING_JITTER * covariance.diagonal(0, 1, 2))
 
         readings = Readings(warped.values, self.targets.censoring, self._mistakes)
@@ -98,7 +103,7 @@ class Evidence:
         if climbing:
             # With C the covariance and α its weights, the gradient is (αᵀ C′ α − tr C⁻¹ C′) / 2. The average
             # information αᵀ C′ C⁻¹ C′ α / 2 (Gilmour et al. 1995) is a curvature that costs no more.
-            pushes, traces = self._derivatives(kernel, terms, noise, warped, fit)
+            pushes, traces = self._derivatives(kernel, terms.slope(), parts, noise, warped, fit)
             by_bend = warped.jacobian_by_bend - np.vecdot(fit.weights, warped.values_by_bend)
             by_values = (
                 0.5 * ((fit.weights[:, None, :] @ pushes)[:, 0] - traces) + by_bend[:, None] * self.prior.bend
@@ -112,14 +117,22 @@ class Evidence:
         )
 
     def _derivatives(
-        self, kernel: AutomaticKernel, terms: Terms, noise: Array, warped: Warped, fit: Approximation
+        self,
+        kernel: AutomaticKernel,
+        slope: Array,
+        parts: list[tuple[Array, Array]],
+        noise: Array,
+        warped: Warped,
+        fit: Approximation,
     ) -> tuple[Array, Array]:
-        """C′ α (k, n, p) and tr C⁻¹ C′ (k, p), for the derivative C′ by each hyperparameter."""
+        """C′ α (k, n, p) and tr C⁻¹ C′ (k, p), for the derivative C′ by each hyperparameter.
+
+        `slope` is the joint part's. `parts` are the terms of C that only have a size, each with its weights.
+        """
         prior, x, effects, width = self.prior, self.x, self._effects, self.x.shape[1]
         alpha, inverse = fit.weights[..., None], fit.root @ fit.root.mT
 
         # Σⱼ Sᵢⱼ (xᵢ − xⱼ)² αⱼ for each column, without the n × n × D differences.
-        slope = terms.slope()
         sums = slope @ (self._powers * alpha)
         spread = x * x * sums[..., -1:] - 2 * x * sums[..., width:-1] + sums[..., :width]
         sums = (inverse * slope) @ self._powers[:, width:]
@@ -130,7 +143,7 @@ class Evidence:
         pushes += effects @ ((kernel.effects[..., None] * (effects.T @ alpha)) * prior.effects)
         traces += (kernel.effects * ((inverse @ effects) * effects).sum(axis=1)) @ prior.effects
 
-        for part, weights in ((terms.joint, prior.joint), (terms.rough, prior.rough)):
+        for part, weights in parts:
             pushes += (part @ alpha) * weights
             traces += np.vecdot(inverse, part).sum(axis=1, keepdims=True) * weights
 
@@ -146,7 +159,7 @@ class Evidence:
         Any other may be a narrow peak or a cliff, which are too dear to overlook.
         """
         values = self.targets.values
-        if len(values) < FEWEST_TO_CONTRADICT:
+        if len(values) < FEWEST_TO_CONTRADICT or self.targets.blocks is not None:
             return np.zeros(len(values))
         distances = squared_distances(self.x, self.x) + np.eye(len(values))
         nearest = np.argpartition(distances, 1)[:, :2]

@@ -30,17 +30,8 @@ class Prior:
         self.kinds = [
             "relevance" if each else "choice relevance" for each in np.bincount(groups, numeric) > 0
         ]
-        self.kinds += [
-            "detail",
-            "choice detail",
-            "joint",
-            "rough",
-            "bowl",
-            "slope",
-            "choice",
-            "square",
-            "product",
-        ]
+        self.kinds += ["detail", "choice detail", "joint", "rough", "block"]
+        self.kinds += ["bowl", "slope", "choice", "square", "product"]
         # Passing or failing shows only the size of the effects beside that of the noise, which is then 1.
         self.kinds += ["size"] if binary else ["bend", "noise", "told level", "told trust"]
         self._medians, self._spreads, skews = np.array([PRIORS[kind] for kind in self.kinds]).T
@@ -53,7 +44,7 @@ class Prior:
             own + np.where(is_number, one("detail"), one("choice detail")),
             one("bend"),
         )
-        self.joint, self.rough = one("joint") + size, one("rough") + size
+        self.joint, self.rough, self.block = one("joint") + size, one("rough") + size, one("block")
         linear = own + np.where(is_number, one("slope"), one("choice"))
         paired = (own[left] + own[right]) / 2 + np.where(
             (left == right)[:, None], one("square"), one("product")
@@ -92,8 +83,8 @@ class Prior:
         trusted = self._one("told level") + told[:, None] * self._one("told trust")
         return np.where(np.isnan(told)[:, None], self._one("noise"), trusted)
 
-    def noise_variances(self, values: Array, weights: Array, offsets: Array | float = 0.0) -> Array:
-        """(k, n) for the `weights` that `noise` gave."""
+    def variances(self, values: Array, weights: Array, offsets: Array | float = 0.0) -> Array:
+        """(k, n) for the `weights` (n, p) of the logs of n standard deviations."""
         return _squared(values @ weights.T + offsets)
 
     def _one(self, kind: str) -> Array:

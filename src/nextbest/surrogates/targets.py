@@ -47,13 +47,16 @@ class Targets:
     typical: float
     warp: LogWarp | None
     warpable: bool
+    blocks: Array | None
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
         """The results, censored also at their limits, at a floor of ties, and where they are absurd."""
         count, sign = len(data.values), data.sign
         if data.binary:
-            return cls(np.zeros(count), 2 * data.values - 1, np.full(count, np.nan), 0.0, None, False)
+            return cls(
+                np.zeros(count), 2 * data.values - 1, np.full(count, np.nan), 0.0, None, False, data.blocks
+            )
         values, bounds = np.clip(data.values, -HUGE, HUGE), list(data.limits)
         censoring = np.select(
             [data.censoring != 0, values <= bounds[0], values >= bounds[1]], [data.censoring, -1, 1]
@@ -79,20 +82,27 @@ class Targets:
 
         told = np.log(np.maximum(data.noise / abs(best - worst), 1e-12))
         typical = float(np.median(told[known])) if (known := ~np.isnan(told)).any() else 0.0
+        # The offset of a block is the same for all its results only before a warp.
+        warpable = data.warpable and data.blocks is None and len(np.unique(values)) > 2
         flat = np.zeros((1, 1))
         warp = LogWarp(worst, best, (bounds[0], bounds[1]), flat, flat, flat + 1)
-        return cls(
-            values,
-            sign * censoring,
-            told - typical,
-            typical,
-            warp,
-            data.warpable and len(np.unique(values)) > 2,
-        )
+        return cls(values, sign * censoring, told - typical, typical, warp, warpable, data.blocks)
 
     def rows(self, rows: Array) -> Self:
         """Only some of the results."""
-        return replace(self, values=self.values[rows], censoring=self.censoring[rows], told=self.told[rows])
+        blocks = None if self.blocks is None else self.blocks[rows]
+        return replace(
+            self,
+            values=self.values[rows],
+            censoring=self.censoring[rows],
+            told=self.told[rows],
+            blocks=blocks,
+        )
+
+    def shared(self, variances: Array) -> Array:
+        """(k, n, n) the covariance that the blocks' offsets add, if they have `variances` (k, 1)."""
+        assert self.blocks is not None
+        return np.asarray(variances[..., None] * (self.blocks == self.blocks[:, None]))
 
     def warp_for(self, bends: Array) -> LogWarp | Probit:
         """The warps with these `bends` (k,) that standardise the values; or one for all, unbent."""

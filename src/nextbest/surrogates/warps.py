@@ -26,7 +26,7 @@ class LogWarp(Warp):
     centre: Array
     spread: Array
 
-    def standardising(self, values: Array, bend: Array) -> Self:
+    def standardising(self, values: Array, bend: Array) -> "LogWarp":
         """With this `bend`, and the centre and spread that standardise `values` (n,)."""
         unit = LogWarp(self.worst, self.best, self.bounds, bend, np.zeros_like(bend), np.ones_like(bend))
         bent = unit._bent(self.depth(values))
