@@ -58,7 +58,7 @@ def teas(study):
     return "".join(sorted(each.params["tea"] for each in study.ask(2)))
 
 
-@pytest.mark.parametrize("order", map("".join, itertools.permutations("abc")))
+@pytest.mark.parametrize("order", ["abc", "acb", "bac", "bca", "cab", "cba"])
 def test_among_three_choices_the_favourite_meets_both_others(order):
     study, asked = Study({"tea": Categorical(list("abc"))}, Preference(), seed=3), []
     for _ in range(8):

@@ -27,6 +27,9 @@ MOST_RIVALS = 200
 # A person must be able to tell options apart, and a new question from one just skipped. They differ by this
 # much of a parameter's range, over the square root of the number of answers, if there is room.
 FIRST_GAP = 0.4
+# Close rivals are worth comparing again, so options give way to fresher ones only after each `REPEATS`
+# meetings, and for `RESTED` questions after any.
+REPEATS, RESTED = 3, 2
 
 # Picks an option that is none of some points (n, P), and if there is room is not near some others (m, P).
 Choice: TypeAlias = Callable[[Request, Array, Array], Suggestion]
@@ -58,7 +61,7 @@ def question(request: Request) -> list[Suggestion]:
 
 
 def _freshest(choose: Choice, spared: Suggestion | None, request: Request) -> Suggestion:
-    """The next option, of those that have least often been in a question with the pending ones.
+    """The next option, of those that have least often and least lately met the pending ones.
 
     A model expects fresh noise in each answer, but a person asked again mostly says the same. Having met
     them as often as the `spared` option has does not count against another.
@@ -70,11 +73,12 @@ def _freshest(choose: Choice, spared: Suggestion | None, request: Request) -> Su
         met = [number for ids in questions if all(each & set(ids) for each in company) for number in ids]
         return np.bincount(np.array(met, dtype=int), minlength=len(history.trials))
 
-    answered = times(_answered(history) if company else ())
+    asked = _answered(history) if company else []
+    answered = times(asked) // REPEATS
     if spared:
         answered -= answered[history.ids_at(history.space.encode([spared.params])[0])].max(initial=0)
     # A question that was passed over is less welcome than any that was answered.
-    wear = np.maximum(answered, 0) + times(history.passed_over) * (len(history.comparisons) + 1)
+    wear = np.maximum(answered, 0) + times(asked[-RESTED:]) + times(history.passed_over) * (len(asked) + 2)
     tiers = [history.points[wear >= level] for level in np.unique(wear[wear > 0])]
     nothing, unwanted = history.points[:0], history.points[[*chain(*history.passed_over)]]
     for worn, avoided in [(history.points[wear > 0], unwanted), *((tier, nothing) for tier in tiers)]:
