@@ -3,8 +3,8 @@
 from nextbest.extras import needs_extra
 
 with needs_extra("web"):
+    from nextbest.front.media import Media
     from nextbest.web.app import create_app
-    from nextbest.web.media import Media
     from nextbest.web.server import serve
 
 __all__ = ["Media", "create_app", "serve"]

@@ -9,11 +9,11 @@ from starlette.types import ASGIApp
 
 from nextbest import Study
 from nextbest.errors import InvalidInput
+from nextbest.front.media import Render
 from nextbest.studyfile import StudyFile
 from nextbest.web.api import api_routes
 from nextbest.web.desk import Desk
 from nextbest.web.guard import Access, Guard
-from nextbest.web.media import Render
 from nextbest.web.page import Page, page_routes
 from nextbest.web.replies import explain_errors
 from nextbest.web.sources import source_of

@@ -21,12 +21,12 @@ from nextbest import Study, Trial
 from nextbest.advice.verdict import is_wild
 from nextbest.errors import NextbestError
 from nextbest.front.briefing import Briefing, chances, forecasts, leaders, ranked_within
+from nextbest.front.media import Media, Render, presentable
 from nextbest.front.messages import record
 from nextbest.plot import figures
 from nextbest.sheets.writing import table_bytes
 from nextbest.web.charts import Scale
 from nextbest.web.desk import Desk
-from nextbest.web.media import Media, Render, presentable
 from nextbest.web.probe import Probe, positions_of
 from nextbest.web.replies import reply
 from nextbest.web.retries import Mark

@@ -7,7 +7,7 @@ from PIL import Image
 from scipy.io import wavfile
 
 from nextbest import InvalidInput
-from nextbest.web.media import MAX_MEDIA_BYTES, Media, presentable
+from nextbest.front.media import MAX_MEDIA_BYTES, Media, presentable
 
 
 def pixels(rendered):
