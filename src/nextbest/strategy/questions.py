@@ -27,9 +27,8 @@ MOST_RIVALS = 200
 # A person must be able to tell options apart, and a new question from one just skipped. They differ by this
 # much of a parameter's range, over the square root of the number of answers, if there is room.
 FIRST_GAP = 0.4
-# Close rivals are worth comparing again, so options give way to fresher ones only after each `REPEATS`
-# meetings, and for `RESTED` questions after any.
-REPEATS, RESTED = 3, 2
+# Close rivals are worth comparing again, so options give way to fresher ones only after this many meetings.
+REPEATS = 2
 
 # Picks an option that is none of some points (n, P), and if there is room is not near some others (m, P).
 Choice: TypeAlias = Callable[[Request, Array, Array], Suggestion]
@@ -77,8 +76,8 @@ def _freshest(choose: Choice, spared: Suggestion | None, request: Request) -> Su
     answered = times(asked) // REPEATS
     if spared:
         answered -= answered[history.ids_at(history.space.encode([spared.params])[0])].max(initial=0)
-    # A question that was passed over is less welcome than any that was answered.
-    wear = np.maximum(answered, 0) + times(asked[-RESTED:]) + times(history.passed_over) * (len(asked) + 2)
+    # The last question is less welcome than any other that was answered, and one passed over still less.
+    wear = np.maximum(answered, 0) + (times(asked[-1:]) + 2 * times(history.passed_over)) * (len(asked) + 1)
     tiers = [history.points[wear >= level] for level in np.unique(wear[wear > 0])]
     nothing, unwanted = history.points[:0], history.points[[*chain(*history.passed_over)]]
     for worn, avoided in [(history.points[wear > 0], unwanted), *((tier, nothing) for tier in tiers)]:
