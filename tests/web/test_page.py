@@ -700,7 +700,11 @@ def test_a_slip_is_queried_and_can_be_mended_withdrawn_and_restored(visit):
     ]:
         click(page.locator("#trials"), f"Edit trial {number}")
         fill(form, typed)
+        lose_the_next_reply(page)
         click(form, button)
+        page.server.restart()
+        click(form, button)
+        expect(page.locator("#notice")).to_be_hidden()
         assert [trial.state for trial in study.trials] == ["cancelled", state]
     assert (study.best.params, study.best.outcomes) == ({"heat": 60}, {"yield": 91})
     click(page.locator("#trials"), "Edit trial 1")
@@ -714,7 +718,7 @@ def test_any_answer_is_taken_back_once(visit):
     for winner in (1, 2, 3):
         study.prefer({"x": winner}, over={"x": 0})
     page = visit(study)
-    expect(page.locator("#answers tbody tr").last).to_contain_text("x = 1")
+    expect(page.locator("#answers tbody tr").last.locator("dd")).to_have_text(["1", "0"])
     double_click(page.locator("#answers"), "Take back answer 2")
     go = hold_the_next_request(page)
     page.get_by_role("button", name="Take back answer 1").click()

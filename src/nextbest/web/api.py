@@ -213,7 +213,12 @@ def api_routes(desk: Desk) -> APIRouter:
     @router.post("/edit", response_model=TrialRecord)
     def edit(conditions: Change, edit: Edit) -> Response:
         """Correct a trial, or restore a cancelled one. In a storage, other settings make a new trial."""
-        return change(conditions, edit, lambda source: record(_edited(source, edit)))
+        return change(
+            conditions,
+            edit,
+            lambda source: record(_edited(source, edit)),
+            lambda mark, source: _recorded(mark.edited(source.study, edit.id, edit.params, edit.result)),
+        )
 
     @router.post("/add", response_model=TrialRecord)
     def add(conditions: Change, setting: Setting) -> Response:

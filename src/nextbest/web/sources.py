@@ -1,6 +1,5 @@
 """Where a server's study comes from, and where its changes go: the study's own storage, or a sheet."""
 
-import math
 import re
 import tempfile
 import zlib
@@ -17,7 +16,7 @@ from nextbest.files import write_file
 from nextbest.front.briefing import naming_of
 from nextbest.history.kinds import Binary, Censored
 from nextbest.history.records import is_blank, same_setting
-from nextbest.sheets import Sheet
+from nextbest.sheets import Experiment, Sheet
 from nextbest.sheets.cells import CANCELLED, FAILED, fold
 from nextbest.sheets.grids import read_bytes
 from nextbest.sheets.writing import edited_csv
@@ -169,8 +168,11 @@ class SheetSource(Source):
             )
         content = edited_csv(table, changes, additions)
         read = self._read_back(content)
-        changed = [*(after for _, after in pairs), *trials[known:]]
-        if len(read) != len(trials) or not all(self._agree(each, read[each.id]) for each in changed):
+        changed = {each.id for each in (*(after for _, after in pairs), *trials[known:])}
+        if len(read) != len(trials) or not all(
+            self._agree(trials[at], each) if at in changed else each == self.sheet.experiments[at]
+            for at, each in enumerate(read)
+        ):
             raise InvalidInput(f"{table.grid.path} cannot hold this as it is meant. Nothing was written.")
         write_file(table.grid.path, content, expected=table.grid.content)
         return True
@@ -219,22 +221,24 @@ class SheetSource(Source):
             return "pass" if reading else "fail"
         return reading
 
-    def _read_back(self, content: bytes) -> Sequence[Trial]:
+    def _read_back(self, content: bytes) -> Sequence[Experiment]:
         file, path = StudyFile(self._path), self.sheet.table.grid.path
         with tempfile.TemporaryDirectory() as folder:
             (draft := Path(folder, path.name)).write_bytes(content)
             file.keys = file.keys.model_copy(update={"sheet": str(draft)})
             try:
-                return file.open().trials
+                return file.sheet.experiments if file.sheet else ()
             except InvalidInput as error:
                 raise InvalidInput(str(error).replace(str(draft), str(path))) from error
 
-    def _agree(self, meant: Trial, read: Trial) -> bool:
-        (state, readings), (read_state, read_readings) = _entry(meant), _entry(read)
-        measured = (name for name in readings if name in self.sheet.outcomes)
+    def _agree(self, meant: Trial, read: Experiment) -> bool:
+        """A number beside the word 'failed' counts again once the word has gone, so there may be more."""
+        state, readings = _entry(meant)
         return (
-            state == read_state
-            and all(readings[name] == read_readings.get(name, math.nan) for name in measured)
+            state == read.state
+            and all(
+                readings[name] == read.outcomes.get(name) for name in readings.keys() & self.sheet.outcomes
+            )
             and same_setting(self.study.space, meant.params, read.params)
         )
 
