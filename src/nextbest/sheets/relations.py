@@ -67,8 +67,12 @@ def find_rule(column: Column, sources: Sequence[Column]) -> Rule | None:
         with np.errstate(all="ignore"):
             for rule, misses in _formulas(values, terms, [each.name for each in numeric]):
                 if misses <= allowed:
-                    return rule
+                    return _rounded(rule, -last_place(values).adjusted())
     return next((_twin(column, source) for source in sources if _are_twins(column, source)), None)
+
+
+def _rounded(rule: Rule, decimals: int) -> Rule:
+    return Rule(rule.words, lambda row: round(rule.compute(row), decimals))
 
 
 def _formulas(values: np.ndarray, terms: np.ndarray, names: list[str]) -> Iterator[tuple[Rule, float]]:

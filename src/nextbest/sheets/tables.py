@@ -38,6 +38,7 @@ class Table:
     row_numbers: list[int]
     stated_decimal: str | None
     notes: tuple[str, ...] = ()
+    header_row: int = 0
 
     @cached_property
     def rows(self) -> list[list[Cell]]:
@@ -123,7 +124,7 @@ def _table(
     row_numbers = [number for number in below if _has_content(grid, number)]
     hidden = [number for number in row_numbers if number in grid.hidden]
     note = f"{grid.title}: hidden rows are used like any other: {some_rows(hidden)}."
-    table = Table(grid, header, row_numbers, layout.decimal, (note,) if hidden else ())
+    table = Table(grid, header, row_numbers, layout.decimal, (note,) if hidden else (), header_index + 1)
     _refuse_missing_columns(table, names)
     _refuse_long_rows(table)
     return _without_labels(table, {fold(choice) for choice in choices})

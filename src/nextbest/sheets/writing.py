@@ -5,14 +5,18 @@ import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
 from nextbest.errors import InvalidInput
 from nextbest.files import write_file
 from nextbest.sheets.cells import Percentage, as_text, escape, readings
+from nextbest.sheets.columns import column_letters
 from nextbest.sheets.grids import Dialect
 from nextbest.sheets.tables import Table
-from nextbest.spelling import legible
+from nextbest.sheets.workbooks import with_rows
+from nextbest.spelling import legible, spell
 
 Rows = Iterable[Sequence[object]]
 
@@ -27,6 +31,7 @@ AFTER_MARK = {
 PLAIN = Dialect()
 # A spreadsheet may end a cell at any of these, and run what follows. The csv module quotes only some.
 BREAKS = '",;\t\r\n'
+WIDEST_COLUMN = 40
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 
 
@@ -50,9 +55,16 @@ def in_columns(table: Table, records: Iterable[Mapping[str, object]]) -> list[li
     return rows
 
 
-def append_rows(table: Table, records: Iterable[Mapping[str, object]]) -> None:
-    """Add rows to a CSV file in its own dialect: all of them or none."""
-    write_file(table.grid.path, edited_csv(table, {}, records), expected=table.grid.content)
+def append_rows(table: Table, records: Iterable[Mapping[str, object]], typed: Iterable[str] = ()) -> None:
+    """Add rows to a CSV file in its own dialect, or to a workbook: all of them or none.
+
+    `typed` names the settings and the results, which never get a workbook's formulas.
+    """
+    if table.grid.dialect:
+        content = edited_csv(table, {}, records)
+    else:
+        content = with_rows(table, in_columns(table, records), [table.column(name).index for name in typed])
+    write_file(table.grid.path, content, expected=table.grid.content)
 
 
 def edited_csv(
@@ -61,7 +73,9 @@ def edited_csv(
     """The file with `changes` by row and column, and `records` as new rows. Other cells keep their text."""
     grid, dialect, decimal = table.grid, table.grid.dialect, _decimal(table)
     if dialect is None:
-        raise InvalidInput(f"{grid.path} is a workbook, which is never rewritten. Use -o batch.xlsx instead.")
+        raise InvalidInput(
+            f"{grid.path} is a workbook, whose cells are never changed. Edit it in a spreadsheet."
+        )
     encoding = codecs.lookup(dialect.encoding).name.removesuffix("-sig")
     encoding = next((codec for mark, codec in AFTER_MARK.items() if grid.content.startswith(mark)), encoding)
     text = grid.content.decode(encoding)
@@ -100,15 +114,18 @@ def _written_rows(text: str, delimiter: str) -> list[tuple[list[str], str]]:
     return rows
 
 
-def write_rows(path: Path, rows: Rows, like: Table | None = None) -> None:
-    """Write a workbook or a CSV file, as the suffix says, with the separator and decimal mark of `like`."""
-    write_file(path, table_bytes(path.suffix.lower(), rows, like))
+def write_rows(path: Path, rows: Rows, like: Table | None = None, maps: Rows = ()) -> None:
+    """Write a workbook or a CSV file, as the suffix says, with the separator and decimal mark of `like`.
+
+    A workbook has the `maps` of a plate on a second worksheet.
+    """
+    write_file(path, table_bytes(path.suffix.lower(), rows, like, maps))
 
 
-def table_bytes(suffix: str, rows: Rows, like: Table | None = None) -> bytes:
+def table_bytes(suffix: str, rows: Rows, like: Table | None = None, maps: Rows = ()) -> bytes:
     """What `write_rows` puts in a file with this `suffix`."""
     if suffix == ".xlsx":
-        return _workbook(rows)
+        return _workbook(list(rows), list(maps))
     dialect = like.grid.dialect if like and like.grid.dialect else PLAIN
     if suffix == ".tsv":
         dialect = replace(dialect, delimiter="\t")
@@ -139,11 +156,24 @@ def _field(value: object, dialect: Dialect, decimal: str) -> str:
     return '"' + text.replace('"', '""') + '"' if is_quoted else text
 
 
-def _workbook(rows: Rows) -> bytes:
+def _workbook(rows: Sequence[Sequence[object]], maps: Sequence[Sequence[object]]) -> bytes:
     from openpyxl import Workbook
 
     workbook = Workbook()
-    sheet = workbook.worksheets[0]
+    _fill(workbook.worksheets[0], rows)
+    workbook.worksheets[0].freeze_panes = "A2"
+    if maps:
+        _fill(workbook.create_sheet("Plate"), maps)
+    content = io.BytesIO()
+    workbook.save(content)
+    return content.getvalue()
+
+
+def _fill(sheet: Any, rows: Sequence[Sequence[object]]) -> None:
+    """The first row, and each one after an empty row, is a heading. It is printed one page wide."""
+    from openpyxl.styles import Alignment, Font
+
+    bold, centred = Font(name="Calibri", size=11, bold=True), Alignment(horizontal="center")
     for number, row in enumerate(rows, 1):
         for index, value in enumerate(row, 1):
             cell = sheet.cell(number, index)
@@ -154,6 +184,11 @@ def _workbook(rows: Rows) -> bytes:
             else:
                 cell.value = legible(str(value))
                 cell.data_type, cell.quotePrefix = "s", True
-    content = io.BytesIO()
-    workbook.save(content)
-    return content.getvalue()
+            cell.alignment = centred
+            if number == 1 or not rows[number - 2]:
+                cell.font = bold
+    for index, column in enumerate(zip_longest(*rows)):
+        width = max(len(spell(value)) for value in column)
+        sheet.column_dimensions[column_letters(index)].width = min(width + 3, WIDEST_COLUMN)
+    sheet.sheet_properties.pageSetUpPr.fitToPage, sheet.page_setup.fitToHeight = True, 0
+    sheet.page_setup.orientation, sheet.print_options.gridLines = "landscape", True
