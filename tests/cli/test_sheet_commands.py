@@ -95,17 +95,18 @@ def test_a_bad_cell_stops_everything(nextbest, sheet):
     assert sheet.read_bytes() == content
 
 
-def test_a_workbook_is_never_rewritten(nextbest):
+def test_a_workbook_changes_only_with_append(nextbest):
     write_rows(Path("runs.xlsx"), [HEADER, *experiments()])
     before = Path("runs.xlsx").read_bytes()
     nextbest("init", "runs.xlsx", "--maximize", "Yield /%")
-    assert "-o batch.xlsx" in nextbest("next", "runs.toml", "--append", status=1).err
     assert "never overwritten" in nextbest("next", "runs.toml", "-o", "runs.xlsx", "--force", status=1).err
     nextbest("next", "runs.toml", "-n", "2", "-o", "batch.xlsx")
     header, *rows = openpyxl.load_workbook("batch.xlsx").active.values
     assert list(header) == HEADER
     assert [row[1] in BASES and row[3] is None for row in rows] == [True, True]
     assert Path("runs.xlsx").read_bytes() == before
+    nextbest("next", "runs.toml", "-n", "2", "--append")
+    assert list(openpyxl.load_workbook("runs.xlsx").active.values)[-2:] == rows
 
 
 def test_best_says_when_the_model_is_no_better_than_a_guess(nextbest):

@@ -1,97 +1,171 @@
 """`nextbest next`: the next experiments."""
 
+import itertools
+import random
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
-from nextbest import Study, Trial
+from nextbest import Categorical, Study, Trial
 from nextbest.advice.forecasts import legend
-from nextbest.cli.options import Count, Fixed, Force, StudyPath, check_table_output, context
+from nextbest.cli.options import Fixed, Force, StudyPath, check_table_output, context
 from nextbest.cli.standings import summarise
 from nextbest.cli.terminal import emit, emit_csv, say, show, show_table
 from nextbest.errors import InvalidInput
 from nextbest.files import check_writable
 from nextbest.front.briefing import forecasts
 from nextbest.front.messages import record
+from nextbest.sheets.batches import WELL, derived_values, well_map, wells
+from nextbest.sheets.cells import positions
+from nextbest.sheets.tables import Table
+from nextbest.sheets.workbooks import Obstacle
 from nextbest.sheets.writing import append_rows, in_columns, write_rows
-from nextbest.spelling import count
+from nextbest.spelling import count, spell, spell_some
 from nextbest.studyfile import StudyFile
+
+# So many untried choices are named.
+CHOICES_SHOWN = 10
+
+Record = dict[str, Any]
 
 
 def suggest(
     path: StudyPath,
-    number: Count = 1,
+    number: Annotated[
+        int | None, typer.Option("-n", "--count", min=1, help="How many experiments: one, or a full plate.")
+    ] = None,
     form: Annotated[
         Literal["table", "csv", "json"], typer.Option("--format", help="How to print them.")
     ] = "table",
-    append: Annotated[
-        bool, typer.Option("--append", help="Add them to the CSV sheet as pending rows.")
-    ] = False,
+    append: Annotated[bool, typer.Option("--append", help="Add them to the sheet as pending rows.")] = False,
     output: Annotated[
         Path | None, typer.Option("-o", "--output", help="Write them to a new .csv or .xlsx.")
+    ] = None,
+    shuffle: Annotated[bool, typer.Option("--shuffle", help="Put them in a random order to run in.")] = False,
+    plate: Annotated[
+        Literal["24", "96", "384"] | None,
+        typer.Option(help="Give them random wells on a plate of this size."),
     ] = None,
     fixed: Fixed = None,
     force: Force = False,
 ) -> None:
     """Suggest the next experiments, with their predicted results and the reasons."""
-    file = StudyFile(path)
-    table = file.sheet.table if file.sheet else None
-    if append and not (table and table.grid.dialect):
+    file, size = StudyFile(path), int(plate or 0)
+    sheet, number = file.sheet, number or size or 1
+    if size and number > size:
         raise InvalidInput(
-            "--append adds rows to a CSV sheet. A workbook is never rewritten, and a storage records its "
-            "trials itself. Use -o batch.xlsx to write the batch as a new file."
+            f"A plate of {size} has no room for {number} experiments. Ask for one plate at a time."
         )
-    if append and table:
-        check_writable(table.grid.path)
+    if size and positions(WELL, file.space.names):
+        raise InvalidInput(f"--plate fills in {WELL!r}, which is a parameter of this study. Rename that.")
+    if append and not sheet:
+        raise InvalidInput(
+            "--append adds rows to a sheet, and a storage records its trials itself. "
+            "Use -o batch.xlsx to write the batch as a new file."
+        )
+    if append and sheet:
+        check_writable(sheet.table.grid.path)
     if output:
         check_table_output(output, file, replace=force)
     study = file.open()
     before = summarise(study)
     trials = study.ask(number, fixed=context(file, fixed), shared=file.keys.shared)
-    settings = [trial.params for trial in trials]
-    if append and table:  # First, so that nobody starts on experiments that could not be added.
-        append_rows(table, settings)
+    if shuffle or plate:
+        random.Random(f"{file.keys.seed} {len(study.trials)}").shuffle(trials)
+    settings = [dict(trial.params) for trial in trials]
+    extras = derived_values(sheet, file.space.names, settings) if sheet else [{} for _ in trials]
+    for extra, well in zip(extras, wells(size) if size else (), strict=False):
+        extra[WELL] = well
+    records = [setting | extra for setting, extra in zip(settings, extras, strict=True)]
+    if append and sheet:  # First, so that nobody starts on experiments that could not be added.
+        _append(file, sheet.table, records, size)
     say(before)
     if len(trials) < number:
         say(f"The space has only {count(len(trials), 'untried setting')} left.", "yellow")
-    names = file.space.names
-    header = [table.column(name).name for name in names] if table else list(names)
-    rows: list[Sequence[object]] = [header, *([setting.get(name) for name in names] for setting in settings)]
-    if form == "csv":
-        emit_csv(rows)
-    elif form == "json":
-        predicted = forecasts(study, settings)
-        for index, trial in enumerate(trials):
-            expected = {name: each[index]._asdict() for name, each in predicted.items()}
-            emit(record(trial) | {"predicted": expected})
-    else:
-        _show(file, study, trials)
+    _name_untried(study, file.keys.shared)
+    _print(file, study, trials, extras, form)
     written = count(len(trials), "row")
     if output:
-        if table:
-            write_rows(output, [table.header, *in_columns(table, settings)], table)
-        else:
-            write_rows(output, [[*names, *file.outcomes], *rows[1:]])
+        _write(output, file, records, size)
         say(f"Wrote {written} to {output}.")
-    if append and table:
-        say(f"Added {written} to {table.grid.path}. Fill in each result, or write 'failed'.")
-    elif table:
-        adding = "Add these rows to it, or use --append," if table.grid.dialect else "Add these rows to it"
-        say(f"{table.grid.path} is unchanged. {adding} so that they count as pending.")
+    if append and sheet:
+        say(f"Added {written} to {sheet.table.grid.title}. Fill in each result, or write 'failed'.")
+    elif sheet:
+        say(
+            f"{sheet.table.grid.path} is unchanged. Add these rows to it, or use --append, so that they count as pending."
+        )
 
 
-def _show(file: StudyFile, study: Study, trials: Sequence[Trial]) -> None:
-    names = file.space.names
+def _append(file: StudyFile, table: Table, records: Sequence[Record], plate: int) -> None:
+    known = [
+        {name: value for name, value in each.items() if positions(name, table.header)} for each in records
+    ]
+    try:
+        append_rows(table, known, [*file.space.names, *file.outcomes])
+    except Obstacle as obstacle:
+        path = table.grid.path
+        names = (path.with_name(f"{path.stem}-batch-{number}.xlsx") for number in itertools.count(1))
+        _write(beside := next(name for name in names if not name.exists()), file, records, plate)
+        raise InvalidInput(
+            f"{obstacle} It is unchanged. The batch is in {beside}: paste its rows in."
+        ) from None
+
+
+def _write(path: Path, file: StudyFile, records: Sequence[Record], plate: int) -> None:
+    """With the sheet's columns, so that the rows can be pasted there; and a map of each varied setting."""
+    table = file.sheet.table if file.sheet else None
+    header = list(table.header) if table else [*file.space.names, *file.outcomes]
+    header += [WELL] if plate and not positions(WELL, header) else []
+    rows = (
+        in_columns(replace(table, header=header), records)
+        if table
+        else [[*map(each.get, header)] for each in records]
+    )
+    maps = []
+    for name in _varied(records) if plate else ():
+        maps += [*well_map(plate, name, [each.get(name) for each in records]), []] * (name != WELL)
+    write_rows(path, [header, *rows], table, maps)
+
+
+def _varied(records: Sequence[Record]) -> list[str]:
+    names = dict.fromkeys(name for each in records for name in each)
+    return [name for name in names if len({each.get(name) for each in records}) > 1]
+
+
+def _name_untried(study: Study, shared: Sequence[str]) -> None:
+    """A batch has only one choice of what it shares, so a campaign can end without meeting some."""
+    for name in shared:
+        if isinstance(parameter := study.space.parameters[name], Categorical):
+            tried = {trial.params.get(name) for trial in study.trials if trial.state != "cancelled"}
+            if untried := [spell(choice) for choice in parameter.choices if choice not in tried]:
+                say(f"{name} is still untried as {spell_some(untried, CHOICES_SHOWN)}.", "yellow")
+
+
+def _print(
+    file: StudyFile, study: Study, trials: Sequence[Trial], extras: Sequence[Record], form: str
+) -> None:
+    """Of the `extras`, a table shows those that differ from row to row."""
+    names, others = file.space.names, _varied(extras)
+    header = [file.sheet.table.column(name).name if file.sheet else name for name in names] + others
+    rows = [
+        [*map(t.params.get, names), *map(extra.get, others)] for t, extra in zip(trials, extras, strict=True)
+    ]
+    if form == "csv":
+        emit_csv([header, *rows])
+        return
     predicted = forecasts(study, [trial.params for trial in trials])
+    if form == "json":
+        for index, (trial, extra) in enumerate(zip(trials, extras, strict=True)):
+            expected = {name: each[index]._asdict() for name, each in predicted.items()}
+            emit(record(trial) | {"predicted": expected} | ({"columns": extra} if extra else {}))
+        return
     # With a storage, the id is what `tell` needs.
     labels = [trial.id if file.keys.storage else place for place, trial in enumerate(trials, 1)]
-    rows = []
-    for index, (label, trial) in enumerate(zip(labels, trials, strict=True)):
-        expected = [str(each[index]) for each in predicted.values()]
-        rows.append([label, *map(trial.params.get, names), *expected])
-    show_table(["id" if file.keys.storage else "#", *names, *predicted], rows)
+    cells = [[labels[i], *row, *(str(each[i]) for each in predicted.values())] for i, row in enumerate(rows)]
+    show_table(["id" if file.keys.storage else "#", *header, *predicted], cells)
     show()
     reasons: dict[str, list[str]] = {}
     for label, trial in zip(labels, trials, strict=True):

@@ -75,7 +75,7 @@ def _obstacles(grid: Grid, xml: str, parts: Sequence[str], new: Collection[int])
 def _spliced(
     grid: Grid, xml: str, new: dict[int, Sequence[object]], model: int | None, typed: Collection[int]
 ) -> str:
-    """The worksheet with the `new` rows in the formats of the `model` row. Cells that are there keep theirs."""
+    """The worksheet with the `new` rows. A cell that has no format takes that of the `model` row."""
     from openpyxl.formula.translate import Translator
     from openpyxl.utils import coordinate_to_tuple
 

@@ -157,13 +157,15 @@ class SheetSource(Source):
         """Make the sheet hold `trials`, unless it would be misread. Returns whether any has changed."""
         known, table = len(self._trials), self.sheet.table
         pairs = [(old, new) for old, new in zip(self._trials, trials, strict=False) if old is not new]
-        changes = {self.naming.number(after): self._cells(before, after) for before, after in pairs}
+        changes = {
+            self.sheet.experiments[after.id].row: self._cells(before, after) for before, after in pairs
+        }
         additions = [self._cells(Trial(each.id, {}), each) for each in trials[known:]]
         if not (any(changes.values()) or additions):
             return bool(pairs)
         if table.grid.dialect is None:
             raise InvalidInput(
-                f"{table.grid.path} is a workbook, which is never rewritten. "
+                f"{table.grid.path} is a workbook, whose cells are never changed. "
                 "Enter this there, and it appears here; or save it as CSV, and name that in the study file."
             )
         content = edited_csv(table, changes, additions)
@@ -206,9 +208,9 @@ class SheetSource(Source):
     def _held(self, trial: Trial) -> dict[str, str]:
         """The words in a trial's cells of outcomes. A trial that is new has none."""
         table = self.sheet.table
-        if trial.id >= len(self._trials):
+        if trial.id >= len(self._trials) or self.sheet.experiments[trial.id].worksheet:
             return dict.fromkeys(self.sheet.outcomes, "")
-        row = table.rows[table.row_numbers.index(self.naming.number(trial))]
+        row = table.rows[table.row_numbers.index(self.sheet.experiments[trial.id].row)]
         return {name: fold(row[table.column(name).index]).rstrip(".") for name in self.sheet.outcomes}
 
     def _cell(self, name: str, reading: Any) -> object:
