@@ -94,9 +94,8 @@ def suggest(
     if append and sheet:
         say(f"Added {written} to {sheet.table.grid.title}. Fill in each result, or write 'failed'.")
     elif sheet:
-        say(
-            f"{sheet.table.grid.path} is unchanged. Add these rows to it, or use --append, so that they count as pending."
-        )
+        adding = "Add these rows to it, or use --append, so that they count as pending."
+        say(f"{sheet.table.grid.path} is unchanged. {adding}")
 
 
 def _append(file: StudyFile, table: Table, records: Sequence[Record], plate: int) -> None:
