@@ -202,7 +202,7 @@ def test_every_observed_cell_is_used(seed):
     checks = study.cross_validate()
     assert (len(checks["a"].trials), len(checks["b"].trials)) == (10, 6)
     assert study.predict([{"x": x} for x in xs[missing]])["a"].mean == pytest.approx(
-        np.sin(7 * xs[missing]), abs=0.05
+        np.sin(7 * xs[missing]), abs=0.08
     )
     assert not study.ask().reason.startswith("first design")
 

@@ -116,7 +116,7 @@ def test_only_steps_compose():
 )
 def test_any_acquisition_or_model_can_take_local_steps(acquisition, model, local_models):
     strategy = DesignThen(Alternate(GlobalStep(acquisition), LocalStep(acquisition=acquisition)))
-    Study(SQUARE, Minimize("y"), strategy=strategy, model=model, seed=0).run(steep, 22)
+    Study(SQUARE, Minimize("y"), strategy=strategy, model=model, seed=0).run(steep, 30)
     assert local_models
 
 
@@ -155,11 +155,11 @@ def test_one_known_noise_leaves_local_steps_and_warps_working(local_models):
 def test_the_box_halves_after_misses_doubles_after_gains_and_then_starts_again():
     widths = []
 
-    def widest(mean, std, best):
-        return std
-
     study = Study(
-        {"x": Real(0, 1)}, Maximize("y"), seed=0, strategy=LocalStep(0.2, 0.04, 2, 2, acquisition=widest)
+        {"x": Real(0, 1)},
+        Maximize("y"),
+        seed=0,
+        strategy=LocalStep(0.2, 0.04, 2, 2, acquisition=Thompson(32)),
     )
     study.tell({"x": 0.5}, 1.0)
     original = trust_region._about

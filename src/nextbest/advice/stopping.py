@@ -19,7 +19,7 @@ from nextbest.surrogates.base import Derived
 SURVEYED, DRAWN, WORLDS = 4096, 256, 512
 # Smooth results cannot rule out a narrow peak or pit. This is the chance that there is one, whose height is
 # about the results' spread, and which covers between these shares of the region.
-HIDDEN_PEAK, NARROWEST, WIDEST, HEIGHTS = 0.4, 1e-3, 0.1, 32
+HIDDEN_PEAK, NARROWEST, WIDEST, HEIGHTS = 0.2, 1e-3, 0.1, 32
 
 
 def chance_of_gain(belief: Belief, region: Region, amount: float, rng: Rng) -> float:

@@ -16,6 +16,11 @@ class Merits(NamedTuple):
     ids: Array
     values: Array
 
+    def without(self, ids: list[int]) -> "Merits":
+        """Those of the other trials."""
+        kept = ~np.isin(self.ids, ids) if ids else slice(None)
+        return Merits(self.ids[kept], self.values[kept])
+
     @property
     def best(self) -> float | None:
         """The highest, if any trial is feasible."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar, cast
 
 from nextbest.acquisition import EI
+from nextbest.acquisition.improvement import HOPELESS
 from nextbest.errors import InvalidInput, SpaceExhausted
 from nextbest.history.state import State, from_json, to_json
 from nextbest.space import Design
@@ -78,7 +79,8 @@ class GlobalStep(Step[Any]):
     """The best point of the whole region by `acquisition`: by default the study's, or else `EI()`.
 
     `EI` counts a gain in one objective only from `margin` standard deviations of the results, which leaves
-    the last digits to local steps.
+    the last digits to local steps. If the model then sees no hope anywhere, the step fills the largest gap,
+    where a narrow peak may hide.
     """
 
     acquisition: Any = None
@@ -89,7 +91,13 @@ class GlobalStep(Step[Any]):
 
     def propose(self, request: Request, state: Any) -> tuple[Suggestion, None]:
         belief = request.models.belief(request.region).with_margin(self.margin)
-        return request.best_by(self.acquisition or request.settings.acquisition or EI(), belief), None
+        acquisition = self.acquisition or request.settings.acquisition or EI()
+        suggestion = request.best_by(acquisition, belief)
+        if belief.margin and isinstance(acquisition, EI) and len(belief.quantities) == 1:
+            assert suggestion.score
+            if suggestion.score(request.history.space.encode([suggestion.params]))[0] < HOPELESS:
+                return designed(request, Design(0), "exploring"), None
+        return suggestion, None
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +134,7 @@ class Alternate(Step[Turn]):
     def propose(self, request: Request, state: Turn) -> tuple[Suggestion | None, Turn]:
         waiting = state.trial is not None and not request.has_ended(state.trial)
         if not waiting and (merits := measured_merits(request)) is not None:
-            state = self._judged(state, merits.best)
+            state = self._judged(state, merits.without(request.models.outliers).best)
             if state.second or request.count > 1 or len(request.pending):
                 suggestion, own = self.second.resume(request, state.states[1])
                 state = replace(state, states=(state.states[0], own))

@@ -74,7 +74,7 @@ class LocalStep(Step[Box]):
         object.__setattr__(self, "acquisition", as_acquisition(self.acquisition))
 
     def propose(self, request: Request, state: Box) -> tuple[Suggestion | None, Box]:
-        merits = measured_merits(request) or modelled_merits(request)
+        merits = (measured_merits(request) or modelled_merits(request)).without(request.models.outliers)
         eligible = np.where(merits.ids >= state.since, merits.values, -np.inf)
         if not np.isfinite(eligible).any() or not request.region.relaxed.any():
             return None, state

@@ -13,14 +13,14 @@ from nextbest.acquisition.belief import is_noisy
 from nextbest.acquisition.outcome import Outcome
 from nextbest.errors import InvalidInput
 from nextbest.gp import Posterior, SparseGP, ZeroMean
-from nextbest.gp.latent import FITTING_JITTER, Latent, jittered_cholesky
+from nextbest.gp.latent import Latent, jittered_cholesky
 from nextbest.gp.propagation import Cavity, Readings, Sites
 from nextbest.history.state import State
 from nextbest.numerics.arrays import Array, Rng, in_chunks, like, to_device, to_numpy
 from nextbest.numerics.counts import checked_count
 from nextbest.numerics.linalg import inverse_root
 from nextbest.surrogates.base import Dataset, Model
-from nextbest.surrogates.evidence import Evidence, Point
+from nextbest.surrogates.evidence import JITTER, Evidence, Point
 from nextbest.surrogates.kernel import AutomaticKernel
 from nextbest.surrogates.noise import noise_factor
 from nextbest.surrogates.priors import prior_for
@@ -42,10 +42,11 @@ AFRESH_AFTER = 1.5
 
 @dataclass(frozen=True, eq=False)
 class Members(State):
-    """The standardised hyperparameters (k, p) of a fit to results among the first `trials`."""
+    """Standardised hyperparameters (k, p), learnt from the first `trials`; and the ids discounted."""
 
     z: Array
     trials: int
+    outliers: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ class Automatic(Model):
             variation=cache(lambda: noise_factor(x[rows], frame.groups, np.mean(found.misses**2, axis=0))),
             mistaken=data.ids[readings.outliers(sites).mean(axis=0) > 0.5],
         )
-        return fitted, Members(found.z.round(3), trials)
+        return fitted, Members(found.z.round(3), trials, tuple(fitted.mistaken.tolist()))
 
     def _normals(self, data: Dataset, size: int) -> Array:
         """A row for each member. A model of a neighbourhood only has to point the way, so it has just one."""
@@ -199,9 +200,7 @@ def _conditioned(
     kernel: AutomaticKernel, x: Array, y: Array, variances: Array, shared: Array | float = 0.0
 ) -> Latent:
     prior = kernel.diagonal(x)
-    root = inverse_root(
-        jittered_cholesky(lambda: kernel(x, x) + shared, variances + FITTING_JITTER * prior, prior)
-    )
+    root = inverse_root(jittered_cholesky(lambda: kernel(x, x) + shared, variances + JITTER * prior, prior))
     return Latent(ZeroMean(0.0), kernel, x, root @ (root.mT @ y[..., None]), root)
 
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextbest.gp.latent import FITTING_JITTER
 from nextbest.gp.propagation import Approximation, Readings, Sites, propagate
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.linalg import add_to_diagonal, squared_distances
@@ -22,6 +21,8 @@ FEWEST_TO_CONTRADICT = 10
 # Neighbours must be within this share of the inputs' range, and the reading beyond this share of the
 # results'.
 CLOSE = 0.2
+# Noise is at least this share of the prior variance, or rounding error would spoil the posterior covariance.
+JITTER = 1e-11
 SWEEPS = 4
 # No step moves a hyperparameter by more than this many of its prior's standard deviations.
 LONGEST_STEP = 1.0
@@ -90,7 +91,7 @@ class Evidence:
             )
         for part, _ in parts:
             covariance += part
-        add_to_diagonal(covariance, noise + FITTING_JITTER * covariance.diagonal(0, 1, 2))
+        add_to_diagonal(covariance, noise + JITTER * covariance.diagonal(0, 1, 2))
 
         readings = Readings(warped.values, self.targets.censoring, self._mistakes)
         sites = (

@@ -19,6 +19,7 @@ from nextbest.numerics.arrays import Array, Rng
 from nextbest.search.moves import around
 from nextbest.space import Region
 from nextbest.space.parameters import RETIRED
+from nextbest.surrogates.automatic import Members
 from nextbest.surrogates.base import Dataset, Derived
 from nextbest.surrogates.choice import ModelChoice
 from nextbest.surrogates.failures import as_risk, successes
@@ -103,6 +104,12 @@ class Models:
             around=partial(around, region),
             unread=self.outcome,
         )
+
+    @property
+    def outliers(self) -> list[int]:
+        """The trials with a reading that the latest fit discounted, in this ask or an earlier one."""
+        starts = (self.warm.get(repr(name)) for name in self.needed)
+        return [number for start in starts if isinstance(start, Members) for number in start.outliers]
 
     def noise_is_measured(self, name: str) -> bool:
         """Whether an outcome has told error bars or replicates."""
