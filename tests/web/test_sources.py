@@ -61,7 +61,18 @@ def test_a_workbook_and_an_edited_study_file_are_followed(sheet, connect):
     book.save(path.with_name("runs.xlsx"))
     path.write_text(path.read_text().replace(".csv", ".xlsx"))
     assert [trial["params"]["heat"] for trial in client.get("/api/trials").json()] == [40, 50]
-    assert "Enter this there" in client.post("/api/tell", json={"id": 1, "result": 1}).json()["error"]
+    assert "Edit it in a spreadsheet" in client.post("/api/tell", json={"id": 1, "result": 1}).json()["error"]
+    client.post("/api/ask", json={"fixed": {"heat": 21}})
+    assert list(openpyxl.load_workbook(path.with_name("runs.xlsx")).active.values)[2:] == [
+        (50, None),
+        (21, None),
+    ]
+
+
+def test_columns_that_follow_from_the_settings_are_filled_in(sheet, connect):
+    file = sheet("heat,rig,yield\n" + "".join(f"{heat},B,{heat % 7}\n" for heat in range(30, 40)))
+    connect(file).post("/api/add", json={"params": {"heat": 50}})
+    assert file.sheet.table.grid.path.read_text().endswith("\n50,B,\n")
 
 
 def test_a_save_just_before_the_write_is_kept(sheet, connect, monkeypatch):

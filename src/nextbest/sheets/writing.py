@@ -60,11 +60,19 @@ def append_rows(table: Table, records: Iterable[Mapping[str, object]], typed: It
 
     `typed` names the settings and the results, which never get a workbook's formulas.
     """
-    if table.grid.dialect:
-        content = edited_csv(table, {}, records)
-    else:
-        content = with_rows(table, in_columns(table, records), [table.column(name).index for name in typed])
-    write_file(table.grid.path, content, expected=table.grid.content)
+    write_file(table.grid.path, edited(table, {}, records, typed), expected=table.grid.content)
+
+
+def edited(
+    table: Table,
+    changes: Mapping[int, Mapping[str, object]],
+    records: Iterable[Mapping[str, object]],
+    typed: Iterable[str],
+) -> bytes:
+    """The file as `append_rows` leaves it, with the `changes` of `edited_csv` too."""
+    if table.grid.dialect or changes:
+        return edited_csv(table, changes, records)
+    return with_rows(table, in_columns(table, records), [table.column(name).index for name in typed])
 
 
 def edited_csv(

@@ -28,8 +28,7 @@ class Desk:
         self.fixed = source.study.space.check(fixed, partial=True)
         self._lock = threading.RLock()
         self._receipts: dict[str, tuple[int, Any]] = {}
-        self._state: object = None
-        self._revision = ""
+        self._revisions: dict[bool, tuple[object, str]] = {}
 
     @property
     def source(self) -> Source:
@@ -86,14 +85,18 @@ class Desk:
                 409, "That question is no longer open. What it got before stands, and this changed nothing."
             )
 
-    def revision(self) -> str:
-        """A text that changes whenever the study or the context does, whoever changed it."""
+    def revision(self, *, settled: bool = False) -> str:
+        """A text that changes whenever the study or the context does, whoever changed it.
+
+        If `settled`, pending trials and the open question do not count, as they do not for advice.
+        """
         with self._lock:
             study = self.study
-            state = study, study.space, study.trials, self.tag(), study.comparisons, self.fixed
-            if state != self._state:
-                self._state, self._revision = state, secrets.token_hex(8)
-            return self._revision
+            trials = [trial for trial in study.trials if not (settled and trial.state == "pending")]
+            state = study, study.space, trials, settled or self.tag(), study.comparisons, self.fixed
+            if state != self._revisions.get(settled, (None,))[0]:
+                self._revisions[settled] = state, secrets.token_hex(8)
+            return self._revisions[settled][1]
 
     def tag(self) -> str:
         """Names the open question. It is made from the study alone, so that it holds across a restart."""

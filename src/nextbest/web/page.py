@@ -205,10 +205,10 @@ class Page:
         }
         return Drawing(revision, TEMPLATES.get_template(template).render(common | values(source)))
 
-    def _revision(self) -> str:
+    def _revision(self, *, settled: bool = False) -> str:
         if time.monotonic() >= self._retry_at:
             self._retries, self._retry_at = self._retries + 1, math.inf
-        return f"{self.desk.revision()}-{self._retries}"
+        return f"{self.desk.revision(settled=settled)}-{self._retries}"
 
     def _overview(self, source: Source, shown: Request) -> dict[str, Any]:
         study, fixed = source.study, self.desk.fixed
@@ -217,6 +217,7 @@ class Page:
         tag, answers = self.desk.tag(), study.comparisons
         return {
             "title": self._title,
+            "settled": self._revision(settled=True),
             "names": list(study.space.names),
             "outcomes": outcomes,
             "mark": Mark.of(trials),

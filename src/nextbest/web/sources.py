@@ -17,9 +17,10 @@ from nextbest.front.briefing import naming_of
 from nextbest.history.kinds import Binary, Censored
 from nextbest.history.records import is_blank, same_setting
 from nextbest.sheets import Experiment, Sheet
+from nextbest.sheets.batches import derived_values
 from nextbest.sheets.cells import CANCELLED, FAILED, fold
 from nextbest.sheets.grids import read_bytes
-from nextbest.sheets.writing import edited_csv
+from nextbest.sheets.writing import edited
 from nextbest.studyfile import StudyFile
 
 
@@ -157,18 +158,17 @@ class SheetSource(Source):
         """Make the sheet hold `trials`, unless it would be misread. Returns whether any has changed."""
         known, table = len(self._trials), self.sheet.table
         pairs = [(old, new) for old, new in zip(self._trials, trials, strict=False) if old is not new]
-        changes = {
-            self.sheet.experiments[after.id].row: self._cells(before, after) for before, after in pairs
-        }
+        changes = {self.sheet.experiments[new.id].row: self._cells(old, new) for old, new in pairs}
         additions = [self._cells(Trial(each.id, {}), each) for each in trials[known:]]
+        # Columns that follow from the settings are filled in, as by `nextbest next`.
+        moved = [(changes[self.sheet.experiments[at].row], trials[at].params) for at in self._moved]
+        if rows := [*moved, *zip(additions, (each.params for each in trials[known:]), strict=True)]:
+            derived = derived_values(self.sheet, self.study.space.names, [params for _, params in rows])
+            for (cells, _), values in zip(rows, derived, strict=True):
+                cells.update(values)
         if not (any(changes.values()) or additions):
             return bool(pairs)
-        if table.grid.dialect is None:
-            raise InvalidInput(
-                f"{table.grid.path} is a workbook, whose cells are never changed. "
-                "Enter this there, and it appears here; or save it as CSV, and name that in the study file."
-            )
-        content = edited_csv(table, changes, additions)
+        content = edited(table, changes, additions, [*self.study.space.names, *self.sheet.outcomes])
         read = self._read_back(content)
         changed = {each.id for each in (*(after for _, after in pairs), *trials[known:])}
         if len(read) != len(trials) or not all(

@@ -12,7 +12,7 @@ from nextbest import Binary, Integer, Real, Space, Study, Trial
 from nextbest.advice.forecasts import legend
 from nextbest.errors import NextbestError, NotReady, SpaceExhausted
 from nextbest.front.briefing import has_functions
-from nextbest.front.messages import TrialChanged, json_text, record
+from nextbest.front.messages import Replaced, TrialChanged, json_text
 from nextbest.history.records import is_blank
 from nextbest.sheets.values import MARGIN, excess
 from nextbest.spelling import count, spell, spell_cell, spell_chance, spell_setting
@@ -146,7 +146,7 @@ TEMPLATES.filters |= {
     "cell": spell_cell,
     "chance": spell_chance,
     "count": count,
-    "json": lambda trial: json_text(record(trial)),
+    "seen": lambda trial: json_text({key: getattr(trial, key) for key in ("id", *Replaced.model_fields)}),
     "spell_setting": spell_setting,
 }
 TEMPLATES.tests["blank"] = is_blank

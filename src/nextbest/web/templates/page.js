@@ -225,10 +225,10 @@ function shareInView(element) {
   return height && Math.max(0, Math.min(bottom, innerHeight) - Math.max(top, 0)) / Math.min(height, innerHeight);
 }
 
-// What needs the model is dear, so each part is drawn only when in view, and once for each revision.
+// What needs the model is dear, so each part is drawn only when in view, and again only when the results change.
 async function refreshLazy() {
   for (const part of all("[data-lazy]")) {
-    const wanted = page.revision;
+    const wanted = byId("title").dataset.settled;
     if (!shareInView(part) || part.drawnFor === wanted || !byId("offline").hidden) continue;
     if (await (part.id === "probe" ? drawProbe() : draw(part, part.dataset.lazy))) part.drawnFor = wanted;
   }
