@@ -1,6 +1,7 @@
 """Strategies: the whole rule from a history to suggestions, and the steps that ours are composed of."""
 
 from nextbest.history.state import State
+from nextbest.strategy.plateaus import OffPlateau
 from nextbest.strategy.repeating import Repeating
 from nextbest.strategy.request import Request, Suggestion
 from nextbest.strategy.steps import Alternate, DesignThen, GlobalStep, RandomSearch, Step, UnlessNoisy
@@ -11,6 +12,7 @@ __all__ = [
     "DesignThen",
     "GlobalStep",
     "LocalStep",
+    "OffPlateau",
     "RandomSearch",
     "Repeating",
     "Request",

@@ -20,7 +20,7 @@ from nextbest.strategy.request import Request, Suggestion
 from nextbest.strategy.settings import as_acquisition
 from nextbest.strategy.steps import Step
 from nextbest.surrogates.models import WarmStarts
-from nextbest.surrogates.targets import TIED
+from nextbest.surrogates.targets import is_plateau
 
 # A model that calls an input idle must not stretch the box's other sides to nothing.
 LARGEST_STRETCH = 4.0
@@ -151,7 +151,7 @@ def _is_dead_end(request: Request, merits: Merits, row: int) -> bool:
     centre, better = points[merits.ids[[row]]], points[merits.ids[merits.values > merits.values[row]]]
     if nearest(features(centre)[0], features(better)) < SAME_PEAK * points.shape[1] ** 0.5:
         return True
-    return len(np.unique(points[merits.ids[merits.values == merits.values[row]]], axis=0)) >= TIED
+    return is_plateau(points[merits.ids[merits.values == merits.values[row]]])
 
 
 def _about(region: Region, point: Array, half: Array, *, hold: bool) -> Region:

@@ -35,17 +35,21 @@ SPARSE_FROM = 1100
 COLD_STEPS = 8
 # Members take a step or two once the new results are this share of those learnt from.
 RELEARN_SHARE = 0.04
-# Members can settle on a lesser peak, so they also start afresh each time that the results grow by this
-# factor.
-AFRESH_AFTER = 1.5
+# Members can settle on a lesser peak. So they also start afresh each time that the results grow by this
+# factor, and when the news costs them this many nats more than one for each result.
+AFRESH_AFTER, SURPRISE = 1.5, 6.0
 
 
 @dataclass(frozen=True, eq=False)
 class Members(State):
-    """Standardised hyperparameters (k, p), learnt from the first `trials`; and the ids discounted."""
+    """Standardised hyperparameters (k, p), which were learnt from the first `trials`.
+
+    `height` is their mean log posterior, and `outliers` are the ids that they discount.
+    """
 
     z: Array
     trials: int
+    height: float
     outliers: tuple[int, ...] = ()
 
 
@@ -110,7 +114,9 @@ class Automatic(Model):
             variation=cache(lambda: noise_factor(x[rows], frame.groups, np.mean(found.misses**2, axis=0))),
             mistaken=data.ids[readings.outliers(sites).mean(axis=0) > 0.5],
         )
-        return fitted, Members(found.z.round(3), trials, tuple(fitted.mistaken.tolist()))
+        return fitted, Members(
+            found.z.round(3), trials, float(found.height.mean()), tuple(fitted.mistaken.tolist())
+        )
 
     def _normals(self, data: Dataset, size: int) -> Array:
         """A row for each member. A model of a neighbourhood only has to point the way, so it has just one."""
@@ -178,12 +184,12 @@ def _learnt(evidence: Evidence, normals: Array, warm: State | None, trials: int)
     ):
         return _afresh(evidence, normals), trials
     start, news = warm.z[: len(normals)], abs(trials - warm.trials)
-    if news < RELEARN_SHARE * len(evidence.x):
-        return evidence.at(start, climbing=False), warm.trials
-    found = evidence.draws(start, normals, min(news, 2))
-    if len({math.floor(math.log(each, AFRESH_AFTER)) for each in (trials, warm.trials)}) > 1:
-        found = max(found, _afresh(evidence, normals), key=lambda each: each.height.mean())
-    return found, trials
+    due = news >= RELEARN_SHARE * len(evidence.x)
+    found = evidence.draws(start, normals, min(news, 2) * due)
+    grown = len({math.floor(math.log(each, AFRESH_AFTER)) for each in (trials, warm.trials)}) > 1
+    if (due and grown) or found.height.mean() < warm.height - SURPRISE - news:
+        return max(found, _afresh(evidence, normals), key=lambda each: each.height.mean()), trials
+    return found, trials if due else warm.trials
 
 
 def _afresh(evidence: Evidence, normals: Array) -> Point:

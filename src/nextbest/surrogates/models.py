@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -51,6 +51,12 @@ class Models:
         self._joint = Joint.of(history, choice)
         self._outcomes: dict[str | Derived, Outcome] = {}
         self._beliefs: dict[Region, Belief] = {}
+
+    def of(self, history: History) -> Self:
+        """The same models of another version of the history. They renew the same warm starts."""
+        other = type(self)(history, self.choice, self.context, rng=self._rng)
+        other.warm = self.warm
+        return other
 
     @property
     def needed(self) -> tuple[str | Derived, ...]:

@@ -14,7 +14,7 @@ from nextbest.surrogates.warps import LogWarp, Probit
 ABSURD = 1e4
 # Differences between larger numbers overflow.
 HUGE = 1e300
-# This many equal results at the bad end show a floor.
+# This many equal results show a plateau, which at the bad end is a floor.
 TIED = 3
 # Bends within this of 0 are none at all, so that results which need no warp have a fair chance of none.
 STRAIGHT, STRONGEST_BEND = 0.8, 15.0
@@ -72,10 +72,7 @@ class Targets:
             )
         worst = float(values[(sign * values).argmin()])
         floor = (values == worst) & (censoring == 0)
-        if (
-            worst != best
-            and len(np.unique(data.points[floor], axis=0) if floor.sum() >= TIED else ()) >= TIED
-        ):
+        if worst != best and is_plateau(data.points[floor]):
             censoring, bounds[int(sign < 0)] = np.where(floor, -sign, censoring), worst
         if worst == best:
             worst, censoring = best - sign * 0.1 * (abs(best) or 1.0), np.zeros(count)
@@ -150,3 +147,8 @@ class Targets:
         ranks = np.clip(ranks + np.array([[-1], [0], [1]]), 0, len(levels) - 1)
         depths = self.warp.depth(levels)
         return levels, ranks, np.abs(depths[ranks[2]] - depths[ranks[0]])
+
+
+def is_plateau(points: Array) -> bool:
+    """Whether `points` (n, P), whose results are equal, are too many different ones for a coincidence."""
+    return len(points) >= TIED and len(np.unique(points, axis=0)) >= TIED
