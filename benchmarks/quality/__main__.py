@@ -41,12 +41,6 @@ def coverage_command(args: argparse.Namespace) -> None:
     print(coverage.report(args.data, args.seeds))
 
 
-def ablation_command(args: argparse.Namespace) -> None:
-    from benchmarks.quality import ablation
-
-    ablation.report(args.seeds, args.jobs, args.only)
-
-
 def parser() -> argparse.ArgumentParser:
     tasks = argparse.ArgumentParser(add_help=False)
     tasks.add_argument("--half", choices=suite.HALVES, required=True)
@@ -86,11 +80,6 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("--seeds", type=int, default=10)
     command.set_defaults(command=coverage_command)
 
-    command = commands.add_parser("ablation", help="change one part of the default at a time")
-    command.add_argument("--seeds", type=int, default=3)
-    command.add_argument("--jobs", type=int, default=1)
-    command.add_argument("--only", default="", help="text that a variant's label must hold")
-    command.set_defaults(command=ablation_command)
     return main
 
 

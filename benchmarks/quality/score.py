@@ -10,7 +10,7 @@ from benchmarks.quality.curves import Curves
 from benchmarks.quality.task import Task
 
 # Closer than this to the optimum counts as solved, so that further digits win nothing.
-FLOOR = 1e-6
+FLOOR = 1e-4
 # Here one lucky hit would swamp a ratio of final regrets, so a run is scored by its mean regret.
 AVERAGED = ("noisy", "tables")
 

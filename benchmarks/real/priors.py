@@ -23,9 +23,13 @@ from benchmarks.real.searchers import Nextbest
 from nextbest.surrogates import Automatic, Dataset, priors
 from nextbest.surrogates.transforms import Frame
 
-# No problem here has told error bars or results that pass or fail. Noise slopes and the lengthscales of
-# single inputs have a median of 0, since other kinds hold what they have in common.
-UNLEARNT, CENTRED = ("size", "told level", "told trust", "noise", "rough"), ("relevance",)
+# No problem here has told error bars, blocks, or results that pass or fail. Most have no noise at all, which
+# would teach a prior that is too sure of that. The rest of these are wider than the evidence has them,
+# because searches then do better. The lengthscales of single inputs have a median of 0: `detail` holds their
+# level.
+UNLEARNT = ("size", "told level", "told trust", "block", "noise", "rough")
+UNLEARNT += ("detail", "choice detail", "joint", "choice", "choice relevance", "bend")
+CENTRED = ("relevance",)
 # Users' problems differ more than these do, so no prior is narrower than this.
 NARROWEST = 0.3
 

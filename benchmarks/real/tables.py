@@ -29,7 +29,7 @@ def search_table(runs: Runs, rivals: Mapping[str, Runs]) -> str:
             lines.append(
                 [family, name, str(len(keys)), *cells, f"{late.mean():.3f} ± {_error(late, keys):.3f}", share]
             )
-    return _table(lines)
+    return table(lines)
 
 
 def advice_table(runs: Runs) -> str:
@@ -49,7 +49,7 @@ def advice_table(runs: Runs) -> str:
                 means = [f"{np.mean([row[name] for row in rows]):.2f}" for name in columns]
                 counts = [f"{sum(each):.0f} of {len(each)}" for each in (unlikely, solved)]
                 lines.append([family, label, *means, f"{len(unlikely)} of {len(rows)}", *counts])
-    return _table(lines) if len(lines) > 1 else ""
+    return table(lines) if len(lines) > 1 else ""
 
 
 def _curves(runs: Runs, keys: list[str]) -> np.ndarray:
@@ -66,6 +66,6 @@ def _error(values: np.ndarray, keys: list[str]) -> float:
     return float(np.sqrt(sum(group.var(ddof=1) / len(group) for group in groups)) / len(groups))
 
 
-def _table(lines: list[list[str]]) -> str:
+def table(lines: list[list[str]]) -> str:
     head, *rows = (f"| {' | '.join(line)} |" for line in lines)
     return "\n".join([head, "|---" * len(lines[0]) + "|", *rows])
