@@ -48,19 +48,22 @@ class StudyFile:
     @cached_property
     def sheet(self) -> Sheet | None:
         """The sheet as it was when first asked for; None if the study has a storage."""
-        keys = self.keys
-        if not keys.sheet:
+        if not self.keys.sheet:
             return None
-        layout = Layout(keys.worksheet, keys.encoding, keys.decimal)
-        path = self.path.parent / keys.sheet
-        loose = [name for name, each in (keys.outcomes or {}).items() if each.loose]
-        strict = {name: kind for name, kind in self.kinds.items() if name not in loose}
-        sheet = read_sheet(
-            path, self.space, self.outcomes, kinds=strict, layout=layout, keep_outside=keys.keep_outside
-        )
+        sheet = self.sheet_in(self.path.parent / self.keys.sheet)
         for note in sheet.notes:
             logger.warning("%s", note)
         return sheet
+
+    def sheet_in(self, path: Path) -> Sheet:
+        """The file at `path`, read as this study's sheet is. Its notes are not logged."""
+        keys = self.keys
+        layout = Layout(keys.worksheet, keys.encoding, keys.decimal)
+        loose = [name for name, each in (keys.outcomes or {}).items() if each.loose]
+        strict = {name: kind for name, kind in self.kinds.items() if name not in loose}
+        return read_sheet(
+            path, self.space, self.outcomes, kinds=strict, layout=layout, keep_outside=keys.keep_outside
+        )
 
     @cached_property
     def storage(self) -> Path | str | None:

@@ -87,11 +87,13 @@ class SheetSource(Source):
     sheet: Sheet
 
     def __init__(self, path: Path, earlier: "SheetSource | None" = None) -> None:
-        self._path, self._description = path, read_bytes(path)
+        self._description = read_bytes(path)
         file = StudyFile(path)
-        if file.sheet is None:
+        if not file.keys.sheet:
             raise InvalidInput(f"{path} no longer names a sheet. Start the server again.")
-        self.study, self.naming, self.sheet = file.open(), naming_of(file), file.sheet
+        # The page shows the sheet's notes, so they are not logged at every reading.
+        self.sheet = file.sheet = file.sheet_in(path.parent / file.keys.sheet)
+        self._file, self.study, self.naming = file, file.open(), naming_of(file)
         self._trials, self._moved = self.study.trials, dict[int, Mapping[str, Any]]()
         self._is_spent = False
         repeats, self._keys = Counter[int](), []
@@ -107,8 +109,8 @@ class SheetSource(Source):
 
     def latest(self) -> Source:
         grid = self.sheet.table.grid
-        is_same = (read_bytes(self._path), read_bytes(grid.path)) == (self._description, grid.content)
-        return self if is_same and not self._is_spent else SheetSource(self._path, self)
+        is_same = (read_bytes(self._file.path), read_bytes(grid.path)) == (self._description, grid.content)
+        return self if is_same and not self._is_spent else SheetSource(self._file.path, self)
 
     def change(self, action: Callable[[], Any]) -> Any:
         with self.study.transaction():
@@ -224,12 +226,11 @@ class SheetSource(Source):
         return reading
 
     def _read_back(self, content: bytes) -> Sequence[Experiment]:
-        file, path = StudyFile(self._path), self.sheet.table.grid.path
+        path = self.sheet.table.grid.path
         with tempfile.TemporaryDirectory() as folder:
             (draft := Path(folder, path.name)).write_bytes(content)
-            file.keys = file.keys.model_copy(update={"sheet": str(draft)})
             try:
-                return file.sheet.experiments if file.sheet else ()
+                return self._file.sheet_in(draft).experiments
             except InvalidInput as error:
                 raise InvalidInput(str(error).replace(str(draft), str(path))) from error
 
