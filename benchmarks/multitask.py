@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from nextbest.gp import GP, Fixed, Matern, MultiTaskGP, SparseGP, Tasks
+from nextbest.gp import GP, Fixed, Independent, Matern, MultiTaskGP, SparseGP, Tasks
 from nextbest.numerics.arrays import Array
 from nextbest.problems import hartmann6
 
@@ -27,11 +27,11 @@ def hartmann_slices(x: Array) -> Array:
     return -hartmann6()(np.concatenate([np.repeat(x[:, None], 20, axis=1), last], axis=2))
 
 
-def moving_peak(x: Array) -> Array:
+def moving_peak(x: Array, times: Array = TIMES) -> Array:
     height, place, width, drift = x.T[:, :, None]
     return (0.5 + height) * np.exp(
-        -0.5 * ((TIMES - 0.2 - 0.6 * place) / (0.08 + 0.15 * width)) ** 2
-    ) + 0.3 * drift * TIMES
+        -0.5 * ((times - 0.2 - 0.6 * place) / (0.08 + 0.15 * width)) ** 2
+    ) + 0.3 * drift * times
 
 
 def damped_wave(x: Array) -> Array:
@@ -73,16 +73,43 @@ def measured(case: str, size: int, seed: int) -> tuple[Array, Array]:
 
 
 def functions(seeds: int) -> None:
-    print(f"Held-out RMSE at n = 40, mean of {seeds} seeds: independent GPs, MultiTaskGP, with shared=True")
+    print(f"At n = 40, mean of {seeds} seeds: the held-out RMSE of independent GPs and of MultiTaskGP,")
+    print("and the share of true values within the 90% ranges of each")
     for case, (function, dimension, _) in CASES.items():
         new = np.random.default_rng(seeds).random((500, dimension))
-        errors = []
+        truth, figures = function(new), []
         for seed in range(seeds):
-            x, y = measured(case, 40, seed)
-            alone = np.column_stack([GP().fit(x, task).predict(new).mean for task in y.T])
-            together = [MultiTaskGP(shared=shared).fit(x, y).predict(new).mean for shared in (None, True)]
-            errors.append([rmse(predicted, function(new)) for predicted in (alone, *together)])
-        print(f"  {case:<32}", *(f"{error:.4f}" for error in np.mean(errors, axis=0)))
+            fits = [
+                model.fit(*measured(case, 40, seed)).predict(new) for model in (Independent(), MultiTaskGP())
+            ]
+            covered = [np.mean(np.abs(fit.mean - truth) < 1.645 * fit.std) for fit in fits]
+            figures.append([*(rmse(fit.mean, truth) for fit in fits), *covered])
+        print(f"  {case:<32}", *(f"{figure:.4f}" for figure in np.mean(figures, axis=0)))
+
+
+def irregular_curves() -> None:
+    print(
+        "A noisy moving peak of 100 cells: CPU seconds, held-out RMSE, the 90% ranges' cover, peak MB so far"
+    )
+    times, rng = np.linspace(0, 1, 100), np.random.default_rng(0)
+    new = rng.random((200, 4))
+    for size in 30, 100, 1000:
+        x = rng.random((size, 4))
+        known = rng.uniform(0.02, 0.08, (size, 100))
+        y = rng.normal(moving_peak(x, times), known)
+        gappy = np.where(rng.random(y.shape) < 0.3, np.nan, y)
+        for name, data in {"complete": (y,), "known noise": (y, known), "30% missing": (gappy,)}.items():
+            began = time.process_time()
+            fit = MultiTaskGP().fit(x, *data).predict(new)
+            errors, seconds = fit.mean - moving_peak(new, times), time.process_time() - began
+            cover, memory = (
+                np.mean(np.abs(errors) < 1.645 * fit.std),
+                resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
+            )
+            label = f"{size} rows, {name}"
+            print(
+                f"  {label:<32} {seconds:.1f} {rmse(errors, 0 * errors):.4f} {cover:.2f} {memory / 1e3:.0f}"
+            )
 
 
 def jura(data: Path) -> None:
@@ -169,6 +196,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="the folder of public data; without it they are left out")
     parser.add_argument("--seeds", type=int, default=10)
     arguments = parser.parse_args()
+    irregular_curves()
     costs()
     functions(arguments.seeds)
     if arguments.data:

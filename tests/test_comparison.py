@@ -48,7 +48,7 @@ def test_runs_that_fail_at_first_or_end_early_keep_their_length():
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"objective": Preference()}, "one objective"),
+        ({"objective": [Minimize("a"), Minimize("b")]}, "one objective"),
         ({"methods": {"r": RandomSearch()}}, "keywords of Study"),
         ({"methods": {"r": RANDOM, "bad": {"acquisition": "ucb"}}}, "acquisition must be"),
         ({"methods": {"r": {"seed": 3}}}, "'seed'"),
@@ -64,3 +64,11 @@ def test_bad_arguments_are_refused_before_any_evaluation(change, words):
     with pytest.raises(InvalidInput, match=words):
         compare(calls.append, SPACE, **arguments)
     assert not calls
+
+
+def test_preference_studies_are_scored_by_their_favourites():
+    runs = compare(lambda p: -bowl(p), SPACE, Preference(), {"default": {}}, budget=6, seeds=2, optimum=0)
+    assert [len(study.comparisons) for study in runs.studies["default"]] == [6, 6]
+    favourites = [study.ranking()[0].trial.params for study in runs.studies["default"]]
+    assert runs.regret["default"][:, -1].tolist() == [bowl(each) for each in favourites]
+    assert runs.regret["default"][:, -1].max() < 0.02

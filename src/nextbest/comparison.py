@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nextbest.errors import InvalidInput, did_you_mean
-from nextbest.history import Maximize, Minimize
+from nextbest.history import Maximize, Minimize, Preference
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.counts import checked_count
 from nextbest.space import Parameter, Space
@@ -93,7 +93,7 @@ class Runs:
 def compare(
     function: Function,
     space: Space | Mapping[str, Parameter],
-    objective: Minimize | Maximize,
+    objective: Minimize | Maximize | Preference,
     methods: Mapping[str, Mapping[str, Any]],
     *,
     budget: int,
@@ -107,11 +107,17 @@ def compare(
 
     With `start`, each run begins with that many random points, which are the same for every method. If
     results are noisy, `truth(params)` gives the objective without noise, and runs are scored by it.
+
+    With `Preference()`, `function` gives a simulated person's utility, and the option with the higher one is
+    preferred. `budget` counts questions, and a run is scored by the utility of its favourite after each.
     """
-    if not isinstance(objective, Minimize | Maximize):
+    subjective = isinstance(objective, Preference) and not objective.outcomes
+    if not (subjective or isinstance(objective, Minimize | Maximize)):
         raise InvalidInput(
-            f"compare follows one objective, Minimize(...) or Maximize(...); not {objective!r}."
+            f"compare follows one objective, such as Minimize(...), or Preference(); not {objective!r}."
         )
+    if subjective and batch != 1:
+        raise InvalidInput("Questions are asked one at a time, so leave batch= out.")
     _check_methods(methods)
     checked_count("budget", budget)
     if start is not None and checked_count("start", start) > budget:
@@ -120,12 +126,15 @@ def compare(
     if not listed:
         raise InvalidInput("seeds is empty. Give how many, or list them.")
 
-    def run(study: Study) -> float:
+    def run(study: Study) -> tuple[Array, float]:
         began = time.process_time()
+        if subjective:
+            return _favourites(study, function, budget, truth), time.process_time() - began
         if start:
             study.run(function, start, batch=start, progress=False)
         study.run(function, budget, batch=batch, progress=False)
-        return time.process_time() - began
+        seconds = time.process_time() - began
+        return _best_so_far(study, budget, truth), seconds
 
     shared: dict[str, Any] = {"initial": ("random", start)} if start else {}
     # All are made before any is run, so that a wrong keyword wastes no evaluation.
@@ -133,12 +142,26 @@ def compare(
         name: [Study(space, objective, seed=seed, **{**shared, **keywords}) for seed in listed]
         for name, keywords in methods.items()
     }
-    seconds = {name: np.array([run(study) for study in some]) for name, some in studies.items()}
-    best = {
-        name: np.array([_best_so_far(study, budget, truth) for study in some])
-        for name, some in studies.items()
-    }
-    return Runs(objective, optimum, studies, best, seconds)
+    best, seconds = {}, {}
+    for name, some in studies.items():
+        best[name], seconds[name] = map(np.array, zip(*map(run, some), strict=True))
+    return Runs(
+        Maximize("utility") if isinstance(objective, Preference) else objective,
+        optimum,
+        studies,
+        best,
+        seconds,
+    )
+
+
+def _favourites(study: Study, utility: Function, budget: int, truth: Function | None) -> Array:
+    """(budget,) the true utility of the first in the ranking, after each answer."""
+    reached = []
+    for _ in range(budget):
+        loser, winner = sorted(study.ask_comparison(), key=lambda option: utility(option.params))
+        study.prefer(winner, over=loser)
+        reached.append((truth or utility)(study.ranking()[0].trial.params))
+    return np.array(reached, dtype=float)
 
 
 def _check_methods(methods: object) -> None:

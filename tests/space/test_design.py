@@ -126,3 +126,13 @@ def test_the_default_loads_nothing_heavy():
         "print({'scipy.stats', 'scipy.optimize', 'pandas'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_settings_and_samples_need_no_study():
+    space = Space({"a": Real(0, 10), "b": Real(0, 10)}, "a + b <= 6")
+    for settings in Design(12).settings(space, seed=0), space.sample(12, seed=0):
+        assert len({each["a"] for each in settings}) == 12
+        assert all(each["a"] + each["b"] <= 6 for each in settings)
+    strata = [int(each["a"]) for each in Design(10, "lhs").settings({"a": Real(0, 10)}, seed=1)]
+    assert sorted(strata) == list(range(10))
+    assert space.sample(3, seed=0) == space.sample(3, seed=0) != space.sample(3, seed=1)

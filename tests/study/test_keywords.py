@@ -169,6 +169,10 @@ def test_a_callback_sees_the_posterior_and_the_acquisition_in_your_units(model, 
     assert event.posterior.predict(seen).mean == pytest.approx(dip({"x": seen[:, 0]}), abs=8)
     scores = event.acquisition(GRID)
     assert event.acquisition(event.trial)[0] >= scores.max() - 0.02
+    told = np.array([[study.trials[5].params["x"]]])
+    assert events[-1].posterior.predict(told).std < event.posterior.predict(told).std
+    if model:
+        assert [len(events[index].posterior.x) for index in (1, 9, 11)] == [1, 5, 6]
 
 
 def test_a_callback_stops_a_run():

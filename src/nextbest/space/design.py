@@ -1,21 +1,23 @@
 """First designs: where to look before there is a model."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count as counting
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
 from nextbest.errors import InvalidInput, did_you_mean
-from nextbest.numerics.arrays import Array, Rng, in_chunks
+from nextbest.numerics.arrays import Array, Rng, Seed, in_chunks
 from nextbest.numerics.counts import checked_count
 from nextbest.space.balance import balanced, least_used, overlaps
 from nextbest.space.features import squared_distances
+from nextbest.space.parameters import Parameter
 from nextbest.space.scalars import shown, whole
-from nextbest.space.space import Region
+from nextbest.space.space import Region, Space
 
 KINDS = ("spread", "sobol", "halton", "lhs", "random")
 MAX_SIZE = 10_000
@@ -64,6 +66,15 @@ class Design:
             raise InvalidInput(
                 f"{shown(self.kind)} is not a kind of design. {did_you_mean(self.kind, KINDS)}"
             )
+
+    def settings(self, space: Space | Mapping[str, Parameter], *, seed: Seed = None) -> list[dict[str, Any]]:
+        """`size` distinct feasible settings of `space`, with no study; fewer only if it has no more."""
+        if self.size is None:
+            raise InvalidInput("Without a study, a design needs its size, as in Design(20).settings(space).")
+        region = (space if isinstance(space, Space) else Space(space)).region()
+        number = int(np.random.default_rng(seed).integers(2**48))
+        points = self.points(region, max(self.size, 1), np.empty(0), self.size, number)
+        return [region.decode(point) for point in points]
 
     def points(self, region: Region, size: int, taken: Array, count: int, seed: int) -> Array:
         """The next `count` points after the (t, P) `taken`; fewer only if the region has no more.

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from nextbest.errors import InvalidInput, NoFeasiblePoint
-from nextbest.numerics.arrays import CHUNK_ENTRIES, Array, Rng, in_chunks
+from nextbest.numerics.arrays import CHUNK_ENTRIES, Array, Rng, Seed, in_chunks
+from nextbest.numerics.counts import checked_count
 from nextbest.space import stored
 from nextbest.space.axes import clip
 from nextbest.space.box import Box
@@ -132,6 +133,11 @@ class Space:
     def columns(self, points: Array, names: Iterable[str] | None = None) -> dict[str, Array]:
         """Values of (..., P) points, each (...,), neither clipped nor rounded. NaN or None if inactive."""
         return self._columns(self.coding.axes.tidy(points), self.names if names is None else names)
+
+    def sample(self, count: int, *, seed: Seed = None) -> list[dict[str, Any]]:
+        """`count` feasible settings at random; fewer if it has few candidates, or they are hard to find."""
+        points = self._whole.sample(checked_count("count", count), np.random.default_rng(seed))
+        return [self.decode(point) for point in points]
 
     def region(self, fixed: Mapping[str, Any] | None = None) -> "Region":
         """The feasible points that have the `fixed` values, which may be out of bounds or off the step."""

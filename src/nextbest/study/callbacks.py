@@ -1,6 +1,7 @@
 """What a callback is told."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -14,6 +15,7 @@ from nextbest.numerics.arrays import Array
 from nextbest.space import Space
 from nextbest.strategy import Suggestion
 from nextbest.surrogates.base import Derived
+from nextbest.surrogates.models import Models
 from nextbest.surrogates.transforms import UserUnits
 
 
@@ -37,16 +39,23 @@ class Event:
     trial: Trial
     _space: Space = field(repr=False)
     _suggestion: Suggestion | None = field(default=None, repr=False)
+    _models: Callable[[], Models] | None = field(default=None, repr=False)
 
     @property
     def posteriors(self) -> Mapping[str, Any]:
-        """The fitted models behind a suggestion, by outcome; empty if no model chose it.
+        """The fitted models by outcome: those behind a suggestion, or those that include a told result.
 
-        A model of your own gives its own posterior, under "joint" if it is one of several outcomes. A
-        default one gives a `DefaultPosterior`. Either way, `predict` works in your units.
+        It is empty if no model chose the suggestion, or if there is no result yet. After a tell, the models
+        are fitted when you first read this. A model of your own gives its own posterior, under "joint" if it
+        is one of several outcomes. A default one gives a `DefaultPosterior`.
         """
-        belief = self._suggestion and self._suggestion.belief
-        outcomes = belief.outcomes if belief else {}
+        outcomes: Mapping[Any, Outcome] = {}
+        if self._suggestion and self._suggestion.belief:
+            outcomes = self._suggestion.belief.outcomes
+        elif self.kind == "tell" and self._models:
+            with suppress(NotReady):
+                models = self._models()
+                outcomes = {name: models.outcome(name) for name in models.needed}
         return {
             "joint" if name is Derived.JOINT else name: self._posterior_of(outcome)
             for name, outcome in outcomes.items()
@@ -61,7 +70,9 @@ class Event:
     def acquisition(self, rows: Any) -> Array:
         """The score (m,) that the suggestion maximised, at settings given as for `study.predict`."""
         if self._suggestion is None or self._suggestion.score is None:
-            raise NotReady("No acquisition chose this trial. Check that event.posterior is not None first.")
+            raise NotReady(
+                "No acquisition is behind this event. It must be an ask whose posterior is not None."
+            )
         return self._suggestion.score(encoded(self._space, rows))
 
     def _posterior_of(self, outcome: Outcome) -> Any:

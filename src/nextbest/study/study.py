@@ -504,7 +504,10 @@ class Study:
     def _notify(self, trial: Trial, suggestion: Suggestion | None = None) -> None:
         for callback in self._callbacks:
             try:
-                answer = callback(self, Event("ask" if suggestion else "tell", trial, self.space, suggestion))
+                models = partial(self._models, self._session.history)
+                answer = callback(
+                    self, Event("ask" if suggestion else "tell", trial, self.space, suggestion, models)
+                )
             except Disconnected as error:  # The change that it heard of is stored, and must not be retried.
                 raise StorageError(f"Trial {trial.id} is stored, but a callback failed: {error}") from error
             if isinstance(answer, bool | np.bool_) and answer:

@@ -39,6 +39,7 @@ class Dense:
         self.model, self.x, self.y = posterior.model, posterior.x, posterior.y.ravel()
         loadings, kernels = self.model.loadings, members(self.model.kernel)
         self.terms = list(zip(kernels * (len(loadings) // len(kernels)), loadings, strict=True))
+        self.widening = posterior.widening
         self.seen = ~np.isnan(self.y)
         std = np.broadcast_to(self.model.likelihood.noise, posterior.y.shape)
         variances = (std if noise is None else np.where(np.isnan(noise), std, noise)) ** 2
@@ -60,7 +61,8 @@ class Dense:
         return mean + gain @ (self.y - self.mean(self.x))[seen], prior - gain @ cross[:, seen].T
 
     def at(self, x):
-        return self.given(self.seen, self.mean(x), self.prior(x, self.x), self.prior(x, x))
+        mean, covariance = self.given(self.seen, self.mean(x), self.prior(x, self.x), self.prior(x, x))
+        return mean, self.widening * covariance
 
 
 @pytest.fixture(scope="module", params=CASES)
@@ -85,6 +87,17 @@ def test_evidence_and_predictions(fitted):
     np.testing.assert_allclose(prediction.mean.ravel(), mean, atol=1e-8, rtol=0)
     np.testing.assert_allclose(prediction.variance.ravel(), covariance.diagonal(), atol=1e-8, rtol=0)
     np.testing.assert_allclose(posterior.task_covariance, dense.prior(NEW[:1], NEW[:1]), atol=1e-8)
+
+
+def test_the_joint_covariance_and_conditioning_on_more_rows(fitted):
+    posterior, dense = fitted
+    joint = posterior.predict(NEW, covariance=True).covariance
+    np.testing.assert_allclose(joint.reshape(20, 20), dense.at(NEW)[1], atol=1e-7)
+    more = posterior.condition(NEW[:1], [[0.5, np.nan, 1.0, np.nan]])
+    known = np.vstack([posterior.table.known, np.full(TASKS, np.nan)])
+    assert more.y.shape == (15, TASKS)
+    np.testing.assert_array_equal(more.model.loadings, posterior.model.loadings)
+    np.testing.assert_allclose(more.predict(NEW).mean.ravel(), Dense(more, known).at(NEW)[0], atol=1e-6)
 
 
 def test_leaving_a_row_out(fitted):

@@ -198,7 +198,7 @@ X, Y = data(10)
         (lambda: MultiTaskGP().fit(X, Y, noise=[0.1, 0.2]), "noise must be"),
         (lambda: MultiTaskGP().fit(X, np.zeros((10, 2000))), "1,000 tasks"),
         (
-            lambda: MultiTaskGP().fit(np.zeros((900, 1)), np.where(np.tri(900, 90, -700), np.nan, 1)),
+            lambda: MultiTaskGP().fit(np.zeros((4500, 1)), np.where(np.tri(4500, 18, -4000), np.nan, 1)),
             "at most 197",
         ),
         (lambda: MultiTaskGP().fit(X, Y, start=MultiTaskGP()), "start must"),
@@ -230,3 +230,29 @@ def test_a_curve_that_decays_to_almost_nothing(shared):
     prediction = MultiTaskGP(shared=shared).fit(x, curves(x)).predict(new)
     assert prediction.mean == pytest.approx(curves(new), abs=0.02)
     assert np.isfinite(prediction.variance).all()
+
+
+def test_a_curve_that_changes_shape_is_predicted_as_well_as_cell_by_cell():
+    def wave(x):
+        times = np.linspace(0, 1, 12)
+        return np.exp(-(0.5 + 3 * x[:, :1]) * times) * np.cos((4 + 8 * x[:, 1:2]) * times + 2 * x[:, 2:])
+
+    x = np.random.default_rng(0).random((40, 3))
+    posterior = MultiTaskGP().fit(x[:-1], wave(x[:-1]))
+    posterior = MultiTaskGP().fit(x, wave(x), start=posterior.hyperparameters)
+    errors = [np.std(each - wave(NEW)) for each in (posterior.predict(NEW).mean, independently(x, wave(x)))]
+    assert errors[0] < 1.05 * errors[1]
+
+
+@pytest.mark.parametrize("irregular", ["noise", "gaps"])
+def test_a_wide_table_of_irregular_cells(irregular):
+    rng = np.random.default_rng(0)
+    mixing = rng.standard_normal((3, 60))
+    x, y = data(120, 0.0, mixing)
+    known = rng.uniform(0.05, 0.15, y.shape)
+    known[:3] = 30.0 if irregular == "noise" else 0.1
+    y = rng.normal(y, known)
+    given = (y, known) if irregular == "noise" else (np.where(rng.random(y.shape) < 0.3, np.nan, y),)
+    prediction = MultiTaskGP().fit(x, *given).predict(NEW)
+    assert error(prediction.mean, mixing) < 0.05  # half the noise
+    assert np.mean(np.abs(prediction.mean - causes(NEW) @ mixing) < 1.645 * prediction.std) > 0.8

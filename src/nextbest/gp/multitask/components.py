@@ -34,11 +34,15 @@ class ComponentMoments(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Components:
-    """Components with one kernel each, or one for all, conditioned on a table at the inputs `support`."""
+    """Components with one kernel each, or one for all, conditioned on a table at the inputs `support`.
+
+    Their posterior covariance is multiplied by `widening`.
+    """
 
     kernels: Sequence[Kernel]
     support: Array
     solution: Solution
+    widening: float = 1.0
 
     def prior_variances(self, x: Array) -> Array:
         """The prior variances at x: (m, d), with a row for each kernel."""
@@ -50,8 +54,17 @@ class Components:
         explained = self.solution.factors.whiten(self._prior(x, self.support)) * self._gains
         fitted, known = fetched(explained @ self._whitened.mT, xp.vecdot(explained, explained))
         prior = self.prior_variances(x)
-        variance = np.maximum(prior - known, VARIANCE_FLOOR * prior)
-        return ComponentMoments(x, fitted[..., 0], variance, fitted[..., 1:], explained)
+        variance = self.widening * np.maximum(prior - known, VARIANCE_FLOOR * prior)
+        return ComponentMoments(x, fitted[..., 0], variance, self.widening**0.5 * fitted[..., 1:], explained)
+
+    def covariance(self, x: Array, loadings: Array) -> Array:
+        """(m, T, m, T) between the tasks that `loadings` (K, T) mix, at x: (m, d)."""
+        moments = self.at(x)
+        root = np.einsum("kic,kt->itc", moments.irregular_root, loadings)
+        regular = np.einsum(
+            "kij,ks,kt->isjt", self._regular(moments, moments), loadings, loadings, optimize=True
+        )
+        return np.asarray(regular + np.tensordot(root, root, (2, 2)))
 
     def sample(self, x: Array, count: int, rng: Rng) -> Array:
         """`count` joint draws at x: (m, d). Returns (count, m, K)."""
@@ -71,13 +84,15 @@ class Components:
         each = count * rank // len(self.kernels)
         priors = [prior_paths(kernel, dimension, each, features, rng) for kernel in self.kernels]
 
+        wider = self.widening**0.5
+
         def prior(x: Array) -> Array:
             draws: Array = xp.reshape(xp.concat([path(x) for path in priors], axis=1), (-1, rank, count))
-            return draws
+            return wider * draws
 
         signal = self._gains * xp.permute_dims(in_chunks(prior, self.support, features), (1, 2, 0))
-        imagined = factors.whiten(signal + like(rng.standard_normal((rank, count, size)), signal))
-        mixture = np.column_stack([np.ones(count), rng.standard_normal((count, columns - 1))])
+        imagined = factors.whiten(signal + like(wider * rng.standard_normal((rank, count, size)), signal))
+        mixture = np.column_stack([np.ones(count), wider * rng.standard_normal((count, columns - 1))])
         weights = self._gains * factors.weigh(like(mixture, signal) @ self._whitened - imagined)
 
         def values(x: Array) -> Array:
@@ -139,7 +154,7 @@ class Components:
         """The regular part of each component's covariance between two sets of points, (K, a, b)."""
         if not b.x.shape[0]:
             return np.zeros((*a.mean.shape, 0))
-        return to_numpy(self._prior(a.x, b.x) - a.explained @ b.explained.mT)
+        return self.widening * to_numpy(self._prior(a.x, b.x) - a.explained @ b.explained.mT)
 
     def _grouped(self, a: ComponentMoments, b: ComponentMoments) -> Array:
         """The covariance within each group, (G, a c, b c), with the components of a point side by side."""

@@ -9,9 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from nextbest.errors import InvalidInput, ModelError
+from nextbest.gp.exact import GP
 from nextbest.gp.fitting import Process, check_outputs, require_gaussian
 from nextbest.gp.inducing import learning_rows
-from nextbest.gp.inputs import check_one_or_each, checked_inputs, numbers, require_finite
+from nextbest.gp.inputs import check_one_or_each, checked_inputs, checked_start, numbers, require_finite
+from nextbest.gp.kernels.base import Kernel
 from nextbest.gp.layout import Layout
 from nextbest.gp.likelihoods import Gaussian
 from nextbest.gp.means import ZeroMean
@@ -25,7 +27,7 @@ from nextbest.gp.multitask.table import TaskTable
 from nextbest.gp.optimizers import LBFGS, Optimizer
 from nextbest.gp.parts import Fixed, Hyperparameter, Learnt, Scales, flat, summed_like, unmarked
 from nextbest.gp.posterior import Prediction, describe
-from nextbest.numerics.arrays import Array, Seed, in_chunks, like, returned
+from nextbest.numerics.arrays import Array, Seed, in_chunks, like, returned, taken, to_numpy
 from nextbest.numerics.counts import checked_count
 from nextbest.numerics.threads import threads_for
 
@@ -38,6 +40,11 @@ LEARNING_POINTS = 400
 SEPARATE_LEARNING, SEPARATE_POSTERIOR = 1.3e6, 8e6
 # The prior sd of a loading in `Structure.steps`, times rank²: many components would overfit if free.
 LOADING_FREEDOM = 8.0
+# Sharing is tested on left-out rows, for this many tasks. That misses how tasks fill each other's gaps, so it
+# is tested only if at most this share of the cells is missing.
+TESTED_TASKS, FEW_MISSING = 12, 0.1
+# Error in the loadings adds at most this many times the variance that the components have.
+MOST_WIDENING = 4.0
 
 
 @dataclass(frozen=True)
@@ -46,7 +53,8 @@ class MultiTaskGP(Process):
 
     The rank is chosen from the data unless you give it, or give `loadings` (rank, T). With `shared=True`
     the components share one kernel: that is intrinsic coregionalisation. With `shared=False` each learns
-    its own copy of the kernel, which predicts better, and is the default while that is cheap.
+    its own copy of the kernel, which predicts better, and is the default while that is cheap. Left to
+    itself, it gives each task a component of its own if sharing predicts no better.
     """
 
     rank: int | None = None
@@ -68,16 +76,32 @@ class MultiTaskGP(Process):
         an earlier fit's `hyperparameters`, of any rank.
         """
         table = TaskTable.of(self.placed(x), y, noise, centred=not isinstance(self.mean, ZeroMean))
-        with threads_for(table.x.shape[0]):
-            fitted = self._learnt(table, start)
-            return fitted.conditioned(table, not isinstance(self.likelihood.noise, Fixed))
+        size, tasks = (table := table.within_reach()).y.shape
 
-    def conditioned(self, table: TaskTable, noise_was_learnt: bool) -> "MultiTaskPosterior":
+        def fitted(model: MultiTaskGP) -> MultiTaskPosterior:
+            return model._learnt(table, start).conditioned(
+                table, not isinstance(self.likelihood.noise, Fixed)
+            )
+
+        apart = self.changed({"loadings": Fixed(np.diag(table.scales.spread)), "shared": False})
+        free = self.rank is None and self.loadings is None and not self.shared and tasks > 1
+        free = free and tasks * size**2 <= SEPARATE_LEARNING and table.missing.mean() <= FEW_MISSING
+        with threads_for(size):
+            if free and _is_apart(start, tasks):
+                return fitted(apart)
+            posterior = fitted(self)
+            if free and start is None and not _sharing_gains(posterior, members(self.kernel)[0]):
+                return fitted(apart)
+            return posterior if isinstance(self.loadings, Fixed) else _widened(posterior)
+
+    def conditioned(
+        self, table: TaskTable, noise_was_learnt: bool, widening: float = 1.0
+    ) -> "MultiTaskPosterior":
         """The posterior at this model's values, which must be plain numbers."""
         residuals = table.residuals(task_means(self.mean, table.x)[0])
         variances, _ = table.variances(self.likelihood)
         solution = Solution.of(members(self.kernel), self.loadings, table.x, residuals, variances)
-        return MultiTaskPosterior(self, table, solution, noise_was_learnt)
+        return MultiTaskPosterior(self, table, solution, noise_was_learnt, widening)
 
     def loss(self, table: TaskTable) -> tuple[float, Array]:
         """Minus the log probability of the table at this model's values, and its flat gradient."""
@@ -180,12 +204,16 @@ class MultiTaskGP(Process):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MultiTaskPosterior:
-    """An immutable fitted `MultiTaskGP`. `model` holds the fitted hyperparameters."""
+    """An immutable fitted `MultiTaskGP`. `model` holds the fitted hyperparameters.
+
+    Its covariances are multiplied by `widening`, which allows for the error in the loadings.
+    """
 
     model: MultiTaskGP
     table: TaskTable
     solution: Solution
     noise_was_learnt: bool
+    widening: float = 1.0
 
     @property
     def x(self) -> Array:
@@ -237,8 +265,11 @@ class MultiTaskPosterior:
         np.fill_diagonal(correlations, 1.0)
         return correlations
 
-    def predict(self, x: Any, *, noise: bool = False) -> Prediction:
-        """Each task at x: (m, d), or a new measurement of it if `noise` is set. The arrays are (m, T)."""
+    def predict(self, x: Any, *, noise: bool = False, covariance: bool = False) -> Prediction:
+        """Each task at x: (m, d), or a new measurement of it if `noise` is set.
+
+        Means and variances are (m, T). The `covariance` between all of them is (m, T, m, T).
+        """
         points = checked_inputs(x, self.x.shape[1])
         extra = self.noise_variance if noise else 0.0
 
@@ -250,7 +281,18 @@ class MultiTaskPosterior:
 
         with threads_for(self.x.shape[0]):
             both = in_chunks(moments, points, self.channels * self.x.shape[0])
-        return Prediction(returned(both[:, 0], x), returned(both[:, 1], x))
+            joint = None
+            if covariance:
+                joint = self._components.covariance(points, self._loadings)
+                np.einsum("itit->it", joint)[...] += extra
+                joint = returned(joint, x)
+        return Prediction(returned(both[:, 0], x), returned(both[:, 1], x), joint)
+
+    def condition(self, x: Any, y: Any, noise: Any = None) -> "MultiTaskPosterior":
+        """This posterior with more rows y: (b, T), NaN where missing, and the same hyperparameters."""
+        table = self.table.extended(checked_inputs(x, self.x.shape[1]), y, noise)
+        with threads_for(table.x.shape[0]):
+            return self.model.conditioned(table.within_reach(), self.noise_was_learnt, self.widening)
 
     def sample(self, x: Any, count: int = 1, *, seed: Seed = None) -> Array:
         """`count` joint draws of the noise-free tasks at x: (m, d). Returns (count, m, T)."""
@@ -295,7 +337,7 @@ class MultiTaskPosterior:
 
     @property
     def _components(self) -> Components:
-        return Components(members(self.model.kernel), self.x, self.solution)
+        return Components(members(self.model.kernel), self.x, self.solution, self.widening)
 
     def _tasks(self, x: Array, components: Array) -> Array:
         """The tasks (..., m, T) at x: (m, d), given the components (..., m, K) there."""
@@ -306,7 +348,7 @@ class MultiTaskPosterior:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The solution holds closures, which do not pickle, so it is worked out again.
-        return self.model.conditioned, (self.table, self.noise_was_learnt)
+        return self.model.conditioned, (self.table, self.noise_was_learnt, self.widening)
 
     def __repr__(self) -> str:
         description = describe(self.model, tuple(self.x.shape), self.log_marginal_likelihood)
@@ -314,3 +356,38 @@ class MultiTaskPosterior:
         mean = type(members(self.model.mean)[0]).__name__
         title = f"MultiTaskGP({mean}, {kernel}, rank={self.channels}) for {self.y.shape[1]} tasks"
         return title + description.partition(")")[2]
+
+
+def _is_apart(start: Any, tasks: int) -> bool:
+    """Whether an earlier fit gave each task a component of its own."""
+    loadings = checked_start(start)[: tasks**2]
+    return np.array_equal(loadings != 0, np.eye(tasks).ravel())
+
+
+def _sharing_gains(posterior: MultiTaskPosterior, kernel: Kernel) -> bool:
+    """Whether it predicts left-out rows clearly better than a `GP` for each task, on some of the tasks."""
+    table, together, alone = posterior.table, 0.0, 0.0
+    errors = posterior.solution.row_errors()[0] / table.scales.spread
+    for tasks in np.array_split(np.arange(errors.shape[1]), min(errors.shape[1], TESTED_TASKS)):
+        task = tasks[len(tasks) // 2]
+        rows = np.flatnonzero(~table.missing[:, task])
+        y, known = table.standardised[rows, task], (table.known / table.scales.spread)[rows, task]
+        own = GP(kernel=kernel).fit(taken(table.x, rows), y, known).leave_one_out()
+        together += np.sum(errors[rows, task] ** 2)
+        alone += np.sum((to_numpy(own.mean) - y) ** 2)
+    # The loadings have seen the left-out rows, and each component has spent a degree of freedom on them.
+    return bool(together <= (1 - posterior.channels / len(errors)) * alone)
+
+
+def _widened(posterior: MultiTaskPosterior) -> MultiTaskPosterior:
+    """With the variance that a regression of each task on the components would add at a left-out row."""
+    (size, tasks), rank, spread = posterior.y.shape, posterior.channels, posterior.table.scales.spread
+    if rank == tasks:
+        return posterior
+    noise = np.sum(posterior.noise_variance / spread**2)
+    total = np.nanmean(to_numpy(posterior.leave_one_out().variance), axis=0) @ spread**-2
+    added = noise * (rank + 1) / max(size - rank - 2, 1)
+    return replace(
+        posterior,
+        widening=(1 + added / max(total - noise, added / MOST_WIDENING)) / (1 - posterior.table.drawn),
+    )

@@ -159,6 +159,23 @@ def _imputed(table: Array) -> Array:
     return table
 
 
+def completed(table: Array) -> Array:
+    """A standardised table with its gaps drawn at random, given the principal components of their rows."""
+    seen, rng, noise = ~np.isnan(table), np.random.default_rng(0), np.ones(table.shape[1])
+    errors, filled = rng.standard_normal(table.shape), np.nan_to_num(table)
+    for _ in range(IMPUTATION_ROUNDS):
+        level = filled.mean(axis=0)
+        patterns = _components(filled - level, np.ones_like(noise), None)[1]
+        weights, rank = seen / noise**2, len(patterns)
+        products = (patterns[:, None] * patterns).reshape(rank**2, len(noise))
+        precisions = (weights @ products.T).reshape(len(table), rank, rank) + np.eye(rank)
+        scores = np.linalg.solve(precisions, ((weights * (filled - level)) @ patterns.T)[..., None])[..., 0]
+        fitted = level + scores @ patterns
+        noise = np.maximum(np.sqrt(np.mean((filled - fitted) ** 2, axis=0, where=seen)), NEGLIGIBLE)
+        filled = np.where(seen, table, fitted + noise * errors)
+    return filled
+
+
 def _varimax(loadings: Array) -> Array:
     """The rotation of `loadings` (T, K) that leaves each on few tasks, as real causes are (Kaiser 1958)."""
     rotation = np.eye(loadings.shape[1])

@@ -7,10 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from nextbest.errors import InvalidInput
-from nextbest.gp.inputs import checked_table
+from nextbest.gp.inputs import checked_table, numbers, require_finite
 from nextbest.gp.likelihoods import Gaussian
+from nextbest.gp.multitask.structure import MOST_IMPUTED, completed
 from nextbest.gp.parts import Scales
-from nextbest.numerics.arrays import Array, taken
+from nextbest.numerics.arrays import Array, like, namespace, taken
 
 # Conditioning decomposes an n × n matrix, and each step of learning a T × T one.
 MAX_POINTS, MAX_TASKS = 5_000, 1_000
@@ -18,19 +19,25 @@ MAX_POINTS, MAX_TASKS = 5_000, 1_000
 LEAST_NOISE = 1e-6
 # The far tail of a decay counts as constant below this spread, where its variances would round to 0.
 LEAST_SPREAD = 1e-120
+# Beyond this product of irregular cells and all cells, an exact solution takes seconds. With `WIDE` tasks or
+# more, the rest of a row tells enough about a cell to do without it.
+EXACT_UP_TO, WIDE = 500_000, 20
+# A cell whose known noise is this many times its column's usual then counts as missing.
+FAR_NOISIER = 3.0
 
 
 @dataclass(frozen=True, eq=False)
 class TaskTable:
     """Inputs x on their device, and in NumPy the outputs y and their `known` noise sds, both (n, T).
 
-    The `centre` and `spread` of `scales` hold one number for each task.
+    The `centre` and `spread` of `scales` hold one number for each task. A share of the cells may be `drawn`.
     """
 
     x: Array
     y: Array
     known: Array
     scales: Scales
+    drawn: float = 0.0
 
     @classmethod
     def of(cls, x: Array, y: Any, noise: Any, *, centred: bool) -> Self:
@@ -46,6 +53,38 @@ class TaskTable:
         spread = np.where(spread > 1e-14 * np.abs(centre), spread, np.where(centre == 0, 1.0, np.abs(centre)))
         each: dict[str, Any] = {"centre": centre, "spread": np.maximum(spread, LEAST_SPREAD)}
         return cls(x, y, known, replace(Scales.of(x), **each))
+
+    def extended(self, x: Array, y: Any, noise: Any) -> Self:
+        """With more rows, and the same scales."""
+        if (y := numbers("y", y)).shape != (len(x), self.y.shape[1]):
+            raise InvalidInput(f"y must have shape {len(x), self.y.shape[1]}, not {y.shape}.")
+        require_finite("y", np.where(np.isnan(y), 0.0, y))
+        known = checked_table(np.zeros_like(y), noise, len(x))[1]
+        x = namespace(self.x).concat([self.x, like(x, self.x)])
+        return replace(self, x=x, y=np.concatenate([self.y, y]), known=np.concatenate([self.known, known]))
+
+    def within_reach(self) -> Self:
+        """This table; or, if it is wide and has too many irregular cells to solve exactly, a regular one.
+
+        Each column then has one known noise. Missing cells, and far noisier ones, are drawn from what the
+        rest of their row says of them. A row that has too few other cells is left out.
+        """
+        known = np.where(self.missing, np.nan, self.known)
+        quietest = np.fmin.reduce(known)
+        irregular = self.missing | ((known != quietest) & ~np.isnan(quietest))
+        if irregular.sum() * irregular.size <= EXACT_UP_TO or self.y.shape[1] < WIDE:
+            return self
+        gaps = self.missing | (known > FAR_NOISIER * np.median(np.nan_to_num(known, nan=np.inf), axis=0))
+        if gaps.mean() > MOST_IMPUTED:
+            return self
+        if (bare := (~gaps).sum(axis=1) < WIDE / 2).any():
+            kept = self.rows(np.flatnonzero(~bare))
+            return self if kept.missing.all(axis=0).any() else kept.within_reach()
+        drawn = self.scales.centre + self.scales.spread * completed(np.where(gaps, np.nan, self.standardised))
+        typical = np.sqrt(np.mean(self.known**2, axis=0, where=~gaps))
+        return replace(
+            self, y=np.where(gaps, drawn, self.y), known=np.tile(typical, (len(self.y), 1)), drawn=gaps.mean()
+        )
 
     def rows(self, rows: Array) -> Self:
         """Some of the rows, with the scales of all."""
