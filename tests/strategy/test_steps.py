@@ -3,7 +3,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from nextbest import InvalidInput, Maximize, Minimize, Real, SpaceExhausted, Study, problems
+from nextbest import Integer, InvalidInput, Maximize, Minimize, Real, SpaceExhausted, Study, problems
 from nextbest.acquisition import EI, UCB, Thompson
 from nextbest.gp import GP
 from nextbest.strategy import (
@@ -102,6 +102,30 @@ def test_the_second_step_has_one_trial_under_way():
 def test_the_design_comes_first():
     study = Study(SQUARE, Maximize("y"), strategy=DesignThen(Named("a")), initial=3).run(steep, 4)
     assert [trial.reason for trial in study.trials] == ["first design"] * 3 + ["a0"]
+
+
+def test_the_default_is_this_expression():
+    everywhere = Repeating(GlobalStep(EI(), margin=0.02))
+    nearby = UnlessNoisy(LocalStep(smallest=0.1, successes=1, acquisition=EI()))
+    strategy = DesignThen(OffPlateau(Alternate(everywhere, nearby)))
+    written = Study(SQUARE, Minimize("y"), seed=0, strategy=strategy).run(steep, 30)
+    assert written.trials == Study(SQUARE, Minimize("y"), seed=0).run(steep, 30).trials
+
+
+@pytest.mark.parametrize(("noise", "expected"), [(0, "a0"), (1, "b0")])
+def test_a_step_is_held_back_under_noise(noise, expected):
+    study = Study(SQUARE, Minimize("y"), strategy=Alternate(Named("b"), UnlessNoisy(Named("a"))))
+    for x, z, error in np.random.default_rng(0).random((30, 3)):
+        study.tell({"x": x, "z": z}, x + z + noise * error)
+    assert study.ask().reason == expected
+
+
+@pytest.mark.parametrize(("noise", "repeats"), [(1.0, True), (None, False)])
+def test_a_close_contender_is_repeated_once_noise_is_known(noise, repeats):
+    study = Study({"n": Integer(0, 12)}, Maximize("y"), strategy=Repeating(GlobalStep()), seed=0)
+    for n, result in enumerate([1, 4, 9.1, 6, 3, 2, 5, 9, 4, 0, -3, -6]):
+        study.tell({"n": n}, result, noise=noise)
+    assert study.ask().params["n"] in ((2, 7) if repeats else (12,))
 
 
 def test_only_steps_compose():
