@@ -24,4 +24,8 @@ def test_serve_takes_a_sheet_or_a_bare_database(nextbest, monkeypatch):
     nextbest("serve", "tune.db", "--name", "b")
     assert [each.space.names for each in served] == [("x", "kind"), ("b",)]
     assert "'a', 'b'" in nextbest("serve", "tune.db", status=1).err
-    assert "secret" not in nextbest("serve", "postgresql//me:secret@nowhere/db", status=1).err
+    for words in (["postgresql//me:secret@nowhere/db"], ["tune.db", "postgresql://me:secret@nowhere/db"]):
+        assert "secret" not in nextbest("serve", *words, status=1).err
+    monkeypatch.setattr(Study, "load", lambda where, name: where)
+    nextbest("serve", "postgresql://me@nowhere/db")
+    assert served[-1] == "postgresql://me@nowhere/db"

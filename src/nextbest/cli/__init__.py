@@ -57,8 +57,9 @@ def main(arguments: list[str] | None = None) -> None:
     logger, handler = logging.getLogger("nextbest"), MessageHandler()
     logger.addHandler(handler)
     try:
-        # No command takes a database's address, and a complaint about usage would repeat it.
-        for word in takewhile("--".__ne__, sys.argv[1:] if arguments is None else arguments):
+        # A complaint about usage would repeat an address. Only `serve` takes one, as its first word.
+        words = list(takewhile("--".__ne__, sys.argv[1:] if arguments is None else arguments))
+        for word in words[2 if words[:1] == ["serve"] else 0 :]:
             if word.lower().startswith("postgres"):
                 refuse_address(word)
         app(arguments, prog_name="nextbest")
