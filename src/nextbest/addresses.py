@@ -21,5 +21,6 @@ def refuse_address(name: str | os.PathLike[str]) -> None:
     if is_address(name):
         raise InvalidInput(
             "This needs a file's name, but got what looks like an address. A database is named in the study "
-            'file, as storage = "postgresql://user@host/database". `nextbest serve` takes one as its first word.'
+            'file, as storage = "postgresql://user@host/database". '
+            "`nextbest serve` takes one as its first word."
         )
