@@ -48,16 +48,24 @@ def spell_cell(value: object) -> str:
 
 
 def spell_setting(values: Mapping[str, object]) -> str:
-    return ", ".join(f"{name} = {spell(value)}" for name, value in values.items())
+    return ", ".join(f"{name} = {spell_cell(value)}" for name, value in values.items())
 
 
 def spell_estimate(mean: float, low: float, high: float) -> str:
     """As in "71 (55 to 86)", with as many digits as the width of the range deserves."""
-    if not 0 < high - low < math.inf:
+    if not 1e-6 * abs(mean) < high - low < math.inf:  # no range at all, to the digits that are shown
         return spell(mean)
     places = 1 - math.floor(math.log10(high - low))
-    digits = f".{max(places, 0)}f" if places < 7 and max(abs(low), abs(high)) < 1e15 else ".4g"
+    if places < 7 and max(abs(low), abs(high)) < 1e15:
+        digits = f".{max(places, 0)}f"
+    else:
+        digits = f".{max(places + 1 + math.floor(math.log10(max(abs(low), abs(high)))), 3)}g"
     return f"{mean:z{digits}} ({low:z{digits}} to {high:z{digits}})"
+
+
+def spell_roughly(value: object) -> str:
+    """As `spell_cell`, with a number rounded to three digits."""
+    return spell_cell(float(f"{value:.3g}") if isinstance(value, float) else value)
 
 
 def spell_chance(chance: float) -> str:

@@ -1,6 +1,8 @@
 import numpy as np
 
 from nextbest import Maximize, Minimize, Real, Study
+from nextbest.advice.estimates import Estimate
+from nextbest.advice.validation import Validation
 from nextbest.advice.verdict import judge
 
 
@@ -37,3 +39,32 @@ def test_one_diverged_run_does_not_condemn_the_model():
     judged = judge(study.cross_validate()["loss"])
     assert judged.is_useful
     assert "leaves out 1 result" in judged.text
+
+
+def test_passes_and_fails_are_judged_by_their_chances():
+    """Even the true chances leave most of the variance of this outcome, so R² would condemn them."""
+    rng = np.random.default_rng(0)
+    passed = (rng.random(400) < (chances := rng.choice([0.3, 0.7], 400))).astype(float)
+    judged = judge(validated(passed, chances, is_chance=True))
+    assert judged.is_useful
+    assert "Brier skill 0.1" in judged.text
+    assert not judge(validated(passed, rng.permutation(chances), is_chance=True)).is_useful
+
+
+def test_a_forecast_beyond_a_limit_is_no_miss():
+    truth = np.arange(20.0)
+    validation = validated(np.maximum(truth, 12), truth, censoring=-1 * (truth < 12))
+    assert validation.r_squared == 1
+    assert "20 of 20" in judge(validation).text
+    assert validated(np.maximum(truth, 12), truth + 5, censoring=-1 * (truth < 12)).inside(0.9).sum() == 9
+
+
+def test_ranges_that_miss_too_often_are_called_out():
+    truth = np.arange(40.0)
+    assert judge(validated(truth, truth + 2 * (truth % 2))).is_overconfident
+    assert not judge(validated(truth, truth + 2 * (truth % 8 == 0))).is_overconfident
+
+
+def validated(observed, mean, censoring=None, is_chance=False):
+    estimate = Estimate(mean, np.ones(len(mean)), lambda level, noise: (mean - 1, mean + 1), is_chance)
+    return Validation((), observed, estimate, np.zeros(len(mean)) if censoring is None else censoring)

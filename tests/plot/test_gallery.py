@@ -6,7 +6,7 @@ import matplotlib
 import numpy as np
 import pytest
 
-from nextbest import Categorical, Maximize, Minimize, Preference, Real, Study, plot
+from nextbest import Bounded, Categorical, Maximize, Minimize, Preference, Real, Study, plot
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 LINE = {"x": Real(0, 1)}
@@ -78,3 +78,30 @@ figures(study)["progress"].svg()
 assert "matplotlib.pyplot" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_every_plot_keeps_to_the_context(surveyed, drawn):
+    def results(p):
+        bonus = 100 * (p["site"] == "north")
+        return {"gain": p["x"] + bonus, "ease": 1 - p["x"] + bonus}
+
+    space = {"x": Real(0, 1), "site": Categorical(["north", "south"])}
+    study = surveyed(space, results, 8, [Maximize("gain"), Maximize("ease")])
+    plots = plot.figures(study, {"site": "south"})
+    assert not plots.keys() & {"importance", "surface"}
+    front = drawn(plots["pareto"]().axes[0], "Pareto front").get_xdata()
+    assert sorted(front) == sorted(
+        each.params["x"] for each in study.trials if each.params["site"] == "south"
+    )
+    for key in ("progress", "slices"):
+        (ax,) = plots[key]().axes
+        assert drawn(ax, "Result").get_ydata().max() <= 1
+
+
+def test_no_plot_leaves_an_outcomes_bounds(surveyed):
+    space, kinds = {"x": Real(0, 1), "z": Real(0, 1)}, {"y": Bounded(0, 100)}
+    study = surveyed(space, lambda p: min(max(200 * p["x"] - 50, 0), 100), 8, Maximize("y"), outcomes=kinds)
+    plots = plot.figures(study)
+    shown = [plots[key]().axes[0] for key in ("progress", "calibration", "slices")]
+    for ax in shown:
+        assert ax.get_ylim() == pytest.approx((-3, 103))

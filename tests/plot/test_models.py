@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nextbest import InvalidInput, NotReady, Preference, Real, Study, plot
+from nextbest import Below, Binary, InvalidInput, NotReady, Preference, Real, Study, plot
 from nextbest.gp import GP, MultiTaskGP
 
 
@@ -38,3 +38,17 @@ def test_correlations_show_tasks_that_mirror_each_other(ax):
         plot.correlations(posterior, ["up"])
     with pytest.raises(InvalidInput, match="MultiTaskGP"):
         plot.correlations(GP().fit(x, x[:, 0]))
+
+
+def test_calibration_marks_limits_and_does_not_count_them_as_misses(ax, drawn, surveyed):
+    study = surveyed({"x": Real(0, 1)}, lambda p: Below(0.5) if p["x"] < 0.5 else p["x"], 16)
+    plot.calibration(study, ax=ax)
+    assert len(drawn(ax, "Somewhere below").get_xdata()) == sum(bool(each.censored) for each in study.trials)
+    assert float(ax.texts[0].get_text().split()[-1]) > 0.9
+
+
+def test_calibration_of_passes_sets_rates_against_chances(ax, drawn, surveyed):
+    plot.calibration(surveyed({"x": Real(0, 1)}, lambda p: p["x"] > 0.5, outcomes={"y": Binary()}), ax=ax)
+    chances, rates = drawn(ax, "Groups").get_data()
+    assert rates[[0, -1]].tolist() == [0, 1]
+    assert chances == pytest.approx(rates, abs=0.25)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from nextbest import InvalidInput, Maximize, Minimize, NotReady, Preference, Real, Study, plot
+from nextbest.advice.naming import Naming
 from nextbest.advice.verdict import is_wild
 
 SPACE = {"x": Real(0, 1)}
@@ -93,3 +94,9 @@ def test_curves_show_each_result_and_the_forecast(ax, drawn, surveyed):
 def test_the_wrong_plot_is_refused(draw, error, words):
     with pytest.raises(error, match=words):
         draw(told(Minimize("loss"), [1, 2]))
+
+
+def test_numbers_on_a_front_are_rows_and_do_not_meet(ax):
+    results = [{"a": a, "b": 1 - a} for a in (0, 0.5, 0.501, 1)]
+    plot.pareto(told([Maximize("a"), Maximize("b")], results), naming=Naming([2, 3, 4, 5]), ax=ax)
+    assert [text.get_text() for text in ax.texts] == ["2", "3", "5"]

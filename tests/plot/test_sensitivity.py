@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from nextbest import Categorical, Real, Space, plot
+from nextbest.advice.importance import Importance
 from nextbest.plot.sensitivity import draw_bars
 
 
@@ -23,7 +24,13 @@ def test_equal_results_give_no_shares(ax, surveyed):
     assert [bar.get_width() for bar in ax.patches] == [0, 0]
 
 
+def test_bars_show_their_ranges_and_what_was_not_varied(ax):
+    draw_bars(ax, "y", {"a": Importance(0.8, 0.6, 0.9, True), "b": Importance(0, 0, 0, False)})
+    assert [text.get_text() for text in ax.texts] == ["80%", "not varied"]
+    assert ax.collections[0].get_segments()[0][:, 0].tolist() == [0.6, 0.9]
+
+
 def test_the_least_of_many_parameters_share_a_bar(ax):
-    draw_bars(ax, "y", {f"x{index}": 0.01 for index in range(100)})
+    draw_bars(ax, "y", {f"x{index}": Importance(0.01, 0, 0.02, True) for index in range(100)})
     assert ax.get_yticklabels()[-1].get_text() == "81 others"
     assert sum(bar.get_width() for bar in ax.patches) == pytest.approx(1)

@@ -1,10 +1,14 @@
+import itertools
+import re
 from base64 import b64decode
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
-from nextbest import Categorical, InvalidInput, Maximize, Minimize, Preference, Real, Space, Study
+from nextbest import Categorical, InvalidInput, Maximize, Minimize, Mixture, Preference, Real, Space, Study
+from nextbest.advice.naming import Naming
 from nextbest.report import page, report_html, write_report
 
 LINE = {"x": Real(0, 1)}
@@ -33,7 +37,7 @@ def test_one_file_holds_the_advice_the_plots_and_the_trials(tmp_path):
     parsed = Parsed((tmp_path / "report.html").read_text(encoding="utf-8"))
     for words in (
         "Température",
-        "Expected loss",
+        "Expect on a",
         "predicts unseen results well",
         "out of memory",
         "x <= 0.9",
@@ -103,3 +107,66 @@ def test_a_wrong_path_is_refused_and_harms_nothing(tmp_path):
     with pytest.raises(InvalidInput, match="cannot be written"):
         write_report(study, tmp_path / "missing" / "report.html")
     assert data.read_text() == "precious"
+
+
+@pytest.fixture
+def words(monkeypatch):
+    """The text of a report, without its plots."""
+    monkeypatch.setattr(page, "figures", lambda *_: {})
+    return lambda *given, **keywords: Parsed(report_html(*given, **keywords)).text.partition(
+        "What to do next"
+    )[2]
+
+
+def test_a_model_that_cannot_be_trusted_is_said_to_be_first_of_all(words):
+    study = Study(LINE, Minimize("y"))
+    for x in (0.25, 0.5, 0.75):
+        study.tell({"x": x}, x)
+    text = words(study)
+    assert text.strip().startswith("Go by the results themselves")
+    assert "cannot be trusted yet" in text
+    assert all(caution in text for caution in study.recommend().cautions)
+
+
+def test_a_chemist_can_read_it(words):
+    space = Space({"oil": Real(0, 1000), "water": Real(0, 1000)}, [Mixture(["oil", "water"], 1000)])
+    study = Study(space, Maximize("y"), constraints=["stable == 1"])
+    study.tell({"oil": 100, "water": 900}, {"y": 1, "stable": True})
+    study.tell({"oil": 200, "water": 800}, {"y": 2, "stable": float("nan")})
+    text = words(study, naming=Naming([23, 24]))
+    assert "oil and water add up to 1000." in text
+    assert "23done1pass" in text
+    assert "24incomplete" in text
+    assert not any(word in text for word in ("Mixture(", "infeasible", "rial "))
+
+
+def test_tables_keep_to_the_context(words):
+    study = Study(LINE | {"site": Categorical(["north", "south"])}, Maximize("y"))
+    study.tell({"x": 0.5, "site": "north"}, 987.25)
+    study.tell({"x": 0.5, "site": "south"}, 1)
+    assert "987.25" in words(study)
+    assert "987.25" not in words(study, fixed={"site": "south"})
+
+
+def test_answers_and_renderings_are_shown(words):
+    study = Study(LINE, Preference(), seed=0)
+    study.prefer({"x": 0.875}, over={"x": 0.125})
+    study.tie({"x": 0.875}, {"x": 0.75})
+    text = " ".join(words(study, render=lambda p: f"<shade {1 / (p['x'] - 0.125):.1f}>").split())
+    assert "1. trial 0 (x = 0.875) over trial 1 (x = 0.125)" in text
+    assert "2. trial 0 (x = 0.875) ties with trial 2" in text
+    assert "Trial 0<shade 1.3>" in text
+    assert "Trial 1render failed" in text
+
+
+@pytest.mark.parametrize("scheme", [0, 1], ids=["light", "dark"])
+def test_text_has_enough_contrast(scheme):
+    def luminance(color):
+        levels = np.array(list(bytes.fromhex(color if len(color) == 6 else color * 2))) / 255
+        linear = np.where(levels <= 0.04045, levels / 12.92, ((levels + 0.055) / 1.055) ** 2.4)
+        return linear @ [0.2126, 0.7152, 0.0722] + 0.05
+
+    palette = re.findall(r":root \{(.*?)\}", report_html(Study(LINE, Minimize("y"))), re.DOTALL)[scheme]
+    colors = {name: luminance(color) for name, color in re.findall(r"--(\w+): #(\w+)", palette)}
+    for paper, ink in itertools.product(("page", "card"), ("ink", "quiet", "blue", "green", "red", "amber")):
+        assert max(colors[paper] / colors[ink], colors[ink] / colors[paper]) >= 4.5

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nextbest.advice.estimates import Estimate
-from nextbest.history import Goal
-from nextbest.spelling import spell_chance, spell_estimate
+from nextbest.history import Goal, Trial
+from nextbest.history.kinds import Binary
+from nextbest.spelling import spell_cell, spell_chance, spell_estimate
 
 LEVEL = 0.9
 RANGE_LEGEND = (
@@ -42,6 +43,12 @@ def legend(shown: Iterable[Forecast]) -> str:
     )
 
 
+def spell_reading(goal: Goal, trial: Trial, name: str) -> str:
+    """What a trial gave for an outcome, with words for a pass or a fail; empty if it has none."""
+    cell = spell_cell(trial.readings[name]) if name in trial.outcomes else ""
+    return {"1": "pass", "0": "fail"}.get(cell, cell) if isinstance(goal.kinds.get(name), Binary) else cell
+
+
 def stated_outcomes(goal: Goal, parameters: Sequence[str]) -> list[str]:
     """The measured outcomes that the goal is known to read."""
     return [name for name in goal.stated_names if name not in (*parameters, *goal.computed)]
@@ -55,11 +62,11 @@ def forecasts_from(
     # A computed objective cannot be estimated until all that it reads has been measured.
     objectives = [each.name for each in goal.objectives] if all(name in estimates for name in needed) else []
     chosen = {name: estimates[name] for name in (*objectives, *needed) if name in estimates}
-    return {
-        name: [
-            (Chance if estimate.is_chance else Forecast)(*row)
-            for row in np.column_stack([estimate.mean, *estimate.interval(LEVEL)]).tolist()
-        ]
-        for name, estimate in chosen.items()
-        if np.ndim(estimate.mean) == 1
-    }
+    return {name: _forecasts(estimate) for name, estimate in chosen.items() if np.ndim(estimate.mean) == 1}
+
+
+def _forecasts(estimate: Estimate) -> list[Forecast]:
+    mean, (low, high) = estimate.mean, estimate.interval(LEVEL)
+    # At a ceiling, rare poor results draw the mean out of the central range, which would look like a mistake.
+    rows = np.column_stack([mean, np.minimum(low, mean), np.maximum(high, mean)]).tolist()
+    return [(Chance if estimate.is_chance else Forecast)(*row) for row in rows]

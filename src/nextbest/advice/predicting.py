@@ -49,13 +49,24 @@ def estimates(models: Models, rows: Any) -> Mapping[str, Estimate]:
 
 def estimate(models: Models, name: str, points: Array) -> Estimate:
     """The outcome, objective or utility called `name` at points (m, P)."""
-    history, objectives = models.history, models.history.goal.objectives
-    with threads_for(len(history.trials)):
-        if name in history.outcome_names or name in models.needed:
+    with threads_for(len(models.history.trials)):
+        if _is_modelled(models, name):
             return estimate_outcome(models.outcome(name), points)
-        index = [each.name for each in objectives].index(name) if objectives else 0
-        sign = objectives[index].sign if objectives else 1
-        return _sampled(Sampler(models, [models.objectives[index]]), sign, points)
+        quantity, sign = quantity_of(models, name)
+        return _sampled(Sampler(models, [quantity]), sign, points)
+
+
+def quantity_of(models: Models, name: str) -> tuple[Quantity, int]:
+    """The outcome, objective or utility called `name`, as a quantity and the sign to multiply it by."""
+    objectives = models.history.goal.objectives
+    if _is_modelled(models, name):
+        return Quantity.straight(name), 1
+    index = [each.name for each in objectives].index(name) if objectives else 0
+    return models.objectives[index], objectives[index].sign if objectives else 1
+
+
+def _is_modelled(models: Models, name: str) -> bool:
+    return name in models.history.outcome_names or name in models.needed
 
 
 def estimate_outcome(outcome: Outcome, points: Array) -> Estimate:

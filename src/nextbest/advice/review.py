@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from nextbest.advice.forecasts import Forecast, forecasts_from
+from nextbest.advice.forecasts import Forecast, forecasts_from, spell_reading
 from nextbest.advice.naming import Naming
 from nextbest.advice.predicting import estimates
 from nextbest.advice.validation import validation
@@ -58,6 +58,18 @@ class Review:
         return (*(chance if safe else ()), *self._passed_over(), *self._unmeasured_noise())
 
     @property
+    def next_step(self) -> str:
+        """The one thing to do now."""
+        remedies = [each.remedy for each in self.verdicts.values() if not each.is_useful]
+        if remedies:
+            return remedies[0]
+        if not any(trial.state == "done" for trial in self.trials):
+            return "Try the recommended setting once, to confirm it, before you rely on it."
+        if self.cautions:
+            return "Read the cautions, and repeat the recommended setting before you rely on it."
+        return "Use the recommended setting. If it is not good enough, ask for further suggestions."
+
+    @property
     def aim(self) -> str:
         """What `chance_feasible` is the chance of; empty if there are no limits, and nothing has failed."""
         history = self.models.history
@@ -86,7 +98,9 @@ class Review:
     def _distrust(self) -> Iterator[str]:
         for name, verdict in self.verdicts.items():
             if not verdict.is_useful:
-                yield f"{name}: {verdict.finding} {verdict.remedy}"
+                yield f"{name}: {verdict.finding}"
+            elif verdict.is_overconfident:
+                yield f"{name}: The model's ranges have been too narrow, so allow for wider ones."
 
     def _risks(self) -> Iterator[str]:
         history = self.models.history
@@ -104,7 +118,7 @@ class Review:
             them = "them" if len(trials) > 1 else "it"
             yield (
                 f"The {name} of {self.naming(*trials)}, {readings}, is discounted, because the results "
-                f"nearby contradict {them}. Check or repeat {them}."
+                f"nearby disagree. Check or repeat {them}."
             )
 
     def _passed_over(self) -> Iterator[str]:
@@ -130,7 +144,7 @@ class Review:
             why = f"it is less sure that a repeat of it {self.aim}"
         else:
             why = "its setting is off the parameters' steps, or is expected to do no better"
-        reading = spell_cell(best.readings[name])
+        reading = spell_reading(history.goal, best, name)
         yield f"The best measured {name} is {reading}, in {self.naming(best)}, but {why}."
 
     def _unmeasured_noise(self) -> Iterator[str]:

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import bdtr
 
 from nextbest.advice.forecasts import LEVEL
 from nextbest.advice.validation import Validation
 from nextbest.numerics.arrays import Array
-from nextbest.spelling import count, spell, spell_chance
+from nextbest.spelling import count, spell_chance, spell_roughly
 
 # Fewer results than this can look predictable, or not, by chance.
 FEWEST_RESULTS = 8
@@ -17,6 +18,8 @@ GOOD_R_SQUARED, GOOD_BRIER_SKILL, GOOD_AGREEMENT = 0.7, 0.4, 0.7
 # Chances beat a guess once they make what happened e to this power times as likely as the guess does.
 # Arbitrary answers reach it about one time in twelve.
 EVIDENCE = 3.0
+# Ranges are too narrow if they hold under this share of the results, and right ones would rarely do so.
+LEAST_COVERAGE, BY_CHANCE = 0.75, 0.01
 # A few values are wild if they lie this many times further out than all the rest.
 WILD_GAP, WILD_SHARE = 100, 0.4
 # A run that has converged has a gap too, so the spread of this many first results counts as ordinary.
@@ -25,12 +28,16 @@ FIRST_RESULTS = 5
 
 @dataclass(frozen=True)
 class Verdict:
-    """A `finding` and the `figures` behind it. It `is_useful` if the model is known to beat a guess."""
+    """A `finding` and the `figures` behind it. It `is_useful` if the model is known to beat a guess.
+
+    It `is_overconfident` if its ranges hold clearly fewer results than they should.
+    """
 
     is_useful: bool
     finding: str
     figures: str = ""
     remedy: str = "Go by the results themselves for now, and run more experiments."
+    is_overconfident: bool = False
 
     @property
     def text(self) -> str:
@@ -52,26 +59,33 @@ def judge_answers(agreement: Array) -> Verdict:
     if (size := len(agreement)) < FEWEST_RESULTS:
         finding = f"Too few choices ({size}) to tell whether they follow a pattern."
         return Verdict(False, finding, remedy="Answer more questions.")
-    figures = f"From all the others, it foresees {np.sum(agreement > 0.5)} of the {size} choices."
-    verdict = _graded(
-        "answers", np.log(2 * agreement).sum() > EVIDENCE, np.mean(agreement) > GOOD_AGREEMENT, figures
+    figures = (
+        f"From all the other answers, each choice is given a chance of {spell_chance(agreement.mean())} on "
+        "average, where a guess gives 50%."
     )
-    return replace(verdict, remedy="Answer more questions, and call it a tie where you have no preference.")
+    if not np.log(2 * agreement).sum() > EVIDENCE:
+        finding = "The answers do not yet show a pattern that chance could not explain."
+        return Verdict(
+            False, finding, figures, "Answer more questions. Where you cannot choose, call it a tie."
+        )
+    return _graded("answers", True, agreement.mean() > GOOD_AGREEMENT, figures)
 
 
 def _of_numbers(validation: Validation) -> Verdict:
     tame = without_wild(validation)
-    size, r_squared = np.isfinite(tame.observed).sum(), tame.r_squared
-    error = float(f"{np.sqrt(np.nanmean(tame.errors**2)):.3g}")
+    size, inside, r_squared = np.isfinite(tame.observed).sum(), tame.inside(LEVEL).sum(), tame.r_squared
+    error = np.sqrt(np.nanmean(tame.errors**2))
     figures = (
-        f"Results that it was not shown are missed by about {spell(error)} (R² {r_squared:z.2f}), "
-        f"and {tame.inside(LEVEL).sum():,} of {size:,} lie in their {LEVEL:.0%} range."
+        f"Results that it was not shown are missed by about {spell_roughly(error)} (R² {r_squared:z.2f}), "
+        f"and {inside:,} of {size:,} lie in their {LEVEL:.0%} range."
     )
     if limits := np.count_nonzero(tame.censoring):
         figures += f" With {count(limits, 'limit')} among them, only a forecast on the wrong side is a miss."
     if wild := int(np.isfinite(validation.observed).sum() - size):
         figures += f" That leaves out {count(wild, 'result')} far beyond all others."
-    return _graded("results", r_squared > GUESS_R_SQUARED, r_squared >= GOOD_R_SQUARED, figures)
+    verdict = _graded("results", r_squared > GUESS_R_SQUARED, r_squared >= GOOD_R_SQUARED, figures)
+    narrow = inside < LEAST_COVERAGE * size and bdtr(inside, size, LEVEL) < BY_CHANCE
+    return replace(verdict, is_overconfident=bool(narrow))
 
 
 def _of_chances(validation: Validation) -> Verdict:

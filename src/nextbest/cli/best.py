@@ -38,6 +38,8 @@ def best(
     show("\nHow far to trust this", "bold")
     for name, verdict in briefing.verdicts.items():
         show(f"{name}: {verdict.text}", "" if verdict.is_useful else "yellow")
+    show("\nWhat to do next", "bold")
+    show(briefing.next_step)
 
 
 def _show_advice(briefing: Briefing) -> None:

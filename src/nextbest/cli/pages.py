@@ -10,6 +10,7 @@ from nextbest import InvalidInput, Study
 from nextbest.addresses import is_address
 from nextbest.cli.options import Fixed, StudyPath, check_output, read_within
 from nextbest.cli.terminal import say
+from nextbest.front.briefing import naming_of
 from nextbest.studyfile import StudyFile
 from nextbest.studyfile.loading import import_function
 
@@ -25,7 +26,8 @@ def report(
     file = StudyFile(path)
     check_output(output, file, replace=True)
     study, held = read_within(file, fixed)
-    write_report(study, output, title=path.stem, fixed=held)
+    render = import_function(file.keys.render, path.parent) if file.keys.render else None
+    write_report(study, output, title=path.stem, fixed=held, naming=naming_of(file), render=render)
     say(f"Wrote {output}.")
 
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from nextbest import Study
+from nextbest.advice.forecasts import spell_reading
 from nextbest.cli.terminal import show, show_table
 from nextbest.front.briefing import Briefing, chances, ranked_within
-from nextbest.spelling import count, spell_cell, spell_setting
+from nextbest.spelling import count, spell_setting
 from nextbest.studyfile import StudyFile
 
 RANKED_SHOWN = 5
@@ -32,12 +33,12 @@ def show_ranking(file: StudyFile, study: Study, fixed: Mapping[str, Any] | None)
     show(f"\nBest liked of {len(ranked)}, after {count(len(study.comparisons), 'answer')}", "bold")
     rows = []
     for place, (trial, chance) in enumerate(chances(study, ranked[:RANKED_SHOWN]), 1):
-        measured = [spell_cell(trial.readings.get(name, np.nan)) for name in file.outcomes]
+        measured = [spell_reading(study.goal, trial, name) for name in file.outcomes]
         rows.append([place, *measured, *map(trial.params.get, names), chance])
     show_table(["#", *file.outcomes, *names, "Chance to beat 1"], rows)
-    if doubtful := study.disagreements():
+    if contradicted := study.disagreements():
         show("\nAnswers that the others contradict", "bold")
-        for winner, loser, _ in doubtful[:RANKED_SHOWN]:
+        for winner, loser, _ in contradicted[:RANKED_SHOWN]:
             show(f"  ({spell_setting(winner.params)}) over ({spell_setting(loser.params)})")
 
 
@@ -52,9 +53,9 @@ def show_leaders(file: StudyFile, study: Study, briefing: Briefing) -> None:
     names = study.space.names
     wanted = dict.fromkeys(objectives + file.outcomes)
     outcomes = [name for name in wanted if not np.ndim(trials[0].outcomes.get(name, 0))]
-    rows = []
-    for trial in trials:
-        rows.append(
-            [briefing.naming.number(trial), *map(trial.params.get, names), *map(trial.readings.get, outcomes)]
-        )
+    rows = [
+        [briefing.naming.number(trial), *map(trial.params.get, names)]
+        + [spell_reading(study.goal, trial, name) for name in outcomes]
+        for trial in trials
+    ]
     show_table([briefing.naming.noun.title(), *names, *outcomes], rows)

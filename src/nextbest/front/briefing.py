@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from nextbest import Study, Trial
-from nextbest.advice.forecasts import Forecast, forecasts_from, legend
+from nextbest.advice.forecasts import Forecast, forecasts_from, legend, spell_reading
 from nextbest.advice.naming import BY_ID, Naming
 from nextbest.advice.verdict import Verdict
 from nextbest.errors import NotReady
 from nextbest.front.messages import record
+from nextbest.history import Goal
 from nextbest.history.leaders import leaders as measured_leaders
-from nextbest.spelling import spell_cell, spell_chance, spell_list
+from nextbest.spelling import spell_chance, spell_list
 from nextbest.studyfile import StudyFile
 
 
@@ -32,6 +33,7 @@ class Briefing:
     cautions: tuple[str, ...]
     remarks: tuple[str, ...]
     verdicts: Mapping[str, Verdict]
+    next_step: str
     naming: Naming
 
     @classmethod
@@ -41,7 +43,9 @@ class Briefing:
         review = advice.review(naming)
         remarks = [f"Chosen as {advice.reason}."]
         if done := [trial for trial in advice.trials if trial.state == "done"]:
-            remarks.append(f"It was tried in {naming(*done)}{_results(done, list(review.forecasts))}.")
+            remarks.append(
+                f"It was tried in {naming(*done)}{_results(study.goal, done, list(review.forecasts))}."
+            )
         return cls(
             advice.params,
             advice.reason,
@@ -52,6 +56,7 @@ class Briefing:
             review.cautions,
             (*remarks, *review.remarks),
             review.verdicts,
+            review.next_step,
             naming,
         )
 
@@ -94,6 +99,7 @@ class Briefing:
             "chance_feasible": self.chance_feasible,
             "cautions": list(self.cautions),
             "remarks": list(self.remarks),
+            "next_step": self.next_step,
             "best": list(map(named, self.leaders)),
             "model": {
                 name: {"is_useful": each.is_useful, "text": each.text} for name, each in self.verdicts.items()
@@ -101,12 +107,12 @@ class Briefing:
         }
 
 
-def _results(trials: Sequence[Trial], names: Sequence[str]) -> str:
-    """As in ", which gave yield 71 and 74; cost 3 and 3"."""
+def _results(goal: Goal, trials: Sequence[Trial], names: Sequence[str]) -> str:
+    """As in ", which gave yield = 71 and 74; cost = 3 and 3"."""
     cells = {
-        name: [spell_cell(each.readings[name]) for each in trials if name in each.outcomes] for name in names
+        name: [spell_reading(goal, each, name) for each in trials if name in each.outcomes] for name in names
     }
-    gave = "; ".join(f"{name} {spell_list(values)}" for name, values in cells.items() if values)
+    gave = "; ".join(f"{name} = {spell_list(values)}" for name, values in cells.items() if values)
     return gave and f", which gave {gave}"
 
 

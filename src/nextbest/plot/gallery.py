@@ -3,7 +3,7 @@
 import itertools
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, partial
 from io import BytesIO
@@ -14,15 +14,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nextbest import Study
+from nextbest.advice.naming import BY_ID, Naming
 from nextbest.plot import outcomes
 from nextbest.plot.models import calibration, ranking
+from nextbest.plot.outcomes import Setting
 from nextbest.plot.results import pareto, progress, vector
 from nextbest.plot.sections import Section
-from nextbest.plot.sensitivity import draw_bars, importances
+from nextbest.plot.sensitivity import draw_bars
 from nextbest.plot.slices import LINE_POINTS, PLANE_POINTS, draw_line, draw_planes
-from nextbest.plot.style import SIZE, canvas
-
-Setting = Mapping[str, Any]
+from nextbest.plot.style import SIZE, canvas, within_bounds
 
 # A model of fewer results than this shows only its prior.
 FEWEST_RESULTS = 3
@@ -59,106 +59,118 @@ class Plot:
         return image.getvalue()
 
 
-def figures(study: Study, fixed: Setting | None = None) -> dict[str, Plot]:
+def figures(study: Study, fixed: Setting | None = None, naming: Naming = BY_ID) -> dict[str, Plot]:
     """The plots that apply to the study as it stands, under keys such as "progress" and "slices-2".
 
     Nothing is fitted or drawn until a plot is called. One whose model cannot give what it needs then
-    raises a `NextbestError`. Slices go through the recommendation that has the `fixed` values.
+    raises a `NextbestError`. All keep to the context `fixed`, but for the checks of the model.
     """
     plots: dict[str, Plot] = {}
-    anchor = cache(lambda: study.recommend(fixed or {}).params)
-    found = [*_of_results(study), *_of_models(study, anchor)]
+    fixed = study.space.check(fixed or {}, partial=True)
+    anchor = cache(lambda: study.recommend(fixed).params)
+    found = [*_of_results(study, fixed, naming), *_of_models(study, fixed, naming, anchor)]
     for kind, plot in sorted(found, key=lambda each: each[1].wide):  # so that two columns have no holes
         keys = itertools.chain([kind], (f"{kind}-{number}" for number in itertools.count(2)))
         plots[next(key for key in keys if key not in plots)] = plot
     return plots
 
 
-def _of_results(study: Study) -> Iterator[tuple[str, Plot]]:
-    known = outcomes.shapes(study)
+def _of_results(study: Study, fixed: Setting, naming: Naming) -> Iterator[tuple[str, Plot]]:
+    if not outcomes.done(study, fixed):
+        return
+    known, single = outcomes.shapes(study), partial(_single, fixed=fixed, naming=naming)
     objectives = [each.name for each in study.goal.objectives if each.name in known][:MOST_OUTCOMES]
     if study.comparisons:
-        caption = "The options that the answers favour, and the doubt about each."
-        yield "ranking", Plot("Ranking", caption, _single(ranking, study))
+        caption = "The options that the answers favour, each with the range of its utility."
+        yield "ranking", Plot("Ranking", caption, single(ranking, study))
     for x, y in itertools.combinations(objectives[:3], 2):
-        caption = "No trial beats one on the front in every objective."
-        yield "pareto", Plot(f"Trade-off of {x} and {y}", caption, _single(pareto, study, x, y))
+        caption = f"No {naming.noun} beats one on the front in every objective."
+        yield "pareto", Plot(f"Trade-off of {x} and {y}", caption, single(pareto, study, x, y))
     for name in objectives:
         caption = "Each result in order, and the best so far."
-        yield "progress", Plot(f"Progress of {name}", caption, _single(progress, study, name))
+        yield "progress", Plot(f"Progress of {name}", caption, single(progress, study, name))
 
 
-def _of_models(study: Study, anchor: Callable[[], Setting]) -> Iterator[tuple[str, Plot]]:
+def _of_models(
+    study: Study, fixed: Setting, naming: Naming, anchor: Callable[[], Setting]
+) -> Iterator[tuple[str, Plot]]:
     goal, known = study.goal, outcomes.shapes(study)
     enough = study.comparisons if goal.preference else all(each.name in known for each in goal.objectives)
     if not enough or len(outcomes.done(study)) < FEWEST_RESULTS:
         return
-    measured = study.cross_validate()
+    measured = study.cross_validate(fixed)
     wanted = {outcomes.UTILITY, *goal.stated_names, *goal.computed}
     names = [name for name in known if name in wanted or outcomes.varies(study, name)][:MOST_OUTCOMES]
 
     def curves(name: str, figure: Figure) -> None:
-        vector(study, name, at=anchor(), ax=figure.add_subplot())
+        vector(study, name, fixed=fixed, naming=naming, ax=figure.add_subplot())
 
     for name in names:
         if known[name]:
             caption = "Every result as a curve, and the one predicted for the recommended setting."
             yield "vector", Plot(f"Curves of {name}", caption, partial(curves, name))
         if name in measured:
-            caption = "Each result, predicted without it. A good model keeps to the diagonal."
+            caption = (
+                "Each result of the whole study, predicted without it. A good model keeps to the diagonal."
+            )
             title = f"Check of the model of {name}"
-            yield "calibration", Plot(title, caption, _single(calibration, study, name))
+            yield "calibration", Plot(title, caption, _single(calibration, study, name, fixed=fixed))
     for name in names:
         if not known[name]:
-            yield from _of_effects(study, name, anchor)
+            yield from _of_effects(study, name, fixed, anchor)
 
 
-def _of_effects(study: Study, name: str, anchor: Callable[[], Setting]) -> Iterator[tuple[str, Plot]]:
-    space, shares = study.space, cache(partial(importances, study, name))
-    always = [each for each, parameter in space.parameters.items() if parameter.when is None]
+def _of_effects(
+    study: Study, name: str, fixed: Setting, anchor: Callable[[], Setting]
+) -> Iterator[tuple[str, Plot]]:
+    shares = cache(partial(study.importance, name, fixed))
+    free = [each for each in study.space.names if each not in fixed]
+    always = [each for each in free if study.space.parameters[each].when is None]
 
     def bars(figure: Figure) -> None:
         draw_bars(canvas(figure.add_subplot()), name, shares())
 
     def slices(figure: Figure) -> None:
-        leading = list(shares())[:MOST_SLICES] if space.dimension > MOST_SLICES else space.names
-        _slices(figure, study, name, [each for each in space.names if each in leading], anchor())
+        leading = list(shares())[:MOST_SLICES] if len(free) > MOST_SLICES else free
+        through = partial(Section.of, study, anchor=anchor(), count=LINE_POINTS // 2 + 1, fixed=fixed)
+        _slices(figure, study, name, [through([each]) for each in free if each in leading])
 
     def planes(figure: Figure) -> None:
-        _planes(figure, study, name, [each for each in shares() if each in always][:2], anchor())
+        pair = [each for each in shares() if each in always][:2]
+        _planes(figure, study, name, Section.of(study, pair, anchor(), PLANE_POINTS, fixed))
 
-    if space.dimension > 1:
-        caption = "How much the prediction moves with each parameter."
+    if len(free) > 1:
+        caption = "How much the prediction moves with each parameter. Any line shows how unsure that is."
         yield "importance", Plot(f"What matters to {name}", caption, bars)
-    caption = "The prediction as one parameter varies, with the others at their recommended values."
-    yield "slices", Plot(f"Effects on {name}", caption, slices, wide=space.dimension > 1)
+    if free:
+        caption = "The prediction as one parameter varies, with the others at their recommended values."
+        yield "slices", Plot(f"Effects on {name}", caption, slices, wide=len(free) > 1)
     if len(always) > 1:
-        caption = "The prediction over the two parameters that matter most, and the doubt about it."
+        caption = "The prediction over the two parameters that matter most, and its uncertainty."
         yield "surface", Plot(f"Map of {name}", caption, planes, wide=True)
 
 
-def _single(plot: Callable[..., Axes], *arguments: object) -> Callable[[Figure], Axes]:
-    return lambda figure: plot(*arguments, ax=figure.add_subplot())
+def _single(plot: Callable[..., Axes], *arguments: object, **keywords: object) -> Callable[[Figure], Axes]:
+    return lambda figure: plot(*arguments, **keywords, ax=figure.add_subplot())
 
 
-def _slices(figure: Figure, study: Study, name: str, parameters: list[str], anchor: Setting) -> None:
-    rows = -(-len(parameters) // 4)
-    columns = -(-len(parameters) // rows)
+def _slices(figure: Figure, study: Study, name: str, sections: list[Section]) -> None:
+    rows = -(-len(sections) // 4)
+    columns = -(-len(sections) // rows)
     figure.set_figheight(max(ROW_INCHES * rows, SIZE[1]))
     figure.set_layout_engine("constrained", hspace=0.07, wspace=0.04)
-    for index, parameter in enumerate(parameters):
+    for index, section in enumerate(sections):
         ax = canvas(figure.add_subplot(rows, columns, index + 1, sharey=figure.axes[0] if index else None))
-        section = Section.of(study, [parameter], anchor, LINE_POINTS // 2 + 1)
         draw_line(ax, study, name, section, 0.9, "Recommended")
         if index % columns:
             ax.set_ylabel("")
             ax.tick_params(labelleft=False)
+    within_bounds(figure.axes[0], outcomes.limits(study, name))
     _shared_legend(figure)
 
 
-def _planes(figure: Figure, study: Study, name: str, parameters: list[str], anchor: Setting) -> None:
+def _planes(figure: Figure, study: Study, name: str, section: Section) -> None:
     panels = dict(zip(("mean", "std"), map(canvas, figure.subplots(1, 2)), strict=True))
-    section = Section.of(study, parameters, anchor, PLANE_POINTS)
     draw_planes(panels, study, name, section, "Recommended")
     _shared_legend(figure)
 

@@ -5,42 +5,114 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+from scipy.special import betaincinv
 
 from nextbest import InvalidInput, NotReady, Study
+from nextbest.advice.naming import BY_ID, Naming
+from nextbest.advice.validation import Validation
 from nextbest.advice.verdict import is_wild, without_wild
 from nextbest.gp.posterior import interval_width
 from nextbest.numerics.arrays import to_numpy
 from nextbest.plot import outcomes
-from nextbest.plot.style import DATA, FAILED, MODEL, SLANT, STAR, canvas, dots, legend, on_edge, plain
+from nextbest.plot.outcomes import Setting
+from nextbest.plot.style import (
+    DATA,
+    FAILED,
+    FAINT,
+    MODEL,
+    MOST_VECTOR_MARKS,
+    RIM,
+    SLANT,
+    STAR,
+    arrows,
+    canvas,
+    distinct,
+    dots,
+    legend,
+    on_edge,
+    plain,
+    within_bounds,
+)
+from nextbest.spelling import spell_roughly
 
 # More results than this are thinned evenly, for the picture only.
 MOST_BARS = 1_500
+# A rate of passing needs this many results to mean anything.
+FEWEST_GROUPED, MOST_GROUPS = 8, 10
 # Up to this many tasks, each cell has room for its number.
 MOST_PRINTED = 8
 
 
 def calibration(
-    study: Study, outcome: str | None = None, *, level: float = 0.9, ax: Axes | None = None
+    study: Study,
+    outcome: str | None = None,
+    *,
+    fixed: Setting | None = None,
+    level: float = 0.9,
+    ax: Axes | None = None,
 ) -> Axes:
-    """Each result against its prediction from the others, whose range should hold `level` of them."""
-    validations = study.cross_validate()
+    """Each result against its prediction from the others, whose range should hold `level` of them.
+
+    For a pass/fail outcome: how often the results passed, against the chance that they were given.
+    """
+    validations = study.cross_validate(fixed)
     name = outcomes.chosen(outcome, list(validations), "measured outcome")
     validation = validations[name]
-    columns = (validation.observed, validation.predicted.mean, *validation.predicted.interval(level))
-    known = np.isfinite(validation.observed + validation.predicted.mean).ravel()
-    if not known.any():
+    if not np.isfinite(validation.errors).any():
         raise NotReady(f"A check of the model needs at least two results for {name!r}. Tell more first.")
-    observed, mean, low, high = np.reshape(columns, (4, -1))[:, known]
     ax = canvas(ax)
-    inside = (low <= observed) & (observed <= high)
+    if validation.predicted.is_chance:
+        _draw_rates(ax, name, validation, level)
+    else:
+        _draw_results(ax, name, validation, level, outcomes.limits(study, name))
+    ax.axline((0, 0), slope=1, color=DATA, linewidth=0.8, linestyle="--", zorder=1)
+    legend(ax)
+    return ax
+
+
+def _draw_rates(ax: Axes, name: str, validation: Validation, level: float) -> None:
+    """Groups of results with like chances. A group's range is Jeffreys' interval for its rate."""
+    chance, passed = validation.predicted.mean, validation.observed
+    order = np.argsort(chance)[: np.isfinite(chance).sum()]
+    groups = np.array_split(order, np.clip(len(order) // FEWEST_GROUPED, 1, MOST_GROUPS))
+    given, rate, size = np.transpose(
+        [(chance[rows].mean(), passed[rows].mean(), len(rows)) for rows in groups]
+    )
+    ends = betaincinv(size * rate + 0.5, size * (1 - rate) + 0.5, [[0.5 - level / 2], [0.5 + level / 2]])
+    dots(ax, chance, passed, "Passes and fails", FAINT)
+    ax.vlines(given, np.minimum(ends[0], rate), np.maximum(ends[1], rate), color=MODEL, alpha=0.5)
+    ax.plot(given, rate, "o", color=MODEL, label=f"Groups, with {level:.0%} range", zorder=4)
+    ax.set(xlim=(-RIM, 1 + RIM), ylim=(-RIM, 1 + RIM), ylabel="Share that passed")
+    ax.set_xlabel(f"{plain(name, 24)}: chance to pass, from the other results")
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+
+
+def _draw_results(
+    ax: Axes, name: str, validation: Validation, level: float, limits: tuple[float, float]
+) -> None:
+    sides = np.broadcast_to(validation.censoring, validation.observed.T.shape).T
+    columns = (validation.observed, validation.predicted.mean, *validation.predicted.interval(level), sides)
+    known = np.isfinite(validation.errors)
+    observed, mean, low, high, censoring = (column[known] for column in columns)
+    inside = validation.inside(level)[known]
     wild = is_wild(observed)
     shown = ~wild & (np.arange(len(observed)) % -(-len(observed) // MOST_BARS) == 0)
     groups = (inside, MODEL, f"within their {level:.0%} range"), (~inside, FAILED, "outside")
     for rows, color, words in groups:
         some = rows & shown
-        ax.vlines(observed[some], low[some], high[some], color=color, alpha=0.3, linewidth=1)
-        dots(ax, observed[some], mean[some], f"{rows.sum()} {words}", color)
+        ax.vlines(
+            observed[some],
+            low[some],
+            high[some],
+            color=color,
+            alpha=0.3,
+            linewidth=1,
+            rasterized=shown.sum() > MOST_VECTOR_MARKS,
+        )
+        dots(ax, observed[some], mean[some], f"{rows.sum():,} {words}", color)
+    arrows(ax, observed, mean, censoring * shown, "x")
     # The results set the scale, and predictions widen it only so far: a vague one would flatten the rest.
     least, most = observed[shown].min(), observed[shown].max()
     span = most - least or abs(most) or 1
@@ -48,7 +120,6 @@ def calibration(
     view = (least - reach[0], most + reach[1])
     on_edge(ax, observed[shown & (mean > view[1])], 1, "^", DATA, "Above the scale")
     on_edge(ax, observed[shown & (mean < view[0])], 0, "v", DATA, "Below the scale")
-    ax.plot(view, view, color=DATA, linewidth=0.8, linestyle="--", zorder=1)
     aside = f" ({wild.sum()} off the scale)" if wild.any() else ""
     ax.set(
         xlim=view,
@@ -56,21 +127,30 @@ def calibration(
         xlabel=f"Measured {plain(name)}{aside}",
         ylabel="Predicted from the other results",
     )
-    ax.text(0.03, 0.96, f"R² = {without_wild(validation).r_squared:.2f}", transform=ax.transAxes, va="top")
-    legend(ax)
-    return ax
+    ax.text(0.03, 0.96, f"R² = {without_wild(validation).r_squared:z.2f}", transform=ax.transAxes, va="top")
+    within_bounds(ax, limits, "x")
+    within_bounds(ax, limits)
 
 
-def ranking(study: Study, *, top: int = 12, level: float = 0.9, ax: Axes | None = None) -> Axes:
+def ranking(
+    study: Study,
+    *,
+    top: int = 12,
+    fixed: Setting | None = None,
+    naming: Naming = BY_ID,
+    level: float = 0.9,
+    ax: Axes | None = None,
+) -> Axes:
     """The `top` options of a preference study. A range holds its utility with probability `level`."""
     if not isinstance(top, int) or top < 1:
         raise InvalidInput(f"top must be a whole number of at least 1, not {top!r}.")
-    ranked = study.ranking()
+    everyone = study.ranking()
+    ranked = [each for each in everyone if each.trial.is_within(fixed)]
     if not ranked:
-        raise NotReady("Nothing has been compared yet. Answer a question first, with prefer or tie.")
+        raise NotReady("Nothing has been compared here yet. Answer a question first, with prefer or tie.")
     trials, means, stds = zip(*ranked[:top], strict=True)
     ax, rows = canvas(ax), range(len(trials))
-    ax.axvline(0, color=DATA, linewidth=0.8, linestyle="--", label=f"Average of all {len(ranked)}")
+    ax.axvline(0, color=DATA, linewidth=0.8, linestyle="--", label=f"Average of all {len(everyone)}")
     errors = interval_width(level) * np.array(stds)
     ax.errorbar(means, rows, xerr=errors, fmt="o", color=MODEL, elinewidth=1.5, label=f"{level:.0%} range")
     ax.plot(means[0], 0, **STAR)
@@ -78,7 +158,8 @@ def ranking(study: Study, *, top: int = 12, level: float = 0.9, ax: Axes | None 
     labels = []
     for trial in trials:
         option = {name: trial.outcomes[name] for name in compared} if compared else trial.params
-        labels.append(f"{plain(_described(option), 42)}  #{trial.id}")
+        described = ", ".join(f"{name} {spell_roughly(value)}" for name, value in option.items())
+        labels.append(f"{plain(described, 42)}  #{plain(naming.number(trial))}")
     ax.set_yticks(rows, labels)
     ax.set(xlabel="Utility (higher is preferred)", ylim=(len(trials) - 0.4, -0.6))
     legend(ax)
@@ -100,19 +181,10 @@ def correlations(posterior: Any, labels: Sequence[object] | None = None, *, ax: 
         for axis in (ax.xaxis, ax.yaxis):
             axis.set_major_locator(MaxNLocator(integer=True))
     else:
-        names = [plain(label, 16) for label in labels]
+        names = distinct(labels, 16)
         ax.set_xticks(range(len(names)), names, **SLANT)
         ax.set_yticks(range(len(names)), names)
     for (row, column), value in np.ndenumerate(matrix) if len(matrix) <= MOST_PRINTED else ():
         color = "white" if abs(value) > 0.6 else DATA
         ax.text(column, row, f"{value:.2f}", ha="center", va="center", size="small", color=color)
     return ax
-
-
-def _described(option: Any) -> str:
-    def short(value: Any) -> str:
-        if isinstance(value, np.ndarray):
-            return np.array2string(value.ravel(), precision=2, threshold=3, edgeitems=1)
-        return f"{value:.3g}" if isinstance(value, float) else str(value)
-
-    return ", ".join(f"{name} {short(value)}" for name, value in option.items())

@@ -1,21 +1,25 @@
 """Which outcome a plot shows, and its measured values."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from nextbest import InvalidInput, NotReady, Study, Trial
 from nextbest.advice.forecasts import stated_outcomes
 from nextbest.errors import did_you_mean
+from nextbest.history.kinds import SIDES, limits_of
 from nextbest.history.records import outcome_names
 from nextbest.numerics.arrays import Array
+
+Setting: TypeAlias = Mapping[str, Any]
 
 UTILITY = "utility"
 
 
-def done(study: Study) -> list[Trial]:
-    """The trials that have a result."""
-    return [trial for trial in study.trials if trial.state == "done"]
+def done(study: Study, fixed: Setting | None = None) -> list[Trial]:
+    """The trials that have a result, in the context `fixed`."""
+    return [trial for trial in study.trials if trial.state == "done" and trial.is_within(fixed)]
 
 
 def shapes(study: Study) -> dict[str, tuple[int, ...]]:
@@ -52,6 +56,16 @@ def chosen(name: str | None, known: Sequence[str], kind: str) -> str:
 def values(trials: Sequence[Trial], name: str) -> Array:
     """(n,) the outcome `name` of each trial, NaN where it is missing."""
     return np.array([trial.outcomes.get(name, np.nan) for trial in trials], dtype=float)
+
+
+def censoring(trials: Sequence[Trial], name: str) -> Array:
+    """(n,) 1 where the truth is above the value, -1 where it is below, and otherwise 0."""
+    return np.array([SIDES[each.censored[name]].sign if name in each.censored else 0 for each in trials])
+
+
+def limits(study: Study, name: str) -> tuple[float, float]:
+    """The least and the greatest value that the outcome can have."""
+    return limits_of(study.goal.kinds, name)
 
 
 def varies(study: Study, name: str) -> bool:

@@ -1,19 +1,22 @@
 """Plots of what was measured."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.markers import CARETDOWNBASE, CARETUPBASE
 from matplotlib.ticker import MaxNLocator
 
-from nextbest import InvalidInput, Study, Trial
+from nextbest import Binary, InvalidInput, Study, Trial
+from nextbest.advice.forecasts import spell_reading
+from nextbest.advice.naming import BY_ID, Naming
 from nextbest.advice.verdict import is_wild
+from nextbest.front.briefing import leaders
 from nextbest.history.leaders import credited
 from nextbest.numerics.arrays import Array
 from nextbest.plot import outcomes
+from nextbest.plot.outcomes import Setting
 from nextbest.plot.sections import anchor_of
 from nextbest.plot.style import (
     BEST,
@@ -21,88 +24,122 @@ from nextbest.plot.style import (
     FAILED,
     FAINT,
     MODEL,
+    MOST_VECTOR_MARKS,
     STAR,
+    arrows,
     canvas,
     dots,
     legend,
     off_scale,
     on_edge,
     plain,
+    within_bounds,
 )
+from nextbest.spelling import spell
+from nextbest.study.summary import needed_outcomes, standing
 
 # Positive results go on a log scale once the largest is this many times the smallest.
 LOG_RATIO = 300
-# More points of a front than this would have their numbers printed over each other.
-MOST_NUMBERED = 12
-INFEASIBLE = "Breaks a constraint"
-ARROWS = {"above": CARETUPBASE, "below": CARETDOWNBASE}
-LIMIT: dict[str, Any] = {"linestyle": "", "color": DATA, "markersize": 10}
+# Numbers on a front are at least this far apart, across or else up, as shares of the axes.
+NUMBER_ROOM = (0.07, 0.05)
 FRONT: dict[str, Any] = {"marker": "o", "drawstyle": "steps-pre", "color": MODEL, "zorder": 4}
 NUMBER: dict[str, Any] = {"ha": "center", "va": "center", "size": "x-small", "color": MODEL}
 
 
-def progress(study: Study, objective: str | None = None, *, ax: Axes | None = None) -> Axes:
+def progress(
+    study: Study,
+    objective: str | None = None,
+    *,
+    fixed: Setting | None = None,
+    naming: Naming = BY_ID,
+    ax: Axes | None = None,
+) -> Axes:
     """Each result in the order of the trials, and the best feasible one so far."""
     aims = {each.name: each for each in study.goal.objectives}
     if not aims:
         raise InvalidInput("A preference study has no objective to follow. Use plot.ranking(study).")
     name = outcomes.chosen(objective, list(aims), "objective")
-    ax, trials, sign = canvas(ax), study.trials, aims[name].sign
-    ids, values, feasible = np.arange(len(trials)), outcomes.values(trials, name), outcomes.feasible(trials)
+    ax, trials, sign = canvas(ax), [each for each in study.trials if each.is_within(fixed)], aims[name].sign
+    ids = np.array([trial.id for trial in trials])
+    values, feasible = outcomes.values(trials, name), outcomes.feasible(trials)
     shown = np.isfinite(values) & ~off_scale(ax, ids, values)
-    dots(ax, ids[shown & feasible], values[shown & feasible], "Result")
-    dots(ax, ids[shown & ~feasible], values[shown & ~feasible], INFEASIBLE, hollow=True)
-    for side, arrow in ARROWS.items():
-        if limits := [number for number in ids[shown] if trials[number].censored.get(name) == side]:
-            ax.plot(limits, values[limits], marker=arrow, label=f"Somewhere {side}", **LIMIT)
+    _results(ax, study, trials, ids, np.where(shown, values, np.nan), "Result", DATA)
+    arrows(ax, ids, values, outcomes.censoring(trials, name) * shown)
     on_edge(ax, ids[[trial.state == "failed" for trial in trials]], 0, "x", FAILED, "Failed")
 
     credits = np.array([credited(study.goal, aims[name], trial) for trial in trials])
     best = sign * np.fmax.accumulate(np.where(feasible & np.isfinite(credits), sign * credits, np.nan))
     if np.isfinite(best).any():
         winner = int(np.nanargmax(sign * best))
-        line = np.where(np.isin(best, credits[shown]) | (ids >= winner), best, np.nan)
+        line = np.where(np.isin(best, credits[shown]) | (ids >= ids[winner]), best, np.nan)
         ax.plot(ids, line, drawstyle="steps-post", color=MODEL, linewidth=2, label="Best so far")
-        ax.plot(winner, best[winner], **STAR, label=f"Best: {trials[winner].readings[name]:.5g}")
+        ax.plot(
+            ids[winner],
+            best[winner],
+            **STAR,
+            label=f"Best: {spell_reading(study.goal, trials[winner], name)}",
+        )
     # Only a quantity that falls towards zero gains from a log scale.
     if sign < 0 and shown.any() and 0 < LOG_RATIO * np.nanmin(values) < values[shown].max():
         ax.set_yscale("log")
-    margin = 0.5 + 0.015 * len(trials)
-    ax.set_xlim(-margin, len(trials) - 1 + margin + 1e-9)
-    ax.set(xlabel="Trial", ylabel=_with_direction(name, sign))
+    elif isinstance(study.goal.kinds.get(name), Binary):
+        ax.set_yticks([0, 1], ["fail", "pass"])
+    else:
+        within_bounds(ax, outcomes.limits(study, name))
+    first, last = ids[[0, -1]] if trials else (0, 0)
+    margin = 0.5 + 0.015 * (last - first)
+    ax.set(
+        xlim=(first - margin, last + margin), xlabel=naming.noun.title(), ylabel=_with_direction(name, sign)
+    )
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    numbers = {trial.id: plain(naming.number(trial)) for trial in study.trials}
+    ax.xaxis.set_major_formatter(lambda place, _: numbers.get(place, ""))
     legend(ax)
     return ax
 
 
-def pareto(study: Study, x: str | None = None, y: str | None = None, *, ax: Axes | None = None) -> Axes:
+def pareto(
+    study: Study,
+    x: str | None = None,
+    y: str | None = None,
+    *,
+    fixed: Setting | None = None,
+    naming: Naming = BY_ID,
+    ax: Axes | None = None,
+) -> Axes:
     """The results in two objectives, with those that nothing beats in every objective picked out."""
     objectives = {each.name: each for each in study.goal.objectives}
     if len(objectives) < 2:
         raise InvalidInput("A front needs two or more objectives. With one, use plot.progress(study).")
     x = outcomes.chosen(x, [name for name in objectives if name != y], "other objective")
     y = outcomes.chosen(y, [name for name in objectives if name != x], "other objective")
-    ax, front = canvas(ax), sorted(study.pareto, key=lambda trial: objectives[x].sign * trial.outcomes[x])
+    ax, front = (
+        canvas(ax),
+        sorted(leaders(study, fixed), key=lambda trial: objectives[x].sign * trial.outcomes[x]),
+    )
     leading = {trial.id for trial in front}
-    trials = outcomes.done(study)
-    across, up, feasible = outcomes.values(trials, x), outcomes.values(trials, y), outcomes.feasible(trials)
+    trials = outcomes.done(study, fixed)
+    across, up = outcomes.values(trials, x), outcomes.values(trials, y)
     beaten = np.array([trial.id not in leading for trial in trials], dtype=bool)
     others = beaten & ~(is_wild(across) | is_wild(up))
-    dots(ax, across[others & feasible], up[others & feasible], "Beaten", FAINT)
-    dots(ax, across[others & ~feasible], up[others & ~feasible], INFEASIBLE, hollow=True)
+    _results(ax, study, trials, across, np.where(others, up, np.nan), "Beaten", FAINT)
 
     # With further objectives this is a projection, in which the front is no staircase.
     line = "-" if len(objectives) == 2 else ""
     corners = outcomes.values(front, x), outcomes.values(front, y)
-    ax.plot(*corners, linestyle=line, label="Pareto front", **FRONT)
-    nudge = 8 * objectives[x].sign, 7 * objectives[y].sign
-    for trial in front if len(front) <= MOST_NUMBERED else ():
-        place = trial.outcomes[x], trial.outcomes[y]
-        ax.annotate(str(trial.id), place, nudge, textcoords="offset points", **NUMBER)
+    ax.plot(*corners, linestyle=line, label=f"Pareto front, by {naming.noun}", **FRONT)
     for name, draw in ((x, ax.axvline), (y, ax.axhline)):
         if (threshold := objectives[name].threshold) is not None:
-            draw(threshold, color=DATA, linestyle=":", linewidth=1, label=f"Threshold {threshold:g}")
+            draw(threshold, color=DATA, linestyle=":", linewidth=1, label=f"Threshold {spell(threshold)}")
     ax.margins(0.07)
+    within_bounds(ax, outcomes.limits(study, x), "x")
+    within_bounds(ax, outcomes.limits(study, y))
+    nudge, numbered = (10 * objectives[x].sign, 7 * objectives[y].sign), np.empty((0, 2))
+    room = np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1) * NUMBER_ROOM
+    for trial, place in zip(front, zip(*corners, strict=True), strict=True):
+        if (np.abs(numbered - place) > room).any(axis=1).all():
+            ax.annotate(plain(naming.number(trial)), place, nudge, textcoords="offset points", **NUMBER)
+            numbered = np.vstack([numbered, place])
     ax.set(xlabel=_with_direction(x, objectives[x].sign), ylabel=_with_direction(y, objectives[y].sign))
     legend(ax)
     return ax
@@ -112,7 +149,9 @@ def vector(
     study: Study,
     outcome: str | None = None,
     *,
-    at: Mapping[str, Any] | None = None,
+    at: Setting | None = None,
+    fixed: Setting | None = None,
+    naming: Naming = BY_ID,
     level: float = 0.9,
     ax: Axes | None = None,
 ) -> Axes:
@@ -120,21 +159,49 @@ def vector(
     names = [name for name, shape in outcomes.shapes(study).items() if shape]
     name = outcomes.chosen(outcome, names, "vector outcome")
     ax = canvas(ax)
-    curves = [_curve(trial, name) for trial in outcomes.done(study) if name in trial.outcomes]
-    ax.add_collection(LineCollection(curves, colors=FAINT, linewidths=0.8, alpha=0.6, label="Results"))
-    if len(study.goal.objectives) == 1 and study.best and name in study.best.outcomes:
-        best = _curve(study.best, name).T
-        ax.plot(*best, "o", markersize=4, color=BEST, label=f"Best (trial {study.best.id})", zorder=4)
+    curves = [_curve(trial, name) for trial in outcomes.done(study, fixed) if name in trial.outcomes]
+    many = len(curves) > MOST_VECTOR_MARKS
+    ax.add_collection(
+        LineCollection(curves, colors=FAINT, linewidths=0.8, alpha=0.6, label="Results", rasterized=many)
+    )
+    for best in leaders(study, fixed) if len(study.goal.objectives) == 1 else ():
+        if name in best.outcomes:
+            ax.plot(
+                *_curve(best, name).T,
+                "o",
+                markersize=4,
+                color=BEST,
+                label=f"Best ({plain(naming(best))})",
+                zorder=4,
+            )
     if not study.goal.preference or study.comparisons:
-        estimate, elements = study.predict(anchor_of(study, at))[name], curves[0][:, 0]
+        estimate = study.predict(anchor_of(study, at, fixed), fixed)[name]
+        elements = np.arange(np.size(estimate.mean))
         low, high = map(np.ravel, estimate.interval(level))
         ax.plot(elements, np.ravel(estimate.mean), color=MODEL, linewidth=2, label="Predicted")
         ax.fill_between(elements, low, high, color=MODEL, alpha=0.2, linewidth=0, label=f"{level:.0%} range")
     ax.autoscale_view()
+    within_bounds(ax, outcomes.limits(study, name))
     ax.set(xlabel="Element", ylabel=plain(name))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     legend(ax)
     return ax
+
+
+def _results(
+    ax: Axes, study: Study, trials: Sequence[Trial], x: Array, y: Array, label: str, color: str
+) -> None:
+    """The `trials` that have a place, with those that are infeasible or incomplete drawn hollow."""
+    needed = needed_outcomes(study.space, study.goal, study.trials)
+    standings = np.array([standing(trial, needed) for trial in trials], dtype=str)
+    looks = {
+        "done": (label, color),
+        "infeasible": ("Breaks a constraint", DATA),
+        "incomplete": ("Incomplete", FAINT),
+    }
+    for kind, look in looks.items():
+        rows = (standings == kind) & np.isfinite(x + y)
+        dots(ax, x[rows], y[rows], *look, hollow=kind != "done")
 
 
 def _curve(trial: Trial, name: str) -> Array:

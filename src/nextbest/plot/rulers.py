@@ -11,8 +11,9 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from nextbest import Categorical, Integer, Ordinal, Real, Space
 from nextbest.numerics.arrays import Array
 from nextbest.plot import outcomes
-from nextbest.plot.style import SLANT, plain
+from nextbest.plot.style import SLANT, distinct, plain
 from nextbest.space import Parameter
+from nextbest.spelling import spell
 
 # Of more choices than this, only every second, third, ... is named on the axis.
 MOST_NAMED = 20
@@ -25,6 +26,7 @@ class Ruler:
     """A parameter's `values` to plot at. Numbers lie where they are, and choices at 0, 1, 2, ..."""
 
     name: str
+    label: str
     parameter: Parameter
     values: Sequence[Any]
 
@@ -32,11 +34,13 @@ class Ruler:
     def of(cls, space: Space, name: str | None, count: int) -> Self:
         """Every choice; or up to `count` numbers on their steps, evenly spread on the parameter's scale."""
         name = outcomes.chosen(name, space.names, "parameter")
-        parameter = space.parameters[name]
+        parameter, label = space.parameters[name], distinct(space.names, 30)[space.names.index(name)]
         if isinstance(parameter, Ordinal | Categorical):
-            return cls(name, parameter, parameter.options)
+            return cls(name, label, parameter, parameter.options)
         alone = Space({name: replace(parameter, when=None)})
-        return cls(name, parameter, sorted({alone.decode(at)[name] for at in np.linspace([0], [1], count)}))
+        return cls(
+            name, label, parameter, sorted({alone.decode(at)[name] for at in np.linspace([0], [1], count)})
+        )
 
     @property
     def has_choices(self) -> bool:
@@ -65,21 +69,21 @@ class Ruler:
         """Give one axis the parameter's name and condition, a `note`, and its scale and ticks."""
         axis, when = ax.xaxis if which == "x" else ax.yaxis, self.parameter.when
         notes = "; ".join(filter(None, [when and f"where {plain(when, 30)}", note]))
-        axis.set_label_text(plain(self.name, 30) + (f"\n({notes})" if notes else ""))
+        axis.set_label_text(self.label + (f"\n({notes})" if notes else ""))
         if self.has_choices:
             stride = -(-len(self.values) // MOST_NAMED)
-            names = [plain(value, 16) for value in self.values[::stride]]
+            names = distinct(self.values[::stride], 16)
             slanted = which == "x" and len(names) * max(map(len, names)) > ROOM_FOR_NAMES
             axis.set_ticks(self.places[::stride].tolist(), names, **(SLANT if slanted else {}))
             axis.grid(False)
             ax.set(**{f"{which}lim": (-0.5, len(self.values) - 0.5)})
         elif isinstance(self.parameter, Real) and self.parameter.zero:
             getattr(ax, f"set_{which}scale")("symlog", linthresh=self.parameter.low, linscale=0.5)
-            axis.set_major_formatter("{x:g}")
+            axis.set_major_formatter(lambda value, _: spell(float(value)))
             ax.set(**{f"{which}lim": (-0.2 * self.parameter.low, self.parameter.high)})
         elif getattr(self.parameter, "log", False):
             ax.set(**{f"{which}scale": "log"})
-            axis.set_major_formatter("{x:g}")
+            axis.set_major_formatter(lambda value, _: spell(float(value)))
             decades = np.log10(self.values[-1] / self.values[0])
             axis.set_minor_formatter(NullFormatter())
             if decades < 1:

@@ -10,6 +10,7 @@ import numpy as np
 from nextbest import InvalidInput, Space, Study
 from nextbest.advice.estimates import Estimate
 from nextbest.numerics.arrays import Array
+from nextbest.plot.outcomes import Setting
 from nextbest.plot.rulers import Ruler
 from nextbest.space import Expression
 
@@ -24,6 +25,7 @@ class Section:
     """`settings` on the grid of some `rulers`, row by row, and which are `allowed` (an axis for each ruler).
 
     The other parameters stay as in `anchor`, unless they had to be `adjusted` to meet the constraints.
+    Those of the context `fixed` always do.
     """
 
     rulers: Sequence[Ruler]
@@ -31,10 +33,16 @@ class Section:
     settings: Sequence[Mapping[str, Any]]
     allowed: Array
     adjusted: bool
+    fixed: Setting | None
 
     @classmethod
     def of(
-        cls, study: Study, parameters: Sequence[str | None], anchor: Mapping[str, Any], count: int
+        cls,
+        study: Study,
+        parameters: Sequence[str | None],
+        anchor: Setting,
+        count: int,
+        fixed: Setting | None = None,
     ) -> Self:
         """The section with up to `count` values of each of the `parameters`."""
         space = without_table(study)
@@ -49,13 +57,13 @@ class Section:
         allowed = space.region().holds(points)
         adjusted = bool(allowed.mean() < LEAST_FEASIBLE or allowed.sum() == 1 < len(grid) - 1)
         for row in np.flatnonzero(~allowed) if adjusted else ():
-            region = space.region(grid[row])
+            region = space.region({**(fixed or {}), **grid[row]})
             (point,), (allowed[row],) = region.repair(points[[row]])
             settings[row] = settings[row] | region.decode(point)
         if any(ruler.parameter.when for ruler in rulers):
             allowed &= [set(names) <= space.check(setting).keys() for setting in settings]
         shape = [len(ruler.values) for ruler in rulers]
-        return cls(rulers, space.check(complete), settings, allowed.reshape(shape), adjusted)
+        return cls(rulers, space.check(complete), settings, allowed.reshape(shape), adjusted, fixed)
 
     @property
     def note(self) -> str:
@@ -79,9 +87,9 @@ class Section:
         return risky
 
 
-def anchor_of(study: Study, at: Mapping[str, Any] | None) -> dict[str, Any]:
-    """The recommended setting, with the values of `at` in place of its own."""
-    return {**study.recommend(fixed={}).params, **study.space.check(at or {}, partial=True)}
+def anchor_of(study: Study, at: Setting | None, fixed: Setting | None) -> dict[str, Any]:
+    """The recommended setting in the context `fixed`, with the values of `at` in place of its own."""
+    return {**study.recommend(fixed or {}).params, **study.space.check(at or {}, partial=True)}
 
 
 def without_table(study: Study) -> Space:

@@ -8,11 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from nextbest import InvalidInput, Study
 from nextbest.numerics.arrays import Array
 from nextbest.plot import outcomes
+from nextbest.plot.outcomes import Setting
 from nextbest.plot.rulers import Ruler
 from nextbest.plot.sections import Section, anchor_of
 from nextbest.plot.style import (
@@ -21,13 +22,16 @@ from nextbest.plot.style import (
     FAILED,
     FAINT,
     MODEL,
+    RIM,
     SCORE,
     STAR,
+    arrows,
     canvas,
     dots,
     legend,
     off_scale,
     plain,
+    within_bounds,
 )
 from nextbest.study.callbacks import Event
 
@@ -57,7 +61,8 @@ def slice_1d(
     parameter: str | None = None,
     outcome: str | None = None,
     *,
-    at: Mapping[str, Any] | None = None,
+    at: Setting | None = None,
+    fixed: Setting | None = None,
     level: float = 0.9,
     ax: Axes | None = None,
 ) -> Axes:
@@ -66,9 +71,10 @@ def slice_1d(
     The other parameters are at their recommended values, or at those in `at`.
     """
     name = outcomes.scalar(study, outcome)
-    section = Section.of(study, [parameter], anchor_of(study, at), LINE_POINTS)
+    section = Section.of(study, [parameter], anchor_of(study, at, fixed), LINE_POINTS, fixed)
     ax = canvas(ax)
     draw_line(ax, study, name, section, level)
+    within_bounds(ax, outcomes.limits(study, name))
     legend(ax)
     return ax
 
@@ -101,7 +107,8 @@ def slice_2d(
     y: str,
     outcome: str | None = None,
     *,
-    at: Mapping[str, Any] | None = None,
+    at: Setting | None = None,
+    fixed: Setting | None = None,
     show: Literal["mean", "std"] = "mean",
     ax: Axes | None = None,
 ) -> Axes:
@@ -111,7 +118,7 @@ def slice_2d(
     if x == y:
         raise InvalidInput(f"Both axes are {x!r}. Name two parameters, or use plot.slice_1d.")
     name = outcomes.scalar(study, outcome)
-    section = Section.of(study, [x, y], anchor_of(study, at), PLANE_POINTS)
+    section = Section.of(study, [x, y], anchor_of(study, at, fixed), PLANE_POINTS, fixed)
     ax = canvas(ax)
     draw_planes({show: ax}, study, name, section)
     legend(ax)
@@ -122,15 +129,15 @@ def draw_line(
     ax: Axes, study: Study, name: str, section: Section, level: float, anchor: str = "Slice through"
 ) -> None:
     """The estimate of outcome `name` along a section, over the results."""
-    (ruler,), estimates = section.rulers, study.predict(section.settings)
+    (ruler,), estimates = section.rulers, study.predict(section.settings, section.fixed)
     places, estimate = ruler.places, estimates[name]
     mean, low, high = map(section.shaped, (estimate.mean, *estimate.interval(level, noise=False)))
     band: dict[str, Any] = {"color": MODEL, "alpha": 0.2, "linewidth": 0, "label": f"{level:.0%} range"}
     ruler.mark(ax, "x", section.note)
+    ax.use_sticky_edges = False
     if ruler.has_choices:
         ax.hlines(mean, places - 0.25, places + 0.25, MODEL, linewidth=2.5, label="Predicted", zorder=4)
         ax.bar(places, high - low, 0.5, low, **band)
-        ax.use_sticky_edges = False
     else:
         ax.plot(places, mean, color=MODEL, linewidth=2, label="Predicted", zorder=4)
         ax.fill_between(places, low, high, **band)
@@ -140,35 +147,44 @@ def draw_line(
             covered = np.repeat(where, 2).tolist()
             ax.fill_between(spans, 0, 1, where=covered, transform=ax.get_xaxis_transform(), **look)
 
-    trials = outcomes.done(study)
+    trials = outcomes.done(study, section.fixed)
     across, results = ruler.places_of([trial.params for trial in trials]), outcomes.values(trials, name)
     shown = np.isfinite(across + results) & ~off_scale(ax, across, results)
     # With further parameters, the results lie off the slice, and the curve need not meet them.
     dots(ax, across[shown], results[shown], "Results", DATA if study.space.dimension == 1 else FAINT)
+    arrows(ax, across, results, outcomes.censoring(trials, name) * shown)
     if ruler.name in section.anchor:
         place = ruler.places_of([section.anchor])[0]
         ax.axvline(place, color=BEST, linestyle="--", linewidth=1.3, label=anchor, zorder=1)
     ax.set_ylabel(plain(name))
+    if estimate.is_chance:
+        ax.set(ylabel=f"{plain(name, 24)}: chance to pass", ylim=(-RIM, 1 + RIM))
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
 
 
 def draw_planes(
     panels: Mapping[str, Axes], study: Study, name: str, section: Section, anchor: str = "Slice through"
 ) -> None:
     """The "mean" or the "std" of outcome `name` over a section, each in its panel."""
-    (across, up), estimates = section.rulers, study.predict(section.settings)
-    tried, risky = [trial.params for trial in outcomes.done(study)], section.at_risk(study, estimates)
+    (across, up), estimates = section.rulers, study.predict(section.settings, section.fixed)
+    tried, risky = (
+        [trial.params for trial in outcomes.done(study, section.fixed)],
+        section.at_risk(study, estimates),
+    )
     # Better is brighter, whichever the direction.
     falling = any(each.name == name and each.sign < 0 for each in study.goal.objectives)
+    is_chance = estimates[name].is_chance
     looks = {
-        "mean": ("viridis_r" if falling else "viridis", "Predicted"),
-        "std": ("Purples", "Doubt (sd) in"),
+        "mean": ("viridis_r" if falling else "viridis", "Chance to pass in" if is_chance else "Predicted"),
+        "std": ("Purples", "Standard deviation of"),
     }
     for show, ax in panels.items():
         colors, label = looks[show]
         across.mark(ax, "x", section.note)
         up.mark(ax, "y")
         ax.grid(False)
-        image = _paint(ax, across, up, section.shaped(getattr(estimates[name], show)), colors)
+        limits = outcomes.limits(study, name) if show == "mean" else (0, np.inf)
+        image = _paint(ax, across, up, section.shaped(getattr(estimates[name], show)), colors, limits)
         bar = ax.figure.colorbar(image, ax=ax, label=f"{label} {plain(name, 26)}", pad=0.03)
         bar.ax.tick_params(labelsize="small")
         if not section.allowed.all():
@@ -182,12 +198,16 @@ def draw_planes(
         ax.plot(*star, **STAR, label=anchor, clip_on=False, in_layout=False)
 
 
-def _paint(ax: Axes, across: Ruler, up: Ruler, values: Array, colors: str) -> ScalarMappable:
+def _paint(
+    ax: Axes, across: Ruler, up: Ruler, values: Array, colors: str, limits: tuple[float, float]
+) -> ScalarMappable:
     """Contours over two fine scales, or else a cell for each pair of values. It fixes the axes' limits."""
     surface = np.ma.masked_invalid(values.T)
     smooth = not (across.has_choices or up.has_choices) and min(surface.shape) > PLANE_POINTS // 2
     ax.set(xlim=across.edges[[0, -1]], ylim=up.edges[[0, -1]])
-    if smooth and surface.count():
-        levels = MaxNLocator(18, steps=[1, 2, 5, 10])
-        return ax.contourf(across.places, up.places, surface, locator=levels, cmap=colors)
+    if smooth and surface.count() and surface.min() < surface.max():
+        levels = MaxNLocator(18, steps=[1, 2, 5, 10]).tick_values(surface.min(), surface.max())
+        return ax.contourf(
+            across.places, up.places, surface, np.unique(np.clip(levels, *limits)), cmap=colors
+        )
     return ax.pcolormesh(across.edges, up.edges, surface, cmap=colors, rasterized=True)

@@ -1,10 +1,15 @@
 """The look that the plots share. It is set on each Axes, so matplotlib's global settings stay the user's."""
 
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.markers import CARETDOWNBASE, CARETLEFTBASE, CARETRIGHTBASE, CARETUPBASE
+from matplotlib.ticker import ScalarFormatter
 
 from nextbest.advice.verdict import is_wild
 from nextbest.numerics.arrays import Array
@@ -21,6 +26,11 @@ STAR: dict[str, Any] = {
 }
 SLANT: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
 SIZE = (6.4, 4.0)
+# More marks than this go into an SVG as one bitmap, whose size does not grow with them.
+MOST_VECTOR_MARKS = 300
+ARROWS = {"x": {1: CARETRIGHTBASE, -1: CARETLEFTBASE}, "y": {1: CARETUPBASE, -1: CARETDOWNBASE}}
+# The room beyond an outcome's bounds that a mark on them needs, as a share of the axis.
+RIM = 0.03
 
 
 def plain(text: object, longest: int = 40) -> str:
@@ -30,6 +40,22 @@ def plain(text: object, longest: int = 40) -> str:
         tail = longest // 3
         line = f"{line[: longest - tail - 1]}…{line[-tail:]}"
     return line.replace("$", r"\$")
+
+
+def distinct(texts: Iterable[object], longest: int) -> list[str]:
+    """Each of `texts` made `plain`. Those that would be cut to the same lose what they begin with instead."""
+    whole = list(map(str, texts))
+    labels, alike = [plain(text, longest) for text in whole], defaultdict(list)
+    for place, label in enumerate(labels):
+        alike[label].append(place)
+    for places in alike.values():
+        group = {whole[place] for place in places}
+        shared = len([*takewhile(lambda letters: len(set(letters)) == 1, zip(*group, strict=False))])
+        if len(group) > 1 and shared:
+            rests = distinct((whole[place][shared:] for place in places), longest)
+            for place, rest in zip(places, rests, strict=True):
+                labels[place] = f"{plain(whole[place][: min(shared, 5)])}…{rest}"
+    return labels
 
 
 def canvas(ax: Axes | None) -> Axes:
@@ -43,6 +69,10 @@ def canvas(ax: Axes | None) -> Axes:
     ax.tick_params(which="both", color=FAINT, labelsize="small")
     ax.grid(color=FAINT, alpha=0.25, linewidth=0.6)
     ax.set_axisbelow(True)
+    for formatter in (ax.xaxis.get_major_formatter(), ax.yaxis.get_major_formatter()):
+        if isinstance(formatter, ScalarFormatter):  # A "+1e3" in the corner is easily missed.
+            formatter.set_useOffset(False)
+            formatter.set_powerlimits((-6, 9))
     return ax
 
 
@@ -72,7 +102,24 @@ def dots(ax: Axes, x: Array, y: Array, label: str, color: str = DATA, *, hollow:
         size = float(np.clip(45 / np.sqrt(len(x)), 2, 5))
         face = "white" if hollow else color
         look: dict[str, Any] = {"markersize": size, "color": color, "markerfacecolor": face, "alpha": 0.8}
-        ax.plot(x, y, "o", label=label, zorder=3, **look)
+        ax.plot(x, y, "o", label=label, zorder=3, rasterized=len(x) > MOST_VECTOR_MARKS, **look)
+
+
+def arrows(ax: Axes, x: Array, y: Array, censoring: Array, which: str = "y") -> None:
+    """Mark the results that are only limits along one axis: `censoring` is 1 for above and -1 for below."""
+    for sign, side in ((1, "above"), (-1, "below")):
+        if (rows := censoring == sign).any():
+            look: dict[str, Any] = {"marker": ARROWS[which][sign], "color": DATA, "markersize": 8, "ls": ""}
+            many = rows.sum() > MOST_VECTOR_MARKS
+            ax.plot(x[rows], y[rows], label=f"Somewhere {side}", rasterized=many, **look)
+
+
+def within_bounds(ax: Axes, limits: tuple[float, float], which: str = "y") -> None:
+    """End an axis at its outcome's `limits`, but for a rim."""
+    low, high = getattr(ax, f"get_{which}lim")()
+    rim = RIM * (min(high, limits[1]) - max(low, limits[0]))
+    if rim > 0 and (low < limits[0] - rim or high > limits[1] + rim):
+        ax.set(**{f"{which}lim": (max(low, limits[0] - rim), min(high, limits[1] + rim))})
 
 
 def off_scale(ax: Axes, x: Array, values: Array) -> Array:
@@ -88,4 +135,5 @@ def on_edge(ax: Axes, x: Array, edge: float, marker: str, color: str, label: str
     """Marks at `x` that have no height: along the bottom (`edge` 0) or the top (1)."""
     if len(x):
         heights, transform = np.full(len(x), edge), ax.get_xaxis_transform()
-        ax.plot(x, heights, marker, color=color, transform=transform, clip_on=False, label=label, zorder=4)
+        look: dict[str, Any] = {"clip_on": False, "zorder": 4, "rasterized": len(x) > MOST_VECTOR_MARKS}
+        ax.plot(x, heights, marker, color=color, transform=transform, label=label, **look)

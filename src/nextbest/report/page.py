@@ -1,25 +1,28 @@
 """What goes into a report."""
 
-from base64 import b64encode
 from collections import Counter
 from collections.abc import Mapping
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from nextbest import InvalidInput, NextbestError, Study
-from nextbest.advice.forecasts import RANGE_LEGEND
+from nextbest import InvalidInput, Mixture, NextbestError, Study, Trial
+from nextbest.advice.forecasts import spell_reading
+from nextbest.advice.naming import BY_ID, Naming
 from nextbest.files import write_file
-from nextbest.front.briefing import Briefing, leaders, ranked_within
+from nextbest.front.briefing import Briefing, chances, leaders, ranked_within
+from nextbest.front.media import Media, Render, presentable
 from nextbest.plot import Plot, figures
-from nextbest.spelling import count, legible, spell_cell, spell_estimate
-from nextbest.study.summary import needed_outcomes, standing
+from nextbest.space.constraints import Constraint, function_name
+from nextbest.spelling import count, legible, spell, spell_cell, spell_list, spell_setting
+from nextbest.study.summary import aims, leaders_title, needed_outcomes, standing
 
-# A browser lays out a table of this many rows in a moment. Of more, the latest are listed.
-MOST_ROWS = 2_000
-RANKED_SHOWN = 10
+# A browser lays out a table of this many rows in a moment, unless it is wide. Of more, the latest are listed.
+MOST_ROWS, MOST_CELLS = 2_000, 30_000
+RANKED_SHOWN, RANKED_RENDERED = 10, 3
 
 _TEMPLATES = Environment(
     loader=PackageLoader("nextbest.report"),
@@ -28,8 +31,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters |= {"cell": spell_cell, "count": count}
-_TEMPLATES.globals.update(RANGE_LEGEND=RANGE_LEGEND, spell_estimate=spell_estimate)
+_TEMPLATES.filters |= {"cell": spell_cell, "count": count, "setting": spell_setting}
 
 
 class Picture(NamedTuple):
@@ -40,51 +42,107 @@ class Picture(NamedTuple):
     problem: str = ""
 
 
-def write_report(
-    study: Study,
-    path: str | PathLike[str],
-    *,
-    title: str = "Study report",
-    fixed: Mapping[str, Any] | None = None,
-) -> None:
-    """Write `report_html` to `path`, in place of any file there."""
+class Answer(NamedTuple):
+    """A comparison, by its `number` from 1, and whether the other answers contradict it."""
+
+    number: int
+    winner: Trial
+    losers: list[Trial]
+    tie: bool
+    contradicted: bool
+
+
+def write_report(study: Study, path: str | PathLike[str], **options: Any) -> None:
+    """Write `report_html`, with its `options`, to `path`, in place of any file there."""
     path = Path(path)
     if path.suffix.lower() not in (".html", ".htm"):
         raise InvalidInput(f"{path} is not named as an HTML file. End its name in .html.")
-    write_file(path, legible(report_html(study, title=title, fixed=fixed)).encode())
+    write_file(path, legible(report_html(study, **options)).encode())
 
 
-def report_html(study: Study, *, title: str = "Study report", fixed: Mapping[str, Any] | None = None) -> str:
-    """What to use, how far to trust that, the plots and the trials. Advice keeps to the `fixed` values."""
-    goal, trials, fixed = study.goal, study.trials, study.space.check(fixed or {}, partial=True)
+def report_html(
+    study: Study,
+    *,
+    title: str = "Study report",
+    fixed: Mapping[str, Any] | None = None,
+    render: Render | None = None,
+    naming: Naming = BY_ID,
+) -> str:
+    """What to do next, what to use, how far to trust that, the plots and the trials, in the context `fixed`.
+
+    `render` shows a setting, as on the web page. `naming` numbers trials by the rows of their sheet.
+    """
+    goal, space, fixed = study.goal, study.space, study.space.check(fixed or {}, partial=True)
     try:
-        advice, problem = Briefing.of(study, fixed).record(), ""
+        briefing, problem = Briefing.of(study, fixed, naming), ""
     except NextbestError as error:
-        advice, problem = None, str(error)
-    objectives = [each.name for each in goal.objectives]
-    needed = needed_outcomes(study.space, goal, trials)
-    standings = [standing(trial, needed) for trial in trials]
+        briefing, problem = None, str(error)
+    trials = [trial for trial in study.trials if trial.is_within(fixed)]
+    needed = needed_outcomes(space, goal, study.trials)
+    standings = {trial.id: standing(trial, needed) for trial in trials}
+    told = (name for trial in trials for name in trial.outcomes)
+    outcomes = list(dict.fromkeys([*(each.name for each in goal.objectives), *needed, *told]))
+    ranked = ranked_within(study, fixed)[:RANKED_SHOWN] if goal.preference else []
+    shown = {"Recommended": briefing.params} if briefing else {}
+    shown |= {naming(trial).capitalize(): trial.params for trial in ranked[:RANKED_RENDERED]}
     return _TEMPLATES.get_template("report.html").render(
         title=title,
-        MOST_ROWS=MOST_ROWS,
-        goal=goal,
-        space=study.space,
+        aims=aims(goal),
+        space=space,
+        rules=list(map(_in_words, space.constraints)),
         fixed=fixed,
-        trials=trials,
-        standings=standings,
-        states=Counter(standings),
-        comparisons=study.comparisons,
-        outcomes=list(dict.fromkeys([*objectives, *(name for trial in trials for name in trial.outcomes)])),
-        advice=advice,
+        naming=naming,
+        briefing=briefing,
         problem=problem,
-        leaders=ranked_within(study, fixed)[:RANKED_SHOWN] if goal.preference else leaders(study, fixed),
-        disagreements=study.disagreements() if goal.preference else [],
-        pictures=[_picture(plot) for plot in figures(study, fixed).values()],
+        renderings={label: _rendered(render, params) for label, params in shown.items()} if render else {},
+        leaders_title=leaders_title(goal),
+        leaders=ranked or leaders(study, fixed),
+        chances={trial.id: chance for trial, chance in chances(study, ranked)},
+        trials=trials,
+        most_rows=min(MOST_ROWS, MOST_CELLS // (len(outcomes) + space.dimension)),
+        outcomes=outcomes,
+        reading=partial(spell_reading, goal),
+        standings=standings,
+        states=Counter(standings.values()),
+        answers=_answers(study, fixed) if goal.preference else [],
+        pictures=[_picture(plot) for plot in figures(study, fixed, naming).values()],
     )
+
+
+def _answers(study: Study, fixed: Mapping[str, Any]) -> list[Answer]:
+    trials = study.trials
+    contradicted = {(each.winner.id, each.loser.id) for each in study.disagreements()}
+    return [
+        Answer(
+            number,
+            trials[each.winner],
+            [trials[loser] for loser in each.losers],
+            each.tie,
+            any((each.winner, loser) in contradicted for loser in each.losers) and not each.tie,
+        )
+        for number, each in enumerate(study.comparisons, 1)
+        if all(trials[option].is_within(fixed) for option in (each.winner, *each.losers))
+    ]
+
+
+def _in_words(constraint: Constraint) -> str:
+    if isinstance(constraint, Mixture):
+        few = f", and at most {constraint.at_most} of them are used" if constraint.at_most else ""
+        return (
+            f"{spell_list(constraint.names, len(constraint.names))} add up to {spell(constraint.total)}{few}."
+        )
+    return f"Subject to {function_name(constraint) if callable(constraint) else constraint}"
+
+
+def _rendered(render: Render, params: Mapping[str, Any]) -> str | Media:
+    try:
+        return presentable(render(dict(params)))
+    except Exception as error:  # the user's code, whose failure must not cost them the report
+        return f"render failed: {error}"
 
 
 def _picture(plot: Plot) -> Picture:
     try:
-        return Picture(plot, f"data:image/svg+xml;base64,{b64encode(plot.svg()).decode()}")
+        return Picture(plot, Media(plot.svg(), "image/svg+xml").address)
     except NextbestError as error:
         return Picture(plot, problem=str(error))

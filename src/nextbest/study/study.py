@@ -14,6 +14,7 @@ import numpy as np
 
 from nextbest.advice import preferences
 from nextbest.advice.estimates import ByName, Estimate
+from nextbest.advice.importance import Importance, importance
 from nextbest.advice.predicting import estimates, measured_names
 from nextbest.advice.preferences import Disagreement, Ranked
 from nextbest.advice.recommendation import Recommendation, chance_feasible, recommendation
@@ -40,7 +41,7 @@ from nextbest.numerics.counts import checked_count
 from nextbest.numerics.threads import threads_for
 from nextbest.retries import retried
 from nextbest.search import Search
-from nextbest.space import Parameter, Space
+from nextbest.space import Parameter, Region, Space
 from nextbest.space.scalars import finite, shown, whole
 from nextbest.space.tables import is_frame
 from nextbest.storage import open_log
@@ -334,21 +335,30 @@ class Study:
         if fixed is None and history.context:
             example = ", ".join(f"{name!r}: ..." for name in history.context)
             raise InvalidInput(f"This study has a context, so say which: recommend(fixed={{{example}}}).")
-        region = history.allowed.region(fixed)
-        return recommendation(self._models(history, tuple(region.fixed)), region, self._settings.search)
+        return recommendation(*self._models_within(fixed), self._settings.search)
 
-    def predict(self, rows: Any) -> Mapping[str, Estimate]:
-        """Estimates by name, at a list of mappings, a DataFrame's rows, an array (m, P), or one mapping."""
-        return estimates(self._models(self._session.history), rows)
+    def predict(self, rows: Any, fixed: Mapping[str, Any] | None = None) -> Mapping[str, Estimate]:
+        """Estimates by name, at a list of mappings, a DataFrame's rows, an array (m, P), or one mapping.
+
+        With `fixed`, they come from the very model that `recommend(fixed)` goes by.
+        """
+        return estimates(self._models_within(fixed)[0], rows)
 
     def chance_feasible(self, params: Mapping[str, Any]) -> float:
         """The chance that one new run at this setting meets every outcome constraint and does not fail."""
         return chance_feasible(self._models(self._session.history), params)
 
-    def cross_validate(self) -> Mapping[str, Validation]:
+    def cross_validate(self, fixed: Mapping[str, Any] | None = None) -> Mapping[str, Validation]:
         """By measured outcome: how well each result is predicted by a model that has not seen it."""
-        models = self._models(self._session.history)
+        models, _ = self._models_within(fixed)
         return ByName(measured_names(models), partial(validation, models))
+
+    def importance(self, outcome: str, fixed: Mapping[str, Any] | None = None) -> dict[str, Importance]:
+        """By parameter not `fixed`: its share of the predicted variation in `outcome`, largest first."""
+        models, region = self._models_within(fixed)
+        if np.ndim(estimates(models, models.history.done[0].params)[outcome].mean):
+            raise InvalidInput(f"{outcome!r} is an array, and importance is to one number.")
+        return importance(models, outcome, region)
 
     def chance_of_gain(self, amount: float, fixed: Mapping[str, Any] | None = None) -> float:
         """The probability, by the model, that some setting beats the best so far by more than `amount`."""
@@ -522,6 +532,11 @@ class Study:
             # Advice starts cold, so that it depends on the results alone, and not on the asks between them.
             fitted = self._fitted = models_class(history.goal)(history, self._choice.thorough(), context)
         return fitted
+
+    def _models_within(self, fixed: Mapping[str, Any] | None) -> tuple[Models, Region]:
+        history = self._session.history
+        region = history.allowed.region(fixed)
+        return self._models(history, tuple(region.fixed)), region
 
     def _preferences(self) -> PreferenceModels | None:
         """The models of a preference study, once it has an answer."""

@@ -1,4 +1,4 @@
-"""A study at a glance, as HTML for a notebook. It takes the notebook's own style."""
+"""A study at a glance: its aims, where each trial stands, and both as HTML in a notebook's own style."""
 
 import math
 from collections import Counter
@@ -16,25 +16,42 @@ ROWS_SHOWN, COLUMNS_SHOWN = 5, 12
 def summary_html(history: History, leading: Sequence[Trial]) -> str:
     """The goal, how far the study has come, its leading trials and its latest ones."""
     goal, trials = history.goal, history.trials
-    aims = [f"{'Maximise' if each.sign > 0 else 'Minimise'} {each.name}" for each in goal.objectives]
-    aims = aims or ["Find what is liked best"]
-    aims += [f"Keep {each}" for each in goal.constraints if isinstance(each, str)]
+    needed = needed_outcomes(history.space, goal, trials)
     counts = [count(history.space.dimension, "parameter")]
     if goal.preference:
         counts.append(count(len(history.comparisons), "answer"))
-        title = "Best liked"
-    else:
-        title = "Best so far" if len(goal.objectives) == 1 else "Best trade-offs"
-    if not goal.subjective:
-        counts += [f"{number:,} {state}" for state, number in Counter(each.state for each in trials).items()]
-    heading = f"<p><b>{escape(' · '.join(aims))}</b><br/>{', '.join(counts)}</p>"
-    latest = () if goal.subjective else trials[::-1]
-    tables = _table(history, title, leading) + _table(history, "Latest", latest)
+    # Where nothing is measured, trials are only options, and their states mean nothing to a reader.
+    run = trials if goal.objectives or needed else ()
+    counts += [
+        f"{number:,} {state}" for state, number in Counter(standing(each, needed) for each in run).items()
+    ]
+    heading = f"<p><b>{escape(' · '.join(aims(goal)))}</b><br/>{', '.join(counts)}</p>"
+    tables = _table(history, needed, leaders_title(goal), leading) + _table(
+        history, needed, "Latest", run[::-1]
+    )
     # The classes stop Jupyter from typesetting a name that has dollar signs.
     return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{tables}</div>'
 
 
-def _table(history: History, title: str, trials: Sequence[Trial]) -> str:
+def aims(goal: Goal) -> list[str]:
+    """The goal, in a phrase for each objective and constraint."""
+    wanted = [
+        f"{'Maximise' if each.sign > 0 else 'Minimise'} {each.name}"
+        + f" = {each.of}" * isinstance(each.of, str)
+        for each in goal.objectives
+    ]
+    limits = [
+        f"Keep {each}" if isinstance(each, str) else "Meet a constraint in code" for each in goal.constraints
+    ]
+    return (wanted or ["Find what is liked best"]) + limits
+
+
+def leaders_title(goal: Goal) -> str:
+    """What to call the trials that lead."""
+    return {0: "Best liked", 1: "Best so far"}.get(len(goal.objectives), "Best trade-offs")
+
+
+def _table(history: History, needed: Sequence[str], title: str, trials: Sequence[Trial]) -> str:
     shown = trials[:ROWS_SHOWN]
     if not shown:
         return ""
@@ -43,7 +60,6 @@ def _table(history: History, title: str, trials: Sequence[Trial]) -> str:
     names = [*outcomes, *history.space.names]
     names, more = names[:COLUMNS_SHOWN], ["…"] * (len(names) > COLUMNS_SHOWN)
     rows = [_row("th", ["Trial", "State", *names, *more])]
-    needed = needed_outcomes(history.space, history.goal, history.trials)
     for trial in shown:
         values = {**trial.params, **trial.readings}
         cells = [spell_cell(values[name]) if name in values else "" for name in names]

@@ -165,13 +165,15 @@ class Page:
 
     def gallery(self) -> Drawing:
         """A place for each plot that applies."""
-        return self._draw("gallery.html", lambda source: {"plots": figures(source.study, self.desk.fixed)})
+        return self._draw(
+            "gallery.html", lambda source: {"plots": figures(source.study, self.desk.fixed, source.naming)}
+        )
 
     def plot(self, key: str) -> Drawing:
         """One of `figures`, or nothing if it no longer applies."""
 
         def values(source: Source) -> dict[str, Any]:
-            if (plot := figures(source.study, self.desk.fixed).get(key)) is None:
+            if (plot := figures(source.study, self.desk.fixed, source.naming).get(key)) is None:
                 return {"drawn": Attempt()}
             return {"drawn": self._attempt(lambda: Media(plot.svg(), "image/svg+xml")), "label": plot.title}
 
