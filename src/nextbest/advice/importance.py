@@ -89,7 +89,8 @@ def _effects(
     region = Space(space.parameters, space.constraints).region(region.fixed)  # between a table's rows too
     amounts, before = region.amounts(points), predict(points)
     size = np.nanmax(np.abs(before), initial=1e-300)
-    parts_of, slopes = {}, np.zeros((space.dimension, before.shape[1]))
+    parts_of: dict[int, list[int]] = {}
+    slopes = np.zeros((space.dimension, before.shape[1]))
     for parts in _mixtures(space, region):
         parts_of |= dict.fromkeys(parts, parts)
         slopes[parts] = _blending_slopes(amounts[:, parts], np.nan_to_num(before / size))

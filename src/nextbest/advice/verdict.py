@@ -79,7 +79,7 @@ def _of_numbers(validation: Validation) -> Verdict:
         f"Results that it was not shown are missed by about {spell_roughly(error)} (R² {r_squared:z.2f}), "
         f"and {inside:,} of {size:,} lie in their {LEVEL:.0%} range."
     )
-    if limits := np.count_nonzero(tame.censoring):
+    if limits := int(np.count_nonzero(tame.censoring)):
         figures += f" With {count(limits, 'limit')} among them, only a forecast on the wrong side is a miss."
     if wild := int(np.isfinite(validation.observed).sum() - size):
         figures += f" That leaves out {count(wild, 'result')} far beyond all others."

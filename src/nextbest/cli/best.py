@@ -34,7 +34,7 @@ def best(
     if study.goal.preference:
         show_ranking(file, study, held)
     else:
-        show_leaders(file, study, briefing)
+        show_leaders(file, study, held)
     show("\nHow far to trust this", "bold")
     for name, verdict in briefing.verdicts.items():
         show(f"{name}: {verdict.text}", "" if verdict.is_useful else "yellow")

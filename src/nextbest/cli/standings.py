@@ -9,7 +9,7 @@ import numpy as np
 from nextbest import Study
 from nextbest.advice.forecasts import spell_reading
 from nextbest.cli.terminal import show, show_table
-from nextbest.front.briefing import Briefing, chances, ranked_within
+from nextbest.front.briefing import chances, leaders, naming_of, ranked_within
 from nextbest.spelling import count, spell_setting
 from nextbest.studyfile import StudyFile
 
@@ -42,20 +42,20 @@ def show_ranking(file: StudyFile, study: Study, fixed: Mapping[str, Any] | None)
             show(f"  ({spell_setting(winner.params)}) over ({spell_setting(loser.params)})")
 
 
-def show_leaders(file: StudyFile, study: Study, briefing: Briefing) -> None:
+def show_leaders(file: StudyFile, study: Study, fixed: Mapping[str, Any] | None) -> None:
     """The best trial, or the trade-off front."""
-    if not (trials := briefing.leaders):
+    if not (trials := leaders(study, fixed)):
         show("\nNo complete result meets the constraints and the context yet.", "yellow")
         return
     objectives = [each.name for each in study.goal.objectives]
     trade_offs = "The trade-offs: no experiment so far beats any of these in every objective"
     show(f"\n{trade_offs if len(objectives) > 1 else 'Best so far'}", "bold")
-    names = study.space.names
+    names, naming = study.space.names, naming_of(file)
     wanted = dict.fromkeys(objectives + file.outcomes)
     outcomes = [name for name in wanted if not np.ndim(trials[0].outcomes.get(name, 0))]
     rows = [
-        [briefing.naming.number(trial), *map(trial.params.get, names)]
+        [naming.number(trial), *map(trial.params.get, names)]
         + [spell_reading(study.goal, trial, name) for name in outcomes]
         for trial in trials
     ]
-    show_table([briefing.naming.noun.title(), *names, *outcomes], rows)
+    show_table([naming.noun.title(), *names, *outcomes], rows)

@@ -92,7 +92,7 @@ def progress(
         xlim=(first - margin, last + margin), xlabel=naming.noun.title(), ylabel=_with_direction(name, sign)
     )
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    numbers = {trial.id: plain(naming.number(trial)) for trial in study.trials}
+    numbers = {float(trial.id): plain(naming.number(trial)) for trial in study.trials}
     ax.xaxis.set_major_formatter(lambda place, _: numbers.get(place, ""))
     legend(ax)
     return ax
