@@ -179,7 +179,9 @@ def _best_so_far(study: Study, budget: int, truth: Function | None) -> Array:
     """(budget,) A run that ended early keeps its last value."""
     (objective,) = study.goal.objectives
     gains = np.full(budget, -np.inf)
-    for index, trial in enumerate(each for each in study.trials if each.state in ("done", "failed")):
+    for index, trial in enumerate(
+        each for each in study.trials if each.state in ("done", "stopped", "failed")
+    ):
         if trial.feasible:
             value = truth(trial.params) if truth else trial.outcomes.get(objective.name, np.nan)
             gains[index] = np.fmax(objective.sign * value, -np.inf)

@@ -35,7 +35,7 @@ def minimize(
     space = box(np.column_stack([bounds.lb, bounds.ub]) if isinstance(bounds, Bounds) else bounds)[0].space
     study = Study(space, Minimize("y"), seed=seed, **options)
     study.run(lambda params: function(np.array(list(params.values()))), budget)
-    count = sum(trial.state in ("done", "failed") for trial in study.trials)
+    count = sum(trial.state in ("done", "stopped", "failed") for trial in study.trials)
     if best := study.best:
         x, value = np.array(list(best.params.values())), best.outcomes["y"]
         message = f"The best of {count} evaluations."

@@ -16,6 +16,7 @@ from nextbest.front.messages import answer_record, record
 from nextbest.sheets.cells import CANCELLED, FAILED
 from nextbest.sheets.writing import write_rows
 from nextbest.spelling import count, spell_argument
+from nextbest.study.frames import usage_of
 from nextbest.studyfile import StudyFile
 
 
@@ -58,15 +59,23 @@ def _rows(file: StudyFile, study: Study) -> Iterator[list[object]]:
     notes = list(dict.fromkeys(name for trial in trials for name in trial.notes if name not in outcomes))
     # A column of the user's own keeps its name.
     taken = {*names, *outcomes, *notes}
-    own = [f"trial {name}" if name in taken else name for name in ("id", "state", "reason", "error")]
+    usage = usage_of(trials)
+    own = [f"trial {name}" if name in taken else name for name in ("id", *usage, "state", "reason", "error")]
     yield [own[0], *names, *outcomes, *notes, *own[1:]]
     for trial, result in zip(trials, results, strict=True):
-        blank = trial.state if trial.state in (FAILED, CANCELLED) else None
+        blank = {FAILED: FAILED, CANCELLED: CANCELLED, "stopped": CANCELLED}.get(trial.state)
         measured = [
             trial.notes.get(name, blank) if result.get(name) is None else result[name] for name in outcomes
         ]
         cells = [*map(trial.params.get, names), *measured, *map(trial.notes.get, notes)]
-        yield [trial.id, *cells, trial.state, trial.reason, trial.error]
+        yield [
+            trial.id,
+            *cells,
+            *(each[trial.id] for each in usage.values()),
+            trial.state,
+            trial.reason,
+            trial.error,
+        ]
 
 
 def _results(trial: Trial) -> dict[str, object]:

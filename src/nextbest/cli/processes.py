@@ -1,5 +1,6 @@
 """Running programs so that none, and nothing that they start, outlives its trial."""
 
+import math
 import os
 import re
 import shutil
@@ -7,7 +8,8 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +18,8 @@ from nextbest.trees import kill_trees
 
 # Time for a program to save its work between SIGTERM and SIGKILL.
 GRACE_SECONDS = 2
+# How often a running program's output is looked at.
+LOOK_SECONDS = 0.05
 
 
 class Processes:
@@ -26,15 +30,15 @@ class Processes:
         self._running: set[subprocess.Popen[bytes]] = set()
         self._closed = False
 
-    def run(
+    def watch(
         self,
         arguments: Sequence[str],
         variables: Mapping[str, str],
         out: Path,
         err: Path,
         timeout: float | None,
-    ) -> int:
-        """Run a program, with no shell, and return its exit status."""
+    ) -> Generator[int | None, None, None]:
+        """Run a program with no shell, until closed. Yields None now and then, and last its exit status."""
         # Windows itself would look beside the running Python before the PATH, and so leave a venv.
         program = shutil.which(arguments[0]) or arguments[0]
         is_batch = sys.platform == "win32" and program.lower().endswith((".bat", ".cmd"))
@@ -60,10 +64,15 @@ class Processes:
                     "A script needs a first line such as #!/bin/sh, with Unix line ends."
                 ) from error
             self._running.add(process)
+        deadline = time.monotonic() + (timeout or math.inf)
         try:
-            return process.wait(timeout)
-        except subprocess.TimeoutExpired:
-            raise TrialFailed(f"The program was stopped after {timeout:g} s.") from None
+            while process.poll() is None:
+                if time.monotonic() > deadline:
+                    raise TrialFailed(f"The program was stopped after {timeout:g} s.")
+                yield None
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(LOOK_SECONDS)
+            yield process.returncode
         finally:
             _end([process])
             with self._lock:

@@ -3,8 +3,8 @@
 import json
 import math
 from collections import deque
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Any
 from nextbest import Trial
 from nextbest.cli.arguments import fill
 from nextbest.cli.processes import Processes
-from nextbest.cli.results import TrialFailed, by_convention, by_patterns, lines_of
+from nextbest.cli.results import Tail, TrialFailed, by_convention, by_patterns, lines_of, states_result
 from nextbest.studyfile import StudyFile
 
 # Enough for the end of a traceback.
@@ -37,15 +37,48 @@ class Program:
 
     def __call__(self, trial: Trial) -> dict[str, Any]:
         out, err = self._attempts[trial.id] = self._new_logs(trial)
-        variables = {"NEXTBEST_TRIAL": str(trial.id), "NEXTBEST_PARAMS": json.dumps(trial.params)}
+        *_, status = self._watch(trial, {})
+        self._require_success(trial, status)
+        return self._result(lines_of(err, out) if self.patterns else lines_of(out))
+
+    def steps(self, trial: Trial) -> Generator[dict[str, Any], None, dict[str, Any] | None]:
+        """The result in each line that holds one, as the program prints it. Closing this ends the program."""
+        out, err = self._attempts[trial.id] = self._new_logs(trial)
+        logs = [Tail(log) for log in ([err, out] if self.patterns else [out])]
+        left, latest = self.file.keys.steps or 0, None
+        # Python holds its output back when that goes to a file.
+        with closing(self._watch(trial, {"PYTHONUNBUFFERED": "1"})) as statuses:
+            for status in statuses:
+                for line in (line for log in logs for line in log.lines(ended=status is not None)):
+                    if self._is_step(line):
+                        latest, left = self._result(iter([line])), left - 1
+                        if left >= 0:
+                            yield latest
+        self._require_success(trial, status)
+        if latest is None:
+            example = f"'{self.file.outcomes[0]} 0.5'"
+            raise TrialFailed(f"The program printed no step. Print a line such as {example} after each.")
+        return latest
+
+    def _is_step(self, line: str) -> bool:
+        if self.patterns:
+            return all(pattern.search(line) for pattern in self.patterns.values())
+        return states_result(line, self.file.outcomes)
+
+    def _watch(self, trial: Trial, more: dict[str, str]) -> Generator[int | None, None, None]:
+        variables = {"NEXTBEST_TRIAL": str(trial.id), "NEXTBEST_PARAMS": json.dumps(trial.params)} | more
         arguments = fill(self.command, self.file.space.names, trial.params)
-        status = self.processes.run(arguments, variables, out, err, self.timeout)
+        return self.processes.watch(arguments, variables, *self._attempts[trial.id], self.timeout)
+
+    def _require_success(self, trial: Trial, status: int | None) -> None:
         if status:
             ending = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
             raise TrialFailed(": ".join([f"The program {ending}", *self.last_lines(trial)[1][-1:]]))
+
+    def _result(self, lines: Iterator[str]) -> dict[str, Any]:
         if self.patterns:
-            return by_patterns(lines_of(err, out), self.patterns, self.file.kinds)
-        printed, keys = by_convention(lines_of(out), self.file.outcomes, self.file.kinds), self.file.keys
+            return by_patterns(lines, self.patterns, self.file.kinds)
+        printed, keys = by_convention(lines, self.file.outcomes, self.file.kinds), self.file.keys
         # A program may well print its parameters beside its results.
         ours = [*self.file.space.names, *(each.name for each in keys.maximize + keys.minimize if each.of)]
         measured = {name: value for name, value in printed.items() if name not in ours}

@@ -45,6 +45,32 @@ def lines_of(*logs: Path) -> Iterator[str]:
             yield from filter(None, (COLOUR_CODE.sub("", line).rstrip() for line in file))
 
 
+class Tail:
+    """Reads a log that is still being written."""
+
+    def __init__(self, log: Path) -> None:
+        self._log, self._position = log, 0
+
+    def lines(self, *, ended: bool) -> list[str]:
+        """The new lines, as in `lines_of`. One without its line end waits until the program has `ended`."""
+        with self._log.open("rb") as file:
+            file.seek(self._position)
+            data = file.read()
+        data = data if ended else data[: data.rfind(b"\n") + 1]
+        self._position += len(data)
+        # Of a progress bar that redraws its line, only the last state counts.
+        lines = COLOUR_CODE.sub("", data.decode(errors="replace")).split("\n")
+        return [line.rstrip().rpartition("\r")[2] for line in lines if line.strip()]
+
+
+def states_result(line: str, outcomes: Sequence[str]) -> bool:
+    """Whether a line is JSON that names an outcome, or has a number that follows its name or stands alone."""
+    if line.lstrip().startswith("{"):
+        return not _json_object(line).keys().isdisjoint(outcomes)
+    (numbers := _Numbers(outcomes[0], None)).read(line)
+    return numbers.is_claimed
+
+
 def compile_patterns(patterns: Sequence[str], outcomes: Sequence[str]) -> dict[str, re.Pattern[str]]:
     """A pattern for each outcome, from NAME=REGEX, or from a bare REGEX where there is one outcome."""
     compiled = {}
@@ -132,6 +158,10 @@ class _Numbers:
         # The numbers that claim to be the result, and the last of all.
         self._claims: list[re.Match[str]] = []
         self._last: re.Match[str]
+
+    @property
+    def is_claimed(self) -> bool:
+        return bool(self._claims)
 
     def read(self, line: str) -> None:
         line = ERROR_BAR.sub("", line.translate(MINUS_SIGNS)).strip()

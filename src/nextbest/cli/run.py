@@ -34,6 +34,9 @@ def run(
     jobs: Annotated[int, typer.Option("-j", "--jobs", min=1, help="Programs to run at once.")] = 1,
     timeout: Annotated[float | None, typer.Option(help="Seconds after which a trial fails.")] = None,
     time_budget: Annotated[float | None, typer.Option(help="Seconds after which no trial starts.")] = None,
+    cost_budget: Annotated[
+        float | None, typer.Option(help="The cost in all, after which no trial starts.")
+    ] = None,
     pattern: Annotated[
         list[str] | None,
         typer.Option(metavar="REGEX", help="Its group is the result. For several outcomes, NAME=REGEX each."),
@@ -44,8 +47,10 @@ def run(
     file = with_storage(path, "run")
     held = context(file, fixed)
     _check(file, command)
-    if budget is None and time_budget is None:
-        raise InvalidInput("Say when to stop, with --budget TRIALS or --time-budget SECONDS.")
+    if budget is None and time_budget is None and cost_budget is None:
+        raise InvalidInput(
+            "Say when to stop, with --budget TRIALS, --time-budget SECONDS or --cost-budget COST."
+        )
     if timeout is not None and not timeout > 0:
         raise InvalidInput(f"--timeout must be a positive number of seconds, not {timeout:g}.")
     patterns = compile_patterns(pattern or [], file.outcomes)
@@ -62,11 +67,12 @@ def run(
             closing(program.processes),
         ):
             study.run(
-                program,
+                program.steps if file.keys.steps else program,
                 budget,
                 workers=jobs,
                 executor=threads,
                 time_budget=time_budget,
+                cost_budget=cost_budget,
                 batch=max(jobs, 2) if file.keys.shared else 1,
                 fixed=held,
                 shared=file.keys.shared,
@@ -99,6 +105,10 @@ def _announce(program: Program, study: Study, event: Event) -> None:
     trial = event.trial
     if trial.state == "done":
         say(f"Trial {trial.id}: {spell_setting(trial.readings)}  with {spell_setting(trial.params)}")
+    elif trial.state == "stopped":
+        step = max(trial.curve)
+        reached = f"stopped at step {step}: {trial.curve[step]:.5g}"
+        say(f"Trial {trial.id} {reached}  with {spell_setting(trial.params)}", "dim")
     elif trial.state == "failed":
         reason = str(trial.error).removeprefix(f"{TrialFailed.__name__}: ")
         say(f"Trial {trial.id} failed with {spell_setting(trial.params)}\n  {reason}", "yellow")

@@ -19,7 +19,7 @@ RANKED_SHOWN = 5
 def summarise(study: Study) -> str:
     """As in "23 done, 1 failed, 5 pending."."""
     states: Counter[str] = Counter(trial.state for trial in study.trials)
-    order = ("done", "failed", "pending", "cancelled")
+    order = ("done", "stopped", "failed", "pending", "cancelled")
     counts = [f"{states[state]:,} {state}" for state in order if states[state]]
     return f"Experiments so far: {', '.join(counts) or 'none'}."
 

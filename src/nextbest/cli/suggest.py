@@ -16,7 +16,7 @@ from nextbest.cli.standings import summarise
 from nextbest.cli.terminal import emit, emit_csv, say, show, show_table
 from nextbest.errors import InvalidInput
 from nextbest.files import check_writable
-from nextbest.front.briefing import forecasts
+from nextbest.front.briefing import forecasts, naming_of
 from nextbest.front.messages import record
 from nextbest.sheets.batches import WELL, derived_values, well_map, wells
 from nextbest.sheets.cells import positions
@@ -72,6 +72,7 @@ def suggest(
         check_table_output(output, file, replace=force)
     study = file.open()
     before = summarise(study)
+    deserving = study.worth_testing(context(file, fixed))
     trials = study.ask(number, fixed=context(file, fixed), shared=file.keys.shared)
     if shuffle or plate:
         random.Random(f"{file.keys.seed} {len(study.trials)}").shuffle(trials)
@@ -87,6 +88,9 @@ def suggest(
         say(f"The space has only {count(len(trials), 'untried setting')} left.", "yellow")
     _name_untried(study, file.keys.shared)
     _print(file, study, trials, extras, form)
+    for trial in deserving:
+        naming, tests = naming_of(file), " and ".join(file.keys.stand_ins)
+        say(f"{naming.noun.title()} {naming.number(trial)} deserves the test of {tests}.")
     written = count(len(trials), "row")
     if output:
         _write(output, file, records, size)

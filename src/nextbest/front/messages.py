@@ -43,6 +43,8 @@ class Message(Keys):
     params: dict[str, Any] | None = None
     result: Any = None
     noise: Any = None
+    step: int | None = None
+    duration: float | None = None
     failed: str | None = None
     cancelled: str | None = None
     correct: bool = False
@@ -58,6 +60,8 @@ class Message(Keys):
             raise ValueError("needs exactly one of `result`, `failed`, `cancelled`, `prefer` and `tie`.")
         if self.prefer is None and self.tie is None and self.id is None and self.params is None:
             raise ValueError("needs the `id` of a trial, or the `params` of an experiment of your own.")
+        if self.step is not None and (self.id is None or self.result is None or self.noise is not None):
+            raise ValueError("needs an `id` and a `result` with its `step`, and no `noise`.")
         if self.replaces and self.id is None:
             raise ValueError("needs the `id` of the trial that it `replaces`.")
         if self.tie is not None and len(self.tie) != 2:
@@ -67,8 +71,9 @@ class Message(Keys):
 
 def record(trial: Trial) -> dict[str, Any]:
     """A trial as plain data, without the fields that it does not have."""
-    details = ("outcomes", "censored", "noise", "notes", "reason", "error")
+    details = ("outcomes", "censored", "noise", "notes", "reason", "error", "curve", "duration")
     filled = {key: value for key in details if (value := getattr(trial, key))}
+    filled |= {} if trial.cost in (None, 1) else {"cost": trial.cost}
     return {"id": trial.id, "params": trial.params, "state": trial.state, **filled}
 
 
@@ -120,7 +125,12 @@ def _settle(study: Study, message: Message) -> Trial:
     result = message.result
     if isinstance(result, dict):
         result = {name: math.nan if value is None else value for name, value in result.items()}
-    told: Trial = study.tell(which, result, noise=message.noise, correct=message.correct)
+    if message.step is not None and message.id is not None:
+        study.report(which, message.step, result, duration=message.duration, correct=message.correct)
+        return study.trials[message.id]
+    told: Trial = study.tell(
+        which, result, noise=message.noise, duration=message.duration, correct=message.correct
+    )
     return told
 
 

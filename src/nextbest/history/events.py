@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, TypedDict
+from typing import Any, ClassVar, NotRequired, TypedDict
 
 from nextbest.errors import StorageError
 
@@ -13,10 +13,11 @@ _KINDS: dict[str, type["LogEvent"]] = {}
 
 
 class NewTrial(TypedDict):
-    """A pending trial, which takes the next id."""
+    """A pending trial, which takes the next id. It may be planned to run just so many `steps`."""
 
     params: Mapping[str, Any]
     reason: str
+    steps: NotRequired[int]
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Created(LogEvent, type="created"):
 
     @property
     def format(self) -> int:
-        return 2 if self.goal.get("outcomes") else 1
+        return 2 if self.goal.keys() & {"outcomes", "steps", "cost", "stand_ins"} else 1
 
 
 @dataclass(frozen=True)
@@ -81,11 +82,15 @@ class SpaceChanged(LogEvent, type="space"):
 
 @dataclass(frozen=True)
 class Asked(LogEvent, type="asked"):
-    """Suggested trials, the names that were held fixed, and the state left for the next ask."""
+    """Suggested trials, the names that were held fixed, and the state left for the next ask.
+
+    Where durations are the cost, it has its Unix `time`.
+    """
 
     trials: Sequence[NewTrial]
     context: Sequence[str]
     memory: Mapping[str, Any]
+    time: float | None = None
 
 
 @dataclass(frozen=True)
@@ -119,6 +124,7 @@ class Told(LogEvent, type="told"):
     notes: Mapping[str, str] = field(default_factory=dict)
     scores: Mapping[str, float | None] = field(default_factory=dict)
     censored: Mapping[str, str] = field(default_factory=dict)
+    duration: float | None = None
 
     @property
     def format(self) -> int:
@@ -129,12 +135,41 @@ class Told(LogEvent, type="told"):
 class Failed(LogEvent, type="failed"):
     trial: int
     error: str | None
+    duration: float | None = None
+
+
+@dataclass(frozen=True)
+class Reported(LogEvent, type="reported"):
+    """The objective's `value` after a `step`, which replaces any earlier one, and the seconds so far."""
+
+    trial: int
+    step: int
+    value: float | None
+    duration: float | None = None
+
+    @property
+    def format(self) -> int:
+        return 2
+
+
+@dataclass(frozen=True)
+class Stopped(LogEvent, type="stopped"):
+    """The trial ended before its last step, since it was not worth the rest."""
+
+    trial: int
+    error: str | None = None
+    duration: float | None = None
+
+    @property
+    def format(self) -> int:
+        return 2
 
 
 @dataclass(frozen=True)
 class Cancelled(LogEvent, type="cancelled"):
     trial: int
     error: str | None
+    duration: float | None = None
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,24 @@
 """What a study is after."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
+from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.history.formulas import Formula
 from nextbest.history.kinds import Binary, Kind, checked_kinds, kinds_from_json, kinds_to_json
+from nextbest.numerics.counts import checked_count
 from nextbest.space import Expression, Space
-from nextbest.space.scalars import finite, ordered, shown
+from nextbest.space.scalars import finite, ordered, shown, whole
 
-MAX_OBJECTIVES = 32
+MAX_OBJECTIVES, MAX_STEPS = 32, 100_000
+# In a cost, this is the measured time, unless an outcome or a parameter has the name.
+DURATION = "duration"
+PAYING = ("steps", "cost", "stand_ins")
 
 OutcomeConstraint: TypeAlias = str | Callable[[Mapping[str, Any]], Any]
 
@@ -90,12 +94,50 @@ class Goal:
     """`objectives` or a `preference`, `constraints` on outcomes, and the `kinds` of outcomes by name.
 
     An outcome that a constraint such as 'stable == 1' tests is `Binary`, whether or not it was declared.
+    `steps`, `cost` and `stand_ins` are as for `Study`.
     """
 
     objectives: tuple[Objective, ...]
     preference: Preference | None
     constraints: tuple[OutcomeConstraint, ...]
     kinds: Mapping[str, Kind] = field(default_factory=dict, hash=False)
+    steps: int | None = None
+    cost: str | None = None
+    stand_ins: Mapping[str, str] = field(default_factory=dict, hash=False)
+
+    def paying(self, steps: Any = None, cost: Any = None, stand_ins: Any = None) -> Self:
+        """This goal with what `Study` was given for those."""
+        if steps is not None:
+            steps = checked_count("steps", whole(steps, "steps"), least=2, most=MAX_STEPS)
+            if len(self.objectives) != 1:
+                raise InvalidInput("steps= follows the curve of one objective, so the study needs just one.")
+        if cost is not None and (not isinstance(cost, str) or self.subjective):
+            raise InvalidInput(
+                f"cost must be an expression such as 'rows * epochs' or 'duration', in a study that measures "
+                f"something; not {shown(cost)}."
+            )
+        if not isinstance(stand_ins, Mapping | None):
+            raise InvalidInput(
+                f"stand_ins must map each dear outcome to a cheap one, not {shown(stand_ins)}."
+            )
+        for dear, cheap in (stand_ins or {}).items():
+            if dear not in self.stated_names:
+                advice = did_you_mean(dear, self.stated_names)
+                raise InvalidInput(f"stand_ins names {shown(dear)}, which the goal does not read. {advice}")
+            if not isinstance(cheap, str) or cheap == dear:
+                raise InvalidInput(
+                    f"The stand-in for {dear!r} must name another outcome, not {shown(cheap)}."
+                )
+        return replace(self, steps=steps, cost=cost, stand_ins=dict(stand_ins or {}))
+
+    @cached_property
+    def cost_formula(self) -> Formula | None:
+        """What a trial costs, if that was said."""
+        return (
+            None
+            if self.cost is None
+            else Formula.expressing(f"The cost {self.cost!r}", Expression(self.cost))
+        )
 
     @classmethod
     def of(
@@ -218,11 +260,36 @@ class Goal:
                 ) from None
             space.coding.condition(text, "The constraint")
         self._check_kinds(parameters)
+        for name in {*self.stand_ins, *self.stand_ins.values()} & set(parameters):
+            raise InvalidInput(f"stand_ins names {name!r}, which is a parameter and not an outcome.")
+        if self.subjective and space.full_fidelity:
+            raise InvalidInput("Preference() measures nothing, so it has no use for a fidelity.")
+        if self.cost_formula and set(names := self.cost_formula.names or ()) <= set(parameters):
+            self._check_cost(space, names)
         if (margins := self.measured_margins(parameters)) and self.subjective:
             raise InvalidInput(
                 f"{margins[0].label} needs a measurement, but Preference() measures nothing. "
                 "Name what is measured with Preference(outcomes=[...]), or give the constraint to Space."
             )
+
+    def _check_cost(self, space: Space, names: Sequence[str]) -> None:
+        """Try a cost that reads only the parameters `names` all over the space."""
+        assert self.cost_formula
+        points = space.region(space.full_fidelity).sample(64, np.random.default_rng(0))
+        for point in points:
+            setting = space.decode(point)
+            if (
+                not (
+                    cost := self.cost_formula.value(
+                        setting | {name: setting.get(name, np.nan) for name in names}
+                    )
+                )
+                > 0
+            ):
+                raise InvalidInput(
+                    f"{self.cost_formula.label} must be positive, but is {cost:g} at {shown(setting)}. "
+                    "A parameter that may be inactive needs where(condition, name, 0)."
+                )
 
     def _check_kinds(self, parameters: Sequence[str]) -> None:
         for name in self.kinds:
@@ -250,6 +317,7 @@ class Goal:
         if self.preference:
             outcomes = self.preference.outcomes and list(self.preference.outcomes)
             preference = {"outcomes": outcomes, "challenge": bool(self.preference.challenge)}
+        optional = {"outcomes": kinds_to_json(self.kinds)} | {key: getattr(self, key) for key in PAYING}
         return {
             "objectives": [
                 {
@@ -265,7 +333,7 @@ class Goal:
                 {"function": self._function_name(index)} if callable(each) else each
                 for index, each in enumerate(self.constraints)
             ],
-        } | ({"outcomes": kinds_to_json(self.kinds)} if self.kinds else {})
+        } | {key: value for key, value in optional.items() if value}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any], callables: Mapping[str, Any]) -> Self:
@@ -287,7 +355,8 @@ class Goal:
             for one in data["objectives"]
         ]
         constraints, kinds = map(revived, data["constraints"]), kinds_from_json(data.get("outcomes", {}))
-        return cls.of(objectives or Preference(**data["preference"]), constraints, kinds)
+        goal = cls.of(objectives or Preference(**data["preference"]), constraints, kinds)
+        return goal.paying(*map(data.get, PAYING))
 
     def _function_name(self, index: int) -> str:
         """A constraint's own name, unless it has none or shares it."""

@@ -12,7 +12,7 @@ from nextbest.history.records import Trial
 
 def leaders(goal: Goal, trials: Iterable[Trial]) -> list[Trial]:
     """The feasible `trials` that no other matches in every objective and beats in one, best first."""
-    objectives, feasible = goal.objectives, [trial for trial in trials if trial.feasible]
+    objectives, feasible = goal.objectives, [trial for trial in trials if trial.counts]
     values = np.array(
         [[each.sign * credited(goal, each, trial) for each in objectives] for trial in feasible]
     ).reshape(len(feasible), len(objectives))

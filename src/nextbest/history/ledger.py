@@ -4,15 +4,17 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from nextbest.history import events
 from nextbest.history.censoring import computed, is_proved
+from nextbest.history.costs import cost_of, fidelity_share
 from nextbest.history.goals import Goal
 from nextbest.history.kinds import Kind, kinds_from_json, limits_only, readings_of, sides_of
 from nextbest.history.records import (
+    ENDED,
     NOTHING,
     Comparison,
     Frozen,
@@ -27,17 +29,15 @@ from nextbest.numerics.arrays import Array
 from nextbest.space import Space
 from nextbest.space.stored import tupled
 
-ENDED = ("done", "failed")
-
 
 class Ledger:
     """Folds events into trials and comparisons. Applying one costs the same however many came before.
 
     A pending trial of a `run` is either `running`, by the run's number, or `waiting` for any run to start
-    it. `deaths` counts how often its process died, and `ended` the trials that are done or failed. `shapes`
+    it. `deaths` counts how often its process died, and `ended` the trials that have ended. `shapes`
     counts, for each measured outcome, the done trials that have it in each shape. `scores` are what
     the goal's functions gave for each result when it was told. `earlier` are the endings that a trial has
-    had before its present one.
+    had before its present one. `asked_at` has Unix times, where those were kept.
     """
 
     def __init__(self, space: Space, goal: Goal, seed: int, callables: Mapping[str, Any]) -> None:
@@ -61,6 +61,8 @@ class Ledger:
         self._memory: Mapping[str, Any] = {}
         self._points: Array
         self._history: History | None = None
+        self._settled: History | None = None
+        self.asked_at: dict[int, float] = {}
         self._verdicts = goal.measured_verdicts(space.names)
         self._use(space)
 
@@ -84,11 +86,21 @@ class Ledger:
             )
         return self._history
 
+    @property
+    def settled(self) -> History:
+        """A snapshot that stays the same object until a trial ends, so that its pending ones may be stale."""
+        self._settled = self._settled or self.history
+        return self._settled
+
     def apply(self, event: events.LogEvent) -> None:
         """Take one more event into account."""
         self._history = None
         match event:
-            case events.Asked(trials, context, memory):
+            case events.Asked(trials, context, memory, time):
+                if time:
+                    self.asked_at |= dict.fromkeys(
+                        range(len(self.trials), len(self.trials) + len(trials)), time
+                    )
                 self._add(trials)
                 self._memory, self._context = memory, tuple(context)
             case events.Added(trials):
@@ -102,10 +114,13 @@ class Ledger:
                 self.deaths[number] += died
             case events.Told():
                 self._tell(event)
-            case events.Failed(number, error) | events.Cancelled(number, error):
-                self._settle(
-                    number, "failed" if isinstance(event, events.Failed) else "cancelled", error=error
-                )
+            case events.Reported(number, step, value, duration):
+                curve = Frozen(sorted({**self.trials[number].curve, step: revived(value)}.items()))
+                self._update(number, curve=curve, duration=duration)
+            case (
+                events.Failed(number, error) | events.Cancelled(number, error) | events.Stopped(number, error)
+            ):
+                self._settle(number, cast(State, event.name), error=error, duration=event.duration)
                 if number in (self.question or ()):
                     self.question = None
             case events.Offered(options):
@@ -134,7 +149,9 @@ class Ledger:
 
     def _use(self, space: Space) -> None:
         """Encode the trials afresh, in another space."""
-        self.space = space
+        self.space, self._settled = space, None
+        for trial in self.trials:
+            self._update(trial.id, cheap=fidelity_share(space, trial.params) < 1)
         self._points = np.empty((0, space.dimension))
         known = self.goal.known_constraints(space.names)
         self._known = Space(space.parameters, known) if known else None
@@ -146,7 +163,11 @@ class Ledger:
         for entry in entries:
             self.pending[len(self.trials)] = None
             params = Frozen({name: tupled(value) for name, value in entry["params"].items()})
-            self.trials.append(Trial(len(self.trials), params, reason=entry["reason"]))
+            plan: dict[str, Any] = {
+                "cheap": fidelity_share(self.space, params) < 1,
+                "planned_steps": entry.get("steps"),
+            }
+            self.trials.append(Trial(len(self.trials), params, reason=entry["reason"], **plan))
 
     def _tell(self, told: events.Told) -> None:
         outcomes = {name: revived(value) for name, value in told.outcomes.items()}
@@ -154,7 +175,9 @@ class Ledger:
         if told.scores:
             self.scores[told.trial] = told.scores
         readings = readings_of(outcomes, told.censored)
-        self._judge(told.trial, readings, noise=_frozen(noise), notes=_frozen(told.notes))
+        self._judge(
+            told.trial, readings, noise=_frozen(noise), notes=_frozen(told.notes), duration=told.duration
+        )
 
     def _judge(self, number: int, readings: dict[str, Any], **changes: Any) -> None:
         """Mark a trial done, with these `readings` and all that the goal makes of them."""
@@ -192,11 +215,19 @@ class Ledger:
         self.ended += (state in ENDED) - (self.trials[number].state in ENDED)
         changes = {"error": None, "feasible": False} | changes
         before = self.trials[number]
-        self.trials[number] = after = replace(before, state=state, **changes)
+        after, self._settled = self._update(number, state=state, **changes), None
         self._count_shapes(before, -1)
         self._count_shapes(after, 1)
         if before.state != "pending" and before != after:
             self.earlier.setdefault(number, []).append(before)
+
+    def _update(self, number: int, duration: float | None = None, **changes: Any) -> Trial:
+        """Change a trial, which keeps its duration unless there is a new one, and price it again."""
+        trial = self.trials[number]
+        trial = replace(trial, duration=trial.duration if duration is None else duration, **changes)
+        vars(trial)["cost"] = cost_of(self.goal, self.space, trial)
+        self.trials[number] = trial
+        return trial
 
     def _count_shapes(self, trial: Trial, change: int) -> None:
         for name, value in trial.outcomes.items() if trial.state == "done" else ():

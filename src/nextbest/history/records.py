@@ -13,7 +13,9 @@ from nextbest.history.kinds import SIDES, Censored, readings_of
 from nextbest.numerics.arrays import Array
 from nextbest.space import Real, Space
 
-State: TypeAlias = Literal["pending", "done", "failed", "cancelled"]
+State: TypeAlias = Literal["pending", "done", "stopped", "failed", "cancelled"]
+
+ENDED: tuple[State, ...] = ("done", "stopped", "failed")
 
 NO_NUMBER = "the result was NaN or infinite"
 
@@ -23,7 +25,7 @@ FILE_ROUNDING = 1e-9
 RANGE_RESOLUTION = 1e-5
 
 
-class Frozen(dict[str, Any]):
+class Frozen(dict[Any, Any]):
     """A dict that cannot be changed."""
 
     def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
@@ -46,6 +48,10 @@ class Trial:
     holds known standard deviations, and `notes` the text in its result, by name. `reason` says why it was
     suggested, and `error` why it failed or was cancelled. It is `feasible` if it is done and meets every
     outcome constraint. `censored` says "above" or "below" for each outcome that is only a limit.
+
+    `curve` maps each reported step to the objective's value there. `duration` is in seconds, and `cost` in
+    the study's units; either is None where it is not known. It is `cheap` if a fidelity is below its highest.
+    With `planned_steps`, it runs just that many, whatever they show.
     """
 
     id: int
@@ -58,6 +64,25 @@ class Trial:
     feasible: bool = False
     notes: Mapping[str, str] = field(default_factory=lambda: NOTHING)
     censored: Mapping[str, str] = field(default_factory=lambda: NOTHING)
+    curve: Mapping[int, float] = field(default_factory=lambda: NOTHING)
+    duration: float | None = None
+    cost: float | None = None
+    cheap: bool = False
+    planned_steps: int | None = None
+
+    @property
+    def counts(self) -> bool:
+        """Whether it can be the best: it is feasible, and so finished, and at full fidelity."""
+        return self.feasible and not self.cheap
+
+    def curve_at(self, steps: tuple[float, ...]) -> Array:
+        """The curve at `steps`, by straight lines between its reports, and NaN beyond the last."""
+        known = vars(self).setdefault("_curve_at", {})
+        if steps not in known:
+            known[steps] = np.interp(
+                steps, list(self.curve) or [0], list(self.curve.values()) or [0], right=np.nan
+            )
+        return np.asarray(known[steps])
 
     @property
     def readings(self) -> dict[str, Any]:
@@ -200,7 +225,7 @@ class History:
     def beyond_tried(self, point: Array) -> list[str]:
         """The parameters in which `point` (P,) goes beyond every trial that has ended."""
         features = self.space.features
-        tried, row = self._features[self.ids("done", "failed")], features(point[None])[0]
+        tried, row = self._features[self.ids(*ENDED)], features(point[None])[0]
         beyond = (row < tried.min(axis=0) - RANGE_RESOLUTION) | (row > tried.max(axis=0) + RANGE_RESOLUTION)
         return [self.space.names[column] for column in dict.fromkeys(features.owners[beyond].tolist())]
 

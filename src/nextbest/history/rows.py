@@ -41,7 +41,8 @@ def _checked(row: Any, space: Space, trials: Sequence[Trial]) -> Mapping[str, An
     """A trial was checked when it was made, and may hold a choice that the space has since dropped."""
     if isinstance(row, Trial) and row.params.keys() <= space.parameters.keys():
         return row.params
-    return checked_setting(space, getattr(row, "params", row), trials)
+    setting = getattr(row, "params", row)
+    return checked_setting(space, {**space.full_fidelity, **setting} if is_setting(row) else setting, trials)
 
 
 def checked_setting(space: Space, setting: Any, trials: Sequence[Trial]) -> dict[str, Any]:

@@ -43,11 +43,17 @@ class _Guess(Enum):
 def _store(parameter: "Parameter", **checked: Any) -> None:
     if parameter.when is not None:
         Expression(parameter.when)
+    if not isinstance(parameter.fidelity, bool):
+        raise InvalidInput(f"fidelity must be True or False, not {shown(parameter.fidelity)}.")
+    if parameter.fidelity and (parameter.when or getattr(parameter, "periodic", False)):
+        raise InvalidInput(
+            "A fidelity has a highest value in every trial, so it takes no when= or periodic=."
+        )
     vars(parameter).update(checked)
 
 
 # These fields are neither stored nor shown unless they are used.
-_UNUSED = {"periodic": False, "zero": False, "guess": _Guess.NONE}
+_UNUSED = {"periodic": False, "zero": False, "fidelity": False, "guess": _Guess.NONE}
 
 
 def stated(record: Any) -> dict[str, Any]:
@@ -70,7 +76,7 @@ class Range(_Stated):
     log: bool
     step: float | None
     guess: Any
-    periodic = zero = False
+    periodic = zero = fidelity = False
 
     def admit(self, value: object, what: str) -> float:
         raise NotImplementedError
@@ -133,6 +139,7 @@ class Real(Range):
     """A number from `low` to `high`, both included; with `step`, one of low, low + step, ...
 
     If it is `periodic`, like an angle, `high` is `low` again. With `zero`, a log scale has exactly 0 too.
+    The highest value of a `fidelity` is the real thing, and lower ones are cheaper imitations.
     """
 
     low: float
@@ -142,6 +149,7 @@ class Real(Range):
     step: float | None = None
     periodic: bool = False
     zero: bool = False
+    fidelity: bool = False
     when: str | None = None
     guess: Any = _Guess.NONE
 
@@ -179,6 +187,7 @@ class Integer(Range):
     _: KW_ONLY
     log: bool = False
     step: int = 1
+    fidelity: bool = False
     when: str | None = None
     guess: Any = _Guess.NONE
 
@@ -220,6 +229,7 @@ class Options(_Stated):
     """What Ordinal and Categorical share."""
 
     guess: Any
+    fidelity = False
 
     def _check_guess(self) -> None:
         lacking = self.guess is _Guess.NONE or (self.guess is None and None not in self.options)
@@ -270,6 +280,7 @@ class Ordinal(Options):
 
     values: Sequence[Choice]
     _: KW_ONLY
+    fidelity: bool = False
     when: str | None = None
     guess: Any = _Guess.NONE
 

@@ -80,6 +80,13 @@ class Space:
         return {name: each.guess for name, each in self.parameters.items() if "guess" in stated(each)}
 
     @cached_property
+    def full_fidelity(self) -> dict[str, Any]:
+        """The highest value of each parameter that is a fidelity, by name."""
+        names = [name for name, each in self.parameters.items() if each.fidelity]
+        top = self.coding.plain(self.coding.axes.top[None]) if names else {}
+        return {name: top[name][0] for name in names}
+
+    @cached_property
     def candidates(self) -> Mapping[str, Array] | None:
         """The columns of the table's distinct rows that fit the parameters, as in `columns`."""
         return None if self.table is None else MappingProxyType(self._columns(self.table.amounts, self.names))

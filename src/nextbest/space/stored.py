@@ -5,7 +5,7 @@
                  "at_most": ...}, {"type": "callable", "name": ...}],
  "candidates": null, or {"lr": [0.001, ...], ...} with null where inactive}
 
-"periodic", "zero" and "guess" appear only where they are used, and tuples are lists.
+"periodic", "zero", "fidelity" and "guess" appear only where they are used, and tuples are lists.
 """
 
 from collections import Counter

@@ -1,5 +1,6 @@
 """The strategy of a study that was given none."""
 
+from nextbest.strategy.effort import ChooseEffort
 from nextbest.strategy.plateaus import OffPlateau
 from nextbest.strategy.questions import question
 from nextbest.strategy.repeating import Repeating
@@ -17,4 +18,4 @@ def default(request: Request) -> list[Suggestion]:
     if request.history.goal.subjective:
         return question(request)
     own = request.settings.acquisition or any(map(request.models.choice.own_of, request.history.needed))
-    return (PLAIN if own else DEFAULT)(request)
+    return ChooseEffort(PLAIN if own else DEFAULT)(request)

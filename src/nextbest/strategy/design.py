@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from nextbest.errors import InvalidInput, NoFeasiblePoint, SpaceExhausted
-from nextbest.history import History
-from nextbest.history.records import FILE_ROUNDING
+from nextbest.history.records import ENDED, FILE_ROUNDING
 from nextbest.numerics.arrays import Array
 from nextbest.space import Categorical, Design, Region
 from nextbest.strategy.reasons import FIRST_DESIGN
@@ -34,16 +33,16 @@ def designing(request: Request) -> bool:
     history = request.history
     if _untried_choices(request):
         return True
-    if len(history.ids("done", "failed")) + len(request.pending) < design_size(request) or not history.done:
+    if len(history.ids(*ENDED)) + len(request.pending) < design_size(request) or not history.done:
         return True
-    return not _informative(history) or (history.goal.preference is not None and not history.comparisons)
+    return not _informative(request) or (history.goal.preference is not None and not history.comparisons)
 
 
 def designed(request: Request, design: Design | None = None, reason: str = FIRST_DESIGN) -> Suggestion:
     """The next point of a design that is large enough for the batch: by default, the first design."""
     history, region = request.history, request.region
     design, size = design or request.settings.design, max(design_size(request), request.count)
-    taken = np.concatenate([history.points[history.ids("done", "failed")], request.pending])
+    taken = np.concatenate([history.points[history.ids(*ENDED)], request.pending])
     if reason == FIRST_DESIGN and not request.position:
         if guess := _untried_guess(region, taken, history.seed):
             return Suggestion(guess, "your guess")
@@ -94,14 +93,17 @@ def _untried_choices(request: Request) -> dict[str, Any]:
     return max(({n: row[n] for n in names if n in row and (n, row[n]) not in tried} for row in rows), key=len)
 
 
-def _informative(history: History) -> bool:
+def _informative(request: Request) -> bool:
     """Whether every outcome that the goal reads has been measured, and some measurements differ."""
-    if unknown := [name for name in history.needed if name not in history.example]:
+    history = request.history
+    if unknown := [
+        name for name in history.needed if name not in (*history.example, *history.goal.stand_ins)
+    ]:
         raise InvalidInput(
             f"No result holds {unknown[0]!r}, which the goal needs. "
             f"They hold {list(history.outcome_names)}. Tell the same trials again with the goal's name."
         )
-    measured = [history.measured(name).values for name in history.needed]
+    measured = [request.models.known(name).values for name in history.needed]
     if not all(len(values) for values in measured):
         return False
     return not measured or any((np.fmax.reduce(values) > np.fmin.reduce(values)).any() for values in measured)

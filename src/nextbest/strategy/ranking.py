@@ -34,7 +34,7 @@ def measured_merits(request: Request) -> Merits | None:
     if len(history.goal.objectives) != 1:
         return None
     (objective,) = history.goal.objectives
-    ids, values = history.measured(objective.name)[:2]
+    ids, values = request.models.known(objective.name)[:2]
     values = objective.sign * values
     if history.goal.constraints:
         values[[not history.trials[number].feasible for number in ids]] = -np.inf

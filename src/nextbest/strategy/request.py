@@ -1,22 +1,25 @@
 """What a strategy is asked, and what it answers."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from nextbest.acquisition import Acquisition, BatchAcquisition
+from nextbest.acquisition import EI, Acquisition, BatchAcquisition
 from nextbest.acquisition.base import good_points
 from nextbest.acquisition.belief import Belief
 from nextbest.errors import SpaceExhausted
 from nextbest.history import History
+from nextbest.history.records import ENDED
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.search import Exclusion, Score, best_point
 from nextbest.search.batches import beside, best_batch
 from nextbest.space import Region
 from nextbest.strategy.reasons import reason_for
 from nextbest.strategy.settings import Settings
+from nextbest.surrogates.costs import cost_weight
 from nextbest.surrogates.models import Models
 
 # Each further point of a batch adds less, so past this many the search shrinks, down to this share.
@@ -25,12 +28,16 @@ SEARCHED_IN_FULL, LEAST_EFFORT = 10, 0.1
 
 @dataclass(frozen=True, eq=False)
 class Suggestion:
-    """A setting to try and why; and the `belief` and the `score` behind it, if a model chose it."""
+    """A setting to try and why; and the `belief` and the `score` behind it, if a model chose it.
+
+    With `steps`, the trial runs just that many, whatever they show.
+    """
 
     params: Mapping[str, Any]
     reason: str = "your strategy"
     belief: Belief | None = field(default=None, repr=False)
     score: Score | None = field(default=None, repr=False)
+    steps: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +48,9 @@ class Request:
     must be JSON; it is stored with the ask, and is there at the next. Draw randomness from `rng` alone.
     Within `one_at_a_time`, `position` is the number of points already in the batch, and `planned` are
     those that a joint search has found for the rest of it.
+
+    `region` holds each fidelity at its highest, and `fidelities` are those that may be lowered. What is
+    left of a run's budget `affords` about so many whole trials.
     """
 
     history: History
@@ -54,12 +64,14 @@ class Request:
     memory: dict[str, Any]
     position: int = 0
     planned: list[Array] = field(default_factory=list)
+    fidelities: tuple[str, ...] = ()
+    affords: float = math.inf
 
     @property
     def exclusion(self) -> Exclusion:
         """The points not to suggest."""
         history = self.history
-        spent = history.ids("failed") if self.settings.repeats else history.ids("done", "failed")
+        spent = history.ids("failed") if self.settings.repeats else history.ids(*ENDED)
         return Exclusion(history.space.features, history.points[spent], self.pending, self.settings.repeats)
 
     @property
@@ -100,6 +112,8 @@ class Request:
         # Pending points beyond a narrowed region cannot inform a model that is only valid inside it.
         pending = self.pending if region is None else self.pending[region.contains(self.pending)]
         score, region = acquisition.score(belief, pending, self.rng), region or self.region
+        if isinstance(acquisition, EI) and (log_cost := self.models.log_cost):
+            score = score + cost_weight(log_cost)
         effort = max((SEARCHED_IN_FULL / max(self.position, SEARCHED_IN_FULL)) ** 2, LEAST_EFFORT)
         search = self.settings.search.scaled(effort)
         how = region, self.rng, search, good_points(belief), self.exclusion

@@ -7,6 +7,7 @@ from nextbest.acquisition import Acquisition, Custom
 from nextbest.errors import InvalidInput
 from nextbest.search import Search
 from nextbest.space import Design
+from nextbest.strategy.stopping import CurveForecast, Stopping
 
 
 @dataclass(frozen=True)
@@ -17,11 +18,15 @@ class Settings:
     design: Design
     search: Search
     repeats: bool
+    stopping: Stopping = CurveForecast()  # noqa: RUF009
 
     @classmethod
-    def of(cls, acquisition: Any, initial: Any, search: Any, repeats: bool) -> Self:
+    def of(
+        cls, acquisition: Any, initial: Any, search: Any, repeats: bool, stopping: Stopping | None = None
+    ) -> Self:
         """Settings from the forms that users give them in."""
-        return cls(as_acquisition(acquisition), _design(initial), Search.of(search), bool(repeats))
+        design, stopping = _design(initial), stopping or CurveForecast()
+        return cls(as_acquisition(acquisition), design, Search.of(search), bool(repeats), stopping)
 
 
 def as_acquisition(acquisition: Any) -> Acquisition | None:

@@ -169,6 +169,6 @@ def _proportions(belief: Belief, region: Region) -> Array:
     features, sides = region.space.features, np.ones(region.space.dimension)
     lengths = next((each.lengthscales for each in belief.outcomes.values()), None)
     if lengths is not None and features.numeric.any():
-        logs = np.log(lengths[features.numeric])
+        logs = np.log(lengths[np.flatnonzero(features.numeric)])
         sides[features.owners[features.numeric]] = np.exp(logs - logs.mean())
     return np.clip(sides, 1 / LARGEST_STRETCH, LARGEST_STRETCH)

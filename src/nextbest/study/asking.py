@@ -2,7 +2,9 @@
 
 import copy
 import json
+import math
 import secrets
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
@@ -12,8 +14,10 @@ import numpy as np
 from nextbest.errors import InvalidInput, SpaceExhausted
 from nextbest.history import History, Trial
 from nextbest.history.events import Asked, LogEvent, NewTrial, Offered
+from nextbest.history.goals import DURATION
 from nextbest.history.ledger import Ledger
 from nextbest.history.state import from_json, to_json
+from nextbest.numerics.counts import checked_count
 from nextbest.numerics.threads import threads_for
 from nextbest.retries import retried
 from nextbest.search.exclusion import MATERIALLY_DIFFERENT, SAME_POINT, nearest
@@ -65,13 +69,16 @@ class Asker:
         fixed: Mapping[str, Any] | None,
         shared: tuple[str, ...],
         claim: Claim = lambda ids: (),
+        affords: float = math.inf,
     ) -> list[Trial]:
         """Up to `count` new pending trials."""
         for spares, berth in ATTEMPTS:
             history = self.session.history
             if spares:  # It also leaves the design that the others follow.
                 history = replace(history, seed=secrets.randbits(48))
-            request = self._request(history, count + spares, history.allowed.region(fixed), shared)
+            request = self._request(history, count + spares, real_region(history, fixed), shared)
+            free = tuple(name for name in history.space.full_fidelity if name not in (fixed or {}))
+            request = replace(request, fidelities=free, affords=affords)
             found = suggestions_of(self.strategy, request)
             needed = min(count, len(found))
             with self.session.transaction() as ledger:
@@ -106,12 +113,23 @@ class Asker:
             if (number := find(ledger, suggestion.params, among).id) == len(ledger.trials):
                 number += len(entries)
                 entries.append({"params": dict(suggestion.params), "reason": suggestion.reason})
+                if suggestion.steps:
+                    entries[-1]["steps"] = checked_count("A suggestion's steps", suggestion.steps)
             ids.append(number)
         memory = {"models": to_json(request.models.warm), "strategy": _as_json(request.memory)}
-        self.session.record(Asked(entries, list(request.region.fixed), memory), *claim(ids))
+        context = [name for name in request.region.fixed if name not in ledger.space.full_fidelity]
+        cost = ledger.goal.cost_formula
+        now = time.time() if cost and DURATION in (cost.names or ()) else None
+        self.session.record(Asked(entries, context, memory, now), *claim(ids))
         if subjective:
             self.session.record(Offered(list(ids)))
         return ids
+
+
+def real_region(history: History, fixed: Mapping[str, Any] | None) -> Region:
+    """The context `fixed`, with each fidelity that it leaves out at its highest."""
+    given = history.space.check({} if fixed is None else fixed, partial=True)
+    return history.allowed.region(history.space.full_fidelity | given)
 
 
 def shared_names(shared: Iterable[str]) -> tuple[str, ...]:

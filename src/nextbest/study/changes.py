@@ -1,6 +1,8 @@
 """Which changes a study accepts, and the events that record them."""
 
+import time
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,10 +10,10 @@ import numpy as np
 from nextbest.advice.preferences import require_comparable
 from nextbest.errors import InvalidInput
 from nextbest.history import Trial
-from nextbest.history.events import Added, Cancelled, Failed, LogEvent, Told
+from nextbest.history.events import Added, Cancelled, Failed, LogEvent, Stopped, Told
 from nextbest.history.kinds import limits_only, sides_of
-from nextbest.history.ledger import ENDED, Ledger, stored
-from nextbest.history.records import NO_NUMBER, is_blank, named_values, same_setting
+from nextbest.history.ledger import Ledger, stored
+from nextbest.history.records import ENDED, NO_NUMBER, is_blank, named_values, same_setting
 from nextbest.history.rows import checked_setting
 from nextbest.space.scalars import shown
 from nextbest.study.result_checks import is_failure, require_usable
@@ -35,16 +37,28 @@ def trial_for(session: Session, which: Which, among: Iterable[int]) -> Trial:
 def tell(session: Session, which: Which, result: Result, *, correct: bool = False) -> Trial:
     """Give a trial a result, or fill the gaps in the one that it has. Returns it as it then stands."""
     if result.blank:
-        return end(session, which, Failed, NO_NUMBER, correct=correct)
+        return end(session, which, Failed, NO_NUMBER, correct=correct, duration=result.duration)
     with session.transaction() as ledger:
         trial = _subject(ledger, which, correct=correct)
-        before = _result_of(ledger, trial)
+        before, duration = _result_of(ledger, trial), timed(ledger, trial, result).duration
+        if trial.state == "stopped" and not correct:
+            (formula,), step = ledger.goal.formulas, max(trial.curve)
+            if formula.value(named_values(ledger.space, trial.params, result.outcomes)) == trial.curve[step]:
+                return trial
+            raise InvalidInput(
+                f"Trial {trial.id} was stopped at step {step}, and needs no result. "
+                "If it ran to its end after all, pass correct=True."
+            )
         # A trial that failed for want of a number, yet has other outcomes, may get that number later.
         is_partial = trial.state == "done" or (trial.error == NO_NUMBER and not before.blank)
         if is_partial:
             result = _corrected(before, result) if correct else _completed(trial, before, result)
-            if _told(ledger, trial, result) == _told(ledger, trial, before):
+            if _told(ledger, trial, result) == _told(ledger, trial, before) and duration in (
+                None,
+                trial.duration,
+            ):
                 return trial
+        result = replace(result, duration=duration)
         if is_failure(ledger, trial, result):
             error = trial.error if trial.state == "failed" else NO_NUMBER
             return _record(session, trial, _told(ledger, trial, result), Failed(trial.id, error))
@@ -59,22 +73,32 @@ def tell(session: Session, which: Which, result: Result, *, correct: bool = Fals
 def end(
     session: Session,
     which: Which,
-    ending: type[Failed | Cancelled],
+    ending: type[Failed | Cancelled | Stopped],
     error: str | None,
     *,
     correct: bool = False,
     keeping: Result | None = None,
+    duration: float | None = None,
 ) -> Trial:
-    """Fail or cancel a trial, `keeping` a result that does not count. Returns it as it then stands."""
+    """Fail, stop or cancel a trial, `keeping` a result that does not count. Returns it as it then stands."""
     with session.transaction() as ledger:
         trial = _subject(ledger, which, correct=correct)
         if trial.state == ending.name and not (correct and (keeping or error != trial.error)):
             return trial
         if trial.state in ENDED and not correct:
             holds = "already has a result" if trial.state == "done" else f"has failed ({trial.error})"
+            holds = "was stopped" if trial.state == "stopped" else holds
             raise InvalidInput(f"Trial {trial.id} {holds}. To mark it {ending.name}, pass correct=True.")
         kept = [_told(ledger, trial, keeping)] if keeping else []
-        return _record(session, trial, *kept, ending(trial.id, error))
+        duration = timed(ledger, trial, Result({}, duration=duration)).duration
+        return _record(session, trial, *kept, ending(trial.id, error, duration))
+
+
+def timed(ledger: Ledger, trial: Trial, result: Result) -> Result:
+    """`result`, with the time since its trial was asked for, if that was kept and it has no duration."""
+    if result.duration is None and trial.state == "pending" and trial.id in ledger.asked_at:
+        return replace(result, duration=max(time.time() - ledger.asked_at[trial.id], 0.0))
+    return result
 
 
 def rescore(session: Session) -> None:
@@ -187,6 +211,7 @@ def _told(ledger: Ledger, trial: Trial, result: Result) -> Told:
         result.notes,
         _stored(scores),
         result.censored,
+        result.duration,
     )
 
 

@@ -37,7 +37,7 @@ def require_same_parameters(before: Space, space: Space, trials: Sequence[Trial]
 
 
 def require_same_goal(stored: Mapping[str, Any], given: Mapping[str, Any]) -> None:
-    """Refuse a goal, as JSON, that is not the `stored` one. Thresholds, kinds and `challenge` may differ."""
+    """Refuse a goal, as JSON, that is not `stored`. Thresholds, kinds, cost and `challenge` may differ."""
     if _said(stored) != _said(given):
         raise InvalidInput(
             f"The stored study is to {_said(stored)}, not to {_said(given)}. "
@@ -98,4 +98,7 @@ def _said(goal: Mapping[str, Any]) -> str:
         for one in goal["objectives"]
     ]
     aims = aims or [f"learn preferences over {goal['preference']['outcomes'] or 'settings'}"]
-    return " and ".join(aims) + (f" subject to {goal['constraints']}" if goal["constraints"] else "")
+    terms = {"subject to": "constraints", "with steps =": "steps", "with stand_ins =": "stand_ins"}
+    return " and ".join(aims) + "".join(
+        f" {words} {goal[key]}" for words, key in terms.items() if goal.get(key)
+    )

@@ -11,6 +11,7 @@ import numpy as np
 from nextbest.errors import InvalidInput
 from nextbest.history import Goal, History, Trial
 from nextbest.history.events import Cancelled, Failed
+from nextbest.history.goals import DURATION
 from nextbest.history.kinds import Censored, Kind, reading_in
 from nextbest.history.ledger import Ledger
 from nextbest.history.records import FILE_ROUNDING, is_blank, same_setting
@@ -53,9 +54,20 @@ def frame_of(history: History) -> "pd.DataFrame":
     columns |= {name: [each.get(name, np.nan) for each in readings] for name in outcomes}
     for name in dict.fromkeys(name for trial in trials for name in trial.notes):
         columns[name] = [trial.notes.get(name, trial.readings.get(name)) for trial in trials]
+    for name, column in usage_of(trials).items():
+        columns[_label(name, columns)] = column
     for name in BOOKKEEPING:
         columns[_label(name, columns)] = [getattr(trial, name) for trial in trials]
     return pd.DataFrame(columns, index=pd.RangeIndex(len(trials), name=_label("id", columns)))
+
+
+def usage_of(trials: Sequence[Trial]) -> dict[str, list[Any]]:
+    """A column of the steps that each ran, and one of durations; either only if some trial has one."""
+    columns: dict[str, list[Any]] = {
+        "steps": [max(trial.curve, default=None) for trial in trials],
+        DURATION: [trial.duration for trial in trials],
+    }
+    return {name: cells for name, cells in columns.items() if any(cell is not None for cell in cells)}
 
 
 def rows_of(frame: "pd.DataFrame", noise: Any, ledger: Ledger) -> list[Row]:
@@ -76,12 +88,23 @@ def rows_of(frame: "pd.DataFrame", noise: Any, ledger: Ledger) -> list[Row]:
         elif heading in names and heading not in goal.stated_names:
             ids = [record[heading] for record in records]
             names.remove(heading)
+    # Steps and durations are the trials' own, unless the goal reads outcomes of those names.
+    own = {
+        name: f"trial {name}" if f"trial {name}" in names else name
+        for name in (DURATION, *["steps"] * bool(goal.steps))
+    }
+    own = {
+        name: each
+        for name, each in own.items()
+        if state in frame.columns and each in names and each not in (*goal.stated_names, *ledger.shapes)
+    }
+    names = [name for name in names if name not in own.values()]
     rows = []
     for label, given_id, record in zip(frame.index, ids, records, strict=True):
         cells = {name: math.nan if record[name] is None else record[name] for name in names}
         try:
             params = checked_setting(space, settings_of(record, space), ledger.trials)
-            result = Result.of(cells, noise, space, goal)
+            result = Result.of(cells, noise, space, goal, record.get(own.get(DURATION)))
         except InvalidInput as fault:
             raise InvalidInput(f"Row {label}: {fault} No row was told.") from None
         rows.append(Row(params, result, given_id, record.get(state), record.get(error)))
@@ -135,7 +158,10 @@ def _record(session: Session, trial: Trial, row: Row, *, correct: bool) -> None:
         for name, value in filled.items()
     )
     result = replace(row.result, outcomes=outcomes)
-    if row.state in ("failed", "cancelled"):
+    if row.state == "stopped":
+        if trial.state == "pending":  # A table has no curves, so there is nothing to learn from.
+            end(session, trial, Cancelled, "it was stopped early")
+    elif row.state in ("failed", "cancelled"):
         if is_known and row.state == trial.state:
             return
         ending, error = (Failed, row.error or "failed") if row.state == "failed" else (Cancelled, row.error)

@@ -3,13 +3,16 @@
 import logging
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
+from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.history import Trial
+from nextbest.history.costs import measured_cost
+from nextbest.history.goals import DURATION
 from nextbest.history.kinds import misfit
 from nextbest.history.ledger import Ledger
 from nextbest.history.records import is_blank, named_values
@@ -24,7 +27,9 @@ def is_failure(ledger: Ledger, trial: Trial, result: Result) -> bool:
     if not any(map(is_blank, result.outcomes.values())):
         return False
     read = ledger.goal.readers(named_values(ledger.space, trial.params, result.outcomes))
-    given = [value for name, value in result.outcomes.items() if name in read]
+    given = [
+        value for name, value in result.outcomes.items() if name in (*read, *ledger.goal.stand_ins.values())
+    ]
     return all(map(is_blank, given or result.outcomes.values()))
 
 
@@ -41,7 +46,24 @@ def require_usable(ledger: Ledger, trial: Trial, result: Result) -> None:
             outcomes = (name for name in formula.reads(values) if name not in space.parameters)
             if not any(is_blank(values.get(name, math.nan)) for name in outcomes):
                 formula.check(values, space)
+    require_cost(ledger, trial, result)
     _check_computed(ledger, trial, values)
+
+
+def require_cost(ledger: Ledger, trial: Trial, result: Result) -> None:
+    """Refuse a cost that is not positive, or that reads a name which no result has had."""
+    goal, space = ledger.goal, ledger.space
+    if goal.cost_formula is None:
+        return
+    label, known = goal.cost_formula.label, [*space.names, *result.outcomes, *ledger.shapes, DURATION]
+    for name in goal.cost_formula.names or ():
+        if name not in known:
+            raise InvalidInput(f"{label} reads {name!r}, which the result lacks. {did_you_mean(name, known)}")
+    cost = measured_cost(goal, space, replace(trial, outcomes=result.outcomes, duration=None))
+    if cost <= 0:
+        raise InvalidInput(
+            f"{label} must be positive, but is {cost:g} for trial {trial.id}. If it is not known, give NaN."
+        )
 
 
 def _require_names(ledger: Ledger, result: Result, values: Mapping[str, Any]) -> None:
@@ -51,7 +73,7 @@ def _require_names(ledger: Ledger, result: Result, values: Mapping[str, Any]) ->
     for name, formula in readers.items():
         if name in result.notes:
             raise InvalidInput(f"The outcome {name!r} must be a number, not {shown(result.notes[name])}.")
-        if name in values:
+        if name in values or ledger.goal.stand_ins.get(name) in values:
             continue
         lacks = f"{formula.label} reads {name!r}, which the result lacks."
         spellings = {each.casefold(): each for each in (*unread, *result.notes)}

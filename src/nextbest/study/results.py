@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -15,7 +15,7 @@ from nextbest.history.kinds import Binary, Censored, Kind, limits_only, reading_
 from nextbest.history.records import is_blank
 from nextbest.numerics.arrays import to_numpy
 from nextbest.space import Space
-from nextbest.space.scalars import shown
+from nextbest.space.scalars import finite, shown
 
 MAX_OUTPUTS = 10_000
 
@@ -31,10 +31,13 @@ class Result:
     noise: dict[str, Any] = field(default_factory=dict)
     notes: dict[str, str] = field(default_factory=dict)
     censored: dict[str, str] = field(default_factory=dict)
+    duration: float | None = None
 
     @classmethod
-    def of(cls, given: Any, noise: Any, space: Space, goal: Goal) -> Self:
+    def of(cls, given: Any, noise: Any, space: Space, goal: Goal, duration: Any = None) -> Self:
         """Check what `tell` was given: outcomes by name, or numbers that the goal can name."""
+        if duration is not None and (duration := finite(duration, "The duration")) < 0:
+            raise InvalidInput(f"The duration is a number of seconds, so it cannot be {duration:g}.")
         if goal.subjective:
             raise InvalidInput(
                 "A preference study takes no numbers. Use study.prefer(a, over=b) or study.tie(a, b)."
@@ -47,12 +50,12 @@ class Result:
             readings = {name: _read(value, goal.kinds.get(name)) for name, value in given.items()}
             (outcomes, notes), censored = _by_name(limits_only(readings), space, goal), sides_of(readings)
         elif is_blank(numbers := _numbers("The result", given)):
-            return cls({})
+            return cls({}, duration=duration)
         else:
             outcomes = _named(numbers, space, goal)
         for name in outcomes.keys() & goal.plain_names:
             outcomes[name] = _single(name, outcomes[name])
-        return cls(outcomes, {} if noise is None else _deviations(noise, outcomes), notes, censored)
+        return cls(outcomes, {} if noise is None else _deviations(noise, outcomes), notes, censored, duration)
 
     @classmethod
     def refused(cls, given: Any) -> Self:
@@ -152,6 +155,8 @@ def _numbers(label: str, value: Any) -> Any:
 
 
 def _advice(value: Any) -> str:
+    if isinstance(value, Generator):
+        return " For a function that yields after each step, say how many there are: Study(..., steps=50)."
     if isinstance(value, list | tuple) and any(isinstance(each, Censored) for each in value):
         return " Above and Below stand for a whole outcome, so give such an entry a name of its own."
     if isinstance(value, str) and reading_in(value, Binary()) is not None:

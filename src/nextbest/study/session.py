@@ -11,7 +11,16 @@ from typing import Any, Self
 
 from nextbest.errors import InvalidInput, StorageError
 from nextbest.history import Goal, History, Trial
-from nextbest.history.events import Compared, Created, Failed, KindsChanged, LogEvent, SpaceChanged, Told
+from nextbest.history.events import (
+    Compared,
+    Created,
+    Failed,
+    KindsChanged,
+    LogEvent,
+    SpaceChanged,
+    Stopped,
+    Told,
+)
 from nextbest.history.kinds import Kind, kinds_from_json, kinds_to_json
 from nextbest.history.ledger import Ledger
 from nextbest.history.records import FileSpace
@@ -243,7 +252,7 @@ class Session:
 
 def _result_of(event: LogEvent) -> int | None:
     match event:
-        case Told(number) | Failed(number) | Compared(number):
+        case Told(number) | Failed(number) | Stopped(number) | Compared(number):
             return number
     return None
 

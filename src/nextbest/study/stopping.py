@@ -41,9 +41,9 @@ class StopWhenUnlikely:
         (objective,), context = study.goal.objectives, study.context
         fixed = {name: value for name, value in event.trial.params.items() if name in context}
         values = [
-            objective.sign * trial.outcomes.get(objective.name, math.nan) if trial.feasible else math.nan
+            objective.sign * trial.outcomes.get(objective.name, math.nan) if trial.counts else math.nan
             for trial in study.trials
-            if trial.state == "done" and trial.is_within(fixed)
+            if trial.state == "done" and not trial.cheap and trial.is_within(fixed)
         ]
         if np.isnan(values).all():
             return False

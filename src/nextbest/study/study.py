@@ -1,5 +1,6 @@
 """The study as users meet it."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
@@ -18,10 +19,12 @@ from nextbest.advice.importance import Importance, importance
 from nextbest.advice.predicting import estimates, measured_names
 from nextbest.advice.preferences import Disagreement, Ranked
 from nextbest.advice.recommendation import Recommendation, chance_feasible, recommendation
+from nextbest.advice.stand_ins import worth_testing
 from nextbest.advice.stopping import chance_of_gain
 from nextbest.advice.validation import Validation, validation
 from nextbest.errors import Disconnected, InvalidInput, NotReady, StorageError
 from nextbest.history import Comparison, Goal, History, Objective, Preference, Trial
+from nextbest.history.costs import charges
 from nextbest.history.events import (
     Cancelled,
     Compared,
@@ -33,7 +36,7 @@ from nextbest.history.events import (
     SpaceChanged,
     Undone,
 )
-from nextbest.history.goals import OutcomeConstraint
+from nextbest.history.goals import PAYING, OutcomeConstraint
 from nextbest.history.kinds import Kind
 from nextbest.history.leaders import leaders
 from nextbest.history.records import FileSpace
@@ -49,8 +52,9 @@ from nextbest.strategy.default import default
 from nextbest.strategy.questions import outcome_question
 from nextbest.strategy.request import Strategy, Suggestion
 from nextbest.strategy.settings import Settings
-from nextbest.study import changes, running
-from nextbest.study.asking import MAX_BATCH, Asker, shared_names
+from nextbest.strategy.stopping import Stopping
+from nextbest.study import changes, reporting, running
+from nextbest.study.asking import MAX_BATCH, Asker, real_region, shared_names
 from nextbest.study.callbacks import Event
 from nextbest.study.changes import Which
 from nextbest.study.compatibility import require_same_functions, require_same_parameters
@@ -74,7 +78,9 @@ Callback: TypeAlias = Callable[["Study", Event], object]
 class Study:
     """Tells you what to try next in `space`, to meet an `objective` under outcome `constraints`.
 
-    `outcomes` declares, by name, those that are `Bounded` or `Binary`.
+    `outcomes` declares, by name, those that are `Bounded` or `Binary`. With `steps`, trials report that many
+    and may be stopped early. `cost` is an expression of parameters and outcomes, or "duration". `stand_ins`
+    maps a dear outcome to a cheap one that tells of it.
     `storage` is a SQLite file or a postgresql:// URL, where the study called `name` is created or
     resumed. The other keywords swap parts of the default:
 
@@ -83,6 +89,7 @@ class Study:
     - `initial`: the first design's size, its kind, or `(kind, size)`.
     - `search`: the effort spent maximising the acquisition.
     - `strategy`: the whole rule from history to suggestions.
+    - `stopping`: with `steps`, a rule `(trial, history)` that is true when a trial should stop.
     - `callbacks`: each is called as `callback(study, event)` after every ask and tell.
     - `repeats`: whether a point may be suggested again.
     - `device`: a PyTorch device for the default models, such as "cuda".
@@ -95,6 +102,9 @@ class Study:
         *,
         constraints: Iterable[OutcomeConstraint] = (),
         outcomes: Mapping[str, Kind] | None = None,
+        steps: int | None = None,
+        cost: str | None = None,
+        stand_ins: Mapping[str, str] | None = None,
         seed: int | None = None,
         storage: str | PathLike[str] | None = None,
         name: str | None = None,
@@ -103,15 +113,17 @@ class Study:
         initial: Any = None,
         search: Search | None = None,
         strategy: Strategy | None = None,
+        stopping: Stopping | None = None,
         callbacks: Iterable[Callback] | Callback = (),
         repeats: bool = False,
         device: str | None = None,
     ) -> None:
         space = space if isinstance(space, Space | FileSpace) else Space(space)
-        goal = Goal.of(objective, constraints, outcomes)
+        goal = Goal.of(objective, constraints, outcomes).paying(steps, cost, stand_ins)
         goal.check_against(space if isinstance(space, Space) else space.space)
         seed = None if seed is None else checked_count("seed", seed, least=0)
-        self._settings = Settings.of(acquisition, initial, search, repeats)
+        stopping = stopping and _callable("stopping", stopping, "trial", "history")
+        self._settings = Settings.of(acquisition, initial, search, repeats, stopping)
         self._choice = ModelChoice.of(model, goal, device)
         self._strategy = _callable("strategy", strategy or default, "request")
         given = callbacks if isinstance(callbacks, Iterable) else [callbacks]
@@ -135,7 +147,7 @@ class Study:
         `options` are `Study`'s keywords from `model` on, which are not stored.
         """
         for keyword in options:
-            if keyword in ("space", "objective", "constraints", "outcomes", "seed"):
+            if keyword in ("space", "objective", "constraints", "outcomes", "seed", *PAYING):
                 raise InvalidInput(f"Study.load takes no {keyword}=: the stored study has its own.")
         if not isinstance(callables, Mapping | None):
             raise InvalidInput(f"callables must be a dict from names to functions, not {shown(callables)}.")
@@ -192,14 +204,22 @@ class Study:
         return trials[0] if count is None else trials
 
     @retried
-    def tell(self, trial: Any, result: Any = _NOT_GIVEN, *, noise: Any = None, correct: bool = False) -> Any:
+    def tell(
+        self,
+        trial: Any,
+        result: Any = _NOT_GIVEN,
+        *,
+        noise: Any = None,
+        duration: float | None = None,
+        correct: bool = False,
+    ) -> Any:
         """Record a `result`: a number, or outcomes by name. Returns the trial as it now stands.
 
         An outcome may be True or False, or `Above` or `Below` a limit, which may be written as in '<0.05'.
         `trial` is a Trial, its id, or a mapping of parameters, which completes an equal pending trial or
         adds one. `noise` is a known standard deviation. NaN or infinity means missing, or in all that the
         goal reads, failure. Text is kept in the trial's `notes`. Changing a result needs `correct=True`,
-        with which parameters mean the trial that has ended at that setting.
+        with which parameters mean the trial that has ended at that setting. `duration` is in seconds.
 
         A DataFrame of parameters and outcomes, given alone, tells all of its rows or none. Rows that came
         from this study's `to_frame` go to their own trials.
@@ -212,11 +232,32 @@ class Study:
                     "for each, or give it one DataFrame that has the results among its columns."
                 )
             return changes.tell(
-                self._session, trial, Result.of(result, noise, ledger.space, ledger.goal), correct=correct
+                self._session,
+                trial,
+                Result.of(result, noise, ledger.space, ledger.goal, duration),
+                correct=correct,
             )
         if not is_frame(trial):
             raise InvalidInput("tell needs a result, as in study.tell(trial, 0.31); or a DataFrame alone.")
         return record_rows(self._session, rows_of(trial, noise, ledger), correct=correct)
+
+    @retried
+    def report(
+        self, trial: Which, step: int, value: Any, *, duration: float | None = None, correct: bool = False
+    ) -> bool:
+        """Record a trial's `value` after a `step`, counted from 1. Returns whether to go on.
+
+        If not, the trial has ended: it is stopped, done at its last step, or failed by a NaN. `value` is a
+        result as for `tell`. Steps may be left out or come in any order. Changing one needs `correct=True`.
+        """
+        ledger = self._session.ledger
+        result = Result.of(value, None, ledger.space, ledger.goal, duration)
+        return reporting.report(self._session, self._settings.stopping, trial, step, result, correct=correct)
+
+    @property
+    def spent(self) -> float:
+        """The cost of the trials so far. Without `cost`, a whole trial costs 1."""
+        return math.fsum(charges(self.trials))
 
     @retried
     def fail(self, trial: Which, error: object = "failed", *, correct: bool = False) -> Trial:
@@ -271,20 +312,23 @@ class Study:
         executor: Executor | None = None,
         timeout: float | None = None,
         time_budget: float | None = None,
+        cost_budget: float | None = None,
         batch: int = 1,
         fixed: Mapping[str, Any] | None = None,
         shared: Iterable[str] = (),
         progress: bool = True,
         pass_trial: bool = False,
     ) -> Self:
-        """Evaluate `function(params)` on suggestions until the study has `budget` trials done or failed.
+        """Evaluate `function(params)` on suggestions until the study has `budget` trials that have ended.
 
+        With `steps`, the function may be a generator that yields after each. It is closed when it is stopped.
         An exception fails its trial. If the first five all raise the same one, the run stops and shows it.
         A trial that Ctrl-C, SIGTERM or a dead process interrupts stays pending, and is run again.
 
         - `workers`: how many evaluations go on at once, in local processes or on the `executor`.
         - `timeout`: the seconds after which a trial fails. It needs a process or an executor to run in.
         - `time_budget`: the seconds after which no trial starts.
+        - `cost_budget`: no trial starts once the study has `spent` this much, in all of its runs.
         - `batch`, `fixed`, `shared`: ask for this many at a time, as `ask` does.
         - `progress`: whether to show a bar on a terminal or in a notebook.
         - `pass_trial`: call `function(trial)`, which has the `id` as well as the `params`.
@@ -301,6 +345,7 @@ class Study:
             shared_names(shared),
             progress,
             pass_trial,
+            cost_budget,
         )
         self._session.apply_edit(fixed)
         running.run(self._asker, plan, self._stopping)
@@ -367,10 +412,19 @@ class Study:
             raise InvalidInput(f"The gain must be a positive number in the objective's units, not {amount}.")
         if len(history.goal.objectives) > 1:
             raise InvalidInput("A gain is measured in one objective, but this study has several.")
-        region = history.allowed.region(fixed)
+        region = real_region(history, fixed)
         with threads_for(len(history.trials)):
-            belief = self._models(history, tuple(region.fixed)).belief(region)
+            belief = self._models(history, tuple(region.fixed)).measured_belief(region)
             return chance_of_gain(belief, region, float(amount), np.random.default_rng(history.seed))
+
+    def worth_testing(self, fixed: Mapping[str, Any] | None = None) -> list[Trial]:
+        """Of the trials that have only a stand-in, those that deserve the dear test, in that order."""
+        history = self._session.history
+        if not (history.goal.stand_ins and history.done):
+            return []
+        region = real_region(history, fixed)
+        with threads_for(len(history.trials)):
+            return worth_testing(self._models(history, tuple(region.fixed)), region)
 
     def to_frame(self) -> "pd.DataFrame":
         """One row for each trial, indexed by id: parameters, outcomes, notes, state, reason and error."""
@@ -535,7 +589,7 @@ class Study:
 
     def _models_within(self, fixed: Mapping[str, Any] | None) -> tuple[Models, Region]:
         history = self._session.history
-        region = history.allowed.region(fixed)
+        region = real_region(history, fixed)
         return self._models(history, tuple(region.fixed)), region
 
     def _preferences(self) -> PreferenceModels | None:

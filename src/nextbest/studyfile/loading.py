@@ -12,7 +12,7 @@ from typing import Any
 from nextbest import Binary, Bounded, Maximize, Minimize, Preference, Study
 from nextbest.addresses import is_address
 from nextbest.errors import InvalidInput, did_you_mean
-from nextbest.history.goals import all_kinds
+from nextbest.history.goals import DURATION, all_kinds
 from nextbest.history.kinds import Kind, misfit
 from nextbest.history.records import FileSpace
 from nextbest.sheets import Layout, Sheet, read_sheet
@@ -99,6 +99,9 @@ class StudyFile:
                 goal,
                 constraints=keys.outcome_constraints,
                 outcomes=None if keys.outcomes is None else self._kinds_in_force(),
+                steps=keys.steps,
+                cost=keys.cost,
+                stand_ins=keys.stand_ins,
                 # Nothing but the sheet is kept, so the same sheet must bring the same seed.
                 seed=0 if keys.sheet and keys.seed is None else keys.seed,
                 repeats=keys.repeats,
@@ -158,7 +161,10 @@ class StudyFile:
                 names += Expression(constraint).names
         if keys.preference:
             names += keys.preference.outcomes or []
-        names += keys.outcomes or {}
+        names += [*(keys.outcomes or {}), *keys.stand_ins.values()]
+        if keys.cost:
+            with at_key(self.path, "cost"):  # A sheet has no clock, so its durations are a column.
+                names += [name for name in Expression(keys.cost).names if keys.sheet or name != DURATION]
         return [name for name in dict.fromkeys(names) if name not in (*self.space.names, *computed)]
 
 

@@ -33,6 +33,7 @@ class ParameterKeys(TableKeys):
     log: bool = False
     zero: bool = False
     periodic: bool = False
+    fidelity: bool = False
     integer: bool = False
     levels: list[Any] | None = None
     choices: list[Any] | None = None
@@ -59,6 +60,8 @@ class ParameterKeys(TableKeys):
             raise ValueError(
                 "cannot be `integer` as well as `zero` or `periodic`. For whole angles, say step = 1."
             )
+        if self.fidelity and self.low is None and self.levels is None:
+            raise ValueError("needs `low` and `high`, or `levels`, to be a `fidelity`.")
         if self.descriptors_column and not self.descriptors:
             raise ValueError("has `descriptors_column` but no `descriptors` file.")
         return self
@@ -120,6 +123,9 @@ class StudyKeys(Keys):
     minimize: OneOrMore[Objective] = Field([])
     outcome_constraints: OneOrMore[str] = Field([])
     outcomes: dict[str, OutcomeKeys] | None = None
+    steps: int | None = None
+    cost: str | None = None
+    stand_ins: dict[str, str] = Field({})
     preference: Annotated[PreferenceKeys | None, BeforeValidator(_switch_as_table)] = None
 
     parameters: dict[str, ParameterKeys]
@@ -156,6 +162,8 @@ class StudyKeys(Keys):
             raise ValueError(
                 "has `loose` bounds, which need a sheet. With a storage, widen them or drop `loose`."
             )
+        if self.steps and self.sheet:
+            raise ValueError('has `steps`, whose reports need storage = "study.db" in place of `sheet`.')
         if self.preference and self.sheet:
             raise ValueError(
                 'has a `preference`, whose answers need storage = "study.db" in place of `sheet`.'

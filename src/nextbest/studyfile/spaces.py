@@ -64,7 +64,7 @@ def build_space(keys: StudyKeys, path: Path) -> Space:
 
 def _stated(given: ParameterKeys) -> Parameter:
     if given.levels is not None:
-        return Ordinal(given.levels, when=given.when)
+        return Ordinal(given.levels, fidelity=given.fidelity, when=given.when)
     if given.choices is not None:
         return Categorical(given.choices, when=given.when)
     if given.low is None:

@@ -121,7 +121,7 @@ class Automatic(Model):
     def _normals(self, data: Dataset, size: int) -> Array:
         """A row for each member. A model of a neighbourhood only has to point the way, so it has just one."""
         halvings = max(math.ceil(math.log(len(data.ids) / self.narrow_from, 1.5)), 0)
-        alone = data.frame is not None or len(data.ids) >= SPARSE_FROM
+        alone = (data.frame is not None and data.frame.axes is not None) or len(data.ids) >= SPARSE_FROM
         return _even_normals(1 if alone else max(self.members >> halvings, 1), size)
 
     def _posterior(

@@ -16,9 +16,10 @@ from nextbest.surrogates.transforms import Frame
 
 
 class Derived(Enum):
-    """Modelled outcomes that no user names: whether a trial succeeds, and a vector of named numbers."""
+    """Modelled outcomes that no user names: a trial's success, its cost, and a vector of named numbers."""
 
     SUCCESS = "success"
+    COST = "cost"
     JOINT = "joint"
 
 

@@ -14,6 +14,7 @@ from nextbest.errors import InvalidInput, NotReady, did_you_mean
 from nextbest.history import History
 from nextbest.history.formulas import Formula
 from nextbest.history.kinds import Binary
+from nextbest.history.records import Measurements
 from nextbest.history.state import State
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.search.moves import around
@@ -22,10 +23,13 @@ from nextbest.space.parameters import RETIRED
 from nextbest.surrogates.automatic import Members
 from nextbest.surrogates.base import Dataset, Derived
 from nextbest.surrogates.choice import ModelChoice
+from nextbest.surrogates.costs import LogCost, log_cost, log_costs
 from nextbest.surrogates.failures import as_risk, successes
 from nextbest.surrogates.joint import Joint
 from nextbest.surrogates.replicates import twin_differences
+from nextbest.surrogates.short_runs import with_short_runs
 from nextbest.surrogates.transforms import Frame
+from nextbest.surrogates.unfinished import with_forecasts
 
 WarmStarts = dict[str, State | None]
 # Fewer results than this may all be 0 or 1 by chance.
@@ -51,6 +55,7 @@ class Models:
         self._joint = Joint.of(history, choice)
         self._outcomes: dict[str | Derived, Outcome] = {}
         self._beliefs: dict[Region, Belief] = {}
+        self._known: dict[str, Measurements] = {}
 
     def of(self, history: History) -> Self:
         """The same models of another version of the history. They renew the same warm starts."""
@@ -62,6 +67,17 @@ class Models:
     def needed(self) -> tuple[str | Derived, ...]:
         """The outcomes that the goal reads, as they are modelled."""
         return tuple(dict.fromkeys(map(self._joint.key, self.history.needed)))
+
+    def known(self, name: str) -> Measurements:
+        """An outcome's measurements, and forecasts for trials that were stopped or have only a stand-in."""
+        if name not in self._known:
+            self._known[name] = with_forecasts(self.history, name)
+        return self._known[name]
+
+    @cached_property
+    def log_cost(self) -> LogCost | None:
+        """The expected log cost of points, or None if there is none to heed."""
+        return log_cost(self.history, self.outcome)
 
     def outcome(self, name: str | Derived) -> Outcome:
         """The model of one outcome."""
@@ -75,10 +91,20 @@ class Models:
         self, name: str | Derived, warm: WarmStarts, among: Array | None = None, frame: Frame | None = None
     ) -> Outcome:
         """A new fit that renews `warm`: to all results, or to those `among` some ids in a `frame`."""
-        data = self._successes if name is Derived.SUCCESS else self._dataset(name)
+        ours = name in (Derived.SUCCESS, Derived.COST)
+        data = (
+            self._successes
+            if name is Derived.SUCCESS
+            else log_costs(self.history)
+            if ours
+            else self._dataset(name)
+        )
+        model = self.choice.automatic if ours else self.choice.own_of(name)
+        goal = self.history.goal
         if among is not None:
             data = replace(data.rows(np.isin(data.ids, among)), frame=frame)
-        model = self.choice.automatic if name is Derived.SUCCESS else self.choice.own_of(name)
+        elif goal.steps and name in goal.plain_names and not (model or data.binary):
+            data = with_short_runs(data, self.history)
         outcome, warm[repr(name)] = (model or self.choice.default).fit(data, warm.get(repr(name)))
         return outcome
 
@@ -89,6 +115,11 @@ class Models:
                 {}, _within(region, self._succeeded, self.history.seed), region
             )
         return self._beliefs[region]
+
+    def measured_belief(self, region: Region) -> Belief:
+        """The same, to improve only on what was measured, and not on forecasts."""
+        measured = self._successes.points[self._successes.values == 1]
+        return replace(self.belief(region), tried=_within(region, measured, self.history.seed))
 
     def belief_with(self, given: Mapping[Any, Outcome], tried: Array, region: Region) -> Belief:
         """A belief in which the `given` models stand in for ours, to improve on the `tried` points."""
@@ -154,11 +185,18 @@ class Models:
 
     @cached_property
     def _successes(self) -> Dataset:
-        return successes(self.history)
+        """A trial that waits for its dear outcome has neither failed nor succeeded yet."""
+        history, data = self.history, successes(self.history)
+        cheap = [history.measured(name).ids for name in history.goal.stand_ins.values()]
+        return data.rows((data.values == 1) | ~np.isin(data.ids, np.concatenate([data.ids[:0], *cheap])))
 
     @cached_property
     def _succeeded(self) -> Array:
-        return np.asarray(self._successes.points[self._successes.values == 1])
+        ids = [
+            self._successes.ids[self._successes.values == 1],
+            *(self.known(name).ids for name in self.history.needed),
+        ]
+        return np.asarray(self.history.points[np.unique(np.concatenate(ids))])
 
     @cached_property
     def _risk(self) -> tuple[Outcome, Quantity]:
@@ -171,7 +209,7 @@ class Models:
                 f"model= names {modelled!r}, which is no outcome. "
                 + did_you_mean(modelled, history.outcome_names)
             )
-        measured = history.measured(name) if isinstance(name, str) else self._joint.measured(history)
+        measured = self.known(name) if isinstance(name, str) else self._joint.measured(history)
         ids, values = measured.ids, measured.values
         if not len(ids):
             raise NotReady(f"There is no result for {name!r} yet. Tell one first.")

@@ -104,7 +104,12 @@ def holding(trial: Trial, source: Source) -> str:
         return "has " + ", ".join(
             f"{name} = {spell_cell(each)}" for name, each in results_of(trial, source).items()
         )
-    state = {"pending": "has no result yet", "failed": "has failed", "cancelled": "was cancelled"}
+    state = {
+        "pending": "has no result yet",
+        "stopped": "was stopped early",
+        "failed": "has failed",
+        "cancelled": "was cancelled",
+    }
     return f"{state[trial.state]}{f': {trial.error}' if trial.error and not source.sheet else ''}"
 
 

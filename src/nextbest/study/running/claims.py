@@ -7,8 +7,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from nextbest.errors import InvalidInput, SpaceExhausted, StorageError
+import numpy as np
+
+from nextbest.errors import InvalidInput, RunError, SpaceExhausted, StorageError
 from nextbest.history import Trial
+from nextbest.history.costs import charges, step_share, whole_cost
 from nextbest.history.events import Cancelled, Failed, LogEvent, Queued, Started
 from nextbest.history.ledger import Ledger
 from nextbest.retries import retried
@@ -20,6 +23,10 @@ logger = logging.getLogger("nextbest.run")
 
 DIED_TWICE = "its process died twice"
 LEFT_OUTSIDE = "the space no longer holds it"
+# A run with a cost budget gives up if this many trials end and none has a cost.
+BLIND_TRIALS = 10
+# Fifty steps of 1/50 need not add up to exactly 1.
+ROUNDING = 1e-12
 
 
 class _NoRoom(Exception):
@@ -73,7 +80,9 @@ class Claims:
         with self.session.lock:
             ledger = self.session.ledger
             used_up = self._exhausted and not ledger.running and not self._waiting(ledger)
-            return used_up or ledger.ended >= self._budget
+            return (
+                used_up or ledger.ended >= self._budget or (not ledger.running and self._affords(ledger) <= 0)
+            )
 
     def bury_dead_runs(self) -> set[int]:
         """Queue the trials of runs whose process is gone. Gives the runs that may only be cut off."""
@@ -125,8 +134,10 @@ class Claims:
             return [*(Started(number, self._run) for number in ids[:free]), *map(Queued, ids[free:])]
 
         count = int(min(self._plan.batch if self._plan.batch > 1 else free, room))
+        with self.session.lock:
+            affords = min(room, self._affords(self.session.ledger))
         try:
-            asked = self._asker.ask(count, self._fixed, self._plan.shared, claim)
+            asked = self._asker.ask(count, self._fixed, self._plan.shared, claim, affords)
         except SpaceExhausted as error:
             logger.info("The run starts no new trials. %s", error)
             self._exhausted = True
@@ -147,7 +158,19 @@ class Claims:
         return not space.region(self._fixed).contains(space.encode([params]))[0]
 
     def _room(self, ledger: Ledger) -> float:
-        return self._budget - ledger.ended - len(ledger.running)
+        return float(min(self._budget - ledger.ended - len(ledger.running), np.ceil(self._affords(ledger))))
+
+    def _affords(self, ledger: Ledger) -> float:
+        """How many usual whole trials the cost budget has left, once those under way have run in full."""
+        if self._plan.cost_budget is None:
+            return math.inf
+        trials, whole = ledger.trials, whole_cost(ledger.goal, ledger.space, ledger.trials)
+        if math.isnan(whole):  # Until a cost is known, each worker gets a trial.
+            if ledger.ended >= BLIND_TRIALS + self._plan.workers:
+                raise RunError(f"No trial has given the cost {ledger.goal.cost!r}, which cost_budget needs.")
+            return math.inf
+        left = self._plan.cost_budget * (1 - ROUNDING) - math.fsum(charges(trials))
+        return left / whole - sum(1 - step_share(ledger.goal, trials[number]) for number in ledger.running)
 
     def _waiting(self, ledger: Ledger) -> list[Trial]:
         """The queued trials that belong to this run's context, oldest first."""

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from types import FrameType
 from typing import NoReturn
 
@@ -16,6 +17,7 @@ from nextbest.study.running.executors import OnExecutor
 from nextbest.study.running.plan import Plan
 from nextbest.study.running.progress import progress_bar
 from nextbest.study.running.recording import Recorder
+from nextbest.study.running.stepping import stepping
 from nextbest.study.running.workers import Relay, ThisThread, Workers
 
 # How often a run that waits looks at the storage and at its clocks.
@@ -31,10 +33,11 @@ def run(asker: Asker, plan: Plan, stopping: threading.Event) -> None:
             "A preference study has no function to run: a person answers. "
             "Use a, b = study.ask(2), and then study.prefer(a, over=b)."
         )
-    claims, workers = Claims(asker, plan, stopping), _workers(plan)
+    claims = Claims(asker, plan, stopping)
     recorder = Recorder(asker.session, claims, plan.timeout)
     stopping.clear()
-    with _exiting_on_sigterm(), claims.joined():
+    with _exiting_on_sigterm(), stepping(asker, plan, stopping) as function, claims.joined():
+        workers = _workers(replace(plan, function=function))
         try:
             _dispatch(plan, claims, recorder, workers)
         finally:
@@ -61,7 +64,10 @@ def _dispatch(plan: Plan, claims: Claims, recorder: Recorder, workers: Workers) 
             while (free := workers.capacity - len(workers)) > 0 and (trials := claims.take(free)):
                 for trial in trials:
                     recorder.expect(trial)
-                    workers.start(trial, trial if plan.pass_trial else dict(trial.params))
+                    argument = trial if plan.pass_trial else dict(trial.params)
+                    workers.start(
+                        trial, (trial.id, argument) if claims.session.ledger.goal.steps else argument
+                    )
             show(claims.session.ledger)
             if len(workers):
                 recorder.record(workers.collect(POLL_SECONDS))
@@ -74,7 +80,7 @@ def _dispatch(plan: Plan, claims: Claims, recorder: Recorder, workers: Workers) 
 def _workers(plan: Plan) -> Workers:
     if plan.executor is not None:
         return Relay(OnExecutor(plan.function, plan.executor, plan.timeout), plan.workers)
-    if plan.workers == 1 and plan.timeout is None:
+    if plan.in_this_thread:
         return ThisThread(plan.function)
     from nextbest.study.running.processes import InProcesses
 

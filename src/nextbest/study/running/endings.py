@@ -1,8 +1,9 @@
 """The ways in which an evaluation ends."""
 
+import time
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self, TypeAlias
 
 # Enough for any message meant for a person, and not for a dumped array.
@@ -14,6 +15,7 @@ class Returned:
     """The function gave a `result`."""
 
     result: Any
+    seconds: float | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
         return f"returned {repr(self.result)[:MAX_REASON]}"
@@ -25,14 +27,19 @@ class Raised:
 
     reason: str
     error: BaseException
+    seconds: float | None = field(default=None, compare=False)
 
     @classmethod
-    def of(cls, error: BaseException) -> Self:
-        return cls(f"{type(error).__name__}: {error}".removesuffix(": ")[:MAX_REASON], error)
+    def of(cls, error: BaseException, seconds: float | None = None) -> Self:
+        return cls(f"{type(error).__name__}: {error}".removesuffix(": ")[:MAX_REASON], error, seconds)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Many exceptions cannot be unpickled, and none with its traceback, so it travels as text."""
-        return Raised, (self.reason, WorkerTraceback("\n" + "".join(traceback.format_exception(self.error))))
+        return Raised, (
+            self.reason,
+            WorkerTraceback("\n" + "".join(traceback.format_exception(self.error))),
+            self.seconds,
+        )
 
 
 class WorkerTraceback(Exception):
@@ -54,7 +61,8 @@ Ending: TypeAlias = Returned | Raised | TimedOut | Died
 
 def evaluate(function: Callable[[Any], Any], argument: Any) -> Returned | Raised:
     """Call the user's function."""
+    began = time.perf_counter()
     try:
-        return Returned(function(argument))
+        return Returned(function(argument), time.perf_counter() - began)
     except Exception as error:
-        return Raised.of(error)
+        return Raised.of(error, time.perf_counter() - began)

@@ -65,7 +65,11 @@ class OnExecutor:
                 broken = error
                 yield task.trial, Died()
             else:
-                yield task.trial, Raised.of(error) if error else Returned(task.future.result())
+                seconds = time.monotonic() - task.since
+                yield (
+                    task.trial,
+                    Raised.of(error, seconds) if error else Returned(task.future.result(), seconds),
+                )
         if broken:
             raise _broken(broken) from broken
 

@@ -27,12 +27,20 @@ class Plan:
     shared: tuple[str, ...]
     progress: bool
     pass_trial: bool
+    cost_budget: float | None = None
+
+    @property
+    def in_this_thread(self) -> bool:
+        """Whether evaluations need no other thread or process."""
+        return self.executor is None and self.workers == 1 and self.timeout is None
 
     def __post_init__(self) -> None:
         if not callable(self.function):
             raise InvalidInput(f"run needs a function of the parameters, not {self.function!r}.")
-        if self.budget is None and self.time_budget is None:
-            raise InvalidInput("run needs to know when to end. Give budget= trials, or time_budget= seconds.")
+        if self.budget is None and self.time_budget is None and self.cost_budget is None:
+            raise InvalidInput(
+                "run needs to know when to end. Give budget= trials, time_budget= seconds, or cost_budget=."
+            )
         if self.budget is not None:
             checked_count("budget", self.budget, least=0, most=MAX_TRIALS)
         checked_count("workers", self.workers, most=MAX_BATCH)
@@ -40,6 +48,8 @@ class Plan:
         for name, seconds in (("timeout", self.timeout), ("time_budget", self.time_budget)):
             if seconds is not None and not (is_number(seconds) and seconds > 0):
                 raise InvalidInput(f"{name} must be a positive number of seconds, not {seconds!r}.")
+        if self.cost_budget is not None and not (is_number(self.cost_budget) and self.cost_budget > 0):
+            raise InvalidInput(f"cost_budget must be a positive number, not {self.cost_budget!r}.")
         if self.executor is not None and not isinstance(self.executor, Executor):
             raise InvalidInput(
                 f"executor must be a concurrent.futures.Executor, not {self.executor!r}. "

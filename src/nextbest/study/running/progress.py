@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 
+from nextbest.history.costs import charges
 from nextbest.history.ledger import Ledger
 from nextbest.study.running.plan import Plan
 
@@ -31,9 +32,14 @@ def progress_bar(plan: Plan) -> Iterator[Callable[[Ledger], None]]:
         # Otherwise the function's prints would go to the terminal, not to the file they were sent to.
         redirect_stdout=sys.stdout.isatty(),
     )
-    task, tally = bar.add_task("", total=plan.budget), Tally()
+    task, tally = bar.add_task("", total=plan.cost_budget or plan.budget), Tally()
+
+    def show(ledger: Ledger) -> None:
+        completed = sum(charges(ledger.trials)) if plan.cost_budget else ledger.ended
+        bar.update(task, completed=completed, description=tally.summary(ledger))
+
     with bar:
-        yield lambda ledger: bar.update(task, completed=ledger.ended, description=tally.summary(ledger))
+        yield show
 
 
 class Tally:
@@ -53,7 +59,7 @@ class Tally:
         if len(objectives) == 1:
             name, sign = objectives[0].name, objectives[0].sign
             # max keeps its first argument over a NaN.
-            values = (sign * trial.outcomes.get(name, math.nan) for trial in trials if trial.feasible)
+            values = (sign * trial.outcomes.get(name, math.nan) for trial in trials if trial.counts)
             self._best = max([self._best, *values])
             parts += [f"best {name} {sign * self._best:.5g}"] if self._best > -math.inf else []
         return ", ".join([*parts, f"{self._failed} failed"] if self._failed else parts)

@@ -3,6 +3,7 @@
 import logging
 import math
 import re
+from dataclasses import replace
 
 from nextbest.errors import InvalidInput, NextbestError, RunError, StorageError
 from nextbest.history import Trial
@@ -11,9 +12,11 @@ from nextbest.history.ledger import Ledger
 from nextbest.history.records import same_values
 from nextbest.retries import retried
 from nextbest.study.changes import end, tell
+from nextbest.study.reporting import objective_in, stop
 from nextbest.study.results import Result
 from nextbest.study.running.claims import Claims
 from nextbest.study.running.endings import Died, Ending, Raised, Returned, TimedOut
+from nextbest.study.running.stepping import Halted
 from nextbest.study.running.unsaved import set_aside
 from nextbest.study.session import Session
 
@@ -93,11 +96,18 @@ class Recorder:
         """A result outranks a presumed death or a timeout, but not what a person has said of its trial."""
         trial = ledger.trials[trial.id]
         was_given_up = ledger.deaths[trial.id] or trial.id in self._timed_out
-        if trial.state != "pending" and (trial.state == "cancelled" or not was_given_up):
-            logger.warning(_LEFT_OUT, trial.id, trial.state, returned)
+        if halted := isinstance(returned.result, Halted):
+            returned = replace(returned, result=returned.result.last)
+        if trial.state != "pending" and (trial.state == "cancelled" or halted or not was_given_up):
+            # A function that calls `study.report` ends its own trial.
+            logger.log(
+                logging.DEBUG if trial.curve else logging.WARNING, _LEFT_OUT, trial.id, trial.state, returned
+            )
             return trial
         try:
-            result = Result.of(returned.result, None, ledger.space, ledger.goal)
+            result = Result.of(returned.result, None, ledger.space, ledger.goal, returned.seconds)
+            if halted and not math.isnan(objective_in(ledger, trial, result)):
+                return stop(self._session, trial, result)
             if trial.state == "done":
                 # Another run has repeated it meanwhile, so ours is a replicate.
                 theirs = {name: trial.readings.get(name, math.nan) for name in result.outcomes}
@@ -115,7 +125,13 @@ class Recorder:
         # If no result has ever been usable, every further evaluation would be wasted too.
         ending = Failed if ledger.shapes else Cancelled
         return end(
-            self._session, trial, ending, reason, correct=True, keeping=Result.refused(returned.result)
+            self._session,
+            trial,
+            ending,
+            reason,
+            correct=True,
+            keeping=Result.refused(returned.result),
+            duration=returned.seconds,
         )
 
     @retried
@@ -124,7 +140,13 @@ class Recorder:
         with self._session.transaction() as ledger:
             if (state := ledger.trials[trial.id].state) == "pending":
                 logger.warning("Trial %d failed: %s", trial.id, reason)
-                end(self._session, trial, Failed, reason)
+                end(
+                    self._session,
+                    trial,
+                    Failed,
+                    reason,
+                    duration=ending.seconds if isinstance(ending, Raised) else self._timeout,
+                )
             else:
                 logger.warning(_LEFT_OUT, trial.id, state, reason)
         if isinstance(ending, TimedOut):

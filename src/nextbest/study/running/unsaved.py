@@ -14,6 +14,7 @@ from nextbest.history.ledger import stored
 from nextbest.space import Space
 from nextbest.study.results import Result
 from nextbest.study.running.endings import Returned
+from nextbest.study.running.stepping import Halted
 
 
 def set_aside(results: Mapping[Trial, Returned], timed_out: Set[int], space: Space, goal: Goal) -> str:
@@ -42,6 +43,8 @@ def set_aside(results: Mapping[Trial, Returned], timed_out: Set[int], space: Spa
 
 
 def _told(returned: Returned, space: Space, goal: Goal) -> dict[str, Any]:
+    if isinstance(returned.result, Halted):
+        return {"cancelled": "it was stopped early"}
     with suppress(InvalidInput):
         if not (result := Result.of(returned.result, None, space, goal)).blank:
             numbers = {name: stored(value) for name, value in result.outcomes.items()}

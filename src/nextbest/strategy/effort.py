@@ -1,0 +1,190 @@
+"""Choosing how much effort a trial gets: how many steps, or which fidelity."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nextbest.acquisition.outcome import Outcome
+from nextbest.errors import NoFeasiblePoint, SpaceExhausted
+from nextbest.gp import Posterior
+from nextbest.history.costs import charges, fidelity_share, is_known, whole_cost
+from nextbest.numerics.arrays import Array, to_numpy
+from nextbest.space import Space
+from nextbest.space.parameters import Options
+from nextbest.strategy.design import designing
+from nextbest.strategy.request import Request, Suggestion
+from nextbest.strategy.steps import Step, require_steps
+from nextbest.strategy.stopping import CurveForecast
+from nextbest.surrogates.curves import FIRST_SHARE, Curves, rungs_of
+from nextbest.surrogates.short_runs import WithEffort, at_steps
+from nextbest.surrogates.unfinished import unfinished
+
+# The opening has this many cheap trials, and more for each parameter, unless they cost this many whole ones.
+OPENING, OPENING_PER_PARAMETER, OPENING_COST = 6, 2, 1.5
+# Cheap trials get these shares of the effort.
+CHEAP_SHARES = (FIRST_SHARE, 0.25)
+# A cheap trial must be expected to settle this share of the variance of the real one.
+LEAST_SETTLED = 0.3
+# A stopped trial is run again, to its end, if it has this chance of ending best.
+WORTH_FINISHING = 0.75
+
+
+class Level(NamedTuple):
+    """An amount of effort: values for the `fidelities` that are lowered, or a number of `steps`."""
+
+    fidelities: dict[str, Any]
+    steps: int | None = None
+
+
+@dataclass(frozen=True)
+class ChooseEffort(Step[Any]):
+    """`step`'s point, with the effort that settles the most of its real result for the cost.
+
+    The model has the effort as an input, so it learns how far to trust cheap trials. One whole trial comes
+    first, and then an opening of cheap ones. After that, those get at most half of the spending. A stopped
+    trial cannot be woken, so one that shows promise is finished by a new trial with its setting.
+    """
+
+    step: Step[Any]
+
+    def __post_init__(self) -> None:
+        require_steps(self.step)
+
+    def propose(self, request: Request, state: Any) -> tuple[Suggestion | None, Any]:
+        levels = _levels(request)
+        if levels and _is_opening(request, levels[0]):
+            try:
+                region = request.history.allowed.region({**request.region.fixed, **levels[0].fidelities})
+                suggestion, state = self.step.resume(replace(request, region=region), state)
+                return suggestion and replace(suggestion, steps=levels[0].steps), state
+            except (SpaceExhausted, NoFeasiblePoint):
+                pass
+        if levels and (again := _to_finish(request, WORTH_FINISHING)):
+            return again, state
+        try:
+            suggestion, state = self.step.resume(request, state)
+        except SpaceExhausted:
+            if again := _to_finish(request, 0.0):
+                return again, state
+            raise
+        if not (suggestion and levels and request.history.done):
+            return suggestion, state
+        if not _may_skimp(request):  # Only whole trials can show that the cheap ones mislead.
+            return replace(suggestion, steps=request.history.goal.steps), state
+        return (suggestion if designing(request) else _cheapened(request, suggestion, levels)), state
+
+
+def _levels(request: Request) -> list[Level]:
+    """The cheap amounts of effort, least first. Several fidelities are lowered together."""
+    goal, names = request.history.goal, request.fidelities
+    if names:
+        shares = (share ** (1 / len(names)) for share in CHEAP_SHARES)
+        return [
+            Level({name: _lowered(request.history.space, name, each) for name in names}) for each in shares
+        ]
+    # A rule of the user's own decides alone how long trials run.
+    if not (goal.steps and goal.plain_names and isinstance(request.settings.stopping, CurveForecast)):
+        return []
+    first = int(rungs_of(goal.steps)[1])
+    return [Level({}, max(round(share * goal.steps), first)) for share in CHEAP_SHARES]
+
+
+def _lowered(space: Space, name: str, share: float) -> Any:
+    """The value of a fidelity that is about this `share` of the way from its lowest to its highest."""
+    parameter, full = space.parameters[name], space.full_fidelity
+    if isinstance(parameter, Options):
+        lower = parameter.options[:-1] or parameter.options
+        return min(lower, key=lambda each: abs(math.log(fidelity_share(space, {name: each}) / share)))
+    way = share * (full[name] - parameter.low)
+    way = round(way / parameter.step) * parameter.step if parameter.step else way
+    return parameter.admit(parameter.low + way, name)
+
+
+def _share(request: Request, level: Level) -> float:
+    """Its share of the effort of a whole trial."""
+    history = request.history
+    steps = level.steps / history.goal.steps if level.steps and history.goal.steps else 1.0
+    return steps * fidelity_share(history.space, level.fidelities)
+
+
+def _is_opening(request: Request, level: Level) -> bool:
+    """Whether the next trial belongs to the opening, which a budget must leave room to follow up."""
+    history, share = request.history, _share(request, level)
+    if costs := [trial.cost for trial in history.done if trial.cheap and trial.cost]:
+        share = float(np.median(costs)) / whole_cost(history.goal, history.space, history.trials)
+    size = min(OPENING + OPENING_PER_PARAMETER * history.space.dimension, OPENING_COST / share)
+    count = len(history.ids("done", "stopped")) + len(request.pending)
+    return 0 < count <= size and request.affords > 1 + share * (1 + request.position)
+
+
+def _may_skimp(request: Request) -> bool:
+    trials = request.history.trials
+    signs = [1 if trial.cheap or trial.state == "stopped" else -1 for trial in trials]
+    return bool(np.dot(signs, charges(trials)) < 0) and request.affords > 1.5
+
+
+def _cheapened(request: Request, suggestion: Suggestion, cheap: list[Level]) -> Suggestion:
+    history, space, models, levels = (
+        request.history,
+        request.history.space,
+        request.models,
+        [Level({}), *cheap],
+    )
+    settings = [{**suggestion.params, **level.fidelities} for level in levels]
+    points = space.encode(settings)
+    costs = np.array([_share(request, level) for level in levels])
+    if request.fidelities:
+        if models.log_cost:
+            costs = np.exp(models.log_cost(points)) * (1 if is_known(history.goal, space) else costs)
+        settled = np.min([_settled(models.outcome(name), points) for name in models.needed], axis=0)
+    elif isinstance((outcome := models.outcome(history.goal.plain_names[0])).transform, WithEffort):
+        steps = history.goal.steps or 0
+        settled = _settled(
+            outcome, at_steps(points, np.array([each.steps or steps for each in levels]), steps)
+        )
+    else:
+        return suggestion
+    worth = np.where(settled >= LEAST_SETTLED, settled * costs[0] / costs, 0)
+    for row in np.argsort(-worth)[: (worth > settled[0]).sum()]:
+        point, reason = points[[row]], f"{suggestion.reason}, cheaply at first"
+        if _is_allowed(request, point):
+            return replace(suggestion, params=settings[row], reason=reason, steps=levels[row].steps)
+    return suggestion
+
+
+def _is_allowed(request: Request, point: Array) -> bool:
+    """Constraints or candidates may rule a lower fidelity out, or it may have been tried."""
+    space = request.history.allowed
+    is_listed = space.table is None or space.table.find(point)[0] >= 0
+    holds = space.rules.hold(space.coding.axes.tidy(point))[0]
+    return bool(is_listed and holds) and request.exclusion.first_allowed(point) is not None
+
+
+def _settled(outcome: Outcome, points: Array) -> Array:
+    """(m,) the share of the variance at the first of `points` that a reading at each would remove."""
+    if not (outcome.normal and isinstance(outcome.posterior, Posterior)):
+        return np.zeros(len(points))
+    x = outcome.transform(points)
+    covariance = to_numpy(outcome.posterior.latent.covariance(x, x)).reshape(-1, len(x), len(x))
+    variances = np.maximum(np.einsum("kii->ki", covariance), 1e-300)
+    shares = covariance[:, 0] ** 2 / variances[:, :1] / (variances + outcome.noise_variance(points))
+    return np.asarray(shares.mean(axis=0))
+
+
+def _to_finish(request: Request, least: float) -> Suggestion | None:
+    """The likeliest of the stopped trials to end best, if its chance is above `least`. One runs at a time."""
+    history, ids = request.history, unfinished(request.history)
+    under_way = (history.trials[number].planned_steps for number in history.ids("pending"))
+    if not len(ids) or request.position or history.goal.steps in under_way:
+        return None
+    trials = [history.trials[number] for number in ids[request.region.contains(history.points[ids])]]
+    if not trials or (curves := Curves.of(history)) is None:
+        return None
+    paths = curves.paths(trials)
+    row = np.nan_to_num(paths.mean(axis=1), nan=np.inf).argmin()
+    # While just one trial has finished, the chance rests on that one curve, so any will do.
+    if (paths[row] < 0).mean() <= (least if len(history.done) > 1 else 0.0):
+        return None
+    return Suggestion(trials[row].params, f"trial {trials[row].id} in full", steps=history.goal.steps)

@@ -1,0 +1,63 @@
+"""Rules for stopping a trial that reports its steps."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from nextbest.errors import InvalidInput
+from nextbest.history import History, Trial
+from nextbest.history.costs import step_share
+from nextbest.numerics.counts import checked_count
+from nextbest.space.scalars import finite
+from nextbest.surrogates.curves import Curves
+
+# A trial with its curve so far, and a history that has every trial that has ended → whether to stop it.
+Stopping: TypeAlias = Callable[[Trial, History], bool]
+
+# Halving ranks a trial among this many of the latest, which keeps a report quick.
+MOST_RIVALS = 200
+
+
+@dataclass(frozen=True)
+class CurveForecast:
+    """Stops a trial whose chance of ending best is below `price` times the share of its steps still to run.
+
+    The chance is learnt from how the curves so far went on. No trial is stopped until one has finished.
+    """
+
+    price: float = 0.05
+
+    def __post_init__(self) -> None:
+        if not 0 <= finite(self.price, "price") <= 1:
+            raise InvalidInput(f"price is a chance, from 0 to 1, not {self.price}.")
+
+    def __call__(self, trial: Trial, history: History) -> bool:
+        curves, left = Curves.of(history), 1 - step_share(history.goal, trial)
+        return curves is not None and bool(curves.chances([trial])[0] < self.price * left)
+
+
+@dataclass(frozen=True)
+class SuccessiveHalving:
+    """At step `first`, and each time that the steps grow by `factor`, only the best 1 / `factor` go on."""
+
+    first: int = 3
+    factor: int = 3
+
+    def __post_init__(self) -> None:
+        checked_count("first", self.first)
+        checked_count("factor", self.factor, least=2)
+
+    def __call__(self, trial: Trial, history: History) -> bool:
+        *_, before, step = 0, *sorted(trial.curve)
+        rung = self.first * self.factor ** math.floor(math.log(step / self.first, self.factor) + 1e-9)
+        if rung < self.first or rung <= before:
+            return False
+        ended = history.ids("done", "stopped")[-MOST_RIVALS:]
+        curves = [
+            each.curve_at((rung,))[0] for each in (trial, *(history.trials[number] for number in ended))
+        ]
+        values = history.goal.objectives[0].sign * np.array(curves)
+        return bool((values > values[0]).sum() >= max(np.isfinite(values).sum() // self.factor, 1))

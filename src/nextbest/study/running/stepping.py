@@ -1,0 +1,174 @@
+"""Functions that yield after each step: following one in its worker, and the way back for its reports."""
+
+import itertools
+import logging
+import secrets
+import threading
+import time
+from collections.abc import Callable, Generator, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from multiprocessing import AuthenticationError
+from multiprocessing.connection import Client, Listener
+from typing import Any, TypeAlias
+
+from nextbest.errors import InvalidInput, RunError, StorageError
+from nextbest.retries import retried
+from nextbest.study.asking import Asker
+from nextbest.study.reporting import record_step
+from nextbest.study.results import Result
+from nextbest.study.running.plan import Plan
+
+logger = logging.getLogger("nextbest.run")
+
+# A trial's id, the step, what was yielded, and the seconds so far → whether to go on.
+Report: TypeAlias = Callable[[int, int, Any, float], bool]
+# A worker on Dask that has waited this long for an answer has lost its run.
+ANSWER_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Halted:
+    """What a generator gives in place of a result when it is stopped: what it `last` yielded."""
+
+    last: Any
+
+
+@dataclass(frozen=True)
+class Stepping:
+    """`function` as one of (a trial's id, its argument), which follows a generator through its `steps`."""
+
+    function: Callable[[Any], Any]
+    steps: int
+    report: Report
+
+    def __call__(self, task: tuple[int, Any]) -> Any:
+        (number, argument), began, last = task, time.monotonic(), None
+        if not isinstance(generator := self.function(argument), Generator):
+            return generator
+        with closing(generator):
+            for step in itertools.count(1):
+                try:
+                    value = next(generator)
+                except StopIteration as end:
+                    if isinstance(last, Mapping) and isinstance(end.value, Mapping):
+                        return {**last, **end.value}
+                    return last if end.value is None else end.value
+                if step > self.steps:
+                    logger.warning(
+                        "Trial %d went on past its %d steps, and ends with the last.", number, self.steps
+                    )
+                    break
+                if (
+                    not self.report(number, step, last := value, time.monotonic() - began)
+                    and step < self.steps
+                ):
+                    return Halted(last)
+        return last
+
+
+@contextmanager
+def stepping(asker: Asker, plan: Plan, stopping: threading.Event) -> Iterator[Callable[[Any], Any]]:
+    """The plan's function; or with steps, a `Stepping` of it that can report from wherever it runs."""
+    session, executor = asker.session, plan.executor
+    space, goal = session.ledger.space, session.ledger.goal
+    errors: list[Exception] = []
+
+    def report(number: int, step: int, value: Any, seconds: float) -> bool:
+        try:
+            result = Result.of(value, None, space, goal, seconds)
+            return retried(record_step)(session, asker.settings.stopping, number, step, result)
+        except InvalidInput:  # The ending has the same value, and is refused with the reason.
+            return False
+        except StorageError:  # The result may yet be stored, or set aside.
+            return True
+        except Exception as error:  # A fault in the rule for stopping is no fault of the trial.
+            errors.append(error)
+            stopping.set()
+            return True
+
+    way: AbstractContextManager[Report]
+    if not goal.steps or isinstance(executor, ThreadPoolExecutor) or plan.in_this_thread:
+        way = nullcontext(report)
+    elif type(executor).__module__.startswith("distributed."):
+        way = _through_dask(report, vars(executor)["_client"])
+    else:
+        way = _through_pipe(report)
+    with way as remote:
+        yield Stepping(plan.function, goal.steps, remote) if goal.steps else plan.function
+    if errors:
+        raise errors[0]
+
+
+@contextmanager
+def _through_pipe(report: Report) -> Iterator[Report]:
+    """For this machine's processes: a Unix socket or a named pipe, which only holders of the key can use."""
+    key, over = secrets.token_bytes(32), threading.Event()
+
+    def serve() -> None:
+        while not over.is_set():
+            with suppress(OSError, EOFError, AuthenticationError), listener.accept() as connection:
+                connection.send(report(*connection.recv()))
+
+    with Listener(backlog=1024, authkey=key) as listener:
+        (server := threading.Thread(target=serve, name="nextbest reports", daemon=True)).start()
+        try:
+            yield partial(_by_pipe, listener.address, key)
+        finally:
+            over.set()
+            with suppress(OSError, EOFError):
+                Client(listener.address).close()
+            server.join()
+
+
+def _by_pipe(address: Any, key: bytes, *report: Any) -> bool:
+    try:
+        with Client(address, authkey=key) as connection:
+            connection.send(report)
+            return bool(connection.recv())
+    except (OSError, EOFError) as error:
+        raise RunError(
+            f"A worker cannot report its steps ({error}). Use threads, local processes or Dask."
+        ) from error
+
+
+@contextmanager
+def _through_dask(report: Report, client: Any) -> Iterator[Report]:
+    """Through queues on the scheduler: one for all reports, and one for each trial's answers."""
+    import cloudpickle
+
+    distributed: Any = import_module("distributed")
+
+    name = f"nextbest-{secrets.token_hex(8)}"
+    reports, answers = distributed.Queue(name, client), {}
+
+    def serve() -> None:
+        with suppress(OSError, RuntimeError):  # The executor notices a lost scheduler too, and says so.
+            while message := reports.get():
+                number, *rest = cloudpickle.loads(message)
+                if number not in answers:
+                    answers[number] = distributed.Queue(f"{name}-{number}", client)
+                answers[number].put(report(number, *rest))
+
+    (server := threading.Thread(target=serve, name="nextbest reports", daemon=True)).start()
+    try:
+        yield partial(_by_dask, name)
+    finally:
+        with suppress(OSError, RuntimeError):
+            reports.put(b"")
+            server.join()
+            for queue in (reports, *answers.values()):
+                queue.close()
+
+
+def _by_dask(name: str, number: int, *rest: Any) -> bool:
+    import cloudpickle
+
+    distributed: Any = import_module("distributed")
+
+    answers = distributed.Queue(f"{name}-{number}", client := distributed.get_client())
+    distributed.Queue(name, client).put(cloudpickle.dumps((number, *rest)))
+    return bool(answers.get(timeout=ANSWER_SECONDS))

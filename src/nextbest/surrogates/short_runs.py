@@ -1,0 +1,64 @@
+"""Short runs as results of their own, in a model that has the share of the steps as one more input."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nextbest.history import History
+from nextbest.numerics.arrays import Array
+from nextbest.surrogates.base import Dataset
+from nextbest.surrogates.curves import rungs_of
+from nextbest.surrogates.transforms import Frame
+
+
+@dataclass(frozen=True, eq=False)
+class WithEffort(Frame):
+    """A point may have a last column of its own: 0 at the last step and 1 at the first, on a log scale."""
+
+    @property
+    def groups(self) -> Array:
+        return np.append(self.features.groups, self.features.groups.max() + 1)
+
+    @property
+    def numeric(self) -> Array:
+        return np.append(self.features.numeric, True)
+
+    def __call__(self, points: Array) -> Array:
+        width = self.features.owners.max() + 1
+        shortfall = points[:, width:].sum(axis=1)
+        return np.column_stack([self.features(points[:, :width]) - self.origin, 0.5 - shortfall])
+
+    def pullback(self, points: Array, gradient: Array) -> Array:
+        return self.features.pullback(points, gradient[:, :-1])
+
+
+def at_steps(points: Array, step: Array, steps: int) -> Array:
+    """`points` (m, P), with the column for each one's `step` (m,) of `steps`."""
+    return np.column_stack([points, 1 - np.log(step) / math.log(steps)])
+
+
+def with_short_runs(data: Dataset, history: History) -> Dataset:
+    """The finished trials of `data`, the last reading of each stopped one, and an early one of long runs."""
+    data = data.rows(np.isin(data.ids, history.ids("done")))
+    steps, rows = history.goal.steps or 0, []
+    first = rungs_of(steps)[1]
+    for trial in (history.trials[number] for number in history.ids("done", "stopped")):
+        last = max(trial.curve, default=0)
+        wanted = {first} if last > 2 * first else set()
+        wanted |= {last} if trial.state == "stopped" else set()
+        rows += [(trial.id, step, trial.curve_at((step,))[0]) for step in wanted]
+    ids, at, values = np.reshape(sorted(rows), (-1, 3)).T
+    ids = ids.astype(int)
+    more = {
+        "ids": ids,
+        "values": np.clip(values, *data.limits),
+        "noise": np.nan * values,
+        "censoring": 0 * ids,
+    }
+    at = np.append(np.full(len(data.ids), steps), at)
+    data = replace(data, **{name: np.append(getattr(data, name), each) for name, each in more.items()})
+    points = at_steps(history.points[data.ids], at, steps)
+    return replace(data, points=points, frame=WithEffort.centred(history.space.features)).rows(
+        np.isfinite(data.values)
+    )

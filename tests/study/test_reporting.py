@@ -1,0 +1,182 @@
+"""Steps, reported by hand and from generators."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from nextbest import InvalidInput, Maximize, Minimize, Real, RunError, Study
+from nextbest.strategy import SuccessiveHalving
+
+LINE = {"x": Real(0, 1)}
+
+
+def never(trial, history):
+    return False
+
+
+def study_of(steps=10, **options):
+    return Study(LINE, Minimize("loss"), steps=steps, seed=0, **options)
+
+
+def train(p):
+    for step in range(1, 21):
+        yield (p["x"] - 0.3) ** 2 + 1 / step
+
+
+def test_steps_come_in_any_order_and_the_last_finishes_the_trial():
+    study = study_of()
+    trial = study.ask()
+    assert [study.report(trial, step, 1 / step) for step in (2, 1, 2, 5)] == [True] * 4
+    assert list(study.trials[0].curve.items()) == [(1, 1.0), (2, 0.5), (5, 0.2)]
+    assert (study.spent, study.best) == (0.5, None)
+    assert not study.report(trial, 10, {"loss": 0.1, "model": "a.pt"})
+    best = study.tell(trial, 0.1)
+    assert (best, best.outcomes, best.notes, study.spent) == (study.best, {"loss": 0.1}, {"model": "a.pt"}, 1)
+
+
+@pytest.mark.parametrize(
+    ("step", "value", "words"),
+    [(0, 1, "counts from 1"), (11, 1, "to 10"), (1, 2, "correct=True"), (2, {"los": 1}, "lacks")],
+)
+def test_a_wrong_report_changes_nothing(step, value, words):
+    study = study_of()
+    study.report(trial := study.ask(), 1, 1.0)
+    with pytest.raises(InvalidInput, match=words):
+        study.report(trial, step, value)
+    assert (study.trials[0].curve, study.trials[0].state) == ({1: 1.0}, "pending")
+
+
+def test_a_finished_trial_takes_no_report_and_a_diverged_one_fails():
+    study = study_of()
+    first, second = study.ask(2)
+    study.tell(first, 0.5)
+    with pytest.raises(InvalidInput, match="is done"):
+        study.report(first, 3, 0.1)
+    assert not study.report(second, 1, math.inf)
+    assert study.trials[1].state == "failed"
+
+
+def test_a_stopped_trial_is_never_best_unless_it_runs_to_its_end_after_all():
+    study = study_of(stopping=lambda trial, history: True)
+    assert not study.report(trial := study.ask(), 1, 0.01)
+    assert (study.tell(trial, 0.01).state, study.best) == ("stopped", None)
+    with pytest.raises(InvalidInput, match="stopped at step 1"):
+        study.tell(trial, 0.5)
+    assert study.to_frame()["loss"].isna().all()
+    study.report(trial, 10, 0.005)
+    assert study.best.outcomes == {"loss": 0.005}
+
+
+def test_a_run_keeps_its_cost_budget_and_closes_the_generators_that_it_stops():
+    yielded, closed = [], []
+
+    def counted(p):
+        try:
+            for loss in train(p):
+                yielded.append(loss)
+                yield loss
+        finally:
+            closed.append(p)
+
+    study = study_of(20).run(counted, cost_budget=4)
+    assert 4 <= study.spent == pytest.approx(len(yielded) / 20)
+    assert study.spent < 5
+    assert len(closed) == len(study.trials) > 8
+    assert len(study.best.curve) == 20
+    assert study.best.params["x"] == pytest.approx(0.3, abs=0.05)
+    assert study.predict({"x": 0.9})["loss"].mean == pytest.approx(0.36 + 0.05, abs=0.15)
+
+
+def test_a_small_budget_of_trials_ends_with_a_whole_one():
+    states = [trial.state for trial in study_of(20).run(train, 5).trials]
+    assert states == ["done", "stopped", "stopped", "stopped", "done"]
+
+
+@pytest.mark.parametrize(
+    ("count", "returned", "loss", "cost"), [(3, None, 3, 0.3), (3, 0.5, 0.5, 0.3), (99, None, 10, 1)]
+)
+def test_a_generator_that_ends_early_or_late_has_finished(count, returned, loss, cost):
+    def uneven(p):
+        yield from range(1, count + 1)
+        return returned
+
+    best = study_of().run(uneven, 1).best
+    assert (best.outcomes["loss"], best.cost) == (loss, cost)
+
+
+def test_a_generator_without_steps_is_told_what_to_do():
+    with pytest.raises(RunError, match="steps=50"):
+        Study(LINE, Minimize("loss")).run(train, 1)
+
+
+def test_a_fault_in_the_rule_ends_the_run_and_costs_no_result():
+    study = study_of(20, stopping=lambda trial, history: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        study.run(train, 5)
+    assert [trial.state for trial in study.trials] == ["done"]
+
+
+def test_an_interrupted_trial_is_resumed_with_its_curve(tmp_path):
+    def interrupted(p):
+        yield from (5, 4, 3)
+        raise KeyboardInterrupt
+
+    def resumed(trial):
+        yield from trial.curve.values()
+        yield from [1] * (10 - len(trial.curve))
+
+    with pytest.raises(KeyboardInterrupt), study_of(storage=tmp_path / "a.db") as study:
+        study.run(interrupted, 1)
+    with Study.load(tmp_path / "a.db") as study:
+        assert list(study.run(resumed, 1, pass_trial=True).best.curve.values()) == [5, 4, 3] + [1] * 7
+    with pytest.raises(InvalidInput, match="steps = 10"):
+        study_of(20, storage=tmp_path / "a.db")
+
+
+@pytest.mark.parametrize("where", ["threads", "processes", "dask"])
+def test_reports_come_back_from_workers_and_a_stop_reaches_them(where, tmp_path):
+    def logged(trial):
+        for step in range(1, 11):
+            (tmp_path / str(trial.id)).write_text(str(step))
+            yield float(step)
+
+    study = study_of(stopping=lambda trial, history: trial.id % 2 and 3 in trial.curve)
+    if where == "dask":
+        distributed = pytest.importorskip("distributed")
+        with distributed.Client(processes=False, threads_per_worker=2, dashboard_address=None) as client:
+            study.run(logged, 4, workers=2, executor=client.get_executor(), pass_trial=True)
+    else:
+        with ThreadPoolExecutor(2) as threads:
+            study.run(logged, 4, workers=2, executor=threads if where == "threads" else None, pass_trial=True)
+    assert [(each.state, len(each.curve)) for each in study.trials] == [("done", 10), ("stopped", 3)] * 2
+    assert [(tmp_path / str(number)).read_text() for number in range(4)] == ["10", "3"] * 2
+    assert all(each.duration > 0 for each in study.trials)
+
+
+def last_step(study, x, curve):
+    trial = study.add({"x": x}, by_hand=True)
+    return next(step for step in range(1, 31) if not study.report(trial, step, curve(step)))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("crossing", [False, True])
+def test_the_default_rule_learns_whether_a_poor_start_means_a_poor_end(sign, crossing):
+    def curve(final):
+        start = 3 - final if crossing else 1 + final
+        return lambda step: sign * (final + (start - final) * (1 - step / 30))
+
+    study = Study(LINE, (Minimize if sign > 0 else Maximize)("loss"), steps=30)
+    for index in range(8):
+        trial = study.add({"x": index / 10}, by_hand=True)
+        for step in range(1, 31):
+            study.report(trial, step, curve(0.3 + index / 20)(step))
+    # Either way this starts worse than all the others, and only what they did later tells the cases apart.
+    assert (last_step(study, 0.9, curve(0.1 if crossing else 1.0)) == 30) == crossing
+
+
+def test_successive_halving_keeps_the_best_third_at_each_rung():
+    study = study_of(30, stopping=SuccessiveHalving(first=3, factor=3))
+    levels = [5, 6, 4, 7, 8, 4.5, 9]
+    ends = [last_step(study, level / 10, lambda step, level=level: level) for level in levels]
+    assert ends == [30, 3, 30, 3, 3, 9, 3]
