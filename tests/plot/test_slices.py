@@ -112,3 +112,9 @@ def test_wrong_names_are_refused(surveyed, draw, words):
 def test_a_slice_needs_a_result():
     with pytest.raises(NotReady, match="Tell a result"):
         plot.slice_1d(Study(SQUARE, Minimize("y")))
+
+
+def test_many_results_are_thinned(ax, drawn, surveyed, monkeypatch):
+    monkeypatch.setattr("nextbest.plot.slices.MOST_RESULTS", 4)
+    plot.slice_1d(surveyed({"x": Real(0, 1)}, lambda p: p["x"], 12), ax=ax)
+    assert len(drawn(ax, "Results").get_xdata()) == 4

@@ -10,7 +10,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from nextbest import InvalidInput, Study
+from nextbest import InvalidInput, Study, Trial
 from nextbest.numerics.arrays import Array
 from nextbest.plot import outcomes
 from nextbest.plot.outcomes import Setting
@@ -54,6 +54,8 @@ ACQUISITION: dict[str, Any] = {"color": SCORE, "alpha": 0.45, "linewidth": 0, "l
 VEIL = "#e3c8c0c0"
 # The share of the axes' height that the acquisition takes.
 STRIP = 0.2
+# More results than this would hide the prediction, so they are thinned evenly.
+MOST_RESULTS = 500
 
 
 def slice_1d(
@@ -147,7 +149,7 @@ def draw_line(
             covered = np.repeat(where, 2).tolist()
             ax.fill_between(spans, 0, 1, where=covered, transform=ax.get_xaxis_transform(), **look)
 
-    trials = outcomes.done(study, section.fixed)
+    trials = _some_results(study, section)
     across, results = ruler.places_of([trial.params for trial in trials]), outcomes.values(trials, name)
     shown = np.isfinite(across + results) & ~off_scale(ax, across, results)
     # With further parameters, the results lie off the slice, and the curve need not meet them.
@@ -168,7 +170,7 @@ def draw_planes(
     """The "mean" or the "std" of outcome `name` over a section, each in its panel."""
     (across, up), estimates = section.rulers, study.predict(section.settings, section.fixed)
     tried, risky = (
-        [trial.params for trial in outcomes.done(study, section.fixed)],
+        [trial.params for trial in _some_results(study, section)],
         section.at_risk(study, estimates),
     )
     # Better is brighter, whichever the direction.
@@ -196,6 +198,11 @@ def draw_planes(
         dots(ax, across.places_of(tried), up.places_of(tried), "Tried", hollow=True)
         star = across.places_of([section.anchor]), up.places_of([section.anchor])
         ax.plot(*star, **STAR, label=anchor, clip_on=False, in_layout=False)
+
+
+def _some_results(study: Study, section: Section) -> list[Trial]:
+    trials = outcomes.done(study, section.fixed)
+    return trials[:: max(-(-len(trials) // MOST_RESULTS), 1)]
 
 
 def _paint(
