@@ -206,3 +206,30 @@ def test_a_column_that_is_blank_for_some_choices_is_conditional(guess):
 )
 def test_the_kind_of_a_result(guess, cells, kind):
     assert guess({**SETTINGS, "Yield": cells}).kinds.get("Yield") == kind
+
+
+def test_a_total_is_not_taken_for_its_largest_part_in_other_units(guess):
+    water = np.resize([1000, 1200, 1500, 1800, 2000], ROWS)
+    guessed = guess({"Salt": LOADING, "Water": water, "Mass": water + LOADING, "Yield": YIELD})
+    assert guessed.left_out == [("Mass", "is the total of 'Water', 'Salt'")]
+
+
+def test_a_setting_that_is_recorded_with_jitter_at_its_bounds_raises_no_doubt(guess):
+    rng = np.random.default_rng(0)
+    loading = (np.resize([0.5, 2.5, 0.5, 2.5, 1.2], 40) + rng.normal(0, 0.01, 40)).round(4)
+    columns = {"Temp": np.resize([30, 70, 110], 40), "Loading": loading, "Yield": rng.random(40)}
+    assert list(guess(columns).parameters) == ["Temp", "Loading"]
+
+
+def test_levels_that_stand_after_the_result_are_a_doubt(guess):
+    with pytest.raises(InvalidInput, match="'Stirring' stands after the result"):
+        guess({**SETTINGS, "Yield": YIELD, "Stirring": [300] * 7 + [600] * 5})
+
+
+def test_a_product_of_three_follows_from_them_and_a_lone_reading_is_a_doubt(guess):
+    speed, feed, depth = np.indices((3, 3, 3)).reshape(3, -1) * [[40], [0.05], [0.5]] + [[80], [0.1], [0.5]]
+    rng = np.random.default_rng(0)
+    columns = {"Room": rng.uniform(18, 25, 27).round(2), "v": speed, "f": feed.round(2), "d": depth}
+    columns |= {"Rate": (speed * feed / depth).round(2), "Yield": rng.random(27)}
+    guessed = guess(columns, ask=lambda column, why: column.name != "Room")
+    assert guessed.left_out == [("Room", "is to be ignored"), ("Rate", "follows from 'd', 'f' and 'v'")]

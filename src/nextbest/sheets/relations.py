@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
-from itertools import combinations, permutations
+from functools import cache
+from itertools import combinations, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from nextbest.sheets.cells import as_text, fold, unescape
 from nextbest.sheets.columns import Column
 from nextbest.space import Mixture
+from nextbest.spelling import spell_list
 
 # With fewer rows, or fewer distinct values, columns fit a pattern by chance.
 ENOUGH_ROWS, FEWEST_VALUES = 8, 4
@@ -19,7 +21,7 @@ JITTER = 1e-4
 # A formula may miss by the column's last decimal place, kept between these shares of its range.
 LEAST_MISS, MOST_MISS = 0.005, 0.05
 # Formulas are tried on this many rows, and products among this many of the nearest columns.
-TRIED_ROWS, FACTORS = 200, 20
+TRIED_ROWS, FACTORS = 200, 8
 # Parts that were weighed out miss their total by up to this share, and rounded ones by their rounding.
 MIXTURE_TOLERANCE = 0.005
 # The sum of a mixture varies by at most this share of what its two widest parts each do.
@@ -65,9 +67,10 @@ def find_rule(column: Column, sources: Sequence[Column]) -> Rule | None:
         numeric.sort(key=lambda each: abs(each.index - column.index))
         terms = np.array([each.array[rows] for each in numeric]).T
         with np.errstate(all="ignore"):
-            for rule, misses in _formulas(values, terms, [each.name for each in numeric]):
-                if misses <= allowed:
-                    return _rounded(rule, -last_place(values).adjusted())
+            formulas = _formulas(values, terms, [each.name for each in numeric])
+            rule, miss = min(formulas, key=lambda each: round(each[1] / allowed, 6))
+        if miss <= allowed:
+            return _rounded(rule, -last_place(values).adjusted())
     return next((_twin(column, source) for source in sources if _are_twins(column, source)), None)
 
 
@@ -89,13 +92,22 @@ def _formulas(values: np.ndarray, terms: np.ndarray, names: list[str]) -> Iterat
         total = Rule(f"is the total of {', '.join(map(repr, added))}", lambda row: sum(row[n] for n in added))
         yield total, float(np.quantile(misses, 0.95, method="higher"))  # A long sheet has a slip or two.
 
-    pairs = [(a, b, power) for a, b in permutations(range(min(len(names), FACTORS)), 2) for power in (1, -1)]
-    if pairs and is_long:
-        products = np.array([terms[:, a] * terms[:, b] ** power for a, b, power in pairs]).T
-        chosen, factor, _, miss = _best_line(values, products, with_offset=False)
-        first, second, power = names[pairs[chosen][0]], names[pairs[chosen][1]], pairs[chosen][2]
-        words = f"follows from {first!r} {'times' if power > 0 else 'divided by'} {second!r}"
-        yield Rule(words, lambda row: factor * row[first] * row[second] ** power), miss
+    powers = _powers(min(len(names), FACTORS))
+    if len(powers) and is_long:
+        near = terms.T[: powers.shape[1]]
+        products = math.prod(
+            np.array([each**0, each, 1 / each])[own].T for each, own in zip(near, powers.T, strict=True)
+        )
+        chosen, factor, _, miss = _best_line(values, np.asarray(products), with_offset=False)
+        used = {name: int(power) for name, power in zip(names, powers[chosen], strict=False) if power}
+        words = f"follows from {spell_list([repr(name) for name in used])}"
+        yield Rule(words, lambda row: factor * math.prod(row[name] ** used[name] for name in used)), miss
+
+
+@cache
+def _powers(count: int) -> np.ndarray:
+    """(m, count) the ways to multiply or divide by two or three of `count` terms."""
+    return np.array([each for each in product((0, 1, -1), repeat=count) if 2 <= count - each.count(0) <= 3])
 
 
 def _best_line(

@@ -28,15 +28,15 @@ from nextbest.space import Mixture
 
 # These patterns are for a name's words in lower case, with one space between them.
 RECORD = re.compile(
-    r"(.* )?(notes?|comments?|remarks?|observations?|operator|analyst|initials|date|timestamp|status|barcode)"
-    r"|unnamed \d+|#|no|nr|id|index|(batch|lot|test|std) ?(#|no|number|id|order)"
+    r"(.* )?(notes?|comments?|remarks?|observations?|appearance|operator|analyst|initials|date|timestamp|status"
+    r"|barcode)|unnamed \d+|#|no|nr|id|index|(batch|lot|test|std) ?(#|no|number|id|order)"
     r"|(run|entry|trial|experiment|exp|sample|replicate|rep|plate|well|vial|block)( ?(#|no|number|id|order))?"
 )
 # What may name a row, or a choice.
 LABEL = re.compile(r"(.* )?(id|code|label|file|index|idx|no|#)|.*name")
 CODED = re.compile(r".* (id|code|no|#)")
 # What may be a stage of the work, or a setting.
-PHASE = re.compile(r"type|phase|stage|round|batch|iteration|set|source|state|campaign|day|week")
+PHASE = re.compile(r"type|phase|stage|round|batch|lot|iteration|set|source|state|campaign|day|week")
 MEASURED = re.compile(
     r"(.* )?(conversion|conv|yield|yld|selectivity|purity|impurity|impurities|ee|titer|titre|viability"
     r"|loss|accuracy|measured|observed|actual|final)( .*)?"
@@ -54,12 +54,14 @@ TRACKING = 0.85
 BLANK_SHARE = 0.1
 # A choice comes in at least this many rows, on average.
 REPEATS = 4
-# More distinct numbers than this are no list of levels, however long the sheet.
-MANY_LEVELS = 200
+# A list of levels is seldom longer than the first, and never than the second, however long the sheet.
+FEW_LEVELS, MANY_LEVELS = 8, 200
 # Numbers with a standard deviation below this share of their mean may be one weight, never hit exactly.
 SCATTER = 0.005
 # Settings that are chosen by hand seldom differ by less than one part in this many of their range.
-DIAL = 25
+NOTCHES = 25
+# A measurement seldom has this share of its rows in the first of those parts, and as many in the last.
+CROWDED = 0.1
 # So many numbers that each come once, with no gap, are a shuffled index and no setting.
 LONG_COUNT = 20
 ID = "looks like an id or a note"
@@ -239,7 +241,9 @@ class _Evidence:
         return late if len(late) < len(inputs) else []
 
     def late_verdict(self, column: Column) -> str:
-        has_levels = 1 < len(column.levels) <= len(column.cells) / REPEATS and column.filled.all()
+        has_levels = (
+            len(column.levels) <= min(len(column.cells) / REPEATS, FEW_LEVELS) and column.filled.all()
+        )
         if self._is_planned(column) or (has_levels and column.is_numeric and column.levels != {0, 1}):
             return Doubt("stands after the result, but is filled in like a setting")
         return "stands after the result, among the measurements"
@@ -247,23 +251,20 @@ class _Evidence:
     def likely_measurements(
         self, inputs: Sequence[Column], settings: Collection[Column]
     ) -> Iterator[tuple[Column, str]]:
-        """Ragged columns next to the results, up to the first that is known to be a setting."""
+        """Ragged columns next to the results, up to the first known setting; and odd ones among levels."""
+        unsure = [c for c in inputs if _is_ragged(c) and not (c in settings or self._is_planned(c))]
+        levelled = [column for column in inputs if column.is_numeric and not _is_ragged(column)]
         result = min(self.results, key=lambda each: each.index)
         outwards = [each for each in inputs if each.index < result.index][::-1] or list(inputs)
-        ragged = list(
-            takewhile(lambda c: _is_ragged(c) and not (c in settings or self._is_planned(c)), outwards)
-        )
-        rest = outwards[len(ragged) :]
-        has_levels = any(column.is_numeric and not _is_ragged(column) for column in rest)
-        for column in ragged[: len(inputs) - 1]:
-            if from_ax(self.table):
+        beside = list(takewhile(unsure.__contains__, outwards))[: len(inputs) - 1]
+        for column in beside + [each for each in unsure if each not in beside]:
+            is_odd = len(levelled) >= (1 if column in beside else 2 * len(unsure))
+            if column in beside and from_ax(self.table):
                 yield column, "stands where Ax puts its metrics, before its parameters"
-            elif _ranks_agree(column.array, result.array) > TRACKING:
+            elif column in beside and _ranks_agree(column.array, result.array) > TRACKING:
                 yield column, f"rises and falls with {result.name!r}"
-            elif has_levels and _is_fine(column):
-                yield column, "stands next to the result and seldom repeats, unlike the other settings"
-            else:
-                return
+            elif is_odd and not _is_dialled(column):
+                yield column, "seldom repeats, unlike the other settings"
 
     def _is_planned(self, column: Column) -> bool:
         return bool(self.planned.any() and column.filled[self.planned].all())
@@ -335,10 +336,12 @@ def _is_ragged(column: Column) -> bool:
     )
 
 
-def _is_fine(column: Column) -> bool:
-    """Whether some of its numbers lie closer together than those of a setting usually do."""
-    numbers = np.unique(column.array[np.isfinite(column.array)])
-    return bool(np.ptp(numbers) > DIAL * np.diff(numbers).min())
+def _is_dialled(column: Column) -> bool:
+    """Whether its numbers keep their distance, or crowd at both ends of their range as a design's do."""
+    numbers = column.array[np.isfinite(column.array)]
+    notch = np.ptp(numbers) / NOTCHES
+    at_ends = min(np.mean(numbers < numbers.min() + notch), np.mean(numbers > numbers.max() - notch))
+    return bool(np.diff(np.unique(numbers)).min() >= notch or at_ends > max(CROWDED, 3 / len(numbers)))
 
 
 def _ranks_agree(first: np.ndarray, second: np.ndarray) -> float:
