@@ -28,8 +28,8 @@ from nextbest.space import Mixture
 
 # These patterns are for a name's words in lower case, with one space between them.
 RECORD = re.compile(
-    r"(.* )?(notes?|comments?|remarks?|observations?|appearance|operator|analyst|initials|date|timestamp|status"
-    r"|barcode)|unnamed \d+|#|no|nr|id|index|(batch|lot|test|std) ?(#|no|number|id|order)"
+    r"(.* )?(notes?|comments?|remarks?|observations?|appearance|operator|analyst|initials|date|timestamp"
+    r"|status|barcode)|unnamed \d+|#|no|nr|id|index|(batch|lot|test|std) ?(#|no|number|id|order)"
     r"|(run|entry|trial|experiment|exp|sample|replicate|rep|plate|well|vial|block)( ?(#|no|number|id|order))?"
 )
 # What may name a row, or a choice.
@@ -253,7 +253,7 @@ class _Evidence:
     ) -> Iterator[tuple[Column, str]]:
         """Ragged columns next to the results, up to the first known setting; and odd ones among levels."""
         unsure = [c for c in inputs if _is_ragged(c) and not (c in settings or self._is_planned(c))]
-        levelled = [column for column in inputs if column.is_numeric and not _is_ragged(column)]
+        levelled = [c for c in inputs if c.is_numeric and len(c.levels) <= FEW_LEVELS and not _is_ragged(c)]
         result = min(self.results, key=lambda each: each.index)
         outwards = [each for each in inputs if each.index < result.index][::-1] or list(inputs)
         beside = list(takewhile(unsure.__contains__, outwards))[: len(inputs) - 1]
