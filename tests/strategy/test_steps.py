@@ -11,9 +11,12 @@ from nextbest.strategy import (
     DesignThen,
     GlobalStep,
     LocalStep,
+    OffPlateau,
+    Repeating,
     State,
     Step,
     Suggestion,
+    UnlessNoisy,
     trust_region,
 )
 
