@@ -85,3 +85,14 @@ def test_arbitrary_answers_are_not_trusted_and_careful_ones_are():
 
     assert sum(is_trusted(seed, 12, careful=False) for seed in range(6)) <= 1
     assert sum(is_trusted(seed, 20, careful=True) for seed in range(6)) >= 5
+
+
+def test_limits_of_one_are_not_taken_for_passes():
+    briefing = Briefing.of(told((x, "<1") for x in np.linspace(0, 1, 5)), None)
+    assert "chance" not in str(briefing.forecasts["y"])
+
+
+def test_huge_results_get_a_finite_error():
+    assert (
+        "inf" not in Briefing.of(told((x, 1e200 * x) for x in np.linspace(0, 1, 9)), None).verdicts["y"].text
+    )

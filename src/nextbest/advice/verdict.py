@@ -1,5 +1,6 @@
 """How far to trust the model, in words."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -74,7 +75,8 @@ def judge_answers(agreement: Array) -> Verdict:
 def _of_numbers(validation: Validation) -> Verdict:
     tame = without_wild(validation)
     size, inside, r_squared = np.isfinite(tame.observed).sum(), tame.inside(LEVEL).sum(), tame.r_squared
-    error = np.sqrt(np.nanmean(tame.errors**2))
+    errors = tame.errors[~np.isnan(tame.errors)]
+    error = math.hypot(*errors) / math.sqrt(max(len(errors), 1))
     figures = (
         f"Results that it was not shown are missed by about {spell_roughly(error)} (R² {r_squared:z.2f}), "
         f"and {inside:,} of {size:,} lie in their {LEVEL:.0%} range."

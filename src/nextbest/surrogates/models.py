@@ -219,6 +219,7 @@ class Models:
             and len(ids) >= FEWEST_BINARY
             and ((values == 0) | (values == 1)).all()
             and values.ndim == 1
+            and not measured.censoring.any()
         ):
             kind = Binary()
         return Dataset(
