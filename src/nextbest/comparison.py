@@ -182,7 +182,7 @@ def _best_so_far(study: Study, budget: int, truth: Function | None) -> Array:
     for index, trial in enumerate(
         each for each in study.trials if each.state in ("done", "stopped", "failed")
     ):
-        if trial.feasible:
+        if trial.counts:
             value = truth(trial.params) if truth else trial.outcomes.get(objective.name, np.nan)
             gains[index] = np.fmax(objective.sign * value, -np.inf)
     return objective.sign * np.maximum.accumulate(gains)

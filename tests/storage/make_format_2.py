@@ -29,6 +29,10 @@ def write(path):
         study.prefer({"heat": 30}, over={"heat": 40})
         study.prefer({"heat": 50}, over={"heat": 40})
         study.retract(0)
+    paying = {"steps": 2, "cost": "heat", "stopping": lambda trial, history: trial.id == 1}
+    with Study(SPACE, Maximize("yield"), **paying, seed=0, storage=path, name="steps") as study:
+        for heat, step, value in ((30, 1, 5), (30, 2, 6), (40, 1, 1)):
+            study.report({"heat": heat}, step, value, duration=step)
 
 
 if __name__ == "__main__":

@@ -78,6 +78,11 @@ def test_format_2(sqlite, make):
     assert study.ask().id == 3
     assert Study.load(sqlite, name="declared later").goal.kinds == {"sticks": Binary()}
     assert [answer.winner for answer in Study.load(sqlite, name="retracted").comparisons] == [2]
+    trials = Study.load(sqlite, name="steps").trials
+    assert [(each.state, each.curve, each.cost, each.duration) for each in trials] == [
+        ("done", {1: 5, 2: 6}, 30, 2),
+        ("stopped", {1: 1}, 20, 1),
+    ]
 
 
 def test_kinds_can_change_if_the_results_fit(database):

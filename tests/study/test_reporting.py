@@ -59,7 +59,8 @@ def test_a_finished_trial_takes_no_report_and_a_diverged_one_fails():
 
 def test_a_stopped_trial_is_never_best_unless_it_runs_to_its_end_after_all():
     study = study_of(stopping=lambda trial, history: True)
-    assert not study.report(trial := study.ask(), 1, 0.01)
+    trial = study.ask()
+    assert not study.report(trial, 1, 0.01)
     assert (study.tell(trial, 0.01).state, study.best) == ("stopped", None)
     with pytest.raises(InvalidInput, match="stopped at step 1"):
         study.tell(trial, 0.5)

@@ -5,12 +5,14 @@ from nextbest.plot.models import calibration, correlations, ranking
 from nextbest.plot.results import pareto, progress, vector
 from nextbest.plot.sensitivity import importance, importances
 from nextbest.plot.slices import acquisition, slice_1d, slice_2d
+from nextbest.plot.spending import curves, spending
 
 __all__ = [
     "Plot",
     "acquisition",
     "calibration",
     "correlations",
+    "curves",
     "figures",
     "importance",
     "importances",
@@ -19,5 +21,6 @@ __all__ = [
     "ranking",
     "slice_1d",
     "slice_2d",
+    "spending",
     "vector",
 ]

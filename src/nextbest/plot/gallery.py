@@ -22,6 +22,7 @@ from nextbest.plot.results import pareto, progress, vector
 from nextbest.plot.sections import Section
 from nextbest.plot.sensitivity import draw_bars
 from nextbest.plot.slices import LINE_POINTS, PLANE_POINTS, draw_line, draw_planes
+from nextbest.plot.spending import curves, spending
 from nextbest.plot.style import SIZE, canvas, within_bounds
 
 # A model of fewer results than this shows only its prior.
@@ -89,6 +90,17 @@ def _of_results(study: Study, fixed: Setting, naming: Naming) -> Iterator[tuple[
     for name in objectives:
         caption = "Each result in order, and the best so far."
         yield "progress", Plot(f"Progress of {name}", caption, single(progress, study, name))
+        if study.goal.steps or study.goal.cost or study.space.full_fidelity:
+            caption = "Each result against the cost of all trials up to it."
+            yield (
+                "spending",
+                Plot(f"{name} for the cost", caption, _single(spending, study, name, fixed=fixed)),
+            )
+    if study.goal.steps:
+        yield (
+            "curves",
+            Plot("Learning curves", "What each trial reported.", _single(curves, study, fixed=fixed)),
+        )
 
 
 def _of_models(

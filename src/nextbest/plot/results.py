@@ -61,7 +61,7 @@ def progress(
     name = outcomes.chosen(objective, list(aims), "objective")
     ax, trials, sign = canvas(ax), [each for each in study.trials if each.is_within(fixed)], aims[name].sign
     ids = np.array([trial.id for trial in trials])
-    values, feasible = outcomes.values(trials, name), outcomes.feasible(trials)
+    values, feasible = outcomes.values(trials, name), np.array([each.counts for each in trials], dtype=bool)
     shown = np.isfinite(values) & ~off_scale(ax, ids, values)
     _results(ax, study, trials, ids, np.where(shown, values, np.nan), "Result", DATA)
     arrows(ax, ids, values, outcomes.censoring(trials, name) * shown)
@@ -197,6 +197,7 @@ def _results(
     looks = {
         "done": (label, color),
         "infeasible": ("Breaks a constraint", DATA),
+        "cheap": ("Lower fidelity", FAINT),
         "incomplete": ("Incomplete", FAINT),
     }
     for kind, look in looks.items():

@@ -81,12 +81,12 @@ def needed_outcomes(space: Space, goal: Goal, trials: Sequence[Trial]) -> list[s
 
 
 def standing(trial: Trial, needed: Sequence[str]) -> str:
-    """Its state; but a result is "incomplete" if it lacks a `needed` outcome, or else may be "infeasible"."""
+    """Its state; but a result is "incomplete" if it lacks a `needed` outcome, or "cheap", or "infeasible"."""
     if trial.state != "done":
         return trial.state
     if any(is_blank(trial.outcomes.get(name, math.nan)) for name in needed):
         return "incomplete"
-    return "done" if trial.feasible else "infeasible"
+    return "cheap" if trial.cheap else "done" if trial.feasible else "infeasible"
 
 
 def _row(tag: str, cells: Sequence[str]) -> str:

@@ -1,8 +1,9 @@
-"""A sampler for Optuna."""
+"""A sampler and a pruner for Optuna."""
 
 from nextbest.extras import needs_extra
 
 with needs_extra("optuna"):
+    from nextbest.integrations.optuna.pruner import NextbestPruner
     from nextbest.integrations.optuna.sampler import NextbestSampler
 
-__all__ = ["NextbestSampler"]
+__all__ = ["NextbestPruner", "NextbestSampler"]

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from optuna.study import StudyDirection
-from optuna.trial import FrozenTrial
+from optuna.trial import FrozenTrial, TrialState
 
 from nextbest import Maximize, Minimize, SpaceExhausted, Study, Trial
 from nextbest.integrations.optuna.outline import Outline
@@ -72,6 +72,11 @@ class Mirror:
         self._suggested[trial.number] = params = self.outline.outward(asked.params)
         return params
 
+    def has_stopped(self, number: int) -> bool:
+        """Whether the reports of Optuna's trial `number` have ended its twin."""
+        twin = self._twins.get(number)
+        return bool(self._study and twin and self._study.trials[twin.id].state in ("stopped", "failed"))
+
     def _new_study(self) -> Study | None:
         if not self.outline.distributions:
             return None
@@ -87,10 +92,12 @@ class Mirror:
             setting = None
         twin = self._twins.pop(trial.number, None)
         if twin and twin.params != setting:
-            study.cancel(twin)
+            study.cancel(twin, correct=True)
             twin = None
         if setting is not None:
-            self._twins[trial.number] = twin or study.add(setting)
+            self._twins[trial.number] = twin = twin or study.add(setting)
+            if study.goal.steps:
+                _report(study, study.trials[twin.id], trial)
 
     def _tell(self, study: Study, finished: Sequence[FrozenTrial]) -> None:
         """Tell the new results, and correct the earlier ones that they change."""
@@ -105,6 +112,8 @@ class Mirror:
                 result[f"excess{index}"] = known.get(number, math.nan)
         for trial in finished:
             twin, outcomes = self._twins.get(trial.number), results.get(trial.number)
+            if trial.state == TrialState.PRUNED and self.has_stopped(trial.number):
+                continue
             # Dicts that hold the same object `math.nan` are equal.
             if twin and self._told.get(trial.number, {}) != outcomes:
                 self._told[trial.number] = outcomes
@@ -112,6 +121,14 @@ class Mirror:
                     study.tell(twin, outcomes, correct=True)
                 else:
                     study.fail(twin, correct=True)
+
+
+def _report(study: Study, twin: Trial, trial: FrozenTrial) -> None:
+    """Pass on the new reports, counted from 1. The last step is left to the trial's final value."""
+    values = [value for _, value in sorted(trial.intermediate_values.items())]
+    for step in range(len(twin.curve) + 1, min(len(values) + 1, study.goal.steps or 0)):
+        if study.trials[twin.id].state in ("pending", "stopped"):
+            study.report(twin, step, values[step - 1])
 
 
 def _decided(trial: FrozenTrial) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from optuna.trial import FrozenTrial, TrialState
 from nextbest import InvalidInput, Minimize, Real, Study
 from nextbest.errors import did_you_mean
 from nextbest.integrations.optuna.mirror import Mirror
+from nextbest.integrations.optuna.pruner import NextbestPruner
 
 logger = logging.getLogger(__name__)
 
@@ -94,13 +95,19 @@ class NextbestSampler(BaseSampler):
     def reseed_rng(self) -> None:
         self._independent.reseed_rng()
 
+    def has_stopped(self, study: optuna.Study, trial: FrozenTrial) -> bool:
+        """Whether the reports of a running `trial` show that it is not worth finishing."""
+        with self._lock:
+            return self._mirror_of(study).has_stopped(trial.number)
+
     def _mirror_of(self, study: optuna.Study) -> Mirror:
         # Hyperband hands samplers a subclass that shows one bracket; the model should see every trial.
         trials = optuna.Study.get_trials(study, deepcopy=False)
         # Names alone do not tell studies in memory apart.
         identity = study.study_name, trials[0].datetime_start
         if self._followed is None or self._followed[0] != identity:
-            self._followed = identity, Mirror(study.directions, self._options)
+            steps = study.pruner.steps if isinstance(study.pruner, NextbestPruner) else None
+            self._followed = identity, Mirror(study.directions, {**self._options, "steps": steps})
         mirror = self._followed[1]
         mirror.follow(trials)
         return mirror
