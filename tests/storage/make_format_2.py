@@ -33,6 +33,9 @@ def write(path):
     with Study(SPACE, Maximize("yield"), **paying, seed=0, storage=path, name="steps") as study:
         for heat, step, value in ((30, 1, 5), (30, 2, 6), (40, 1, 1)):
             study.report({"heat": heat}, step, value, duration=step)
+    with Study(SPACE, Maximize("yield"), seed=0, storage=path, name="blocks") as study:
+        study.tell({"heat": 50}, 61.5, block="Tuesday")
+        study.tell({"heat": 70}, 70, block=2)
 
 
 if __name__ == "__main__":

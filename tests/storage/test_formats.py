@@ -83,6 +83,7 @@ def test_format_2(sqlite, make):
         ("done", {1: 5, 2: 6}, 30, 2),
         ("stopped", {1: 1}, 20, 1),
     ]
+    assert [trial.block for trial in Study.load(sqlite, name="blocks").trials] == ["Tuesday", 2]
 
 
 def test_kinds_can_change_if_the_results_fit(database):

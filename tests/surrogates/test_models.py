@@ -109,7 +109,7 @@ def test_the_chance_of_a_gain_against_brute_force(amount):
     one = belief()
     draws = joint_draws(one, np.concatenate([TRIED, NEW]), 20_000)[..., 0]
     expected = np.mean(draws.max(axis=1) > draws[:, : len(TRIED)].max(axis=1) + amount)
-    assert foreseen_gain(one, region, NEW, amount, np.random.default_rng(0)) == pytest.approx(
+    assert foreseen_gain(one, region, NEW, TRIED, amount, np.random.default_rng(0)) == pytest.approx(
         expected, abs=0.06
     )
 

@@ -743,3 +743,17 @@ def test_the_model_answers_for_a_picked_point_and_a_moved_slider(visit):
     corner = {"a": 1, "b": 0, "c": 0}
     expect(page.locator("#expected")).to_contain_text(str(forecasts(study, [corner])["cost"][0]))
     expect(page.locator("#expected")).to_contain_text(f"fail: {spell_chance(study.chance_feasible(corner))}")
+
+
+def test_results_go_into_the_block_that_is_typed_and_can_be_moved(visit):
+    page = visit(study := with_trials(2))
+    fill(unfold(page, "#blocks"), {"Block": "<b>Tue"})
+    for number in (0, 1):
+        fill(card := page.locator(f"#trial-{number}"), {"yield": "5"})
+        click(card, "Save result")
+    expect(page.locator("#trials td", has_text="<b>Tue")).to_have_count(2)
+    click(page.locator("#trials"), "Edit trial 1")
+    expect(page.locator("#correct output")).to_contain_text("yield")
+    fill(page.locator("#correct"), {"Block": "Wed"})
+    click(page.locator("#correct"), "Save changes")
+    assert [trial.block for trial in study.trials] == ["<b>Tue", "Wed"] and results(study) == [5, 5]

@@ -132,3 +132,15 @@ def test_two_people_and_a_script_lose_nothing(kind, sheet, connect, tmp_path):
         list(pool.map(work, range(3)))
     stored = sorted(trial["outcomes"]["yield"] for trial in clients[0].get("/api/trials").json())
     assert stored == list(range(5 * rounds + 1))
+
+
+def test_a_block_is_written_to_its_column_and_needs_one(sheet, connect):
+    message = {"id": 0, "result": 1, "block": "Tue"}
+    client = connect(sheet("day,heat,yield\n,30,\n"))
+    assert "no blocks" in client.post("/api/tell", json=message).json()["error"]
+    client = connect(
+        file := sheet("day,heat,yield\n,30,\n", 'maximize = "yield"\nblock = "day"\nworthwhile = 7')
+    )
+    assert client.post("/api/tell", json=message).json()["block"] == "Tue"
+    assert file.sheet.table.grid.path.read_text() == "day,heat,yield\nTue,30,1\n"
+    assert client.get("/api/best").json()["decision"]["worthwhile"] == {"yield": 7}

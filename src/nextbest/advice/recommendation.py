@@ -79,7 +79,7 @@ def recommendation(models: Models, region: Region, search: Search) -> Recommenda
             point, reason = _compromise(models, belief, region, rng)
         else:
             point, reason = _best(models, belief, region, search, rng)
-        chance = float(np.prod(_chances(models, belief, point[None])))
+        chance = float(chances_feasible(models, belief, point[None])[0])
     trials = _trials_at(history, region, point)
     exact = (dict(trial.params) for trial in trials if (history.points[trial.id] == point).all())
     params = next(exact, None) or region.decode(point)
@@ -97,7 +97,12 @@ def chance_feasible(models: Models, params: Mapping[str, Any]) -> float:
     point = encoded(history.space, params, history.trials)
     with threads_for(len(history.trials)):
         belief = models.belief_with({}, point, history.allowed.region(None))
-        return float(np.prod(_chances(models, belief, point)))
+        return float(chances_feasible(models, belief, point)[0])
+
+
+def chances_feasible(models: Models, belief: Belief, points: Array) -> Array:
+    """(m,) that a new run at each of `points` meets every constraint and does not fail."""
+    return np.asarray(np.prod(_chances(models, belief, points), axis=0))
 
 
 def _trials_at(history: History, region: Region, point: Array) -> tuple[Trial, ...]:
@@ -159,9 +164,9 @@ def _credit(models: Models) -> float:
     A cliff looks like noise to it, though replicates agree. Among choices alone, so does every interaction.
     """
     history = models.history
-    if not history.goal.objectives or not len(
-        values := history.measured(name := history.goal.objectives[0].name).values
-    ):
+    if history.has_blocks or not history.goal.objectives:
+        return 0.0
+    if not len(values := history.measured(name := history.goal.objectives[0].name).values):
         return 0.0
     if not models.noise_is_measured(name):
         return 0.5 * (not history.space.features.numeric.any())

@@ -55,11 +55,11 @@ class Review:
         """What helps to understand the choice, and is no reason to hesitate."""
         safe = self.aim and self.chance_feasible >= SAFE
         chance = [f"The chance that a new run there {self.aim} is {spell_chance(self.chance_feasible)}."]
-        return (*(chance if safe else ()), *self._passed_over(), *self._unmeasured_noise())
+        return (*(chance if safe else ()), *self._passed_over(), *self._blocks(), *self._unmeasured_noise())
 
     @property
     def next_step(self) -> str:
-        """The one thing to do now."""
+        """The one thing to do now, where there is no objective to base a decision on."""
         remedies = [each.remedy for each in self.verdicts.values() if not each.is_useful]
         if remedies:
             return remedies[0]
@@ -140,6 +140,7 @@ class Review:
             why = "its result is discounted"
         elif there and here and objective.sign * (here.mean - there.mean) > 0:
             why = f"all the results together suggest {there} for a repeat of it, and {here} here"
+            why = f"once the offsets of blocks are taken out, {why}" if history.has_blocks else why
         elif self.aim:
             why = f"it is less sure that a repeat of it {self.aim}"
         else:
@@ -147,11 +148,20 @@ class Review:
         reading = spell_reading(history.goal, best, name)
         yield f"The best measured {name} is {reading}, in {self.naming(best)}, but {why}."
 
+    def _blocks(self) -> Iterator[str]:
+        history = self.models.history
+        if history.has_blocks:
+            yield (
+                f"The results come from {len(set(history.blocks[history.ids('done')]))} blocks, each with "
+                "its own offset. Forecasts and chances are for an average block."
+            )
+
     def _unmeasured_noise(self) -> Iterator[str]:
         # A pass or a fail has no noise beside its chance.
         numbers = [name for name in self._measured if not validation(self.models, name).predicted.is_chance]
         if names := [name for name in numbers if not self.models.noise_is_measured(name)]:
             yield (
-                f"No setting was run twice, so the noise in {spell_list(names)} is inferred, not measured. "
+                f"No setting was run twice{' in one block' * self.models.history.has_blocks}, "
+                f"so the noise in {spell_list(names)} is inferred, not measured. "
                 "If results can vary from run to run, a few repeats will make the ranges surer."
             )

@@ -22,35 +22,45 @@ SURVEYED, DRAWN, WORLDS = 4096, 256, 512
 HIDDEN_PEAK, NARROWEST, WIDEST, HEIGHTS = 0.2, 1e-3, 0.1, 32
 
 
-def chance_of_gain(belief: Belief, region: Region, amount: float, rng: Rng) -> float:
-    """The probability that some feasible point beats the best tried one by more than `amount`.
+def chance_of_gain(
+    belief: Belief, region: Region, amounts: float | Array, rng: Rng, pick: Array | None = None
+) -> float:
+    """The probability that some feasible point beats `pick` (P,), or else the best tried one, by `amounts`.
 
-    Either the models foresee it, or it lies on a narrow peak that no trial has come near.
+    With several objectives it must gain its amount in one, and be no worse in the others. Either the models
+    foresee it, or it lies on a narrow peak that no trial has come near.
     """
-    survey = region.sample(SURVEYED, rng)
-    foreseen = foreseen_gain(belief, region, survey, amount, rng)
-    return 1 - (1 - foreseen) * (1 - _hidden_gain(belief, region, survey, amount, rng))
+    survey, near = region.sample(SURVEYED, rng), good_points(belief)
+    incumbents = near if pick is None else pick[None]
+    foreseen = foreseen_gain(belief, region, survey, incumbents, amounts, rng)
+    return 1 - (1 - foreseen) * (1 - _hidden_gain(belief, region, survey, incumbents[:1], amounts, rng))
 
 
-def foreseen_gain(belief: Belief, region: Region, survey: Array, amount: float, rng: Rng) -> float:
+def foreseen_gain(
+    belief: Belief, region: Region, survey: Array, incumbents: Array, amounts: float | Array, rng: Rng
+) -> float:
     """That probability by the models alone, among the points of `survey` and some near the best."""
     near = good_points(belief)
     nearby, feasible = region.repair(scattered(near, region, SURVEYED // 4, rng)[0])
     score = EI().score(belief, near[:0], rng)
     pools = (np.unique(survey, axis=0), DRAWN), (nearby[feasible], DRAWN // 4)
-    points = np.concatenate([near, *(pool[np.argsort(-score(pool))[:size]] for pool, size in pools)])
+    hopeful = (pool[np.argsort(-score(pool))[:size]] for pool, size in pools)
+    points, places = np.unique(np.concatenate([incumbents, near, *hopeful]), axis=0, return_inverse=True)
     draws = {}
     for name, outcome in belief.outcomes.items():
         shape = (WORLDS, len(points) + 1, outcome.posterior.channels)
         draws[name] = outcome.worlds(points, base_samples(WORLDS, shape[1] * shape[2], rng).reshape(shape))[0]
     worth = _worth(belief, draws, points)
-    return float(np.mean(worth.max(axis=1) > worth[:, : len(near)].max(axis=1) + amount))
+    best = worth[:, places.ravel()[: len(incumbents)]].max(axis=1, keepdims=True)
+    return float(_beats(worth, best, amounts).any(axis=1).mean())
 
 
-def _hidden_gain(belief: Belief, region: Region, survey: Array, amount: float, rng: Rng) -> float:
+def _hidden_gain(
+    belief: Belief, region: Region, survey: Array, incumbent: Array, amounts: float | Array, rng: Rng
+) -> float:
     """The probability that a peak lies where no trial would have shown it, and is high enough."""
     places, features = survey[:DRAWN], region.space.features
-    points, draws = np.concatenate([good_points(belief)[:1], places]), {}
+    points, draws = np.concatenate([incumbent, places]), {}
     for name, outcome in belief.outcomes.items():
         usual = outcome.warp.inverse(outcome.means(points)).mean(axis=0)
         spread = usual.std(axis=0) * (name is not Derived.SUCCESS)
@@ -62,12 +72,15 @@ def _hidden_gain(belief: Belief, region: Region, survey: Array, amount: float, r
     clear = squared_distances(features(places), features(belief.tried)).min(axis=1, keepdims=True)
     room = (squared_distances(features(places), features(survey)) < clear).mean(axis=1)
     unseen = np.clip(np.log(np.maximum(room, 1e-300) / NARROWEST) / np.log(WIDEST / NARROWEST), 0, 1)
-    return HIDDEN_PEAK * float(np.mean((worth[:, 1:] > worth[:, :1] + amount) * unseen))
+    return HIDDEN_PEAK * float(np.mean(_beats(worth[:, 1:], worth[:, :1], amounts) * unseen))
 
 
 def _worth(belief: Belief, draws: Mapping[Any, Array], points: Array) -> Array:
-    """The objective (s, m), which is −inf where a constraint is broken."""
-    objective, *margins = (each.compute(draws, points, belief.parameters) for each in belief.quantities)
-    for margin in margins:
-        objective = np.where(margin >= 0, objective, -np.inf)
-    return objective
+    """The objectives (s, m, M), which are −inf where a constraint is broken."""
+    computed = (each.compute(draws, points, belief.parameters) for each in belief.quantities)
+    values, count = np.stack(np.broadcast_arrays(*computed), axis=-1), len(belief.objectives)
+    return np.where((values[..., count:] >= 0).all(axis=-1, keepdims=True), values[..., :count], -np.inf)
+
+
+def _beats(worth: Array, rival: Array, amounts: float | Array) -> Array:
+    return np.asarray((worth > rival + amounts).any(axis=-1) & (worth >= rival).all(axis=-1))

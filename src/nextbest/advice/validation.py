@@ -24,7 +24,7 @@ class Validation:
     """The `observed` results of `trials`, each beside what a model `predicted` without it.
 
     A prediction is NaN if no other trial has that outcome. `censoring` is 1 where the truth is above what
-    was observed, -1 where it is below, and otherwise 0.
+    was observed, -1 where it is below, and otherwise 0. The offsets of blocks are taken out of `observed`.
     """
 
     trials: tuple[Trial, ...]
@@ -75,10 +75,11 @@ def _cross_validated(models: Models, name: str) -> Validation:
         models.outcome(name)
     fold_of = _setting_numbers(models.history.points[ids]) % FOLDS
     folds = [np.flatnonzero(fold_of == fold) for fold in np.unique(fold_of)]
-    predicted = Estimate.joined([_refitted(models, name, rows) for rows in folds])[
-        np.argsort(np.concatenate(folds))
-    ]
-    return Validation(tuple(models.history.trials[number] for number in ids), values, predicted, censoring)
+    parts, offsets = zip(*(_refitted(models, name, rows) for rows in folds), strict=True)
+    order, trials = np.argsort(np.concatenate(folds)), tuple(models.history.trials[number] for number in ids)
+    return Validation(
+        trials, values - np.concatenate(offsets)[order], Estimate.joined(parts)[order], censoring
+    )
 
 
 def _setting_numbers(points: Array) -> Array:
@@ -102,17 +103,17 @@ def _setting_numbers(points: Array) -> Array:
     return np.random.default_rng(0).permutation(numbers.max() + 1)[numbers]
 
 
-def _refitted(models: Models, name: str, rows: Array) -> Estimate:
-    """The estimate at these `rows` of the outcome's measurements, by a model of the other trials."""
+def _refitted(models: Models, name: str, rows: Array) -> tuple[Estimate, Array]:
+    """The estimate at these `rows` of the measurements, and their blocks' offsets, from the other trials."""
     history = models.history
     ids, values = history.measured(name)[:2]
     if np.isnan(np.delete(values, rows, axis=0)).all(axis=0).any():
         unknown = np.full_like(values[rows], np.nan)
-        return Estimate(unknown, unknown, lambda level, noise: (unknown, unknown))
+        return Estimate(unknown, unknown, lambda level, noise: (unknown, unknown)), np.zeros_like(unknown)
     trials = list(history.trials)
     for number in ids[rows]:
         trials[number] = replace(trials[number], outcomes=dict.fromkeys(trials[number].outcomes, math.nan))
     choice = replace(models.choice, automatic=Automatic(4, device=models.choice.automatic.device))
     warm = models.warm if len(ids) > COLD_UP_TO else None
     blind = type(models)(replace(history, trials=tuple(trials)), choice, models.context, warm)
-    return estimate(blind, name, history.points[ids[rows]])
+    return estimate(blind, name, history.points[ids[rows]]), blind.offsets(name, ids[rows])

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from nextbest.cli.options import Fixed, StudyPath, read_within
+from nextbest.cli.options import Fixed, Gains, StudyPath, read_within, worthwhile_in
 from nextbest.cli.standings import show_leaders, show_ranking
 from nextbest.cli.terminal import emit, show
 from nextbest.errors import NotReady
@@ -17,8 +17,9 @@ def best(
     path: StudyPath,
     form: Annotated[Literal["text", "json"], typer.Option("--format", help="How to print it.")] = "text",
     fixed: Fixed = None,
+    worthwhile: Gains = None,
 ) -> None:
-    """Say what to use, what to expect of it, and how well the model predicts."""
+    """Say what to use, what to expect of it, how well the model predicts, and whether to go on."""
     file = StudyFile(path)
     study, held = read_within(file, fixed)
     typed = spell_argument(path)
@@ -26,7 +27,7 @@ def best(
         raise NotReady(f"Nothing has been compared yet. Start with: nextbest compare {typed}")
     if not any(trial.state == "done" for trial in study.trials):
         raise NotReady(f"There is no result yet. To see where to start: nextbest next {typed}")
-    briefing = Briefing.of(study, held, naming_of(file))
+    briefing = Briefing.of(study, held, naming_of(file), worthwhile_in(file, worthwhile))
     if form == "json":
         emit(briefing.record())
         return
@@ -39,7 +40,7 @@ def best(
     for name, verdict in briefing.verdicts.items():
         show(f"{name}: {verdict.text}", "" if verdict.is_useful else "yellow")
     show("\nWhat to do next", "bold")
-    show(briefing.next_step)
+    show(str(briefing.decision or briefing.next_step))
 
 
 def _show_advice(briefing: Briefing) -> None:

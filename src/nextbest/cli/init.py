@@ -43,6 +43,10 @@ def init(
     ignore: Annotated[
         Names, typer.Option(metavar="NAME", help="No input, whatever is guessed. Repeatable.")
     ] = None,
+    block: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="A column of days, plates or operators that shift results."),
+    ] = None,
     worksheet: Annotated[
         Names, typer.Option(metavar="NAME", help="The worksheet to read. Repeat it to pool several.")
     ] = None,
@@ -66,12 +70,19 @@ def init(
         raise InvalidInput(f"{output} exists. Add --force to replace it, or choose another name with -o.")
     answers = dict.fromkeys(setting or [], True) | dict.fromkeys(ignore or [], False)
     guess = guess_space(
-        sheet, maximize + minimize, inputs or [], layout, answers, _ask if can_ask() else None
+        sheet, maximize + minimize, inputs or [], layout, answers, _ask if can_ask() else None, block
     )
     write_file(output, draft(guess, len(maximize), layout, output).encode())
     _show_guess(guess, len(maximize))
     for note in guess.notes:
         say(note, "yellow")
+    if guess.likely_blocks and not block:
+        name = guess.likely_blocks[0]
+        say(
+            f"If results shift from one {name!r} to the next, that can be taken out: run this again with "
+            f"--block {spell_argument(name)} --force, or remove the # before `block` in {output}.",
+            "yellow",
+        )
     try:
         sheet_of(guess.tables, Space(guess.parameters), guess.results, {})
     except InvalidInput as error:

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from nextbest import Study
+from nextbest.advice.decision import Worthwhile
 from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.files import check_writable
 from nextbest.sheets.cells import tidy
@@ -22,6 +23,27 @@ Fixed = Annotated[
     list[str] | None,
     typer.Option("--fixed", metavar="NAME=VALUE", help="A setting that is not ours to choose. Repeatable."),
 ]
+Gains = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--worthwhile",
+        metavar="[NAME=]GAIN",
+        help="The least gain that is worth more runs. With several objectives, name each.",
+    ),
+]
+
+
+def worthwhile_in(file: StudyFile, gains: Sequence[str] | None) -> Worthwhile:
+    """The file's `worthwhile`, overridden by --worthwhile."""
+    worthwhile = file.keys.worthwhile
+    for gain in gains or ():
+        name, _, text = gain.rpartition("=")
+        try:
+            amount = float(text)
+        except ValueError:
+            raise InvalidInput(f"--worthwhile {gain!r} must be a number such as 2.5, or NAME=2.5.") from None
+        worthwhile = (worthwhile if isinstance(worthwhile, dict) else {}) | {name: amount} if name else amount
+    return worthwhile
 
 
 def context(file: StudyFile, assignments: Sequence[str] | None) -> dict[str, Any] | None:

@@ -8,7 +8,7 @@ import typer
 
 from nextbest import InvalidInput, Study
 from nextbest.addresses import is_address
-from nextbest.cli.options import Fixed, StudyPath, check_output, read_within
+from nextbest.cli.options import Fixed, Gains, StudyPath, check_output, read_within, worthwhile_in
 from nextbest.cli.terminal import say
 from nextbest.front.briefing import naming_of
 from nextbest.studyfile import StudyFile
@@ -19,6 +19,7 @@ def report(
     path: StudyPath,
     output: Annotated[Path, typer.Option("-o", "--output", help="The file to write.")] = Path("report.html"),
     fixed: Fixed = None,
+    worthwhile: Gains = None,
 ) -> None:
     """Write the plots and tables of a study as one HTML file."""
     from nextbest.report import write_report
@@ -27,7 +28,15 @@ def report(
     check_output(output, file, replace=True)
     study, held = read_within(file, fixed)
     render = import_function(file.keys.render, path.parent) if file.keys.render else None
-    write_report(study, output, title=path.stem, fixed=held, naming=naming_of(file), render=render)
+    write_report(
+        study,
+        output,
+        title=path.stem,
+        fixed=held,
+        naming=naming_of(file),
+        render=render,
+        worthwhile=worthwhile_in(file, worthwhile),
+    )
     say(f"Wrote {output}.")
 
 

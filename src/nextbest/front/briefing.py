@@ -1,10 +1,11 @@
 """What the front ends tell a user: what to use and how sure that is, the leaders, and what to compare."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from nextbest import Study, Trial
+from nextbest.advice.decision import Decision, Worthwhile, checked_worthwhile, decision
 from nextbest.advice.forecasts import Forecast, forecasts_from, legend, spell_reading
 from nextbest.advice.naming import BY_ID, Naming
 from nextbest.advice.verdict import Verdict
@@ -21,7 +22,8 @@ class Briefing:
     """All that is said of a recommendation. Front ends print it, and add no judgement of their own.
 
     `trials` were run at `params`, and `leaders` are the best by measurement. `cautions` are reasons to
-    hesitate. `remarks` say why it was chosen, where it was tried and what its chance is.
+    hesitate. `remarks` say why it was chosen, where it was tried and what its chance is. `next_step` is
+    the headline of the `decision`, which a preference study does not have.
     """
 
     params: Mapping[str, Any]
@@ -34,10 +36,17 @@ class Briefing:
     remarks: tuple[str, ...]
     verdicts: Mapping[str, Verdict]
     next_step: str
+    decision: Decision | None
     naming: Naming
 
     @classmethod
-    def of(cls, study: Study, fixed: Mapping[str, Any] | None, naming: Naming = BY_ID) -> Self:
+    def of(
+        cls,
+        study: Study,
+        fixed: Mapping[str, Any] | None,
+        naming: Naming = BY_ID,
+        worthwhile: Worthwhile = None,
+    ) -> Self:
         """The briefing within the context `fixed`."""
         advice = study.recommend(fixed)
         review = advice.review(naming)
@@ -46,6 +55,9 @@ class Briefing:
             remarks.append(
                 f"It was tried in {naming(*done)}{_results(study.goal, done, list(review.forecasts))}."
             )
+        decided = None
+        if study.goal.objectives or worthwhile is not None:
+            decided = decision(review, checked_worthwhile(worthwhile, study.goal))
         return cls(
             advice.params,
             advice.reason,
@@ -56,7 +68,8 @@ class Briefing:
             review.cautions,
             (*remarks, *review.remarks),
             review.verdicts,
-            review.next_step,
+            decided.headline if decided else review.next_step,
+            decided,
             naming,
         )
 
@@ -100,6 +113,7 @@ class Briefing:
             "cautions": list(self.cautions),
             "remarks": list(self.remarks),
             "next_step": self.next_step,
+            "decision": self.decision and asdict(self.decision),
             "best": list(map(named, self.leaders)),
             "model": {
                 name: {"is_useful": each.is_useful, "text": each.text} for name, each in self.verdicts.items()

@@ -45,6 +45,7 @@ class Message(Keys):
     noise: Any = None
     step: int | None = None
     duration: float | None = None
+    block: Any = None
     failed: str | None = None
     cancelled: str | None = None
     correct: bool = False
@@ -62,6 +63,8 @@ class Message(Keys):
             raise ValueError("needs the `id` of a trial, or the `params` of an experiment of your own.")
         if self.step is not None and (self.id is None or self.result is None or self.noise is not None):
             raise ValueError("needs an `id` and a `result` with its `step`, and no `noise`.")
+        if self.block is not None and (self.result is None or self.step is not None):
+            raise ValueError("needs a `result` to go with its `block`, and no `step`.")
         if self.replaces and self.id is None:
             raise ValueError("needs the `id` of the trial that it `replaces`.")
         if self.tie is not None and len(self.tie) != 2:
@@ -74,6 +77,7 @@ def record(trial: Trial) -> dict[str, Any]:
     details = ("outcomes", "censored", "noise", "notes", "reason", "error", "curve", "duration")
     filled = {key: value for key in details if (value := getattr(trial, key))}
     filled |= {} if trial.cost in (None, 1) else {"cost": trial.cost}
+    filled |= {} if trial.block is None else {"block": trial.block}
     return {"id": trial.id, "params": trial.params, "state": trial.state, **filled}
 
 
@@ -129,7 +133,12 @@ def _settle(study: Study, message: Message) -> Trial:
         study.report(which, message.step, result, duration=message.duration, correct=message.correct)
         return study.trials[message.id]
     told: Trial = study.tell(
-        which, result, noise=message.noise, duration=message.duration, correct=message.correct
+        which,
+        result,
+        noise=message.noise,
+        block=message.block,
+        duration=message.duration,
+        correct=message.correct,
     )
     return told
 

@@ -132,6 +132,18 @@ class Told(LogEvent, type="told"):
 
 
 @dataclass(frozen=True)
+class Blocked(LogEvent, type="block"):
+    """The trial belongs to this `block`, in place of any other."""
+
+    trial: int
+    block: str | int
+
+    @property
+    def format(self) -> int:
+        return 2
+
+
+@dataclass(frozen=True)
 class Failed(LogEvent, type="failed"):
     trial: int
     error: str | None

@@ -123,6 +123,8 @@ class Ledger:
                 self._settle(number, cast(State, event.name), error=error, duration=event.duration)
                 if number in (self.question or ()):
                     self.question = None
+            case events.Blocked(number, block):
+                self.trials[number] = replace(self.trials[number], block=block)
             case events.Offered(options):
                 # A skip is taken back by offering its options in place of an open question.
                 if self.question and self.skipped[-1][-1:] == [tuple(options)]:

@@ -14,6 +14,7 @@ from nextbest.numerics.arrays import Array
 from nextbest.space import Real, Space
 
 State: TypeAlias = Literal["pending", "done", "stopped", "failed", "cancelled"]
+Block: TypeAlias = str | int
 
 ENDED: tuple[State, ...] = ("done", "stopped", "failed")
 
@@ -52,6 +53,7 @@ class Trial:
     `curve` maps each reported step to the objective's value there. `duration` is in seconds, and `cost` in
     the study's units; either is None where it is not known. It is `cheap` if a fidelity is below its highest.
     With `planned_steps`, it runs just that many, whatever they show.
+    Results of the same `block` share an unknown offset.
     """
 
     id: int
@@ -69,6 +71,7 @@ class Trial:
     cost: float | None = None
     cheap: bool = False
     planned_steps: int | None = None
+    block: Block | None = None
 
     @property
     def counts(self) -> bool:
@@ -221,6 +224,22 @@ class History:
         """The ids of the trials at `point` (P,), but for rounding and inactive parameters."""
         offsets = self._features - self.space.features(point[None])
         return np.flatnonzero(np.abs(offsets).max(axis=1) <= FILE_ROUNDING)
+
+    def blocks_of(self, ids: Array) -> Array | None:
+        """(n,) a number for the block of each of these trials; or None, if all are in the same one."""
+        return self.blocks[ids] if len(ids) and np.ptp(self.blocks[ids]) else None
+
+    @cached_property
+    def blocks(self) -> Array:
+        """(n,) a number for each trial's block. Those with no block form one of their own."""
+        return np.unique(
+            ["" if each.block is None else str(each.block) for each in self.trials], return_inverse=True
+        )[1]
+
+    @cached_property
+    def has_blocks(self) -> bool:
+        """Whether results come from several blocks, so that their readings cannot be compared as they are."""
+        return self.blocks_of(self.ids("done")) is not None
 
     def beyond_tried(self, point: Array) -> list[str]:
         """The parameters in which `point` (P,) goes beyond every trial that has ended."""

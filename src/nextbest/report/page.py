@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nextbest import InvalidInput, Mixture, NextbestError, Study, Trial
+from nextbest.advice.decision import Worthwhile, checked_worthwhile
 from nextbest.advice.forecasts import spell_reading
 from nextbest.advice.naming import BY_ID, Naming
 from nextbest.files import write_file
@@ -67,14 +68,18 @@ def report_html(
     fixed: Mapping[str, Any] | None = None,
     render: Render | None = None,
     naming: Naming = BY_ID,
+    worthwhile: Worthwhile = None,
 ) -> str:
     """What to do next, what to use, how far to trust that, the plots and the trials, in the context `fixed`.
 
     `render` shows a setting, as on the web page. `naming` numbers trials by the rows of their sheet.
+    `worthwhile` is as in `Study.decide`.
     """
     goal, space, fixed = study.goal, study.space, study.space.check(fixed or {}, partial=True)
+    if worthwhile is not None:
+        checked_worthwhile(worthwhile, goal)
     try:
-        briefing, problem = Briefing.of(study, fixed, naming), ""
+        briefing, problem = Briefing.of(study, fixed, naming, worthwhile), ""
     except NextbestError as error:
         briefing, problem = None, str(error)
     trials = [trial for trial in study.trials if trial.is_within(fixed)]
@@ -99,6 +104,7 @@ def report_html(
         leaders=ranked or leaders(study, fixed),
         chances={trial.id: chance for trial, chance in chances(study, ranked)},
         trials=trials,
+        blocks=any(trial.block is not None for trial in trials),
         most_rows=min(MOST_ROWS, MOST_CELLS // (len(outcomes) + space.dimension)),
         outcomes=outcomes,
         reading=partial(spell_reading, goal),

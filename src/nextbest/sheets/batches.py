@@ -21,6 +21,8 @@ def derived_values(
     table = pooled(sheet.tables)
     columns = {name: table.column(name) for name in names}
     rules = derived_columns(table, list(columns.values()), [table.column(name) for name in sheet.outcomes])
+    if sheet.block:  # New rows belong to a new block, even if there has been only one so far.
+        rules.pop(table.column(sheet.block).name, None)
     derived = []
     for setting in settings:
         row = {columns[name].name: value for name, value in setting.items()}

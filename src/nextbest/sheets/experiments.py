@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nextbest.errors import InvalidInput
 from nextbest.history.kinds import Censored, Kind, limits_only, sides_of
 from nextbest.history.records import FILE_ROUNDING, Trial, same_setting
-from nextbest.sheets.cells import CANCELLED, FAILED
+from nextbest.sheets.cells import CANCELLED, FAILED, as_text, fold, unescape
 from nextbest.sheets.exports import STATES, STOPPED, state_column
 from nextbest.sheets.grids import Layout
 from nextbest.sheets.tables import Table, read_tables, some_rows
@@ -36,6 +37,7 @@ class Experiment:
     outcomes: dict[str, float | Censored]
     state: str
     worksheet: str | None = None
+    block: str | None = None
 
     @property
     def place(self) -> int | str:
@@ -45,12 +47,16 @@ class Experiment:
 
 @dataclass(frozen=True)
 class Sheet:
-    """The experiments of a sheet, with `notes` on what the user should know of how it was read."""
+    """The experiments of a sheet, with `notes` on what the user should know of how it was read.
+
+    `block` is the column that has their blocks.
+    """
 
     tables: tuple[Table, ...]
     outcomes: tuple[str, ...]
     experiments: tuple[Experiment, ...]
     notes: tuple[str, ...]
+    block: str | None = None
 
     @property
     def table(self) -> Table:
@@ -63,7 +69,11 @@ class Sheet:
             for experiment, pending in _news(self.experiments, study.trials, study.space):
                 trial = pending or study.add(experiment.params, by_hand=True)
                 if experiment.state == "done":
-                    study.tell(trial, dict.fromkeys(self.outcomes, math.nan) | experiment.outcomes)
+                    study.tell(
+                        trial,
+                        dict.fromkeys(self.outcomes, math.nan) | experiment.outcomes,
+                        block=experiment.block,
+                    )
                 elif experiment.state == FAILED:
                     study.fail(trial, f"marked as failed in row {experiment.place}")
                 elif experiment.state == CANCELLED:
@@ -122,18 +132,20 @@ def read_sheet(
     kinds: Mapping[str, Kind] | None = None,
     layout: Layout | None = None,
     keep_outside: bool = False,
+    block: str | None = None,
 ) -> Sheet:
     """Read a CSV file or a workbook that has a column for each parameter and each of `outcomes`.
 
     A setting far outside its range is refused as a slip, unless `keep_outside`. So is a result that does
-    not fit its outcome's entry in `kinds`, such as `study.goal.kinds`.
+    not fit its outcome's entry in `kinds`, such as `study.goal.kinds`. `block` names a column of days,
+    plates or operators, each of which shifts its results.
     """
     space = space if isinstance(space, Space) else Space(space)
     outcomes = [outcomes] if isinstance(outcomes, str) else outcomes
     listed = [each for each in space.parameters.values() if isinstance(each, Categorical | Ordinal)]
     words = [option for each in listed for option in each.options if isinstance(option, str)]
     tables = read_tables(Path(path), [*space.names, *outcomes], layout or Layout(), words)
-    return sheet_of(tables, space, outcomes, kinds or {}, keep_outside=keep_outside)
+    return sheet_of(tables, space, outcomes, kinds or {}, keep_outside=keep_outside, block=block)
 
 
 def sheet_of(
@@ -143,14 +155,31 @@ def sheet_of(
     kinds: Mapping[str, Kind],
     *,
     keep_outside: bool = False,
+    block: str | None = None,
 ) -> Sheet:
     """As `read_sheet`, from tables that have been read."""
     experiments, notes = list[Experiment](), list[str]()
     for table in tables:
         own, remarks = _experiments(table, space, outcomes, kinds, keep_outside)
+        if block:
+            blocks = _blocks(table, block, [*space.names, *outcomes])
+            own = [replace(each, block=blocks[each.row]) for each in own]
+            if blank := [each.row for each in own if each.state == "done" and not each.block]:
+                remarks.append(
+                    f"{table.grid.title}: {block!r} is blank in {some_rows(blank)}, which count as one block."
+                )
         experiments += [replace(each, worksheet=table.grid.worksheet) for each in own] if tables[1:] else own
         notes += remarks
-    return Sheet(tuple(tables), tuple(outcomes), tuple(experiments), tuple(notes))
+    return Sheet(tuple(tables), tuple(outcomes), tuple(experiments), tuple(notes), block)
+
+
+def _blocks(table: Table, name: str, taken: Sequence[str]) -> dict[int, str | None]:
+    """Each row's block, as it was first spelt."""
+    column, spellings = table.column(name), dict[str, str]()
+    if column in map(table.column, taken):
+        raise InvalidInput(f"{name!r} is a parameter or a result, so it cannot be the `block` as well.")
+    blocks = (spellings.setdefault(fold(cell), unescape(as_text(cell))) or None for cell in column.cells)
+    return dict(zip(table.row_numbers, blocks, strict=True))
 
 
 def _experiments(

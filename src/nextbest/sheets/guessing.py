@@ -16,7 +16,7 @@ from nextbest.sheets.cells import as_text, fold, unescape
 from nextbest.sheets.columns import Column
 from nextbest.sheets.grids import Layout
 from nextbest.sheets.relations import FEWEST_VALUES, find_mixture, last_place
-from nextbest.sheets.roles import CODED, Roles, condition, judge, words_of
+from nextbest.sheets.roles import CODED, Roles, condition, judge, may_be_block, words_of
 from nextbest.sheets.tables import Table, pooled, read_tables
 from nextbest.sheets.values import is_pass_fail, refuse_doubts
 from nextbest.space import Categorical, Mixture, Real
@@ -40,7 +40,10 @@ SHARE = re.compile(
 
 @dataclass(frozen=True)
 class Guess:
-    """A space for a sheet. `left_out` pairs columns with the reason; `notes` say what to check."""
+    """A space for a sheet. `left_out` pairs columns with the reason; `notes` say what to check.
+
+    `block` is the column of blocks that the user named, and `likely_blocks` are those that could serve.
+    """
 
     tables: list[Table]
     results: list[str]
@@ -49,6 +52,8 @@ class Guess:
     mixture: Mixture | None
     left_out: list[tuple[str, str]]
     notes: list[str]
+    block: str | None
+    likely_blocks: list[str]
 
 
 def guess_space(
@@ -58,12 +63,14 @@ def guess_space(
     layout: Layout,
     answers: Mapping[str, bool] | None = None,
     ask: Callable[[Column, str], bool] | None = None,
+    block: str | None = None,
 ) -> Guess:
     """Ranges are those that have been tried. With no `inputs`, those are guessed too.
 
     `answers` say whether a column is a setting, and `ask` finds out where there is a doubt.
     """
-    named = [*results, *inputs, *(answers or {})]
+    named = [*results, *inputs, *(answers or {}), *filter(None, [block])]
+    answers = {**(answers or {}), **({block: False} if block else {})}
     tables = read_tables(path, named, layout)
     table = pooled(tables)
     if not table.rows:
@@ -71,7 +78,7 @@ def guess_space(
     if len(set(map(table.column, named))) < len(named):
         raise InvalidInput(f"A column is named twice among {named}. Give each one role.")
     measured = [table.column(name) for name in results]
-    known = {table.column(name): answer for name, answer in (answers or {}).items()}
+    known = {table.column(name): answer for name, answer in answers.items()}
     if inputs:
         known |= dict.fromkeys(map(table.column, inputs), True)
         others = [column for column in table.columns if not (known.get(column) or column in measured)]
@@ -79,6 +86,9 @@ def guess_space(
         roles = Roles(chosen, dict.fromkeys(others, "is not among --inputs"), mixture=find_mixture(chosen))
     else:
         roles = _settled(table, measured, known, ask)
+    if block:
+        roles.left_out[table.column(block)] = "has the blocks, whose offsets are taken out"
+    likely_blocks = [each.name for each in roles.left_out if may_be_block(each) and each not in known]
     left_out = [
         (column.name or f"column {column.letters}", roles.left_out[column])
         for column in table.columns
@@ -94,7 +104,17 @@ def guess_space(
     notes = [*table.notes, *(note for column in roles.inputs for note in likely_slips(column))]
     kinds = {column.name: kind for column in measured if (kind := _kind(column))}
     names = [column.name for column in measured]
-    return Guess(tables, names, kinds, _parameters(roles), roles.mixture, left_out, notes)
+    return Guess(
+        tables,
+        names,
+        kinds,
+        _parameters(roles),
+        roles.mixture,
+        left_out,
+        notes,
+        block and table.column(block).name,
+        likely_blocks,
+    )
 
 
 def _settled(
@@ -113,6 +133,8 @@ def _settled(
                 f"{table.grid.title}: {count(len(roles.doubts), 'column')} may or may not be yours to set. "
                 f"Nothing was written.{doubts}\nSay which, as in --setting {name} or --ignore {name}; "
                 "or name all the settings with --inputs."
+                + f" If it only shifts the results, say --block {name}."
+                * may_be_block(column)
             )
         answers[column] = ask(column, why)
     return roles

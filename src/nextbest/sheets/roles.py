@@ -37,6 +37,8 @@ LABEL = re.compile(r"(.* )?(id|code|label|file|index|idx|no|#)|.*name")
 CODED = re.compile(r".* (id|code|no|#)")
 # What may be a stage of the work, or a setting.
 PHASE = re.compile(r"type|phase|stage|round|batch|lot|iteration|set|source|state|campaign|day|week")
+# What may shift the results that share it.
+BLOCK = re.compile(r"(run )?(day|date|week|plate|operator|analyst|batch|lot|block)( ?(#|no|number|id))?")
 MEASURED = re.compile(
     r"(.* )?(conversion|conv|yield|yld|selectivity|purity|impurity|impurities|ee|titer|titre|viability"
     r"|loss|accuracy|measured|observed|actual|final)( .*)?"
@@ -118,6 +120,11 @@ def judge(table: Table, results: Sequence[Column], answers: Mapping[Column, bool
     for column, why in sheet.likely_measurements(roles.inputs, {*settings, *parts}):
         decide(column, Doubt(why))
     return roles
+
+
+def may_be_block(column: Column) -> bool:
+    """Whether it is named as days, plates or operators are, and puts the rows in groups."""
+    return bool(BLOCK.fullmatch(words_of(column)) and 1 < len(column.levels) <= column.filled.sum() / 2)
 
 
 def derived_columns(table: Table, inputs: Sequence[Column], results: Sequence[Column]) -> dict[str, Rule]:

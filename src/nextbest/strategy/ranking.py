@@ -29,9 +29,9 @@ class Merits(NamedTuple):
 
 
 def measured_merits(request: Request) -> Merits | None:
-    """By the measured objective, if there is just one."""
+    """By the measured objective, if there is just one and no block shifts its readings."""
     history = request.history
-    if len(history.goal.objectives) != 1:
+    if len(history.goal.objectives) != 1 or history.has_blocks:
         return None
     (objective,) = history.goal.objectives
     ids, values = request.models.known(objective.name)[:2]

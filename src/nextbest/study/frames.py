@@ -14,10 +14,11 @@ from nextbest.history.events import Cancelled, Failed
 from nextbest.history.goals import DURATION
 from nextbest.history.kinds import Censored, Kind, reading_in
 from nextbest.history.ledger import Ledger
-from nextbest.history.records import FILE_ROUNDING, is_blank, same_setting
+from nextbest.history.records import FILE_ROUNDING, Block, is_blank, same_setting
 from nextbest.history.rows import checked_setting, records_of, settings_of
 from nextbest.space import Space
 from nextbest.space.scalars import is_number, shown
+from nextbest.study.blocks import checked_block, place
 from nextbest.study.changes import end, require_room, tell, to_correct, trial_for
 from nextbest.study.result_checks import is_failure
 from nextbest.study.results import Result
@@ -37,6 +38,7 @@ class Row(NamedTuple):
     id: Any
     state: object
     error: object
+    block: Block | None
 
 
 def frame_of(history: History) -> "pd.DataFrame":
@@ -62,22 +64,28 @@ def frame_of(history: History) -> "pd.DataFrame":
 
 
 def usage_of(trials: Sequence[Trial]) -> dict[str, list[Any]]:
-    """A column of the steps that each ran, and one of durations; either only if some trial has one."""
+    """Columns of the steps that each ran, of durations and of blocks; each only if some trial has one."""
     columns: dict[str, list[Any]] = {
         "steps": [max(trial.curve, default=None) for trial in trials],
         DURATION: [trial.duration for trial in trials],
+        "block": [trial.block for trial in trials],
     }
     return {name: cells for name, cells in columns.items() if any(cell is not None for cell in cells)}
 
 
-def rows_of(frame: "pd.DataFrame", noise: Any, ledger: Ledger) -> list[Row]:
-    """The checked rows. Outcomes are the columns that the goal reads, and any others that hold numbers."""
+def rows_of(frame: "pd.DataFrame", noise: Any, block: Block | None, ledger: Ledger) -> list[Row]:
+    """The checked rows. Outcomes are the columns that the goal reads, and any others that hold numbers.
+
+    A column `block` has the blocks, unless the study has that name already. Its gaps are the given `block`.
+    """
     require_room(len(frame))
     space, goal = ledger.space, ledger.goal
     records = records_of(frame)
     for name in (name for name in frame.columns if name not in space.parameters):
         _read_text(records, name, goal.kinds.get(name))
-    names = _outcome_columns(list(frame.columns), records, space, goal)
+    blocks = _label("block", {*space.names, *goal.stated_names, *goal.kinds, *goal.computed, *ledger.shapes})
+    blocks = "trial block" if "trial block" in frame.columns else blocks
+    names = _outcome_columns([name for name in frame.columns if name != blocks], records, space, goal)
     state, error = (_label(name, {*space.names, *names, *goal.computed}) for name in ("state", "error"))
     ids = [None] * len(frame)
     if state in frame.columns:
@@ -105,9 +113,10 @@ def rows_of(frame: "pd.DataFrame", noise: Any, ledger: Ledger) -> list[Row]:
         try:
             params = checked_setting(space, settings_of(record, space), ledger.trials)
             result = Result.of(cells, noise, space, goal, record.get(own.get(DURATION)))
+            own_block = checked_block(block if record.get(blocks) is None else record[blocks])
         except InvalidInput as fault:
             raise InvalidInput(f"Row {label}: {fault} No row was told.") from None
-        rows.append(Row(params, result, given_id, record.get(state), record.get(error)))
+        rows.append(Row(params, result, given_id, record.get(state), record.get(error), own_block))
     return rows
 
 
@@ -135,6 +144,7 @@ def record_rows(session: Session, rows: list[Row], *, correct: bool) -> list[Tri
             unclaimed.pop(trial.id, None)
             ids[trial.id] = None
             _record(session, trial, row, correct=correct)
+            place(session, ledger.trials[trial.id], row.block, correct=correct)
         return [ledger.trials[number] for number in ids]
 
 

@@ -40,13 +40,18 @@ class StopWhenUnlikely:
             return False
         (objective,), context = study.goal.objectives, study.context
         fixed = {name: value for name, value in event.trial.params.items() if name in context}
-        values = [
-            objective.sign * trial.outcomes.get(objective.name, math.nan) if trial.counts else math.nan
-            for trial in study.trials
-            if trial.state == "done" and not trial.cheap and trial.is_within(fixed)
+        done = [
+            each for each in study.trials if each.state == "done" and not each.cheap and each.is_within(fixed)
         ]
+        values = np.array(
+            [each.outcomes.get(objective.name, math.nan) if each.feasible else math.nan for each in done]
+        )
         if np.isnan(values).all():
             return False
-        since = len(values) - 1 - np.argmax(np.array(values) >= np.nanmax(values) - self.gain)
+        if len({trial.block for trial in done}) > 1:  # A good day is no gain.
+            expected = study.predict([trial.params for trial in done])[objective.name].mean
+            values = np.where(np.isnan(values), np.nan, expected)
+        values *= objective.sign
+        since = len(values) - 1 - np.argmax(values >= np.nanmax(values) - self.gain)
         patience = 10 + 2 * study.space.dimension if self.patience is None else self.patience
         return bool(since >= patience) and study.chance_of_gain(self.gain, fixed) < self.chance

@@ -14,8 +14,10 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, overload
 import numpy as np
 
 from nextbest.advice import preferences
+from nextbest.advice.decision import Decision, Worthwhile, checked_worthwhile, decision
 from nextbest.advice.estimates import ByName, Estimate
 from nextbest.advice.importance import Importance, importance
+from nextbest.advice.naming import BY_ID
 from nextbest.advice.predicting import estimates, measured_names
 from nextbest.advice.preferences import Disagreement, Ranked
 from nextbest.advice.recommendation import Recommendation, chance_feasible, recommendation
@@ -55,6 +57,7 @@ from nextbest.strategy.settings import Settings
 from nextbest.strategy.stopping import Stopping
 from nextbest.study import changes, reporting, running
 from nextbest.study.asking import MAX_BATCH, Asker, real_region, shared_names
+from nextbest.study.blocks import checked_block, place
 from nextbest.study.callbacks import Event
 from nextbest.study.changes import Which
 from nextbest.study.compatibility import require_same_functions, require_same_parameters
@@ -211,6 +214,7 @@ class Study:
         *,
         noise: Any = None,
         duration: float | None = None,
+        block: Any = None,
         correct: bool = False,
     ) -> Any:
         """Record a `result`: a number, or outcomes by name. Returns the trial as it now stands.
@@ -219,27 +223,26 @@ class Study:
         `trial` is a Trial, its id, or a mapping of parameters, which completes an equal pending trial or
         adds one. `noise` is a known standard deviation. NaN or infinity means missing, or in all that the
         goal reads, failure. Text is kept in the trial's `notes`. Changing a result needs `correct=True`,
-        with which parameters mean the trial that has ended at that setting. `duration` is in seconds.
+        with which parameters mean the trial that has ended at that setting. `duration` is in seconds. Results
+        of one `block`, such as a day, a plate or an operator, share an offset, which the models take out.
 
         A DataFrame of parameters and outcomes, given alone, tells all of its rows or none. Rows that came
         from this study's `to_frame` go to their own trials.
         """
-        ledger = self._session.ledger
+        ledger, block = self._session.ledger, checked_block(block)
         if result is not _NOT_GIVEN:
             if isinstance(trial, list | tuple) or is_frame(trial):
                 raise InvalidInput(
                     "tell takes one Trial, id or mapping of parameters, and its result. For several, call it "
                     "for each, or give it one DataFrame that has the results among its columns."
                 )
-            return changes.tell(
-                self._session,
-                trial,
-                Result.of(result, noise, ledger.space, ledger.goal, duration),
-                correct=correct,
-            )
+            result = Result.of(result, noise, ledger.space, ledger.goal, duration)
+            with self._session.transaction():
+                told = changes.tell(self._session, trial, result, correct=correct)
+                return place(self._session, told, block, correct=correct)
         if not is_frame(trial):
             raise InvalidInput("tell needs a result, as in study.tell(trial, 0.31); or a DataFrame alone.")
-        return record_rows(self._session, rows_of(trial, noise, ledger), correct=correct)
+        return record_rows(self._session, rows_of(trial, noise, block, ledger), correct=correct)
 
     @retried
     def report(
@@ -381,6 +384,15 @@ class Study:
             example = ", ".join(f"{name!r}: ..." for name in history.context)
             raise InvalidInput(f"This study has a context, so say which: recommend(fixed={{{example}}}).")
         return recommendation(*self._models_within(fixed), self._settings.search)
+
+    def decide(self, worthwhile: Worthwhile = None, fixed: Mapping[str, Any] | None = None) -> Decision:
+        """Whether to go on, to confirm the recommended setting, or to stop.
+
+        `worthwhile` is the least gain that is worth more runs, in the objective's units; with several
+        objectives, a mapping by name. By default it is a tenth of the way from a typical setting to the best.
+        """
+        given = checked_worthwhile(worthwhile, self.goal)
+        return decision(self.recommend(fixed).review(BY_ID), given)
 
     def predict(self, rows: Any, fixed: Mapping[str, Any] | None = None) -> Mapping[str, Estimate]:
         """Estimates by name, at a list of mappings, a DataFrame's rows, an array (m, P), or one mapping.

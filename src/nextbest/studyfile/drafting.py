@@ -21,6 +21,7 @@ def draft(guess: Guess, maximized: int, layout: Layout, path: Path) -> str:
         "worksheet": _one_or_more([name for each in guess.tables if (name := each.grid.worksheet)]),
         "encoding": layout.encoding,
         "decimal": layout.decimal,
+        "block": guess.block,
         "maximize": _one_or_more(guess.results[:maximized]),
         "minimize": _one_or_more(guess.results[maximized:]),
     }
@@ -30,6 +31,8 @@ def draft(guess: Guess, maximized: int, layout: Layout, path: Path) -> str:
         "",
         '# constraints = ["a + `b /mL` <= 10"]      # on the parameters; odd names go in backticks',
         '# outcome_constraints = ["impurity <= 2"]  # on other measured columns',
+        "# worthwhile = 2                           # the least gain that is worth more runs",
+        *(f"# block = {_value(name)}" for name in guess.likely_blocks[: 0 if guess.block else 1]),
         *_outcomes(guess.kinds),
         "",
         "# Ranges are those in the sheet: widen them to explore further.",

@@ -11,6 +11,7 @@ from typing import Any
 
 from nextbest import Binary, Bounded, Maximize, Minimize, Preference, Study
 from nextbest.addresses import is_address
+from nextbest.advice.decision import checked_worthwhile
 from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.history.goals import DURATION, all_kinds
 from nextbest.history.kinds import Kind, misfit
@@ -62,7 +63,13 @@ class StudyFile:
         loose = [name for name, each in (keys.outcomes or {}).items() if each.loose]
         strict = {name: kind for name, kind in self.kinds.items() if name not in loose}
         return read_sheet(
-            path, self.space, self.outcomes, kinds=strict, layout=layout, keep_outside=keys.keep_outside
+            path,
+            self.space,
+            self.outcomes,
+            kinds=strict,
+            layout=layout,
+            keep_outside=keys.keep_outside,
+            block=keys.block,
         )
 
     @cached_property
@@ -111,6 +118,9 @@ class StudyFile:
             )
         except InvalidInput as error:
             raise InvalidInput(f"{self.path}: {error}") from error
+        if keys.worthwhile is not None:
+            with at_key(self.path, "worthwhile"):
+                checked_worthwhile(keys.worthwhile, study.goal)
         if self.sheet:
             self.sheet.tell(study)
         return study

@@ -116,6 +116,7 @@ class StudyKeys(Keys):
     encoding: str | None = None
     decimal: Literal[".", ","] | None = None
     keep_outside: bool = False
+    block: str | None = None
     storage: str | None = Field(None, repr=False)
     name: str | None = None
 
@@ -126,6 +127,7 @@ class StudyKeys(Keys):
     steps: int | None = None
     cost: str | None = None
     stand_ins: dict[str, str] = Field({})
+    worthwhile: float | dict[str, float] | None = None
     preference: Annotated[PreferenceKeys | None, BeforeValidator(_switch_as_table)] = None
 
     parameters: dict[str, ParameterKeys]
@@ -164,6 +166,10 @@ class StudyKeys(Keys):
             )
         if self.steps and self.sheet:
             raise ValueError('has `steps`, whose reports need storage = "study.db" in place of `sheet`.')
+        if self.block and not self.sheet:
+            raise ValueError(
+                "has a `block`, which is a column of a sheet. With a storage, tell it with each result."
+            )
         if self.preference and self.sheet:
             raise ValueError(
                 'has a `preference`, whose answers need storage = "study.db" in place of `sheet`.'

@@ -20,8 +20,9 @@ from nextbest.numerics.arrays import Array, Rng
 from nextbest.search.moves import around
 from nextbest.space import Region
 from nextbest.space.parameters import RETIRED
-from nextbest.surrogates.automatic import Members
-from nextbest.surrogates.base import Dataset, Derived
+from nextbest.surrogates.automatic import Automatic, Members
+from nextbest.surrogates.base import Dataset, Derived, is_vector
+from nextbest.surrogates.blocks import block_offsets, levelled
 from nextbest.surrogates.choice import ModelChoice
 from nextbest.surrogates.costs import LogCost, log_cost, log_costs
 from nextbest.surrogates.failures import as_risk, successes
@@ -105,6 +106,8 @@ class Models:
             data = replace(data.rows(np.isin(data.ids, among)), frame=frame)
         elif goal.steps and name in goal.plain_names and not (model or data.binary):
             data = with_short_runs(data, self.history)
+        if data.blocks is not None and (is_vector(data) or not isinstance(model, Automatic | None)):
+            data = levelled(data, Automatic())
         outcome, warm[repr(name)] = (model or self.choice.default).fit(data, warm.get(repr(name)))
         return outcome
 
@@ -153,9 +156,15 @@ class Models:
         return not np.isnan(self.history.measured(name).noise).all() or bool(len(self.twin_differences(name)))
 
     def twin_differences(self, name: str) -> Array:
-        """How much an outcome differs between replicates."""
-        ids, values = self.history.measured(name)[:2]
-        return twin_differences(self.history.space.features(self.history.points[ids]), values)
+        """How much an outcome differs between replicates within a block."""
+        history = self.history
+        ids, values = history.measured(name)[:2]
+        places = np.column_stack([history.space.features(history.points[ids]), history.blocks[ids]])
+        return twin_differences(places, values)
+
+    def offsets(self, name: str, ids: Array) -> Array:
+        """(n, ...) what their blocks added to an outcome in these trials."""
+        return block_offsets(self.outcome(name), self._dataset(name), self.history.blocks[ids])
 
     @property
     def has_failures(self) -> bool:
@@ -233,6 +242,7 @@ class Models:
             sign=sign,
             warpable=warpable,
             context=self.context,
+            blocks=history.blocks_of(ids),
         )
 
     def _direction(self, name: str | Derived) -> tuple[float, bool]:

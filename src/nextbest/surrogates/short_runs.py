@@ -58,7 +58,10 @@ def with_short_runs(data: Dataset, history: History) -> Dataset:
     }
     at = np.append(np.full(len(data.ids), steps), at)
     data = replace(data, **{name: np.append(getattr(data, name), each) for name, each in more.items()})
-    points = at_steps(history.points[data.ids], at, steps)
+    data, points = (
+        replace(data, blocks=history.blocks_of(data.ids)),
+        at_steps(history.points[data.ids], at, steps),
+    )
     return replace(data, points=points, frame=WithEffort.centred(history.space.features)).rows(
         np.isfinite(data.values)
     )

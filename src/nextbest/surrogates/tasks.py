@@ -22,6 +22,8 @@ def task_of(data: Dataset) -> tuple[int, int] | None:
     space = data.space
     if data.frame or data.binary or space.dimension == 1 or len(data.ids) > MOST_RESULTS:
         return None
+    if data.blocks is not None:  # Only the automatic model learns their offsets.
+        return None
     held = ((name, space.parameters.get(name)) for name in data.context)
     tasks = ((name, len(each.choices)) for name, each in held if isinstance(each, Categorical))
     return next(((space.names.index(name), count) for name, count in tasks if count <= MOST_TASKS), None)

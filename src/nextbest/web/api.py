@@ -65,11 +65,12 @@ class Batch(Payload):
 
 
 class Edit(Payload):
-    """The settings and outcomes of a trial that are to change. The others stay."""
+    """The settings, outcomes and block of a trial that are to change. The others stay."""
 
     id: int
     params: dict[str, Any] = Field({})
     result: dict[str, Any] = Field({})
+    block: Any = None
     replaces: Replaced | None = None
 
 
@@ -88,6 +89,7 @@ class TrialRecord(BaseModel):
     outcomes: dict[str, Any] = {}
     censored: dict[str, str] = {}
     noise: dict[str, Any] = {}
+    block: str | int = ""
     reason: str = ""
     error: str = ""
 
@@ -153,7 +155,9 @@ def api_routes(desk: Desk) -> APIRouter:
 
     def briefed(fixed: dict[str, Any]) -> Response:
         source = desk.source
-        return reply(Briefing.of(source.study, desk.context(fixed), source.naming).record())
+        return reply(
+            Briefing.of(source.study, desk.context(fixed), source.naming, source.worthwhile).record()
+        )
 
     @router.get("/study")
     def describe() -> Response:
@@ -319,10 +323,13 @@ def _edited(source: Source, edit: Edit) -> Trial:
         kept = (
             source.result_of(trial) if trial.state == "cancelled" and (edit.result or not edit.params) else {}
         )
+        if edit.block is not None and trial.state == "done":
+            kept = source.result_of(trial)
         if result := kept | edit.result:
             noise = {name: each for name, each in trial.noise.items() if name in kept} or None
             trial = record_message(
-                study, Message(id=trial.id, result=result, noise=noise, correct=True, over=[])
+                study,
+                Message(id=trial.id, result=result, noise=noise, block=edit.block, correct=True, over=[]),
             )
         elif not edit.params:
             raise InvalidInput("Enter a result or a setting first.")

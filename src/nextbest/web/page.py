@@ -111,7 +111,9 @@ class Page:
         """The briefing, and what `render` makes of its setting."""
 
         def values(source: Source) -> dict[str, Any]:
-            advice = self._attempt(lambda: Briefing.of(source.study, self.desk.fixed, source.naming))
+            advice = self._attempt(
+                lambda: Briefing.of(source.study, self.desk.fixed, source.naming, source.worthwhile)
+            )
             return {"advice": advice, "drawn": advice.value and self._rendered(advice.value.params)}
 
         return self._draw("advice.html", values)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from nextbest import Study, Trial
+from nextbest.advice.decision import Worthwhile
 from nextbest.advice.naming import BY_ID
 from nextbest.errors import InvalidInput
 from nextbest.files import write_file
@@ -29,8 +30,8 @@ class Source:
 
     sheet: Sheet | None = None
 
-    def __init__(self, study: Study) -> None:
-        self.study, self.naming = study, BY_ID
+    def __init__(self, study: Study, worthwhile: Worthwhile = None) -> None:
+        self.study, self.naming, self.worthwhile = study, BY_ID, worthwhile
 
     def latest(self) -> "Source":
         """This source, or a new one if its data have changed behind the study's back."""
@@ -63,7 +64,9 @@ class Source:
         moved = study.add(params, by_hand=True)
         study.cancel(trial, f"trial {moved.id} has its corrected settings", correct=True)
         if trial.state == "done":
-            moved = study.tell(moved, self.result_of(trial), noise=dict(trial.noise) or None)
+            moved = study.tell(
+                moved, self.result_of(trial), noise=dict(trial.noise) or None, block=trial.block
+            )
         elif trial.state != "pending":
             moved = (study.fail if trial.state == FAILED else study.cancel)(moved, trial.error)
         return moved
@@ -95,7 +98,7 @@ class SheetSource(Source):
         self.sheet = file.sheet = file.sheet_in(path.parent / file.keys.sheet)
         self._file, self.study, self.naming = file, file.open(), naming_of(file)
         self._trials, self._moved = self.study.trials, dict[int, Mapping[str, Any]]()
-        self._is_spent = False
+        self._is_spent, self.worthwhile = False, file.keys.worthwhile
         repeats, self._keys = Counter[int](), []
         for trial in self._trials:
             setting = zlib.crc32(repr(trial.params).encode())
@@ -194,6 +197,12 @@ class SheetSource(Source):
             raise InvalidInput(f"The sheet keeps only the outcomes of its goal, so not {min(extra)!r}.")
         if after.noise or any(getattr(value, "shape", ()) for value in after.outcomes.values()):
             raise InvalidInput("A cell of a sheet holds one number, so neither a list nor a known noise.")
+        if after.block != before.block:
+            if not self.sheet.block:
+                raise InvalidInput(
+                    'The sheet has no blocks. Name their column in the study file: block = "Day".'
+                )
+            cells[self.sheet.block] = after.block
         (_, old), (state, new) = _entry(before), _entry(after)
         if state == "done":
             cells |= {
@@ -255,4 +264,4 @@ def _entry(trial: Trial) -> tuple[str, dict[str, Any]]:
 def source_of(study: Study | StudyFile) -> Source:
     if isinstance(study, Study):
         return Source(study)
-    return SheetSource(study.path) if study.keys.sheet else Source(study.open())
+    return SheetSource(study.path) if study.keys.sheet else Source(study.open(), study.keys.worthwhile)

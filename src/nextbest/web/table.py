@@ -56,6 +56,7 @@ def listing(source: Source, trials: Sequence[Trial], outcomes: Outcomes, view: V
         Column(source.naming.noun.capitalize(), source.naming.number),
         Column("State", outcomes.standing),
         *map(value, [*outcomes.shown, *source.study.space.names]),
+        *[Column("Block", lambda trial: math.nan if trial.block is None else trial.block)] * outcomes.blocked,
         *([] if source.sheet else [Column("Note", source.reason)]),
     ]
     problem = ""

@@ -35,7 +35,10 @@ class Row(NamedTuple):
 
 
 class Outcomes(NamedTuple):
-    """Names that the goal reads, to enter, to show, of arrays and binary; and whether there may be more."""
+    """Names that the goal reads, to enter, to show, of arrays and binary; and whether there may be more.
+
+    They are `blocked` if any trial has a block.
+    """
 
     needed: list[str]
     measured: list[str]
@@ -43,6 +46,7 @@ class Outcomes(NamedTuple):
     vectors: set[str]
     binary: set[str]
     may_be_more: bool
+    blocked: bool
 
     def standing(self, trial: Trial) -> str:
         return standing(trial, self.needed)
@@ -61,6 +65,7 @@ def outcomes_of(study: Study) -> Outcomes:
         vectors={name for name, value in latest.items() if np.ndim(value)},
         binary={name for name, kind in goal.kinds.items() if isinstance(kind, Binary)},
         may_be_more=has_functions(study),
+        blocked=any(trial.block is not None for trial in trials),
     )
 
 

@@ -317,6 +317,8 @@ function request(form, button) {
     if (name !== null && !groups.result.has(name) && !Object.hasOwn(seen?.outcomes ?? {}, name)) groups.result.set(name, null);
   }
   for (const [group, values] of Object.entries(groups)) if (values.size) data[group] = Object.fromEntries(values);
+  const block = form.closest("#experiments") && byId("block")?.value.trim();
+  if (block && data.result) data.block = block;
   return { path: lacksResult ? withoutResult : path, data, done };
 }
 

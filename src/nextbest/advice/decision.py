@@ -1,0 +1,190 @@
+"""Whether to go on, to confirm the pick or to stop, and the figures behind that."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from nextbest.advice.estimates import Estimate
+from nextbest.advice.forecasts import LEVEL
+from nextbest.advice.predicting import estimate
+from nextbest.advice.review import Review
+from nextbest.advice.stopping import SURVEYED, chance_of_gain
+from nextbest.advice.windows import Window, window
+from nextbest.errors import InvalidInput, NotReady, did_you_mean
+from nextbest.history import Goal
+from nextbest.numerics.threads import threads_for
+from nextbest.space.scalars import finite
+from nextbest.spelling import count, spell, spell_chance, spell_list
+from nextbest.surrogates.models import Models
+
+Action: TypeAlias = Literal["go on", "confirm", "stop"]
+# An amount in the one objective's units, or amounts by objective.
+Worthwhile: TypeAlias = float | Mapping[str, float] | None
+
+# Unless the user says otherwise, a gain is worthwhile from this share of the way from a typical setting,
+# the median of so many, to the best.
+WORTHWHILE_SHARE, TYPICAL_OF = 0.1, 1024
+# The search is over when the chance of such a gain is at most this.
+UNLIKELY = 0.1
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What to do about the recommended setting: the `action` is "go on", "confirm" or "stop".
+
+    `chance_of_gain` is the chance that another setting is better by a `worthwhile` amount, which is given
+    by objective; those in `assumed` are defaults. `confirming_runs` more runs of the setting would confirm
+    it. `repeatability` is each outcome's standard deviation between replicates, or None if that was never
+    measured. In the `window`, if there is one, the limits still hold.
+    """
+
+    action: Action
+    reason: str
+    chance_of_gain: float
+    worthwhile: Mapping[str, float]
+    assumed: tuple[str, ...]
+    confirming_runs: int
+    repeatability: Mapping[str, float | None]
+    window: Window | None
+
+    @property
+    def headline(self) -> str:
+        """The action and its reason."""
+        return f"{self.action.capitalize()}: {self.reason}."
+
+    @property
+    def sentences(self) -> tuple[str, ...]:
+        """The figures in words. If there is a window, the last leads up to its ranges."""
+        return tuple(self._sentences())
+
+    def __str__(self) -> str:
+        ranges = (f"  {name}: {text}" for name, text in (self.window.spelled if self.window else {}).items())
+        return "\n".join([self.headline, *self.sentences, *ranges])
+
+    def _sentences(self) -> Iterator[str]:
+        gains = " or ".join(f"{spell(amount)} in {name}" for name, amount in self.worthwhile.items())
+        rest = ", and is no worse in the rest," * (len(self.worthwhile) > 1)
+        yield (
+            f"The chance that another setting is better by more than {gains}{rest} is "
+            f"{spell_chance(self.chance_of_gain)}."
+        )
+        if self.assumed:
+            yield (
+                f"For {spell_list(self.assumed)}, that is a tenth of the way from a typical setting to the "
+                "best. To choose the gain that is worth more runs, set `worthwhile`."
+            )
+        if self.confirming_runs and self.action == "go on":
+            yield f"To settle for this setting now, confirm it with {count(self.confirming_runs, 'run')}."
+        known = [f"{spell(sd)} in {name}" for name, sd in self.repeatability.items() if sd is not None]
+        if known:
+            yield f"Repeats of a setting have a standard deviation of {spell_list(known)}."
+        if unknown := [name for name, sd in self.repeatability.items() if sd is None]:
+            yield f"The repeatability of {spell_list(unknown)} was never measured."
+        if self.window:
+            yield (
+                f"Anywhere in this window, with other settings as they are, the chance that a run "
+                f"{self.window.aim} is at least {self.window.chance:.0%}:"
+            )
+
+
+def checked_worthwhile(given: Worthwhile, goal: Goal) -> dict[str, float]:
+    """The amounts that the user gave, by objective."""
+    names = [objective.name for objective in goal.objectives]
+    if not names:
+        raise InvalidInput("A gain is measured in an objective, and a preference study has none.")
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        if len(names) > 1:
+            raise InvalidInput(f"There are several objectives, so say which of {names} `worthwhile` is for.")
+        given = {names[0]: given}
+    for name, amount in given.items():
+        if name not in names:
+            raise InvalidInput(
+                f"`worthwhile` names {name!r}, which is no objective. {did_you_mean(name, names)}"
+            )
+        if finite(amount, "`worthwhile`") <= 0:
+            raise InvalidInput(
+                f"A worthwhile gain must be a positive number in the units of {name!r}, not {amount}."
+            )
+    return {name: float(amount) for name, amount in given.items()}
+
+
+def decision(review: Review, given: Mapping[str, float]) -> Decision:
+    """The decision on the setting under `review`, with the worthwhile gains that were `given`."""
+    models, region, history = review.models, review.region, review.models.history
+    pick, rng = history.space.encode([review.params]), np.random.default_rng(history.seed)
+    with threads_for(len(history.trials)):
+        belief = models.belief(region)
+        places = np.concatenate(
+            [region.sample(TYPICAL_OF, rng), belief.tried[belief.standing.order[:1]], pick]
+        )
+        expected = {each.name: estimate(models, each.name, places) for each in history.goal.objectives}
+        worthwhile = {
+            each.name: given.get(each.name) or _usual_gain(each.sign * expected[each.name].mean)
+            for each in history.goal.objectives
+        }
+        chance = chance_of_gain(belief, region, np.array([*worthwhile.values()]), rng, pick[0])
+        ranges = window(review)
+    numbers = (name for name in history.needed if not estimate(models, name, pick).is_chance)
+    repeatability = {name: _repeatability(models, name) for name in numbers}
+    done = sum(trial.state == "done" for trial in review.trials)
+    runs = max(
+        1 - done,
+        # Replicates measure the noise only within one block.
+        (2 - done * (not history.has_blocks)) * (None in repeatability.values()),
+        *(_runs_to_know(expected[name][-1], gain) for name, gain in worthwhile.items()),
+    )
+    assumed = tuple(name for name in worthwhile if name not in given)
+    action, reason = _action(review, chance, runs)
+    return Decision(action, reason, chance, worthwhile, assumed, runs, repeatability, ranges)
+
+
+def _action(review: Review, chance: float, runs: int) -> tuple[Action, str]:
+    history, everything = review.models.history, review.region.listing(SURVEYED)
+    tried = np.unique(history.points[history.ids("done", "failed")], axis=0)
+    is_exhausted = everything is not None and review.region.contains(tried).sum() >= len(everything)
+    if review.chance_feasible < 0.5:
+        return "go on", f"no setting is yet known that reliably {review.aim}"
+    if chance > UNLIKELY:
+        return "go on", "a worthwhile gain may still be found"
+    if not (is_exhausted or all(verdict.is_useful for verdict in review.verdicts.values())):
+        return "go on", "the model sees little to gain, but it cannot be trusted yet"
+    if runs:
+        return "confirm", f"little is left to gain, so check this setting with {count(runs, 'more run')}"
+    return "stop", "a worthwhile gain is unlikely, and this setting is confirmed"
+
+
+def _usual_gain(merits: Any) -> float:
+    """A share of the way from the median of `merits` (m,) to the highest; or of their size, if all agree."""
+    if not len(merits := merits[np.isfinite(merits)]):
+        raise NotReady("The objective has no value yet. Tell a result that gives it one.")
+    lead = merits.max() - np.median(merits) or np.ptp(merits) or abs(merits[0]) or 1.0
+    return _to_two_digits(WORTHWHILE_SHARE * lead)
+
+
+def _runs_to_know(expected: Estimate, gain: float) -> int:
+    """The further runs after which the range of the true value reaches no more than `gain` either way."""
+    truth, reading = (np.ptp(expected.interval(LEVEL, noise=noise)) / 2 / gain for noise in (False, True))
+    if not truth > 1:
+        return 0
+    noise = reading**2 - truth**2
+    if expected.is_chance:
+        noise = expected.mean * (1 - expected.mean) * (truth / expected.std) ** 2
+    # Precisions add: 1 / truth² + runs / noise ≥ 1.
+    return max(math.ceil(noise * (1 - truth**-2)), 1)
+
+
+def _repeatability(models: Models, name: str) -> float | None:
+    """From replicates, or else from the error bars that were told."""
+    for deviations in (models.twin_differences(name) / math.sqrt(2), models.history.measured(name).noise):
+        if len(known := deviations[np.isfinite(deviations)]):
+            return _to_two_digits(math.hypot(*known) / math.sqrt(len(known)))
+    return None
+
+
+def _to_two_digits(value: float) -> float:
+    return float(f"{value:.2g}")
