@@ -123,7 +123,7 @@ def test_a_model_that_cannot_be_trusted_is_said_to_be_first_of_all(words):
     for x in (0.25, 0.5, 0.75):
         study.tell({"x": x}, x)
     text = words(study)
-    assert text.strip().startswith("Go by the results themselves")
+    assert text.strip().startswith("Go on: the model cannot be trusted yet")
     assert "cannot be trusted yet" in text
     assert all(caution in text for caution in study.recommend().cautions)
 

@@ -147,12 +147,12 @@ def _action(review: Review, chance: float, runs: int) -> tuple[Action, str]:
     history, everything = review.models.history, review.region.listing(SURVEYED)
     tried = np.unique(history.points[history.ids("done", "failed")], axis=0)
     is_exhausted = everything is not None and review.region.contains(tried).sum() >= len(everything)
+    if not (is_exhausted or all(verdict.is_useful for verdict in review.verdicts.values())):
+        return "go on", "the model cannot be trusted yet, so go by the results themselves for now"
     if review.chance_feasible < 0.5:
         return "go on", f"no setting is yet known that reliably {review.aim}"
     if chance > UNLIKELY:
         return "go on", "a worthwhile gain may still be found"
-    if not (is_exhausted or all(verdict.is_useful for verdict in review.verdicts.values())):
-        return "go on", "the model sees little to gain, but it cannot be trusted yet"
     if runs:
         return "confirm", f"little is left to gain, so check this setting with {count(runs, 'more run')}"
     return "stop", "a worthwhile gain is unlikely, and this setting is confirmed"
