@@ -23,10 +23,9 @@ from nextbest.problems import branin, hartmann3, hartmann6
 ACQUISITIONS = {"KG": KnowledgeGradient(), "PES": PredictiveEntropy(), "JES": JointEntropy()}
 # A problem, the sd of its noise, and the budget.
 STUDIES = [
-    (branin(), 0.0, 25),
-    (branin(), 5.0, 30),
+    (hartmann3(), 0.0, 25),
     (hartmann3(), 0.3, 30),
-    (hartmann6(), 0.0, 50),
+    (branin(), 5.0, 30),
     (hartmann6(), 0.2, 50),
 ]
 
@@ -74,9 +73,9 @@ def timed(call: Callable[[], Array]) -> tuple[Array, float]:
     return call(), time.process_time() - began
 
 
-def times(seeds: int) -> None:
+def times(seeds: int, names: list[str]) -> None:
     print("CPU ms to fit and suggest on noisy Hartmann-6, medians: ours, BoTorch's, and their ratio")
-    for name in ACQUISITIONS:
+    for name in names:
         for size in 30, 100:
             seconds = []
             for seed in range(seeds):
@@ -87,9 +86,9 @@ def times(seeds: int) -> None:
             print(f"  {name:<4} {size:>4} {own:6.0f} {theirs:6.0f} {theirs / own:6.1f}", flush=True)
 
 
-def peers(seeds: int) -> None:
+def peers(seeds: int, names: list[str]) -> None:
     print("Regret at the highest mean of one GP, on noisy Hartmann-3 after 6 + 12 results: ours, BoTorch's")
-    for name in ACQUISITIONS:
+    for name in names:
         regrets = [[_loop(partial(side, name), seed) for side in (ours, botorch)] for seed in range(seeds)]
         _show(name, np.array(regrets))
 
@@ -103,8 +102,8 @@ def _loop(suggest: Callable[[Array, Array, int], Array], seed: int) -> float:
     return -float(height(problem, maximize(mean, [(0, 1)] * 3, seed=0)))
 
 
-def studies(seeds: int) -> None:
-    methods = {"default": None, "EI": EI(), **ACQUISITIONS}
+def studies(seeds: int, names: list[str]) -> None:
+    methods = {"default": None, "EI": EI(), **{name: ACQUISITIONS[name] for name in names}}
     print("Regret of recommend(), with the default model:", ", ".join(methods))
     for case in STUDIES:
         regrets = [[_study(*case, each, seed) for each in methods.values()] for seed in range(seeds)]
@@ -133,9 +132,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--only", nargs="+", choices=ACQUISITIONS, default=list(ACQUISITIONS))
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    jobs[arguments.job](arguments.seeds)
+    jobs[arguments.job](arguments.seeds, arguments.only)
 
 
 if __name__ == "__main__":

@@ -9,8 +9,15 @@ import numpy as np
 from nextbest.errors import InvalidInput
 from nextbest.gp.approximate import Propagation
 from nextbest.gp.fitting import Process, require_gaussian
+from nextbest.gp.gradients import Steps
 from nextbest.gp.gram import lower_gram
-from nextbest.gp.inputs import checked_censoring, checked_inputs, checked_noise, checked_outputs
+from nextbest.gp.inputs import (
+    checked_censoring,
+    checked_gradients,
+    checked_inputs,
+    checked_noise,
+    checked_outputs,
+)
 from nextbest.gp.latent import FITTING_JITTER, Latent, jittered_cholesky
 from nextbest.gp.likelihoods import Gaussian, Likelihood, as_likelihood
 from nextbest.gp.means import ZeroMean
@@ -43,20 +50,37 @@ class GP(Process):
         if not callable(self.objective):
             raise InvalidInput(f"objective must be callable, such as leave_one_out, not {self.objective!r}.")
 
-    def fit(self, x: Any, y: Any, noise: Any = None, *, start: Any = None, censoring: Any = None) -> Any:
+    def fit(
+        self,
+        x: Any,
+        y: Any,
+        noise: Any = None,
+        *,
+        start: Any = None,
+        censoring: Any = None,
+        gradients: Any = None,
+    ) -> Any:
         """Learn the hyperparameters from x: (n, d) and y: (n,), and condition on the data.
 
         `noise` holds known standard deviations, (n,) or one for all, NaN where unknown; only `Gaussian`
         reads them. `start` is an earlier fit's `hyperparameters`. `censoring` (n,) is 1 where the reading is
-        known only to be above y, −1 where it is below, and otherwise 0.
+        known only to be above y, −1 where it is below, and otherwise 0. `gradients` (n, d) are the
+        derivatives of y by x, NaN where unknown.
         """
         x = self.placed(x)
-        if x.shape[0] > MAX_POINTS:
-            raise InvalidInput(f"GP takes at most {MAX_POINTS:,} points, not {x.shape[0]:,}. Use SparseGP.")
+        slopes = checked_gradients(gradients, x)
+        if (size := x.shape[0] + int(np.sum(~np.isnan(slopes)))) > MAX_POINTS:
+            hint = "Use SparseGP." if gradients is None else "Each derivative counts as one, so give fewer."
+            raise InvalidInput(f"GP takes at most {MAX_POINTS:,} points, not {size:,}. {hint}")
         y = checked_outputs(y, x)
         known = like(checked_noise(noise, (x.shape[0],)), x)
         sides = checked_censoring(censoring, x.shape[0])
-        with threads_for(x.shape[0]):
+        with threads_for(size):
+            if size > x.shape[0]:
+                if sides.any() or not isinstance(self.likelihood, Gaussian):
+                    raise InvalidInput("gradients need a Gaussian likelihood, and no censoring.")
+                steps = Steps.of(x, y, known, slopes)
+                return steps.conditioned(self.optimised(steps.loss, x, self.scales(x, y), start))
             if sides.any() or not isinstance(self.likelihood, Gaussian):
                 data = Propagation(self.likelihood, x, y, known, sides)
                 return data.conditioned(self.optimised(data.loss, x, self.scales(x, data.guesses), start))

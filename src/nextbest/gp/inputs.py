@@ -77,6 +77,15 @@ def checked_censoring(censoring: Any, size: int) -> Array:
     return sides
 
 
+def checked_gradients(gradients: Any, x: Array) -> Array:
+    """Derivatives as a NumPy array in the shape of x, NaN where they are unknown."""
+    slopes = np.full(x.shape, np.nan) if gradients is None else numbers("gradients", gradients)
+    if slopes.shape != tuple(x.shape):
+        raise InvalidInput(f"gradients must have the shape of x, {tuple(x.shape)}, not {slopes.shape}.")
+    require_finite("gradients", np.where(np.isnan(slopes), 0.0, slopes))
+    return slopes
+
+
 def checked_table(y: Any, noise: Any, size: int) -> tuple[Array, Array]:
     """Several outputs (`size`, tasks), NaN where missing, and their known noise in the same shape."""
     y = numbers("y", y)

@@ -32,7 +32,8 @@ class Dataset:
 
     High values are the good ones if `sign` is 1. An outcome is not `warpable` if sums or volumes use it.
     `context` names the parameters that are held fixed. A local step gives a `frame` to see the points in.
-    Results with the same number in `blocks` (n,) share an unknown offset.
+    Results with the same number in `blocks` (n,) share an unknown offset. `gradients` (n, P) are told
+    derivatives by the points, or NaN.
     """
 
     name: str
@@ -49,10 +50,11 @@ class Dataset:
     context: tuple[str, ...] = ()
     frame: Frame | None = None
     blocks: Array | None = None
+    gradients: Array | None = None
 
     def rows(self, rows: Array) -> Self:
         """Only some of the trials."""
-        names = ("ids", "points", "values", "noise", "censoring", "blocks")
+        names = ("ids", "points", "values", "noise", "censoring", "blocks", "gradients")
         return replace(
             self, **{name: each[rows] for name in names if (each := getattr(self, name)) is not None}
         )

@@ -8,14 +8,15 @@ from typing import Any, Self
 import numpy as np
 
 from nextbest.errors import InvalidInput
-from nextbest.gp import MultiTaskGP, PreferenceGP
+from nextbest.gp import BFGS, GP, Matern, MultiTaskGP, PreferenceGP, Quadratic
 from nextbest.history import Goal
 from nextbest.numerics.arrays import to_device
 from nextbest.surrogates.automatic import Automatic
 from nextbest.surrogates.base import Model, Where, is_vector
 from nextbest.surrogates.estimators import Fitted, as_model
+from nextbest.surrogates.gradients import has_gradients
 from nextbest.surrogates.tasks import RelatedTasks, task_of
-from nextbest.surrogates.transforms import UnitScale
+from nextbest.surrogates.transforms import Frame, UnitScale
 
 UTILITY = "utility"
 
@@ -56,6 +57,8 @@ class ModelChoice:
         """The model of an outcome that the user gave none for."""
         device = self.automatic.device
         scalar = Where(task_of, RelatedTasks(device), self.automatic)
+        sloped = GP(kernel=Matern() + Quadratic(), optimizer=BFGS(tolerance=0.3), device=device)
+        scalar = Where(has_gradients, Fitted(sloped, Frame.centred), scalar)
         return Where(is_vector, Fitted(MultiTaskGP(device=device), UnitScale), scalar)
 
     def thorough(self) -> Self:

@@ -10,7 +10,7 @@ import numpy as np
 from nextbest.acquisition.belief import is_noisy
 from nextbest.acquisition.outcome import InputTransform, Outcome, Warp
 from nextbest.errors import InvalidInput
-from nextbest.gp import GP, Bernoulli, Independent, MultiTaskGP
+from nextbest.gp import GP, Bernoulli, Gaussian, Independent, MultiTaskGP
 from nextbest.gp.kernels.base import Subset
 from nextbest.gp.parts import Part, flat
 from nextbest.gp.posterior import Estimator
@@ -20,6 +20,7 @@ from nextbest.history.state import State
 from nextbest.numerics.arrays import Array
 from nextbest.space import Features
 from nextbest.surrogates.base import Dataset, Model, Where, is_vector
+from nextbest.surrogates.gradients import by_inputs, has_gradients
 from nextbest.surrogates.transforms import Described, UserUnits
 from nextbest.surrogates.warps import Clipped, Probit
 
@@ -63,6 +64,8 @@ class Fitted(Model):
             transform = Described(data.space.features, data.space)
             estimator = _with_columns(estimator, transform)
         more = {"censoring": data.censoring} if isinstance(estimator, GP) and data.censoring.any() else {}
+        if isinstance(estimator, GP) and isinstance(estimator.likelihood, Gaussian) and has_gradients(data):
+            more = {"gradients": by_inputs(data, transform)}
         posterior = estimator.fit(transform(data.points), values, noise, start=start and start.values, **more)
         return _outcome(posterior, transform, data), Hyperparameters.of(
             posterior, start.count if start else count

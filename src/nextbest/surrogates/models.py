@@ -26,6 +26,7 @@ from nextbest.surrogates.blocks import block_offsets, levelled
 from nextbest.surrogates.choice import ModelChoice
 from nextbest.surrogates.costs import LogCost, log_cost, log_costs
 from nextbest.surrogates.failures import as_risk, successes
+from nextbest.surrogates.gradients import told_gradients
 from nextbest.surrogates.joint import Joint
 from nextbest.surrogates.replicates import twin_differences
 from nextbest.surrogates.short_runs import with_short_runs
@@ -243,6 +244,7 @@ class Models:
             warpable=warpable,
             context=self.context,
             blocks=history.blocks_of(ids),
+            gradients=told_gradients(history, str(name), ids),
         )
 
     def _direction(self, name: str | Derived) -> tuple[float, bool]:
