@@ -183,6 +183,30 @@ def test_other_models(acquisition, model):
     assert len({trial.params["x"] for trial in study.run(lambda p: p["x"], 6, progress=False).trials}) == 6
 
 
+@pytest.mark.parametrize("acquisition", ALL)
+def test_a_cost_divides_the_gain_and_a_fidelity_is_lowered(acquisition):
+    def scores(**keywords):
+        events = []
+        study = Study(
+            {"x": Real(1, 9)},
+            Maximize("y"),
+            acquisition=acquisition,
+            seed=0,
+            callbacks=lambda _, event: events.append(event),
+            **keywords,
+        )
+        for x in 1, 3, 5, 7, 9:
+            study.tell({"x": x}, np.sin(x))
+        study.ask()
+        return events[-1].acquisition([{"x": 2}, {"x": 8}])
+
+    np.testing.assert_allclose(np.diff(scores(cost="x") - scores()), -np.log(4))
+    space = {"x": Real(0, 3), "rows": Integer(1, 100, fidelity=True)}
+    study = Study(space, Maximize("y"), acquisition=acquisition, seed=0)
+    study.run(lambda p: np.sin(p["x"]) - 1 / p["rows"], 7, progress=False)
+    assert min(trial.params["rows"] for trial in study.trials) < study.recommend().params["rows"] == 100
+
+
 def test_only_the_knowledge_gradient_serves_a_computed_objective():
     def run(acquisition):
         study = Study(

@@ -57,3 +57,12 @@ def test_wrong_gradients_are_named():
         GP().fit(X, Y, gradients=Y)
     with pytest.raises(InvalidInput, match="Gaussian likelihood"):
         GP(likelihood=Poisson()).fit(X, [1, 2, 3], gradients=SLOPES)
+
+
+def test_derivatives_do_no_harm_to_runs_in_steps():
+    def train(p):
+        for step in range(1, 9):
+            yield {"y": (p["x"] - 1) ** 2 + 1 / step, "dy/dx": 2 * (p["x"] - 1)}
+
+    study = Study({"x": Real(-3, 3)}, Minimize("y"), steps=8, seed=0).run(train, 9, progress=False)
+    assert study.recommend().params["x"] == pytest.approx(1, abs=0.3)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -25,7 +25,12 @@ GOOD_POINTS = 8
 
 @dataclass(frozen=True)
 class Acquisition:
-    """A rule for what is worth trying. A subclass needs only `score`."""
+    """A rule for what is worth trying. A subclass needs only `score`.
+
+    One whose score is the log of a gain sets `per_cost`. A study that has a cost then takes its log off.
+    """
+
+    per_cost: ClassVar[bool] = False
 
     def score(self, belief: Belief, pending: Array, rng: Rng) -> Score:
         """The worth of trying a point, given that `pending` (b, P) are being tried already."""

@@ -46,6 +46,8 @@ class Knowledge(NamedTuple):
 class _EntropySearch(Acquisition):
     samples: int = 32
 
+    per_cost = True
+
     def __post_init__(self) -> None:
         checked_count("samples", self.samples)
 

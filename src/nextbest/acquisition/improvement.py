@@ -51,6 +51,8 @@ class EI(Acquisition):
     samples: int | None = None
     quasi: bool = True
 
+    per_cost = True
+
     def __post_init__(self) -> None:
         if self.samples is not None:
             checked_count("samples", self.samples)

@@ -36,6 +36,8 @@ class KnowledgeGradient(Acquisition):
 
     samples: int = 64
 
+    per_cost = True
+
     def __post_init__(self) -> None:
         checked_count("samples", self.samples)
 

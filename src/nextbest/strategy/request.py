@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nextbest.acquisition import EI, Acquisition, BatchAcquisition
+from nextbest.acquisition import Acquisition, BatchAcquisition
 from nextbest.acquisition.base import good_points
 from nextbest.acquisition.belief import Belief
 from nextbest.errors import SpaceExhausted
@@ -112,7 +112,7 @@ class Request:
         # Pending points beyond a narrowed region cannot inform a model that is only valid inside it.
         pending = self.pending if region is None else self.pending[region.contains(self.pending)]
         score, region = acquisition.score(belief, pending, self.rng), region or self.region
-        if isinstance(acquisition, EI) and (log_cost := self.models.log_cost):
+        if acquisition.per_cost and (log_cost := self.models.log_cost):
             score = score + cost_weight(log_cost)
         effort = max((SEARCHED_IN_FULL / max(self.position, SEARCHED_IN_FULL)) ** 2, LEAST_EFFORT)
         search = self.settings.search.scaled(effort)

@@ -40,7 +40,7 @@ def at_steps(points: Array, step: Array, steps: int) -> Array:
 
 def with_short_runs(data: Dataset, history: History) -> Dataset:
     """The finished trials of `data`, the last reading of each stopped one, and an early one of long runs."""
-    data = data.rows(np.isin(data.ids, history.ids("done")))
+    data = replace(data, gradients=None).rows(np.isin(data.ids, history.ids("done")))
     steps, rows = history.goal.steps or 0, []
     first = rungs_of(steps)[1]
     for trial in (history.trials[number] for number in history.ids("done", "stopped")):
