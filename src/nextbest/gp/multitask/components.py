@@ -87,8 +87,9 @@ class Components:
         wider = self.widening**0.5
 
         def prior(x: Array) -> Array:
-            draws: Array = xp.reshape(xp.concat([path(x) for path in priors], axis=1), (-1, rank, count))
-            return wider * draws
+            joined = xp.concat([path(x) for path in priors], axis=1)
+            draws: Array = wider * xp.reshape(joined, (-1, rank, count))
+            return draws
 
         signal = self._gains * xp.permute_dims(in_chunks(prior, self.support, features), (1, 2, 0))
         imagined = factors.whiten(signal + like(wider * rng.standard_normal((rank, count, size)), signal))
