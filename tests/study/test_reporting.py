@@ -176,6 +176,16 @@ def test_the_default_rule_learns_whether_a_poor_start_means_a_poor_end(sign, cro
     assert (last_step(study, 0.9, curve(0.1 if crossing else 1.0)) == 30) == crossing
 
 
+def test_settings_that_start_slowest_are_found_if_they_end_best():
+    def slow(p):
+        final = (p["x"] - 0.7) ** 2 + (p["y"] - 0.2) ** 2
+        for step in range(1, 21):
+            yield final + (2 - 3 * final) * (1 - step / 20)
+
+    study = Study(LINE | {"y": Real(0, 1)}, Minimize("loss"), steps=20, seed=0).run(slow, cost_budget=12)
+    assert study.best.outcomes["loss"] < 0.01
+
+
 def test_successive_halving_keeps_the_best_third_at_each_rung():
     study = study_of(30, stopping=SuccessiveHalving(first=3, factor=3))
     levels = [5, 6, 4, 7, 8, 4.5, 9]

@@ -71,7 +71,8 @@ class ChooseEffort(Step[Any]):
             raise
         if not (suggestion and levels and request.history.done):
             return suggestion, state
-        if not _may_skimp(request):  # Only whole trials can show that the cheap ones mislead.
+        # Only whole trials can show that cheap ones mislead, or that the rule for stopping does.
+        if not _may_skimp(request) or _is_disputed(request, suggestion):
             return replace(suggestion, steps=request.history.goal.steps), state
         return (suggestion if designing(request) else _cheapened(request, suggestion, levels)), state
 
@@ -123,6 +124,16 @@ def _may_skimp(request: Request) -> bool:
     trials = request.history.trials
     signs = [1 if trial.cheap or trial.state == "stopped" else -1 for trial in trials]
     return bool(np.dot(signs, charges(trials)) < 0) and request.affords > 1.5
+
+
+def _is_disputed(request: Request, suggestion: Suggestion) -> bool:
+    """Whether the rule stopped the nearest trial, and the model still wants to go there."""
+    history, features = request.history, request.history.space.features
+    ids, point = history.ids("done", "stopped"), history.space.encode([suggestion.params])
+    nearest = history.trials[
+        ids[np.square(features(history.points[ids]) - features(point)).sum(axis=1).argmin()]
+    ]
+    return nearest.state == "stopped" and not nearest.planned_steps
 
 
 def _cheapened(request: Request, suggestion: Suggestion, cheap: list[Level]) -> Suggestion:
@@ -185,6 +196,7 @@ def _to_finish(request: Request, least: float) -> Suggestion | None:
     paths = curves.paths(trials)
     row = np.nan_to_num(paths.mean(axis=1), nan=np.inf).argmin()
     # While just one trial has finished, the chance rests on that one curve, so any will do.
-    if (paths[row] < 0).mean() <= (least if len(history.done) > 1 else 0.0):
+    least = least if len(history.done) > 1 else 0.0
+    if (paths[row] < 0).mean() <= least or (least and not curves.can_judge([trials[row]])[0]):
         return None
     return Suggestion(trials[row].params, f"trial {trials[row].id} in full", steps=history.goal.steps)

@@ -25,7 +25,8 @@ MOST_RIVALS = 200
 class CurveForecast:
     """Stops a trial whose chance of ending best is below `price` times the share of its steps still to run.
 
-    The chance is learnt from how the curves so far went on. No trial is stopped until one has finished.
+    The chance is learnt from how the curves so far went on. Until finished curves show that a step tells of
+    the end, only a trial that is far worse than all others is stopped there.
     """
 
     price: float = 0.05
@@ -36,7 +37,9 @@ class CurveForecast:
 
     def __call__(self, trial: Trial, history: History) -> bool:
         curves, left = Curves.of(history), 1 - step_share(history.goal, trial)
-        return curves is not None and bool(curves.chances([trial])[0] < self.price * left)
+        return bool(
+            curves and curves.can_judge([trial])[0] and curves.chances([trial])[0] < self.price * left
+        )
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,8 @@ PRIOR, NOISE, NOISE_WEIGHT = np.array([0.5, 0.2, 0.4]), 0.12, 2
 # Only the latest of the finished curves and of the stopped ones are learnt from, which keeps a report quick.
 LATEST = 60
 PATHS = 128
+# A rung is trusted if the curves that were ahead there finished ahead: by Kendall's τ, with one pair more.
+TRUSTED_FROM = 0.55
 
 
 @lru_cache(maxsize=8)
@@ -44,12 +46,15 @@ class Curves:
     """Levels are asinh((`best` − value) / `scale`), so the incumbent is at 0, and better is below.
 
     For each pair of rungs from the second on: the features' `centres` (R − 2, 3), and for each path, the
-    `coefficients` (R − 2, 3, PATHS) and the `shocks` (R − 2, PATHS).
+    `coefficients` (R − 2, 3, PATHS) and the `shocks` (R − 2, PATHS). At a rung that is not `trusted`
+    (R,), only a level `beyond` (R,) all that was seen there tells anything.
     """
 
     rungs: Array
     best: float
     scale: float
+    trusted: Array
+    beyond: Array
     centres: Array
     coefficients: Array
     shocks: Array
@@ -84,7 +89,19 @@ class Curves:
         levels = np.arcsinh((best - values) / scale)
         normals = _normals(len(rungs) - 2)
         links = [_link(levels[:, rung : rung + 3], each) for rung, each in enumerate(normals)]
-        return cls(rungs, best, scale, *map(np.array, zip(*links, strict=True)))
+        # Where slow starters end best, stopping them would keep the regressions from ever finding out.
+        orders = np.nan_to_num(np.sign(levels[: len(finished), None] - levels[: len(finished)]))
+        agreement = orders * orders[..., -1:]
+        trusted = agreement.sum(axis=(0, 1)) / (np.abs(agreement).sum(axis=(0, 1)) + 2) >= TRUSTED_FROM
+        worst, least = (each.reduce(levels, initial=np.nan) for each in (np.fmax, np.fmin))
+        return cls(
+            rungs,
+            best,
+            scale,
+            trusted,
+            worst + np.maximum(worst - least, 1),
+            *map(np.array, zip(*links, strict=True)),
+        )
 
     def paths(self, trials: list[Trial]) -> Array:
         """(n, PATHS) the final levels that `trials` may reach; NaN for one short of the second rung."""
@@ -95,6 +112,14 @@ class Curves:
             seen = levels[:, rung + 2]
             before, level = level, np.where(np.isnan(seen), level + change + self.shocks[rung], seen)
         return level
+
+    def can_judge(self, trials: list[Trial]) -> Array:
+        """(n,) whether each is at a rung that is trusted, or is far worse than any curve was there."""
+        levels = np.arcsinh((self.best - _readings(trials, self.rungs)) / self.scale)
+        rung = np.isfinite(levels).sum(axis=1) - 1
+        return np.asarray(
+            (rung > 0) & (self.trusted[rung] | (levels[np.arange(len(rung)), rung] > self.beyond[rung]))
+        )
 
     def chances(self, trials: list[Trial]) -> Array:
         """(n,) that each would end better than the incumbent."""

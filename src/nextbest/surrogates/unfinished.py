@@ -19,8 +19,10 @@ def with_forecasts(history: History, name: str) -> Measurements:
     measured, goal = history.measured(name), history.goal
     parts = [stand_in_forecasts(history, name)] if name in goal.stand_ins else []
     if name in goal.plain_names and len(ids := unfinished(history)) and (curves := Curves.of(history)):
-        values, deviations = curves.finals([history.trials[number] for number in ids])
-        parts.append((ids, values, OWN_SHARE * deviations))
+        trials = [history.trials[number] for number in ids]
+        values, deviations = curves.finals(trials)
+        usable = curves.can_judge(trials) | (len(measured.ids) < 2)
+        parts.append((ids, np.where(usable, values, np.nan), OWN_SHARE * deviations))
     for ids, values, deviations in parts:
         rows = np.isfinite(values)
         more = ids, np.clip(values, *limits_of(goal.kinds, name)), deviations, 0 * ids
