@@ -13,7 +13,7 @@ PYTHON = HOME / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 REQUIREMENTS = {
     "example": ["--editable", "."],
-    "test": ["--editable", ".[dask,optuna,postgres,sklearn,web]", "--group", "test"],
+    "test": ["--editable", ".[chem,dask,optuna,postgres,sklearn,web]", "--group", "test"],
 }
 COMMANDS = {"example": ["examples/first.py"], "test": ["-m", "pytest", "--numprocesses", "auto"]}
 # The tests run one process on each core, and BLAS threads would compete with them.

@@ -8,6 +8,8 @@ from types import ModuleType
 
 import pytest
 
+from nextbest import MissingExtra
+
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^( *)```python\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 PAGES = [
@@ -27,4 +29,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     text = page.read_text(encoding="utf-8")
     for block in BLOCK.finditer(text):
         lines_before = "\n" * text.count("\n", 0, block.start(2))  # tracebacks then point into the page
-        exec(compile(lines_before + textwrap.dedent(block[2]), page, "exec"), vars(script))
+        try:
+            exec(compile(lines_before + textwrap.dedent(block[2]), page, "exec"), vars(script))
+        except MissingExtra as error:
+            pytest.skip(str(error))

@@ -16,7 +16,7 @@ from nextbest.errors import (
 from nextbest.history import Above, Below, Binary, Bounded, Comparison, Maximize, Minimize, Preference, Trial
 from nextbest.one_liner import minimize
 from nextbest.search import Search
-from nextbest.space import Categorical, Design, Integer, Mixture, Ordinal, Real, Space
+from nextbest.space import Categorical, Design, Integer, Mixture, Molecule, Ordinal, Real, Space
 from nextbest.strategy import RandomSearch, TrustRegion
 from nextbest.study import Study
 from nextbest.study.stopping import StopWhenUnlikely
@@ -38,6 +38,7 @@ __all__ = [
     "MissingExtra",
     "Mixture",
     "ModelError",
+    "Molecule",
     "NextbestError",
     "NoFeasiblePoint",
     "NotReady",

@@ -5,6 +5,8 @@ Once format 2 is released, that fixture stands for the files that users have, an
 
 import sys
 
+import pandas as pd
+
 from nextbest import Above, Below, Binary, Bounded, Maximize, Preference, Real, Study
 
 SPACE = {"heat": Real(20, 100)}
@@ -36,6 +38,10 @@ def write(path):
     with Study(SPACE, Maximize("yield"), seed=0, storage=path, name="blocks") as study:
         study.tell({"heat": 50}, 61.5, block="Tuesday")
         study.tell({"heat": 70}, 70, block=2)
+    with Study(SPACE, Maximize("yield"), seed=0, storage=path, name="known") as study:
+        study.learn_from(pd.DataFrame({"heat": [30, 60, 90], "yield": [1, 2, None]}), name="old")
+        study.tell({"heat": 50}, 5)
+        study.change_space({**SPACE, "stir": Real(0, 900)}, earlier={"stir": 300})
 
 
 if __name__ == "__main__":

@@ -77,6 +77,8 @@ def test_format_2(sqlite, make):
     assert [trial.feasible for trial in study.trials] == [True, False, False]
     assert study.ask().id == 3
     assert Study.load(sqlite, name="declared later").goal.kinds == {"sticks": Binary()}
+    known = Study.load(sqlite, name="known")
+    assert (list(known.agreement()), known.best.params) == (["old"], {"heat": 50, "stir": 300})
     assert [answer.winner for answer in Study.load(sqlite, name="retracted").comparisons] == [2]
     trials = Study.load(sqlite, name="steps").trials
     assert [(each.state, each.curve, each.cost, each.duration) for each in trials] == [

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from nextbest.advice.agreement import agreement, in_words
 from nextbest.advice.forecasts import Forecast, forecasts_from, spell_reading
 from nextbest.advice.naming import Naming
 from nextbest.advice.predicting import estimates
@@ -55,7 +56,14 @@ class Review:
         """What helps to understand the choice, and is no reason to hesitate."""
         safe = self.aim and self.chance_feasible >= SAFE
         chance = [f"The chance that a new run there {self.aim} is {spell_chance(self.chance_feasible)}."]
-        return (*(chance if safe else ()), *self._passed_over(), *self._blocks(), *self._unmeasured_noise())
+        related = in_words(agreement(self.models), len(self.models.history.done))
+        return (
+            *(chance if safe else ()),
+            *self._passed_over(),
+            *related,
+            *self._blocks(),
+            *self._unmeasured_noise(),
+        )
 
     @property
     def next_step(self) -> str:

@@ -17,7 +17,7 @@ from nextbest.sheets.columns import Column
 from nextbest.sheets.experiments import sheet_of
 from nextbest.sheets.guessing import Guess, guess_space
 from nextbest.sheets.tables import pooled
-from nextbest.space import Categorical, Real, Space
+from nextbest.space import Categorical, Molecule, Real, Space
 from nextbest.spelling import count, spell, spell_argument, spell_some
 from nextbest.studyfile.drafting import draft
 
@@ -126,7 +126,8 @@ def _show_guess(guess: Guess, maximized: int) -> None:
 
 def _values(parameter: Real | Categorical) -> str:
     if isinstance(parameter, Categorical):
-        return spell_some([spell(choice) for choice in parameter.choices], MAX_SHOWN)
+        listed = spell_some([spell(choice) for choice in parameter.choices], MAX_SHOWN)
+        return f"molecules: {listed}" if isinstance(parameter, Molecule) else listed
     step = f" in steps of {spell(parameter.step)}" if parameter.step else ""
     span = f"{'0, or ' * parameter.zero}{spell(parameter.low)} to {spell(parameter.high)}"
     return f"{span}{step}{', log scale' * parameter.log}"

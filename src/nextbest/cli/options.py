@@ -103,7 +103,7 @@ def check_output(output: Path, file: StudyFile, *, replace: bool) -> None:
         return
     keys = file.keys
     descriptors = [each.descriptors for each in keys.parameters.values()]
-    named = [keys.sheet, keys.candidates, *descriptors]
+    named = [keys.sheet, keys.candidates, *descriptors, *keys.learn_from]
     own = [file.path, *(file.path.parent / name for name in named if name)]
     own += [file.storage] if isinstance(file.storage, Path) else []
     if any(path.exists() and output.samefile(path) for path in own):

@@ -81,6 +81,31 @@ class SpaceChanged(LogEvent, type="space"):
 
 
 @dataclass(frozen=True)
+class ParameterAdded(LogEvent, type="parameter"):
+    """These `trials` had this `value` of a `parameter`, which the next event adds to the space."""
+
+    parameter: str
+    value: Any
+    trials: Sequence[int]
+
+    @property
+    def format(self) -> int:
+        return 2
+
+
+@dataclass(frozen=True)
+class CampaignAdded(LogEvent, type="campaign"):
+    """The settings and results of a related campaign, which replaces any other with its `title`."""
+
+    title: str
+    columns: Mapping[str, Sequence[Any]]
+
+    @property
+    def format(self) -> int:
+        return 2
+
+
+@dataclass(frozen=True)
 class Asked(LogEvent, type="asked"):
     """Suggested trials, the names that were held fixed, and the state left for the next ask.
 

@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from nextbest.history import events
+from nextbest.history.campaigns import Campaign
 from nextbest.history.censoring import computed, is_proved
 from nextbest.history.costs import cost_of, fidelity_share
 from nextbest.history.goals import Goal
@@ -51,6 +52,7 @@ class Ledger:
         self.ended = 0
         self.scores: dict[int, Mapping[str, float | None]] = {}
         self.shapes: dict[str, Counter[tuple[int, ...]]] = {}
+        self.campaigns: dict[str, Campaign] = {}
         self.comparisons: list[Comparison] = []
         self.question: tuple[int, ...] | None = None
         # The questions skipped before the first answer, and after each.
@@ -83,6 +85,7 @@ class Ledger:
                 self._passed_over,
                 self._context,
                 self._memory,
+                campaigns=tuple(self.campaigns.values()),
             )
         return self._history
 
@@ -144,6 +147,12 @@ class Ledger:
             case events.Retracted(answer):
                 self.skipped[answer] += self.skipped.pop(answer + 1)
                 self._retract(answer)
+            case events.ParameterAdded(name, value, numbers):
+                for number in numbers:
+                    self._extend(number, {name: tupled(value)})
+            case events.CampaignAdded(title, columns):
+                cells = {name: list(map(tupled, column)) for name, column in columns.items()}
+                self.campaigns[title] = Campaign(title, cells)
             case events.KindsChanged(kinds):
                 self._declare(kinds_from_json(kinds))
             case events.SpaceChanged(space):
@@ -170,6 +179,15 @@ class Ledger:
                 "planned_steps": entry.get("steps"),
             }
             self.trials.append(Trial(len(self.trials), params, reason=entry["reason"], **plan))
+
+    def _extend(self, number: int, values: Mapping[str, Any]) -> None:
+        """Give a trial, in all its versions, the values of further parameters."""
+        versions = [*self.earlier.get(number, ()), self.trials[number]]
+        *before, self.trials[number] = (
+            replace(each, params=Frozen({**each.params, **values})) for each in versions
+        )
+        if before:
+            self.earlier[number] = before
 
     def _tell(self, told: events.Told) -> None:
         outcomes = {name: revived(value) for name, value in told.outcomes.items()}

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
+from nextbest.history.campaigns import Campaign
 from nextbest.history.goals import Goal
 from nextbest.history.kinds import SIDES, Censored, readings_of
 from nextbest.numerics.arrays import Array
@@ -177,10 +178,14 @@ class Comparison:
 
 @dataclass(frozen=True)
 class FileSpace:
-    """The `space` in the study file at `path`. An edit of it takes effect when trials are next asked for."""
+    """The `space` in the study file at `path`. An edit of it takes effect when trials are next asked for.
+
+    `earlier` are the values that trials had of the parameters that an edit adds.
+    """
 
     space: Space
     path: str
+    earlier: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Measurements(NamedTuple):
@@ -202,7 +207,7 @@ class History:
     `allowed` is the space under those of the goal's constraints that read only parameters.
     `points` (n, P) encodes the trials. `passed_over` are the questions, as ids, offered since the last
     answer, and `context` the names last held by `ask(fixed=...)`. `memory` is what the last ask left for
-    the next, such as hyperparameters to start from.
+    the next, such as hyperparameters to start from. `campaigns` are the related ones.
     """
 
     space: Space
@@ -215,6 +220,7 @@ class History:
     passed_over: tuple[tuple[int, ...], ...] = ()
     context: tuple[str, ...] = ()
     memory: Mapping[str, Any] = field(default_factory=dict)
+    campaigns: tuple[Campaign, ...] = field(default=(), kw_only=True)
 
     def ids(self, *states: State) -> Array:
         """The ids of the trials in any of these states."""

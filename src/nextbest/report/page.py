@@ -16,6 +16,7 @@ from nextbest.advice.naming import BY_ID, Naming
 from nextbest.files import write_file
 from nextbest.front.briefing import Briefing, chances, leaders, ranked_within
 from nextbest.front.media import Media, Render, presentable
+from nextbest.front.structures import structure
 from nextbest.plot import Plot, figures
 from nextbest.space.constraints import Constraint, function_name
 from nextbest.spelling import count, legible, spell, spell_cell, spell_list, spell_setting
@@ -33,6 +34,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters |= {"cell": spell_cell, "count": count, "setting": spell_setting}
+_TEMPLATES.globals.update(structure=structure)
 
 
 class Picture(NamedTuple):

@@ -78,7 +78,7 @@ def best_point(
     listing = None
     if search.maximiser:
         pool.offer(search.maximiser(score, np.column_stack([region.low, region.high]), rng))
-    elif (listing := region.listing(LISTING_FACTOR * search.samples)) is None:
+    elif (listing := region.listing(max(LISTING_FACTOR * search.samples, region.most_choices))) is None:
         pool.search(search, near)
     elif score.rough and len(listing) > 2 * SHORTLIST:
         pool.add(listing[np.argsort(-pool.untied(score.rough(listing)))[:SHORTLIST]])

@@ -4,13 +4,14 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 from pathlib import Path
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
+from nextbest.errors import InvalidInput, MissingExtra
 from nextbest.history.kinds import Binary, Bounded, Kind
 from nextbest.sheets.cells import as_text, fold, unescape
 from nextbest.sheets.columns import Column
@@ -19,7 +20,7 @@ from nextbest.sheets.relations import FEWEST_VALUES, find_mixture, last_place
 from nextbest.sheets.roles import CODED, Roles, condition, judge, may_be_block, words_of
 from nextbest.sheets.tables import Table, pooled, read_tables
 from nextbest.sheets.values import is_pass_fail, refuse_doubts
-from nextbest.space import Categorical, Mixture, Real
+from nextbest.space import Categorical, Mixture, Molecule, Real
 from nextbest.spelling import count, spell_argument
 
 # Nobody sets a dial more finely than about a thousandth of its range. Round numbers must leave a few steps.
@@ -141,7 +142,7 @@ def _settled(
 
 
 def _parameters(roles: Roles) -> dict[str, Real | Categorical]:
-    parameters = {column.name: guess_parameter(column) for column in roles.inputs}
+    parameters = {column.name: _as_molecule(guess_parameter(column), column) for column in roles.inputs}
     if mixture := roles.mixture:
         parts = {column.name: _numbers(column) for column in roles.inputs if column.name in mixture.names}
         # The total must be on the parts' common step.
@@ -155,6 +156,21 @@ def _parameters(roles: Roles) -> dict[str, Real | Categorical]:
             when = f"{_quoted(parent.name, '`')} in [{listed}]"
             parameters[column.name] = replace(parameters[column.name], when=when)
     return parameters
+
+
+def smiles_in(column: Column) -> list[str]:
+    """Its distinct texts. Letter case counts: it tells benzene from cyclohexane."""
+    return sorted(text for spellings in _spellings(column) for text in spellings)
+
+
+def _as_molecule(parameter: Real | Categorical, column: Column) -> Real | Categorical:
+    """Codes such as B, C and NO are SMILES too, so it takes that word in the heading, a branch or a ring."""
+    if isinstance(parameter, Categorical) and not column.is_numeric:
+        texts = smiles_in(column)
+        if "smiles" in fold(column.name) or any(re.search(r"[(=#\[]|(\d).+\1", text) for text in texts):
+            with suppress(InvalidInput, MissingExtra):
+                return Molecule(texts)
+    return parameter
 
 
 def _quoted(text: str, mark: str) -> str:

@@ -4,7 +4,7 @@ from nextbest.space.constraints import Mixture
 from nextbest.space.design import Design
 from nextbest.space.expression import Expression
 from nextbest.space.features import Features
-from nextbest.space.parameters import Categorical, Integer, Ordinal, Parameter, Real
+from nextbest.space.parameters import Categorical, Integer, Molecule, Ordinal, Parameter, Real
 from nextbest.space.space import Region, Space
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "Features",
     "Integer",
     "Mixture",
+    "Molecule",
     "Ordinal",
     "Parameter",
     "Real",

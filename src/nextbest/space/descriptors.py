@@ -1,5 +1,6 @@
 """Numbers that describe the choices of a category, and their reduction to a few coordinates."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -45,18 +46,25 @@ def principal_components(descriptors: Descriptors) -> Array:
     needed = int(np.searchsorted(explained, EXPLAINED_VARIANCE)) + 1
     # A short list of descriptors was chosen by hand, so even its faint directions are meant.
     kept = min(MAX_COMPONENTS, len(table) - 1, needed if table.shape[1] > MAX_COMPONENTS else len(sizes))
-    scores: Array = directions[:, :kept] * sizes[:kept]
-    return scores / float(np.sqrt(2 * scores.var(axis=0, ddof=1).sum()))
+    return unit_apart(directions[:, :kept] * sizes[:kept])
+
+
+def unit_apart(scores: Array) -> Array:
+    """Coordinates (choices, few), centred, with a mean squared distance of 1 between two choices."""
+    centred: Array = scores - scores.mean(axis=0)
+    return centred / float(np.sqrt(2 * scores.var(axis=0, ddof=1).sum()))
 
 
 def _matching_rows(choices: Sequence[Choice], labels: list[Any], columns: list[Array]) -> list[int]:
     """By the labels, or else by a column of text that names the choices, or else by position."""
     texts = [cells.tolist() for cells in columns if len(cells) and isinstance(cells[0], str)]
     for names in (labels, *texts):
-        if all(names.count(choice) == 1 for choice in choices):
-            return [names.index(choice) for choice in choices]
-    if any(isinstance(choice, str) and choice in labels for choice in choices):
-        choice = next(choice for choice in choices if labels.count(choice) != 1)
+        counts, rows = Counter(names), {name: row for row, name in enumerate(names)}
+        if all(counts[choice] == 1 for choice in choices):
+            return [rows[choice] for choice in choices]
+    counts = Counter(labels)
+    if any(isinstance(choice, str) and choice in counts for choice in choices):
+        choice = next(choice for choice in choices if counts[choice] != 1)
         advice = "Keep one." if choice in labels else did_you_mean(choice, labels)
         raise InvalidInput(f"descriptors has {labels.count(choice)} rows for {shown(choice)}. {advice}")
     if (count := len(columns[0]) if columns else 0) != len(choices):

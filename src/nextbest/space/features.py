@@ -7,8 +7,8 @@ import numpy as np
 
 from nextbest.numerics.arrays import Array
 from nextbest.space.coding import Coding
-from nextbest.space.descriptors import principal_components
-from nextbest.space.parameters import RETIRED, Categorical
+from nextbest.space.descriptors import principal_components, unit_apart
+from nextbest.space.parameters import RETIRED, Categorical, Molecule
 
 # Two rows of a one-hot block differ in two columns, so this puts them at distance 1.
 HOT = math.sqrt(0.5)
@@ -16,6 +16,9 @@ HOT = math.sqrt(0.5)
 CENTRE = 0.5
 # A periodic number goes round the centre, so that its opposite values are at distance 1.
 RADIUS = 0.5
+# More choices than this make a library, if they have descriptors. It has no one-hot columns, since few of its
+# choices are ever met twice. Three columns of random tags of this size keep look-alikes apart instead.
+MOST_ONE_HOT, TAG = 100, 0.02
 
 
 class _FeatureGroup(NamedTuple):
@@ -35,6 +38,7 @@ class Features:
     `groups`, `owners`, `numeric`, `offset` and `unit` are each (D,): which columns share a lengthscale, the
     parameter of each, whether it is a position, and the way to users' units, `offset + unit * features`.
     A periodic number has two columns that are no positions, and in users' units are its cosine and sine.
+    `kinds` says what each group is, such as "position", "one-hot", "descriptors" or "library".
     """
 
     def __init__(self, coding: Coding) -> None:
@@ -45,6 +49,7 @@ class Features:
         self.numeric: Array = np.array([block.kind == "position" for block in blocks])[self.groups]
         self.offset: Array = np.array([block.offset for block in blocks])[self.groups]
         self.unit: Array = np.array([block.unit for block in blocks])[self.groups]
+        self.kinds = tuple(block.kind for block in blocks)
         self._coding = coding
         self._plain = bool(self.numeric.all())
         self._positions = np.flatnonzero(self.numeric)
@@ -71,7 +76,7 @@ class Features:
                 columns[...] = CENTRE + radius * np.stack([np.cos(angle), np.sin(angle)], axis=-1)
                 continue
             choice = np.rint(points[..., block.owner]).astype(int)
-            if block.kind == "table":
+            if len(block.table):
                 columns[...] = block.table[choice]
             else:
                 columns[...] = HOT * (choice[..., None] == np.arange(block.width))
@@ -101,14 +106,22 @@ def _blocks(coding: Coding, name: str) -> list[_FeatureGroup]:
         circle = _FeatureGroup("circle", owner, 2, -CENTRE / RADIUS, 1 / RADIUS)
         number = circle if axes.periodic[owner] else position
         return [number, _FeatureGroup("active", owner)] if name in coding.conditions else [number]
-    if len(parameter.choices) <= 2:
-        blocks = [_FeatureGroup("table", owner, table=np.array([[0.0], [1.0], [CENTRE]]))]
+    count = len(parameter.choices)
+    tables = [] if parameter.descriptors is None else [principal_components(parameter.descriptors)]
+    if isinstance(parameter, Molecule) and count > 2:
+        tables += [unit_apart(each) for each in parameter.structures.coordinates if each.size]
+    if is_library := bool(tables) and count > MOST_ONE_HOT:
+        blocks = []
+        tables[0] = np.hstack([tables[0], TAG * np.random.default_rng(0).standard_normal((count, 3))])
+    elif count <= 2:
+        blocks = [_FeatureGroup("either", owner, table=np.array([[0.0], [1.0], [CENTRE]]))]
     else:
-        blocks = [_FeatureGroup("one-hot", owner, len(parameter.choices), unit=1 / HOT)]
-    if parameter.descriptors is not None:
-        table = np.pad(principal_components(parameter.descriptors), ((0, 1), (0, 0)))
-        blocks.append(_FeatureGroup("table", owner, table.shape[1], table=table))
-    return blocks
+        blocks = [_FeatureGroup("one-hot", owner, count, unit=1 / HOT)]
+    kind, padded = (
+        "library" if is_library else "descriptors",
+        (np.pad(each, ((0, 1), (0, 0))) for each in tables),
+    )
+    return blocks + [_FeatureGroup(kind, owner, table.shape[1], table=table) for table in padded]
 
 
 def squared_distances(first: Array, second: Array) -> Array:

@@ -1,11 +1,11 @@
-"""The four kinds of parameter.
+"""The kinds of parameter.
 
 Inside the package a value is held as a float, its *amount*: the number itself for Real and Integer,
 and the index of the choice for Ordinal and Categorical.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, MISSING, dataclass, fields
 from enum import Enum
 from functools import cached_property
@@ -17,7 +17,8 @@ from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.numerics.arrays import Array
 from nextbest.space.descriptors import read_descriptors
 from nextbest.space.expression import Expression
-from nextbest.space.scalars import Choice, choice, finite, is_number, ordered, shown, whole
+from nextbest.space.molecules import Structures, structures_of
+from nextbest.space.scalars import MAX_ITEMS, Choice, choice, finite, is_number, ordered, shown, whole
 
 # Finer steps than this share of the bounds cannot be told apart in floating point.
 FINEST_STEP = 2.0**-53
@@ -27,6 +28,9 @@ FARTHEST = 1e30
 
 # A guess this many steps from a level is on it.
 GUESS_ON_STEP = 1e-6
+
+# Choices that have descriptors need no column each in a model, so there can be this many.
+MOST_DESCRIBED = 1_000_000
 
 RETIRED = -1
 
@@ -54,6 +58,7 @@ def _store(parameter: "Parameter", **checked: Any) -> None:
 
 # These fields are neither stored nor shown unless they are used.
 _UNUSED = {"periodic": False, "zero": False, "fidelity": False, "guess": _Guess.NONE}
+_UNSHOWN = ("descriptors", "smiles")
 
 
 def stated(record: Any) -> dict[str, Any]:
@@ -64,7 +69,7 @@ def stated(record: Any) -> dict[str, Any]:
 
 class _Stated:
     def __repr__(self) -> str:
-        parts = (f"{name}={value!r}" for name, value in stated(self).items() if name != "descriptors")
+        parts = (f"{name}={value!r}" for name, value in stated(self).items() if name not in _UNSHOWN)
         return f"{type(self).__name__}({', '.join(parts)})"
 
 
@@ -212,8 +217,8 @@ def _key(value: object) -> tuple[bool, object]:
     return isinstance(value, bool | np.bool_), value
 
 
-def _options(given: object, what: str) -> tuple[Choice, ...]:
-    items = ordered(given, f"The {what}")
+def _options(given: object, what: str, most: int = MAX_ITEMS) -> tuple[Choice, ...]:
+    items = ordered(given, f"The {what}", most)
     if not items:
         raise InvalidInput(f"The list of {what} is empty. Give at least one.")
     options = tuple(choice(item, f"Each of the {what}") for item in items)
@@ -330,7 +335,8 @@ class Categorical(Options):
     guess: Any = _Guess.NONE
 
     def __post_init__(self) -> None:
-        _store(self, choices=_options(self.choices, "choices"))
+        is_described = self.descriptors is not None or isinstance(self, Molecule)
+        _store(self, choices=_options(self.choices, "choices", MOST_DESCRIBED if is_described else MAX_ITEMS))
         if self.descriptors is not None:
             _store(self, descriptors=read_descriptors(self.descriptors, self.choices))
         self._check_guess()
@@ -338,6 +344,43 @@ class Categorical(Options):
     @property
     def options(self) -> Sequence[Choice]:
         return self.choices
+
+
+@dataclass(frozen=True, repr=False)
+class Molecule(Categorical):
+    """One of `choices`, which are SMILES strings or a dict from names to those. It needs the `chem` extra.
+
+    The model learns how far molecules that look alike behave alike. `descriptors` of your own may be added.
+    `smiles` holds the structure of each choice, if the choices are names.
+    """
+
+    choices: Any
+    _: KW_ONLY
+    smiles: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.choices, Mapping):
+            _store(self, choices=list(self.choices), smiles=list(self.choices.values()))
+        super().__post_init__()
+        if self.smiles is not None:
+            _store(
+                self,
+                smiles=tuple(
+                    choice(each, "A SMILES string") for each in ordered(self.smiles, "smiles", MOST_DESCRIBED)
+                ),
+            )
+        if len(self.structures.physical) != len(self.choices):
+            raise InvalidInput(f"smiles must hold a string for each of the {len(self.choices)} choices.")
+
+    @cached_property
+    def structures(self) -> Structures:
+        """The fingerprints and descriptors of the choices."""
+        return structures_of(self.choices if self.smiles is None else self.smiles)
+
+    def smiles_of(self, choice: Choice) -> str | None:
+        """The structure of a choice, or None if it is no longer among the choices."""
+        index = self._indices.get(_key(choice))
+        return None if index is None else (self.smiles or self.choices)[index]
 
 
 Parameter: TypeAlias = Real | Integer | Ordinal | Categorical

@@ -69,13 +69,13 @@ def choice(value: object, what: str) -> Choice:
     )
 
 
-def ordered(items: object, what: str) -> tuple[Any, ...]:
+def ordered(items: object, what: str, most: int = MAX_ITEMS) -> tuple[Any, ...]:
     """The items of a list. Sets are refused: their order changes from one process to the next."""
     if isinstance(items, str | bytes | Set) and not isinstance(items, KeysView):
         raise InvalidInput(f"{what} must be a list, not {shown(items)}. Write them as [first, second, ...].")
     if not isinstance(items, Iterable) or isinstance(items, Mapping) or getattr(items, "ndim", 1) != 1:
         raise InvalidInput(f"{what} must be a list, not {shown(items)}.")
-    listed = tuple(islice(items, MAX_ITEMS + 1))
-    if len(listed) > MAX_ITEMS:
-        raise InvalidInput(f"{what} number more than the limit of {MAX_ITEMS:,}.")
+    listed = tuple(islice(items, most + 1))
+    if len(listed) > most:
+        raise InvalidInput(f"{what} number more than the limit of {most:,}.")
     return listed

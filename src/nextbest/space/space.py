@@ -265,6 +265,12 @@ class Region(Box):
         return self._listings[key]
 
     @cached_property
+    def most_choices(self) -> int:
+        """Those of the largest category. Moves find no way through one, so it is best listed."""
+        axes = self.coding.axes
+        return int((axes.top * axes.categorical).max()) + 1
+
+    @cached_property
     def sampler(self) -> Sampler:
         return Sampler(self)
 

@@ -18,12 +18,13 @@ from nextbest.errors import InvalidInput
 from nextbest.numerics.arrays import Array
 from nextbest.space.coding import Coding
 from nextbest.space.constraints import Constraint, Mixture, Predicate, function_name
-from nextbest.space.parameters import Categorical, Integer, Ordinal, Parameter, Real, stated
+from nextbest.space.parameters import Categorical, Integer, Molecule, Ordinal, Parameter, Real, stated
 
 _TYPES: dict[str, type[Parameter]] = {
     "real": Real,
     "integer": Integer,
     "ordinal": Ordinal,
+    "molecule": Molecule,
     "categorical": Categorical,
 }
 
@@ -43,10 +44,8 @@ def outline(parameters: Mapping[str, Parameter], constraints: Sequence[Constrain
     names = iter(named_callables(constraints))
     return {
         "parameters": [
-            {"name": name, "type": kind, **_fields(parameter)}
+            {"name": name, "type": _kind(parameter), **_fields(parameter)}
             for name, parameter in parameters.items()
-            for kind in _TYPES
-            if isinstance(parameter, _TYPES[kind])
         ],
         "constraints": [
             {"type": "callable", "name": next(names)} if callable(each) else _write_constraint(each)
@@ -76,6 +75,10 @@ def read(
 def tupled(value: Any) -> Any:
     """A stored value as it was: JSON holds a tuple as a list."""
     return tuple(map(tupled, value)) if isinstance(value, list) else value
+
+
+def _kind(parameter: Parameter) -> str:
+    return next(name for name, kind in _TYPES.items() if isinstance(parameter, kind))
 
 
 def _listed(value: Any) -> Any:

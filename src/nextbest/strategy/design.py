@@ -8,6 +8,7 @@ from nextbest.errors import InvalidInput, NoFeasiblePoint, SpaceExhausted
 from nextbest.history.records import ENDED, FILE_ROUNDING
 from nextbest.numerics.arrays import Array
 from nextbest.space import Categorical, Design, Region
+from nextbest.strategy.known import INFORMED_SIZE, foretold, objective_forecasts
 from nextbest.strategy.reasons import FIRST_DESIGN
 from nextbest.strategy.request import Request, Suggestion
 
@@ -22,6 +23,8 @@ SAMPLES = 256
 def design_size(request: Request) -> int:
     """The user's size, or about one point for each parameter."""
     size = request.settings.design.size
+    if size is None and objective_forecasts(request):
+        return INFORMED_SIZE
     return min(max(request.history.space.dimension + 1, SMALLEST), LARGEST) if size is None else size
 
 
@@ -48,6 +51,8 @@ def designed(request: Request, design: Design | None = None, reason: str = FIRST
             return Suggestion(guess, "your guess")
         if choices := _untried_choices(request):
             region, reason = region.space.region({**region.fixed, **choices}), "a choice not yet tried"
+    if reason == FIRST_DESIGN and design == Design() and (found := foretold(request, region, taken)):
+        return found
     points = design.points(region, size, taken, 1, history.seed)
     if not len(points) and (request.settings.repeats or history.goal.subjective):
         points = design.points(region, size, request.pending, 1, history.seed + len(history.trials))

@@ -17,6 +17,7 @@ from nextbest.numerics.arrays import Array, Rng
 from nextbest.search import Exclusion, Score, best_point
 from nextbest.search.batches import beside, best_batch
 from nextbest.space import Region
+from nextbest.strategy.guesses import guess_weight
 from nextbest.strategy.reasons import reason_for
 from nextbest.strategy.settings import Settings
 from nextbest.surrogates.costs import cost_weight
@@ -114,6 +115,8 @@ class Request:
         score, region = acquisition.score(belief, pending, self.rng), region or self.region
         if acquisition.per_cost and (log_cost := self.models.log_cost):
             score = score + cost_weight(log_cost)
+        if isinstance(acquisition, EI) and (weight := guess_weight(self.history)):
+            score += weight
         effort = max((SEARCHED_IN_FULL / max(self.position, SEARCHED_IN_FULL)) ** 2, LEAST_EFFORT)
         search = self.settings.search.scaled(effort)
         how = region, self.rng, search, good_points(belief), self.exclusion

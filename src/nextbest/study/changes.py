@@ -142,7 +142,8 @@ def find(ledger: Ledger, which: Which, among: Iterable[int]) -> Trial:
             f"There is no trial {number} in this study, which has {len(trials)}. "
             "For an experiment of your own, give its parameters."
         )
-    if isinstance(which, Trial) and which.params != trials[number].params:
+    # It may have been read before a parameter was added.
+    if isinstance(which, Trial) and not which.params.items() <= trials[number].params.items():
         raise InvalidInput(
             f"Trial {number} has other parameters in this study, so this one belongs to another. "
             "Give trial.params instead."

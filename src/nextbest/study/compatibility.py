@@ -6,6 +6,7 @@ from typing import Any
 
 from nextbest.errors import InvalidInput
 from nextbest.history import Trial
+from nextbest.history.events import ParameterAdded
 from nextbest.history.kinds import misfit
 from nextbest.history.ledger import Ledger
 from nextbest.history.records import named_values
@@ -17,15 +18,49 @@ from nextbest.space.scalars import is_number, shown
 SCORE_TOLERANCE = 1e-6
 
 
-def require_same_parameters(before: Space, space: Space, trials: Sequence[Trial]) -> None:
-    """Refuse a `space` in which trials of the one `before` would lose their meaning."""
-    if before.parameters.keys() != space.parameters.keys():
+def additions(
+    before: Space, space: Space, trials: Sequence[Trial], earlier: Mapping[str, Any]
+) -> list[ParameterAdded]:
+    """The events that give `trials` their `earlier` values of the parameters that `space` adds.
+
+    It refuses a space in which the trials would lose their meaning.
+    """
+    _require_old_parameters(before, space, trials)
+    if not (new := [name for name in space.names if name not in before.parameters]):
+        return []
+    values = {
+        name: space.parameters[name].admit(earlier[name], f"earlier {name!r}")
+        for name in new
+        if name in earlier
+    }
+    active, events = (
+        space.coding.active(space.coding.amounts([{**each.params, **values} for each in trials])),
+        [],
+    )
+    for name in new:
+        if any(name in each.outcomes or name in each.notes for each in trials):
+            raise InvalidInput(
+                f"{name!r} is in the trials' results, so it cannot become a parameter. Rename it."
+            )
+        if numbers := [each.id for each in trials if active[each.id, space.coding.index[name]]]:
+            if name not in values:
+                raise InvalidInput(
+                    f"The study's parameters are {list(before.names)}, not {list(space.names)}. To add "
+                    f"{name!r}, say what it was in the trials so far: "
+                    f"change_space(space, earlier={{{name!r}: ...}}), or `earlier` in a study file."
+                )
+            events.append(ParameterAdded(name, values[name], numbers))
+    return events
+
+
+def _require_old_parameters(before: Space, space: Space, trials: Sequence[Trial]) -> None:
+    if not before.parameters.keys() <= space.parameters.keys():
         raise InvalidInput(
-            f"The study's parameters are {list(before.names)}, not {list(space.names)}. "
-            "Bounds, steps, choices and constraints can change; for other parameters, start another study."
+            f"The study's parameters are {list(before.names)}, not {list(space.names)}. None can be dropped: "
+            "hold it with ask(fixed=...), or start another study that calls learn_from with this one."
         )
-    for name, parameter in space.parameters.items():
-        earlier = before.parameters[name]
+    for name, earlier in before.parameters.items():
+        parameter = space.parameters[name]
         if isinstance(earlier, Categorical) != isinstance(parameter, Categorical):
             raise InvalidInput(f"{name!r} was {earlier}, and cannot become {parameter}.")
         for trial in trials if parameter != earlier else ():
@@ -75,11 +110,13 @@ def require_same_functions(ledger: Ledger) -> None:
 
 
 def differences(before: Space, after: Space) -> str:
-    """What changes from one space to another with the same parameters, in words."""
+    """What changes from one space to another that has its parameters, in words."""
     changes = [
         f"{name!r} from {before.parameters[name]} to {parameter}"
+        if name in before.parameters
+        else f"{name!r} is added"
         for name, parameter in after.parameters.items()
-        if repr(parameter) != repr(before.parameters[name])
+        if repr(parameter) != repr(before.parameters.get(name))
     ]
     old, new = before.rules.labels, after.rules.labels
     changes += [f"the constraint {label} is dropped" for label in old if label not in new]

@@ -28,11 +28,11 @@ from nextbest.retries import retried
 from nextbest.space import Space
 from nextbest.storage.log import Log, Record
 from nextbest.study.compatibility import (
+    additions,
     differences,
     require_fitting_results,
     require_same_functions,
     require_same_goal,
-    require_same_parameters,
 )
 
 logger = logging.getLogger("nextbest")
@@ -89,8 +89,8 @@ class Session:
         ledger = Ledger(in_force, goal, records[0]["seed"] if seed is None else seed, space.callables)
         session = cls(log, ledger, records)
         require_same_functions(ledger)
-        if before is not space:
-            require_same_parameters(before, space, ledger.trials)
+        earlier = given.earlier if isinstance(given, FileSpace) else {}
+        added = [] if before is space else additions(before, space, ledger.trials, earlier)
         if kinds_to_json(goal.kinds) != kinds_to_json(kinds):
             require_fitting_results(ledger)
             session._new_kinds = KindsChanged(kinds_to_json(goal.kinds))
@@ -99,7 +99,7 @@ class Session:
             return session
         session._store_kinds()
         if before is not space:
-            session.record(SpaceChanged(space, declared=True))
+            session.record(*added, SpaceChanged(space, declared=True))
             if stored is not declared:
                 logger.warning("The given space undoes change_space. Study.load would have kept that.")
         return session
@@ -136,9 +136,9 @@ class Session:
         with self.transaction() as ledger:
             # A change that was made since the file was read is newer than the edit.
             if is_newest := ledger.space is before:
-                require_same_parameters(before, file.space, ledger.trials)
+                added = additions(before, file.space, ledger.trials, file.earlier)
                 file.space.check(fixed or {}, partial=True)
-                self.record(SpaceChanged(file.space, declared=True))
+                self.record(*added, SpaceChanged(file.space, declared=True))
         self._edit = None
         if is_newest and before is not file.space:
             logger.warning(

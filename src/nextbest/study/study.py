@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, overload
 import numpy as np
 
 from nextbest.advice import preferences
+from nextbest.advice.agreement import agreement
 from nextbest.advice.decision import Decision, Worthwhile, checked_worthwhile, decision
 from nextbest.advice.estimates import ByName, Estimate
 from nextbest.advice.importance import Importance, importance
@@ -60,8 +61,9 @@ from nextbest.study.asking import MAX_BATCH, Asker, real_region, shared_names
 from nextbest.study.blocks import checked_block, place
 from nextbest.study.callbacks import Event
 from nextbest.study.changes import Which
-from nextbest.study.compatibility import require_same_functions, require_same_parameters
+from nextbest.study.compatibility import additions, require_same_functions
 from nextbest.study.frames import frame_of, record_rows, rows_of
+from nextbest.study.learning import campaign_event
 from nextbest.study.results import Result
 from nextbest.study.session import Session
 from nextbest.study.summary import summary_html
@@ -288,14 +290,38 @@ class Study:
             return trial
 
     @retried
-    def change_space(self, space: Space | Mapping[str, Any]) -> None:
-        """Change bounds, steps, choices or constraints. Every trial still informs the model."""
+    def change_space(
+        self, space: Space | Mapping[str, Any], earlier: Mapping[str, Any] | None = None
+    ) -> None:
+        """Change bounds, steps, choices or constraints. Every trial still informs the model.
+
+        For each parameter that is new, `earlier` gives the value that the trials so far had.
+        """
         changed = space if isinstance(space, Space) else Space(space)
+        changed.check({} if earlier is None else earlier, partial=True)
         with self._session.transaction() as ledger:
-            require_same_parameters(ledger.space, changed, ledger.trials)
+            for name in (earlier or {}).keys() & ledger.space.parameters.keys():
+                raise InvalidInput(f"earlier= is for new parameters, but the trials have their own {name!r}.")
+            added = additions(ledger.space, changed, ledger.trials, earlier or {})
             ledger.goal.check_against(changed)
             ledger.callables |= changed.callables
-            self._session.record(SpaceChanged(changed))
+            self._session.record(*added, SpaceChanged(changed))
+
+    @retried
+    def learn_from(self, old: "Study | pd.DataFrame", name: str | None = None) -> None:
+        """Store a related campaign, which guides suggestions as far as the results agree with it.
+
+        Parameters and outcomes are matched by name, and only the order of its results counts. The same
+        campaign again changes nothing, and one with the `name` of another replaces that.
+        """
+        source = old._session.history if isinstance(old, Study) else old
+        with self._session.transaction() as ledger:
+            if event := campaign_event(ledger, source, name):
+                self._session.record(event)
+
+    def agreement(self) -> dict[str, float]:
+        """By related campaign: the rank correlation of its forecasts with the results, or NaN before five."""
+        return agreement(Models(self._session.history, self._choice, ()))
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

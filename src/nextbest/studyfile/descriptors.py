@@ -22,7 +22,7 @@ def described(given: ParameterKeys, name: str, path: Path, layout: Layout) -> Ca
         logging.getLogger("nextbest").warning("%s", note)
     labels = table.column(heading)
     names = [unescape(as_text(cell)) for cell in labels.cells]
-    choices = given.choices or list(filter(None, names))
+    choices = list(given.choices or filter(None, names))
     if not choices:
         raise InvalidInput(f"{path} has no values under {labels.name!r}. Name a choice in each row.")
     places = [_position(choice, names, path, labels.name) for choice in choices]

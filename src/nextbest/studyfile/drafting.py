@@ -9,7 +9,7 @@ from nextbest.history.kinds import Bounded, Kind
 from nextbest.sheets import Layout
 from nextbest.sheets.cells import as_text
 from nextbest.sheets.guessing import Guess
-from nextbest.space import Categorical, Real
+from nextbest.space import Categorical, Molecule, Real
 from nextbest.studyfile.keys import key_path
 
 
@@ -76,7 +76,9 @@ def _one_or_more(names: list[str]) -> str | list[str]:
 
 def _keys(parameter: Real | Categorical) -> dict[str, object]:
     names = ("choices", "low", "high", "step", "log", "zero", "when")
-    return {name: getattr(parameter, name, None) for name in names}
+    return {"molecule": isinstance(parameter, Molecule)} | {
+        name: getattr(parameter, name, None) for name in names
+    }
 
 
 def _table(keys: Mapping[str, object]) -> str:

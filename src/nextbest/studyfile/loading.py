@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from nextbest import Binary, Bounded, Maximize, Minimize, Preference, Study
-from nextbest.addresses import is_address
+from nextbest.addresses import is_address, refuse_address
 from nextbest.advice.decision import checked_worthwhile
 from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.history.goals import DURATION, all_kinds
@@ -19,6 +19,7 @@ from nextbest.history.records import FileSpace
 from nextbest.sheets import Layout, Sheet, read_sheet
 from nextbest.space import Expression
 from nextbest.study import is_stored
+from nextbest.studyfile.campaigns import read_campaign
 from nextbest.studyfile.schema import read_keys
 from nextbest.studyfile.spaces import at_key, build_space
 
@@ -83,14 +84,32 @@ class StudyFile:
     def read(self) -> Study:
         """The study, only to be looked at. One that its storage does not hold yet is not created."""
         storage = self.storage
-        return self._study(storage if storage and is_stored(storage, self.keys.name) else None)
+        if storage and is_stored(storage, self.keys.name):
+            return self._study(storage)
+        return self._informed(self._study(None))
 
     def open(self, **options: Any) -> Study:
         """The study, with its data. `options` are further keywords of `Study`, such as `model`.
 
         If the file's space was edited, the stored one stays in force until trials are asked for.
         """
-        return self._study(self.storage, **options)
+        return self._informed(self._study(self.storage, **options))
+
+    def _informed(self, study: Study) -> Study:
+        """With the related campaigns, each under the name of its file: a sheet, or another study file."""
+        for index, name in enumerate(self.keys.learn_from):
+            with at_key(self.path, "learn_from", index):
+                refuse_address(name)
+                path = self.path.parent / name
+                if path.suffix.lower() != ".toml":
+                    layout = Layout(encoding=self.keys.encoding, decimal=self.keys.decimal)
+                    study.learn_from(read_campaign(path, self.space, self.outcomes, layout), name)
+                    continue
+                other = StudyFile(path)
+                other.keys = other.keys.model_copy(update={"learn_from": []})  # only its own trials count
+                with other.read() as old:
+                    study.learn_from(old, name)
+        return study
 
     def _study(self, storage: Path | str | None, **options: Any) -> Study:
         keys = self.keys
@@ -100,9 +119,10 @@ class StudyFile:
         else:
             goal = [Maximize(each.name, of=each.of, threshold=each.threshold) for each in keys.maximize]
             goal += [Minimize(each.name, of=each.of, threshold=each.threshold) for each in keys.minimize]
+        earlier = {name: each.earlier for name, each in keys.parameters.items() if each.earlier is not None}
         try:
             study = Study(
-                FileSpace(self.space, str(self.path)),
+                FileSpace(self.space, str(self.path), earlier),
                 goal,
                 constraints=keys.outcome_constraints,
                 outcomes=None if keys.outcomes is None else self._kinds_in_force(),

@@ -36,18 +36,20 @@ class ParameterKeys(TableKeys):
     fidelity: bool = False
     integer: bool = False
     levels: list[Any] | None = None
-    choices: list[Any] | None = None
+    choices: list[Any] | dict[str, str] | None = None
     descriptors: str | None = None
     descriptors_column: str | None = None
+    molecule: bool = False
     when: str | None = None
     guess: Any = None
+    earlier: Any = None
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
         kinds = [
             {"low", "high", "step", "log", "zero", "periodic", "integer"},
             {"levels"},
-            {"choices", "descriptors"},
+            {"choices", "descriptors", "molecule"},
         ]
         given = [sorted(keys) for kind in kinds if (keys := kind & self.model_fields_set)]
         if len(given) > 1:
@@ -62,6 +64,10 @@ class ParameterKeys(TableKeys):
             )
         if self.fidelity and self.low is None and self.levels is None:
             raise ValueError("needs `low` and `high`, or `levels`, to be a `fidelity`.")
+        if isinstance(self.choices, dict) and not self.molecule:
+            raise ValueError(
+                "has a table of `choices`. Give a list, or add `molecule = true` if they are SMILES."
+            )
         if self.descriptors_column and not self.descriptors:
             raise ValueError("has `descriptors_column` but no `descriptors` file.")
         return self
@@ -134,6 +140,7 @@ class StudyKeys(Keys):
     constraints: OneOrMore[str] = Field([])
     mixtures: OneOrMore[MixtureKeys] = Field([])
     candidates: str | None = None
+    learn_from: OneOrMore[str] = Field([])
 
     fixed: dict[str, Any] = Field({})
     shared: OneOrMore[str] = Field([])

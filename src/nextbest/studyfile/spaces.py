@@ -9,10 +9,10 @@ from typing import Any
 
 from nextbest.errors import InvalidInput
 from nextbest.sheets import Layout, read_sheet
-from nextbest.sheets.guessing import guess_parameter, likely_slips
+from nextbest.sheets.guessing import guess_parameter, likely_slips, smiles_in
 from nextbest.sheets.tables import read_table
 from nextbest.sheets.values import refuse_doubts
-from nextbest.space import Categorical, Integer, Mixture, Ordinal, Parameter, Real, Space
+from nextbest.space import Categorical, Integer, Mixture, Molecule, Ordinal, Parameter, Real, Space
 from nextbest.studyfile.descriptors import described
 from nextbest.studyfile.keys import key_path
 from nextbest.studyfile.schema import ParameterKeys, StudyKeys
@@ -37,10 +37,12 @@ def build_space(keys: StudyKeys, path: Path) -> Space:
         with at_key(path, "parameters", name):
             if given.descriptors:
                 parameters[name] = described(given, name, path.parent / given.descriptors, layout)
-            elif candidates and given.model_fields_set <= {"when", "guess"}:
-                parameters[name] = replace(_as_in_table(name, candidates, layout), when=given.when)
+            elif candidates and given.model_fields_set <= {"when", "guess", "earlier", "molecule"}:
+                parameters[name] = replace(_as_in_table(name, candidates, layout, given), when=given.when)
             else:
                 parameters[name] = _stated(given)
+            if given.molecule:
+                parameters[name] = _as_molecule(parameters[name], given)
             if given.guess is not None:
                 parameters[name] = replace(parameters[name], guess=given.guess)
     with at_key(path, "parameters"):
@@ -66,19 +68,27 @@ def _stated(given: ParameterKeys) -> Parameter:
     if given.levels is not None:
         return Ordinal(given.levels, fidelity=given.fidelity, when=given.when)
     if given.choices is not None:
-        return Categorical(given.choices, when=given.when)
+        return Categorical(list(given.choices), when=given.when)
     if given.low is None:
         raise InvalidInput("Give `low` and `high`, `levels` or `choices`.")
-    arguments: dict[str, Any] = given.model_dump(exclude={"integer"}, exclude_defaults=True)
+    arguments: dict[str, Any] = given.model_dump(exclude={"integer", "earlier"}, exclude_defaults=True)
     return Integer(**arguments) if given.integer else Real(**arguments)
 
 
-def _as_in_table(name: str, path: Path, layout: Layout) -> Parameter:
+def _as_molecule(category: Parameter, given: ParameterKeys) -> Molecule:
+    assert isinstance(category, Categorical)
+    choices = given.choices if isinstance(given.choices, dict) else category.choices
+    return Molecule(choices, descriptors=category.descriptors, when=category.when)
+
+
+def _as_in_table(name: str, path: Path, layout: Layout, given: ParameterKeys) -> Parameter:
     table = read_table(path, [name], layout)
     column = table.column(name)
     if all(cell == "" for cell in column.cells):
         raise InvalidInput(f"{path} has no values under {column.name!r}. Give one in each row.")
     refuse_doubts(table, [column])
+    if given.molecule:
+        return Molecule(smiles_in(column))
     guessed = guess_parameter(column)
     if isinstance(guessed, Real):
         return replace(guessed, step=None)

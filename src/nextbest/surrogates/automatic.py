@@ -14,6 +14,7 @@ from nextbest.acquisition.outcome import Outcome
 from nextbest.errors import InvalidInput
 from nextbest.gp import Posterior, SparseGP, ZeroMean
 from nextbest.gp.latent import Latent, jittered_cholesky
+from nextbest.gp.means import Mean
 from nextbest.gp.propagation import Cavity, Readings, Sites
 from nextbest.history.state import State
 from nextbest.numerics.arrays import Array, Rng, in_chunks, like, to_device, to_numpy
@@ -21,6 +22,7 @@ from nextbest.numerics.counts import checked_count
 from nextbest.numerics.linalg import inverse_root
 from nextbest.surrogates.base import Dataset, Model
 from nextbest.surrogates.evidence import JITTER, Evidence, Point
+from nextbest.surrogates.forecasts import Informed
 from nextbest.surrogates.kernel import AutomaticKernel
 from nextbest.surrogates.noise import noise_factor
 from nextbest.surrogates.priors import prior_for
@@ -72,8 +74,12 @@ class Automatic(Model):
         checked_count("narrow_from", self.narrow_from)
 
     def fit(self, data: Dataset, warm: State | None) -> tuple[Outcome, State | None]:
-        frame = data.frame or Frame.centred(data.space.features)
-        prior = prior_for(tuple(frame.groups.tolist()), tuple(frame.numeric.tolist()), data.binary)
+        frame = data.frame or (
+            Informed(data.forecasts) if data.forecasts else Frame.centred(data.space.features)
+        )
+        prior = prior_for(
+            tuple(frame.groups.tolist()), tuple(frame.numeric.tolist()), data.binary, frame.kinds
+        )
         # In an order of their own, so that the order of the trials makes no difference.
         x = frame(data.points)
         keys = np.sin(1e3 * (x @ np.sqrt(np.arange(x.shape[1]) + np.pi))) / 2 + 0.5
@@ -81,7 +87,9 @@ class Automatic(Model):
         data, x = data.rows(order), x[order]
         targets = Targets.of(data)
         rows = _learning_rows(data, x, keys[order], frame.groups.max() + 1)
-        evidence = Evidence(prior, x[rows], targets.rows(rows))
+        mean = frame.trend(x, data.sign * data.values) if isinstance(frame, Informed) else ZeroMean(0.0)
+        trend = mean(x)
+        evidence = Evidence(prior, x[rows], targets.rows(rows), trend[rows])
         found, trials = _learnt(
             evidence, self._normals(data, len(prior.kinds)), warm, int(data.ids.max()) + 1
         )
@@ -89,6 +97,7 @@ class Automatic(Model):
         values, _ = prior.values(found.z)
         kernel, warp = prior.kernel(values), evidence.targets.warp_for(values @ prior.bend)
         modelled, _, log_noise = targets.under(warp, len(values))
+        modelled = modelled - trend
         noise = prior.variances(values, prior.noise(targets.told), log_noise)
         readings = Readings(modelled, targets.censoring)
         sites = readings.first_sites()
@@ -100,7 +109,7 @@ class Automatic(Model):
             shared = targets.shared(prior.variances(values, prior.block[None]))
         elif data.blocks is not None:
             y = y - _block_offsets(kernel, x, y[0], variances[0], data.blocks)
-        posterior = self._posterior(kernel, x, y, variances, shared)
+        posterior = self._posterior(mean, kernel, x, y, variances, shared)
 
         fitted = Averaging(
             posterior,
@@ -125,16 +134,19 @@ class Automatic(Model):
         return _even_normals(1 if alone else max(self.members >> halvings, 1), size)
 
     def _posterior(
-        self, kernel: AutomaticKernel, x: Array, y: Array, variances: Array, shared: Array | None
+        self, mean: Mean, kernel: AutomaticKernel, x: Array, y: Array, variances: Array, shared: Array | None
     ) -> Posterior:
+        """`y` are what is left of the results beside the prior `mean`."""
         placed = to_device(x, self.device)
         row = 0 if len(y) == 1 else slice(None)
         kernel = kernel.mapped(lambda each: like(each[row], placed))
         y, variances = like(y[row], placed), like(variances[row], placed)
         if len(x) >= SPARSE_FROM:
-            return SparseGP(ZeroMean(0.0), kernel).conditioned(placed, y, variances)
-        offsets = 0.0 if shared is None else like(shared[row], placed)
-        return Posterior(kernel, placed, _conditioned(kernel, placed, y, variances, offsets), np.nan)
+            posterior: Posterior = SparseGP(ZeroMean(0.0), kernel).conditioned(placed, y, variances)
+        else:
+            offsets = 0.0 if shared is None else like(shared[row], placed)
+            posterior = Posterior(kernel, placed, _conditioned(kernel, placed, y, variances, offsets), np.nan)
+        return replace(posterior, latent=replace(posterior.latent, mean=mean))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -156,6 +168,8 @@ class Averaging(Outcome):
     @property
     def lengthscales(self) -> Array:
         precisions = np.atleast_2d(to_numpy(self._latent.kernel.precisions))
+        if isinstance(self.transform, Informed):
+            precisions = precisions[:, : -self.transform.mixing.shape[1]]
         return np.asarray(np.exp(0.5 * np.log(5 / precisions).mean(axis=0)))
 
     def noise_variance(self, points: Array) -> Array:

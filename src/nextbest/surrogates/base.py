@@ -12,6 +12,7 @@ from nextbest.acquisition.outcome import Outcome
 from nextbest.history.state import State
 from nextbest.numerics.arrays import Array
 from nextbest.space import Space
+from nextbest.surrogates.forecasts import Forecasts
 from nextbest.surrogates.transforms import Frame
 
 
@@ -33,7 +34,7 @@ class Dataset:
     High values are the good ones if `sign` is 1. An outcome is not `warpable` if sums or volumes use it.
     `context` names the parameters that are held fixed. A local step gives a `frame` to see the points in.
     Results with the same number in `blocks` (n,) share an unknown offset. `gradients` (n, P) are told
-    derivatives by the points, or NaN.
+    derivatives by the points, or NaN. Related campaigns give `forecasts`.
     """
 
     name: str
@@ -51,6 +52,7 @@ class Dataset:
     frame: Frame | None = None
     blocks: Array | None = None
     gradients: Array | None = None
+    forecasts: Forecasts | None = None
 
     def rows(self, rows: Array) -> Self:
         """Only some of the trials."""

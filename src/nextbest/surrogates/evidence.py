@@ -49,11 +49,12 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """`targets` at inputs x: (n, D), under `prior`."""
+    """`targets` at inputs x: (n, D), under `prior`, and with the prior mean `trend` (n,)."""
 
     prior: Prior
     x: Array
     targets: Targets
+    trend: Array | float = 0.0
 
     def draws(self, start: Array, normals: Array, steps: int) -> Point:
         """Nearly draws from the posterior, after up to `steps` of Newton's method from `start`.
@@ -93,10 +94,9 @@ class Evidence:
             covariance += part
         add_to_diagonal(covariance, noise + JITTER * covariance.diagonal(0, 1, 2))
 
-        readings = Readings(warped.values, self.targets.censoring, self._mistakes)
-        sites = (
-            readings.first_sites() if near is None else Sites(warped.values + near.offsets, near.variances)
-        )
+        residuals = warped.values - self.trend
+        readings = Readings(residuals, self.targets.censoring, self._mistakes)
+        sites = readings.first_sites() if near is None else Sites(residuals + near.offsets, near.variances)
         fit = propagate(covariance, readings, sites, SWEEPS)
         height = fit.evidence + warped.jacobian - 0.5 * np.vecdot(z, z)
         misses = np.where(self.targets.censoring, 1.0, fit.weights / np.sqrt(np.vecdot(fit.root, fit.root)))
@@ -114,7 +114,7 @@ class Evidence:
             gradient, curvature = by_values * slopes - z, whitened.mT @ whitened
             add_to_diagonal(curvature, 1.0 + 1e-12 * curvature.diagonal(0, 1, 2))
         return Point(
-            z, height, gradient, curvature, fit.sites.location - warped.values, fit.sites.variance, misses
+            z, height, gradient, curvature, fit.sites.location - residuals, fit.sites.variance, misses
         )
 
     def _derivatives(

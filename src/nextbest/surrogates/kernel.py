@@ -121,7 +121,7 @@ class AutomaticKernel(Kernel):
         """The stationary parts between a: (m, D) and b: (n, D)."""
         xp, (_, by_joint, by_rough) = namespace(a), self._towards(b)
         powers = xp.concat([a * a, a, xp.ones_like(a[:, :1])], axis=1)
-        joint, slope = _matern(powers @ by_joint, self.joint[..., None])
+        joint, slope = matern(powers @ by_joint, self.joint[..., None])
         rough = self.rough[..., None] * xp.exp(-_clipped(powers @ by_rough, 100.0))
         return Terms(joint, rough, slope)
 
@@ -173,7 +173,7 @@ class AutomaticKernel(Kernel):
         return cast(Kept, seen[1])
 
 
-def _matern(squared: Array, variance: Array) -> tuple[Array, Callable[[], Array]]:
+def matern(squared: Array, variance: Array) -> tuple[Array, Callable[[], Array]]:
     """variance · (1 + r + r²/3) e⁻ʳ, and its derivative by r²."""
     xp = namespace(squared)
     squared = _clipped(squared, 1e4)

@@ -23,9 +23,11 @@ from nextbest.space.parameters import RETIRED
 from nextbest.surrogates.automatic import Automatic, Members
 from nextbest.surrogates.base import Dataset, Derived, is_vector
 from nextbest.surrogates.blocks import block_offsets, levelled
+from nextbest.surrogates.campaigns import forecasts_of
 from nextbest.surrogates.choice import ModelChoice
 from nextbest.surrogates.costs import LogCost, log_cost, log_costs
 from nextbest.surrogates.failures import as_risk, successes
+from nextbest.surrogates.forecasts import Forecasts
 from nextbest.surrogates.gradients import told_gradients
 from nextbest.surrogates.joint import Joint
 from nextbest.surrogates.replicates import twin_differences
@@ -223,7 +225,7 @@ class Models:
         ids, values = measured.ids, measured.values
         if not len(ids):
             raise NotReady(f"There is no result for {name!r} yet. Tell one first.")
-        kind, (sign, warpable) = history.goal.kinds.get(str(name)), self._direction(name)
+        kind, (sign, warpable) = history.goal.kinds.get(str(name)), self.direction(name)
         if (
             kind is None
             and len(ids) >= FEWEST_BINARY
@@ -245,9 +247,14 @@ class Models:
             context=self.context,
             blocks=history.blocks_of(ids),
             gradients=told_gradients(history, str(name), ids),
+            forecasts=self.forecasts(name) if isinstance(name, str) else None,
         )
 
-    def _direction(self, name: str | Derived) -> tuple[float, bool]:
+    def forecasts(self, name: str) -> Forecasts | None:
+        """What related campaigns expect of an outcome, with the higher the better."""
+        return forecasts_of(self.history, name, self.direction(name)[0])
+
+    def direction(self, name: str | Derived) -> tuple[float, bool]:
         """Which end of an outcome is good, and whether it may be warped: not if sums or volumes use it."""
         goal = self.history.goal
         for objective, formula in zip(goal.objectives, goal.formulas, strict=True):

@@ -22,14 +22,17 @@ class Prior:
 
     The logarithm of each size is a sum of hyperparameters. The arrays (..., p) hold their weights in
     `relevances` (inverse lengthscales), in the sizes of the `joint` and `rough` parts and of the `effects`,
-    and in the `bend`. So an input that matters in one part tends to matter in all.
+    and in the `bend`. So an input that matters in one part tends to matter in all. `kinds` name the
+    groups' priors, if any is special. The forecasts of related campaigns have weights of their own.
     """
 
-    def __init__(self, groups: tuple[int, ...], numeric: tuple[bool, ...], binary: bool) -> None:
+    def __init__(
+        self, groups: tuple[int, ...], numeric: tuple[bool, ...], binary: bool, kinds: tuple[str, ...] = ()
+    ) -> None:
         self.basis, count = Basis(numeric), max(groups) + 1
-        self.kinds = [
-            "relevance" if each else "choice relevance" for each in np.bincount(groups, numeric) > 0
-        ]
+        plain = ("relevance" if each else "choice relevance" for each in np.bincount(groups, numeric))
+        kinds = kinds or tuple(plain)
+        self.kinds = [*kinds, *(weight for kind in kinds if (weight := f"{kind} weight") in PRIORS)]
         self.kinds += ["detail", "choice detail", "joint", "rough", "block"]
         self.kinds += ["bowl", "slope", "choice", "square", "product"]
         # Passing or failing shows only the size of the effects beside that of the noise, which is then 1.
@@ -46,13 +49,16 @@ class Prior:
         )
         self.joint, self.rough, self.block = one("joint") + size, one("rough") + size, one("block")
         linear = own + np.where(is_number, one("slope"), one("choice"))
+        weights = np.array([one(f"{kind} weight") for kind in kinds])[list(groups)]
+        is_forecast = weights.any(axis=1)
+        linear[is_forecast] = weights[is_forecast]
         paired = (own[left] + own[right]) / 2 + np.where(
             (left == right)[:, None], one("square"), one("product")
         )
         self.effects = size + np.vstack([0 * size, one("bowl"), linear, paired])
         # The more inputs there are, the less each one matters.
-        self._share = -0.5 * math.log(count)
-        self._shares = self._share * np.concatenate([np.arange(2), np.ones(len(groups)), 1 + (left != right)])
+        self._share = -0.5 * math.log(len(set(np.array(groups)[~is_forecast])))
+        self._shares = self._share * np.concatenate([np.arange(2.0), 1.0 - is_forecast, 1 + (left != right)])
 
     def noiseless(self, *, rough: bool) -> Array:
         """A draw with hardly any noise and no bend, which is very `rough` or not at all."""

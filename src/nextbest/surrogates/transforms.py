@@ -8,7 +8,10 @@ import numpy as np
 
 from nextbest.acquisition.outcome import InputTransform
 from nextbest.numerics.arrays import Array
-from nextbest.space import Features, Space
+from nextbest.space import Features, Molecule, Space
+
+# Among a few choices, structure says little that their own results do not. In a library it is all there is.
+_PRIORS = {"position": "relevance", "descriptors": "descriptor relevance", "library": "library relevance"}
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,10 @@ class UserUnits(InputTransform):
 
 @dataclass(frozen=True)
 class Described(UserUnits):
-    """The same, but a category that has descriptors has just those for its columns, as they were given."""
+    """The same, but a category that has descriptors has just those for its columns, as they were given.
+
+    A molecule without any has its fingerprint.
+    """
 
     space: Space
 
@@ -67,6 +73,10 @@ class Described(UserUnits):
     def _tables(self) -> dict[int, Array]:
         """Each ends with a row of zeros, for no choice."""
         given = (getattr(each, "descriptors", None) for each in self.space.parameters.values())
+        given = (
+            each.structures.fingerprints if rows is None and isinstance(each, Molecule) else rows
+            for each, rows in zip(self.space.parameters.values(), given, strict=True)
+        )
         return {owner: np.pad(rows, ((0, 1), (0, 0))) for owner, rows in enumerate(given) if rows is not None}
 
     @cached_property
@@ -78,11 +88,12 @@ class Described(UserUnits):
 
 @dataclass(frozen=True, eq=False)
 class Frame(InputTransform):
-    """The features less an `origin` (D,), times `axes` (D, k) if there are any."""
+    """The features less an `origin` (D,), times `axes` (D, k) if there are any. Those not `seen` are 0."""
 
     features: Features
     origin: Array
     axes: Array | None = None
+    seen: Array | None = None
 
     @classmethod
     def centred(cls, features: Features) -> Self:
@@ -99,9 +110,17 @@ class Frame(InputTransform):
         """For each input, whether it is a position rather than a part of a choice."""
         return self.features.numeric if self.axes is None else np.ones(self.axes.shape[1], dtype=bool)
 
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """For each lengthscale, the kind of its prior."""
+        kinds = self.features.kinds if self.axes is None else ("position",) * self.axes.shape[1]
+        return tuple(_PRIORS.get(kind, "choice relevance") for kind in kinds)
+
     def __call__(self, points: Array) -> Array:
         x: Array = self.features(points) - self.origin
+        x = x if self.seen is None else x * self.seen
         return x if self.axes is None else x @ self.axes
 
     def pullback(self, points: Array, gradient: Array) -> Array:
-        return self.features.pullback(points, gradient if self.axes is None else gradient @ self.axes.T)
+        gradient = gradient if self.axes is None else gradient @ self.axes.T
+        return self.features.pullback(points, gradient if self.seen is None else gradient * self.seen)

@@ -13,6 +13,7 @@ from nextbest.advice.forecasts import legend
 from nextbest.errors import NextbestError, NotReady, SpaceExhausted
 from nextbest.front.briefing import has_functions
 from nextbest.front.messages import Replaced, TrialChanged, json_text
+from nextbest.front.structures import structure
 from nextbest.history.records import is_blank
 from nextbest.sheets.values import MARGIN, excess
 from nextbest.spelling import count, spell, spell_cell, spell_chance, spell_setting
@@ -161,5 +162,10 @@ TEMPLATES.filters |= {
 }
 TEMPLATES.tests["blank"] = is_blank
 TEMPLATES.globals.update(
-    LISTED=LISTED, far_outside=far_outside, holding=holding, legend=legend, results_of=results_of
+    LISTED=LISTED,
+    far_outside=far_outside,
+    holding=holding,
+    legend=legend,
+    results_of=results_of,
+    structure=structure,
 )

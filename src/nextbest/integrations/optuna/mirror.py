@@ -9,23 +9,29 @@ from optuna.trial import FrozenTrial, TrialState
 
 from nextbest import Maximize, Minimize, SpaceExhausted, Study, Trial
 from nextbest.integrations.optuna.outline import Outline
+from nextbest.integrations.optuna.related import Related
 from nextbest.integrations.optuna.results import excesses, final_values, is_complete
 
 
 class Mirror:
     """Tells its study only what has changed, and starts afresh only if the outline changes.
 
-    `options` are keywords of `Study`.
+    `options` are keywords of `Study`, which learns from the `related` studies.
     """
 
-    def __init__(self, directions: Sequence[StudyDirection], options: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        directions: Sequence[StudyDirection],
+        options: Mapping[str, Any],
+        related: Sequence[Related] = (),
+    ) -> None:
         self.outline = Outline.of([])
         self._objectives = [
             (Maximize if direction == StudyDirection.MAXIMIZE else Minimize)(f"value{index}")
             for index, direction in enumerate(directions)
         ]
         self._directions = directions
-        self._options = options
+        self._options, self._related = options, related
         self._study: Study | None = None
         self._completed: list[FrozenTrial] = []
         self._seen = 0
@@ -81,7 +87,10 @@ class Mirror:
         if not self.outline.distributions:
             return None
         limits = [f"excess{index} <= 0" for index in range(len(self.outline.constraints))]
-        return Study(self.outline.space(), self._objectives, constraints=limits, **self._options)
+        study = Study(self.outline.space(), self._objectives, constraints=limits, **self._options)
+        for each in self._related:
+            each.teach(study, self.outline)
+        return study
 
     def _reflect(self, study: Study, trial: FrozenTrial) -> None:
         """Record what a trial really runs, which may not be what was suggested."""

@@ -14,6 +14,7 @@ from nextbest import InvalidInput, Minimize, Real, Study
 from nextbest.errors import did_you_mean
 from nextbest.integrations.optuna.mirror import Mirror
 from nextbest.integrations.optuna.pruner import NextbestPruner
+from nextbest.integrations.optuna.related import Related
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +26,8 @@ class NextbestSampler(BaseSampler):
 
     `n_startup_trials` is the size of the first design. `independent_sampler`, by default a random one,
     chooses a parameter until a completed trial has shown it. Constraints come from `trial.set_constraint`
-    or from `constraints_func`, and hold at 0 or below. `options` are these keywords of `Study`: `model`,
+    or from `constraints_func`, and hold at 0 or below. `learn_from` are related Optuna studies,
+    as for `Study.learn_from`. `options` are these keywords of `Study`: `model`,
     `acquisition`, `initial`, `search`, `strategy`, `repeats` and `device`.
     """
 
@@ -36,6 +38,7 @@ class NextbestSampler(BaseSampler):
         n_startup_trials: int | None = None,
         independent_sampler: BaseSampler | None = None,
         constraints_func: Callable[[FrozenTrial], Sequence[float]] | None = None,
+        learn_from: optuna.Study | Sequence[optuna.Study] = (),
         **options: Any,
     ) -> None:
         for name in options.keys() - STUDY_OPTIONS:
@@ -43,6 +46,8 @@ class NextbestSampler(BaseSampler):
         self._options = {"seed": seed, "initial": n_startup_trials, **options}
         # A wrong option is refused now, not from inside the user's objective.
         Study({"x": Real(0, 1)}, Minimize("y"), **self._options)
+        related = learn_from if isinstance(learn_from, list | tuple) else [learn_from]
+        self._related = [Related.of(each) for each in related]
         self._independent = independent_sampler or RandomSampler(seed)
         # Optuna gives a sampler no public way to store constraints, except through one of its own.
         self._recorder = TPESampler(constraints_func=constraints_func) if constraints_func else None
@@ -107,7 +112,10 @@ class NextbestSampler(BaseSampler):
         identity = study.study_name, trials[0].datetime_start
         if self._followed is None or self._followed[0] != identity:
             steps = study.pruner.steps if isinstance(study.pruner, NextbestPruner) else None
-            self._followed = identity, Mirror(study.directions, {**self._options, "steps": steps})
+            self._followed = (
+                identity,
+                Mirror(study.directions, {**self._options, "steps": steps}, self._related),
+            )
         mirror = self._followed[1]
         mirror.follow(trials)
         return mirror

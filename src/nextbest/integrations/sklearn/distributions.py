@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Real as Number
 from typing import Any, NamedTuple
@@ -10,6 +11,8 @@ import numpy as np
 from scipy.stats import randint, rv_discrete
 
 from nextbest import Categorical, Integer, InvalidInput, Ordinal, Real, Space
+from nextbest.space.parameters import stated
+from nextbest.space.scalars import is_number
 
 # The probability left out at each end of a distribution. An end may be infinite, or a value that an
 # estimator refuses and random search never draws, such as C = 0.
@@ -21,28 +24,43 @@ GRID = "which grid"
 
 
 class Dimension(NamedTuple):
-    """What is searched, unless there is only one value; and the map from it to the estimator's value."""
+    """What is searched, unless there is only one value; and the maps to the estimator's value and back."""
 
     parameter: Real | Integer | Ordinal | Categorical | None
     value: Callable[[Any], Any] = lambda value: value
+    place: Callable[[Any], Any] = lambda value: value
+
+    def guessing(self, own: Any) -> "Dimension":
+        """With the estimator's `own` value as the guess, if it has no other and can take that."""
+        if self.parameter is not None and "guess" not in stated(self.parameter):
+            with suppress(TypeError, ValueError):
+                return self._replace(parameter=replace(self.parameter, guess=self.place(own)))
+        return self
 
 
 class Grids:
-    """One dict of distributions, or a list of them: then each dict's parameters are conditional on it."""
+    """One dict of distributions, or a list of them: then each dict's parameters are conditional on it.
 
-    def __init__(self, distributions: Any, random_state: np.random.RandomState) -> None:
+    `own` are the estimator's settings.
+    """
+
+    def __init__(
+        self, distributions: Any, random_state: np.random.RandomState, own: Mapping[str, Any] = {}
+    ) -> None:
         grids = [distributions] if isinstance(distributions, Mapping) else distributions
         if not grids or not all(isinstance(grid, Mapping) for grid in grids):
             raise InvalidInput(f"param_distributions must be a dict or a list of dicts, not {grids!r}.")
         self._grids = [
             {name: _dimension(name, grid[name], random_state) for name in sorted(grid)} for grid in grids
         ]
+        for grid in self._grids:
+            grid |= {name: each.guessing(own[name]) for name, each in grid.items() if name in own}
 
     def space(self) -> Space:
         """The space whose settings `candidate` takes."""
         several, parameters = len(self._grids) > 1, {}
         for index, grid in enumerate(self._grids):
-            for name, (parameter, _) in grid.items():
+            for name, (parameter, *_) in grid.items():
                 if parameter and several:
                     if parameter.when:
                         raise InvalidInput(f"{name!r} has when=, which needs one dict, not a list of them.")
@@ -58,7 +76,7 @@ class Grids:
         index = setting.get(GRID, 0)
         return {
             name: value(setting.get(self._alias(index, name)))
-            for name, (parameter, value) in self._grids[index].items()
+            for name, (parameter, value, _) in self._grids[index].items()
             if parameter is None or self._alias(index, name) in setting
         }
 
@@ -83,8 +101,7 @@ def _dimension(name: str, given: Any, random_state: np.random.RandomState) -> Di
         quantiles = given.ppf(np.linspace(TAIL, 1 - TAIL, REPRESENTATIVES)).tolist()
         return _listed([int(value) if float(value).is_integer() else value for value in quantiles])
     if hasattr(given, "ppf"):
-        # Searching the quantile keeps the distribution's own scale: logarithmic for loguniform.
-        return Dimension(Real(TAIL, 1 - TAIL), lambda quantile: float(given.ppf(quantile)))
+        return _continuous(given)
     if hasattr(given, "rvs"):
         return _listed([given.rvs(random_state=random_state) for _ in range(REPRESENTATIVES)])
     if isinstance(given, Iterable) and not isinstance(given, str) and (values := list(given)):
@@ -106,4 +123,25 @@ def _listed(values: Sequence[Any]) -> Dimension:
     if len(distinct) == 1:
         return Dimension(None, lambda _: distinct[0])
     indices = Integer(0, len(distinct) - 1) if numeric else Categorical(range(len(distinct)))
-    return Dimension(indices, distinct.__getitem__)
+    return Dimension(indices, distinct.__getitem__, lambda own: _printed(distinct).index(_printed([own])[0]))
+
+
+def _printed(values: Sequence[Any]) -> list[str]:
+    """A search clones its estimator's settings, so they are known by how they print."""
+    plain = (each.item() if isinstance(each, np.generic) else each for each in values)
+    return list(map(repr, plain))
+
+
+def _continuous(given: Any) -> Dimension:
+    """Searching the quantile keeps the distribution's own scale: logarithmic for loguniform."""
+    exact: dict[float, Any] = {}
+
+    def place(own: Any) -> float:
+        if not (hasattr(given, "cdf") and is_number(own) and given.ppf(0) <= own <= given.ppf(1)):
+            raise ValueError(own)
+        exact[quantile := float(np.clip(given.cdf(own), TAIL, 1 - TAIL))] = float(own)
+        return quantile
+
+    return Dimension(
+        Real(TAIL, 1 - TAIL), lambda at: exact[at] if at in exact else float(given.ppf(at)), place
+    )

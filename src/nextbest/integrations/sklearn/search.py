@@ -23,7 +23,8 @@ class BayesSearchCV(RandomizedSearchCV):  # type: ignore[misc]
     It has the same arguments and attributes. `param_distributions` may also hold nextbest's parameters,
     such as `Real(1e-3, 10, log=True)`. Of several scorers, the search follows the one that `refit` names,
     or else the first. `batch_size` candidates are evaluated together: raise it if `n_jobs` exceeds the
-    number of folds.
+    number of folds. The estimator's own settings are the guess, where they lie in range. After a fit,
+    `study_` is the `Study` behind it.
 
     The noise of a mean score is learnt from the scores. With `fold_noise=True` it is the candidate's own
     standard error over the folds, so that the search does not pursue gains smaller than that.
@@ -72,8 +73,9 @@ class BayesSearchCV(RandomizedSearchCV):  # type: ignore[misc]
 
     def _run_search(self, evaluate_candidates: Callable[..., Any], *, callback_ctx: Any) -> None:
         random_state = check_random_state(self.random_state)
-        grids = Grids(self.param_distributions, random_state)
+        grids = Grids(self.param_distributions, random_state, self.estimator.get_params())
         study = Study(grids.space(), Maximize("mean score"), seed=int(random_state.randint(2**31 - 1)))
+        self.study_ = study
         evaluator = Evaluator(evaluate_candidates, self._checked_cv_orig, self.n_splits_, self.error_score)
         spread = Spread()
 

@@ -1,0 +1,89 @@
+"""Reading a related campaign, and the event that stores it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from nextbest.errors import InvalidInput
+from nextbest.history import Goal, History
+from nextbest.history.campaigns import Campaign
+from nextbest.history.events import CampaignAdded
+from nextbest.history.kinds import Censored, limits_only, reading_in
+from nextbest.history.ledger import Ledger
+from nextbest.history.rows import records_of
+from nextbest.space.scalars import choice, is_number, shown
+from nextbest.space.tables import is_frame
+from nextbest.study.changes import require_room
+
+
+def campaign_event(ledger: Ledger, old: Any, name: str | None) -> CampaignAdded | None:
+    """What stores `old`, a study's History or a DataFrame; or None if that is stored already."""
+    space, goal = ledger.space, ledger.goal
+    if goal.subjective:
+        raise InvalidInput("A study of preferences has no measured outcome to learn about from a campaign.")
+    if not (name is None or (isinstance(name, str) and name)):
+        raise InvalidInput(f"A campaign's name must be text, not {shown(name)}.")
+    rows = _rows(old, goal)
+    require_room(len(rows))
+    given = [each for each in dict.fromkeys(key for row in rows for key in row) if isinstance(each, str)]
+    wanted = [each for each in goal.stated_names if each not in space.parameters]
+    if goal.functions:
+        wanted = [each for each in given if each not in space.parameters]
+    columns = {each: [_setting(row.get(each), each) for row in rows] for each in space.names if each in given}
+    columns |= {
+        each: [_result(row.get(each), each, goal) for row in rows] for each in wanted if each in given
+    }
+    campaign = Campaign(name or f"campaign {len(ledger.campaigns) + 1}", columns)
+    if not rows:
+        raise InvalidInput("The campaign has no results to learn from.")
+    if not campaign.shares(space).any():
+        raise InvalidInput(
+            f"The campaign has nothing in common with this study: it varies none of the parameters "
+            f"{shown(list(space.names))} over values that they can take. Its columns are {shown(given)}. "
+            "Rename its columns, or its choices, to match."
+        )
+    if not any(len(campaign.results(each)) for each in wanted):
+        raise InvalidInput(
+            f"The campaign has no results that differ for {shown(wanted)}, which the goal reads. "
+            f"Its columns are {shown(given)}. Rename the one that holds its results."
+        )
+    if any(each.columns == columns and name in (None, each.name) for each in ledger.campaigns.values()):
+        return None
+    unused = campaign.name
+    while name is None and unused in ledger.campaigns:
+        unused += "+"
+    return CampaignAdded(unused, columns)
+
+
+def _rows(old: Any, goal: Goal) -> Sequence[Mapping[Any, Any]]:
+    """The finished experiments. A study's one objective stands in for ours, if it has no such outcome."""
+    if is_frame(old):
+        return [row for row in records_of(old) if row.get("state") not in ("pending", "cancelled")]
+    if not isinstance(old, History):
+        raise InvalidInput(f"learn_from takes a Study or a DataFrame, not {shown(old)}.")
+    rows = [{**trial.params, **trial.outcomes} for trial in old.done]
+    if len(goal.objectives) == len(old.goal.objectives) == 1:
+        (ours,), (theirs,), (formula,) = goal.objectives, old.goal.objectives, goal.formulas
+        if formula.line and formula.names and formula.names[0] not in old.outcome_names:
+            sign = math.copysign(1, ours.sign * theirs.sign * formula.line[0])
+            return [row | {formula.names[0]: sign * row.get(theirs.name, math.nan)} for row in rows]
+    return rows
+
+
+def _setting(cell: Any, name: str) -> Any:
+    return None if cell is None else choice(cell, f"Each value of {shown(name)} in the campaign")
+
+
+def _result(cell: Any, name: str, goal: Goal) -> float | None:
+    """A number, for which a limit stands in. Text that is no number, and vectors, count as blanks."""
+    if isinstance(cell, str):
+        try:
+            cell = float(cell)
+        except ValueError:
+            cell = reading_in(cell, goal.kinds.get(name))
+    if isinstance(cell, Censored):
+        cell = limits_only({name: cell})[name]
+    usable = (is_number(cell) or isinstance(cell, bool | np.bool_)) and math.isfinite(cell)
+    return float(cell) if usable else None
