@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nextbest.acquisition import Acquisition, BatchAcquisition
+from nextbest.acquisition import EI, Acquisition, BatchAcquisition
 from nextbest.acquisition.base import good_points
 from nextbest.acquisition.belief import Belief
 from nextbest.errors import SpaceExhausted
