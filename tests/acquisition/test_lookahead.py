@@ -1,6 +1,7 @@
 """Look-ahead acquisitions against slow sampled references, and the interface that they are written on."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -116,23 +117,24 @@ class Spy(Acquisition):
         return Score(lambda points: points[:, 0])
 
 
-@pytest.fixture(scope="module")
-def default_belief():
+@cache
+def default_belief(results=19, noise=0.1):
     """That of the default model, a mixture with warps, for a minimum under a constraint."""
     space, spy = {"a": Real(1, 100, log=True), "b": Real(-5, 5)}, Spy()
     study = Study(space, Minimize("y"), constraints=["c <= 0.2"], acquisition=spy, seed=0)
-    for (a, b), error in zip(np.vstack([TRIED, NEW]), rng().normal(0, 0.1, 19), strict=True):
+    for (a, b), error in zip(np.vstack([TRIED, NEW]), rng().normal(0, noise, results), strict=False):
         study.tell(
-            {"a": 100**a, "b": 10 * b - 5}, {"y": np.exp(a + b + error), "c": np.sin(5 * a), "unread": 50 * b}
+            {"a": 100**a, "b": 10 * b - 5},
+            {"y": np.exp(a + b + error), "c": np.sin(5 * a) + error, "unread": 50 * b},
         )
     study.ask()
     return spy.belief
 
 
 @pytest.mark.parametrize("acquisition", ALL)
-def test_gradients(acquisition, default_belief):
-    assert default_belief.members > 1
-    for each in belief(noise=0.1), belief(1, 1, noise=0.1), default_belief:
+def test_gradients(acquisition):
+    assert default_belief(7, 0.5).members > 1
+    for each in belief(noise=0.1), belief(1, 1, noise=0.1), default_belief(7, 0.5):
         assert_gradient(acquisition.score(each, PENDING, rng()), 0.05 + 0.5 * POINTS)
 
 
@@ -142,8 +144,8 @@ def test_the_weight_of_a_constraint_is_its_chance():
     np.testing.assert_allclose(score(NEW), NEW[:, 0] + stats.norm.logcdf(margin.mean / margin.std))
 
 
-def test_a_predictive_takes_points_and_gives_any_outcome_in_its_units(default_belief):
-    objective, unread = default_belief.predictive(), default_belief.predictive("unread")
+def test_a_predictive_takes_points_and_gives_any_outcome_in_its_units():
+    objective, unread = default_belief().predictive(), default_belief().predictive("unread")
     mean = objective.moments(POINTS)[0]
     assert np.corrcoef(mean.mean(axis=0), POINTS.sum(axis=1))[0, 1] < -0.9
     np.testing.assert_allclose(objective.measured(mean).mean(axis=0), np.exp(POINTS.sum(axis=1)), rtol=0.2)
@@ -151,11 +153,11 @@ def test_a_predictive_takes_points_and_gives_any_outcome_in_its_units(default_be
         unread.measured(unread.moments(POINTS)[0]).mean(axis=0), 50 * POINTS[:, 1], atol=1
     )
     with pytest.raises(NotReady, match="unknown"):
-        default_belief.predictive("unknown")
+        default_belief().predictive("unknown")
 
 
-def test_fantasies_and_joint_predictions_agree_with_the_covariance(default_belief):
-    for model in default_belief.predictive(), belief(noise=NOISE).predictive():
+def test_fantasies_and_joint_predictions_agree_with_the_covariance():
+    for model in default_belief().predictive(), belief(noise=NOISE).predictive():
         (mean, variance), whole = model.moments(NEW), model.covariance(NEW, NEW)
         means, blocks = model.joint(NEW.reshape(4, 3, 2))
         np.testing.assert_allclose(means[:, 2], mean[:, 6:9])
@@ -205,6 +207,15 @@ def test_a_cost_divides_the_gain_and_a_fidelity_is_lowered(acquisition):
     study = Study(space, Maximize("y"), acquisition=acquisition, seed=0)
     study.run(lambda p: np.sin(p["x"]) - 1 / p["rows"], 7, progress=False)
     assert min(trial.params["rows"] for trial in study.trials) < study.recommend().params["rows"] == 100
+
+
+@pytest.mark.parametrize("acquisition", ALL)
+def test_noise_free_results_on_a_large_level(acquisition):
+    study = Study(
+        {"x": Real(0, 1), "z": Real(0, 1)}, Minimize("y"), acquisition=acquisition, model=GP(), seed=0
+    )
+    study.run(lambda p: 1e9 + 1e-2 * ((p["x"] - 0.3) ** 2 + (p["z"] - 0.6) ** 2), 22, progress=False)
+    assert study.recommend().params == pytest.approx({"x": 0.3, "z": 0.6}, abs=0.06)
 
 
 def test_only_the_knowledge_gradient_serves_a_computed_objective():

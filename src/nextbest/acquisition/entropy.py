@@ -26,6 +26,8 @@ LEAST_NOISE = 1e-2
 # An optimum must beat the other sampled optima, and this many of the best points tried.
 RIVALS = 8
 SWEEPS = 20
+# Between noise-free results, rounding decides leads of more standard deviations, and gains of fewer nats.
+FAR, NEGLIGIBLE = 100.0, 1e-9
 
 
 class Knowledge(NamedTuple):
@@ -128,15 +130,16 @@ def information(model: Predictive, anchors: Array, known: Knowledge) -> Score:
         gap = np.maximum(left + known.variance[:, None] - 2 * shared, 0) + blur
         lead = (known.mean[:, None] - mean[..., None] - cross @ known.weights.mT) / np.sqrt(gap)
         # The value is cut off at the optimum's, which takes the share `cut` from the variance of their gap.
-        hazard = log_cdf(np.maximum(lead, -1e3))[1]
-        cut, pull = np.clip(hazard * (hazard + lead), 0, 1), (left - shared) / gap
-        fall = lost + np.minimum(cut * pull**2 * gap, left)
+        near, lead = lead > -FAR, np.maximum(lead, -FAR)
+        hazard = log_cdf(lead)[1]
+        cut, pull = hazard * (hazard + lead), (left - shared) / gap
+        fall = np.minimum(lost + cut * pull**2 * gap, variance[..., None])
         before, after = variance[..., None] + noise, variance[..., None] + noise - fall
-        total = 0.5 * np.log1p(fall / after).mean(axis=(0, 2)) + 1e-300
+        total = 0.5 * np.log1p(fall / after).mean(axis=(0, 2)) + NEGLIGIBLE
 
         def gradients() -> tuple[Array, Array, Array]:
             by_fall = 0.5 / (after * (total[:, None] * len(fall) * fall.shape[2]))
-            by_lead = by_fall * pull**2 * gap * (hazard - cut * (2 * hazard + lead))
+            by_lead = near * by_fall * pull**2 * gap * (hazard - cut * (2 * hazard + lead))
             by_gap, by_pull = -by_fall * cut * pull**2 - by_lead * lead / (2 * gap), 2 * by_fall * cut * pull
             by_left, by_mean = by_gap + by_pull, -by_lead / np.sqrt(gap)
             by_explained = 2 * (by_fall - by_left).mT[..., None] * explained

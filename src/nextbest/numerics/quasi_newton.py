@@ -48,7 +48,10 @@ def descend(
         free = _free(points, gradients, low, high)
         reduced = np.where(free[:, :, None] & free[:, None, :], curvature, identity)
         downhill = -gradients * free
-        step = fraction[:, None] * np.linalg.solve(reduced, downhill[:, :, None])[:, :, 0]
+        try:
+            step = fraction[:, None] * np.linalg.solve(reduced, downhill[:, :, None])[:, :, 0]
+        except np.linalg.LinAlgError:  # gradients that are mostly rounding error leave no curvature to use
+            break
         hope = np.maximum(np.vecdot(step, downhill), 0.25 * gained)
         active = hope > np.maximum(tolerance, (values - min(ends.values)) / race)
         if not all(active):
