@@ -95,19 +95,15 @@ class Models:
         self, name: str | Derived, warm: WarmStarts, among: Array | None = None, frame: Frame | None = None
     ) -> Outcome:
         """A new fit that renews `warm`: to all results, or to those `among` some ids in a `frame`."""
-        ours = name in (Derived.SUCCESS, Derived.COST)
-        data = (
-            self._successes
-            if name is Derived.SUCCESS
-            else log_costs(self.history)
-            if ours
-            else self._dataset(name)
-        )
-        model = self.choice.automatic if ours else self.choice.own_of(name)
-        goal = self.history.goal
+        goal, model = self.history.goal, self.choice.own_of(name)
+        if name in (Derived.SUCCESS, Derived.COST):
+            data = self._successes if name is Derived.SUCCESS else log_costs(self.history)
+            model = self.choice.automatic
+        else:
+            data = self._dataset(name)
         if among is not None:
             data = replace(data.rows(np.isin(data.ids, among)), frame=frame)
-        elif goal.steps and name in goal.plain_names and not (model or data.binary):
+        elif goal.steps and name in goal.plain_names and not (model or data.binary or data.forecasts):
             data = with_short_runs(data, self.history)
         if data.blocks is not None and (is_vector(data) or not isinstance(model, Automatic | None)):
             data = levelled(data, Automatic())

@@ -24,6 +24,10 @@ class WithEffort(Frame):
     def numeric(self) -> Array:
         return np.append(self.features.numeric, True)
 
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        return (*super().kinds, "relevance")
+
     def __call__(self, points: Array) -> Array:
         width = self.features.owners.max() + 1
         shortfall = points[:, width:].sum(axis=1)
@@ -48,20 +52,15 @@ def with_short_runs(data: Dataset, history: History) -> Dataset:
         wanted = {first} if last > 2 * first else set()
         wanted |= {last} if trial.state == "stopped" else set()
         rows += [(trial.id, step, trial.curve_at((step,))[0]) for step in wanted]
-    ids, at, values = np.reshape(sorted(rows), (-1, 3)).T
-    ids = ids.astype(int)
-    more = {
-        "ids": ids,
-        "values": np.clip(values, *data.limits),
-        "noise": np.nan * values,
-        "censoring": 0 * ids,
-    }
-    at = np.append(np.full(len(data.ids), steps), at)
-    data = replace(data, **{name: np.append(getattr(data, name), each) for name, each in more.items()})
-    data, points = (
-        replace(data, blocks=history.blocks_of(data.ids)),
-        at_steps(history.points[data.ids], at, steps),
-    )
-    return replace(data, points=points, frame=WithEffort.centred(history.space.features)).rows(
-        np.isfinite(data.values)
-    )
+    numbers, at, values = np.reshape(sorted(rows), (-1, 3)).T
+    ids = np.append(data.ids, numbers.astype(int))
+    return replace(
+        data,
+        ids=ids,
+        points=at_steps(history.points[ids], np.append(np.full(len(data.ids), steps), at), steps),
+        values=np.append(data.values, np.clip(values, *data.limits)),
+        noise=np.append(data.noise, np.nan * at),
+        censoring=np.append(data.censoring, np.zeros(len(at), dtype=int)),
+        blocks=history.blocks_of(ids),
+        frame=WithEffort.centred(history.space.features),
+    ).rows(np.isfinite(np.append(data.values, values)))

@@ -18,7 +18,12 @@ def with_forecasts(history: History, name: str) -> Measurements:
     """The measurements of `name`, and forecasts with their error bars for the trials that lack it."""
     measured, goal = history.measured(name), history.goal
     parts = [stand_in_forecasts(history, name)] if name in goal.stand_ins else []
-    if name in goal.plain_names and len(ids := unfinished(history)) and (curves := Curves.of(history)):
+    if (
+        goal.steps
+        and name in goal.plain_names
+        and len(ids := unfinished(history))
+        and (curves := Curves.of(history))
+    ):
         trials = [history.trials[number] for number in ids]
         values, deviations = curves.finals(trials)
         usable = curves.can_judge(trials) | (len(measured.ids) < 2)
