@@ -10,26 +10,27 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.real.runs import corpus
 from benchmarks.real.searchers import Nextbest
+from nextbest.strategy import DesignThen, GlobalStep
 
 # The days' standard deviation is twice the effect that is sought: the gain over random search, which is
 # the unit of regret, or the whole way from a typical setting to the best.
 ARMS = [
     "none",
-    *(f"{size} {how}" for size in ("unit", "whole") for how in ("ignored", "declared", "control")),
+    *(f"{size} {how}" for size in ("unit", "whole") for how in ("ignored", "declared", "uncontrolled")),
 ]
 
 
 def campaign(problem: Any, seed: int, batch: int, arm: str) -> list[float]:
     """The true regrets of the last recommendation, and of the best setting that was tried."""
-    rng, study = np.random.default_rng([seed, 1]), Nextbest(problem, seed).study
-    whole = np.median(problem.losses(problem.sample(2000, rng))) - problem.best
     size, _, how = arm.partition(" ")
+    strategy = DesignThen(GlobalStep(margin=0.02)) if how == "uncontrolled" else None
+    rng, study = np.random.default_rng([seed, 1]), Nextbest(problem, seed, strategy=strategy).study
+    whole = np.median(problem.losses(problem.sample(2000, rng))) - problem.best
     shifts = 2 * {"none": 0, "unit": problem.unit, "whole": whole}[size] * rng.standard_normal(problem.budget)
     for day in range(problem.budget // batch):
-        controls = [study.add(study.recommend().params)] if how == "control" and day else []
-        for trial in controls + study.ask(batch - len(controls)):
+        for trial in study.ask(batch):
             loss = problem.measure(trial.params, rng) + shifts[day]
-            study.tell(trial, loss, block=day if how in ("declared", "control") else None)
+            study.tell(trial, loss, block=day if how in ("declared", "uncontrolled") else None)
     regrets = problem.regret([study.recommend().params, *(trial.params for trial in study.trials)])
     return [regrets[0], regrets[1:].min()]
 

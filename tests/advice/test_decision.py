@@ -62,8 +62,9 @@ def test_the_confirming_runs_narrow_the_range_to_the_worthwhile_gain():
     study = told(choices, Minimize("y"), lambda c: 20 * "abcdef".index(c) + rng.normal(), settings)
     decision = study.decide(0.5)
     assert decision.action == "confirm" and decision.repeatability["y"] == pytest.approx(1, abs=0.35)
-    # A mean of n readings of unit noise is known to 1.645 / √n, which is 0.5 for 11.
-    assert 3 <= decision.confirming_runs <= 20
+    # A mean of n readings is known to 1.645 sd / √n, and there are two so far.
+    needed = (1.645 * decision.repeatability["y"] / 0.5) ** 2
+    assert decision.confirming_runs == pytest.approx(needed - 2, abs=2) and decision.confirming_runs > 1
     assert study.decide(5).action == "stop"
 
 
@@ -71,6 +72,11 @@ def test_results_that_cannot_be_predicted_never_say_stop():
     rng = np.random.default_rng(1)
     decision = told(LINE, Maximize("y"), lambda x: rng.normal(), along(12)).decide(50)
     assert decision.chance_of_gain < 0.1 and decision.action == "go on" and "trusted" in decision.reason
+
+
+def test_equal_results_give_sensible_figures():
+    decision = told(LINE, Maximize("y"), lambda x: 3.0, along(5) * 2).decide()
+    assert decision.action == "go on" and decision.worthwhile["y"] > 1e-6 and decision.confirming_runs <= 10
 
 
 def test_nothing_feasible_means_go_on():

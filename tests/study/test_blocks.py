@@ -67,10 +67,35 @@ def test_exact_replicates_do_not_make_readings_of_different_days_comparable():
     assert study.decide().repeatability == {"y": 0}
 
 
+def test_an_unknown_average_day_does_not_ask_for_repeats_for_ever():
+    study = shifted()
+    for reading in (80.1, 79.8, 80.0):
+        study.tell({"x": 0.3}, reading, block="Wed")
+    decision = study.decide(2)
+    assert study.recommend().std["y"] > 2 and decision.action == "stop"
+    assert decision.repeatability["y"] < 0.3
+
+
 def test_a_good_day_is_no_gain_to_wait_for():
     study = shifted()
     trial = study.tell({"x": 0.75}, hill(0.75) + 90, block="Thu")
     assert StopWhenUnlikely(3, patience=5)(study, Event("tell", trial, study.space, None))
+
+
+def test_a_batch_has_a_control_and_a_replicate_only_while_they_are_needed():
+    study = shifted()
+    control, replicate, *others = study.ask(4)
+    assert control.reason.startswith("a control") and replicate.reason.startswith("a replicate")
+    assert control.params == replicate.params == {"x": pytest.approx(0.3, abs=0.051)}
+    assert len({trial.params["x"] for trial in (control, *others)}) == 3
+    for trial, error in ((control, 0.1), (replicate, -0.1)):
+        study.tell(trial, hill(trial.params["x"]) + 5 + error, block="Thu")
+    for x in {0.25, 0.3, 0.35} - {control.params["x"]}:
+        study.tell({"x": x}, hill(x) + 5, block="Thu")
+    for trial in others:
+        study.cancel(trial)
+    assert not any("control" in trial.reason for trial in study.ask(4))
+    assert not any("control" in trial.reason for trial in shifted().ask(3))
 
 
 def test_a_single_block_is_none():

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -29,6 +29,8 @@ Worthwhile: TypeAlias = float | Mapping[str, float] | None
 WORTHWHILE_SHARE, TYPICAL_OF = 0.1, 1024
 # The search is over when the chance of such a gain is at most this.
 UNLIKELY = 0.1
+# More confirming runs than this are not asked for at once: after them, the noise is better known.
+MOST_RUNS = 10
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ class Decision:
         if self.assumed:
             yield (
                 f"For {spell_list(self.assumed)}, that is a tenth of the way from a typical setting to the "
-                "best. To choose the gain that is worth more runs, set `worthwhile`."
+                'best. To choose the gain that is worth more runs, set "worthwhile".'
             )
         if self.confirming_runs and self.action == "go on":
             yield f"To settle for this setting now, confirm it with {count(self.confirming_runs, 'run')}."
@@ -124,7 +126,7 @@ def decision(review: Review, given: Mapping[str, float]) -> Decision:
         )
         expected = {each.name: estimate(models, each.name, places) for each in history.goal.objectives}
         worthwhile = {
-            each.name: given.get(each.name) or _usual_gain(each.sign * expected[each.name].mean)
+            each.name: given.get(each.name) or _usual_gain(expected[each.name], each.sign)
             for each in history.goal.objectives
         }
         chance = chance_of_gain(belief, region, np.array([*worthwhile.values()]), rng, pick[0])
@@ -132,12 +134,12 @@ def decision(review: Review, given: Mapping[str, float]) -> Decision:
     numbers = (name for name in history.needed if not estimate(models, name, pick).is_chance)
     repeatability = {name: _repeatability(models, name) for name in numbers}
     done = sum(trial.state == "done" for trial in review.trials)
-    runs = max(
-        1 - done,
-        # Replicates measure the noise only within one block.
-        (2 - done * (not history.has_blocks)) * (None in repeatability.values()),
-        *(_runs_to_know(expected[name][-1], gain) for name, gain in worthwhile.items()),
-    )
+    if None in repeatability.values():  # Two runs in one block will measure it.
+        runs = 1 if done and not history.has_blocks else 2
+    else:
+        runs = max(
+            1 - done, *(_runs_to_know(expected[name][-1], gain, done) for name, gain in worthwhile.items())
+        )
     assumed = tuple(name for name in worthwhile if name not in given)
     action, reason = _action(review, chance, runs)
     return Decision(action, reason, chance, worthwhile, assumed, runs, repeatability, ranges)
@@ -158,15 +160,16 @@ def _action(review: Review, chance: float, runs: int) -> tuple[Action, str]:
     return "stop", "a worthwhile gain is unlikely, and this setting is confirmed"
 
 
-def _usual_gain(merits: Any) -> float:
-    """A share of the way from the median of `merits` (m,) to the highest; or of their size, if all agree."""
-    if not len(merits := merits[np.isfinite(merits)]):
+def _usual_gain(expected: Estimate, sign: int) -> float:
+    """A share of the way from the median to the best; or of the uncertainty, while no way is known."""
+    if not (known := np.isfinite(expected.mean)).any():
         raise NotReady("The objective has no value yet. Tell a result that gives it one.")
-    lead = merits.max() - np.median(merits) or np.ptp(merits) or abs(merits[0]) or 1.0
+    merits = sign * expected.mean[known]
+    lead = max(merits.max() - np.median(merits), np.median(expected.std[known])) or 1.0
     return _to_two_digits(WORTHWHILE_SHARE * lead)
 
 
-def _runs_to_know(expected: Estimate, gain: float) -> int:
+def _runs_to_know(expected: Estimate, gain: float, done: int) -> int:
     """The further runs after which the range of the true value reaches no more than `gain` either way."""
     truth, reading = (np.ptp(expected.interval(LEVEL, noise=noise)) / 2 / gain for noise in (False, True))
     if not truth > 1:
@@ -174,8 +177,9 @@ def _runs_to_know(expected: Estimate, gain: float) -> int:
     noise = reading**2 - truth**2
     if expected.is_chance:
         noise = expected.mean * (1 - expected.mean) * (truth / expected.std) ** 2
-    # Precisions add: 1 / truth² + runs / noise ≥ 1.
-    return max(math.ceil(noise * (1 - truth**-2)), 1)
+    # Precisions add: 1 / truth² + runs / noise ≥ 1. The runs `done` count in full even where the level of an
+    # average block is unknown, since no repeat can reveal that.
+    return math.ceil(np.fmin(noise - max(noise / truth**2, done), MOST_RUNS).clip(0))
 
 
 def _repeatability(models: Models, name: str) -> float | None:

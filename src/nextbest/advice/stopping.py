@@ -63,7 +63,8 @@ def _hidden_gain(
     points, draws = np.concatenate([incumbent, places]), {}
     for name, outcome in belief.outcomes.items():
         usual = outcome.warp.inverse(outcome.means(points)).mean(axis=0)
-        spread = usual.std(axis=0) * (name is not Derived.SUCCESS)
+        size = np.abs(usual).max() or 1.0  # The squares of huge results would overflow.
+        spread = size * (usual / size).std(axis=0) * (name is not Derived.SUCCESS)
         heights = spread * rng.laplace(size=(HEIGHTS, len(points), *[1] * len(outcome.shape)))
         heights[:, 0] = 0
         draws[name] = np.clip(usual + heights, *outcome.warp.limits)

@@ -18,6 +18,8 @@ from nextbest.surrogates.replicates import TWIN, has_twin
 
 # Noise is worth one trial to measure if the results still seem noisy when there are this many.
 ENOUGH_RESULTS = 15
+# A smaller batch cannot spare a run for a control.
+SMALLEST_CONTROLLED = 4
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,9 @@ class Repeating(Step[Any]):
     The best is repeated if the model discounts its reading, or cannot tell noise from fine detail. That
     repeat differs in the fifth digit, so it is never a setting that was tried. Once noise has been measured,
     any contender is repeated exactly if that promises more than `step`'s point does.
+
+    With blocks, a batch has the best setting as a control until that has been run in two blocks. If the
+    noise is yet to be measured, it has that setting twice.
     """
 
     step: Step[Any]
@@ -36,6 +41,8 @@ class Repeating(Step[Any]):
 
     def propose(self, request: Request, state: Any) -> tuple[Suggestion | None, Any]:
         belief = request.models.belief(request.region)
+        if control := _control(request, belief):
+            return control, state
         direct = belief.direct.get(belief.objectives[0]) if len(belief.objectives) == 1 else None
         if direct is None or request.position:
             return self.step.resume(request, state)
@@ -46,6 +53,39 @@ class Repeating(Step[Any]):
         if suggestion and measured and belief.noisy and not len(request.pending):
             suggestion = _contender(request, belief, direct, suggestion) or suggestion
         return suggestion, state
+
+
+def _control(request: Request, belief: Belief) -> Suggestion | None:
+    """The best setting again, if its lead may be its block's or if no block has a replicate."""
+    history, models = request.history, request.models
+    if (
+        request.count < SMALLEST_CONTROLLED
+        or request.shared
+        or all(each.block is None for each in history.done)
+    ):
+        return None
+    point, done = good_points(belief)[:1], history.ids("done")
+    ids = np.intersect1d(history.ids_at(point[0]), done)
+    if not (len(ids) and _is_allowed(request, point)[0]):
+        return None
+    wanted = int(history.blocks_of(ids) is None)
+    if len(done) >= ENOUGH_RESULTS and not any(map(models.noise_is_measured, history.needed)):
+        wanted = 2
+    features = history.space.features
+    if (planned := has_twin(features(request.pending), features(point)).sum()) >= wanted:
+        return None
+    reason = (
+        f"a replicate of the control, trial {ids[0]}, to measure the noise"
+        if planned
+        else f"a control: trial {ids[0]} again, to link this block to the earlier ones"
+    )
+    return Suggestion(request.region.decode(point[0]), reason, belief)
+
+
+def _is_allowed(request: Request, points: Array) -> Array:
+    """(m,) whether each of these tried points could be suggested as it is."""
+    repaired, feasible = request.region.repair(points)
+    return np.asarray(feasible & (np.abs(repaired - points).max(axis=1) < 1e-12))
 
 
 def _check(request: Request, direct: Direct, measured: bool) -> Suggestion | None:
@@ -76,12 +116,7 @@ def _contender(request: Request, belief: Belief, direct: Direct, rival: Suggesti
     history, outcome = request.history, direct.outcome
     assert isinstance(outcome.posterior, Posterior)
     points = np.unique(good_points(belief), axis=0)
-    repaired, feasible = request.region.repair(points)
-    points = points[
-        feasible
-        & (np.abs(repaired - points).max(axis=1) < 1e-12)
-        & (belief.typical(points)[:, 1:] >= 0).all(axis=1)
-    ]
+    points = points[_is_allowed(request, points) & (belief.typical(points)[:, 1:] >= 0).all(axis=1)]
     if len(points) < 2:
         return None
     x, means = outcome.transform(points), belief.typical(points)[:, 0]
