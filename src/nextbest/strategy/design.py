@@ -14,6 +14,8 @@ from nextbest.strategy.request import Request, Suggestion
 
 # A model with good priors chooses better than a design does, almost at once.
 SMALLEST, LARGEST = 5, 5
+# One dear point can cost more than all the rest, so with a cost, the cheapest of the next few is taken.
+CHEAPEST_OF = 4
 # A shared category gets a batch for each choice only if it has so few. More would use up a campaign.
 FEW_CHOICES = 6
 # Enough feasible points to meet each of those choices, or to complete a guess near the middle.
@@ -53,7 +55,10 @@ def designed(request: Request, design: Design | None = None, reason: str = FIRST
             region, reason = region.space.region({**region.fixed, **choices}), "a choice not yet tried"
     if reason == FIRST_DESIGN and design == Design() and (found := foretold(request, region, taken)):
         return found
-    points = design.points(region, size, taken, 1, history.seed)
+    log_cost = request.models.log_cost if design == Design() else None
+    points = design.points(region, size, taken, CHEAPEST_OF if log_cost else 1, history.seed)
+    if log_cost and len(points):
+        points = points[np.argsort(log_cost(points), kind="stable")]
     if not len(points) and (request.settings.repeats or history.goal.subjective):
         points = design.points(region, size, request.pending, 1, history.seed + len(history.trials))
         points = points if len(points) or history.goal.subjective else region.sample(1, request.rng)
@@ -91,7 +96,7 @@ def _untried_choices(request: Request) -> dict[str, Any]:
     names = [
         n for n, each in shared.items() if isinstance(each, Categorical) and len(each.choices) <= FEW_CHOICES
     ]
-    if request.position or not names or not len(ids := history.ids("done", "failed", "pending")):
+    if request.position or not names or not len(ids := history.ids(*ENDED, "pending")):
         return {}
     tried = {(name, history.trials[number].params.get(name)) for number in ids for name in names}
     rows = region.coding.rows(region.amounts(region.sample(SAMPLES, np.random.default_rng(history.seed))))
