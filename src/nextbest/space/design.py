@@ -47,7 +47,7 @@ BALANCING_POOL, FEW_FEATURES = 2048, 500
 
 @dataclass(frozen=True)
 class Design:
-    """The size and kind of a first design. Without a size, the study chooses one for its space.
+    """The size and kind of a first design. Without a size, a study takes five points.
 
     "spread" is a Latin hypercube chosen to keep its points apart, and "lhs" a plain one. Both turn to filling
     gaps beyond their size, or when many other points have been tried. With a category and other factors,
