@@ -659,9 +659,11 @@ def test_the_page_prints_the_briefing_of_its_context(visit, sheet):
     page = visit(file, fixed={"heat": 30})
     expect(page.locator("#best")).to_contain_text("Row 3")
     assert briefing.cautions
-    for words in (briefing.heading, *briefing.cautions, *briefing.remarks, str(briefing.forecasts["yield"])):
+    expected = str(briefing.forecasts["yield"])
+    for words in (briefing.heading, *briefing.cautions, *briefing.remarks, briefing.next_step, expected):
         expect(lazy(page, "#advice")).to_contain_text(words)
     expect(lazy(page, "#probe").get_by_role("slider")).to_be_disabled()
+    expect(page.locator("#expected")).to_contain_text(expected)
 
 
 def test_the_table_sorts_and_filters_all_trials(visit):
@@ -757,3 +759,26 @@ def test_results_go_into_the_block_that_is_typed_and_can_be_moved(visit):
     fill(page.locator("#correct"), {"Block": "Wed"})
     click(page.locator("#correct"), "Save changes")
     assert [trial.block for trial in study.trials] == ["<b>Tue", "Wed"] and results(study) == [5, 5]
+
+
+def test_curves_and_cost_are_followed_as_they_come(visit):
+    study = with_trials(4, steps=4, stopping=lambda trial, history: trial.id == 1)
+    study.report(1, 1, 0)
+    for step in range(1, 5):
+        study.report(0, step, 2 * step)
+    page = visit(study)
+    expect(page.locator("#live")).to_contain_text("Cost in whole trials: 1.25")
+    expect(page.locator("#curves .chart .stopped")).to_have_count(1)
+    fill(page.locator("#trial-3"), {"yield": "7"})
+    study.report(2, 1, 1)
+    study.report(2, 2, 6, duration=12)
+    expect(page.locator("#running td")).to_have_text(["Trial 2", "2 of 4", "6", "12", "0.5", "0.5"])
+    # The scales run from 0 to 4 steps and from 0 to 8, downwards.
+    assert page.locator("#curves .chart .running").get_attribute("points").split()[:2] == [
+        "25.0,87.5",
+        "50.0,25.0",
+    ]
+    page.keyboard.type(".5\n")
+    settle(page)
+    assert results(study) == [8, None, None, 7.5]
+    expect(page.locator("#costs polyline")).to_have_count(1)

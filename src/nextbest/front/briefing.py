@@ -140,10 +140,12 @@ def has_functions(study: Study) -> bool:
     return any(formula.names is None for formula in study.goal.all_formulas)
 
 
-def forecasts(study: Study, settings: Sequence[Mapping[str, Any]]) -> dict[str, list[Forecast]]:
+def forecasts(
+    study: Study, settings: Sequence[Mapping[str, Any]], fixed: Mapping[str, Any] | None = None
+) -> dict[str, list[Forecast]]:
     """A forecast for each setting, by every objective and outcome of the goal that has results so far."""
     try:
-        estimates = study.predict(list(settings))
+        estimates = study.predict(list(settings), fixed)
     except NotReady:
         return {}
     return forecasts_from(estimates, study.goal, study.space.names)

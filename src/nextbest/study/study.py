@@ -427,9 +427,9 @@ class Study:
         """
         return estimates(self._models_within(fixed)[0], rows)
 
-    def chance_feasible(self, params: Mapping[str, Any]) -> float:
+    def chance_feasible(self, params: Mapping[str, Any], fixed: Mapping[str, Any] | None = None) -> float:
         """The chance that one new run at this setting meets every outcome constraint and does not fail."""
-        return chance_feasible(self._models(self._session.history), params)
+        return chance_feasible(self._models_within(fixed)[0], params)
 
     def cross_validate(self, fixed: Mapping[str, Any] | None = None) -> Mapping[str, Validation]:
         """By measured outcome: how well each result is predicted by a model that has not seen it."""

@@ -1,12 +1,24 @@
-"""Scales for the charts that the page draws itself, so that their points can be picked."""
+"""The charts that the page draws itself, since their points are picked or they change every second."""
 
-from collections.abc import Iterable
-from typing import NamedTuple, Self
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from nextbest import Study, Trial
+from nextbest.advice.verdict import is_wild
+from nextbest.front.briefing import leaders
+from nextbest.history import Goal
+from nextbest.history.costs import charges
+from nextbest.history.leaders import credited
 from nextbest.spelling import spell
+
+# More of these could not be told apart, and would slow every redrawing.
+MOST_POINTS, MOST_CURVES, MOST_STEPS = 200, 60, 50
+
+Point = tuple[float, float]
 
 
 class Scale(NamedTuple):
@@ -19,15 +31,77 @@ class Scale(NamedTuple):
     def of(cls, name: str, values: Iterable[float]) -> Self:
         finite = [each for each in values if np.isfinite(each)] or [0.0]
         locator = MaxNLocator(4, steps=[1, 2, 5, 10])
-        return cls(
-            name, list(map(float, locator.tick_values(*locator.nonsingular(min(finite), max(finite)))))
-        )
+        ticks = locator.tick_values(*locator.nonsingular(min(finite), max(finite)))
+        return cls(name, list(map(float, ticks)))
 
     def __call__(self, value: float) -> float:
-        """Where `value` lies, as a percentage of the axis."""
-        return round(100 * (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]), 2)
+        """Where `value` lies, as a percentage of the axis. A browser draws no line that goes much further."""
+        return round(min(max(100 * (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]), -1e4), 1e4), 2)
 
     @property
     def marks(self) -> list[tuple[float, str]]:
         """Each tick's place and text."""
         return [(self(tick), spell(tick + 0.0)) for tick in self.ticks]
+
+
+class Lines(NamedTuple):
+    """`lines` of points, each with the class that gives its look, between the scales `x` and `y`."""
+
+    x: Scale
+    y: Scale
+    lines: Sequence[tuple[str, Sequence[Point]]]
+
+
+def trade_offs(study: Study, fixed: Mapping[str, Any]) -> dict[str, Any]:
+    """The `front`, the latest `others` that fit on its chart, and the `scales` of two objectives."""
+    front, names = leaders(study, fixed), [each.name for each in study.goal.objectives[:2]]
+    leading = set(front)
+    others = [each for each in study.trials if each.state == "done" and each.is_within(fixed)]
+    others = [each for each in others if each not in leading][-MOST_POINTS:]
+    shown = [_is_tame([each.outcomes.get(name, np.nan) for each in others]) for name in names]
+    others = list(compress(others, np.all(shown, axis=0)))
+    scales = [Scale.of(name, [each.outcomes[name] for each in (*front, *others)]) for name in names]
+    return {"front": front[:: len(front) // MOST_POINTS + 1], "others": others, "scales": scales}
+
+
+def curves(study: Study, trials: Sequence[Trial], best: Sequence[Trial]) -> Lines | None:
+    """Those of the latest `trials`, under the `best` one's, under the running ones'."""
+    reporting = [trial for trial in trials if trial.curve and trial.state != "cancelled"]
+    ended = [(trial.state, trial) for trial in reporting if trial.state != "pending"]
+    running = [("running", trial) for trial in reporting if trial.state == "pending"]
+    lines = []
+    for look, trial in (*ended[-MOST_CURVES:], *(("best", each) for each in best), *running[-MOST_CURVES:]):
+        points = [point for point in trial.curve.items() if np.isfinite(point[1])]
+        if points:
+            lines.append((look, [*points[:: len(points) // MOST_STEPS + 1], points[-1]]))
+    if not lines:
+        return None
+    values = [value for _, points in lines for _, value in points]
+    y = Scale.of(study.goal.objectives[0].name, compress(values, _is_tame(values)))
+    return Lines(Scale.of("Step", [0, study.goal.steps or 1]), y, lines)
+
+
+def progress(study: Study, trials: Sequence[Trial]) -> Lines | None:
+    """The best result so far against what `trials` have cost, in the order of their ids."""
+    goal, spent = study.goal, np.cumsum(charges(trials)).tolist()
+    objective, corners = goal.objectives[0], list[Point]()
+    for trial, cost in zip(trials, spent, strict=True):
+        value = credited(goal, objective, trial) if trial.counts else np.nan
+        if np.isfinite(value) and (not corners or objective.sign * (value - corners[-1][1]) > 0):
+            corners += [*((cost, last) for _, last in corners[-1:]), (cost, value)]
+    if not corners or len(goal.objectives) > 1:
+        return None
+    values = [value for _, value in corners]
+    x = Scale.of(cost_name(goal), [0, spent[-1]])
+    y = Scale.of(f"Best {objective.name} so far", [*compress(values, _is_tame(values)), values[-1]])
+    return Lines(x, y, [("best", [*corners, (spent[-1], values[-1])])])
+
+
+def cost_name(goal: Goal) -> str:
+    return f"Total {goal.cost}" if goal.cost else "Cost in whole trials"
+
+
+def _is_tame(values: Sequence[float]) -> Any:
+    """(n,) bool: not missing, nor so wild that a scale for it would hide the others."""
+    numbers = np.array(values, dtype=float)
+    return np.isfinite(numbers) & ~is_wild(numbers)

@@ -93,7 +93,9 @@ class Desk:
         with self._lock:
             study = self.study
             trials = [trial for trial in study.trials if not (settled and trial.state == "pending")]
-            state = study, study.space, trials, settled or self.tag(), study.comparisons, self.fixed
+            # A change makes a new Trial, which may be equal to the old one, as after a step.
+            versions = list(map(id, trials)), trials
+            state = study, study.space, versions, settled or self.tag(), study.comparisons, self.fixed
             if state != self._revisions.get(settled, (None,))[0]:
                 self._revisions[settled] = state, secrets.token_hex(8)
             return self._revisions[settled][1]

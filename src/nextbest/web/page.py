@@ -9,23 +9,22 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from itertools import compress
 from typing import Annotated, Any, Literal, NamedTuple
 
-import numpy as np
 from fastapi import APIRouter, Body, HTTPException, Response
 from fastapi.responses import HTMLResponse
 from pydantic import BaseModel
 
 from nextbest import Study, Trial
-from nextbest.advice.verdict import is_wild
 from nextbest.errors import NextbestError
 from nextbest.front.briefing import Briefing, chances, forecasts, leaders, ranked_within
 from nextbest.front.media import Media, Render, presentable
 from nextbest.front.messages import record
+from nextbest.history.costs import charges
 from nextbest.plot import figures
 from nextbest.sheets.writing import table_bytes
-from nextbest.web.charts import Scale
+from nextbest.spelling import spell
+from nextbest.web import charts
 from nextbest.web.desk import Desk
 from nextbest.web.probe import Probe, positions_of
 from nextbest.web.replies import reply
@@ -34,7 +33,6 @@ from nextbest.web.shell import SHELL
 from nextbest.web.sources import Source
 from nextbest.web.table import View, listing
 from nextbest.web.views import (
-    LISTED,
     RANKED_SHOWN,
     TEMPLATES,
     Row,
@@ -123,7 +121,11 @@ class Page:
 
         def values(source: Source) -> dict[str, Any]:
             trial = source.find(key)
-            return {"expected": self._attempt(lambda: trial and forecasts(source.study, [trial.params]))}
+            return {
+                "expected": self._attempt(
+                    lambda: trial and forecasts(source.study, [trial.params], self.desk.fixed)
+                )
+            }
 
         return self._draw("forecast.html", values)
 
@@ -149,21 +151,7 @@ class Page:
 
     def trade_offs(self) -> Drawing:
         """The results in the first two objectives, as points to pick."""
-
-        def values(source: Source) -> dict[str, Any]:
-            study, fixed = source.study, self.desk.fixed
-            front, aims = leaders(study, fixed), study.goal.objectives[:2]
-            others = [each for each in study.trials if each.state == "done" and each.is_within(fixed)]
-            others = [each for each in others[-LISTED:] if each not in set(front)]
-            table = np.array([[each.outcomes.get(aim.name, np.nan) for aim in aims] for each in others])
-            shown = [np.isfinite(column) & ~is_wild(column) for column in table.reshape(-1, 2).T]
-            others = list(compress(others, np.all(shown, axis=0)))
-            scales = [
-                Scale.of(aim.name, [each.outcomes[aim.name] for each in (*front, *others)]) for aim in aims
-            ]
-            return {"front": front[:: len(front) // LISTED + 1], "others": others, "scales": scales}
-
-        return self._draw("trade-offs.html", values)
+        return self._draw("trade-offs.html", lambda source: charts.trade_offs(source.study, self.desk.fixed))
 
     def gallery(self) -> Drawing:
         """A place for each plot that applies."""
@@ -226,9 +214,13 @@ class Page:
             "outcomes": outcomes,
             "mark": Mark.of(trials),
             "trials": study.trials,
-            "states": Counter(trial.state for trial in trials),
+            "states": Counter(map(outcomes.standing, trials)),
             "cards": [] if goal.subjective else cards_of(source, trials, outcomes, shown.cards),
-            "leaders": goal.objectives and leaders(study, fixed),
+            "has_results": any(trial.state == "done" for trial in trials),
+            "leaders": (best := leaders(study, fixed) if goal.objectives else []),
+            "live": goal.objectives
+            and (goal.steps or goal.cost or study.space.full_fidelity)
+            and _live(study, fixed, best),
             "view": shown.table,
             "table": listing(source, trials, outcomes, shown.table),
             "tag": tag,
@@ -241,12 +233,12 @@ class Page:
 
     def _answer(self, study: Study, params: Mapping[str, Any]) -> dict[str, Any]:
         """The forecasts at a setting, and its chances of meeting the limits and of beating the favourite."""
-        goal, trials = study.goal, study.trials
-        favourites = leaders(study, self.desk.fixed) if goal.subjective else []
+        goal, trials, fixed = study.goal, study.trials, self.desk.fixed
+        favourites = leaders(study, fixed) if goal.subjective else []
         has_risks = goal.constraints or any(trial.state == "failed" for trial in trials)
         return {
-            "forecasts": {name: each[0] for name, each in forecasts(study, [params]).items()},
-            "feasible": study.chance_feasible(params) if has_risks else None,
+            "forecasts": {name: each[0] for name, each in forecasts(study, [params], fixed).items()},
+            "feasible": study.chance_feasible(params, fixed) if has_risks else None,
             "preferred": study.probability(params, over=favourites[0]) if favourites else None,
         }
 
@@ -275,6 +267,17 @@ class Page:
 
     def _run_render(self, setting: str) -> str | Media | None:
         return presentable(self._render(json.loads(setting))) if self._render else None
+
+
+def _live(study: Study, fixed: Mapping[str, Any], best: Sequence[Trial]) -> dict[str, Any]:
+    """What is under way in this context, and what it has cost."""
+    trials = [trial for trial in study.trials if trial.is_within(fixed)]
+    return {
+        "running": [trial for trial in trials if trial.state == "pending" and trial.curve],
+        "spent": f"{charts.cost_name(study.goal)}: {spell(math.fsum(charges(trials)))}",
+        "curves": charts.curves(study, trials, best),
+        "progress": charts.progress(study, trials),
+    }
 
 
 def page_routes(page: Page) -> APIRouter:

@@ -61,11 +61,19 @@ class Source:
     def move(self, trial: Trial, params: Mapping[str, Any]) -> Trial:
         """Correct a trial's settings. A stored trial's never change, so a new one takes its place."""
         study = self.study
+        if trial.curve:
+            raise InvalidInput(
+                f"Trial {trial.id} has reported steps at its settings, so it can only be withdrawn."
+            )
         moved = study.add(params, by_hand=True)
         study.cancel(trial, f"trial {moved.id} has its corrected settings", correct=True)
         if trial.state == "done":
             moved = study.tell(
-                moved, self.result_of(trial), noise=dict(trial.noise) or None, block=trial.block
+                moved,
+                self.result_of(trial),
+                noise=dict(trial.noise) or None,
+                block=trial.block,
+                duration=trial.duration,
             )
         elif trial.state != "pending":
             moved = (study.fail if trial.state == FAILED else study.cancel)(moved, trial.error)

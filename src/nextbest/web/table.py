@@ -41,6 +41,7 @@ class Listing(NamedTuple):
     """One page of `trials` from row `start` on, of the `total` that pass the filter; or its `problem`."""
 
     columns: list[Column]
+    details: list[Column]
     trials: Sequence[Trial]
     start: int
     total: int
@@ -52,11 +53,17 @@ def listing(source: Source, trials: Sequence[Trial], outcomes: Outcomes, view: V
     def value(name: str) -> Column:
         return Column(name, lambda trial: trial.params.get(name, trial.outcomes.get(name, math.nan)))
 
+    goal = source.study.goal
+    details = [Column("Steps", lambda trial: max(trial.curve, default=math.nan))] if goal.steps else []
+    details += [Column("Spent", lambda trial: trial.cost or math.nan)] if goal.cost else []
+    details += [
+        Column("Block", lambda trial: math.nan if trial.block is None else trial.block)
+    ] * outcomes.blocked
     columns = [
         Column(source.naming.noun.capitalize(), source.naming.number),
         Column("State", outcomes.standing),
         *map(value, [*outcomes.shown, *source.study.space.names]),
-        *[Column("Block", lambda trial: math.nan if trial.block is None else trial.block)] * outcomes.blocked,
+        *details,
         *([] if source.sheet else [Column("Note", source.reason)]),
     ]
     problem = ""
@@ -67,7 +74,7 @@ def listing(source: Source, trials: Sequence[Trial], outcomes: Outcomes, view: V
         trials, problem = [], str(error)
     trials = _sorted(trials, columns[view.sort if view.sort < len(columns) else 0], view.descending)
     start = min(view.start, max(len(trials) - 1, 0) // ROWS_SHOWN * ROWS_SHOWN)
-    return Listing(columns, trials[start : start + ROWS_SHOWN], start, len(trials), problem)
+    return Listing(columns, details, trials[start : start + ROWS_SHOWN], start, len(trials), problem)
 
 
 def _test(term: str, columns: Sequence[Column]) -> Callable[[Trial], bool]:

@@ -9,7 +9,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader
 
 from nextbest import Binary, Integer, Real, Space, Study, Trial
-from nextbest.advice.forecasts import legend
+from nextbest.advice.forecasts import legend, spell_reading
 from nextbest.errors import NextbestError, NotReady, SpaceExhausted
 from nextbest.front.briefing import has_functions
 from nextbest.front.messages import Replaced, TrialChanged, json_text
@@ -17,7 +17,7 @@ from nextbest.front.structures import structure
 from nextbest.history.records import is_blank
 from nextbest.sheets.values import MARGIN, excess
 from nextbest.spelling import count, spell, spell_cell, spell_chance, spell_setting
-from nextbest.study.summary import needed_outcomes, standing
+from nextbest.study.summary import aims, leaders_title, needed_outcomes, standing
 from nextbest.web.sources import Source
 
 # The page is sent whole at each change, so its lists are kept to what a person would read.
@@ -95,21 +95,15 @@ def far_outside(space: Space, params: Mapping[str, Any]) -> dict[str, str]:
     }
 
 
-def results_of(trial: Trial, source: Source) -> dict[str, Any]:
-    """A trial's readings, with the words for a pass and a fail."""
-    kinds = source.study.goal.kinds
-    return {
-        name: {1: "pass", 0: "fail"}.get(value, value) if isinstance(kinds.get(name), Binary) else value
-        for name, value in trial.readings.items()
-    }
+def results_of(trial: Trial, source: Source) -> dict[str, str]:
+    """A trial's readings in words."""
+    return {name: spell_reading(source.study.goal, trial, name) for name in trial.outcomes}
 
 
 def holding(trial: Trial, source: Source) -> str:
     """What is recorded of a trial, as the rest of a sentence about it."""
     if trial.state == "done":
-        return "has " + ", ".join(
-            f"{name} = {spell_cell(each)}" for name, each in results_of(trial, source).items()
-        )
+        return "has " + spell_setting(results_of(trial, source))
     state = {
         "pending": "has no result yet",
         "stopped": "was stopped early",
@@ -160,9 +154,10 @@ TEMPLATES.filters |= {
     "seen": lambda trial: json_text({key: getattr(trial, key) for key in ("id", *Replaced.model_fields)}),
     "spell_setting": spell_setting,
 }
-TEMPLATES.tests["blank"] = is_blank
 TEMPLATES.globals.update(
     LISTED=LISTED,
+    aims=aims,
+    leaders_title=leaders_title,
     far_outside=far_outside,
     holding=holding,
     legend=legend,
