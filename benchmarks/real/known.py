@@ -87,6 +87,17 @@ def known_table(runs: dict[str, dict[str, Any]]) -> str:
     return table(lines)
 
 
+def arylation(problems: list[Any], arms: list[str], seeds: int) -> str:
+    """The mean best yield after 10, 20 and 30 experiments in batches of 5, as published for EDBO."""
+    problem = next(replace(each, budget=30) for each in problems if each.name == "direct_arylation")
+    lines = [["Known", "10", "20", "30"]]
+    for arm in arms:
+        runs = [run(problem, partial(ARMS[arm], problems), seed, 5, False) for seed in range(seeds)]
+        yields = -(problem.best + problem.unit * np.array([each["regrets"][9::10] for each in runs]))
+        lines.append([arm, *(f"{each.mean():.1f} ± {each.std() / seeds**0.5:.1f}" for each in yields.T)])
+    return table(lines)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.real.known", description=__doc__)
     parser.add_argument("folder", type=Path, help="the corpus, with its corpus.py")
@@ -94,10 +105,14 @@ def main() -> None:
     parser.add_argument("--family", choices=FAMILIES, nargs="+", default=FAMILIES)
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--arylation", action="store_true", help="only direct_arylation, in batches of 5")
     parser.add_argument("--save", type=Path, help="keep the runs in this file, and go on from those in it")
     options = parser.parse_args()
 
     problems = corpus(options.folder)
+    if options.arylation:
+        print(arylation(problems, options.arms, options.seeds))
+        return
     runs = json.loads(options.save.read_text()) if options.save and options.save.exists() else {}
     for arm in options.arms:
         for problem in (each for each in problems if each.family in options.family):
