@@ -58,7 +58,7 @@ def _timed(study: Study, loss, count: int, told=()) -> None:
         seconds.append(time.process_time() - start)
         study.tell(trial, loss(trial.params))
     print(
-        f"first ask {seconds[0]:.2f} s; then median {np.median(seconds[1:]):.3f}, most {max(seconds[1:]):.3f} s"
+        f"first {seconds[0]:.2f} s; then median {np.median(seconds[1:]):.3f}, most {max(seconds[1:]):.3f} s"
     )
 
 

@@ -84,7 +84,9 @@ def test_init_knows_smiles_from_codes_and_the_report_draws_them(tmp_path):
     rows = [f"{smiles},{code},{index * 7 % 11}.5" for index, (smiles, code) in enumerate(texts)]
     (tmp_path / "runs.csv").write_text("\n".join(["solvent,grade,yield", *rows]))
     path = tmp_path / "runs.toml"
-    path.write_text(draft(guess_space(tmp_path / "runs.csv", ["yield"], [], Layout()), 1, Layout(), path))
+    guess = guess_space(tmp_path / "runs.csv", ["yield"], [], Layout())
+    assert not guess.notes
+    path.write_text(draft(guess, 1, Layout(), path))
     study = StudyFile(path).read()
     assert study.space.parameters == {
         "solvent": Molecule(sorted(NAMED.values())),

@@ -72,6 +72,12 @@ def test_a_study_with_another_objective_and_other_parameters_is_matched():
     assert loss(informed(other).ask().params) < 0.1
 
 
+def test_neither_an_absurd_setting_nor_unfinished_rows_spoil_a_campaign():
+    done, stopped = old().assign(state="done"), old(1, 60).eval("y = -y").assign(state="stopped")
+    done.loc[0, "a"] = 1e300
+    assert loss(informed(pd.concat([done, stopped])).ask().params) < 0.2
+
+
 def test_a_campaign_is_stored_once_and_replaced_by_name(tmp_path):
     path, frame = tmp_path / "study.db", old().astype(object)
     frame.loc[:3, "y"] = [Below(1001), "failed", np.inf, None]

@@ -13,6 +13,8 @@ from nextbest.space.scalars import is_number
 
 # Ranks say nothing with fewer results.
 FEWEST_RESULTS = 2
+# A setting counts as at most this many ranges beyond the bounds, so that one slip cannot spoil the fit.
+FARTHEST = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +46,8 @@ class Campaign:
         """(n, P) its settings, in which what `space` has no place for gets a stand-in."""
         names = [name for name in space.names if name in self.columns]
         rows = zip(*(self.columns[name] for name in names), strict=True)
-        return space.encode([dict(zip(names, row, strict=True)) for row in rows])
+        points = space.encode([dict(zip(names, row, strict=True)) for row in rows])
+        return np.where(space.coding.axes.categorical, points, points.clip(-FARTHEST, 1 + FARTHEST))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Campaign, (self.name, self.columns)

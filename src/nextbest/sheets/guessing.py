@@ -102,14 +102,16 @@ def guess_space(
         )
     for each in tables:
         refuse_doubts(each, [each.column(column.name) for column in roles.inputs])
-    notes = [*table.notes, *(note for column in roles.inputs for note in likely_slips(column))]
+    parameters = _parameters(roles)
+    typed = (column for column in roles.inputs if not isinstance(parameters[column.name], Molecule))
+    notes = [*table.notes, *(note for column in typed for note in likely_slips(column))]
     kinds = {column.name: kind for column in measured if (kind := _kind(column))}
     names = [column.name for column in measured]
     return Guess(
         tables,
         names,
         kinds,
-        _parameters(roles),
+        parameters,
         roles.mixture,
         left_out,
         notes,

@@ -164,12 +164,17 @@ def read_descriptor(column: Column, cell: Cell) -> float | None:
 
 
 def setting_reader(column: Column, parameter: Parameter, keep_outside: bool) -> Callable[[Cell], Any]:
+    # A library has too many choices to compare each cell with all of them.
+    texts = {
+        each for each in getattr(parameter, "options", ()) if isinstance(each, str) and each == unescape(each)
+    }
+
     @lru_cache(maxsize=None, typed=True)
     def read(cell: Cell) -> Any:
         if cell == "":
             raise BadCell("is blank. Fill in the setting that was used, or delete the row.")
         if isinstance(parameter, Categorical | Ordinal):
-            return _choice(column, cell, parameter.options)
+            return cell if type(cell) is str and cell in texts else _choice(column, cell, parameter.options)
         number = _number(column, cell, "Write the number alone.")
         if not parameter.on_scale(number):
             raise BadCell("is not above 0, as a log scale needs. Correct it, or drop `log`.")

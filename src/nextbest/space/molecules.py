@@ -65,11 +65,12 @@ def structures_of(smiles: tuple[str, ...]) -> Structures:
     return Structures(fingerprints, np.array(physical))
 
 
-def drawing(smiles: str, width: int = 200, height: int = 130) -> str:
+def drawing(smiles: str, width: int = 160, height: int = 110) -> str:
     """The structure as an SVG picture, on white."""
     with needs_extra("chem"):
         from rdkit.Chem.Draw import rdMolDraw2D
     canvas = rdMolDraw2D.MolDraw2DSVG(width, height)
+    canvas.drawOptions().fixedBondLength = 24  # or a solvent would be drawn as large as a ligand
     canvas.DrawMolecule(_parsed(smiles))
     canvas.FinishDrawing()
     return str(canvas.GetDrawingText())

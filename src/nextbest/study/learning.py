@@ -17,6 +17,9 @@ from nextbest.space.scalars import choice, is_number, shown
 from nextbest.space.tables import is_frame
 from nextbest.study.changes import require_room
 
+# Rows in these states, as `to_frame` writes them, may hold numbers that are not results.
+UNFINISHED = ("pending", "stopped", "failed", "cancelled")
+
 
 def campaign_event(ledger: Ledger, old: Any, name: str | None) -> CampaignAdded | None:
     """What stores `old`, a study's History or a DataFrame; or None if that is stored already."""
@@ -60,7 +63,7 @@ def campaign_event(ledger: Ledger, old: Any, name: str | None) -> CampaignAdded 
 def _rows(old: Any, goal: Goal) -> Sequence[Mapping[Any, Any]]:
     """The finished experiments. A study's one objective stands in for ours, if it has no such outcome."""
     if is_frame(old):
-        return [row for row in records_of(old) if row.get("state") not in ("pending", "cancelled")]
+        return [row for row in records_of(old) if row.get("state") not in UNFINISHED]
     if not isinstance(old, History):
         raise InvalidInput(f"learn_from takes a Study or a DataFrame, not {shown(old)}.")
     rows = [{**trial.params, **trial.outcomes} for trial in old.done]
