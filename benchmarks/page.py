@@ -1,4 +1,7 @@
-"""How quickly the web page responds with many trials, timed inside Chromium: python -m benchmarks.page"""
+"""How quickly the web page responds with many trials: python -m benchmarks.page browser sqlite
+
+`browser` times it inside Chromium. `server` gives the server's CPU time alone, which a busy machine spares.
+"""
 
 import argparse
 import re
@@ -6,13 +9,20 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
+from functools import partial
 from pathlib import Path
+from timeit import timeit
 
 import numpy as np
 from playwright.sync_api import sync_playwright
 
 from nextbest.sheets.writing import write_rows
 from nextbest.studyfile import StudyFile, load_study
+from nextbest.web.desk import Desk
+from nextbest.web.page import Page, Request
+from nextbest.web.probe import Probe
+from nextbest.web.sources import source_of
 
 NAMES, PENDING, REPEATS = ["a", "b", "c", "d"], 24, 7
 GOAL = 'maximize = "yield"\noutcome_constraints = ["impurity <= 1"]\n'
@@ -69,21 +79,46 @@ def measure(page, link):
     return times | {"reload": [page.evaluate(LOADED)]}
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kind", choices=["sqlite", "sheet"])
-    parser.add_argument("--trials", type=int, default=5000)
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-        path = study_file(Path(folder), arguments.kind, arguments.trials)
+def in_browser(path):
+    with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
         page = browser.new_page()
         command = [sys.executable, "-m", "nextbest", "serve", path, "--port", "0"]
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
             try:
-                times = measure(page, re.search(r"http\S+", server.stderr.readline())[0])
+                return measure(page, re.search(r"http\S+", server.stderr.readline())[0])
             finally:
                 server.kill()
+
+
+def in_server(path):
+    page = Page(desk := Desk(source_of(StudyFile(path)), {}, ()), "", None)
+
+    def save(number):
+        desk.change(lambda source: source.study.tell(source.study.trials[-1 - number], {"yield": 1.5}))
+        page.whole(Request())
+
+    def seconds(action, count):
+        return [timeit(partial(action, each), "gc.enable()", time.process_time, 1) for each in range(count)]
+
+    return {
+        "first load": seconds(lambda _: page.whole(Request()), 1),
+        "first forecast": seconds(lambda _: page.probe(Probe()), 1),
+        "slider": seconds(lambda at: page.probe(Probe(moved="a", position=at / REPEATS)), REPEATS),
+        "save": seconds(save, REPEATS),
+        "reload": seconds(lambda _: page.whole(Request()), 1),
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("where", choices=["browser", "server"])
+    parser.add_argument("kind", choices=["sqlite", "sheet"])
+    parser.add_argument("--trials", type=int, default=5000)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        path = study_file(Path(folder), arguments.kind, arguments.trials)
+        times = (in_browser if arguments.where == "browser" else in_server)(path)
     for name, seconds in times.items():
         print(f"{name}: median {np.median(seconds):.3f} s, worst {max(seconds):.3f} s")
 
