@@ -759,6 +759,7 @@ def test_results_go_into_the_block_that_is_typed_and_can_be_moved(visit):
     fill(page.locator("#correct"), {"Block": "Wed"})
     click(page.locator("#correct"), "Save changes")
     assert [trial.block for trial in study.trials] == ["<b>Tue", "Wed"] and results(study) == [5, 5]
+    expect(page.locator("#trials td", has_text="Wed")).to_have_count(1)
 
 
 def test_curves_and_cost_are_followed_as_they_come(visit):

@@ -101,6 +101,7 @@ class Trial:
         return (
             isinstance(other, Trial)
             and (self.id, self.params, self.state) == (other.id, other.params, other.state)
+            and self.block == other.block
             and same_values(self.readings, other.readings)
         )
 

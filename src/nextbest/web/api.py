@@ -221,7 +221,9 @@ def api_routes(desk: Desk) -> APIRouter:
             conditions,
             edit,
             lambda source: record(_edited(source, edit)),
-            lambda mark, source: _recorded(mark.edited(source.study, edit.id, edit.params, edit.result)),
+            lambda mark, source: _recorded(
+                mark.edited(source.study, edit.id, edit.params, edit.result, edit.block)
+            ),
         )
 
     @router.post("/add", response_model=TrialRecord)

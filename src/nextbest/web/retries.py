@@ -56,11 +56,14 @@ class Mark(NamedTuple):
             return None
         return next((trial for trial in candidates if _holds(trial, message)), None)
 
-    def edited(self, study: Study, number: int, params: Mapping[str, Any], result: Any) -> Trial | None:
-        """The trial `number`, or a newer one in its place, if it has these settings and this result."""
+    def edited(
+        self, study: Study, number: int, params: Mapping[str, Any], result: Any, block: Any
+    ) -> Trial | None:
+        """The trial `number`, or a newer one in its place, if it has these settings, result and block."""
         trials = study.trials
         for trial in (*trials[number:][:1], *(trials[self.size :] if params else ())):
             has_result = not result or _holds(trial, Message.model_validate({"id": number, "result": result}))
+            has_result &= block is None or str(block) == str(trial.block)
             if trial.state != "cancelled" and params.items() <= trial.params.items() and has_result:
                 return trial
         return None
