@@ -218,3 +218,8 @@ def test_the_cpu_as_a_device_agrees_with_numpy(vector):
         chosen = [each.params["x"] for each in (*study.ask(2), study.recommend())]
         answers.append(np.concatenate([estimate.mean.ravel(), estimate.std.ravel(), chosen]))
     np.testing.assert_allclose(*answers, rtol=1e-3, atol=1e-4)
+
+
+def test_a_whole_float_is_a_count():
+    study = Study(LINE, Minimize("y"), callbacks=StopWhenUnlikely(0.1, patience=2.0))
+    assert len(study.ask(2.0)) == 2
