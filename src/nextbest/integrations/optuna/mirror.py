@@ -119,10 +119,11 @@ class Mirror:
             known = excesses(finished, constraint)
             for number, result in results.items():
                 result[f"excess{index}"] = known.get(number, math.nan)
+        states = [each.state for each in study.trials]
         for trial in finished:
             twin, outcomes = self._twins.get(trial.number), results.get(trial.number)
-            if trial.state == TrialState.PRUNED and self.has_stopped(trial.number):
-                continue
+            if twin and trial.state == TrialState.PRUNED and states[twin.id] == "stopped":
+                continue  # Its curve tells of it.
             # Dicts that hold the same object `math.nan` are equal.
             if twin and self._told.get(trial.number, {}) != outcomes:
                 self._told[trial.number] = outcomes
