@@ -380,14 +380,16 @@ def _sharing_gains(posterior: MultiTaskPosterior, kernel: Kernel) -> bool:
 
 
 def _widened(posterior: MultiTaskPosterior) -> MultiTaskPosterior:
-    """With the variance that a regression of each task on the components would add at a left-out row."""
+    """With the variance that a regression of each task on the components would add at a left-out row.
+
+    It is then scaled up for the degrees of freedom that a component's kernel has spent, and for drawn cells.
+    """
     (size, tasks), rank, spread = posterior.y.shape, posterior.channels, posterior.table.scales.spread
     if rank == tasks:
         return posterior
     noise = np.sum(posterior.noise_variance / spread**2)
     total = np.nanmean(to_numpy(posterior.leave_one_out().variance), axis=0) @ spread**-2
     added = noise * (rank + 1) / max(size - rank - 2, 1)
-    return replace(
-        posterior,
-        widening=(1 + added / max(total - noise, added / MOST_WIDENING)) / (1 - posterior.table.drawn),
-    )
+    spent = flat([], *members(posterior.model.kernel)[0].hyperparameters().values()).size
+    widening = (1 + added / max(total - noise, added / MOST_WIDENING)) * (1 + spent / size)
+    return replace(posterior, widening=widening / (1 - posterior.table.drawn))
