@@ -72,11 +72,15 @@ def test_in_a_library_structure_foretells_untried_molecules(model):
 def test_a_large_library_has_few_columns_keeps_look_alikes_apart_and_is_scored_whole():
     x = np.random.default_rng(0).random(20_000)
     x[1] = x[0]
-    study = Study({"m": Categorical(range(len(x)), descriptors={"x": x})}, Maximize("y"), seed=0)
+    space, events = {"m": Categorical(range(len(x)), descriptors={"x": x})}, []
+    study = Study(space, Maximize("y"), seed=0, callbacks=lambda study, event: events.append(event))
     features = study.space.features(np.array([[0.0], [1.0]]))
     assert features.shape == (2, 4)
     assert np.linalg.norm(features[0] - features[1]) > 1e-3
-    assert study.run(lambda p: x[p["m"]], 8).best.outcomes["y"] > 0.995
+    for choice in range(6):
+        study.tell({"m": choice}, np.sin(5 * x[choice]))
+    chosen = study.ask().params["m"]
+    assert chosen == 6 + events[-1]._suggestion.score(np.arange(6.0, len(x))[:, None]).argmax()
 
 
 def test_init_knows_smiles_from_codes_and_the_report_draws_them(tmp_path):

@@ -161,6 +161,7 @@ def test_the_weight_of_a_guess_fades_with_results_and_with_a_poor_one():
     at = space.encode([{**space.guess, "x": 1}])
     assert guessed(*range(12))[1](at) == pytest.approx(early(at) / 4)
     assert guessed(2, 1, 0)[1](at) == pytest.approx(early(at) / 9)
+    assert guessed(2, 2, 0)[1](at) == pytest.approx(early(at) / 9)
     assert guessed(np.nan, 1, 0)[1] is None
 
 
@@ -168,7 +169,7 @@ def test_a_guess_draws_suggestions_towards_it():
     def distance(**guess):
         study = Study({name: Real(0, 1, **guess) for name in "abcd"}, Minimize("y"), seed=0)
         study.tell(old(count=6).assign(y=[1, 2, 1, 2, 1, 2]))
-        study.tell(dict.fromkeys("abcd", 0.9), 1)
+        study.tell(dict.fromkeys("abcd", 0.9), 0.99)
         return np.mean([abs(value - 0.9) for trial in study.ask(4) for value in trial.params.values()])
 
     assert distance(guess=0.9) < 0.7 * distance()

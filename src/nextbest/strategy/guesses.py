@@ -42,11 +42,13 @@ def guess_weight(history: History) -> Score | None:
 
 
 def _standing(history: History, number: int | None) -> float:
-    """The share of the results that this trial's is as good as, in the objective where it does best."""
+    """The share of the results that this trial has or beats, in its best objective. A tie may be a floor."""
     if number is None or history.trials[number].state == "failed":
         return float(number is None)
     shares = []
     for objective in history.goal.objectives:
         ids, values = history.measured(objective.name)[:2]
-        shares += [float(np.mean(objective.sign * (own - values) >= 0)) for own in values[ids == number]]
+        shares += [
+            (1 + int(np.sum(objective.sign * (own - values) > 0))) / len(ids) for own in values[ids == number]
+        ]
     return max(shares, default=1.0)
