@@ -13,7 +13,7 @@ from nextbest.strategy.reasons import FIRST_DESIGN
 from nextbest.strategy.request import Request, Suggestion
 
 # A model with good priors chooses better than a design does, almost at once.
-SMALLEST, LARGEST = 5, 5
+SIZE = 5
 # One dear point can cost more than all the rest, so with a cost, the cheapest of the next few is taken.
 CHEAPEST_OF = 4
 # A shared category gets a batch for each choice only if it has so few. More would use up a campaign.
@@ -23,11 +23,10 @@ SAMPLES = 256
 
 
 def design_size(request: Request) -> int:
-    """The user's size, or about one point for each parameter."""
-    size = request.settings.design.size
-    if size is None and objective_forecasts(request):
-        return INFORMED_SIZE
-    return min(max(request.history.space.dimension + 1, SMALLEST), LARGEST) if size is None else size
+    """The user's size, or a few points: fewer still where something already forecasts the results."""
+    if (size := request.settings.design.size) is not None:
+        return size
+    return INFORMED_SIZE if objective_forecasts(request) else SIZE
 
 
 def designing(request: Request) -> bool:
