@@ -14,7 +14,7 @@ MATERIALLY_DIFFERENT = 0.02
 
 @dataclass(frozen=True)
 class Exclusion:
-    """`tried` points (n, P) are never repeated, and `pending` ones are given a berth if there is room.
+    """`tried` points (n, P) are never repeated, and `pending` ones are given a `berth` if there is room.
 
     If there is none, a pending point itself is allowed only with `repeat_pending`.
     """
@@ -23,6 +23,7 @@ class Exclusion:
     tried: Array
     pending: Array
     repeat_pending: bool = False
+    berth: float = MATERIALLY_DIFFERENT
 
     def first_allowed(self, points: Array) -> Array | None:
         """The first of `points` (m, P) that is allowed, or None."""
@@ -32,11 +33,11 @@ class Exclusion:
         while len(chunk := points[start : start + size]):  # the first usually is, so chunks start small
             rows = self.features(chunk)
             room = _distances(rows, pending)
-            wanted = room > MATERIALLY_DIFFERENT
+            wanted = room > self.berth
             if crowded is None:
                 wanted |= (room > SAME_POINT) | self.repeat_pending
             wanted[wanted] = _distances(rows[wanted], tried) > SAME_POINT
-            if (roomy := wanted & (room > MATERIALLY_DIFFERENT)).any():
+            if (roomy := wanted & (room > self.berth)).any():
                 return np.array(chunk[roomy.argmax()])
             if wanted.any():
                 crowded = chunk[wanted.argmax()]

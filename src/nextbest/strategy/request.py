@@ -25,6 +25,8 @@ from nextbest.surrogates.models import Models
 
 # Each further point of a batch adds less, so past this many the search shrinks, down to this share.
 SEARCHED_IN_FULL, LEAST_EFFORT = 10, 0.1
+# Noise hides what differs between close settings, so they keep this share of an even spacing apart.
+NOISY_BERTH = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +121,11 @@ class Request:
             score += weight
         effort = max((SEARCHED_IN_FULL / max(self.position, SEARCHED_IN_FULL)) ** 2, LEAST_EFFORT)
         search = self.settings.search.scaled(effort)
-        how = region, self.rng, search, good_points(belief), self.exclusion
+        exclusion = self.exclusion
+        if len(pending) and (belief.noisy or belief.margin):
+            spacing = (len(pending) + 1) ** (-1 / max(region.relaxed.sum(), 1))
+            exclusion = replace(exclusion, berth=max(NOISY_BERTH * spacing, exclusion.berth))
+        how = region, self.rng, search, good_points(belief), exclusion
         if isinstance(acquisition, BatchAcquisition):
             if not (self.planned and region.contains(np.array(self.planned)).all()):
                 rest = beside(acquisition.batch_score(belief, self.rng), pending)
