@@ -58,12 +58,10 @@ def _curves(runs: Runs, keys: list[str]) -> np.ndarray:
 
 
 def _error(values: np.ndarray, keys: list[str]) -> float:
-    """The standard error of the mean over seeds, for these problems; or over problems, with one seed."""
-    problems = np.array([key.rpartition(" ")[0] for key in keys])
-    groups = [values[problems == problem] for problem in set(problems)]
-    if min(map(len, groups)) < 2:
-        return float(values.std() / len(values) ** 0.5)
-    return float(np.sqrt(sum(group.var(ddof=1) / len(group) for group in groups)) / len(groups))
+    """The standard error of the mean, by whole seeds: problems with one space share a seed's first design."""
+    seeds = np.array([key.rpartition(" ")[2] for key in keys])
+    means = [values[seeds == seed].mean() for seed in set(seeds)]
+    return float(np.std(means, ddof=1) / len(means) ** 0.5) if len(means) > 1 else np.nan
 
 
 def table(lines: list[list[str]]) -> str:
