@@ -7,6 +7,7 @@ from scipy import stats
 
 from nextbest import InvalidInput
 from nextbest.acquisition import EI, PI
+from nextbest.acquisition.outcome import for_worlds
 from tests.acquisition.beliefs import NEW, NOTHING, PENDING, TRIED, assert_gradient, belief, joint_draws
 
 
@@ -106,3 +107,27 @@ def test_hopeless_points_still_have_an_order(sampled):
 def test_wrong_options(make):
     with pytest.raises(InvalidInput):
         make()
+
+
+def test_hopeless_points_keep_their_order():
+    high = belief().with_margin(30)
+    estimate, scores = high.outcomes["0"].posterior.predict(NEW), scored(EI(), high)(NEW)
+    z = (estimate.mean - high.standing.objectives.max() - 30 * high.standing.spreads[0]) / estimate.std
+    assert (np.argsort(scores) == np.argsort(z)).all() and scores.max() < -20
+
+
+def test_with_one_objective_the_reference_is_below_every_result():
+    standing = belief().standing
+    assert standing.reference <= standing.objectives.min() - standing.spreads[0]
+
+
+def test_a_predictive_is_of_the_outcome_named_or_else_of_the_objective():
+    limited = belief(constraints=1)
+    for name, outcome in ((None, "0"), ("1", "1")):
+        expected = limited.outcomes[outcome].posterior.predict(NEW).mean
+        np.testing.assert_allclose(limited.predictive(name).moments(NEW)[0][0], expected)
+
+
+def test_each_member_of_a_mixture_has_its_share_of_the_worlds():
+    assert for_worlds(np.array([1, 2]), 4).tolist() == [1, 1, 2, 2]
+    assert for_worlds(np.array([1]), 4).tolist() == [1]

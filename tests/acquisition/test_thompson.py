@@ -25,11 +25,11 @@ def test_scores_are_draws_from_the_posterior():
 def test_a_kernel_without_a_spectrum_is_sampled_jointly():
     y = posterior(0).y
     fitted = GP(kernel=Cauchy()).fit(TRIED, y, noise=1e-4)
-    scores = [Thompson()(fitted, seed=seed) for seed in range(12)]
+    scores = [Thompson()(fitted, seed=seed) for seed in range(30)]
     assert scores[0](TRIED) == pytest.approx(y, abs=0.01)
     inside = 0.5 * (TRIED[:3] + TRIED[3:6])
     spread = np.std([score(inside) for score in scores], axis=0) / fitted.predict(inside).std
-    assert ((spread > 0.4) & (spread < 2)).all()
+    assert ((spread > 0.6) & (spread < 1.5)).all()
 
 
 def test_a_broken_constraint_loses_to_any_that_holds():

@@ -318,3 +318,11 @@ def test_a_noisy_search_repeats_its_best_setting_and_a_clean_one_does_not():
 
     assert all(repeats(0.1, seed) for seed in range(3))
     assert not any(repeats(0, seed) for seed in range(3))
+
+
+def test_untried_combinations_of_choices_are_not_ruled_out():
+    rng = np.random.default_rng(0)
+    effects, quirks = rng.normal(0, 3, (3, 6)), rng.normal(0, 1, (6, 6, 6))
+    study = Study({name: Categorical(range(6)) for name in "abc"}, Maximize("y"), seed=0)
+    study.run(lambda p: effects[range(3), [*p.values()]].sum() + quirks[(*p.values(),)], 30)
+    assert 0.05 < study.chance_of_gain(0.5) < 0.4

@@ -60,3 +60,10 @@ def test_a_guess_is_completed_and_repaired_to_meet_the_constraints():
     assert second.reason == "first design"
     table = pd.DataFrame({"a": [0, 0.7, 1], "b": [0, 0.5, 0]})
     assert study_of(both, candidates=table).ask().params == {"a": 0.7, "b": 0.5}
+
+
+def test_pending_trials_count_towards_the_first_design():
+    study = study_of({"a": Real(0, 1)})
+    for trial in study.ask(5)[:3]:
+        study.tell(trial, trial.params["a"])
+    assert study.ask().reason != "first design"

@@ -2,10 +2,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
 
 from nextbest import Integer, InvalidInput, Maximize, Minimize, Real, SpaceExhausted, Study, problems
 from nextbest.acquisition import EI, UCB, Thompson
-from nextbest.gp import GP
+from nextbest.gp import GP, Fixed, Matern
 from nextbest.strategy import (
     Alternate,
     DesignThen,
@@ -19,6 +20,7 @@ from nextbest.strategy import (
     UnlessNoisy,
     trust_region,
 )
+from nextbest.strategy.neighbourhood import adapted
 
 SQUARE = {"x": Real(0, 1), "z": Real(0, 1)}
 PROBLEM = problems.goldstein_price()
@@ -202,3 +204,44 @@ def test_the_box_halves_after_misses_doubles_after_gains_and_then_starts_again()
     assert widths == pytest.approx([0.2, 0.2, 0.1, 0.1, 0.2, 0.2, 0.1, 0.1, 0.05, 0.05])
     with pytest.raises(SpaceExhausted):
         study.ask()
+
+
+def test_a_global_step_with_no_hope_of_its_margin_fills_a_gap():
+    study = Study(SQUARE, Maximize("y"), strategy=GlobalStep(margin=100), seed=0)
+    for x in np.linspace(0, 1, 6):
+        for z in np.linspace(0, 0.5, 4):
+            study.tell({"x": x, "z": z}, -((x - 0.4) ** 2) - (z - 0.2) ** 2)
+    trial = study.ask()
+    assert trial.reason == "exploring" and trial.params["z"] > 0.75
+
+
+def test_a_local_step_passes_when_its_best_point_is_its_centre():
+    def reason_with(**options):
+        study = Study(SQUARE, Maximize("y"), strategy=Alternate(Named("a"), LocalStep()), **options)
+        for x, z in [(0.5, 0.5), (0.1, 0.2), (0.9, 0.3)]:
+            study.tell({"x": x, "z": z}, -abs(x - 0.5))
+        return study.ask().reason
+
+    assert reason_with(search=lambda *_: [0.5, 0.5 + 1e-7]) == "a0"
+    assert reason_with(search=lambda *_: [0.5, 0.51]) != "a0"
+
+
+def test_a_frame_follows_curvature_wherever_the_points_lie():
+    x = np.random.default_rng(0).normal(size=(30, 2))
+    y = (x[:, 0] + x[:, 1]) ** 2 + 0.01 * (x[:, 0] - x[:, 1]) ** 2
+    model = GP(kernel=Matern(lengthscales=Fixed([5, 5])))
+    here, there = (adapted(np.eye(2), model.fit(at, y).latent, at) for at in (x, x + [40, 0]))
+    np.testing.assert_allclose(here, there, atol=1e-3)
+    assert np.linalg.norm(here @ [1, 1]) > 1.5 * np.linalg.norm(here @ [1, -1])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_second_plate_is_spread_under_noise(seed):
+    rng = np.random.default_rng(seed)
+    study, peak = (
+        Study({name: Real(0, 1) for name in "abcd"}, Maximize("y"), seed=seed),
+        rng.uniform(0.2, 0.8, 4),
+    )
+    for trial in study.ask(24):
+        study.tell(trial, rng.normal(90 * np.exp(-3 * np.square([*trial.params.values()] - peak).sum()), 3))
+    assert pdist([[*trial.params.values()] for trial in study.ask(24)]).min() > 0.05

@@ -1,5 +1,6 @@
 """How likely it is that much is left to gain."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,6 +21,9 @@ SURVEYED, DRAWN, WORLDS = 4096, 256, 512
 # Smooth results cannot rule out a narrow peak or pit. This is the chance that there is one, whose height is
 # about the results' spread, and which covers between these shares of the region.
 HIDDEN_PEAK, NARROWEST, WIDEST, HEIGHTS = 0.2, 1e-3, 0.1, 32
+# Among choices, such a peak is a combination that works for a reason of its own. On screens of reagents,
+# those lie this many times as far out as the model allows for.
+QUIRK = 3.0
 
 
 def chance_of_gain(
@@ -46,10 +50,13 @@ def foreseen_gain(
     pools = (np.unique(survey, axis=0), DRAWN), (nearby[feasible], DRAWN // 4)
     hopeful = (pool[np.argsort(-score(pool))[:size]] for pool, size in pools)
     points, places = np.unique(np.concatenate([incumbents, near, *hopeful]), axis=0, return_inverse=True)
-    draws = {}
+    choices = region.space.coding.axes.categorical[region.free]
+    pairs_of_choices = math.comb(choices.sum(), 2) / max(math.comb(len(choices), 2), 1)
+    widths, draws = np.where(np.arange(WORLDS) < WORLDS * HIDDEN_PEAK * pairs_of_choices, QUIRK, 1.0), {}
     for name, outcome in belief.outcomes.items():
         shape = (WORLDS, len(points) + 1, outcome.posterior.channels)
-        draws[name] = outcome.worlds(points, base_samples(WORLDS, shape[1] * shape[2], rng).reshape(shape))[0]
+        normals = widths[:, None] * base_samples(WORLDS, shape[1] * shape[2], rng)
+        draws[name] = outcome.worlds(points, normals.reshape(shape))[0]
     worth = _worth(belief, draws, points)
     best = worth[:, places.ravel()[: len(incumbents)]].max(axis=1, keepdims=True)
     return float(_beats(worth, best, amounts).any(axis=1).mean())
