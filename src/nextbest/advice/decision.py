@@ -179,7 +179,7 @@ def _runs_to_know(expected: Estimate, gain: float, done: int) -> int:
         noise = expected.mean * (1 - expected.mean) * (truth / expected.std) ** 2
     # Precisions add: 1 / truth² + runs / noise ≥ 1. The runs `done` count in full even where the level of an
     # average block is unknown, since no repeat can reveal that.
-    return math.ceil(np.fmin(noise - max(noise / truth**2, done), MOST_RUNS).clip(0))
+    return int(np.ceil(np.fmin(noise - max(noise / truth**2, done), MOST_RUNS).clip(0)))
 
 
 def _repeatability(models: Models, name: str) -> float | None:
