@@ -79,10 +79,5 @@ def spell_list(words: Sequence[str], most: int = 6) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def spell_some(items: Sequence[str], shown: int) -> str:
-    """As in "a, b and 7 more"."""
-    return ", ".join(items[:shown]) + (f" and {len(items) - shown:,} more" if items[shown:] else "")
-
-
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -326,3 +326,24 @@ def test_untried_combinations_of_choices_are_not_ruled_out():
     study = Study({name: Categorical(range(6)) for name in "abc"}, Maximize("y"), seed=0)
     study.run(lambda p: effects[range(3), [*p.values()]].sum() + quirks[(*p.values(),)], 30)
     assert 0.05 < study.chance_of_gain(0.5) < 0.4
+
+
+def with_a_slip(column, seed, count):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.random((count, 3)), columns=[*"xzw"])
+    frame["y"] = rng.normal(80 * np.exp(-2 * ((frame - 0.6) ** 2).sum(axis=1)), 2)
+    frame.loc[(frame["y"] - 60).abs().idxmin(), column] *= 10
+    study = Study(SQUARE | {"w": Real(0, 1)}, Maximize("y"), seed=0)
+    study.tell(frame)
+    return study.recommend()
+
+
+@pytest.mark.filterwarnings("ignore:.*outside")
+@pytest.mark.parametrize(("column", "cautions"), [("x", 0), ("y", 1)])
+def test_one_slip_does_not_discredit_the_model(column, cautions):
+    found = with_a_slip(column, 0, 40).cautions
+    assert len(found) == cautions and all("discounted" in each for each in found)
+
+
+def test_a_recommendation_that_rests_on_a_lone_result_says_so():
+    assert any("far beyond all other results" in each for each in with_a_slip("y", 0, 20).cautions)

@@ -230,7 +230,7 @@ def test_a_frame_follows_curvature_wherever_the_points_lie():
     x = np.random.default_rng(0).normal(size=(30, 2))
     y = (x[:, 0] + x[:, 1]) ** 2 + 0.01 * (x[:, 0] - x[:, 1]) ** 2
     model = GP(kernel=Matern(lengthscales=Fixed([5, 5])))
-    here, there = (adapted(np.eye(2), model.fit(at, y).latent, at) for at in (x, x + [40, 0]))
+    here, there = (adapted(np.eye(2), model.fit(at, y).latent, at) for at in (x, np.add(x, [40, 0])))
     np.testing.assert_allclose(here, there, atol=1e-3)
     assert np.linalg.norm(here @ [1, 1]) > 1.5 * np.linalg.norm(here @ [1, -1])
 

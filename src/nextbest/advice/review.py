@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from nextbest.advice.agreement import agreement, in_words
 from nextbest.advice.forecasts import Forecast, forecasts_from, spell_reading
 from nextbest.advice.naming import Naming
 from nextbest.advice.predicting import estimates
 from nextbest.advice.validation import validation
-from nextbest.advice.verdict import Verdict, judge, judge_answers
+from nextbest.advice.verdict import FEWEST_RESULTS, Verdict, judge, judge_answers
 from nextbest.history import Trial
 from nextbest.history.leaders import leaders
 from nextbest.space import Region
@@ -49,7 +51,7 @@ class Review:
     @property
     def cautions(self) -> tuple[str, ...]:
         """Reasons to hesitate, the gravest first."""
-        return (*self._distrust(), *self._risks(), *self._discounted())
+        return (*self._distrust(), *self._risks(), *self._discounted(), *self._lone())
 
     @property
     def remarks(self) -> tuple[str, ...]:
@@ -128,6 +130,15 @@ class Review:
                 f"The {name} of {self.naming(*trials)}, {readings}, is discounted, because the results "
                 f"nearby disagree. Check or repeat {them}."
             )
+
+    def _lone(self) -> Iterator[str]:
+        """A result there that stands off from the rest by more than their whole range may be a slip."""
+        for name in self._measured if len(self.trials) == 1 else ():
+            (trial,), (ids, values) = self.trials, self.models.history.measured(name)[:2]
+            others = values[ids != trial.id]
+            if values.ndim == 1 and len(others) >= FEWEST_RESULTS and np.ptp(values) > 2 * np.ptp(others) > 0:
+                reading = f"The {name} of {self.naming(trial)}, {spell_cell(trial.readings[name])},"
+                yield f"{reading} is far beyond all other results. Check or repeat it."
 
     def _passed_over(self) -> Iterator[str]:
         """Why the setting is not that of a trial that leads by its measured results."""

@@ -17,6 +17,8 @@ FOLDS = 10
 # Hyperparameters that were fitted to every result flatter a small study: a dozen results of pure noise
 # then look predictable half of the time. Beyond this many, a fold can start from them, which is quick.
 COLD_UP_TO = 100
+# If more than this share of the settings lie far outside the space, it was narrowed, and they are no slips.
+RARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +27,14 @@ class Validation:
 
     A prediction is NaN if no other trial has that outcome. `censoring` is 1 where the truth is above what
     was observed, -1 where it is below, and otherwise 0. The offsets of blocks are taken out of `observed`.
+    `suspect` marks likely slips: a reading that the model discounts, or a rare setting far outside the space.
     """
 
     trials: tuple[Trial, ...]
     observed: Array
     predicted: Estimate
     censoring: Array
+    suspect: Array | bool = False
 
     @property
     def errors(self) -> Array:
@@ -71,14 +75,15 @@ def validation(models: Models, name: str) -> Validation:
 
 def _cross_validated(models: Models, name: str) -> Validation:
     ids, values, _, censoring = models.history.measured(name)
-    if len(ids) > COLD_UP_TO:
-        models.outcome(name)
-    fold_of = _setting_numbers(models.history.points[ids]) % FOLDS
+    points, outliers = models.history.points[ids], models.outcome(name).outliers
+    far = ((np.abs(points - 0.5) > 1.5) & ~models.history.space.coding.axes.categorical).any(axis=1)
+    suspect = np.isin(ids, outliers) | (far & (far.mean() <= RARE))
+    fold_of = _setting_numbers(points) % FOLDS
     folds = [np.flatnonzero(fold_of == fold) for fold in np.unique(fold_of)]
     parts, offsets = zip(*(_refitted(models, name, rows) for rows in folds), strict=True)
     order, trials = np.argsort(np.concatenate(folds)), tuple(models.history.trials[number] for number in ids)
     return Validation(
-        trials, values - np.concatenate(offsets)[order], Estimate.joined(parts)[order], censoring
+        trials, values - np.concatenate(offsets)[order], Estimate.joined(parts)[order], censoring, suspect
     )
 
 

@@ -110,11 +110,11 @@ def _graded(things: str, useful: bool, good: bool, figures: str) -> Verdict:
 
 
 def without_wild(validation: Validation) -> Validation:
-    """With wild results as missing: one diverged run must not hide how well all others are predicted."""
+    """With wild and suspect results as missing: one of them must not hide how well others are predicted."""
     observed = validation.observed
     if observed.ndim > 1:  # the elements of a vector may each have a scale of their own
         return validation
-    return replace(validation, observed=np.where(is_wild(observed), np.nan, observed))
+    return replace(validation, observed=np.where(is_wild(observed) | validation.suspect, np.nan, observed))
 
 
 def is_wild(values: Array) -> Array:

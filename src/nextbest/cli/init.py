@@ -18,7 +18,7 @@ from nextbest.sheets.experiments import sheet_of
 from nextbest.sheets.guessing import Guess, guess_space
 from nextbest.sheets.tables import pooled
 from nextbest.space import Categorical, Molecule, Real, Space
-from nextbest.spelling import count, spell, spell_argument, spell_some
+from nextbest.spelling import count, spell, spell_argument, spell_list
 from nextbest.studyfile.drafting import draft
 
 Names = list[str] | None
@@ -96,7 +96,7 @@ def can_ask() -> bool:
 
 
 def _ask(column: Column, why: str) -> bool:
-    cells = spell_some([*dict.fromkeys(as_text(cell) for cell in column.cells if cell != "")], 5)
+    cells = spell_list([*dict.fromkeys(as_text(cell) for cell in column.cells if cell != "")], 5)
     say(f"{column.name!r} ({cells}) {why}.")
     return typer.confirm("Is it a setting that you choose before an experiment?", default=None, err=True)
 
@@ -119,14 +119,14 @@ def _show_guess(guess: Guess, maximized: int) -> None:
         by_reason: dict[str, list[str]] = {}
         for name, reason in guess.left_out:
             by_reason.setdefault(reason, []).append(name)
-        rows = [(spell_some(names, MAX_SHOWN), reason) for reason, names in by_reason.items()]
+        rows = [(spell_list(names, MAX_SHOWN), reason) for reason, names in by_reason.items()]
         show_table(["Left out", "Because it"], rows)
     show()
 
 
 def _values(parameter: Real | Categorical) -> str:
     if isinstance(parameter, Categorical):
-        listed = spell_some([spell(choice) for choice in parameter.choices], MAX_SHOWN)
+        listed = spell_list([spell(choice) for choice in parameter.choices], MAX_SHOWN)
         return f"molecules: {listed}" if isinstance(parameter, Molecule) else listed
     step = f" in steps of {spell(parameter.step)}" if parameter.step else ""
     span = f"{'0, or ' * parameter.zero}{spell(parameter.low)} to {spell(parameter.high)}"

@@ -23,7 +23,7 @@ from nextbest.sheets.cells import positions
 from nextbest.sheets.tables import Table
 from nextbest.sheets.workbooks import Obstacle
 from nextbest.sheets.writing import append_rows, in_columns, write_rows
-from nextbest.spelling import count, spell, spell_some
+from nextbest.spelling import count, spell, spell_list
 from nextbest.studyfile import StudyFile
 
 # So many untried choices are named.
@@ -144,7 +144,7 @@ def _name_untried(study: Study, shared: Sequence[str]) -> None:
         if isinstance(parameter := study.space.parameters[name], Categorical):
             tried = {trial.params.get(name) for trial in study.trials if trial.state != "cancelled"}
             if untried := [spell(choice) for choice in parameter.choices if choice not in tried]:
-                say(f"{name} is still untried as {spell_some(untried, CHOICES_SHOWN)}.", "yellow")
+                say(f"{name} is still untried as {spell_list(untried, CHOICES_SHOWN)}.", "yellow")
 
 
 def _print(

@@ -22,7 +22,7 @@ from nextbest.sheets.cells import (
 )
 from nextbest.sheets.columns import Column
 from nextbest.sheets.grids import Grid, Layout, read_grids
-from nextbest.spelling import spell_some
+from nextbest.spelling import spell_list
 
 # The header is looked for below at most this many rows of titles and export details.
 HEADER_DEPTH = 200
@@ -131,7 +131,7 @@ def _table(
 
 
 def some_rows(rows: Sequence[int]) -> str:
-    return f"row {spell_some([str(row) for row in rows], 10)}"
+    return f"row {spell_list([str(row) for row in rows], 10)}"
 
 
 def _has_content(grid: Grid, number: int) -> bool:
