@@ -75,7 +75,8 @@ def spell_chance(chance: float) -> str:
 
 def spell_list(words: Sequence[str], most: int = 6) -> str:
     """As in "a, b and c", or "a, b, c, d, e and 20 more"."""
-    *first, last = words if len(words) <= most else [*words[: most - 1], f"{len(words) - most + 1:,} more"]
+    listed = words if len(words) <= most else [*words[: most - 1], f"{len(words) - most + 1:,} more"]
+    *first, last = listed or [""]
     return f"{', '.join(first)} and {last}" if first else last
 
 

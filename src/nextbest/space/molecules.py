@@ -70,7 +70,8 @@ def drawing(smiles: str, width: int = 160, height: int = 110) -> str:
     with needs_extra("chem"):
         from rdkit.Chem.Draw import rdMolDraw2D
     canvas = rdMolDraw2D.MolDraw2DSVG(width, height)
-    canvas.drawOptions().fixedBondLength = 24  # or a solvent would be drawn as large as a ligand
+    options: Any = canvas.drawOptions()
+    options.fixedBondLength = 24  # or a solvent would be drawn as large as a ligand
     canvas.DrawMolecule(_parsed(smiles))
     canvas.FinishDrawing()
     return str(canvas.GetDrawingText())
