@@ -7,6 +7,7 @@ from scipy import stats
 
 from nextbest import InvalidInput
 from nextbest.acquisition import EI, PI
+from nextbest.acquisition.belief import Quantity
 from nextbest.acquisition.outcome import for_worlds
 from tests.acquisition.beliefs import NEW, NOTHING, PENDING, TRIED, assert_gradient, belief, joint_draws
 
@@ -110,10 +111,9 @@ def test_wrong_options(make):
 
 
 def test_hopeless_points_keep_their_order():
-    high = belief().with_margin(30)
-    estimate, scores = high.outcomes["0"].posterior.predict(NEW), scored(EI(), high)(NEW)
-    z = (estimate.mean - high.standing.objectives.max() - 30 * high.standing.spreads[0]) / estimate.std
-    assert (np.argsort(scores) == np.argsort(z)).all() and scores.max() < -20
+    high, safe = belief(constraints=1).with_margin(30), Quantity(("1",), lambda v: v["1"] + 1e3, (1.0, 1e3))
+    plain, risky = (scored(EI(), replace(high, constraints=(), risks=risks))(NEW) for risks in ((), (safe,)))
+    assert (np.argsort(plain) == np.argsort(risky)).all() and (plain < risky).all()
 
 
 def test_with_one_objective_the_reference_is_below_every_result():

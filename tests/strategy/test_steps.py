@@ -149,7 +149,7 @@ def test_any_acquisition_or_model_can_take_local_steps(acquisition, model, local
     assert local_models
 
 
-@pytest.mark.parametrize("options", [{"acquisition": EI()}, {"model": GP()}, {"model": {"y": GP()}}], ids=str)
+@pytest.mark.parametrize("options", [{"acquisition": EI()}, {"model": GP()}, {"model": {"y": GP()}}])
 def test_an_acquisition_or_a_model_alone_means_the_plain_loop(options):
     plain = Study(SQUARE, Minimize("y"), seed=0, strategy=DesignThen(GlobalStep()), **options)
     assert (
