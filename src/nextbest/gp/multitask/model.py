@@ -43,6 +43,8 @@ LOADING_FREEDOM = 8.0
 # Sharing is tested on left-out rows, for this many tasks. That misses how tasks fill each other's gaps, so it
 # is tested only if at most this share of the cells is missing.
 TESTED_TASKS, FEW_MISSING = 12, 0.1
+# A correlation of left-out errors that unrelated tasks rarely reach.
+RELATED = 0.75
 # Error in the loadings adds at most this many times the variance that the components have.
 MOST_WIDENING = 4.0
 
@@ -54,7 +56,7 @@ class MultiTaskGP(Process):
     The rank is chosen from the data unless you give it, or give `loadings` (rank, T). With `shared=True`
     the components share one kernel: that is intrinsic coregionalisation. With `shared=False` each learns
     its own copy of the kernel, which predicts better, and is the default while that is cheap. Left to
-    itself, it gives each task a component of its own if sharing predicts no better.
+    itself, it gives each task a component of its own if they seem unrelated.
     """
 
     rank: int | None = None
@@ -90,7 +92,7 @@ class MultiTaskGP(Process):
             if free and _is_apart(start, tasks):
                 return fitted(apart)
             posterior = fitted(self)
-            if free and start is None and not _sharing_gains(posterior, members(self.kernel)[0]):
+            if free and start is None and not _are_related(posterior, members(self.kernel)[0]):
                 return fitted(apart)
             return posterior if isinstance(self.loadings, Fixed) else _widened(posterior)
 
@@ -364,19 +366,27 @@ def _is_apart(start: Any, tasks: int) -> bool:
     return np.array_equal(loadings != 0, np.eye(tasks).ravel())
 
 
-def _sharing_gains(posterior: MultiTaskPosterior, kernel: Kernel) -> bool:
-    """Whether it predicts left-out rows clearly better than a `GP` for each task, on some of the tasks."""
-    table, together, alone = posterior.table, 0.0, 0.0
-    errors = posterior.solution.row_errors()[0] / table.scales.spread
-    for tasks in np.array_split(np.arange(errors.shape[1]), min(errors.shape[1], TESTED_TASKS)):
-        task = tasks[len(tasks) // 2]
+def _are_related(posterior: MultiTaskPosterior, kernel: Kernel) -> bool:
+    """Whether sharing predicts left-out rows clearly better than a `GP` for each task, on some of the tasks.
+
+    So are tasks whose own GPs err together: apart, a sum or a difference of them would get a wrong range.
+    """
+    table, size = posterior.table, len(posterior.y)
+    parts = np.array_split(np.arange(len(table.scales.spread)), TESTED_TASKS)
+    tested = [part[len(part) // 2] for part in parts if len(part)]
+    alone = np.zeros((size, len(tested)))
+    for column, task in enumerate(tested):
         rows = np.flatnonzero(~table.missing[:, task])
         y, known = table.standardised[rows, task], (table.known / table.scales.spread)[rows, task]
         own = GP(kernel=kernel).fit(taken(table.x, rows), y, known).leave_one_out()
-        together += np.sum(errors[rows, task] ** 2)
-        alone += np.sum((to_numpy(own.mean) - y) ** 2)
+        alone[rows, column] = to_numpy(own.mean) - y
+    together = (posterior.solution.row_errors()[0] / table.scales.spread)[:, tested][
+        ~table.missing[:, tested]
+    ]
+    units = alone / (np.linalg.norm(alone, axis=0) + 1e-300)
     # The loadings have seen the left-out rows, and each component has spent a degree of freedom on them.
-    return bool(together <= (1 - posterior.channels / len(errors)) * alone)
+    gains = np.sum(together**2) <= (1 - posterior.channels / size) * np.sum(alone**2)
+    return bool(gains or np.abs(np.triu(units.T @ units, 1)).max() > RELATED)
 
 
 def _widened(posterior: MultiTaskPosterior) -> MultiTaskPosterior:
