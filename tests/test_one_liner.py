@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.optimize import Bounds, OptimizeResult
 
-from nextbest import InvalidInput, minimize
+from nextbest import InvalidInput, RunError, minimize
 
 
 def bowl(x):
@@ -27,8 +27,13 @@ def test_a_function_that_never_gives_a_number():
 
 @pytest.mark.parametrize(
     "arguments",
-    [{"function": 3}, {"function": lambda x: x}, {"bounds": [(1, 0)]}, {"budget": -1}, {"budget": 10**6}],
+    [{"function": 3}, {"bounds": [(1, 0)]}, {"budget": -1}, {"budget": 10**6}],
 )
 def test_wrong_arguments(arguments):
     with pytest.raises(InvalidInput):
         minimize(**{"function": bowl, "bounds": [(0, 3), (-50, 0)], **arguments})
+
+
+def test_a_function_that_gives_an_array():
+    with pytest.raises(RunError, match="must be one number"):
+        minimize(lambda x: x, [(0, 3), (-50, 0)])

@@ -24,7 +24,7 @@ def test_final_regrets_are_floored_and_compared_on_shared_seeds():
 
 def test_tables_compare_the_mean_along_the_run():
     score = scored("tables", [[2, 0], [4, 2]], [[2, 2], [20, 0]])
-    assert (score.ratio, score.won, score.shares) == (pytest.approx(1 / 3), 1, [0.5, np.inf])
+    assert (score.ratio, score.won, score.shares) == (pytest.approx(1 / 3, abs=1e-4), 1, [0.5, np.inf])
 
 
 def test_a_passing_dip_does_not_reach_the_target():

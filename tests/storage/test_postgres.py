@@ -146,7 +146,7 @@ def test_loading_creates_no_tables_and_a_newer_format_is_refused(postgres, serve
         Study.load(postgres)
     assert sql.inspect(server).get_table_names(schema) == []
     opened(postgres)
-    server.exec_driver_sql(f"UPDATE {schema}.nextbest_format SET version = 2")
+    server.exec_driver_sql(f"UPDATE {schema}.nextbest_format SET version = 99")
     with pytest.raises(StorageError, match="newer nextbest"):
         opened(postgres)
 

@@ -90,12 +90,15 @@ class GlobalStep(Step[Any]):
         object.__setattr__(self, "acquisition", as_acquisition(self.acquisition))
 
     def propose(self, request: Request, state: Any) -> tuple[Suggestion, None]:
-        belief = request.models.belief(request.region).with_margin(self.margin)
+        history, belief = request.history, request.models.belief(request.region)
+        # Until something has been measured in the region, its expected best is itself worth a trial.
+        if request.region.contains(history.points[history.ids("done")]).any():
+            belief = belief.with_margin(self.margin)
         acquisition = self.acquisition or request.settings.acquisition or EI()
         suggestion = request.best_by(acquisition, belief)
         if belief.margin and isinstance(acquisition, EI) and len(belief.quantities) == 1:
             assert suggestion.score
-            if suggestion.score(request.history.space.encode([suggestion.params]))[0] < HOPELESS:
+            if suggestion.score(history.space.encode([suggestion.params]))[0] < HOPELESS:
                 return designed(request, Design(0), "exploring"), None
         return suggestion, None
 

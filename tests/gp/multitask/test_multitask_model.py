@@ -232,16 +232,14 @@ def test_a_curve_that_decays_to_almost_nothing(shared):
     assert np.isfinite(prediction.variance).all()
 
 
-def test_a_curve_that_changes_shape_is_predicted_as_well_as_cell_by_cell():
-    def wave(x):
-        times = np.linspace(0, 1, 12)
-        return np.exp(-(0.5 + 3 * x[:, :1]) * times) * np.cos((4 + 8 * x[:, 1:2]) * times + 2 * x[:, 2:])
+def test_unrelated_tasks_are_kept_apart_in_a_refit_too():
+    def waves(x):
+        return np.sin(x * [5, 4, 6])
 
     x = np.random.default_rng(0).random((40, 3))
-    posterior = MultiTaskGP().fit(x[:-1], wave(x[:-1]))
-    posterior = MultiTaskGP().fit(x, wave(x), start=posterior.hyperparameters)
-    errors = [np.std(each - wave(NEW)) for each in (posterior.predict(NEW).mean, independently(x, wave(x)))]
-    assert errors[0] < 1.05 * errors[1]
+    posterior = MultiTaskGP().fit(x[:-1], waves(x[:-1]))
+    posterior = MultiTaskGP().fit(x, waves(x), start=posterior.hyperparameters)
+    np.testing.assert_array_equal(posterior.task_correlations, np.eye(3))
 
 
 @pytest.mark.parametrize("irregular", ["noise", "gaps"])
