@@ -114,7 +114,7 @@ def test_a_missing_program_is_refused_before_any_trial(nextbest, run):
 
 
 def test_a_timeout_ends_the_whole_family(run):
-    run(FAMILY, "--budget", "1", "--timeout", "3" if WINDOWS else "1", status=1)
+    run(FAMILY, "--budget", "1", "--timeout", "8" if WINDOWS else "1", status=1)
     assert "stopped after" in trials()[0].error and pids()
     wait_until(lambda: all(map(is_gone, pids())))
 
