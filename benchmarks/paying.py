@@ -104,10 +104,10 @@ def one_epoch(problem, seed, budget):
     return [(budget / 5, math.inf), *((1, loss) for loss in problem.trained(settings)[0][order])]
 
 
-def pruned(problem, seed, budget, pruner):
+def pruned(problem, seed, budget, sampler, pruner):
     import optuna
 
-    search, log = Optuna(problem, seed, "TPESampler"), []
+    search, log = Optuna(problem, seed, sampler), []
     search.study = optuna.create_study(
         sampler=search.study.sampler, pruner=pruner(optuna.pruners), study_name=str(seed)
     )
@@ -124,6 +124,11 @@ def pruned(problem, seed, budget, pruner):
     return log
 
 
+PRUNERS = {
+    "hyperband": lambda all: all.HyperbandPruner(max_resource=EPOCHS),
+    "median": lambda all: all.MedianPruner(),
+    "halving": lambda all: all.SuccessiveHalvingPruner(),
+}
 METHODS = {
     "plain": plain,
     "steps": steps,
@@ -132,9 +137,11 @@ METHODS = {
     "cost-blind": partial(seconds, aware=False),
     "cost-aware": partial(seconds, aware=True),
     "one-epoch": one_epoch,
-    "tpe-hyperband": partial(pruned, pruner=lambda all: all.HyperbandPruner(max_resource=EPOCHS)),
-    "tpe-median": partial(pruned, pruner=lambda all: all.MedianPruner()),
-    "tpe-halving": partial(pruned, pruner=lambda all: all.SuccessiveHalvingPruner()),
+    **{
+        f"{name.lower()}-{rule}": partial(pruned, sampler=f"{name}Sampler", pruner=pruner)
+        for name in ("TPE", "GP")
+        for rule, pruner in PRUNERS.items()
+    },
 }
 
 

@@ -372,7 +372,7 @@ def _are_related(posterior: MultiTaskPosterior, kernel: Kernel) -> bool:
     So are tasks whose own GPs err together: apart, a sum or a difference of them would get a wrong range.
     """
     table, size = posterior.table, len(posterior.y)
-    parts = np.array_split(np.arange(len(table.scales.spread)), TESTED_TASKS)
+    parts = np.array_split(np.arange(table.y.shape[1]), TESTED_TASKS)
     tested = [part[len(part) // 2] for part in parts if len(part)]
     alone = np.zeros((size, len(tested)))
     for column, task in enumerate(tested):
