@@ -11,6 +11,7 @@ from nextbest.errors import NoFeasiblePoint, SpaceExhausted
 from nextbest.gp import Posterior
 from nextbest.history.costs import charges, fidelity_share, is_known, whole_cost
 from nextbest.numerics.arrays import Array, to_numpy
+from nextbest.numerics.linalg import squared_distances
 from nextbest.space import Space
 from nextbest.space.parameters import Options
 from nextbest.strategy.design import designing
@@ -130,19 +131,13 @@ def _is_disputed(request: Request, suggestion: Suggestion) -> bool:
     """Whether the rule stopped the nearest trial, and the model still wants to go there."""
     history, features = request.history, request.history.space.features
     ids, point = history.ids("done", "stopped"), history.space.encode([suggestion.params])
-    nearest = history.trials[
-        ids[np.square(features(history.points[ids]) - features(point)).sum(axis=1).argmin()]
-    ]
+    nearest = history.trials[ids[squared_distances(features(history.points[ids]), features(point)).argmin()]]
     return nearest.state == "stopped" and not nearest.planned_steps
 
 
 def _cheapened(request: Request, suggestion: Suggestion, cheap: list[Level]) -> Suggestion:
-    history, space, models, levels = (
-        request.history,
-        request.history.space,
-        request.models,
-        [Level({}), *cheap],
-    )
+    history, models = request.history, request.models
+    space, levels = history.space, [Level({}), *cheap]
     settings = [{**suggestion.params, **level.fidelities} for level in levels]
     points = space.encode(settings)
     costs = np.array([_share(request, level) for level in levels])

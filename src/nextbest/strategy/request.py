@@ -25,8 +25,9 @@ from nextbest.surrogates.models import Models
 
 # Each further point of a batch adds less, so past this many the search shrinks, down to this share.
 SEARCHED_IN_FULL, LEAST_EFFORT = 10, 0.1
-# Noise hides what differs between close settings, so they keep this share of an even spacing apart.
-NOISY_BERTH = 0.15
+# Under noise, or where small gains do not count, close settings teach the same. They then keep this share
+# of an even spacing apart.
+WIDE_BERTH = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +125,7 @@ class Request:
         exclusion = self.exclusion
         if len(pending) and (belief.noisy or belief.margin):
             spacing = (len(pending) + 1) ** (-1 / max(region.relaxed.sum(), 1))
-            exclusion = replace(exclusion, berth=max(NOISY_BERTH * spacing, exclusion.berth))
+            exclusion = replace(exclusion, berth=max(WIDE_BERTH * spacing, exclusion.berth))
         how = region, self.rng, search, good_points(belief), exclusion
         if isinstance(acquisition, BatchAcquisition):
             if not (self.planned and region.contains(np.array(self.planned)).all()):
