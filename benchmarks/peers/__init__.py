@@ -19,6 +19,7 @@ ADAPTERS = {
     "optuna-cmaes": "optuna:OptunaCMAES",
     "egobox": "egobox:Egobox",
     "botorch": "botorch:BoTorch",
+    "botorch-rust": "botorch_rust:BoTorchRust",
     "botorch-pairwise": "botorch_duels:Duels",
     "random": "random:RandomSearch",
 }

@@ -9,7 +9,7 @@ from benchmarks.timing import table
 from benchmarks.timing.measure import CLOCKS, OURS, Stopwatch, megabytes_alone
 from benchmarks.timing.rows import ROWS
 
-PEERS = ("optuna-gp", "botorch", "egobox")
+PEERS = ("optuna-gp", "botorch", "botorch-rust", "egobox")
 
 
 def parser() -> argparse.ArgumentParser:

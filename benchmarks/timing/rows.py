@@ -35,6 +35,7 @@ TWO, THREE = (partial(jobs.trade_off, objectives=count) for count in (2, 3))
 
 ROWS = [
     *rows("Hartmann-6", jobs.hartmann, ALL, (20, 100, 300), patience=2),
+    *rows("Beside the compiled port", jobs.hartmann, among("botorch-rust"), (25, 50, 100, 300)),
     *rows("Hartmann-6", jobs.hartmann, BOTH, (1000,), patience=10),
     *rows("Ackley-20", jobs.ackley, ALL, (200,), patience=2),
     *rows("Process start (quality: MB)", start.first_suggestion, ALL, (20,), steps=1, patience=3),
