@@ -118,11 +118,35 @@ def test_settings_outside_the_range_inform_the_model(read):
     assert meaning(read(CLEAN.replace("150", "400"), keep_outside=True))[2][1] == 400
 
 
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [
+        ("cp1252", "Größe"),
+        ("cp1252", "Solução"),
+        ("cp1250", "Stężenie"),
+        ("cp1251", "Давление"),
+        ("cp1253", "Διαλύτης"),
+        ("cp1254", "Sıcaklık"),
+        ("cp932", "温度"),
+        ("cp949", "온도"),
+        ("gb18030", "温度"),
+    ],
+)
+def test_a_code_page_is_told_from_a_word_among_many_numbers(read, encoding, name):
+    content = (f"{name},Yield\n" + "0.5,12.5\n" * 50).encode(encoding)
+    assert read(content, {name: Real(0, 1)}).experiments[0].params == {name: 0.5}
+
+
 def test_a_misjudged_encoding_is_named_and_can_be_set(read):
-    content, space = "Směs,Yield\n1,2\n".encode("cp1250"), {"Směs": Real(0, 1)}
+    content, space = "Lösung,Yield\n1,2\n".encode("mac_roman"), {"Lösung": Real(0, 1)}
     with pytest.raises(InvalidInput, match="read with encoding = "):
         read(content, space)
-    assert read(content, space, layout=Layout(encoding="cp1250")).experiments[0].params == {"Směs": 1}
+    assert read(content, space, layout=Layout(encoding="mac_roman")).experiments[0].params == {"Lösung": 1}
+
+
+def test_a_misspelt_name_does_not_hide_the_separator(read):
+    with pytest.raises(InvalidInput, match="Did you mean 'Yield'"):
+        read("x;Yield\n0,5;1,5\n0,25;2,5\n", {"z": Real(0, 1)}, "Yeild")
 
 
 def test_a_number_with_two_readings_is_not_guessed(read):

@@ -4,24 +4,29 @@ import csv
 import io
 import re
 import warnings
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, Literal
 
 from nextbest.addresses import refuse_address
 from nextbest.errors import InvalidInput, did_you_mean
-from nextbest.sheets.cells import Cell, Formula, Percentage, tidy
+from nextbest.sheets.cells import Cell, Formula, Percentage, name_key, tidy
 
 # A study of 100,000 rows by 50 columns fits in both.
 MAX_BYTES = 64 * 2**20
 MAX_CELLS = 5_000_000
-# Enough lines to tell one separator from another; sniffing costs more than parsing.
-SNIFFED_CHARACTERS = 8_000
-# Given all encodings to choose from, the detector takes the lone ° of a Western sheet for Thai or Korean.
-ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-ENCODINGS += ["cp1252", "cp1251", "cp932", "gb18030"]
+# The header is looked for below at most this many rows of titles and export details.
+HEADER_DEPTH = 200
+DELIMITERS = ",;\t|"
+# Those that Excel saves in on Windows.
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+ENCODINGS += [f"cp{page}" for page in (*range(1250, 1258), 874, 932, 949, 950)] + ["gb18030"]
+# These are in no language. Shown a lone °C, the detector takes it for Korean.
+SIGNS = "°µ±²³".encode("cp1252")
 WORKBOOKS = (".xlsx", ".xlsm")
 OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 
@@ -92,23 +97,55 @@ def read_bytes(path: Path) -> bytes:
     return content
 
 
-def read_grids(path: Path, layout: Layout) -> list[Grid]:
-    """The one grid of a CSV file, or one for each worksheet that `layout` allows."""
+def read_grids(path: Path, names: Sequence[str], layout: Layout) -> list[Grid]:
+    """The one grid of a CSV file, which has `names` in its header; or each worksheet that `layout` allows."""
     suffix = path.suffix.lower()
     if suffix in OTHER_SPREADSHEETS:
         raise InvalidInput(f"{path}: {suffix} files are not read. Save it as .xlsx or as CSV.")
     content = read_bytes(path)
     if suffix in WORKBOOKS:
         return worksheets_in(path, content, layout.worksheets)
-    return [_csv(path, content, layout.encoding)]
+    return [_csv(path, content, names, layout.encoding or _encoding(content))]
 
 
-def _csv(path: Path, content: bytes, encoding: str | None) -> Grid:
+def find_header(rows: Sequence[Sequence[Cell]], names: Sequence[str]) -> tuple[int, int]:
+    """The index of the row with most of `names` (then with most cells filled), and how many it has."""
+    keys = {name_key(name) for name in names}
+    scores = [
+        (len(keys & {name_key(cell) for cell in row}), sum(cell != "" for cell in row))
+        for row in rows[:HEADER_DEPTH]
+    ] or [(0, 0)]
+    return scores.index(max(scores)), max(scores)[0]
+
+
+def _encoding(content: bytes) -> str | None:
+    """The detector goes by language, so it is shown just the words in doubt, and not a sheet of numbers."""
+    if b"\0" not in content:
+        with suppress(UnicodeDecodeError):
+            content.decode()
+            return "utf-8"
+        cells = dict.fromkeys(re.split(rb"[,;\t\r\n]", content))
+        content = b" ".join(cell for cell in cells if not cell.translate(None, SIGNS).isascii())
     import chardet
-    import clevercsv
 
-    if not encoding:
-        encoding = chardet.detect(content, include_encodings=ENCODINGS, max_bytes=MAX_BYTES)["encoding"]
+    return chardet.detect(content, include_encodings=ENCODINGS, empty_input_encoding="cp1252")["encoding"]
+
+
+def _delimiter(text: str, names: Sequence[str]) -> str:
+    """The one that gives a header with most of `names`; then the one that splits most rows alike."""
+    lines = list(islice(io.StringIO(text, newline=""), HEADER_DEPTH))
+
+    def fit(delimiter: str) -> tuple[int, int]:
+        rows: list[list[str]] = []
+        with suppress(csv.Error):
+            rows.extend(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+        widths = Counter(len(row) for row in rows if row[1:])
+        return find_header(rows, names)[1], max(widths.values(), default=0)
+
+    return max((each for each in DELIMITERS if each == "," or any(each in line for line in lines)), key=fit)
+
+
+def _csv(path: Path, content: bytes, names: Sequence[str], encoding: str | None) -> Grid:
     if encoding is None:
         raise InvalidInput(f"{path} is not text. Save it as CSV, or as a workbook named .xlsx.")
     try:
@@ -117,11 +154,10 @@ def _csv(path: Path, content: bytes, encoding: str | None) -> Grid:
         raise InvalidInput(
             f"{path} cannot be read as {encoding}: {error}. Save it as 'CSV UTF-8', or name its `encoding`."
         ) from error
-    sniffed = clevercsv.Detector().detect(text[:SNIFFED_CHARACTERS], delimiters=[",", ";", "\t", "|"])
     line_end = re.search(r"\r\n|\n|\r", text)
     dialect = Dialect(
         encoding=encoding,
-        delimiter=(sniffed and sniffed.delimiter) or ",",
+        delimiter=_delimiter(text, names),
         line_end=line_end[0] if line_end else "\n",
         quote_all=text.startswith('"') and text.rstrip().endswith('"'),
     )

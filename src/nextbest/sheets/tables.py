@@ -15,17 +15,14 @@ from nextbest.sheets.cells import (
     as_text,
     decimal_marks,
     fold,
-    name_key,
     positions,
     readings,
     unescape,
 )
 from nextbest.sheets.columns import Column
-from nextbest.sheets.grids import Grid, Layout, read_grids
+from nextbest.sheets.grids import Grid, Layout, find_header, read_grids
 from nextbest.spelling import spell_list
 
-# The header is looked for below at most this many rows of titles and export details.
-HEADER_DEPTH = 200
 SUMMARY_LABELS = {"total", "totals", "grandtotal", "sum", "mean", "average", "avg", "median", "stdev"}
 
 
@@ -83,8 +80,8 @@ def read_tables(
 
     A row that holds one of `choices` is always taken as data.
     """
-    grids = read_grids(path, layout)
-    headers = [_find_header(grid, names) for grid in grids]
+    grids = read_grids(path, names, layout)
+    headers = [find_header(grid.rows, names) for grid in grids]
     most = max(found for _, found in headers)
     chosen = [
         (grid, index)
@@ -137,16 +134,6 @@ def some_rows(rows: Sequence[int]) -> str:
 def _has_content(grid: Grid, number: int) -> bool:
     cells = enumerate(grid.rows[number - 1])
     return any(cell != "" and (number, index) not in grid.merged for index, cell in cells)
-
-
-def _find_header(grid: Grid, names: Sequence[str]) -> tuple[int, int]:
-    """The index of the row with most of `names` (then with most cells filled), and how many it has."""
-    keys = {name_key(name) for name in names}
-    scores = [
-        (len(keys & {name_key(cell) for cell in row}), sum(cell != "" for cell in row))
-        for row in grid.rows[:HEADER_DEPTH]
-    ] or [(0, 0)]
-    return scores.index(max(scores)), max(scores)[0]
 
 
 def _refuse_missing_columns(table: Table, names: Sequence[str]) -> None:
