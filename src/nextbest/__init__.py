@@ -1,25 +1,41 @@
 """Bayesian optimisation: what to try next when each evaluation is dear."""
 
 import logging
+from typing import TYPE_CHECKING
 
-from nextbest.errors import (
-    InvalidInput,
-    MissingExtra,
-    ModelError,
-    NextbestError,
-    NoFeasiblePoint,
-    NotReady,
-    RunError,
-    SpaceExhausted,
-    StorageError,
-)
-from nextbest.history import Above, Below, Binary, Bounded, Comparison, Maximize, Minimize, Preference, Trial
-from nextbest.one_liner import minimize
-from nextbest.search import Search
-from nextbest.space import Categorical, Design, Integer, Mixture, Molecule, Ordinal, Real, Space
-from nextbest.strategy import RandomSearch, TrustRegion
-from nextbest.study import Study
-from nextbest.study.stopping import StopWhenUnlikely
+from nextbest.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from nextbest.errors import (
+        InvalidInput,
+        MissingExtra,
+        ModelError,
+        NextbestError,
+        NoFeasiblePoint,
+        NotReady,
+        RunError,
+        SpaceExhausted,
+        StorageError,
+    )
+    from nextbest.history import (
+        Above,
+        Below,
+        Binary,
+        Bounded,
+        Comparison,
+        Maximize,
+        Minimize,
+        Preference,
+        Trial,
+    )
+    from nextbest.one_liner import minimize
+    from nextbest.search import Search
+    from nextbest.space import Categorical, Design, Integer, Mixture, Molecule, Ordinal, Real, Space
+    from nextbest.strategy import RandomSearch, TrustRegion
+    from nextbest.study import Study
+    from nextbest.study.stopping import StopWhenUnlikely
+else:
+    __getattr__, __dir__ = lazy_exports(__name__)
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())
 

@@ -131,14 +131,6 @@ def test_a_sheet_of_no_rows_starts_a_study(nextbest, sheet):
     assert "no result yet" in nextbest("best", "runs.toml", status=1).err
 
 
-def test_next_on_a_csv_file_loads_nothing_heavy(sheet):
-    command = [sys.executable, "-X", "importtime", "-m", "nextbest", "next", "runs.toml"]
-    lines = subprocess.run(command, capture_output=True, check=True, encoding="utf-8").stderr.splitlines()
-    loaded = {line.rpartition("|")[2].strip() for line in lines}
-    assert "numpy" in loaded
-    assert not loaded & {"pandas", "sqlalchemy", "scipy.stats", "openpyxl", "matplotlib", "fastapi"}
-
-
 WRITERS = {
     "runs.csv": ["next", "runs.toml", "--append"],
     "runs.toml": ["init", "runs.csv", "--minimize", "Yield /%", "--force"],

@@ -1,35 +1,69 @@
 """The command line. Data go to standard output and messages to standard error."""
 
+import gc
 import io
 import logging
 import sys
 from itertools import takewhile
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
 
 from nextbest.addresses import refuse_address
-from nextbest.cli import best, compare, exchange, export, init, pages, run, suggest
 from nextbest.cli.terminal import MessageHandler, say, show
 from nextbest.errors import NextbestError
+from nextbest.lazy import quick_imports
 
-app = typer.Typer(
-    help="What to try next when each experiment is dear. A study is one TOML file, which `init` can write.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-app.command("init")(init.init)
-app.command("next")(suggest.suggest)
-app.command("best")(best.best)
-app.command("report")(pages.report)
-app.command("run")(run.run)
-app.command("compare")(compare.compare)
-app.command("serve")(pages.serve)
-app.command("export")(export.export)
-app.command("ask")(exchange.ask)
-app.command("tell")(exchange.tell)
+HELP = "What to try next when each experiment is dear. A study is one TOML file, which `init` can write."
+# Each command's function, in a module of this package, and its help.
+COMMANDS = {
+    "init": ("init:init", "Write a study file for a sheet, and show what was guessed."),
+    "next": (
+        "suggest:suggest",
+        "Suggest the next experiments, with their predicted results and the reasons.",
+    ),
+    "best": (
+        "best:best",
+        "Say what to use, what to expect of it, how well the model predicts, and whether to go on.",
+    ),
+    "report": ("pages:report", "Write the plots and tables of a study as one HTML file."),
+    "run": (
+        "run:run",
+        "Tune a program. It prints its result as a number, as NAME NUMBER, or as a line of JSON.",
+    ),
+    "compare": (
+        "compare:compare",
+        "Find what you like best by choosing between two options. Every answer is saved at once.",
+    ),
+    "serve": ("pages:serve", "Run a study from a browser, or through a JSON API."),
+    "export": ("export:export", "Print every trial. The table can serve as the sheet of another study."),
+    "ask": ("exchange:ask", "Print new trials, one JSON object a line. They are pending until told."),
+    "tell": (
+        "exchange:tell",
+        "Record results or answers given as JSON, and print each trial as it now stands.",
+    ),
+}
+
+
+def _app(words: list[str]) -> typer.Typer:
+    """The command line, in which only the command among these `words` is loaded."""
+    app = typer.Typer(
+        callback=_options,
+        help=HELP,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    chosen = next((word for word in words if word in COMMANDS), None)
+    for name, (function, summary) in COMMANDS.items():
+        if name == chosen:
+            with quick_imports():
+                app.command(name, help=summary)(resolve_name(f"{__name__}.{function}"))
+        else:
+            app.command(name, help=summary)(lambda: None)
+    return app
 
 
 def _show_version(is_asked: bool) -> None:
@@ -40,7 +74,6 @@ def _show_version(is_asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
@@ -54,14 +87,18 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Data are UTF-8 whatever the locale.
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+    given = sys.argv[1:] if arguments is None else arguments
     logger, handler = logging.getLogger("nextbest"), MessageHandler()
     logger.addHandler(handler)
     try:
         # A complaint about usage would repeat an address. Only `serve` takes one, as its first word.
-        words = list(takewhile("--".__ne__, sys.argv[1:] if arguments is None else arguments))
+        words = list(takewhile("--".__ne__, given))
         for word in words[2 if words[:1] == ["serve"] else 0 :]:
             if word.lower().startswith("postgres"):
                 refuse_address(word)
+        app = _app(given)
+        if arguments is None:  # The process is ours, and no collection need look through its modules again.
+            gc.freeze()
         app(arguments, prog_name="nextbest")
     except (NextbestError, OSError) as error:
         say(str(error), "red")

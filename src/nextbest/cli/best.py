@@ -4,9 +4,10 @@ from typing import Annotated, Literal
 
 import typer
 
+from nextbest.cli.data import emit
 from nextbest.cli.options import Fixed, Gains, StudyPath, read_within, worthwhile_in
 from nextbest.cli.standings import show_leaders, show_ranking
-from nextbest.cli.terminal import emit, show
+from nextbest.cli.terminal import show
 from nextbest.errors import NotReady
 from nextbest.front.briefing import Briefing, naming_of
 from nextbest.spelling import spell_argument, spell_cell
@@ -19,7 +20,6 @@ def best(
     fixed: Fixed = None,
     worthwhile: Gains = None,
 ) -> None:
-    """Say what to use, what to expect of it, how well the model predicts, and whether to go on."""
     file = StudyFile(path)
     study, held = read_within(file, fixed)
     typed = spell_argument(path)

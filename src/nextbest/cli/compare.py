@@ -20,7 +20,6 @@ WORDS = {"a": "a", "b": "b", "s": "same", "=": "same", "k": "skip", "u": "undo",
 
 
 def compare(path: StudyPath, fixed: Fixed = None) -> None:
-    """Find what you like best by choosing between two options. Every answer is saved at once."""
     file = StudyFile(path)
     if not file.keys.preference:
         raise InvalidInput(f"{path} has objectives. To compare options, its goal must be preference = true.")

@@ -10,17 +10,17 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
+from nextbest.cli.data import emit
 from nextbest.cli.options import Count, Fixed, StudyPath, context, with_storage
-from nextbest.cli.terminal import emit
 from nextbest.errors import InvalidInput
-from nextbest.front.messages import Message, record, record_message
+from nextbest.front.messages import Message, record_message
+from nextbest.front.records import record
 from nextbest.studyfile.keys import describe_faults
 
 EXAMPLE = '{"id": 0, "result": 0.31}'
 
 
 def ask(path: StudyPath, number: Count = 1, fixed: Fixed = None) -> None:
-    """Print new trials, one JSON object a line. They are pending until told."""
     file = with_storage(path, "ask")
     for trial in file.open().ask(number, fixed=context(file, fixed), shared=file.keys.shared):
         emit(record(trial))
@@ -33,7 +33,6 @@ def tell(
         typer.Argument(metavar="[JSON]", help=f"Such as {EXAMPLE}. By default, lines of standard input."),
     ] = None,
 ) -> None:
-    """Record results or answers given as JSON, and print each trial as it now stands."""
     study = with_storage(path, "tell").open()
     if text is None and sys.stdin.isatty():
         raise InvalidInput(f"Give a result as an argument, such as '{EXAMPLE}', or pipe lines of JSON in.")

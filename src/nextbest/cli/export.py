@@ -9,10 +9,11 @@ import numpy as np
 import typer
 
 from nextbest import Study, Trial
+from nextbest.cli.data import emit, emit_csv
 from nextbest.cli.options import Force, StudyPath, check_table_output
-from nextbest.cli.terminal import emit, emit_csv, say
+from nextbest.cli.terminal import say
 from nextbest.errors import InvalidInput
-from nextbest.front.messages import answer_record, record
+from nextbest.front.records import answer_record, record
 from nextbest.sheets.cells import CANCELLED, FAILED
 from nextbest.sheets.writing import write_rows
 from nextbest.spelling import count, spell_argument
@@ -30,7 +31,6 @@ def export(
     ] = None,
     force: Force = False,
 ) -> None:
-    """Print every trial. The table can serve as the sheet of another study."""
     file = StudyFile(path)
     if output and form == "json":
         raise InvalidInput(f"-o writes tables. For JSON, use: --format json > {spell_argument(output)}")

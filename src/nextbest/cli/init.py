@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 import typer
 
 from nextbest.addresses import refuse_address
-from nextbest.cli.options import Force
 from nextbest.cli.terminal import say, show, show_table
 from nextbest.errors import InvalidInput
 from nextbest.files import write_file
@@ -55,9 +54,8 @@ def init(
     output: Annotated[
         Path | None, typer.Option("-o", "--output", help="By default, beside the sheet.")
     ] = None,
-    force: Force = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace the study file if it exists.")] = False,
 ) -> None:
-    """Write a study file for a sheet, and show what was guessed."""
     maximize, minimize = maximize or [], minimize or []
     if not maximize + minimize:
         raise InvalidInput('Name the column of results, as in --maximize "Yield" or --minimize "Cost".')

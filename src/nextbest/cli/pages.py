@@ -21,7 +21,6 @@ def report(
     fixed: Fixed = None,
     worthwhile: Gains = None,
 ) -> None:
-    """Write the plots and tables of a study as one HTML file."""
     from nextbest.report import write_report
 
     file = StudyFile(path)
@@ -56,7 +55,6 @@ def serve(
         typer.Option(metavar="MODULE:FUNCTION", help="Turns parameters into an image, a sound or text."),
     ] = None,
 ) -> None:
-    """Run a study from a browser, or through a JSON API."""
     from nextbest import web
 
     options: dict[str, Any] = {"host": host, "port": port, "token": token}

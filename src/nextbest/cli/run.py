@@ -43,7 +43,6 @@ def run(
     ] = None,
     fixed: Fixed = None,
 ) -> None:
-    """Tune a program. It prints its result as a number, as NAME NUMBER, or as a line of JSON."""
     file = with_storage(path, "run")
     held = context(file, fixed)
     _check(file, command)

@@ -11,13 +11,14 @@ import typer
 
 from nextbest import Categorical, Study, Trial
 from nextbest.advice.forecasts import legend
+from nextbest.cli.data import emit, emit_csv
 from nextbest.cli.options import Fixed, Force, StudyPath, check_table_output, context
 from nextbest.cli.standings import summarise
-from nextbest.cli.terminal import emit, emit_csv, say, show, show_table
+from nextbest.cli.terminal import say, show, show_table
 from nextbest.errors import InvalidInput
 from nextbest.files import check_writable
 from nextbest.front.briefing import forecasts, naming_of
-from nextbest.front.messages import record
+from nextbest.front.records import record
 from nextbest.sheets.batches import WELL, derived_values, well_map, wells
 from nextbest.sheets.cells import positions
 from nextbest.sheets.tables import Table
@@ -52,7 +53,6 @@ def suggest(
     fixed: Fixed = None,
     force: Force = False,
 ) -> None:
-    """Suggest the next experiments, with their predicted results and the reasons."""
     file, size = StudyFile(path), int(plate or 0)
     sheet, number = file.sheet, number or size or 1
     if size and number > size:

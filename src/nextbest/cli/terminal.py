@@ -2,15 +2,13 @@
 
 import logging
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from nextbest.front.messages import json_text
-from nextbest.sheets.writing import Rows, csv_text
 from nextbest.spelling import legible, spell
 
 # A file or a pipe has no edge to wrap at.
@@ -38,17 +36,6 @@ def say(message: str, style: str = "") -> None:
         console.print(plain(message, style), soft_wrap=True)
     # A live progress bar stays below what goes through sys.stderr, which a console would bypass.
     sys.stderr.write(captured.get())
-
-
-def emit(data: Mapping[str, object]) -> None:
-    """One line of JSON, on standard output."""
-    print(json_text(data), flush=True)
-
-
-def emit_csv(rows: Rows) -> None:
-    """CSV on standard output. On a terminal, a carriage return would hide what stands before it."""
-    text = csv_text(rows)
-    sys.stdout.write(plain(text).plain if sys.stdout.isatty() else text)
 
 
 def show(text: str = "", style: str = "") -> None:

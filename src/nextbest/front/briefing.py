@@ -10,7 +10,7 @@ from nextbest.advice.forecasts import Forecast, forecasts_from, legend, spell_re
 from nextbest.advice.naming import BY_ID, Naming
 from nextbest.advice.verdict import Verdict
 from nextbest.errors import NotReady
-from nextbest.front.messages import record
+from nextbest.front.records import record
 from nextbest.history import Goal
 from nextbest.history.leaders import leaders as measured_leaders
 from nextbest.spelling import spell_chance, spell_list

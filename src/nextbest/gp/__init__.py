@@ -1,27 +1,34 @@
 """Gaussian processes on arrays, usable without a study."""
 
-from nextbest.gp.approximate import ApproximatePosterior
-from nextbest.gp.averaged import Averaged
-from nextbest.gp.exact import GP, ExactPosterior
-from nextbest.gp.independent import Independent
-from nextbest.gp.kernels.base import Constant, Kernel, NoSpectrum
-from nextbest.gp.kernels.quadratic import Quadratic
-from nextbest.gp.kernels.stationary import RBF, Matern, RationalQuadratic, Stationary
-from nextbest.gp.kernels.structured import Categorical, Linear, Periodic, Tanimoto, Tasks
-from nextbest.gp.kernels.warped import InputWarped
-from nextbest.gp.likelihoods import Bernoulli, Gaussian, Likelihood, Poisson, StudentT
-from nextbest.gp.means import ConstantMean, LinearMean, Mean, ZeroMean
-from nextbest.gp.multitask.model import MultiTaskGP, MultiTaskPosterior
-from nextbest.gp.objectives import leave_one_out, marginal_likelihood
-from nextbest.gp.optimizers import BFGS, LBFGS, Adam
-from nextbest.gp.parts import Fixed, Learnt
-from nextbest.gp.posterior import Posterior, Prediction
-from nextbest.gp.preference.likelihoods import Logit, Probit
-from nextbest.gp.preference.model import PreferenceGP, PreferencePosterior
-from nextbest.gp.preference.utility import DomeMean, utility_kernel
-from nextbest.gp.priors import Gamma, LogNormal, Normal
-from nextbest.gp.sparse import SparseGP, SparsePosterior
-from nextbest.gp.surrogate import Surrogate
+from typing import TYPE_CHECKING
+
+from nextbest.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from nextbest.gp.approximate import ApproximatePosterior
+    from nextbest.gp.averaged import Averaged
+    from nextbest.gp.exact import GP, ExactPosterior
+    from nextbest.gp.independent import Independent
+    from nextbest.gp.kernels.base import Constant, Kernel, NoSpectrum
+    from nextbest.gp.kernels.quadratic import Quadratic
+    from nextbest.gp.kernels.stationary import RBF, Matern, RationalQuadratic, Stationary
+    from nextbest.gp.kernels.structured import Categorical, Linear, Periodic, Tanimoto, Tasks
+    from nextbest.gp.kernels.warped import InputWarped
+    from nextbest.gp.likelihoods import Bernoulli, Gaussian, Likelihood, Poisson, StudentT
+    from nextbest.gp.means import ConstantMean, LinearMean, Mean, ZeroMean
+    from nextbest.gp.multitask.model import MultiTaskGP, MultiTaskPosterior
+    from nextbest.gp.objectives import leave_one_out, marginal_likelihood
+    from nextbest.gp.optimizers import BFGS, LBFGS, Adam
+    from nextbest.gp.parts import Fixed, Learnt
+    from nextbest.gp.posterior import Posterior, Prediction
+    from nextbest.gp.preference.likelihoods import Logit, Probit
+    from nextbest.gp.preference.model import PreferenceGP, PreferencePosterior
+    from nextbest.gp.preference.utility import DomeMean, utility_kernel
+    from nextbest.gp.priors import Gamma, LogNormal, Normal
+    from nextbest.gp.sparse import SparseGP, SparsePosterior
+    from nextbest.gp.surrogate import Surrogate
+else:
+    __getattr__, __dir__ = lazy_exports(__name__)
 
 __all__ = [
     "BFGS",

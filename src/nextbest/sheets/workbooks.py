@@ -9,7 +9,7 @@ import math
 import re
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
-from xml.sax.saxutils import escape
+from html import escape
 
 from nextbest.errors import InvalidInput
 from nextbest.sheets.cells import Cell, Percentage, tidy
@@ -115,12 +115,12 @@ def _spliced(
 
 def _cell(keys: str, value: object, formula: str) -> str:
     """A formula's `value` is shown until the spreadsheet has calculated it."""
-    formula = formula and f"<f>{escape(formula)}</f>"
+    formula = formula and f"<f>{escape(formula, quote=False)}</f>"
     if value is None:
         return f"<c {keys}>{formula}</c>"
     if isinstance(value, int | float) and not isinstance(value, bool):
         return f"<c {keys}>{formula}<v>{value / (100 if isinstance(value, Percentage) else 1):.15g}</v></c>"
-    text = escape(legible(str(value)))
+    text = escape(legible(str(value)), quote=False)
     if formula:
         return f'<c {keys} t="str">{formula}<v>{text}</v></c>'
     return f'<c {keys} t="inlineStr"><is><t xml:space="preserve">{text}</t></is></c>'

@@ -1,5 +1,12 @@
 """A study as one small TOML file."""
 
-from nextbest.studyfile.loading import StudyFile, load_study
+from typing import TYPE_CHECKING
+
+from nextbest.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from nextbest.studyfile.loading import StudyFile, load_study
+else:
+    __getattr__, __dir__ = lazy_exports(__name__)
 
 __all__ = ["StudyFile", "load_study"]

@@ -11,14 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from nextbest import InvalidInput, Study, Trial
 from nextbest.front.briefing import Briefing
-from nextbest.front.messages import (
-    Message,
-    Replaced,
-    answer_record,
-    record,
-    record_message,
-    require_unchanged,
-)
+from nextbest.front.messages import Message, Replaced, record_message, require_unchanged
+from nextbest.front.records import answer_record, record
 from nextbest.history.records import State
 from nextbest.retries import retried
 from nextbest.studyfile.keys import Keys

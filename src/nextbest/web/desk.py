@@ -12,7 +12,7 @@ from fastapi import HTTPException
 from nextbest import Study, Trial
 from nextbest.errors import InvalidInput
 from nextbest.front.briefing import open_question
-from nextbest.front.messages import json_text
+from nextbest.front.records import json_text
 from nextbest.retries import ATTEMPTS
 from nextbest.web.sources import Source
 

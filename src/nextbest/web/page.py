@@ -19,7 +19,7 @@ from nextbest import Study, Trial
 from nextbest.errors import NextbestError
 from nextbest.front.briefing import Briefing, chances, forecasts, leaders, ranked_within
 from nextbest.front.media import Media, Render, presentable
-from nextbest.front.messages import record
+from nextbest.front.records import record
 from nextbest.history.costs import charges
 from nextbest.plot import figures
 from nextbest.sheets.writing import table_bytes

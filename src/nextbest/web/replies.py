@@ -9,7 +9,8 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from nextbest.errors import InvalidInput, NextbestError, StorageError
-from nextbest.front.messages import TrialChanged, json_text, record
+from nextbest.front.messages import TrialChanged
+from nextbest.front.records import json_text, record
 from nextbest.spelling import count
 from nextbest.studyfile.keys import describe_faults
 

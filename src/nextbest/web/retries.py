@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from nextbest import Study, Trial
-from nextbest.front.messages import Message, json_text
+from nextbest.front.messages import Message
+from nextbest.front.records import json_text
 from nextbest.history.kinds import Binary, reading_in
 from nextbest.history.records import same_setting
 from nextbest.web.sources import Source

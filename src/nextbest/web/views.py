@@ -12,7 +12,8 @@ from nextbest import Binary, Integer, Real, Space, Study, Trial
 from nextbest.advice.forecasts import legend, spell_reading
 from nextbest.errors import NextbestError, NotReady, SpaceExhausted
 from nextbest.front.briefing import has_functions
-from nextbest.front.messages import Replaced, TrialChanged, json_text
+from nextbest.front.messages import Replaced, TrialChanged
+from nextbest.front.records import json_text
 from nextbest.front.structures import structure
 from nextbest.history.records import is_blank
 from nextbest.sheets.values import MARGIN, excess

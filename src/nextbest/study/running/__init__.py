@@ -1,6 +1,13 @@
 """Running a function on one suggestion after another, here or on workers."""
 
-from nextbest.study.running.dispatch import run
-from nextbest.study.running.plan import Plan
+from typing import TYPE_CHECKING
+
+from nextbest.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from nextbest.study.running.dispatch import run
+    from nextbest.study.running.plan import Plan
+else:
+    __getattr__, __dir__ = lazy_exports(__name__)
 
 __all__ = ["Plan", "run"]
