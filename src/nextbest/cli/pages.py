@@ -11,6 +11,7 @@ from nextbest.addresses import is_address
 from nextbest.cli.options import Fixed, Gains, StudyPath, check_output, read_within, worthwhile_in
 from nextbest.cli.terminal import say
 from nextbest.front.briefing import naming_of
+from nextbest.lazy import quick_imports
 from nextbest.studyfile import StudyFile
 from nextbest.studyfile.loading import import_function
 
@@ -21,7 +22,8 @@ def report(
     fixed: Fixed = None,
     worthwhile: Gains = None,
 ) -> None:
-    from nextbest.report import write_report
+    with quick_imports():
+        from nextbest.report import write_report
 
     file = StudyFile(path)
     check_output(output, file, replace=True)

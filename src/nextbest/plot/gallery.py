@@ -4,6 +4,7 @@ import itertools
 import threading
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, partial
 from io import BytesIO
@@ -12,6 +13,7 @@ from typing import Any
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import TightLayoutEngine
 
 from nextbest import Study
 from nextbest.advice.naming import BY_ID, Naming
@@ -31,10 +33,12 @@ FEWEST_RESULTS = 3
 MOST_OUTCOMES, MOST_SLICES = 4, 12
 WIDE = 2 * SIZE[0]
 ROW_INCHES, LEGEND_INCHES = 3.0, 1.6
+# The margin of a figure, in heights of a letter.
+PAD = 0.5
 SVG_SETTINGS: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "nextbest"}
 FONT_WARNINGS = "Glyph .* missing from font|Matplotlib currently does not support"
 
-_SAVING = threading.Lock()  # matplotlib's settings are global
+_RENDERING = threading.Lock()  # matplotlib's settings are global
 
 
 @dataclass(frozen=True)
@@ -47,17 +51,32 @@ class Plot:
     wide: bool = False
 
     def __call__(self) -> Figure:
-        figure = Figure((WIDE, SIZE[1]) if self.wide else SIZE, layout="constrained")
+        figure = Figure((WIDE, SIZE[1]) if self.wide else SIZE, layout="none")
         self.draw(figure)
+        with _rendering():
+            _lay_out(figure)
         return figure
 
     def svg(self) -> bytes:
         """The figure with its text left as text, so that a browser can draw it in any script."""
         figure, image = self(), BytesIO()
-        with _SAVING, rc_context(SVG_SETTINGS), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", FONT_WARNINGS)
+        with _rendering():
             figure.savefig(image, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
         return image.getvalue()
+
+
+@contextmanager
+def _rendering() -> Iterator[None]:
+    with _RENDERING, rc_context(SVG_SETTINGS), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", FONT_WARNINGS)
+        yield
+
+
+def _lay_out(figure: Figure) -> None:
+    """In one pass. A figure that keeps a layout engine is measured twice, and drawn twice when saved."""
+    TightLayoutEngine(pad=PAD, h_pad=3 * PAD, w_pad=3 * PAD, rect=None).execute(figure)  # type: ignore[arg-type]
+    for legend in figure.legends:
+        figure.subplots_adjust(top=legend.get_window_extent().y0 / figure.bbox.height)
 
 
 def figures(study: Study, fixed: Setting | None = None, naming: Naming = BY_ID) -> dict[str, Plot]:
@@ -170,7 +189,6 @@ def _slices(figure: Figure, study: Study, name: str, sections: list[Section]) ->
     rows = -(-len(sections) // 4)
     columns = -(-len(sections) // rows)
     figure.set_figheight(max(ROW_INCHES * rows, SIZE[1]))
-    figure.set_layout_engine("constrained", hspace=0.07, wspace=0.04)
     for index, section in enumerate(sections):
         ax = canvas(figure.add_subplot(rows, columns, index + 1, sharey=figure.axes[0] if index else None))
         draw_line(ax, study, name, section, 0.9, "Recommended")
@@ -195,5 +213,11 @@ def _shared_legend(figure: Figure) -> None:
     }
     columns = int(figure.get_figwidth() / LEGEND_INCHES)
     figure.legend(
-        entries.values(), entries, loc="outside upper right", ncols=columns, frameon=False, fontsize="small"
+        entries.values(),
+        entries,
+        loc="upper right",
+        ncols=columns,
+        frameon=False,
+        fontsize="small",
+        borderaxespad=0.3,
     )

@@ -29,6 +29,7 @@ from nextbest.plot.style import (
     arrows,
     canvas,
     dots,
+    few_ticks,
     legend,
     off_scale,
     on_edge,
@@ -91,7 +92,7 @@ def progress(
     ax.set(
         xlim=(first - margin, last + margin), xlabel=naming.noun.title(), ylabel=_with_direction(name, sign)
     )
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.xaxis.set_major_locator(few_ticks(integer=True, least=1))
     numbers = {float(trial.id): plain(naming.number(trial)) for trial in study.trials}
     ax.xaxis.set_major_formatter(lambda place, _: numbers.get(place, ""))
     legend(ax)

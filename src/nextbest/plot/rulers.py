@@ -6,12 +6,12 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from nextbest import Categorical, Integer, Ordinal, Real, Space
 from nextbest.numerics.arrays import Array
 from nextbest.plot import outcomes
-from nextbest.plot.style import SLANT, distinct, plain
+from nextbest.plot.style import SLANT, distinct, few_ticks, plain
 from nextbest.space import Parameter
 from nextbest.spelling import spell
 
@@ -87,9 +87,9 @@ class Ruler:
             decades = np.log10(self.values[-1] / self.values[0])
             axis.set_minor_formatter(NullFormatter())
             if decades < 1:
-                axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+                axis.set_major_locator(few_ticks())
             elif decades < 2.5:
                 axis.set_major_locator(LogLocator(subs=[1, 3]))
         else:
             is_whole = isinstance(self.parameter, Integer)
-            axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=is_whole))
+            axis.set_major_locator(few_ticks(integer=is_whole, least=2))

@@ -28,6 +28,7 @@ from nextbest.plot.style import (
     arrows,
     canvas,
     dots,
+    few_ticks,
     legend,
     off_scale,
     plain,
@@ -35,7 +36,7 @@ from nextbest.plot.style import (
 )
 from nextbest.study.callbacks import Event
 
-LINE_POINTS, PLANE_POINTS = 201, 41
+LINE_POINTS, PLANE_POINTS = 201, 31
 BARRED: dict[str, Any] = {
     "facecolor": "none",
     "edgecolor": FAINT,
@@ -185,9 +186,12 @@ def draw_planes(
         across.mark(ax, "x", section.note)
         up.mark(ax, "y")
         ax.grid(False)
+        ax.tick_params(left=True, bottom=True)
         limits = outcomes.limits(study, name) if show == "mean" else (0, np.inf)
         image = _paint(ax, across, up, section.shaped(getattr(estimates[name], show)), colors, limits)
-        bar = ax.figure.colorbar(image, ax=ax, label=f"{label} {plain(name, 26)}", pad=0.03)
+        bar = ax.figure.colorbar(
+            image, ax=ax, label=f"{label} {plain(name, 26)}", ticks=few_ticks(), pad=0.03
+        )
         bar.ax.tick_params(labelsize="small")
         if not section.allowed.all():
             ax.add_patch(Rectangle((0, 0), 1, 1, transform=ax.transAxes, **BARRED))

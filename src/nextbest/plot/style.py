@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.markers import CARETDOWNBASE, CARETLEFTBASE, CARETRIGHTBASE, CARETUPBASE
-from matplotlib.ticker import ScalarFormatter
+from matplotlib.ticker import AutoLocator, MaxNLocator, ScalarFormatter
 
 from nextbest.advice.verdict import is_wild
 from nextbest.numerics.arrays import Array
@@ -58,6 +58,11 @@ def distinct(texts: Iterable[object], longest: int) -> list[str]:
     return labels
 
 
+def few_ticks(*, integer: bool = False, least: int = 3) -> MaxNLocator:
+    """A few round numbers. Ticks take most of the time that a plot does."""
+    return MaxNLocator(5, steps=[1, 2, 5, 10], integer=integer, min_n_ticks=least)
+
+
 def canvas(ax: Axes | None) -> Axes:
     """`ax`, or else new axes in a pyplot figure, with a light frame and grid."""
     if ax is None:
@@ -67,10 +72,14 @@ def canvas(ax: Axes | None) -> Axes:
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(FAINT)
     ax.tick_params(which="both", color=FAINT, labelsize="small")
+    ax.tick_params(left=False, bottom=False)
     ax.grid(color=FAINT, alpha=0.25, linewidth=0.6)
     ax.set_axisbelow(True)
-    for formatter in (ax.xaxis.get_major_formatter(), ax.yaxis.get_major_formatter()):
-        if isinstance(formatter, ScalarFormatter):  # A "+1e3" in the corner is easily missed.
+    for axis in (ax.xaxis, ax.yaxis):
+        if isinstance(axis.get_major_locator(), AutoLocator):
+            axis.set_major_locator(few_ticks())
+        # A "+1e3" in the corner is easily missed.
+        if isinstance(formatter := axis.get_major_formatter(), ScalarFormatter):
             formatter.set_useOffset(False)
             formatter.set_powerlimits((-6, 9))
     return ax
