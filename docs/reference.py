@@ -7,6 +7,17 @@ from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 
+from nextbest.advice.decision import Decision
+from nextbest.advice.estimates import Estimate
+from nextbest.advice.importance import Importance
+from nextbest.advice.preferences import Disagreement, Ranked
+from nextbest.advice.recommendation import Recommendation
+from nextbest.advice.validation import Validation
+from nextbest.advice.windows import Window
+from nextbest.history import Goal, History
+from nextbest.space import Region
+from nextbest.study.callbacks import DefaultPosterior, Event
+
 PAGE = Path(__file__).with_suffix(".md")
 MODULES = (
     "nextbest",
@@ -25,25 +36,71 @@ MODULES = (
     "nextbest.testing",
     "nextbest.problems",
 )
+# The classes that users are handed, and never import.
+GIVEN = (
+    Decision,
+    DefaultPosterior,
+    Disagreement,
+    Estimate,
+    Event,
+    Goal,
+    History,
+    Importance,
+    Ranked,
+    Recommendation,
+    Region,
+    Validation,
+    Window,
+)
+GIVEN_TITLE = "What a study gives you"
+# Members of public classes that only other parts of nextbest call.
+INTERNAL = {
+    "Decision": "sentences",
+    "Design": "points",
+    "Estimate": "joined",
+    "Gaussian": "shares",
+    "GP": "conditioned gaussian loss noise_variances scales",
+    "Likelihood": "table",
+    "Molecule": "structures",
+    "MultiTaskGP": "conditioned loss",
+    "Ordinal": "amounts column",
+    "Search": "of scaled",
+    "SparseGP": "conditioned",
+}
+# Classes that are mostly internal, and the members that users need.
+ONLY = {"Goal": "", "History": "done ids ids_at measured", "Region": "contains decode listing repair sample"}
 INTRODUCTION = """# API reference
 
-`python docs/reference.py` builds this page from the docstrings. Array shapes are in round brackets,
-and `...` stands for a default that is not a plain value."""
+This page lists every public name, by the module that you import it from. Other modules are internal, and may
+change. `python docs/reference.py` builds the page from the docstrings.
+
+Array shapes are in round brackets: n counts the results, m the points asked about, d the inputs of a model,
+and P the parameters of a space. A *setting* is a mapping of parameter values, and a *point* is a setting
+[as a row of numbers](research.md#points). In a signature, `...` stands for a default that is not a plain
+value."""
 
 
 def page() -> str:
     """The whole text."""
-    modules = [import_module(name) for name in MODULES]
-    public = {getattr(module, name) for module in modules for name in module.__all__}
+    sections = [
+        (module.__name__, docstring(module), {name: getattr(module, name) for name in module.__all__})
+        for module in map(import_module, MODULES)
+    ]
+    about = (
+        "A study returns these, or passes them to your callbacks and strategies. You need not import them."
+    )
+    sections.insert(1, (GIVEN_TITLE, about, {each.__name__: each for each in GIVEN}))
+    public = {thing for _, _, things in sections for thing in things.values()}
     heirs = Counter(base for each in public if isinstance(each, type) for base in each.__mro__[1:])
     # A private base of just one public class is a piece of that class, as the parts of Study are.
     pieces = {base for base, count in heirs.items() if count == 1 and base not in public and is_ours(base)}
 
-    blocks = [INTRODUCTION, "\n".join(f"- [`{name}`](#{name.replace('.', '')})" for name in MODULES)]
-    for module in modules:
-        blocks += [f"## {module.__name__}", docstring(module)]
-        for name in sorted(module.__all__, key=str.casefold):
-            blocks += entry(name, getattr(module, name), public, pieces)
+    contents = (f"- [{title}](#{title.lower().replace('.', '').replace(' ', '-')})" for title, *_ in sections)
+    blocks = [INTRODUCTION, "\n".join(contents)]
+    for title, about, things in sections:
+        blocks += [f"## {title}", about]
+        for name in sorted(things, key=str.casefold):
+            blocks += entry(name, things[name], public, pieces)
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -66,10 +123,12 @@ def entry(name: str, thing: object, public: set[object], pieces: set[type]) -> I
 
 def members(classes: list[type]) -> Iterator[str]:
     """A list item for each documented method and property that the classes define."""
+    owner = classes[-1].__name__
     for name, member in {name: each for kind in classes for name, each in vars(kind).items()}.items():
         function = getattr(member, "__func__", member)
         is_method = inspect.isfunction(function) and function.__name__ == name  # not a field's default
         shown = name == "__call__" or not name.startswith("_")
+        shown &= name in ONLY.get(owner, name).split() and name not in INTERNAL.get(owner, "").split()
         if shown and (is_method or isinstance(member, property | cached_property)) and docstring(function):
             text = "\n".join(f"  {line}".rstrip() for line in docstring(function).splitlines()).lstrip()
             yield f"- `.{name}{signature(function) if is_method else ''}`: {text}"
@@ -80,7 +139,7 @@ def signature(function: object) -> str:
     parameters = [
         each.replace(annotation=each.empty, default=each.default if is_plain(each.default) else ...)
         for each in inspect.signature(function).parameters.values()
-        if each.name not in ("self", "cls")
+        if each.name not in ("self", "cls") and not each.name.startswith("_")
     ]
     return str(inspect.Signature(parameters)).replace("=Ellipsis", "=...")
 

@@ -31,9 +31,10 @@ NOT_OF_A_METHOD = ("space", "objective", "seed", "storage", "name")
 
 @dataclass(frozen=True, eq=False)
 class Runs:
-    """By method: the `studies`, their CPU `seconds` (seeds,), and the `best` value so far (seeds, budget).
+    """What `compare` returns. Each field but `objective` and `optimum` is a mapping by method.
 
-    `best` is infinitely bad until a run has a feasible result.
+    `studies` are the studies, `seconds` (seeds,) their CPU times, and `best` (seeds, budget) the best value
+    so far. `best` is infinitely bad until a run has a feasible result.
     """
 
     objective: Minimize | Maximize

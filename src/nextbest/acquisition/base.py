@@ -25,9 +25,9 @@ GOOD_POINTS = 8
 
 @dataclass(frozen=True)
 class Acquisition:
-    """A rule for what is worth trying. A subclass needs only `score`.
+    """A rule that scores how much a point is worth trying. A subclass needs only `score`.
 
-    One whose score is the log of a gain sets `per_cost`. A study that has a cost then takes its log off.
+    Set `per_cost` if the score is the log of a gain. A study with a cost then divides the gain by that cost.
     """
 
     per_cost: ClassVar[bool] = False

@@ -77,13 +77,17 @@ class Direct(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Belief:
-    """The models and the goal, on points (m, P). Everything is maximised.
+    """The fitted models and the goal, as an acquisition sees them. Higher is always better.
 
-    `tried` are the points to improve on. `risks` are constraints that they are known to meet, such as not
-    failing. `cover` draws points from the whole region, and `around` draws one near each that it is given.
-    `parameters` gives points' values by name, and `unread` the models of any other outcomes.
-    A gain counts from `margin` standard deviations of the results.
-    Quantities are worked with in their own units, or in modelled ones where they are `direct`.
+    - `tried`: the points (n, P) to improve on.
+    - `objectives`, `constraints`: the quantities to maximise, and those to keep at 0 or above.
+    - `risks`: further constraints, such as not failing, which the tried points are known to meet.
+    - `cover(count, rng)`, `around(points, rng)`: draw points from the whole region, or one near each point.
+    - `parameters(points, names)`: the values of the named parameters, in the user's units.
+    - `outcomes`, `unread`: the models of the outcomes that the goal uses, and of any others.
+    - `margin`: a gain counts only beyond this many standard deviations of the results.
+
+    A quantity is in its own units, unless it is among the `direct` ones, which are in those of its model.
     """
 
     outcomes: Mapping[Any, Outcome]
@@ -99,7 +103,7 @@ class Belief:
 
     @classmethod
     def of(cls, posterior: AnyPosterior, objective: Callable[[Array], Array] | None = None) -> "Belief":
-        """The wish to maximise a posterior on arrays, or an `objective` of its outputs."""
+        """The belief for maximising a posterior that was fitted on arrays, or an `objective` of it."""
         tried, noise = to_numpy(posterior.x), np.asarray(posterior.noise_variance)
         typical = posterior.predict(tried).mean
         outcome = Outcome(posterior, shape=noise.shape, noisy=is_noisy(noise, typical.var(axis=0)))

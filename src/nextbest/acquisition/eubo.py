@@ -18,9 +18,10 @@ from nextbest.search import Score
 
 @dataclass(frozen=True)
 class EUBO(Acquisition):
-    """The log of what a point adds to the expected best of the options that are pending.
+    """The expected utility of the best option: the log of what a point adds to that of the pending ones.
 
-    It is exact for a pair, and takes `samples` worlds for more. The first option is the best on average.
+    It is exact for a pair, and averages over `samples` draws for more. The first option is the one with the
+    highest mean.
     """
 
     samples: int = 64

@@ -42,10 +42,10 @@ Gain = tuple[Array, Callable[[], list[tuple[Array, Array]]]]
 
 @dataclass(frozen=True)
 class EI(Acquisition):
-    """The log of the expected improvement: in the objective, or in the hypervolume of several.
+    """The log of the expected improvement in the objective, or in the hypervolume of several.
 
-    `samples` is the number of imagined worlds, where any are needed. Their base samples are quasi-random,
-    or independent with `quasi=False`.
+    Where it has no closed form, it is an average over `samples` draws from the model. The draws are
+    quasi-random, or independent with `quasi=False`.
     """
 
     samples: int | None = None

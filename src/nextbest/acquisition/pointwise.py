@@ -27,7 +27,10 @@ TOLERANCE = 1e-5
 
 @dataclass(frozen=True)
 class Pointwise(Acquisition):
-    """A subclass needs only `value`. Pending points are believed to turn out as predicted."""
+    """An acquisition that scores a point by its mean and standard deviation. A subclass needs only `value`.
+
+    Pending points are assumed to turn out as predicted.
+    """
 
     def value(self, mean: Array, std: Array, best: float) -> Array:
         """The score from the objective's `mean` and `std` (m,) and its `best` value so far, all maximised."""

@@ -20,9 +20,9 @@ PENALTY = 100.0
 
 @dataclass(frozen=True)
 class Thompson(Acquisition):
-    """The objective under one draw of every outcome, from `features` random features.
+    """Thompson sampling: the objective under one random function, made of `features` random features.
 
-    Each point of a batch has a draw of its own, so pending points need no more than a berth.
+    Each point of a batch has a function of its own, and only keeps its distance from pending points.
     """
 
     features: int = 512

@@ -37,10 +37,12 @@ MOST_RUNS = 10
 class Decision:
     """What to do about the recommended setting: the `action` is "go on", "confirm" or "stop".
 
-    `chance_of_gain` is the chance that another setting is better by a `worthwhile` amount, which is given
-    by objective; those in `assumed` are defaults. `confirming_runs` more runs of the setting would confirm
-    it. `repeatability` is each outcome's standard deviation between replicates, or None if that was never
-    measured. In the `window`, if there is one, the limits still hold.
+    - `reason`: why, in words.
+    - `chance_of_gain`: the chance that another setting is better by a worthwhile amount.
+    - `worthwhile`: that amount for each objective. Those named in `assumed` are defaults.
+    - `confirming_runs`: how many more runs of the setting would confirm it.
+    - `repeatability`: each outcome's standard deviation between replicates, or None if never measured.
+    - `window`: the `Window` in which the constraints still hold, or None.
     """
 
     action: Action

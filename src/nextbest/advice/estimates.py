@@ -16,7 +16,7 @@ Value = TypeVar("Value")
 class Estimate:
     """The `mean` of an outcome at each setting, and `std`, the uncertainty of its true value there.
 
-    Of a pass/fail outcome it `is_chance`: the mean and the ranges are those of the chance of passing.
+    For a pass/fail outcome, `is_chance` is true, and the mean and ranges describe the chance of passing.
     """
 
     mean: Any
@@ -43,7 +43,7 @@ class Estimate:
         return self.std**2
 
     def interval(self, level: float = 0.9, *, noise: bool = True) -> tuple[Any, Any]:
-        """The ends of where a new measurement falls; or the true value, with `noise=False`."""
+        """The low and high ends of the range for a new measurement; with `noise=False`, for the truth."""
         interval_width(level)  # refuses what is no probability
         return self._interval(level, noise)
 

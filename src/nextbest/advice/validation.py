@@ -38,7 +38,7 @@ class Validation:
 
     @property
     def errors(self) -> Array:
-        """How far each prediction is from all that its reading leaves possible."""
+        """The error of each prediction. A reading that is a limit is missed only on its wrong side."""
         return self._misses(self.predicted.mean)
 
     @property

@@ -25,10 +25,10 @@ MOST_SETTINGS = 30
 
 @dataclass(frozen=True)
 class Window:
-    """The lowest and the highest value of each setting, in `ranges`. Those not named stay as picked.
+    """How far the parameters may stray from the recommendation. `ranges` has their lowest and highest values.
 
-    Anywhere inside, a run meets every limit and does not fail with at least this `chance`. `aim` says which
-    of those two is in question.
+    Anywhere inside, a run meets every constraint and does not fail with at least this `chance`. Parameters
+    that are not named stay as recommended. `aim` says in words what the chance is of.
     """
 
     ranges: Mapping[str, tuple[Any, Any]]

@@ -95,7 +95,7 @@ class ApproximatePosterior(Posterior):
 
     @property
     def noise_variance(self) -> float:
-        """That of normal noise on the function which would tell as much as a typical reading."""
+        """The variance of normal noise that would be as informative as a typical reading."""
         return self.typical_noise
 
     def expected(self, x: Any) -> Array:

@@ -27,8 +27,8 @@ OutcomeConstraint: TypeAlias = str | Callable[[Mapping[str, Any]], Any]
 class Objective:
     """The outcome called `name`; or, with `of`, a number computed from outcomes and parameters.
 
-    `of` is an expression, or a NumPy function of one mapping whose arrays have any leading axes. Among
-    several objectives, results no better than `threshold` are of no interest.
+    `of` is an expression, or a NumPy function that takes them as one mapping. The function's arrays may have
+    extra leading axes. With several objectives, results no better than `threshold` are of no interest.
     """
 
     name: str

@@ -44,17 +44,19 @@ NOTHING = Frozen()
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """One experiment, as it stood when it was read.
+    """A snapshot of one experiment. Read `study.trials` again to see later changes.
 
-    `outcomes` holds what was measured, NaN where missing, and the objectives computed from that. `noise`
-    holds known standard deviations, and `notes` the text in its result, by name. `reason` says why it was
-    suggested, and `error` why it failed or was cancelled. It is `feasible` if it is done and meets every
-    outcome constraint. `censored` says "above" or "below" for each outcome that is only a limit.
-
-    `curve` maps each reported step to the objective's value there. `duration` is in seconds, and `cost` in
-    the study's units; either is None where it is not known. It is `cheap` if a fidelity is below its highest.
-    With `planned_steps`, it runs just that many, whatever they show.
-    Results of the same `block` share an unknown offset.
+    - `state`: "pending", "done", "failed", "cancelled" or "stopped".
+    - `outcomes`: what was measured, with NaN where it is missing, and the objectives computed from that.
+    - `reason`, `error`: why it was suggested, and why it failed or was cancelled.
+    - `noise`, `notes`: the standard deviations that were told, and any text in its result, by name.
+    - `feasible`: whether it is done and meets every constraint on outcomes.
+    - `censored`: "above" or "below" for each outcome that is known only to lie beyond a limit.
+    - `curve`: the objective's value at each step that was reported.
+    - `duration`, `cost`: its seconds, and its cost in the study's units; None if not known.
+    - `cheap`: whether a fidelity is below its highest value.
+    - `planned_steps`: if it is set, the trial runs just that many steps, whatever they show.
+    - `block`: the day, plate or operator whose results share an offset.
     """
 
     id: int
@@ -76,7 +78,7 @@ class Trial:
 
     @property
     def counts(self) -> bool:
-        """Whether it can be the best: it is feasible, and so finished, and at full fidelity."""
+        """Whether it is allowed to be the best trial: it is done, feasible and at full fidelity."""
         return self.feasible and not self.cheap
 
     def curve_at(self, steps: tuple[float, ...]) -> Array:
@@ -94,7 +96,7 @@ class Trial:
         return readings_of(self.outcomes, self.censored)
 
     def is_within(self, fixed: Mapping[str, Any] | None) -> bool:
-        """Whether it belongs to the context `fixed`. A parameter that is inactive fits any."""
+        """Whether it has the values in `fixed`. An inactive parameter matches any value."""
         return all(self.params.get(name, value) == value for name, value in (fixed or {}).items())
 
     def __eq__(self, other: object) -> bool:
@@ -170,7 +172,7 @@ def _same_value(parameter: object, first: Any, second: Any) -> bool:
 
 @dataclass(frozen=True)
 class Comparison:
-    """One answer, by trial ids: `winner` beat each of `losers`, or was as good if it is a `tie`."""
+    """One answer, as trial ids: `winner` was preferred to each of `losers`, or was as good in a `tie`."""
 
     winner: int
     losers: tuple[int, ...]

@@ -10,7 +10,10 @@ _KINDS: dict[str, type["State"]] = {}
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """The base of a frozen dataclass of numbers, text, None, arrays, tuples, dicts and other states."""
+    """The base class for what a step remembers between asks.
+
+    A subclass is a frozen dataclass of numbers, text, None, arrays, tuples, dicts and other states.
+    """
 
     def __init_subclass__(cls) -> None:
         _KINDS[cls.__qualname__] = cls

@@ -43,7 +43,10 @@ _RENDERING = threading.Lock()  # matplotlib's settings are global
 
 @dataclass(frozen=True)
 class Plot:
-    """Call it for a new Figure. A `wide` one is twice as wide as the others. Its words are plain text."""
+    """One plot of a report. Call it to get a new Figure.
+
+    Its `title` and `caption` are plain text. A `wide` one is twice as wide as the others.
+    """
 
     title: str
     caption: str

@@ -42,7 +42,7 @@ def curves(study: Study, *, fixed: Setting | None = None, ax: Axes | None = None
 def spending(
     study: Study, objective: str | None = None, *, fixed: Setting | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Each result at the cost of all trials up to it, and the best so far of the real thing."""
+    """Each result against the total cost so far, and the best result of a full trial up to there."""
     aims = {each.name: each for each in study.goal.objectives}
     if not aims:
         raise InvalidInput("A preference study has no objective to follow. Use plot.ranking(study).")

@@ -36,10 +36,11 @@ ROUNDING, NEGLIGIBLE = 1e-12, 1e-3
 
 @dataclass(frozen=True)
 class Search:
-    """The effort spent on maximising: `samples` points are screened, and the best `restarts` climb.
+    """How hard to search for the setting that has the highest score.
 
-    A `maximiser(score, bounds, rng)` of your own takes the place of both. It returns one or more points
-    within `bounds` (P, 2). They are made feasible, and the best new one is taken.
+    `samples` random points are scored, and the best `restarts` of them are improved for up to `steps` steps.
+    A `maximiser(score, bounds, rng)` of your own replaces that search. It returns one or more points within
+    `bounds` (P, 2). They are made feasible, and the best new one is taken.
     """
 
     restarts: int = 6

@@ -33,7 +33,7 @@ OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 
 @dataclass(frozen=True)
 class Layout:
-    """What the user says of a sheet, where the file itself leaves doubt. Several worksheets are pooled."""
+    """How to read a sheet, where the file itself leaves doubt. A list of worksheets is pooled."""
 
     worksheet: str | Sequence[str] | None = None
     encoding: str | None = None
@@ -41,7 +41,7 @@ class Layout:
 
     @property
     def worksheets(self) -> list[str]:
-        """Those that are named, each once."""
+        """The worksheets that are named, each once."""
         return [self.worksheet] if isinstance(self.worksheet, str) else [*dict.fromkeys(self.worksheet or ())]
 
 

@@ -22,7 +22,7 @@ MAX_LINEAR_CONSTRAINTS = 200
 
 @dataclass(frozen=True)
 class Mixture:
-    """The named parts sum to `total`, and at most `at_most` of them are not zero."""
+    """A constraint that the parameters in `names` add up to `total`, with at most `at_most` not zero."""
 
     names: Sequence[str]
     total: float = 1

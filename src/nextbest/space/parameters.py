@@ -141,10 +141,14 @@ class Range(_Stated):
 
 @dataclass(frozen=True, repr=False)
 class Real(Range):
-    """A number from `low` to `high`, both included; with `step`, one of low, low + step, ...
+    """A number from `low` to `high`, both included.
 
-    If it is `periodic`, like an angle, `high` is `low` again. With `zero`, a log scale has exactly 0 too.
-    The highest value of a `fidelity` is the real thing, and lower ones are cheaper imitations.
+    - `log`: search it on a logarithmic scale. With `zero`, exactly 0 is allowed too.
+    - `step`: allow only low, low + step, and so on.
+    - `periodic`: join the ends of the range, as for an angle.
+    - `fidelity`: the highest value is the real experiment, and lower ones are cheaper versions of it.
+    - `when`: an expression of other parameters. This parameter exists only where it holds.
+    - `guess`: the value to try first.
     """
 
     low: float
@@ -185,7 +189,7 @@ class Real(Range):
 
 @dataclass(frozen=True, repr=False)
 class Integer(Range):
-    """A whole number: one of low, low + step, ... up to `high`, which is included."""
+    """A whole number from `low` to `high`, both included. The keywords are as for `Real`."""
 
     low: int
     high: int
@@ -281,7 +285,10 @@ class Options(_Stated):
 
 @dataclass(frozen=True, repr=False)
 class Ordinal(Options):
-    """One of `values`, whose order matters. They are placed by rank: evenly, as listed."""
+    """A parameter that is one of `values`, which are taken to be evenly spaced in the order given.
+
+    The keywords are as for `Real`.
+    """
 
     values: Sequence[Choice]
     _: KW_ONLY
@@ -326,7 +333,11 @@ class Ordinal(Options):
 
 @dataclass(frozen=True, repr=False)
 class Categorical(Options):
-    """One of `choices`, in no order. `descriptors`, a row of numbers for each, tell which are alike."""
+    """A parameter that is one of `choices`, which have no order.
+
+    `descriptors` is a row of numbers for each choice, which tells the model which choices are alike. `when`
+    and `guess` are as for `Real`.
+    """
 
     choices: Sequence[Choice]
     _: KW_ONLY

@@ -220,7 +220,7 @@ class Space:
 
 @dataclass(frozen=True, eq=False)
 class Region(Box):
-    """The feasible part of a `space`, in which some parameters may be `fixed` or narrowed."""
+    """The feasible points of a `space`, in which some parameters may be `fixed` or have narrower bounds."""
 
     space: Space = field(repr=False)
 

@@ -41,11 +41,11 @@ class Level(NamedTuple):
 
 @dataclass(frozen=True)
 class ChooseEffort(Step[Any]):
-    """`step`'s point, with the effort that settles the most of its real result for the cost.
+    """Takes the point that `step` proposes, and chooses its fidelity or its number of steps.
 
-    The model has the effort as an input, so it learns how far to trust cheap trials. One whole trial comes
-    first, and then an opening of cheap ones. After that, those get at most half of the spending. A stopped
-    trial cannot be woken, so one that shows promise is finished by a new trial with its setting.
+    It picks the effort that tells the most about the full result for the cost. One full trial comes first,
+    and then several cheap ones. After that, cheap trials get at most half of the spending. A stopped trial
+    cannot be resumed, so one that shows promise is run again in full as a new trial.
     """
 
     step: Step[Any]

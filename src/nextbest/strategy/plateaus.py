@@ -17,9 +17,9 @@ PLATEAU_SHARE = 0.25
 
 @dataclass(frozen=True)
 class OffPlateau(Step[Any]):
-    """`step`, to which all but one trial on a plateau at the top look like failures.
+    """Steers `step` away from a plateau of equal best results, by showing it all but one as failures.
 
-    Nothing can be gained there, and their equal results would teach a model that nothing matters anywhere.
+    Nothing can be gained there, and the equal results would teach a model that nothing matters anywhere.
     """
 
     step: Step[Any]

@@ -24,14 +24,14 @@ SMALLEST_CONTROLLED = 4
 
 @dataclass(frozen=True)
 class Repeating(Step[Any]):
-    """`step`, unless one objective gains more from a repeat of a good setting.
+    """Repeats a good setting when that is worth more than a new one, and otherwise leaves it to `step`.
 
     The best is repeated if the model discounts its reading, or cannot tell noise from fine detail. That
     repeat differs in the fifth digit, so it is never a setting that was tried. Once noise has been measured,
-    any contender is repeated exactly if that promises more than `step`'s point does.
+    any good setting is repeated exactly if that promises more than `step`'s point does.
 
-    With blocks, a batch has the best setting as a control until that has been run in two blocks. If the
-    noise is yet to be measured, it has that setting twice.
+    With blocks, a batch has the best setting as a control until that has been run in two blocks. If the noise
+    is yet to be measured, it has that setting twice.
     """
 
     step: Step[Any]

@@ -55,7 +55,7 @@ class Step(ABC, Generic[S]):
 
 @dataclass(frozen=True)
 class RandomSearch(Step[Any]):
-    """Feasible points at random, with no model."""
+    """A strategy that suggests feasible settings at random, with no model."""
 
     def propose(self, request: Request, state: Any) -> tuple[Suggestion, None]:
         return designed(request, Design(kind="random"), "random search"), None
@@ -119,10 +119,10 @@ class Turn(State):
 
 @dataclass(frozen=True)
 class Alternate(Step[Turn]):
-    """Two steps in turn. Each goes on until its `patience` of results in a row has brought no new best.
+    """Takes turns between two steps. A turn ends after its `patience` of results in a row with no new best.
 
-    With trials under way, `second` has one of them and `first` the rest. `first` also stands in whenever
-    `second` has nothing to offer, and takes every turn if there is no single measured objective to judge by.
+    While several trials are under way, `second` chooses one of them and `first` the rest. `first` also takes
+    over whenever `second` has nothing to offer, or there is no single measured objective to judge by.
     """
 
     first: Step[Any]
@@ -165,7 +165,7 @@ class Calm(State):
 
 @dataclass(frozen=True)
 class UnlessNoisy(Step[Calm]):
-    """`step`, while the noise in the objective seems too small to lead it astray."""
+    """Lets `step` propose points only while the noise in the objective seems too small to mislead it."""
 
     step: Step[Any]
 

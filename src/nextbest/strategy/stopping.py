@@ -44,7 +44,10 @@ class CurveForecast:
 
 @dataclass(frozen=True)
 class SuccessiveHalving:
-    """At step `first`, and each time that the steps grow by `factor`, only the best 1 / `factor` go on."""
+    """A stopping rule that lets only the best 1 / `factor` of trials go on from each checkpoint.
+
+    The checkpoints are at step `first`, and at each time that the steps have grown by `factor`.
+    """
 
     first: int = 3
     factor: int = 3

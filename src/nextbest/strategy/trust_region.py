@@ -134,7 +134,7 @@ class LocalStep(Step[Box]):
 
 
 class TrustRegion(LocalStep):
-    """A whole strategy of one `LocalStep`, which begins with a design and has a fresh one at each restart."""
+    """A strategy that only takes a `LocalStep`. It starts, and restarts, with a design."""
 
     def propose(self, request: Request, state: Box) -> tuple[Suggestion, Box]:
         if designing(request):

@@ -21,7 +21,7 @@ from nextbest.surrogates.transforms import UserUnits
 
 @dataclass(frozen=True, eq=False)
 class DefaultPosterior:
-    """A default model, which works in units of its own, as seen in the user's."""
+    """The default model as a callback sees it, which takes settings and answers in your units."""
 
     _outcome: Outcome = field(repr=False)
     _space: Space = field(repr=False)
@@ -33,7 +33,7 @@ class DefaultPosterior:
 
 @dataclass(frozen=True)
 class Event:
-    """An "ask" or a "tell" (failures and answers included) has just happened to `trial`."""
+    """What a callback is given: the `kind`, "ask" or "tell", and its `trial`. A failure is a tell."""
 
     kind: Literal["ask", "tell"]
     trial: Trial

@@ -85,7 +85,7 @@ class Study:
 
     `outcomes` declares, by name, those that are `Bounded` or `Binary`. With `steps`, trials report that many
     and may be stopped early. `cost` is an expression of parameters and outcomes, or "duration". `stand_ins`
-    maps a dear outcome to a cheap one that tells of it.
+    maps a costly outcome to a cheap one that foretells it.
     `storage` is a SQLite file or a postgresql:// URL, where the study called `name` is created or
     resumed. The other keywords swap parts of the default:
 
@@ -168,7 +168,7 @@ class Study:
 
     @property
     def space(self) -> Space:
-        """Where suggestions come from."""
+        """The space that suggestions are drawn from."""
         return self._session.ledger.space
 
     @property
@@ -223,10 +223,12 @@ class Study:
 
         An outcome may be True or False, or `Above` or `Below` a limit, which may be written as in '<0.05'.
         `trial` is a Trial, its id, or a mapping of parameters, which completes an equal pending trial or
-        adds one. `noise` is a known standard deviation. NaN or infinity means missing, or in all that the
-        goal reads, failure. Text is kept in the trial's `notes`. Changing a result needs `correct=True`,
-        with which parameters mean the trial that has ended at that setting. `duration` is in seconds. Results
-        of one `block`, such as a day, a plate or an operator, share an offset, which the models take out.
+        adds one. `noise` is a known standard deviation. NaN or infinity means that an outcome is missing. If
+        all that the goal needs is missing, the trial fails. Text is kept in the trial's `notes`.
+
+        Changing a result needs `correct=True`; parameters then mean the trial that ended at that setting.
+        `duration` is in seconds. The results of one `block`, such as a day, a plate or an operator, share an
+        offset, which the models take out.
 
         A DataFrame of parameters and outcomes, given alone, tells all of its rows or none. Rows that came
         from this study's `to_frame` go to their own trials.
@@ -261,7 +263,7 @@ class Study:
 
     @property
     def spent(self) -> float:
-        """The cost of the trials so far. Without `cost`, a whole trial costs 1."""
+        """The total cost of the trials so far. Without `cost`, a whole trial costs 1."""
         return math.fsum(charges(self.trials))
 
     @retried
@@ -320,7 +322,7 @@ class Study:
                 self._session.record(event)
 
     def agreement(self) -> dict[str, float]:
-        """By related campaign: the rank correlation of its forecasts with the results, or NaN before five."""
+        """The rank correlation of each related campaign's predictions with the results; NaN before five."""
         return agreement(Models(self._session.history, self._choice, ()))
 
     @contextmanager
@@ -401,9 +403,10 @@ class Study:
         return leaders(self.goal, self.trials)
 
     def recommend(self, fixed: Mapping[str, Any] | None = None) -> Recommendation:
-        """What the model believes is best, which need not have been tried. Noise does not fool it.
+        """The `Recommendation`: the setting that the model expects to be best, allowing for noise and risk.
 
-        If suggestions were asked for in a context, give `fixed`; `fixed={}` leaves everything free.
+        It need not have been tried. If you asked for trials with `fixed`, give `fixed` here too, or
+        `fixed={}` to leave everything free.
         """
         history = self._session.history
         if fixed is None and history.context:
@@ -421,9 +424,10 @@ class Study:
         return decision(self.recommend(fixed).review(BY_ID), given)
 
     def predict(self, rows: Any, fixed: Mapping[str, Any] | None = None) -> Mapping[str, Estimate]:
-        """Estimates by name, at a list of mappings, a DataFrame's rows, an array (m, P), or one mapping.
+        """An `Estimate` of each outcome, by name, at the settings in `rows`.
 
-        With `fixed`, they come from the very model that `recommend(fixed)` goes by.
+        `rows` is one setting, a list of them, a DataFrame, or an array (m, P). With `fixed`, the estimates
+        come from the same model as `recommend(fixed)` uses.
         """
         return estimates(self._models_within(fixed)[0], rows)
 
@@ -432,12 +436,12 @@ class Study:
         return chance_feasible(self._models_within(fixed)[0], params)
 
     def cross_validate(self, fixed: Mapping[str, Any] | None = None) -> Mapping[str, Validation]:
-        """By measured outcome: how well each result is predicted by a model that has not seen it."""
+        """A `Validation` for each outcome: how well a model predicts results that it has not seen."""
         models, _ = self._models_within(fixed)
         return ByName(measured_names(models), partial(validation, models))
 
     def importance(self, outcome: str, fixed: Mapping[str, Any] | None = None) -> dict[str, Importance]:
-        """By parameter not `fixed`: its share of the predicted variation in `outcome`, largest first."""
+        """The `Importance` to `outcome` of each parameter that is not `fixed`, by name, largest first."""
         models, region = self._models_within(fixed)
         if np.ndim(estimates(models, models.history.done[0].params)[outcome].mean):
             raise InvalidInput(f"{outcome!r} is an array, and importance is to one number.")
@@ -456,7 +460,7 @@ class Study:
             return chance_of_gain(belief, region, float(amount), np.random.default_rng(history.seed))
 
     def worth_testing(self, fixed: Mapping[str, Any] | None = None) -> list[Trial]:
-        """Of the trials that have only a stand-in, those that deserve the dear test, in that order."""
+        """The trials that have only a stand-in and deserve the costly test, the most deserving first."""
         history = self._session.history
         if not (history.goal.stand_ins and history.done):
             return []
@@ -547,7 +551,7 @@ class Study:
         return retracted
 
     def ranking(self) -> list[Ranked]:
-        """What was compared, or measured, best first."""
+        """A `Ranked` for each trial that was compared or measured, the best liked first."""
         return preferences.ranking(models) if (models := self._preferences()) else []
 
     def probability(self, option: Which, over: Which) -> float:
@@ -557,7 +561,7 @@ class Study:
         return preferences.probability(models, first, second) if models else 0.5
 
     def disagreements(self) -> list[Disagreement]:
-        """The answers that the rest contradict, the least believable first."""
+        """A `Disagreement` for each answer that the others contradict, the least believable first."""
         return preferences.disagreements(models) if (models := self._preferences()) else []
 
     @property

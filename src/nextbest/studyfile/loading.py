@@ -82,7 +82,7 @@ class StudyFile:
         return self.path.parent / Path(storage).expanduser()
 
     def read(self) -> Study:
-        """The study, only to be looked at. One that its storage does not hold yet is not created."""
+        """The study, for reading only. If its storage does not hold it yet, it is not created."""
         storage = self.storage
         if storage and is_stored(storage, self.keys.name):
             return self._study(storage)

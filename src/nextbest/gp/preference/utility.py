@@ -22,7 +22,10 @@ DOME_SHARE = 0.3
 
 
 def utility_kernel(groups: tuple[int, ...] | None = None) -> Kernel:
-    """A `Trend` for "more is better" plus `Detail` for the rest. Columns of a group share a lengthscale."""
+    """The default kernel of a `PreferenceGP`: a linear trend plus a Matérn 5/2 part.
+
+    Columns with the same number in `groups` share a lengthscale.
+    """
     return Trend() + Detail(groups=groups)
 
 
@@ -53,9 +56,10 @@ class Detail(Matern):
 
 @dataclass(frozen=True)
 class DomeMean(Mean):
-    """−height ‖(x − centre) / span‖²: too much or too little of anything is seldom liked best.
+    """A mean that falls away from the centre, as −height ‖(x − centre) / span‖².
 
-    The centre and the span are held at those of the items. A `Trend` in the kernel moves the top.
+    It suits preferences, where too much or too little of anything is seldom liked best. The centre and the
+    span are held at those of the items. A linear part in the kernel can move the top.
     """
 
     height: Hyperparameter = None
