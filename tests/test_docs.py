@@ -1,4 +1,4 @@
-"""Every Python block of the README and the manual runs: a page's blocks in order, in one namespace."""
+"""The manual's Python runs, a page's blocks in order in one namespace, and its links lead somewhere."""
 
 import re
 import sys
@@ -12,11 +12,39 @@ from nextbest import MissingExtra
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^( *)```python\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
-PAGES = [
-    page
-    for page in sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")])
-    if BLOCK.search(page.read_text(encoding="utf-8"))
-]
+MANUAL = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.md")])
+PAGES = [page for page in MANUAL if BLOCK.search(page.read_text(encoding="utf-8"))]
+
+
+def prose(page):
+    return re.sub(r"(?ms)^```.*?^```$", "", page.read_text(encoding="utf-8"))
+
+
+def links(page):
+    """The file and the anchor of each link within the project."""
+    targets = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page))
+    return [((page.parent / file).resolve() if file else page.resolve(), anchor) for file, anchor in targets]
+
+
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.relative_to(ROOT).as_posix())
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    assert [
+        (file, anchor)
+        for file, anchor in links(page)
+        if not file.exists() or (anchor and anchor not in anchors(file))
+    ] == []
+
+
+def test_the_readme_links_to_every_page_and_those_to_every_example():
+    readme, examples = ROOT / "README.md", ROOT / "examples"
+    assert {page.resolve() for page in MANUAL if page != readme} <= dict(links(readme)).keys()
+    assert {each.resolve() for each in examples.glob("*.py")} <= dict(links(examples / "README.md")).keys()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
