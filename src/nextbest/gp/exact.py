@@ -63,9 +63,9 @@ class GP(Process):
         """Learn the hyperparameters from x: (n, d) and y: (n,), and condition on the data.
 
         `noise` holds known standard deviations, (n,) or one for all, NaN where unknown; only `Gaussian`
-        reads them. `start` is an earlier fit's `hyperparameters`. `censoring` (n,) is 1 where the reading is
-        known only to be above y, −1 where it is below, and otherwise 0. `gradients` (n, d) are the
-        derivatives of y by x, NaN where unknown.
+        reads them. `start` is an earlier fit's `hyperparameters`, which `Fixed(...)` keeps without learning.
+        `censoring` (n,) is 1 where the reading is known only to be above y, −1 where it is below, and
+        otherwise 0. `gradients` (n, d) are the derivatives of y by x, NaN where unknown.
         """
         x = self.placed(x)
         slopes = checked_gradients(gradients, x)

@@ -14,7 +14,7 @@ from nextbest.gp.layout import Layout
 from nextbest.gp.likelihoods import Gaussian
 from nextbest.gp.means import ConstantMean, Mean
 from nextbest.gp.optimizers import LBFGS, Optimizer
-from nextbest.gp.parts import Part, Scales
+from nextbest.gp.parts import Fixed, Part, Scales
 from nextbest.gp.posterior import Estimator
 from nextbest.numerics.arrays import Array, returned, to_device, to_numpy
 from nextbest.numerics.counts import checked_count
@@ -63,16 +63,16 @@ class Process(Part, Estimator):
     ) -> Self:
         """This model with the values that minimise `loss`, which also gives its flat gradient.
 
-        `start` is an earlier fit's `hyperparameters`, or their values in one flat sequence. It is
-        ignored if it does not fit this model.
+        `start` is an earlier fit's `hyperparameters`, or their values in one flat sequence. Marked as
+        `Fixed`, it is kept as it is. It is ignored if it does not fit this model.
         """
         layout = Layout(self, scales)
         first, values = layout.start, checked_start(start)
-        if values.shape == layout.first_values.shape:
+        if fits := values.shape == layout.first_values.shape:
             first = layout.raw_of(values)
         initial = layout.bind(first)
         initial.check(x)
-        if not len(first):
+        if not len(first) or (fits and isinstance(start, Fixed)):
             return initial
 
         objective = layout.objective(loss, priors=self.priors)

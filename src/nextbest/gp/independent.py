@@ -8,6 +8,7 @@ import numpy as np
 
 from nextbest.gp.exact import GP
 from nextbest.gp.inputs import checked_inputs, checked_start, checked_table
+from nextbest.gp.parts import Fixed
 from nextbest.gp.posterior import Estimator, Posterior, Prediction
 from nextbest.gp.surrogate import as_estimator
 from nextbest.numerics.arrays import Array, Seed, fetched, returned
@@ -26,7 +27,8 @@ class Independent(Estimator):
         """Fit to x: (n, d) and y: (n, tasks). `noise` and `start` are as for `MultiTaskGP`."""
         x = checked_inputs(x)
         y, known = checked_table(y, noise, len(x))
-        starts = np.array_split(checked_start(start), y.shape[1])
+        each = np.array_split(checked_start(start), y.shape[1])
+        starts = [Fixed(values) if isinstance(start, Fixed) else values for values in each]
         parts = [
             self.model.fit(x[seen], y[seen, task], known[seen, task], start=starts[task])
             for task, seen in enumerate(~np.isnan(y.T))

@@ -103,6 +103,7 @@ def checked_table(y: Any, noise: Any, size: int) -> tuple[Array, Array]:
 
 def checked_start(start: Any) -> Array:
     """An earlier fit's `hyperparameters`, or their values in a sequence, as one vector. None is empty."""
+    start = unmarked(start)
     parts = start.values() if isinstance(start, dict) else [[] if start is None else start]
     return np.concatenate([[], *(numbers("start", part) for part in parts)], axis=None)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -12,7 +13,7 @@ from nextbest.acquisition.outcome import InputTransform, Outcome, Warp
 from nextbest.errors import InvalidInput
 from nextbest.gp import GP, Bernoulli, Gaussian, Independent, MultiTaskGP
 from nextbest.gp.kernels.base import Subset
-from nextbest.gp.parts import Part, flat
+from nextbest.gp.parts import Fixed, Part, flat
 from nextbest.gp.posterior import Estimator
 from nextbest.gp.quadrature import Link
 from nextbest.gp.surrogate import as_estimator
@@ -27,19 +28,41 @@ from nextbest.surrogates.warps import Clipped, Probit
 # A warm start can hold a model in an optimum that suited only its first few results. So it is fitted
 # from scratch each time that they have grown by this factor.
 AFRESH_AFTER = 1.5
+# Hyperparameters are learnt again once more than this share of the data is new to them, or once the spread of
+# the data has moved by this share, as it does with a surprise or a mended typo.
+STALE_SHARE, MOVED_SHARE = 0.08, 0.2
 
 
 @dataclass(frozen=True, eq=False)
 class Hyperparameters(State):
-    """A fit's `values`, and the number of results at the last fit from scratch."""
+    """A fit's `values`, and the number of results at the last fit from scratch.
 
-    values: Array
+    They were last learnt from data of these `sizes`, with ids up to `newest`.
+    """
+
+    values: Any
     count: int = 0
+    newest: int = -1
+    sizes: tuple[float, ...] = ()
 
-    @classmethod
-    def of(cls, posterior: Any, count: int = 0) -> "Hyperparameters":
-        """Those of a fitted model."""
-        return cls(flat([], *posterior.hyperparameters.values()), count)
+    def serve(self, ids: Array, sizes: tuple[float, ...]) -> bool:
+        """Whether learning them again from these data would change little."""
+        alike = len(sizes) == len(self.sizes) and np.allclose(sizes, self.sizes, rtol=MOVED_SHARE, atol=0)
+        return bool(alike and np.sum(ids > self.newest) < STALE_SHARE * len(ids))
+
+
+def refitted(
+    fit: Callable[..., Any], warm: State | None, ids: Array, sizes: tuple[float, ...]
+) -> tuple[Any, Hyperparameters]:
+    """`fit(start=)` from `warm`, which learns only if the data have changed enough; and the next start."""
+    last = warm if isinstance(warm, Hyperparameters) else None
+    if last and last.serve(ids, sizes):
+        posterior = fit(start=Fixed(last.values))
+    else:
+        posterior = fit(start=last and last.values)
+        last = Hyperparameters(None, last.count if last else len(ids), ids.max(initial=-1), sizes)
+    values = getattr(posterior, "warm_start", None) or flat([], *posterior.hyperparameters.values())
+    return posterior, replace(last, values=values)
 
 
 @dataclass(frozen=True)
@@ -66,10 +89,11 @@ class Fitted(Model):
         more = {"censoring": data.censoring} if isinstance(estimator, GP) and data.censoring.any() else {}
         if isinstance(estimator, GP) and isinstance(estimator.likelihood, Gaussian) and has_gradients(data):
             more = {"gradients": by_inputs(data, transform)}
-        posterior = estimator.fit(transform(data.points), values, noise, start=start and start.values, **more)
-        return _outcome(posterior, transform, data), Hyperparameters.of(
-            posterior, start.count if start else count
-        )
+        x = transform(data.points)
+        shares = values / (2 * values[0].size)  # whose ranges add up without overflow
+        sizes = np.ptp(x, axis=0).mean(), np.sum(np.nanmax(shares, axis=0) - np.nanmin(shares, axis=0))
+        posterior, start = refitted(partial(estimator.fit, x, values, noise, **more), start, data.ids, sizes)
+        return _outcome(posterior, transform, data), start
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from nextbest.history import Goal, History, Trial
 from nextbest.numerics.arrays import Array
 from nextbest.surrogates.base import Derived
 from nextbest.surrogates.choice import UTILITY
-from nextbest.surrogates.estimators import Hyperparameters
+from nextbest.surrogates.estimators import refitted
 from nextbest.surrogates.models import Models
 from nextbest.surrogates.transforms import UnitScale, UserUnits
 
@@ -67,11 +67,12 @@ class PreferenceModels(Models, ABC):
         """(k,) the chance of each choice of a winner over a loser, given all the other answers."""
         return np.asarray(self.utility.agreement())
 
-    def _fitted_utility(self, default: PreferenceGP, *data: Array, bounds: Any = None) -> Any:
-        start = self.warm.get(UTILITY)
-        values = start.values if isinstance(start, Hyperparameters) else None
-        posterior = (self.choice.utility or default).fit(*data, bounds=bounds, start=values)
-        self.warm[UTILITY] = Hyperparameters.of(posterior)
+    def _fitted_utility(
+        self, default: PreferenceGP, x: Array, pairs: Array, ties: Array, bounds: Any = None
+    ) -> Any:
+        fit = partial((self.choice.utility or default).fit, x, pairs, ties, bounds=bounds)
+        answered, sizes = np.arange(len(pairs) + len(ties)), (np.ptp(x, axis=0).mean(), len(ties))
+        posterior, self.warm[UTILITY] = refitted(fit, self.warm.get(UTILITY), answered, sizes)
         return posterior
 
 

@@ -212,3 +212,13 @@ def test_many_comparisons_need_no_matrix_of_their_size():
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(InvalidInput, match=message):
         mistake()
+
+
+def test_hyperparameters_come_from_some_of_many_answers_and_the_posterior_from_all(monkeypatch):
+    monkeypatch.setattr("nextbest.gp.preference.model.LEARNING_ANSWERS", 11)
+    x = np.random.default_rng(0).random((62, 2))
+    pairs = np.argsort(-x.sum(axis=1)).reshape(2, -1).T
+    whole, some = (PreferenceGP().fit(x, each, bounds=(0, 1)) for each in (pairs, pairs[::3]))
+    np.testing.assert_allclose(whole.model.kernel.right.lengthscales, some.model.kernel.right.lengthscales)
+    assert len(whole.agreement()) == 31
+    assert whole.probability([[1, 1]], [[0, 0]]) > some.probability([[1, 1]], [[0, 0]])

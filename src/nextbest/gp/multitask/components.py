@@ -148,7 +148,7 @@ class Components:
         return self.solution.whitened[: len(self.solution.projection.gains), ...]
 
     def _prior(self, a: Array, b: Array) -> Array:
-        stacked: Array = namespace(a).stack([kernel(a, b) for kernel in self.kernels])
+        stacked: Array = namespace(a).stack([kernel.linearise(a, b).value for kernel in self.kernels])
         return stacked
 
     def _regular(self, a: ComponentMoments, b: ComponentMoments) -> Array:

@@ -4,7 +4,8 @@ Vectors come c at a time for each component, as arrays (K, c, n), on the device 
 """
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from functools import cached_property
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -57,12 +58,24 @@ class SeparateFactors:
         xp = namespace(x)
         self._grams = [kernel.linearise(x, x) for kernel in kernels]
         self._powers = (gains**2).tolist()
-        self._matrices = xp.stack([gram.value for gram in self._grams])
         self._roots = xp.stack([_root(g.value, p) for g, p in zip(self._grams, self._powers, strict=True)])
-        self._inverses = self._roots @ self._roots.mT
         self.log_determinant = -2 * float(xp.sum(xp.log(xp.linalg.diagonal(self._roots))))
-        self.precisions: Array = xp.linalg.diagonal(self._inverses)
-        self.traces: Array = xp.sum(xp.vecdot(self._inverses, self._matrices), axis=1)
+        self.precisions: Array = xp.vecdot(self._roots, self._roots)
+
+    @property
+    def traces(self) -> Array:
+        """Of Cₖ⁻¹ Kₖ."""
+        xp = namespace(self._roots)
+        traces: Array = xp.sum(xp.vecdot(self._inverses, self._matrices), axis=1)
+        return traces
+
+    @cached_property
+    def _matrices(self) -> Any:
+        return namespace(self._roots).stack([gram.value for gram in self._grams])
+
+    @cached_property
+    def _inverses(self) -> Any:
+        return self._roots @ self._roots.mT
 
     def whiten(self, vectors: Array) -> Array:
         whitened: Array = vectors @ self._roots

@@ -7,9 +7,9 @@ import numpy as np
 
 from nextbest.gp.inputs import checked_start
 from nextbest.gp.layout import Layout
-from nextbest.gp.multitask.structure import Structure
+from nextbest.gp.multitask.structure import Structure, evenly
 from nextbest.gp.optimizers import Loss, Optimizer
-from nextbest.gp.parts import Scales, flat
+from nextbest.gp.parts import Scales, flat, unmarked
 from nextbest.numerics.arrays import Array
 
 
@@ -23,6 +23,8 @@ class Values(NamedTuple):
 
     def parsed(self, start: Any, *, shared: bool) -> Self | None:
         """`start` split like these, with the rank that its length implies. None if there is no such rank."""
+        if isinstance(named := unmarked(start), dict) and np.ndim(named.get("loadings", ())) == 2:
+            return self._from_named(named, shared=shared)
         values = checked_start(start)
         tasks, mean, kernel, noise = (part.shape[-1] for part in self)
         rank, spare = divmod(len(values) - mean - noise - kernel * shared, tasks + kernel * (not shared))
@@ -32,11 +34,33 @@ class Values(NamedTuple):
         kernels = kernels.reshape(1 if shared else rank, kernel)
         return type(self)(loadings.reshape(rank, tasks), means, kernels, noises)
 
+    def _from_named(self, start: dict[str, Any], *, shared: bool) -> Self | None:
+        """It may hold the loadings of only some tasks, `evenly` spaced, and neither mean nor noise."""
+        loadings, mean, kernels, noise = (
+            checked_start({path: value for path, value in start.items() if path.startswith(part)})
+            for part in ("loadings", "mean", "kernel", "likelihood")
+        )
+        (rank, width), size = np.shape(start["loadings"]), self.kernels.shape[1]
+        mean, noise = (new if len(new) else own for new, own in ((mean, self.mean), (noise, self.noise)))
+        fits = (len(mean), len(noise)) == (len(self.mean), len(self.noise)) and len(kernels) in (
+            size,
+            rank * size,
+        )
+        if not (
+            fits
+            and 0 < max(rank, width) <= self.loadings.shape[1]
+            and np.isfinite(checked_start(start)).all()
+        ):
+            return None
+        kernels = kernels.reshape(1 if len(kernels) == size else rank, size)[: 1 if shared else rank]
+        return type(self)(loadings.reshape(rank, width), mean, kernels, noise)
+
     def carried(
         self, earlier: Self, structure: Structure, scales: Scales, *, constant: bool
     ) -> tuple[Structure, Self]:
         """Earlier values, brought into line with these values' components. The mean may be `constant`."""
-        structure, loadings, kept = structure.carry(earlier.loadings / scales.spread)
+        columns = evenly(self.loadings.shape[1], earlier.loadings.shape[1])
+        structure, loadings, kept = structure.carry(earlier.loadings / np.take(scales.spread, columns))
         kernels = self.kernels.copy()
         kernels[: len(kept)] = earlier.kernels[kept if len(earlier.kernels) > 1 else 0]
         mean = earlier.mean

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -22,7 +23,7 @@ from nextbest.gp.multitask.components import Components
 from nextbest.gp.multitask.copies import Copies, for_each_task, members, task_means
 from nextbest.gp.multitask.inference import Solution
 from nextbest.gp.multitask.learning import Preconditioned, Values
-from nextbest.gp.multitask.structure import Structure
+from nextbest.gp.multitask.structure import MAX_RANK, MOST_IMPUTED, Structure, evenly
 from nextbest.gp.multitask.table import TaskTable
 from nextbest.gp.optimizers import LBFGS, Optimizer
 from nextbest.gp.parts import Fixed, Hyperparameter, Learnt, Scales, flat, summed_like, unmarked
@@ -31,10 +32,12 @@ from nextbest.numerics.arrays import Array, Seed, in_chunks, like, returned, tak
 from nextbest.numerics.counts import checked_count
 from nextbest.numerics.threads import threads_for
 
-# The default optimiser, and what replaces it in a refit, which has only a few more points to absorb.
-FIT, REFIT = LBFGS(evaluations=120), LBFGS(evaluations=15)
-# A complete table with more rows has its hyperparameters learnt from a sample of this many.
-LEARNING_POINTS = 400
+# The default optimiser, and what replaces it in a refit that has only a few more points, or fewer components.
+FIT, REFIT, SHRINK = LBFGS(evaluations=120), LBFGS(evaluations=15), LBFGS(evaluations=40)
+# A table with more rows has its hyperparameters learnt from a sample of this many. Its first fit begins on
+# a smaller sample still, and takes the dear steps only for as long as they gain much.
+LEARNING_POINTS, FIRST_POINTS = 400, 120
+BEGIN, FINISH = LBFGS(evaluations=80), LBFGS(evaluations=60, tolerance=2e-5)
 # Components get kernels of their own while rank × n², the size of their matrices, is within these limits:
 # one on the time of each step of learning, and one on the memory of the posterior, about 0.5 GB.
 SEPARATE_LEARNING, SEPARATE_POSTERIOR = 1.3e6, 8e6
@@ -47,6 +50,8 @@ TESTED_TASKS, FEW_MISSING = 12, 0.1
 RELATED = 0.75
 # Error in the loadings adds at most this many times the variance that the components have.
 MOST_WIDENING = 4.0
+# A stored warm start keeps this many loadings, where there are over twice as many.
+SKETCHED = 400
 
 
 @dataclass(frozen=True)
@@ -135,26 +140,35 @@ class MultiTaskGP(Process):
         scales, fixed = table.scales, isinstance(self.loadings, Fixed)
         if start is None and isinstance(self.kernel, Copies):  # a fitted model starts from its own values
             start = self.hyperparameters()
-        sample = table if table.missing.any() else table.rows(learning_rows(table.x, LEARNING_POINTS))
+        sample = _sample(table, LEARNING_POINTS)
         unfitted, structure, values, means = self._laid_out(table, len(sample.y))
-        rank, optimizer = len(values.loadings), self.optimizer
-        if (earlier := values.parsed(start, shared=not isinstance(unfitted.kernel, Copies))) is not None:
-            constant = not isinstance(unfitted.mean, Copies)
+        rank, stages = len(values.loadings), [(sample, self.optimizer)]
+        if self.optimizer == FIT and sample is not table:
+            stages = [(_sample(sample, FIRST_POINTS), BEGIN), (sample, FINISH)]
+        shared, constant = (not isinstance(part, Copies) for part in (unfitted.kernel, unfitted.mean))
+        if (earlier := values.parsed(start, shared=shared)) is not None:
             structure, values = values.carried(earlier, structure, scales, constant=constant)
-            optimizer = REFIT if optimizer == FIT and rank <= len(earlier.loadings) else optimizer
-
-        free = values.loadings[: 0 if fixed else rank] / scales.spread
-        optimizer = Preconditioned.of(optimizer, structure, free, means, values.mean)
+            if self.optimizer == FIT and rank <= len(earlier.loadings):
+                stages = [(sample, REFIT if rank == len(earlier.loadings) else SHRINK)]
+        kept = isinstance(start, Fixed) and earlier is not None and rank == len(earlier.loadings)
         precisions = (self.priors and not fixed) * (rank**2 / LOADING_FREEDOM / structure.steps) ** 2
 
-        def loss(model: Self) -> tuple[float, Array]:
-            value, gradient = model.loss(sample)
+        def loss(rows: TaskTable, model: Self) -> tuple[float, Array]:
+            value, gradient = model.loss(rows)
             stray = (model.loadings / scales.spread - structure.loadings) @ structure.directions.T
             if np.isfinite(value):
                 gradient[: stray.size] += flat(precisions * stray @ structure.directions / scales.spread)
-            return value - sample.unit_loss + 0.5 * float(np.sum(precisions * stray**2)), gradient
+            return value - rows.unit_loss + 0.5 * float(np.sum(precisions * stray**2)), gradient
 
-        fitted = unfitted.changed({"optimizer": optimizer}).optimised(loss, table.x, scales, flat(*values))
+        for rows, optimizer in stages:
+            free = values.loadings[: 0 if fixed else rank] / scales.spread
+            moving = unfitted.changed(
+                {"optimizer": Preconditioned.of(optimizer, structure, free, means, values.mean)}
+            )
+            start = Fixed(flat(*values)) if kept else flat(*values)
+            fitted = moving.optimised(partial(loss, rows), table.x, scales, start)
+            if rows is not sample and (rough := values.parsed(fitted.hyperparameters(), shared=shared)):
+                structure, values = values.carried(rough, structure, scales, constant=constant)
         return fitted.changed({"optimizer": self.optimizer})
 
     def _laid_out(self, table: TaskTable, sampled: int) -> tuple[Self, Structure, Values, Layout[Any]]:
@@ -231,6 +245,16 @@ class MultiTaskPosterior:
     def hyperparameters(self) -> dict[str, Any]:
         """The hyperparameters by dotted path, such as "likelihood.noise", in the data's units."""
         return deepcopy(self.model.hyperparameters())
+
+    @property
+    def warm_start(self) -> dict[str, Any]:
+        """What a study stores with each ask. The data give wide loadings back from a few of their columns."""
+        values, (rank, tasks) = self.hyperparameters, self._loadings.shape
+        if rank * tasks > 2 * SKETCHED:
+            values["loadings"] = values["loadings"][:, evenly(tasks, max(SKETCHED // rank, 1))]
+            if tasks > MAX_RANK and rank < tasks:
+                return {path: value for path, value in values.items() if path.startswith(("load", "kernel"))}
+        return values
 
     @property
     def log_marginal_likelihood(self) -> float:
@@ -360,10 +384,18 @@ class MultiTaskPosterior:
         return title + description.partition(")")[2]
 
 
+def _sample(table: TaskTable, count: int) -> TaskTable:
+    """`count` rows to learn from; or all, if some task needs every cell that it has."""
+    few_gaps = table.missing.mean(axis=0).max() <= MOST_IMPUTED
+    return table.rows(learning_rows(table.x, count)) if few_gaps and len(table.y) > count else table
+
+
 def _is_apart(start: Any, tasks: int) -> bool:
     """Whether an earlier fit gave each task a component of its own."""
-    loadings = checked_start(start)[: tasks**2]
-    return np.array_equal(loadings != 0, np.eye(tasks).ravel())
+    start = unmarked(start)
+    loadings = start.get("loadings", ()) if isinstance(start, dict) else checked_start(start)[: tasks**2]
+    kept = evenly(tasks, np.size(loadings) // tasks)
+    return bool(len(kept)) and np.array_equal(np.ravel(loadings) != 0, np.eye(tasks)[:, kept].ravel())
 
 
 def _are_related(posterior: MultiTaskPosterior, kernel: Kernel) -> bool:
@@ -372,21 +404,23 @@ def _are_related(posterior: MultiTaskPosterior, kernel: Kernel) -> bool:
     So are tasks whose own GPs err together: apart, a sum or a difference of them would get a wrong range.
     """
     table, size = posterior.table, len(posterior.y)
-    parts = np.array_split(np.arange(table.y.shape[1]), TESTED_TASKS)
-    tested = [part[len(part) // 2] for part in parts if len(part)]
+    outputs, known = table.standardised, table.known / table.scales.spread
+    tested = evenly(outputs.shape[1], min(outputs.shape[1], TESTED_TASKS))
+    # The two that are most alike go first, since they usually settle it.
+    columns = np.nan_to_num(outputs[:, tested])
+    tested = tested[np.argsort(-np.abs(columns.T @ columns * (1 - np.eye(len(tested)))).max(axis=0))]
     alone = np.zeros((size, len(tested)))
     for column, task in enumerate(tested):
         rows = np.flatnonzero(~table.missing[:, task])
-        y, known = table.standardised[rows, task], (table.known / table.scales.spread)[rows, task]
-        own = GP(kernel=kernel).fit(taken(table.x, rows), y, known).leave_one_out()
-        alone[rows, column] = to_numpy(own.mean) - y
-    together = (posterior.solution.row_errors()[0] / table.scales.spread)[:, tested][
-        ~table.missing[:, tested]
-    ]
-    units = alone / (np.linalg.norm(alone, axis=0) + 1e-300)
+        own = GP(kernel=kernel).fit(taken(table.x, rows), outputs[rows, task], known[rows, task])
+        alone[rows, column] = to_numpy(own.leave_one_out().mean) - outputs[rows, task]
+        units = alone / (np.linalg.norm(alone, axis=0) + 1e-300)
+        if (np.abs(units[:, column] @ units[:, :column]) > RELATED).any():
+            return True
+    errors = (posterior.solution.row_errors()[0] / table.scales.spread)[:, tested]
     # The loadings have seen the left-out rows, and each component has spent a degree of freedom on them.
-    gains = np.sum(together**2) <= (1 - posterior.channels / size) * np.sum(alone**2)
-    return bool(gains or np.abs(np.triu(units.T @ units, 1)).max() > RELATED)
+    together = np.sum(errors**2, where=~table.missing[:, tested])
+    return bool(together <= (1 - posterior.channels / size) * np.sum(alone**2))
 
 
 def _widened(posterior: MultiTaskPosterior) -> MultiTaskPosterior:

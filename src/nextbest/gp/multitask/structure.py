@@ -54,6 +54,8 @@ class Structure:
         if rank is None:
             rank = len(patterns)
             rough = np.median(leftover[varying]) > SMALL_LEFTOVER
+            # Too many tasks for a component each, a few more would catch little of what is left.
+            rough &= varying.sum() <= MAX_RANK or np.mean(leftover[varying] ** 2) > UNRELATED
             if not rank or (rough and _is_smooth(table[:, varying], scores, kernel, x)):
                 rank = min(int(varying.sum()), MAX_RANK)
         if rank == varying.sum():
@@ -80,10 +82,14 @@ class Structure:
         """Move the loadings of an `earlier` fit, of any rank, into the span of these.
 
         Returns this structure turned to lie nearest to them, the moved loadings (K, T), and which earlier
-        rows come first among those. The others are new.
+        rows come first among those. The others are new. If `earlier` holds only some tasks, `evenly` spaced,
+        these loadings are moved as little as it takes to agree with it there.
         """
-        rank = len(self.loadings)
+        rank, tasks = self.loadings.shape
         leading = self.sizes[:rank, None] * self.directions[:rank]
+        if earlier.shape[1] < tasks:
+            columns, own = evenly(tasks, earlier.shape[1]), np.resize(self.loadings, (len(earlier), tasks))
+            earlier = own + (earlier - own[:, columns]) @ np.linalg.pinv(leading[:, columns], 1e-6) @ leading
         coordinates = earlier @ self.directions[:rank].T / self.sizes[:rank]
         kept = np.sort(np.argsort(-np.linalg.norm(coordinates, axis=1))[:rank])
         coordinates = np.concatenate([coordinates[kept], np.linalg.svd(coordinates[kept]).Vh[len(kept) :]])
@@ -94,6 +100,11 @@ class Structure:
         leading = self.directions[: len(self.loadings)]
         part: Array = vector @ leading.T @ leading
         return part
+
+
+def evenly(tasks: int, count: int) -> Array:
+    """The middle one of each of `count` equal runs of the tasks."""
+    return (2 * np.arange(count) + 1) * tasks // (2 * max(count, 1))
 
 
 def _components(table: Array, noise: Array, count: int | None) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from nextbest.errors import InvalidInput
 from nextbest.gp.inputs import numbers
-from nextbest.numerics.arrays import Array, like, namespace, to_numpy
+from nextbest.numerics.arrays import Array, like, namespace, taken, to_numpy
 from nextbest.numerics.linalg import add_to_diagonal, diagonal
 
 
@@ -28,10 +28,21 @@ class Comparisons:
     def of(cls, pairs: Any, ties: Any, count: int) -> Self:
         """Check a user's `pairs` and `ties` of row numbers into `count` rows."""
         pairs, ties = _checked_pairs("pairs", pairs, count), _checked_pairs("ties", ties, count)
-        both = np.concatenate([pairs, ties])
+        return cls._between(np.concatenate([pairs, ties]), len(pairs))
+
+    @classmethod
+    def _between(cls, both: Array, wins: int) -> Self:
         rows = np.flatnonzero(np.bincount(both.ravel()))
         first, second = np.searchsorted(rows, both.T)
-        return cls(rows, first, second, len(pairs))
+        return cls(rows, first, second, wins)
+
+    def thinned(self, count: int) -> Self:
+        """`count` of the answers, evenly spaced; or all, if they or their items are no more than that."""
+        if min(len(self), len(self.rows)) <= count:
+            return self
+        kept = np.linspace(0, len(self) - 1, count).round().astype(int)
+        both = self.rows[np.column_stack([self.first, self.second])]
+        return self._between(both[kept], int(np.sum(kept < self.wins)))
 
     def __len__(self) -> int:
         return len(self.first)
@@ -50,7 +61,7 @@ class Comparisons:
         if len(self) > len(self.rows):
             return ByItem(self)
         identity = np.eye(len(self.rows))
-        return ByComparison(like(identity[self.first] - identity[self.second], reference))
+        return ByComparison(self, like(identity[self.first] - identity[self.second], reference))
 
 
 # Both kinds split D into A P: P takes n utilities to r coordinates, and A takes those to k differences.
@@ -61,11 +72,14 @@ class Comparisons:
 class ByComparison:
     """One coordinate for each comparison: P = D, which is `incidence`, and A = I."""
 
+    comparisons: Comparisons
     incidence: Array
 
     def reduced(self, matrix: Array) -> Array:
         """P `matrix` Pᵀ, as a new array."""
-        product: Array = self.incidence @ matrix @ self.incidence.T
+        first, second = self.comparisons.first, self.comparisons.second
+        half = (taken(matrix, first) - taken(matrix, second)).T
+        product: Array = taken(half, first) - taken(half, second)
         return product
 
     def lifted(self, matrix: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import ndtr
@@ -25,6 +25,8 @@ from nextbest.numerics.threads import threads_for
 
 # Beyond this, fitting needs a dozen matrices of 200 MB each.
 MAX_ITEMS = 5_000
+# Among more items than this, hyperparameters are learnt from this many of the answers.
+LEARNING_ANSWERS = 400
 
 
 @dataclass(frozen=True)
@@ -63,12 +65,11 @@ class PreferenceGP(Process):
         scales = replace(Scales.of(extent), spread=UTILITY_SPREAD)
         if not comparisons:
             return model._prior(x, scales)
-        items = taken(x, comparisons.rows)
-        with threads_for(items.shape[0]):
-            evidence = LaplaceEvidence(
-                items, comparisons, comparisons.coordinates(x), np.zeros(len(comparisons))
-            )
-            fitted = model.optimised(evidence.loss, items, scales, start)
+        with threads_for(len(comparisons.rows)):
+            evidence = LaplaceEvidence.of(x, comparisons.thinned(LEARNING_ANSWERS))
+            fitted = model.optimised(evidence.loss, evidence.items, scales, start)
+            if evidence.comparisons is not comparisons:
+                evidence = LaplaceEvidence.of(x, comparisons)
             return evidence.posterior(fitted, x)
 
     def _for_answers(self, comparisons: Comparisons) -> "PreferenceGP":
@@ -96,6 +97,12 @@ class LaplaceEvidence:
     comparisons: Comparisons
     coordinates: Coordinates
     guess: Array
+
+    @classmethod
+    def of(cls, x: Array, comparisons: Comparisons) -> Self:
+        """For comparisons among the rows of x."""
+        items = taken(x, comparisons.rows)
+        return cls(items, comparisons, comparisons.coordinates(x), np.zeros(len(comparisons)))
 
     def loss(self, model: PreferenceGP) -> tuple[float, Array]:
         """Minus the log evidence, and its gradient."""
