@@ -3,9 +3,10 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
+from nextbest import Minimize, Real, Study
 from nextbest.acquisition import Thompson
 from nextbest.gp import GP, Stationary
-from tests.acquisition.beliefs import NEW, NOTHING, TRIED, belief, posterior
+from tests.acquisition.beliefs import NEW, NOTHING, TRIED, assert_gradient, belief, posterior
 
 
 @dataclass(frozen=True)
@@ -36,3 +37,14 @@ def test_a_broken_constraint_loses_to_any_that_holds():
     scores = Thompson().score(belief(1, 1), NOTHING, np.random.default_rng(0))(TRIED)
     margins = posterior(1).y
     assert scores[margins < -0.05].max() < scores[margins > 0].min()
+
+
+def test_the_gradient_with_constraints_that_hold_and_that_do_not():
+    assert_gradient(Thompson().score(belief(1, 2), NOTHING, np.random.default_rng(0)), NEW)
+
+
+def test_a_study_so_large_that_its_model_has_one_member():
+    study = Study({"x": Real(0, 1)}, Minimize("y"), acquisition=Thompson(64), seed=0)
+    for x in np.linspace(0, 1, 150):
+        study.tell({"x": x}, (x - 0.3) ** 2)
+    assert study.ask().params["x"] == pytest.approx(0.3, abs=0.03)

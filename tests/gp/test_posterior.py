@@ -5,8 +5,8 @@ import pytest
 from scipy.stats import norm
 
 from nextbest.errors import InvalidInput
-from nextbest.gp import GP, Fixed, Gaussian, NoSpectrum
-from nextbest.testing import check_draws
+from nextbest.gp import GP, Fixed, Gaussian, Linear, LinearMean, Matern, NoSpectrum, Periodic
+from nextbest.testing import check_draws, check_gradient
 from nextbest.testing.models import DRAWS, require_drawn_from
 from tests.gp.oracles import WITH_SPECTRUM, WITHOUT_SPECTRUM, data
 
@@ -107,3 +107,14 @@ def test_a_sample_at_no_points_is_empty(posterior):
 def test_a_posterior_is_no_start(posterior):
     with pytest.raises(InvalidInput, match="start must be an array of numbers"):
         GP().fit(posterior.x, posterior.y, start=posterior)
+
+
+def test_the_gradient_of_many_paths():
+    rng = np.random.default_rng(0)
+    x, new, weights = rng.random((12, 2)), rng.random((3, 2)), rng.standard_normal((40, 3))
+    paths = (
+        GP(LinearMean(), Matern().on(0) * Periodic() + Linear())
+        .fit(x, x.sum(axis=1) ** 2)
+        .paths(40, seed=0, features=16)
+    )
+    check_gradient(lambda moved: np.sum(weights * paths(moved)), new, paths.linearise(new)[1](weights))

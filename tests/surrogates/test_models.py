@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from nextbest import Categorical, Maximize, Minimize, Preference, RandomSearch, Real, Space, Study
-from nextbest.acquisition import EI, EUBO, UCB
+from nextbest.acquisition import EI, EUBO, UCB, Thompson
 from nextbest.advice.recommendation import cautious_score
 from nextbest.advice.stopping import foreseen_gain
 from nextbest.errors import InvalidInput
@@ -56,6 +56,7 @@ def test_gradients_through_views_and_warps_with_a_constraint_and_failures(model,
     for score in (
         EI().score(believed, pending, rng),
         UCB().score(believed, pending, rng),
+        Thompson().score(believed, pending, rng),
         cautious_score(believed, rng),
     ):
         assert_gradient(score, points, [0, 1, 3])

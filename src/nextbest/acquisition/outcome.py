@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from nextbest.gp import NoSpectrum, Posterior, Prediction
+from nextbest.gp import Posterior, Prediction
 from nextbest.gp.averaged import AveragedPosterior
 from nextbest.gp.independent import IndependentPosterior
 from nextbest.gp.surrogate import SurrogatePosterior
@@ -149,29 +149,14 @@ class Outcome:
     def worlds(self, baseline: Array, normals: Array) -> tuple[Array, Callable[[Array], Array]]:
         """The posterior's `worlds` on points, in measured units."""
         values, draw = self.posterior.worlds(self.transform(baseline), normals)
-        return self._measured(values), lambda points: self._measured(draw(self.transform(points)))
-
-    def path(self, rng: Rng, features: int, cover: Callable[[], Array]) -> Callable[[Array], Array]:
-        """One random function from points to (1, m, *shape), in measured units.
-
-        Where the kernel has no spectrum, it is a joint draw on the points `cover()`, interpolated.
-        """
-        if self.members > 1:
-            return self.member(rng).path(rng, features, cover)
-        try:
-            path = self.posterior.paths(1, seed=rng, features=features)
-        except NoSpectrum:
-            knots = cover()
-            normals = rng.standard_normal((1, len(knots) + 1, self.posterior.channels))
-            normals[:, -1] = 0.0
-            return self.worlds(knots, self.exploration * normals)[1]
-        return lambda points: self._measured(path(self.transform(points)))
+        return self.measured(values), lambda points: self.measured(draw(self.transform(points)))
 
     def shaped(self, values: Array) -> Array:
         """`values` (s, m, ...) with the posterior's output axis in the measurement's shape."""
         return values.reshape(values.shape[:2] + self.shape)
 
-    def _measured(self, draws: Array) -> Array:
+    def measured(self, draws: Array) -> Array:
+        """The posterior's `draws` (s, m, ...) in the measurement's shape and units."""
         return self.warp.inverse(self.shaped(draws))
 
 

@@ -1,13 +1,18 @@
 """Thompson sampling: optimise one random function from the posterior."""
 
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 
 from nextbest.acquisition.base import Acquisition
 from nextbest.acquisition.belief import Belief
+from nextbest.acquisition.outcome import Outcome
 from nextbest.acquisition.pointwise import TOLERANCE, survey_points
+from nextbest.gp import NoSpectrum
+from nextbest.gp.parts import linearised
+from nextbest.gp.posterior import Paths
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.numerics.counts import checked_count
 from nextbest.search import Score
@@ -32,20 +37,51 @@ class Thompson(Acquisition):
 
     def score(self, belief: Belief, pending: Array, rng: Rng) -> Score:
         belief = belief.scalarised(rng)
-        knots = cache(lambda: survey_points(belief, KNOTS, rng))
-        paths = {name: outcome.path(rng, self.features, knots) for name, outcome in belief.outcomes.items()}
-        spreads = belief.standing.spreads
+        spreads, knots = belief.standing.spreads, cache(partial(survey_points, belief, KNOTS, rng))
+        members = {name: each.member(rng) for name, each in belief.outcomes.items()}
+        drawn = replace(belief, outcomes=members)
+        paths = {name: self._path(outcome, knots, rng) for name, outcome in members.items()}
 
-        def values(points: Array) -> Array:
-            draws = {name: path(points) for name, path in paths.items()}
-            drawn = [
-                belief.level(each, each.compute(draws, points, belief.parameters)[0])
-                for each in belief.quantities
-            ]
-            broken = sum(
-                np.maximum(-margin, 0) / spread for margin, spread in zip(drawn[1:], spreads[1:], strict=True)
+        def linearise(points: Array) -> tuple[Array, Callable[[], Array]]:
+            found = {name: linearised(paths[name], each.transform(points)) for name, each in members.items()}
+            draws = {name: members[name].measured(found[name][0]) for name in drawn.sampled}
+            levels = np.concatenate(
+                [
+                    direct.sign * found[each.reads[0]][0] - direct.offset
+                    if (direct := drawn.direct.get(each))
+                    else each.compute(draws, points, drawn.parameters)
+                    for each in drawn.quantities
+                ]
             )
-            penalised: Array = drawn[0] - PENALTY * spreads[0] * broken
-            return penalised
+            slopes = (PENALTY * spreads[0] / spreads)[:, None] * (levels < 0)
+            slopes[0] = 1.0
 
-        return Score(values, smooth=belief.smooth, width=self.features, tolerance=TOLERANCE * spreads[0])
+            def gradient() -> Array:
+                total = np.zeros_like(points)
+                for each, slope in zip(drawn.quantities, slopes, strict=True):
+                    outcome, sign, _ = drawn.direct[each]
+                    total += outcome.transform.pullback(points, found[each.reads[0]][1](sign * slope[None]))
+                return total
+
+            return np.sum(slopes * np.where(slopes, levels, 0.0), axis=0), gradient
+
+        exact = len(drawn.direct) == len(drawn.quantities) and all(
+            isinstance(p, Paths) for p in paths.values()
+        )
+        return Score(
+            lambda points: linearise(points)[0],
+            linearise if exact else None,
+            belief.smooth,
+            self.features,
+            TOLERANCE * spreads[0],
+        )
+
+    def _path(self, outcome: Outcome, knots: Callable[[], Array], rng: Rng) -> Callable[[Array], Array]:
+        """One random function of the model's inputs, in its units."""
+        posterior = outcome.posterior
+        try:
+            return posterior.paths(1, seed=rng, features=self.features)
+        except NoSpectrum:
+            normals = rng.standard_normal((1, len(knots()) + 1, posterior.channels))
+            normals[:, -1] = 0.0
+            return posterior.worlds(outcome.transform(knots()), outcome.exploration * normals)[1]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, partial, wraps
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, cast
 
 import numpy as np
 
@@ -91,6 +91,27 @@ class Linearised(NamedTuple):
     value: Array
     by_hyperparameters: Callable[[Array], Array]
     by_inputs: Callable[[Array], Array]
+
+
+# A row-wise function's value at x: (m, d), and the pullback of a gradient with respect to that value.
+WithPullback: TypeAlias = tuple[Array, Callable[[Array], Array]]
+
+
+@dataclass(frozen=True)
+class Differentiable:
+    """A row-wise function of x: (m, d) that is defined with its pullback."""
+
+    linearise: Callable[[Array], WithPullback]
+
+    def __call__(self, x: Array) -> Array:
+        return self.linearise(x)[0]
+
+
+def linearised(function: Callable[[Array], Array], x: Array) -> WithPullback:
+    """A row-wise `function` at x with its pullback: by finite differences, unless it has its own."""
+    if own := getattr(function, "linearise", None):
+        return cast(WithPullback, own(x))
+    return function(x), lambda gradient: differenced_inputs(function, x, gradient, x)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from nextbest.errors import InvalidInput
 from nextbest.gp.inputs import checked_inputs
 from nextbest.gp.kernels.base import Kernel
 from nextbest.gp.latent import Latent
-from nextbest.gp.parts import Part
+from nextbest.gp.parts import Differentiable, Part, WithPullback, linearised
 from nextbest.numerics.arrays import Array, Rng, Seed, in_chunks, like, namespace, returned, to_numpy
 from nextbest.numerics.counts import checked_count
 from nextbest.numerics.linalg import symmetric_root
@@ -110,12 +110,7 @@ class Posterior:
             misfit = latent.root.T @ in_chunks(prior, support, features) + self._whitened_noise(count, rng)
             weights = latent.weights - latent.root @ misfit
 
-        def values(rows: Array) -> Array:
-            rows = like(rows, support)
-            return to_numpy(latent.mean(rows)[:, None] + prior(rows) + latent.kernel(rows, support) @ weights)
-
-        width = max(features, support.shape[0])
-        return lambda x: returned(in_chunks(values, checked_inputs(x, dimension), width).T, x)
+        return Paths(latent, prior, weights, max(features, support.shape[0]))
 
     @property
     def channels(self) -> int:
@@ -159,9 +154,38 @@ class MeasuredPosterior(Posterior):
         return float(np.median(to_numpy(self.variances)))
 
 
-def prior_paths(
-    kernel: Kernel, dimension: int, count: int, features: int, rng: Rng
-) -> Callable[[Array], Array]:
+@dataclass(frozen=True, eq=False)
+class Paths:
+    """Whole random functions: the mean, a draw from the `prior`, and k(x, Z) `weights` (n, count).
+
+    One point needs `width` array entries.
+    """
+
+    latent: Latent
+    prior: Differentiable
+    weights: Array
+    width: int
+
+    def __call__(self, x: Any) -> Array:
+        """Their values (count, m) at x: (m, d)."""
+        points = checked_inputs(x, self.latent.support.shape[1])
+        return returned(in_chunks(lambda rows: self.linearise(rows)[0].T, points, self.width).T, x)
+
+    def linearise(self, x: Array) -> WithPullback:
+        """Those values, and the pullback of a gradient (count, m) to x. All are NumPy's."""
+        latent, x = self.latent, like(x, self.weights)
+        trend, cross = latent.mean.linearise(x), latent.kernel.linearise(x, latent.support)
+        drawn, by_drawn = self.prior.linearise(x)
+
+        def pullback(gradient: Array) -> Array:
+            by_trend, by_values = like(gradient.sum(axis=0), x), like(gradient.T, x)
+            update = cross.by_inputs(by_values @ self.weights.T)
+            return to_numpy(trend.by_inputs(by_trend) + by_drawn(by_values) + update)
+
+        return to_numpy(trend.value[:, None] + drawn + cross.value @ self.weights).T, pullback
+
+
+def prior_paths(kernel: Kernel, dimension: int, count: int, features: int, rng: Rng) -> Differentiable:
     """`count` draws from the zero-mean prior, as one function from x: (m, d) to (m, count)."""
     count, features = checked_count("count", count), checked_count("features", features)
     groups = np.array_split(np.arange(count), min(count, FEATURE_SETS))
@@ -170,11 +194,19 @@ def prior_paths(
         for group in groups
     ]
 
-    def values(x: Array) -> Array:
-        sums: Array = namespace(x).concat([basis(x) @ like(weights, x) for basis, weights in sets], axis=1)
-        return sums / math.sqrt(features)
+    def linearise(x: Array) -> WithPullback:
+        each = [(*linearised(basis, x), like(weights, x) / math.sqrt(features)) for basis, weights in sets]
 
-    return values
+        def pullback(gradient: Array) -> Array:
+            pulled = (
+                pull(gradient[:, int(group[0]) : int(group[-1]) + 1] @ weights.T)
+                for (_, pull, weights), group in zip(each, groups, strict=True)
+            )
+            return sum(pulled, 0 * x)
+
+        return namespace(x).concat([values @ weights for values, _, weights in each], axis=1), pullback
+
+    return Differentiable(linearise)
 
 
 def describe(model: Part, shape: tuple[int, ...], evidence: float) -> str:

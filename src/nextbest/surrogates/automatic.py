@@ -177,6 +177,8 @@ class Averaging(Outcome):
         return np.asarray(factor * self.noise + np.maximum(factor - 1, 0) * self.rough)
 
     def member(self, rng: Rng) -> Outcome:
+        if self.members == 1:
+            return self
         index, latent = int(rng.integers(self.members)), self._latent
         assert isinstance(self.posterior, Posterior)
         kernel = latent.kernel.mapped(lambda each: each[index])

@@ -9,7 +9,7 @@ import numpy as np
 
 from nextbest.gp import Matern
 from nextbest.gp.kernels.base import Kernel, RandomFeatures
-from nextbest.gp.parts import Linearised
+from nextbest.gp.parts import Differentiable, Linearised, WithPullback, linearised
 from nextbest.numerics.arrays import Array, Rng, like, namespace, to_numpy
 
 # The rough part is detail finer than any search will map. Unlike noise, it is the same when a setting is
@@ -139,7 +139,13 @@ class AutomaticKernel(Kernel):
         joint = Matern(lengthscales=np.sqrt(5 / own.precisions), scale=float(own.joint[0]) ** 0.5)
         smooth = joint.random_features(dimension, count, rng)
         weights = np.sqrt(own.effects)[:, None] * rng.standard_normal((len(own.effects), count))
-        return lambda x: smooth(x) + self.basis(x)[0] @ like(weights, x)
+
+        def linearise(x: Array) -> WithPullback:
+            (waves, by_waves), (effects, by_effects) = linearised(smooth, x), self._effects(x)
+            mixing = like(weights, x)
+            return waves + effects @ mixing, lambda by: by_waves(by) + by_effects(by @ mixing.T)
+
+        return Differentiable(linearise)
 
     def _effects(self, x: Array) -> tuple[Array, Callable[[Array], Array]]:
         return self._remembered("effects", x, self.basis)

@@ -12,7 +12,7 @@ from nextbest.gp.fitting import require_part
 from nextbest.gp.inputs import checked_inputs, numbers
 from nextbest.gp.layout import Layout
 from nextbest.gp.likelihoods import as_likelihood
-from nextbest.gp.parts import Part, Scales
+from nextbest.gp.parts import Part, Scales, linearised
 from nextbest.gp.quadrature import explanations
 from nextbest.numerics.arrays import Array
 from nextbest.testing.comparing import check_gradient, require, require_close
@@ -45,6 +45,10 @@ def check_kernel(kernel: Kernel, x: Any = None) -> None:
     check_gradient(lambda moved: np.sum(weights * moved(x[:5], x)), plain, on.by_hyperparameters(weights))
     check_gradient(lambda moved: np.sum(weights * plain(moved, x)), between, off.by_inputs(weights))
     with suppress(NoSpectrum):
+        few = plain.random_features(x.shape[1], len(x), np.random.default_rng(0))
+        check_gradient(
+            lambda moved: np.sum(weights * few(moved)), between, linearised(few, between)[1](weights)
+        )
         features = plain.random_features(x.shape[1], FEATURES, np.random.default_rng(0))(x[:5])
         matrix = plain(x[:5], x[:5])
         size = np.abs(matrix).max() or 1.0
@@ -63,10 +67,10 @@ def check_mean(mean: Mean, x: Any = None) -> None:
     values = _answer(plain, (len(x),), x)
     rule = "A row's mean must not depend on the other rows."
     require_close(_answer(plain, x[1::2, 0].shape, x[1::2]), values[1::2], rule)
-    weights, linearised = np.random.default_rng(0).standard_normal(len(x)), plain.linearise(x)
-    require_close(linearised.value, values, "linearise must give the same mean as a call.")
-    check_gradient(lambda moved: weights @ moved(x), plain, linearised.by_hyperparameters(weights))
-    check_gradient(lambda moved: weights @ plain(moved), x, linearised.by_inputs(weights))
+    weights, trend = np.random.default_rng(0).standard_normal(len(x)), plain.linearise(x)
+    require_close(trend.value, values, "linearise must give the same mean as a call.")
+    check_gradient(lambda moved: weights @ moved(x), plain, trend.by_hyperparameters(weights))
+    check_gradient(lambda moved: weights @ plain(moved), x, trend.by_inputs(weights))
 
 
 def check_likelihood(likelihood: Any, y: Any = (0, 1)) -> None:

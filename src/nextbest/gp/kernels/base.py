@@ -9,15 +9,18 @@ import numpy as np
 
 from nextbest.errors import InvalidInput, ModelError
 from nextbest.gp.parts import (
+    Differentiable,
     Fixed,
     Hyperparameter,
     Learnt,
     Linearised,
     Part,
     Scales,
+    WithPullback,
     differenced_hyperparameters,
     differenced_inputs,
     flat,
+    linearised,
 )
 from nextbest.gp.priors import LogNormal
 from nextbest.numerics.arrays import CHUNK_ENTRIES, Array, Rng, in_chunks, like, namespace, taken
@@ -136,7 +139,7 @@ class Constant(Differentiated):
 
     def random_features(self, dimension: int, count: int, rng: Rng) -> RandomFeatures:
         levels = self.scale * rng.choice([-1.0, 1.0], count)
-        return lambda x: 0 * x[:, :1] + like(levels, x)
+        return Differentiable(lambda x: (0 * x[:, :1] + like(levels, x), lambda _: 0 * x))
 
 
 @dataclass(frozen=True)
@@ -172,8 +175,18 @@ class _Pair(Differentiated):
         return self.left.constant_variance and self.right.constant_variance
 
     def random_features(self, dimension: int, count: int, rng: Rng) -> RandomFeatures:
-        left, right = (kernel.random_features(dimension, count, rng) for kernel in (self.left, self.right))
-        return lambda x: self.combine(left(x), right(x))
+        both = [kernel.random_features(dimension, count, rng) for kernel in (self.left, self.right)]
+
+        def linearise(x: Array) -> WithPullback:
+            (left, by_left), (right, by_right) = (linearised(features, x) for features in both)
+
+            def pullback(gradient: Array) -> Array:
+                to_left, to_right = self.shares(gradient, left, right)
+                return by_left(to_left) + by_right(to_right)
+
+            return self.combine(left, right), pullback
+
+        return Differentiable(linearise)
 
 
 @dataclass(frozen=True)
@@ -225,13 +238,7 @@ class Subset(Differentiated):
 
     def linearise(self, a: Array, b: Array) -> Linearised:
         inner = self.kernel.linearise(self._selected(a), self._selected(b))
-
-        def by_inputs(gradient: Array) -> Array:
-            selection = like(np.equal.outer(self.columns, np.arange(a.shape[1])), a)
-            pulled: Array = inner.by_inputs(gradient) @ selection
-            return pulled
-
-        return inner._replace(by_inputs=by_inputs)
+        return inner._replace(by_inputs=self._to_all_columns(inner.by_inputs, a))
 
     def diagonal(self, x: Array) -> Array:
         return self.kernel.diagonal(self._selected(x))
@@ -242,7 +249,15 @@ class Subset(Differentiated):
 
     def random_features(self, dimension: int, count: int, rng: Rng) -> RandomFeatures:
         inner = self.kernel.random_features(len(self.columns), count, rng)
-        return lambda x: inner(self._selected(x))
+
+        def linearise(x: Array) -> WithPullback:
+            values, pullback = linearised(inner, self._selected(x))
+            return values, self._to_all_columns(pullback, x)
+
+        return Differentiable(linearise)
+
+    def _to_all_columns(self, pullback: Callable[[Array], Array], x: Array) -> Callable[[Array], Array]:
+        return lambda by: pullback(by) @ like(np.equal.outer(self.columns, np.arange(x.shape[1])), x)
 
     def _selected(self, x: Array) -> Array:
         return taken(x.T, np.array(self.columns)).T

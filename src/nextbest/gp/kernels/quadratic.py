@@ -6,7 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from nextbest.gp.kernels.base import Differentiated, RandomFeatures
-from nextbest.gp.parts import Fixed, Hyperparameter, Learnt, Linearised, Scales, flat
+from nextbest.gp.parts import (
+    Differentiable,
+    Fixed,
+    Hyperparameter,
+    Learnt,
+    Linearised,
+    Scales,
+    WithPullback,
+    flat,
+)
 from nextbest.gp.priors import LogNormal
 from nextbest.numerics.arrays import Array, Rng, like, namespace
 
@@ -62,8 +71,14 @@ class Quadratic(Differentiated):
         slope, bowl, square, product = self.scales
         slopes, squares, left, right = rng.standard_normal((4, dimension, count))
         linear, curved = slope * slopes, square * squares + bowl * rng.standard_normal(count)
-        return lambda x: (
-            x @ like(linear, x)
-            + (x * x) @ like(curved, x)
-            + (x @ like(product * left, x)) * (x @ like(right, x))
-        )
+        weights = linear, curved, product * left, right
+
+        def linearise(x: Array) -> WithPullback:
+            linear, curved, left, right = (like(each, x) for each in weights)
+            a, b = x @ left, x @ right
+            return (
+                x @ linear + (x * x) @ curved + a * b,
+                lambda by: by @ linear.T + 2 * x * (by @ curved.T) + (by * b) @ left.T + (by * a) @ right.T,
+            )
+
+        return Differentiable(linearise)

@@ -10,12 +10,14 @@ from nextbest.errors import InvalidInput
 from nextbest.gp.inputs import check_one_or_each
 from nextbest.gp.kernels.base import Differentiated, RandomFeatures, default_scale
 from nextbest.gp.parts import (
+    Differentiable,
     Fixed,
     Hyperparameter,
     Learnt,
     Linearised,
     Scales,
     ShapeParameter,
+    WithPullback,
     differenced_hyperparameters,
     flat,
     hyperparameter_names,
@@ -125,7 +127,13 @@ class Stationary(Differentiated):
         )
         phases = rng.uniform(0, 2 * math.pi, count)
         amplitudes = self.scale * np.sqrt(2 * weights)
-        return lambda x: like(amplitudes, x) * namespace(x).cos(x @ like(frequencies, x) + like(phases, x))
+
+        def linearise(x: Array) -> WithPullback:
+            xp, heights, rates = namespace(x), like(amplitudes, x), like(frequencies, x)
+            angles = x @ rates + like(phases, x)
+            return heights * xp.cos(angles), lambda by: (by * xp.sin(angles)) @ (-heights * rates).T
+
+        return Differentiable(linearise)
 
     def _column_lengths(self) -> Hyperparameter:
         if self.groups is None or isinstance(self.lengthscales, float):

@@ -9,7 +9,16 @@ import numpy as np
 from nextbest.gp.inputs import check_one_or_each
 from nextbest.gp.kernels.base import Differentiated, Kernel, RandomFeatures, default_scale
 from nextbest.gp.kernels.stationary import RBF
-from nextbest.gp.parts import Fixed, Hyperparameter, Learnt, Linearised, Scales, flat, summed_like
+from nextbest.gp.parts import (
+    Differentiable,
+    Fixed,
+    Hyperparameter,
+    Learnt,
+    Linearised,
+    Scales,
+    flat,
+    summed_like,
+)
 from nextbest.gp.priors import LogNormal, Normal
 from nextbest.numerics.arrays import Array, Rng, like, namespace
 
@@ -60,7 +69,10 @@ class Linear(Differentiated):
 
     def random_features(self, dimension: int, count: int, rng: Rng) -> RandomFeatures:
         slopes = self.scale * rng.standard_normal((dimension, count))
-        return lambda x: self._scaled(x) @ like(slopes, x)
+        by_inputs = slopes.T / self.lengthscales
+        return Differentiable(
+            lambda x: (self._scaled(x) @ like(slopes, x), lambda by: by @ like(by_inputs, x))
+        )
 
     def _scaled(self, x: Array) -> Array:
         scaled: Array = (x - like(self.centre, x)) / like(self.lengthscales, x)
