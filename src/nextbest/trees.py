@@ -1,6 +1,8 @@
 """Ending processes with all that they have started."""
 
 import os
+import signal
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -24,3 +26,17 @@ def kill_trees(roots: Iterable[int], grace: float = 0) -> None:
         for member in sorted(family, key=lambda member: member.pid == os.getpid()):
             with suppress(psutil.Error):
                 member.kill()
+
+
+def kill_programs(leaders: Iterable[int], running: Iterable[int], grace: float) -> None:
+    """End the process groups of `leaders`, and the descendants of those that are still `running`.
+
+    The tree finds those that left the group, and the group those whose parent has gone.
+    """
+    try:
+        kill_trees(running, grace)
+    finally:
+        for leader in leaders:
+            if sys.platform != "win32":
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(leader, signal.SIGKILL)

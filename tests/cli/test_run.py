@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from nextbest import Study
+from nextbest.cli.processes import KEEPER
 
 WINDOWS = sys.platform == "win32"
 
@@ -53,8 +54,8 @@ def trials():
         return study.trials
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 60
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
@@ -141,6 +142,18 @@ def test_an_interruption_leaves_no_process_and_loses_no_trial(run, name):
     assert [trial.state for trial in trials()] == ["done"] * 4
 
 
+def test_a_run_that_is_killed_outright_leaves_no_process(run):
+    Path("train.py").write_text(PRELUDE + FAMILY)
+    command = [sys.executable, "-m", "nextbest", "run", "tune.toml", "--budget", "2", "-j", "2", *COMMAND]
+    with subprocess.Popen(command) as process:
+        try:
+            wait_until(lambda: len(pids()) == (6 if WINDOWS else 8))
+            children = [child.pid for child in psutil.Process(process.pid).children()]
+        finally:
+            process.kill()
+    wait_until(lambda: all(map(is_gone, pids() + children)), seconds=30)  # They would sleep for 60.
+
+
 def test_a_program_that_outlives_a_killed_run_cannot_write_into_the_next_attempt(run):
     """Each attempt goes on when the other has left its mark."""
     script = """
@@ -162,6 +175,9 @@ else:
     ) as first:
         try:
             wait_until(Path("first").exists)
+            children = psutil.Process(first.pid).children(recursive=True)
+            for keeper in [child for child in children if KEEPER in child.cmdline()]:
+                keeper.kill()
         finally:
             first.kill()
     run(script, "--budget", "1")

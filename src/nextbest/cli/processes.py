@@ -4,7 +4,6 @@ import math
 import os
 import re
 import shutil
-import signal
 import subprocess
 import sys
 import threading
@@ -14,10 +13,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from nextbest.cli.results import TrialFailed
-from nextbest.trees import kill_trees
+from nextbest.trees import kill_programs
 
 # Time for a program to save its work between SIGTERM and SIGKILL.
 GRACE_SECONDS = 2
+# Each line of its input lists our programs. The system ends that input with us, even after `kill -9`.
+KEEPER = f"""
+import collections, sys
+from nextbest.trees import kill_programs
+programs = [int(word) for line in collections.deque(sys.stdin, 1) for word in line.split()]
+kill_programs(programs, programs, {GRACE_SECONDS})
+"""
 # How often a running program's output is looked at.
 LOOK_SECONDS = 0.05
 
@@ -29,6 +35,7 @@ class Processes:
         self._lock = threading.Lock()
         self._running: set[subprocess.Popen[bytes]] = set()
         self._closed = False
+        self._keeper: subprocess.Popen[bytes] | None = None
 
     def watch(
         self,
@@ -49,6 +56,14 @@ class Processes:
         with self._lock, out.open("wb") as stdout, err.open("wb") as stderr:
             if self._closed:
                 raise TrialFailed("The run was stopped.")
+            self._keeper = self._keeper or subprocess.Popen(
+                [sys.executable, "-P", "-c", KEEPER],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
             try:
                 process = subprocess.Popen(
                     [program, *arguments[1:]],
@@ -64,6 +79,7 @@ class Processes:
                     "A script needs a first line such as #!/bin/sh, with Unix line ends."
                 ) from error
             self._running.add(process)
+            self._tell_keeper()
         deadline = time.monotonic() + (timeout or math.inf)
         try:
             while process.poll() is None:
@@ -77,6 +93,7 @@ class Processes:
             _end([process])
             with self._lock:
                 self._running.discard(process)
+                self._tell_keeper()
 
     def close(self) -> None:
         """End every program, and start no more."""
@@ -84,18 +101,22 @@ class Processes:
             self._closed = True
             running = list(self._running)
         _end(running)
+        with self._lock:
+            if keeper := self._keeper:
+                self._keeper = None
+                keeper.kill()
+                keeper.communicate()
+
+    def _tell_keeper(self) -> None:
+        if self._keeper and self._keeper.stdin:
+            with suppress(OSError):  # Someone has killed it, which is no reason to fail a trial.
+                self._keeper.stdin.write(" ".join([str(each.pid) for each in self._running]).encode() + b"\n")
 
 
 def _end(processes: Sequence[subprocess.Popen[bytes]]) -> None:
-    """End programs with their descendants.
-
-    The tree finds those that left the process group, and the group those whose parent has gone.
-    """
     try:
-        kill_trees([process.pid for process in processes if process.poll() is None], GRACE_SECONDS)
+        running = [process.pid for process in processes if process.poll() is None]
+        kill_programs([process.pid for process in processes], running, GRACE_SECONDS)
     finally:
         for process in processes:
-            if sys.platform != "win32":
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.pid, signal.SIGKILL)
             process.wait()
