@@ -6,8 +6,9 @@ The values decide. A name only says which explanation of them is likely, and wha
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import groupby, takewhile
+from pathlib import Path
 
 import numpy as np
 
@@ -37,6 +38,12 @@ LABEL = re.compile(r"(.* )?(id|code|label|file|index|idx|no|#)|.*name")
 CODED = re.compile(r".* (id|code|no|#)")
 # What may be a stage of the work, or a setting.
 PHASE = re.compile(r"type|phase|stage|round|batch|lot|iteration|set|source|state|campaign|day|week")
+PERSON = re.compile(
+    r"(.* )?(chemist|scientist|technician|researcher|experimenter|student|tester|person|staff|user|who)"
+    r"|(run|done|made|performed|prepared|tested|measured|entered) by"
+)
+# As in J. Li, Dr Li and Li, J.
+SURNAME = re.compile(r"([A-Z]\. ?)+[A-Z][a-z]+|(Dr|Mr|Mrs|Ms|Prof)\.? \w+|[A-Z][a-z]+,? ([A-Z]\. ?)+")
 # What may shift the results that share it.
 BLOCK = re.compile(r"(run )?(day|date|week|plate|operator|analyst|batch|lot|block)( ?(#|no|number|id))?")
 MEASURED = re.compile(
@@ -123,8 +130,9 @@ def judge(table: Table, results: Sequence[Column], answers: Mapping[Column, bool
 
 
 def may_be_block(column: Column) -> bool:
-    """Whether it is named as days, plates or operators are, and puts the rows in groups."""
-    return bool(BLOCK.fullmatch(words_of(column)) and 1 < len(column.levels) <= column.filled.sum() / 2)
+    """Whether it looks like days, plates or operators, and puts the rows in groups."""
+    is_named = BLOCK.fullmatch(words_of(column)) or _are_people(column)
+    return bool(is_named and 1 < len(column.levels) <= column.filled.sum() / 2)
 
 
 def derived_columns(table: Table, inputs: Sequence[Column], results: Sequence[Column]) -> dict[str, Rule]:
@@ -139,7 +147,7 @@ def derived_columns(table: Table, inputs: Sequence[Column], results: Sequence[Co
         for column in table.columns
         if column not in (*inputs, *results, *own_records(table)) and column.name
         if table.header.count(column.name) == 1 and 2 * column.filled.sum() > max(len(table.rows), 2)
-        if not (_is_record(column) or MEASURED.fullmatch(words_of(column)))
+        if not (_is_record(column) or _are_people(column) or MEASURED.fullmatch(words_of(column)))
         if column.index < first or (column.is_numeric and len(column.levels) >= FEWEST_VALUES)
     ]
     while found := {column: rule for column in waiting if (rule := _rule(column, sources))}:
@@ -240,7 +248,8 @@ class _Evidence:
             return "looks like a measurement"
         if _is_ragged(column) and np.nanstd(column.array) < SCATTER * abs(np.nanmean(column.array)):
             return Doubt("hardly varies, as one amount does that is weighed out many times")
-        return self._label(column, words) or _phase(column, words)
+        people = Doubt("looks like the people who did the work") if _are_people(column) else None
+        return self._label(column, words) or people or _phase(column, words)
 
     def after_result(self, inputs: Sequence[Column]) -> list[Column]:
         """Those of `inputs` that stand after the first result, if others stand before it."""
@@ -321,6 +330,20 @@ class _Evidence:
                 if other.index < column.index and _in_line(column.array * other.array, result.array):
                     return f"is {result.name!r} divided by {other.name!r}"
         return None
+
+
+def _are_people(column: Column) -> bool:
+    """Whether its heading says so, or most of its texts are spelt as names are."""
+    if column.is_numeric:
+        return False
+    texts = {str(cell) for cell in column.cells} - {""}
+    names = [each for each in texts if SURNAME.fullmatch(each) or fold(each.split()[0]) in _given_names()]
+    return bool(PERSON.fullmatch(words_of(column))) or 2 * len(names) > len(texts)
+
+
+@cache
+def _given_names() -> set[str]:
+    return set(Path(__file__).with_name("given_names.txt").read_text("utf-8").split())
 
 
 def _phase(column: Column, words: str) -> str | None:
