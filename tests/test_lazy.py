@@ -1,13 +1,10 @@
-import gc
 import subprocess
 import sys
 from importlib import import_module
 
-import numpy as np
 import pytest
 
 import nextbest
-from nextbest.lazy import quick_imports
 
 HEAVY = {"pandas", "sqlalchemy", "matplotlib", "fastapi", "openpyxl", "chardet", "psutil", "moocore", "loky"}
 HEAVY |= {"scipy.stats", "scipy.optimize", "scipy.sparse", "numpy.f2py", "numpy.testing", "ssl"}
@@ -59,11 +56,14 @@ def test_a_subpackage_loads_as_an_attribute_and_a_slip_does_not(monkeypatch):
         nextbest.Studdy  # noqa: B018
 
 
-def test_quick_imports_leave_numpy_and_the_collector_as_they_were(monkeypatch):
-    monkeypatch.delitem(vars(np), "testing", raising=False)
-    with pytest.raises(ImportError), quick_imports():
-        taken = np.testing
-        import_module("nextbest.nothing")
-    assert gc.isenabled()
-    assert np.testing is sys.modules["numpy.testing"]
-    assert taken.assert_allclose is np.testing.assert_allclose
+def test_numpy_and_the_collector_are_left_as_they_were(tmp_path):
+    check = """
+import gc, numpy
+from nextbest.lazy import quick_imports
+with quick_imports():
+    taken = numpy.testing
+assert gc.isenabled()
+assert numpy.testing is sys.modules["numpy.testing"]
+assert taken.assert_allclose is numpy.testing.assert_allclose
+"""
+    assert "numpy.testing" in loaded_by(ASK + check, tmp_path)

@@ -3,9 +3,10 @@ import pytest
 
 from nextbest import Binary, Bounded, Categorical, Real
 from nextbest.errors import InvalidInput
-from nextbest.sheets import Layout, read_sheet
+from nextbest.sheets import Layout, read_sheet, tables
 from nextbest.sheets.guessing import guess_space
 from nextbest.space import Mixture
+from nextbest.study.changes import MAX_TRIALS
 
 ROWS = 12
 RANDOM = np.random.default_rng(0)
@@ -59,6 +60,27 @@ def test_what_is_no_input_is_left_out_with_the_reason(guess, name, cells, reason
 
 def test_a_first_column_that_counts_the_rows_is_an_id(guess):
     assert list(guess({"k": range(ROWS), **SETTINGS, "Yield": YIELD}).parameters) == list(SETTINGS)
+
+
+def test_people_are_offered_as_blocks_and_reagents_are_not_taken_for_them(guess):
+    with pytest.raises(InvalidInput, match="--block Baker"):
+        guess({**SETTINGS, "Baker": ["Ann", "Bob"] * 6, "Yield": YIELD})
+    columns = {
+        "Optimizer": ["Adam", "Nadam"] * 6,
+        "Buffer": ["Tris", "Citrate", "Borate"] * 4,
+        "Yield": YIELD,
+    }
+    assert list(guess(columns).parameters) == ["Optimizer", "Buffer"]
+
+
+def test_more_rows_than_a_study_holds_are_refused_before_they_are_judged(guess, monkeypatch, tmp_path):
+    assert tables.MOST_EXPERIMENTS == MAX_TRIALS
+    monkeypatch.setattr(tables, "MOST_EXPERIMENTS", ROWS - 1)
+    with pytest.raises(InvalidInput, match="12 rows, and a study holds at most 11"):
+        guess({**SETTINGS, "Yield": YIELD})
+    with pytest.raises(InvalidInput, match="12 rows"):
+        read_sheet(tmp_path / "runs.csv", {"Temp": Real(50, 150)}, "Yield")
+    assert len(read_sheet(tmp_path / "runs.csv", {"Temp": Real(50, 150)}).experiments) == ROWS
 
 
 def test_a_name_alone_does_not_rule_out_a_setting(guess):
@@ -178,6 +200,9 @@ def test_the_generator_of_a_fractional_factorial_is_a_setting(guess):
         ("Type", ["acid"] * 6 + ["salt"] * 6, "one block of rows"),
         ("Layers", RANDOM.permutation(ROWS), "each number once"),
         ("Dye", list("abcdefghijkl"), "other text in most rows"),
+        ("Baker", ["Ann", "Bob", "Anonymous", "Bob"] * 3, "the people"),
+        ("Laborant", ["A. Other", "Dr Who"] * 6, "the people"),
+        ("Chemist", ["AB", "CD"] * 6, "the people"),
     ],
 )
 def test_a_doubt_is_asked_or_else_names_the_flags(guess, name, cells, why):

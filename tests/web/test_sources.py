@@ -11,7 +11,9 @@ import pytest
 
 from nextbest import InvalidInput, Maximize, Real, Study
 from nextbest.sheets.writing import append_rows
-from nextbest.studyfile import StudyFile
+from nextbest.studyfile import StudyFile, load_study
+from nextbest.web.desk import Desk
+from nextbest.web.sources import source_of
 
 LIMITS = 'maximize = "yield"\noutcome_constraints = ["stable == 1"]'
 
@@ -35,6 +37,35 @@ def test_changes_reach_only_their_cells_of_the_sheet(sheet, connect):
         "Before that, it had yield = 7, stable = –.",
         "Before that, at heat = 50, it had failed.",
     ]
+
+
+def test_after_each_change_the_study_is_the_one_that_its_sheet_gives(sheet):
+    bounds = 'maximize = "yield"\noutcomes.yield = {low = 0, high = 100, loose = true}'
+    file = sheet("heat,yield\n30,101\n40,\n50,\n60,\n", bounds)
+    desk = Desk(source_of(file), {}, ())
+    for change, is_kept in [
+        (lambda study: study.tell(1, 5), True),
+        (lambda study: study.tell(0, 99, correct=True), False),  # The bound holds again.
+        (lambda study: study.tell(2, 6, duration=3), False),
+        (lambda study: study.fail(3, "spilt"), False),
+        (lambda study: study.ask(fixed={"heat": 21}), False),
+    ]:
+        before = desk.study
+        desk.change(lambda source, change=change: change(source.study))
+        fresh = load_study(file.path)
+        assert (repr(desk.study.trials), desk.study.goal.kinds) == (repr(fresh.trials), fresh.goal.kinds)
+        assert (desk.study is before) == is_kept
+    desk.change(lambda source: source.study.tell(4, 7))
+    file.sheet.table.grid.path.write_text("heat,yield\n70,1\n")
+    assert [trial.params for trial in desk.study.trials] == [{"heat": 70}]
+
+
+def test_a_blank_outcome_is_no_change_by_someone_else(sheet, connect):
+    client = connect(sheet("heat,yield,stable\n30,,\n", LIMITS))
+    seen = client.post("/api/tell", json={"id": 0, "result": {"yield": 1}}).json()
+    client.post("/api/add", json={"params": {"heat": 50}})
+    correction = {"id": 0, "result": {"yield": 2}, "correct": True, "replaces": seen}
+    assert client.post("/api/tell", json=correction).status_code == 200
 
 
 def test_what_a_sheet_cannot_hold_changes_nothing(sheet, connect):

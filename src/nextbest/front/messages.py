@@ -114,6 +114,11 @@ def _as_doubles(params: Mapping[str, Any]) -> Any:
     return json.loads(json_text(params), parse_int=float)
 
 
+def _filled(outcomes: Mapping[str, Any]) -> dict[str, Any]:
+    """A blank is the same as an outcome that was never told."""
+    return {name: value for name, value in outcomes.items() if value is not None}
+
+
 def require_unchanged(trial: Trial, seen: Replaced | None) -> None:
     """Refuse to replace what the sender has not `seen`."""
     if seen and seen.params is not None and _as_doubles(seen.params) != _as_doubles(trial.params):
@@ -121,11 +126,8 @@ def require_unchanged(trial: Trial, seen: Replaced | None) -> None:
             f"Trial {trial.id} has other settings than when it was read, as happens when a sheet's rows "
             "are moved or edited. Nothing was recorded. Look at it again."
         )
-    if seen and (seen.state, seen.outcomes, seen.censored) != (
-        trial.state,
-        plain_data(trial.outcomes),
-        trial.censored,
-    ):
+    held = trial.state, _filled(plain_data(trial.outcomes)), trial.censored
+    if seen and (seen.state, _filled(seen.outcomes), seen.censored) != held:
         raise TrialChanged(trial)
 
 

@@ -54,7 +54,7 @@ class Plot:
     wide: bool = False
 
     def __call__(self) -> Figure:
-        figure = Figure((WIDE, SIZE[1]) if self.wide else SIZE, layout="none")
+        figure = Figure((WIDE, SIZE[1]) if self.wide else SIZE, layout="none")  # type: ignore[arg-type]
         self.draw(figure)
         with _rendering():
             _lay_out(figure)

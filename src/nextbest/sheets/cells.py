@@ -16,6 +16,7 @@ CANCELLED = "cancelled"
 
 # Not all of NFKC, which would turn 10² into 102.
 _PLAIN_SIGNS = str.maketrans("−–’．，＋－％（）µ", "--'.,+-%()μ")
+_SAME_DIGIT = str.maketrans("23456789", "11111111")
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 _NUMBER = {
     decimal: re.compile(
@@ -102,4 +103,7 @@ def _spelt(text: str) -> dict[str, float]:
 
 def decimal_marks(cells: Iterable[Cell], column_name: str = "") -> set[str]:
     """The marks of the cells that can be read with only one."""
-    return {mark for cell in set(cells) if len(found := readings(cell, column_name)) == 1 for mark in found}
+    # A digit matters only if it is 0, so a long column has few patterns.
+    texts = "\n".join([cell for cell in cells if isinstance(cell, str)])
+    patterns, name = set(texts.translate(_SAME_DIGIT).split("\n")), column_name.translate(_SAME_DIGIT)
+    return {mark for each in patterns if len(found := readings(each, name)) == 1 for mark in found}

@@ -70,6 +70,11 @@ class Column:
         return [self.number(cell) for cell in self.cells]
 
     @cached_property
+    def words(self) -> set[str]:
+        """The folded texts of its other cells."""
+        return set(map(fold, {cell for cell, n in zip(self.cells, self.numbers, strict=True) if n is None}))
+
+    @cached_property
     def array(self) -> np.ndarray:
         """(rows,) its numbers, and NaN for other cells."""
         return np.array(self.numbers, dtype=float)
@@ -108,7 +113,7 @@ class Column:
 
     def _sizes(self, *, percent: bool) -> list[float]:
         """The sizes of the numbers with a per cent sign, or of those without. Zero is on every scale."""
-        cells = (cell for cell in self.cells if is_percentage(cell) == percent)
+        cells = [cell for cell in self.cells if is_percentage(cell) == percent]
         return [abs(number) for cell in cells for number in self._numbers_in(cell)[:1] if number]
 
     @cached_property
@@ -122,7 +127,7 @@ class Column:
     def _meanings(self, cell: Cell) -> list[float]:
         """What the cell may mean. 1.125 is 1125 only where thousands are known to be set apart like that."""
         found = readings(cell, self.name)
-        numbers = sorted(set(found.values()), key=abs)
+        numbers = sorted(set(found.values()), key=abs) if len(found) > 1 else [*found.values()]
         if len(numbers) > 1 and (mark := self._decimal) and (found[mark] == numbers[0] or self._has_groups):
             return [found[mark]]
         return numbers

@@ -4,7 +4,7 @@ import math
 import os
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,15 +14,18 @@ import numpy as np
 from nextbest.errors import InvalidInput
 from nextbest.history.kinds import Censored, Kind, limits_only, sides_of
 from nextbest.history.records import FILE_ROUNDING, Trial, same_setting
-from nextbest.sheets.cells import CANCELLED, FAILED, as_text, fold, unescape
+from nextbest.sheets.cells import CANCELLED, FAILED, Cell, as_text, fold, unescape
+from nextbest.sheets.columns import Column
 from nextbest.sheets.exports import STATES, STOPPED, state_column
 from nextbest.sheets.grids import Layout
-from nextbest.sheets.tables import Table, read_tables, some_rows
+from nextbest.sheets.tables import Table, read_tables, require_room, some_rows
 from nextbest.sheets.values import BadCell, Fault, excess, refuse_cells, result_reader, setting_reader
 from nextbest.space import Categorical, Integer, Ordinal, Parameter, Real, Space
 
 if TYPE_CHECKING:
     from nextbest.study import Study
+
+READING = (float, Censored)
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,8 @@ def _news(
     experiments: Sequence[Experiment], trials: Sequence[Trial], space: Space
 ) -> list[tuple[Experiment, Trial | None]]:
     """The experiments that no trial records, each with a pending trial of its setting if one is left."""
+    if not trials:
+        return [(each, None) for each in experiments]
     numbers = sorted(value for each in trials for value in each.params.values() if isinstance(value, float))
 
     def key(params: Mapping[str, Any]) -> frozenset[tuple[str, Any]]:
@@ -133,18 +138,21 @@ def read_sheet(
     layout: Layout | None = None,
     keep_outside: bool = False,
     block: str | None = None,
+    content: bytes | None = None,
 ) -> Sheet:
     """Read a CSV file or a workbook that has a column for each parameter and each of `outcomes`.
 
     A setting far outside its range is refused as a slip, unless `keep_outside`. So is a result that does
     not fit its outcome's entry in `kinds`, such as `study.goal.kinds`. `block` names a column of days,
-    plates or operators, each of which shifts its results.
+    plates or operators, each of which shifts its results. `content` is read in place of the file's own.
     """
     space = space if isinstance(space, Space) else Space(space)
     outcomes = [outcomes] if isinstance(outcomes, str) else outcomes
     listed = [each for each in space.parameters.values() if isinstance(each, Categorical | Ordinal)]
     words = [option for each in listed for option in each.options if isinstance(option, str)]
-    tables = read_tables(Path(path), [*space.names, *outcomes], layout or Layout(), words)
+    tables = read_tables(Path(path), [*space.names, *outcomes], layout or Layout(), words, content)
+    if outcomes:  # Without them, its rows are candidates.
+        require_room(tables)
     return sheet_of(tables, space, outcomes, kinds or {}, keep_outside=keep_outside, block=block)
 
 
@@ -194,31 +202,22 @@ def _experiments(
     overruled = []
     stated = state_column(table)
     conditional = {name: each for name, each in space.parameters.items() if each.when}
-    for row, cells in zip(table.row_numbers, table.rows, strict=True):
-        if all(cells[column.index] == "" for column in columns.values()):
+    read = (_read_column(table, column, readers[name], name in outcomes) for name, column in columns.items())
+    for row, cells, line in zip(table.row_numbers, table.rows, zip(*read, strict=True), strict=True):
+        values = dict(zip(columns, line, strict=True))
+        bad = {name: each for name, each in values.items() if type(each) is Fault}
+        if bad and all(cells[column.index] == "" for column in columns.values()):
             continue
-        values, bad = {}, {}
-        for name, column in columns.items():
-            try:
-                values[name] = readers[name](cells[column.index])
-                if (
-                    name in outcomes
-                    and (row, column.index) in table.grid.merged
-                    and isinstance(values[name], float | Censored)
-                ):
-                    raise BadCell(
-                        "is merged with the cell above. Unmerge them, and give each row its own result."
-                    )
-            except BadCell as error:
-                bad[name] = Fault(row, column, cells[column.index], str(error))
-        params = {name: values[name] for name in space.names if name in values}
+        params = {name: values[name] for name in space.names if name not in bad}
         for name in _inactive(space, conditional, params) if conditional else ():
             params.pop(name, None)
             bad.pop(name, None)
-        results = {name: values.get(name) for name in outcomes}
-        numbers = {name: value for name, value in results.items() if isinstance(value, float | Censored)}
+        results = {name: values[name] for name in outcomes}
+        numbers = {name: value for name, value in results.items() if isinstance(value, READING)}
         ending = STATES[str(cells[stated.index])] if stated else None
-        mark = next((word for word in (CANCELLED, FAILED) if word in results.values()), ending)
+        mark = (
+            CANCELLED if CANCELLED in results.values() else FAILED if FAILED in results.values() else ending
+        )
         # A program's trial may have ended, or be waiting, before it has a setting.
         if bad and (mark == CANCELLED or ending):
             continue
@@ -245,6 +244,22 @@ def _experiments(
     return experiments, notes
 
 
+def _read_column(table: Table, column: Column, read: Callable[[Cell], Any], is_result: bool) -> list[Any]:
+    """What each cell means, or its `Fault`."""
+    values = []
+    for row, cell in zip(table.row_numbers, column.cells, strict=True):
+        try:
+            value = read(cell)
+            if is_result and (row, column.index) in table.grid.merged and isinstance(value, READING):
+                raise BadCell(
+                    "is merged with the cell above. Unmerge them, and give each row its own result."
+                )
+        except BadCell as error:
+            value = Fault(row, column, cell, str(error))
+        values.append(value)
+    return values
+
+
 def _inactive(space: Space, conditional: Mapping[str, Parameter], params: Mapping[str, Any]) -> set[str]:
     """The parameters that their `when` switches off. Their cells may hold anything."""
     stand_ins = {n: p.low if isinstance(p, Real | Integer) else p.options[0] for n, p in conditional.items()}
@@ -255,9 +270,10 @@ def _outside_notes(table: Table, space: Space, experiments: Sequence[Experiment]
     for name, parameter in space.parameters.items():
         if not isinstance(parameter, Real | Integer):
             continue
-        settings = {each.row: each.params[name] for each in experiments if name in each.params}
-        if rows := [row for row, value in settings.items() if excess(value, parameter) > 0]:
+        low, high = parameter.low, parameter.high
+        outside = (each for each in experiments if not low <= each.params.get(name, low) <= high)
+        if rows := [each.row for each in outside if excess(each.params[name], parameter) > 0]:
             yield (
-                f"{table.grid.title}: {name!r} is outside {parameter.low:g} to {parameter.high:g} in "
+                f"{table.grid.title}: {name!r} is outside {low:g} to {high:g} in "
                 f"{some_rows(rows)}. That is used; suggestions stay inside."
             )

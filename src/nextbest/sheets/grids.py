@@ -19,6 +19,7 @@ from nextbest.sheets.cells import Cell, Formula, Percentage, name_key, tidy
 # A study of 100,000 rows by 50 columns fits in both.
 MAX_BYTES = 64 * 2**20
 MAX_CELLS = 5_000_000
+MAX_XML_BYTES = 8 * MAX_BYTES
 # The header is looked for below at most this many rows of titles and export details.
 HEADER_DEPTH = 200
 DELIMITERS = ",;\t|"
@@ -97,12 +98,12 @@ def read_bytes(path: Path) -> bytes:
     return content
 
 
-def read_grids(path: Path, names: Sequence[str], layout: Layout) -> list[Grid]:
+def read_grids(path: Path, names: Sequence[str], layout: Layout, content: bytes | None = None) -> list[Grid]:
     """The one grid of a CSV file, which has `names` in its header; or each worksheet that `layout` allows."""
     suffix = path.suffix.lower()
     if suffix in OTHER_SPREADSHEETS:
         raise InvalidInput(f"{path}: {suffix} files are not read. Save it as .xlsx or as CSV.")
-    content = read_bytes(path)
+    content = content or read_bytes(path)
     if suffix in WORKBOOKS:
         return worksheets_in(path, content, layout.worksheets)
     return [_csv(path, content, names, layout.encoding or _encoding(content))]
@@ -201,21 +202,31 @@ def _worksheet(path: Path, content: bytes, sheet: Any, is_stale: bool) -> Grid:
     """A program that cannot calculate stores nothing for a formula, or 0 and a mark that it `is_stale`."""
     from openpyxl.worksheet._reader import WorkSheetParser
 
-    # Only the parser tells of merged cells and hidden rows without making an object for every empty cell.
+    formulas = {}
     with sheet._get_source() as source:
-        parser = WorkSheetParser(source, sheet._shared_strings)
-        cells = (cell for _, row in parser.parse() for cell in row if cell["data_type"] == "f")
+        xml = source.read(MAX_XML_BYTES + 1)
+    if len(xml) > MAX_XML_BYTES:
+        raise ValueError(f"a worksheet unpacks to over {MAX_XML_BYTES // 2**20} MiB")
+    if re.search(rb"[<:]f[\s>/]", xml):  # One reading gives either the formulas or their values.
+        parsed = WorkSheetParser(io.BytesIO(xml), sheet._shared_strings).parse()
+        cells = (cell for _, row in parsed for cell in row if cell["data_type"] == "f")
         formulas = {(cell["row"], cell["column"] - 1): cell["value"] for cell in cells}
-    sheet.reset_dimensions()  # Some programs record a wrong size, which would hide rows.
+    # Only the parser tells of merged cells and hidden rows without making an object for every empty cell.
+    book = sheet.parent
+    parser = WorkSheetParser(
+        io.BytesIO(xml), sheet._shared_strings, True, book.epoch, book._date_formats, book._timedelta_formats
+    )
     rows: list[list[Cell]] = []
     count = 0
-    for number, row in enumerate(sheet.rows, 1):
-        count += len(row) + 1
+    for number, parsed in parser.parse():
+        row = sheet._get_row(parsed)
+        count += len(row) + max(number - len(rows), 1)
         if count > MAX_CELLS:
             raise ValueError(f"it has over {MAX_CELLS:,} cells")
-        rows.append(
-            [_workbook_cell(cell, formulas.get((number, at)), is_stale) for at, cell in enumerate(row)]
-        )
+        rows += [[] for _ in range(number - len(rows))]
+        rows[number - 1] = [
+            _workbook_cell(cell, formulas.get((number, at)), is_stale) for at, cell in enumerate(row)
+        ]
     merged = set()
     for block in parser.merged_cells.mergeCell if parser.merged_cells else ():
         index = block.min_col - 1
@@ -235,5 +246,6 @@ def _workbook_cell(cell: Any, formula: object, is_stale: bool) -> Cell:
         return Formula(getattr(formula, "text", formula))
     if cell.value is None or cell.data_type != "n":
         return "" if cell.value is None else tidy(str(cell.value))
-    is_percentage = "%" in re.sub(r'"[^"]*"|[\\_*].', "", cell.number_format)
+    form = cell.number_format
+    is_percentage = "%" in form and "%" in re.sub(r'"[^"]*"|[\\_*].', "", form)
     return Percentage(f"{100 * cell.value:.15g}") if is_percentage else float(cell.value)

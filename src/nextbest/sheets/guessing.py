@@ -18,7 +18,7 @@ from nextbest.sheets.columns import Column
 from nextbest.sheets.grids import Layout
 from nextbest.sheets.relations import FEWEST_VALUES, find_mixture, last_place
 from nextbest.sheets.roles import CODED, Roles, condition, judge, may_be_block, words_of
-from nextbest.sheets.tables import Table, pooled, read_tables
+from nextbest.sheets.tables import Table, pooled, read_tables, require_room
 from nextbest.sheets.values import is_pass_fail, refuse_doubts
 from nextbest.space import Categorical, Mixture, Molecule, Real
 from nextbest.spelling import count, spell_argument
@@ -73,6 +73,7 @@ def guess_space(
     named = [*results, *inputs, *(answers or {}), *filter(None, [block])]
     answers = {**(answers or {}), **({block: False} if block else {})}
     tables = read_tables(path, named, layout)
+    require_room(tables)
     table = pooled(tables)
     if not table.rows:
         raise InvalidInput(f"{table.grid.title} has no rows to guess ranges from. Add a few experiments.")

@@ -23,6 +23,8 @@ from nextbest.sheets.columns import Column
 from nextbest.sheets.grids import Grid, Layout, find_header, read_grids
 from nextbest.spelling import spell_list
 
+# As many as a study can have trials.
+MOST_EXPERIMENTS = 100_000
 SUMMARY_LABELS = {"total", "totals", "grandtotal", "sum", "mean", "average", "avg", "median", "stdev"}
 
 
@@ -74,13 +76,17 @@ def read_table(path: Path, names: Sequence[str], layout: Layout, choices: Collec
 
 
 def read_tables(
-    path: Path, names: Sequence[str], layout: Layout, choices: Collection[object] = ()
+    path: Path,
+    names: Sequence[str],
+    layout: Layout,
+    choices: Collection[object] = (),
+    content: bytes | None = None,
 ) -> list[Table]:
     """The table whose header holds `names`, or that of each worksheet which `layout` names.
 
     A row that holds one of `choices` is always taken as data.
     """
-    grids = read_grids(path, names, layout)
+    grids = read_grids(path, names, layout, content)
     headers = [find_header(grid.rows, names) for grid in grids]
     most = max(found for _, found in headers)
     chosen = [
@@ -96,6 +102,15 @@ def read_tables(
             "Name several to pool them, if they are one campaign."
         )
     return [_table(grid, index, names, layout, choices) for grid, index in chosen]
+
+
+def require_room(tables: Sequence[Table]) -> None:
+    """Refuse more experiments than a study holds, before their cells are looked into."""
+    if (rows := sum(len(each.row_numbers) for each in tables)) > MOST_EXPERIMENTS:
+        raise InvalidInput(
+            f"{tables[0].grid.path} has {rows:,} rows, and a study holds at most {MOST_EXPERIMENTS:,}. "
+            "Keep the best and a sample of the others."
+        )
 
 
 def pooled(tables: Sequence[Table]) -> Table:

@@ -34,6 +34,7 @@ UNKNOWN = ("", "nan", "na", "n/a")
 UNDETECTED = ("trace", "traces", "nd", "n/d", "notdetected", "bdl", "bql", "blq", "lod", "loq")
 # How they write that there is no result, without saying why.
 ABSENT = ("na", "n/a", "nan", "none", "null", "-", "--", "–", "—", "?", "notrun", "pending", "tbd")
+BLANK = "is blank. Fill in the setting that was used, or delete the row."
 
 
 class BadCell(Exception):
@@ -99,7 +100,6 @@ def _number(column: Column, cell: Cell, advice: str) -> float:
 
 def result_reader(column: Column, kind: Kind | None = None) -> Callable[[Cell], Any]:
     """Gives a number, a limit, a word for how the experiment ended, or "" for a blank."""
-    words = _words(column)
     if kind is None and is_pass_fail(column):
         kind = Binary()
 
@@ -108,7 +108,7 @@ def result_reader(column: Column, kind: Kind | None = None) -> Callable[[Cell], 
         if kind is None and (number := column.number(cell)) is not None:
             return number
         word = fold(cell).rstrip(".")
-        if word == FAILED and isinstance(kind, Binary) and "passed" in words and "fail" not in words:
+        if word == FAILED and isinstance(kind, Binary) and column.words & {"passed", "fail"} == {"passed"}:
             raise BadCell(
                 "may be a test that was not passed, or an experiment with no result. "
                 "Write the test's results as 'pass' and 'fail', and keep 'failed' for no result."
@@ -126,13 +126,9 @@ def result_reader(column: Column, kind: Kind | None = None) -> Callable[[Cell], 
     return read
 
 
-def _words(column: Column) -> set[str]:
-    return {fold(cell) for cell in set(column.cells) if column.number(cell) is None}
-
-
 def is_pass_fail(column: Column) -> bool:
     """Among measurements, or with no pass beside it, 'fail' may well mean that the experiment failed."""
-    words = _words(column)
+    words = column.words
     has_pass = any(PASS_FAIL.get(word) for word in words) or bool(words & {"no", "false"})
     return has_pass and set(column.numbers) <= {None, 0, 1}
 
@@ -164,30 +160,45 @@ def read_descriptor(column: Column, cell: Cell) -> float | None:
 
 
 def setting_reader(column: Column, parameter: Parameter, keep_outside: bool) -> Callable[[Cell], Any]:
+    if isinstance(parameter, Categorical | Ordinal):
+        return _choice_reader(column, parameter.options)
+    is_whole = isinstance(parameter, Integer)
+
+    @lru_cache(maxsize=None, typed=True)
+    def read(cell: Cell) -> float:
+        if cell == "":
+            raise BadCell(BLANK)
+        number = _number(column, cell, "Write the number alone.")
+        if is_whole and not number.is_integer():
+            raise BadCell("is not a whole number. Correct it, or drop `integer`.")
+        if not parameter.low <= number <= parameter.high:
+            _refuse_slip(number, parameter, math.inf if keep_outside else MARGIN)
+        return int(number) if is_whole else number
+
+    return read
+
+
+def _refuse_slip(number: float, parameter: Real | Integer, margin: float) -> None:
+    if not parameter.on_scale(number):
+        raise BadCell("is not above 0, as a log scale needs. Correct it, or drop `log`.")
+    if excess(number, parameter) > margin:
+        shifts = (number / 10**power for power in (1, -1, 2, -2, 3, -3))
+        likely = next((f"Did you mean {n:g}? " for n in shifts if excess(n, parameter) <= 0), "")
+        raise BadCell(
+            f"is far outside {parameter.low:g} to {parameter.high:g}. "
+            f"{likely}If it is right, widen the range or set keep_outside = true."
+        )
+
+
+def _choice_reader(column: Column, options: Sequence[Any]) -> Callable[[Cell], Any]:
     # A library has too many choices to compare each cell with all of them.
-    texts = {
-        each for each in getattr(parameter, "options", ()) if isinstance(each, str) and each == unescape(each)
-    }
+    texts = {each for each in options if isinstance(each, str) and each == unescape(each)}
 
     @lru_cache(maxsize=None, typed=True)
     def read(cell: Cell) -> Any:
         if cell == "":
-            raise BadCell("is blank. Fill in the setting that was used, or delete the row.")
-        if isinstance(parameter, Categorical | Ordinal):
-            return cell if type(cell) is str and cell in texts else _choice(column, cell, parameter.options)
-        number = _number(column, cell, "Write the number alone.")
-        if not parameter.on_scale(number):
-            raise BadCell("is not above 0, as a log scale needs. Correct it, or drop `log`.")
-        if isinstance(parameter, Integer) and not number.is_integer():
-            raise BadCell("is not a whole number. Correct it, or drop `integer`.")
-        if excess(number, parameter) > MARGIN and not keep_outside:
-            shifts = (number / 10**power for power in (1, -1, 2, -2, 3, -3))
-            likely = next((f"Did you mean {n:g}? " for n in shifts if excess(n, parameter) <= 0), "")
-            raise BadCell(
-                f"is far outside {parameter.low:g} to {parameter.high:g}. "
-                f"{likely}If it is right, widen the range or set keep_outside = true."
-            )
-        return int(number) if isinstance(parameter, Integer) else number
+            raise BadCell(BLANK)
+        return cell if type(cell) is str and cell in texts else _choice(column, cell, options)
 
     return read
 

@@ -155,12 +155,12 @@ def _field(value: object, dialect: Dialect, decimal: str) -> str:
     if isinstance(value, int | float):
         text, breaks = as_text(value).replace(".", decimal), dialect.delimiter
         is_plain = (dialect.delimiter, decimal) == (",", ".")
-        if len(set(readings(text).values())) > 1 and not is_plain:
+        if not is_plain and len(set(readings(text).values())) > 1:
             text += "0"  # 1,2340 cannot be taken for 1234.
         text += "%" if isinstance(value, Percentage) else ""
     else:
         text, breaks = "" if value is None else escape(legible(str(value))), dialect.delimiter + BREAKS
-    is_quoted = dialect.quote_all or any(sign in text for sign in breaks)
+    is_quoted = dialect.quote_all or not set(breaks).isdisjoint(text)
     return '"' + text.replace('"', '""') + '"' if is_quoted else text
 
 

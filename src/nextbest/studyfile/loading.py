@@ -52,25 +52,26 @@ class StudyFile:
         """The sheet as it was when first asked for; None if the study has a storage."""
         if not self.keys.sheet:
             return None
-        sheet = self.sheet_in(self.path.parent / self.keys.sheet)
+        sheet = self.sheet_with(None)
         for note in sheet.notes:
             logger.warning("%s", note)
         return sheet
 
-    def sheet_in(self, path: Path) -> Sheet:
-        """The file at `path`, read as this study's sheet is. Its notes are not logged."""
+    def sheet_with(self, content: bytes | None) -> Sheet:
+        """The sheet as it would be with this `content`, or else as it is now. Its notes are not logged."""
         keys = self.keys
         layout = Layout(keys.worksheet, keys.encoding, keys.decimal)
         loose = [name for name, each in (keys.outcomes or {}).items() if each.loose]
         strict = {name: kind for name, kind in self.kinds.items() if name not in loose}
         return read_sheet(
-            path,
+            self.path.parent / str(keys.sheet),
             self.space,
             self.outcomes,
             kinds=strict,
             layout=layout,
             keep_outside=keys.keep_outside,
             block=keys.block,
+            content=content,
         )
 
     @cached_property
@@ -125,7 +126,7 @@ class StudyFile:
                 FileSpace(self.space, str(self.path), earlier),
                 goal,
                 constraints=keys.outcome_constraints,
-                outcomes=None if keys.outcomes is None else self._kinds_in_force(),
+                outcomes=None if keys.outcomes is None else self.kinds_in_force(),
                 steps=keys.steps,
                 cost=keys.cost,
                 stand_ins=keys.stand_ins,
@@ -157,18 +158,19 @@ class StudyFile:
         with at_key(self.path, "outcome_constraints"):
             return all_kinds(declared, self.keys.outcome_constraints)
 
-    def _kinds_in_force(self) -> dict[str, Kind]:
+    def kinds_in_force(self) -> dict[str, Kind]:
         """A loose bound that a reading in the sheet breaks was wrong, and is dropped."""
         kinds = dict(self.kinds)
         for name, keys in (self.keys.outcomes or {}).items():
             if keys.loose and self.sheet:
-                readings = [each.outcomes[name] for each in self.sheet.experiments if name in each.outcomes]
-                ends = {"low": keys.low, "high": keys.high}
+                readings = {each.outcomes[name] for each in self.sheet.experiments if name in each.outcomes}
+                numbers = [each for each in readings if isinstance(each, float)]
+                extremes = readings.difference(numbers).union([min(numbers), max(numbers)] if numbers else [])
                 held = {
                     end: bound
-                    for end, bound in ends.items()
+                    for end, bound in {"low": keys.low, "high": keys.high}.items()
                     if bound is not None
-                    and not any(misfit(Bounded(**{end: bound}), each) for each in readings)
+                    and not any(misfit(Bounded(**{end: bound}), each) for each in extremes)
                 }
                 del kinds[name]
                 kinds |= {name: Bounded(**held)} if held else {}

@@ -1,7 +1,6 @@
 """Where a server's study comes from, and where its changes go: the study's own storage, or a sheet."""
 
 import re
-import tempfile
 import zlib
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -96,15 +95,29 @@ class SheetSource(Source):
     """
 
     sheet: Sheet
+    # What the last change made of the sheet, and whether reading that would give the study as it now is.
+    _written: Sheet | None = None
+    _is_in_step = False
 
     def __init__(self, path: Path, earlier: "SheetSource | None" = None) -> None:
         self._description = read_bytes(path)
         file = StudyFile(path)
         if not file.keys.sheet:
             raise InvalidInput(f"{path} no longer names a sheet. Start the server again.")
+        written = earlier._written if earlier and earlier._description == self._description else None
+        if written and read_bytes(written.table.grid.path) != written.table.grid.content:
+            written = None
         # The page shows the sheet's notes, so they are not logged at every reading.
-        self.sheet = file.sheet = file.sheet_in(path.parent / file.keys.sheet)
-        self._file, self.study, self.naming = file, file.open(), naming_of(file)
+        self.sheet = file.sheet = written or file.sheet_with(None)
+        self._file, self.naming = file, naming_of(file)
+        # To tell a study all the rows again takes longer than the rest of a save.
+        is_told = (
+            earlier
+            and written
+            and earlier._is_in_step
+            and earlier._file.kinds_in_force() == file.kinds_in_force()
+        )
+        self.study = earlier.study if earlier and is_told else file.open()
         self._trials, self._moved = self.study.trials, dict[int, Mapping[str, Any]]()
         self._is_spent, self.worthwhile = False, file.keys.worthwhile
         repeats, self._keys = Counter[int](), []
@@ -182,7 +195,8 @@ class SheetSource(Source):
         if not (any(changes.values()) or additions):
             return bool(pairs)
         content = edited(table, changes, additions, [*self.study.space.names, *self.sheet.outcomes])
-        read = self._read_back(content)
+        written = self._file.sheet_with(content)
+        read = written.experiments
         changed = {each.id for each in (*(after for _, after in pairs), *trials[known:])}
         if len(read) != len(trials) or not all(
             self._agree(trials[at], each) if at in changed else each == self.sheet.experiments[at]
@@ -190,6 +204,10 @@ class SheetSource(Source):
         ):
             raise InvalidInput(f"{table.grid.path} cannot hold this as it is meant. Nothing was written.")
         write_file(table.grid.path, content, expected=table.grid.content)
+        self._written = written
+        self._is_in_step = not (additions or moved) and all(
+            _is_as_read(trials[at], read[at]) for at in changed
+        )
         return True
 
     def _cells(self, before: Trial, after: Trial) -> dict[str, object]:
@@ -242,15 +260,6 @@ class SheetSource(Source):
             return "pass" if reading else "fail"
         return reading
 
-    def _read_back(self, content: bytes) -> Sequence[Experiment]:
-        path = self.sheet.table.grid.path
-        with tempfile.TemporaryDirectory() as folder:
-            (draft := Path(folder, path.name)).write_bytes(content)
-            try:
-                return self._file.sheet_in(draft).experiments
-            except InvalidInput as error:
-                raise InvalidInput(str(error).replace(str(draft), str(path))) from error
-
     def _agree(self, meant: Trial, read: Experiment) -> bool:
         """A number beside the word 'failed' counts again once the word has gone, so there may be more."""
         state, readings = _entry(meant)
@@ -267,6 +276,11 @@ def _entry(trial: Trial) -> tuple[str, dict[str, Any]]:
     """What a row says of a trial: its state, and the readings that count."""
     readings = trial.readings if trial.state == "done" else {}
     return trial.state, {name: value for name, value in readings.items() if not is_blank(value)}
+
+
+def _is_as_read(trial: Trial, row: Experiment) -> bool:
+    """Whether a trial has a result, and nothing that its row lacks."""
+    return _entry(trial) == ("done", row.outcomes) and (trial.block, trial.duration) == (row.block, None)
 
 
 def source_of(study: Study | StudyFile) -> Source:
