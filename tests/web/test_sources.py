@@ -61,7 +61,7 @@ def test_after_each_change_the_study_is_the_one_that_its_sheet_gives(sheet):
 
 
 def test_a_blank_outcome_is_no_change_by_someone_else(sheet, connect):
-    client = connect(sheet("heat,yield,stable\n30,,\n", LIMITS))
+    client = connect(sheet("heat,yield,mass\n30,,\n", 'maximize = "yield"\noutcomes.mass = {low = 0}'))
     seen = client.post("/api/tell", json={"id": 0, "result": {"yield": 1}}).json()
     client.post("/api/add", json={"params": {"heat": 50}})
     correction = {"id": 0, "result": {"yield": 2}, "correct": True, "replaces": seen}
