@@ -6,7 +6,7 @@ import pytest
 
 import nextbest
 
-HEAVY = {"pandas", "sqlalchemy", "matplotlib", "fastapi", "openpyxl", "chardet", "psutil", "moocore", "loky"}
+HEAVY = {"pandas", "matplotlib", "fastapi", "openpyxl", "chardet", "psutil", "moocore", "loky"}
 HEAVY |= {"scipy.stats", "scipy.optimize", "scipy.sparse", "numpy.f2py", "numpy.testing", "ssl"}
 HEAVY |= {"nextbest.study.running.dispatch", "nextbest.acquisition.entropy"}
 ASK = """

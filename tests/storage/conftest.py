@@ -3,9 +3,9 @@
 import multiprocessing
 import os
 import uuid
+from urllib.parse import urlsplit
 
 import pytest
-import sqlalchemy as sql
 
 from nextbest.storage import postgres as postgres_log
 
@@ -20,8 +20,7 @@ def server():
     """A connection to the test server."""
     if not (address := os.environ.get("NEXTBEST_TEST_POSTGRES")):
         pytest.skip("no PostgreSQL: set NEXTBEST_TEST_POSTGRES, as `. .ci/postgres` does")
-    url = sql.make_url(address).set(drivername="postgresql+psycopg")
-    with sql.create_engine(url, poolclass=sql.NullPool, isolation_level="AUTOCOMMIT").connect() as connection:
+    with pytest.importorskip("psycopg").connect(address, autocommit=True) as connection:
         yield connection
 
 
@@ -30,9 +29,9 @@ def postgres(server, monkeypatch):
     """The URL of a schema of its own, whose name its connections also go by. Deaths are believed at once."""
     monkeypatch.setattr(postgres_log, "GRACE_SECONDS", 0)
     schema = f"test_{uuid.uuid4().hex}"
-    server.exec_driver_sql(f"CREATE SCHEMA {schema}")
+    server.execute(f"CREATE SCHEMA {schema}")
     yield f"{os.environ['NEXTBEST_TEST_POSTGRES']}?application_name={schema}&options=-csearch_path%3D{schema}"
-    server.exec_driver_sql(f"DROP SCHEMA {schema} CASCADE")
+    server.execute(f"DROP SCHEMA {schema} CASCADE")
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -51,8 +50,7 @@ def context():
     if "forkserver" not in multiprocessing.get_all_start_methods():
         return multiprocessing.get_context("spawn")
     forking = multiprocessing.get_context("forkserver")
-    dialects = ["sqlalchemy.dialects.sqlite", "sqlalchemy.dialects.postgresql", "psycopg"]
-    forking.set_forkserver_preload(["pytest", "nextbest.storage.sqlite", *dialects, "tests.storage.programs"])
+    forking.set_forkserver_preload(["pytest", "nextbest.storage.sqlite", "psycopg", "tests.storage.programs"])
     return forking
 
 
@@ -74,4 +72,4 @@ def start(context):
 
 @pytest.fixture
 def server_password():
-    return sql.make_url(os.environ.get("NEXTBEST_TEST_POSTGRES") or "postgresql://").password or ""
+    return urlsplit(os.environ.get("NEXTBEST_TEST_POSTGRES", "")).password or ""

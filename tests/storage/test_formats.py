@@ -5,11 +5,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-import sqlalchemy as sql
 
 from nextbest import Above, Below, Binary, Bounded, InvalidInput, Maximize, Real, StorageError, Study
 from nextbest.storage import is_stored, open_log
-from nextbest.storage.sql import FORMATS
 from nextbest.studyfile import StudyFile
 from tests.storage.make_format_2 import write
 
@@ -20,7 +18,7 @@ def opened(database, **keywords):
 
 def version(database):
     log = open_log(database, "any", create=True)
-    return log._use(lambda connection: connection.scalar(sql.select(FORMATS)))
+    return log._use(log._query("SELECT version FROM nextbest_format"))[0]
 
 
 def fixture(number, path):
@@ -44,7 +42,7 @@ def test_the_format_rises_only_with_what_needs_it(database, change):
 
 def test_the_format_does_not_rise_if_its_event_is_not_stored(database, monkeypatch):
     study = opened(database)
-    monkeypatch.setattr("nextbest.storage.sql._WRITE", sql.text("INSERT INTO nowhere VALUES (:study)"))
+    monkeypatch.setattr("nextbest.storage.sql._WRITE", "INSERT INTO nowhere VALUES (?, ?, ?, ?)")
     with pytest.raises(StorageError):
         study.tell({"x": 0}, Above(1))
     assert version(database) == 1

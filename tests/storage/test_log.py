@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import sqlalchemy as sql
 
 from nextbest import InvalidInput, Maximize, Minimize, Preference, Real, Space, StorageError, Study
 from nextbest.history.ledger import Ledger
@@ -129,13 +128,18 @@ def test_ctrl_c_halfway_through_an_event_doubles_nothing(storage, monkeypatch):
 
 def test_ctrl_c_halfway_through_a_query_leaves_no_lock_behind(database):
     study, other = opened(database), opened(database)
-    connection = study._session.log._use(lambda connection: connection)
+    log = study._session.log
+    query = log._query
 
-    @sql.event.listens_for(connection, "after_cursor_execute")
-    def interrupt(connection, cursor, statement, *_):
-        if "max(" in statement:
+    def interrupted(statement, *values):
+        def run(connection):
+            cursor = connection.execute(log._marked(statement), values)
             signal.raise_signal(signal.SIGINT)
+            return [row[0] for row in cursor]
 
+        return run if "max(" in statement else query(statement, *values)
+
+    log._query = interrupted
     with pytest.raises(KeyboardInterrupt):
         study.tell(SETTING, 1.0)
     other.tell(SETTING, 2.0)

@@ -8,10 +8,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
-import sqlalchemy as sql
 
 from nextbest import Below, Minimize, RandomSearch, Real, StorageError, Study
 from nextbest.cli import main
@@ -21,15 +21,18 @@ from nextbest.storage import open_log
 from nextbest.storage import postgres as postgres_log
 from nextbest.storage import sql as sql_log
 
+# In the request that inserts a result, whose statement was sent before.
+TOLD = b'"outcomes":{"loss"'
+
 
 class Line:
     """A relay on loopback in front of the test server. When it breaks, the server is not told."""
 
     def __init__(self, address):
-        url, self._listener = sql.make_url(address), socket.create_server(("127.0.0.1", 0))
-        self._server = (url.host, url.port)
-        ours = url.set(host="127.0.0.1", port=self._listener.getsockname()[1])
-        self.url = ours.update_query_dict({"sslmode": "disable"}).render_as_string(hide_password=False)
+        url, self._listener = urlsplit(address), socket.create_server(("127.0.0.1", 0))
+        self._server = (url.hostname, url.port)
+        ours = f"@127.0.0.1:{self._listener.getsockname()[1]}"
+        self.url = address.replace(f"@{url.hostname}:{url.port}", ours) + "&sslmode=disable"
         self.is_down, self._clients, self._upstream = False, [], []
         # The next request that holds these bytes breaks the line, before or after it arrives.
         self.fatal, self.arrives, self.meanwhile = None, False, lambda server: None
@@ -102,7 +105,7 @@ def test_a_tell_waits_for_the_server(line, caplog):
     assert "Waiting up to 300 s" in caplog.text
 
 
-@pytest.mark.parametrize("fatal", [b"max(", b"INSERT", b"COMMIT\0"])
+@pytest.mark.parametrize("fatal", [b"max(", TOLD, b"COMMIT\0"])
 @pytest.mark.parametrize("arrives", [False, True])
 @pytest.mark.parametrize("overtaken", [False, True])
 def test_a_tell_that_is_cut_off_anywhere_is_stored_once(line, postgres, fatal, arrives, overtaken):
@@ -127,7 +130,7 @@ def test_a_transaction_never_goes_on_over_a_new_connection(line, postgres):
 
 def test_a_message_that_is_cut_off_is_recorded_once(line):
     study = opened(line.url)
-    line.fatal = b"INSERT"
+    line.fatal = TOLD
     record_message(study, Message(params={"x": 0.5}, result=1.0))
     assert (line.fatal, losses(line.url)) == (None, [1])
 
@@ -182,15 +185,15 @@ def test_a_busy_run_takes_its_lock_again_and_is_not_taken_for_dead(line, postgre
     monkeypatch.setattr(postgres_log, "GRACE_SECONDS", 60)
     busy, other = open_log(line.url, None, create=True), open_log(postgres, None, create=True)
     busy.join(7007)
-    backend = busy._use(lambda connection: connection.scalar(sql.func.pg_backend_pid()))
+    backend = busy._use(busy._query("SELECT pg_backend_pid()"))
     line.go_down(lingering=lingering)
     while not lingering and other.is_alive(7007):
         time.sleep(0.01)
     assert other.is_alive(7007) is (lingering or None)
     line.is_down = False
-    holder = sql.text("SELECT pid FROM pg_locks WHERE (objid, objsubid, granted) = (7007, 1, true)")
+    holder = other._query("SELECT pid FROM pg_locks WHERE (objid, objsubid, granted) = (7007, 1, true)")
     deadline = time.monotonic() + 20
-    while other._use(lambda connection: connection.scalar(holder)) in (None, backend):
+    while other._use(holder) in ([], backend):
         assert time.monotonic() < deadline
         time.sleep(0.01)
     assert other.is_alive(7007)

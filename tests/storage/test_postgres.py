@@ -6,15 +6,20 @@ import pickle
 import socket
 import sys
 from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
-import sqlalchemy as sql
 
 from nextbest import MissingExtra, NextbestError, StorageError, Study
 from nextbest.cli import main
+from nextbest.storage.postgres import PostgresLog
 from tests.storage.programs import loss, opened
 
 SECRET = "sesame"
+
+
+def schema_of(address):
+    return parse_qs(urlsplit(address).query)["application_name"][0]
 
 
 def everything_said(error):
@@ -66,7 +71,7 @@ def test_a_password_is_in_no_message_log_or_file(
 ):
     monkeypatch.chdir(tmp_path)
     caplog.set_level(logging.DEBUG)
-    caplog.set_level(logging.DEBUG, "sqlalchemy")
+    caplog.set_level(logging.DEBUG, "psycopg")
     address = template.format(secret=SECRET, host=f"127.0.0.1:{refusing_port}")
     for storage in (address, Path(address)):
         with pytest.raises(NextbestError) as raised:
@@ -105,14 +110,43 @@ def test_an_unusual_address_reaches_the_driver(template, refusing_port):
         opened(template.format(port=refusing_port))
 
 
-def test_a_wrong_password_is_named_but_not_shown(postgres):
+@pytest.mark.parametrize(
+    ("address", "parts", "place"),
+    [
+        (
+            "postgres://ann%40lab:p/a%3F+@[::1]:5/my db?options=-c%20a%3Db",
+            {
+                "user": "ann@lab",
+                "password": "p/a?+",
+                "host": "::1",
+                "port": "5",
+                "dbname": "my db",
+                "options": "-c a=b",
+            },
+            "postgresql://ann%40lab@[::1]:5/my db",
+        ),
+        (
+            "postgresql:///db?host=/tmp&password=a?b",
+            {"dbname": "db", "host": "/tmp", "password": "a?b"},
+            "postgresql:///db",
+        ),
+    ],
+)
+def test_an_address_is_taken_apart_and_its_copy_lacks_only_the_password(address, parts, place):
+    pytest.importorskip("psycopg")
+    log = PostgresLog(address)
+    assert (log.place, log._open.keywords.items() >= parts.items()) == (place, True)
+    copy = PostgresLog(log.__reduce__()[1][0])
+    assert copy._open.keywords | {"password": parts["password"]} == log._open.keywords != copy._open.keywords
+
+
+def test_a_wrong_password_is_named_but_not_shown(postgres, server_password):
     with pytest.raises(StorageError, match="password authentication failed") as raised:
-        opened(sql.make_url(postgres).set(password=SECRET).render_as_string(hide_password=False))
+        opened(postgres.replace(server_password, SECRET))
     assert SECRET not in everything_said(raised.value)
 
 
 def test_the_right_password_is_in_no_log_repr_or_pickle(postgres, server_password, caplog):
-    caplog.set_level(logging.DEBUG, "sqlalchemy")
     caplog.set_level(logging.DEBUG, "psycopg")
     with opened(postgres) as study:
         study.run(loss, 1)
@@ -133,7 +167,7 @@ def test_a_connection_dropped_during_a_trial_loses_nothing(postgres, server):
         (run,) = study._session.ledger.running.values()
         with Study.load(postgres) as other:
             alive.append(other._session.log.is_alive(run))
-        assert server.exec_driver_sql(drop, (sql.make_url(postgres).query["application_name"],)).all()
+        assert server.execute(drop, (schema_of(postgres),)).fetchall()
         return loss(params)
 
     assert study.run(long_trial, 3).trials == opened(None).run(loss, 3).trials
@@ -141,12 +175,12 @@ def test_a_connection_dropped_during_a_trial_loses_nothing(postgres, server):
 
 
 def test_loading_creates_no_tables_and_a_newer_format_is_refused(postgres, server):
-    schema = sql.make_url(postgres).query["application_name"]
+    schema = schema_of(postgres)
     with pytest.raises(StorageError, match="holds no study"):
         Study.load(postgres)
-    assert sql.inspect(server).get_table_names(schema) == []
+    assert server.execute("SELECT FROM pg_tables WHERE schemaname = %s", [schema]).rowcount == 0
     opened(postgres)
-    server.exec_driver_sql(f"UPDATE {schema}.nextbest_format SET version = 99")
+    server.execute(f"UPDATE {schema}.nextbest_format SET version = 99")
     with pytest.raises(StorageError, match="newer nextbest"):
         opened(postgres)
 
@@ -155,4 +189,4 @@ def test_the_session_sets_what_it_needs_whatever_the_servers_defaults(postgres):
     unhelpful = "%20-csynchronous_commit%3Doff%20-cidle_session_timeout%3D100"
     log = opened(postgres + unhelpful)._session.log
     show = "SELECT current_setting('synchronous_commit'), current_setting('idle_session_timeout')"
-    assert log._use(lambda connection: connection.exec_driver_sql(show).one()) == ("on", "0")
+    assert log._use(lambda connection: connection.execute(show).fetchone()) == ("on", "0")

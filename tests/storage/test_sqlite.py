@@ -161,7 +161,7 @@ def test_a_result_that_does_not_fit_on_the_disk_is_in_the_error(sqlite, monkeypa
     study = opened(sqlite)
 
     def fill(params):
-        study._session.log._use(lambda connection: connection.exec_driver_sql("PRAGMA max_page_count = 1"))
+        study._session.log._use(lambda connection: connection.execute("PRAGMA max_page_count = 1"))
         return {"loss": 0.125, "curve": np.zeros(5_000)}
 
     with pytest.raises(StorageError, match=r"(?s)Make room.*returned \{'loss': 0.125"):

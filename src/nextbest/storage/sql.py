@@ -10,10 +10,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, Self
-
-import sqlalchemy as sql
-from sqlalchemy.exc import DBAPIError
+from typing import Any, ClassVar, Self, TypeAlias
 
 from nextbest.errors import Disconnected, NoStudy, StorageError, did_you_mean
 from nextbest.history.events import FORMAT
@@ -30,23 +27,23 @@ LOCK_SECONDS = 120
 # How often to try a server that is down.
 RETRY_SECONDS = 0.5
 
-TABLES = sql.MetaData()
-FORMATS = sql.Table("nextbest_format", TABLES, sql.Column("version", sql.Integer, nullable=False))
-EVENTS = sql.Table(
-    "nextbest_events",
-    TABLES,
-    sql.Column("study", sql.Text, primary_key=True),
-    sql.Column("number", sql.Integer, primary_key=True),
-    sql.Column("time", sql.Double, nullable=False),
-    sql.Column("event", sql.Text, nullable=False),
-)
-_READ = (
-    sql.select(EVENTS.c.number, EVENTS.c.event)
-    .where(EVENTS.c.study == sql.bindparam("study"), EVENTS.c.number >= sql.bindparam("start"))
-    .order_by(EVENTS.c.number)
-)
-_LAST = sql.select(sql.func.max(EVENTS.c.number)).where(EVENTS.c.study == sql.bindparam("study"))
-_WRITE = EVENTS.insert()
+# A connection of sqlite3 or psycopg, on which a read holds no lock afterwards and we begin transactions.
+Connection: TypeAlias = Any
+
+FORMATS = "nextbest_format"
+_CREATE = [
+    "CREATE TABLE nextbest_format (version INTEGER NOT NULL)",
+    "CREATE TABLE nextbest_events (study TEXT NOT NULL, number INTEGER NOT NULL, "
+    "time DOUBLE PRECISION NOT NULL, event TEXT NOT NULL, PRIMARY KEY (study, number))",
+    "INSERT INTO nextbest_format VALUES (1)",
+]
+_VERSION = "SELECT version FROM nextbest_format"
+_RAISE = "UPDATE nextbest_format SET version = ? WHERE version < ?"
+_NAMES = "SELECT study FROM nextbest_events WHERE number = 0"
+_READ = "SELECT number, event FROM nextbest_events WHERE study = ? AND number >= ? ORDER BY number"
+_LAST = "SELECT max(number) FROM nextbest_events WHERE study = ?"
+_FIND = "SELECT 1 FROM nextbest_events WHERE study = ? AND number = ? AND time = ? AND event = ?"
+_WRITE = "INSERT INTO nextbest_events (study, number, time, event) VALUES (?, ?, ?, ?)"
 
 
 class SqlLog(ABC):
@@ -56,16 +53,20 @@ class SqlLog(ABC):
     of `outage_seconds`.
     """
 
-    def __init__(self, place: str, outage_seconds: float = 0) -> None:
-        self.place, self.name = place, DEFAULT_NAME
+    # What the driver takes for a value in a statement, and the query that lists the tables.
+    MARK: ClassVar[str]
+    TABLES: ClassVar[str]
+
+    def __init__(self, place: str, driver_error: type[Exception], outage_seconds: float = 0) -> None:
+        self.place, self.name, self._driver_error = place, DEFAULT_NAME, driver_error
         self._outage_seconds, self._patience = outage_seconds, 0.0
         # By process id: a forked child must neither use nor close its parent's connection.
-        self._connections: dict[int, sql.Connection] = {}
+        self._connections: dict[int, Connection] = {}
         self._guards: dict[int, threading.RLock] = defaultdict(threading.RLock)
         weakref.finalize(self, _disconnect, self._connections)
         self._in_transaction = False
         # The rows of the present transaction, once they lack only the commit.
-        self._appended: list[dict[str, Any]] = []
+        self._appended: list[tuple[str, int, float, str]] = []
 
     def open(self, name: str | None, *, create: bool) -> Self:
         """Check the format and choose the study. With `create`, make the tables if there are none."""
@@ -74,7 +75,9 @@ class SqlLog(ABC):
                 self._create_tables()
             self.name = name or DEFAULT_NAME
             if not create:
-                self.name = self._chosen(name, self._patiently(_names) if formatted else [])
+                self.name = self._chosen(
+                    name, sorted(self._patiently(self._query(_NAMES))) if formatted else []
+                )
         except BaseException:
             self.close()
             raise
@@ -85,8 +88,8 @@ class SqlLog(ABC):
 
     @contextmanager
     def transaction(self, start: int) -> Iterator[list[Record]]:
-        def missed(connection: sql.Connection) -> list[Record]:
-            last = connection.scalar(_LAST, {"study": self.name})
+        def missed(connection: Connection) -> list[Record]:
+            (last,) = self._query(_LAST, self.name)(connection)
             if (length := 0 if last is None else last + 1) < start:
                 raise StorageError(f"{self.place} has lost events since it was opened. Open the study again.")
             return self._select(connection, start) if length > start else []
@@ -100,16 +103,12 @@ class SqlLog(ABC):
                 raise Disconnected(f"{error} Nothing was stored; try again.") from None
 
     def append(self, start: int, records: list[Record]) -> None:
-        rows = [
-            {"study": self.name, "number": number, "time": time.time(), "event": _text(record)}
-            for number, record in enumerate(records, start)
-        ]
+        rows = [(self.name, number, time.time(), _text(each)) for number, each in enumerate(records, start)]
         # Earlier releases can go on reading a database until it holds an event that they would misread.
         if (needed := max((record.get("format", 1) for record in records), default=1)) > 1:
-            raising = FORMATS.update().where(FORMATS.c.version < needed).values(version=needed)
-            self._use(lambda connection: connection.execute(raising))
+            self._use(self._query(_RAISE, needed, needed))
         if rows:
-            self._use(lambda connection: connection.execute(_WRITE, rows))
+            self._use(lambda connection: connection.cursor().executemany(self._marked(_WRITE), rows))
         self._appended = rows
 
     def close(self) -> None:
@@ -117,11 +116,11 @@ class SqlLog(ABC):
             _disconnect(self._connections)
 
     @abstractmethod
-    def _connect(self) -> sql.Connection:
-        """A new connection, made by `connect`. By then, the one that it replaces can commit no more."""
+    def _connect(self) -> Connection:
+        """A new connection. By then, the one that it replaces can commit no more."""
 
     @abstractmethod
-    def _begin(self, connection: sql.Connection) -> None:
+    def _begin(self, connection: Connection) -> None:
         """Start a transaction, and hold other writers off until it ends."""
 
     @abstractmethod
@@ -132,24 +131,38 @@ class SqlLog(ABC):
     def _explain(self, error: Any) -> str:
         """The cause of a driver's `error`, and the fix."""
 
-    def _use(self, action: Callable[[sql.Connection], Result]) -> Result:
+    def _is_lost(self, connection: Connection) -> bool:
+        return False
+
+    def _marked(self, statement: str) -> str:
+        return statement.replace("?", self.MARK)
+
+    def _query(self, statement: str, *values: object) -> Callable[[Connection], list[Any]]:
+        """The action that runs `statement`, with `values` at its marks, and gives any first column."""
+
+        def run(connection: Connection) -> list[Any]:
+            cursor = connection.execute(self._marked(statement), values)
+            return [row[0] for row in cursor.fetchall()] if cursor.description else []
+
+        return run
+
+    def _use(self, action: Callable[[Connection], Result]) -> Result:
         """`action`, once. A lost connection is made anew, but never within a transaction."""
-        process, lost = os.getpid(), False
+        process, connection = os.getpid(), None
         with self._guards[process], uninterrupted():
             try:
-                if process not in self._connections or self._connections[process].invalidated:
+                if process not in self._connections or self._is_lost(self._connections[process]):
                     if self._in_transaction:
                         raise Disconnected(f"The connection to {self.place} ended within a transaction.")
-                    lost = self._outage_seconds > 0
-                    self._connections[process], lost = self._connect(), False
-                return action(self._connections[process])
-            except DBAPIError as error:
-                kind = Disconnected if lost or error.connection_invalidated else StorageError
-                explanation = self._explain(error.orig)
+                    self._connections[process] = self._connect()
+                return action(connection := self._connections[process])
+            except self._driver_error as error:
+                is_lost = self._is_lost(connection) if connection else self._outage_seconds > 0
+                kind, explanation = Disconnected if is_lost else StorageError, self._explain(error)
         # Raised out here so that it is not chained to the driver's error, which can hold a password.
         raise kind(f"{self.place} cannot be used: {explanation}")
 
-    def _patiently(self, action: Callable[[sql.Connection], Result]) -> Result:
+    def _patiently(self, action: Callable[[Connection], Result]) -> Result:
         """`action`, tried again through an outage. After a wait in vain, later calls try just once."""
         deadline, failures = time.monotonic() + self._patience, 0
         self._patience = 0
@@ -176,26 +189,25 @@ class SqlLog(ABC):
                 with uninterrupted():
                     self._in_transaction = True
                     yield
-                    self._use(lambda connection: connection.exec_driver_sql("COMMIT"))
+                    self._use(self._query("COMMIT"))
             except BaseException:
                 self._in_transaction = True
                 # The driver does so only if a transaction is open: the database itself ends some that fail.
                 with suppress(Disconnected):
-                    self._use(sql.Connection.rollback)
+                    self._use(lambda connection: connection.rollback())
                 raise
             finally:
                 self._in_transaction = False
 
-    def _has_landed(self, row: dict[str, Any]) -> bool:
+    def _has_landed(self, row: tuple[object, ...]) -> bool:
         """Whether a commit whose answer was lost went through. Its time tells our row from another's."""
-        query = sql.select(sql.exists().where(*(EVENTS.c[name] == value for name, value in row.items())))
         try:
-            return bool(self._patiently(lambda connection: connection.scalar(query)))
+            return bool(self._patiently(self._query(_FIND, *row)))
         except StorageError as error:
             raise StorageError(f"{error} The last change may be stored: look before you repeat it.") from None
 
-    def _select(self, connection: sql.Connection, start: int) -> list[Record]:
-        rows = connection.execute(_READ, {"study": self.name, "start": start}).all()
+    def _select(self, connection: Connection, start: int) -> list[Record]:
+        rows = connection.execute(self._marked(_READ), (self.name, start)).fetchall()
         if not rows:
             return []
         try:
@@ -209,13 +221,13 @@ class SqlLog(ABC):
             )
         return events
 
-    def _is_formatted(self, connection: sql.Connection) -> bool:
+    def _is_formatted(self, connection: Connection) -> bool:
         """Whether our tables are there, in a format that this release reads."""
-        tables = sql.inspect(connection).get_table_names()
+        tables = self._query(self.TABLES)(connection)
         self._require_ours(tables)
-        if FORMATS.name not in tables:
+        if FORMATS not in tables:
             return False
-        if (version := connection.scalar(FORMATS.select())) not in range(1, FORMAT + 1):
+        if (version := max(self._query(_VERSION)(connection), default=None)) not in range(1, FORMAT + 1):
             raise StorageError(
                 f"{self.place} has format {version}, from a newer nextbest; this one reads up to {FORMAT}. "
                 "Nothing was changed. Upgrade nextbest."
@@ -227,8 +239,8 @@ class SqlLog(ABC):
         """Under the default name's lock, whichever study is wanted, so that only one process creates them."""
         with self._locked():
             if not self._use(self._is_formatted):
-                self._use(lambda connection: TABLES.create_all(connection, checkfirst=False))
-                self._use(lambda connection: connection.execute(FORMATS.insert(), {"version": 1}))
+                for statement in _CREATE:
+                    self._use(self._query(statement))
 
     def _chosen(self, name: str | None, names: list[str]) -> str:
         """The study that `name` means. Without one: the default, or the only one."""
@@ -242,21 +254,12 @@ class SqlLog(ABC):
         return wanted
 
 
-def connect(url: sql.URL, **options: Any) -> sql.Connection:
-    """A connection of its own, on which a read holds no lock afterwards and we begin transactions."""
-    return sql.create_engine(url, poolclass=sql.NullPool, isolation_level="AUTOCOMMIT", **options).connect()
-
-
-def _names(connection: sql.Connection) -> list[str]:
-    return sorted(connection.scalars(sql.select(EVENTS.c.study).where(EVENTS.c.number == 0)))
-
-
 def _text(event: Record) -> str:
     if isinstance(event.get("space"), Space):
         event = {**event, "space": event["space"].to_json()}
     return json.dumps(event, allow_nan=False, separators=(",", ":"))
 
 
-def _disconnect(connections: dict[int, sql.Connection]) -> None:
+def _disconnect(connections: dict[int, Connection]) -> None:
     if connection := connections.pop(os.getpid(), None):
-        connection.invalidate()
+        connection.close()

@@ -13,12 +13,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-import sqlalchemy as sql
-
 from nextbest.errors import NoStudy, StorageError
 from nextbest.storage import lockfiles
 from nextbest.storage.log import Record
-from nextbest.storage.sql import FORMATS, LOCK_SECONDS, SqlLog, connect
+from nextbest.storage.sql import FORMATS, LOCK_SECONDS, SqlLog
 
 # Every SQLite file is a whole number of pages, whose size is a multiple of this.
 SMALLEST_PAGE = 512
@@ -40,8 +38,11 @@ _ADVICE = {
 class SqliteLog(SqlLog):
     """A run is alive while it locks an empty file beside this one: the system ends that with the process."""
 
+    MARK = "?"
+    TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*' ORDER BY name"
+
     def __init__(self, path: Path, *, create: bool) -> None:
-        super().__init__(str(path))
+        super().__init__(str(path), sqlite3.Error)
         if not create and not path.exists():
             error = NoStudy if path.parent.is_dir() else StorageError
             raise error(f"{path} does not exist. Create a study with Study(..., storage=...).")
@@ -60,9 +61,8 @@ class SqliteLog(SqlLog):
         """Every use of a study reads, so an unchanged file is recognised without a query."""
         state = None
         with suppress(KeyError, sqlite3.Error):  # The read below connects, or explains.
-            if not (connection := self._connections[os.getpid()]).invalidated:
-                driver: Any = connection.connection.dbapi_connection
-                state = (start, driver, driver.execute("PRAGMA data_version").fetchone()[0])
+            connection = self._connections[os.getpid()]
+            state = (start, connection, connection.execute("PRAGMA data_version").fetchone()[0])
         if state and state == self._found_nothing:
             return []
         events = super().read(start)
@@ -101,23 +101,22 @@ class SqliteLog(SqlLog):
                 if run.isdecimal() and not status.st_size and time.time() - status.st_mtime > LOCK_SECONDS:
                     self.is_alive(int(run))
 
-    def _connect(self) -> sql.Connection:
-        mode = "rwc" if self._may_create else "rw"
-        connection = connect(sql.URL.create("sqlite"), creator=lambda: _open(self._path, mode))
+    def _connect(self) -> sqlite3.Connection:
+        connection = _open(self._path, "rwc" if self._may_create else "rw")
         self._may_create = False
         # A commit is the removal of the journal, which only EXTRA waits for; macOS also needs fullfsync.
-        connection.exec_driver_sql("PRAGMA synchronous = EXTRA")
-        connection.exec_driver_sql("PRAGMA fullfsync = ON")
+        connection.execute("PRAGMA synchronous = EXTRA")
+        connection.execute("PRAGMA fullfsync = ON")
         return connection
 
-    def _begin(self, connection: sql.Connection) -> None:
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    def _begin(self, connection: sqlite3.Connection) -> None:
+        connection.execute("BEGIN IMMEDIATE")
 
     def _require_ours(self, tables: list[str]) -> None:
         # SQLite notices whole pages missing, but reads the missing end of the last one as zeros.
         if self._path.stat().st_size % SMALLEST_PAGE:
             raise StorageError(f"{self.place} is damaged or cut short. {_DAMAGED}")
-        if tables and FORMATS.name not in tables:
+        if tables and FORMATS not in tables:
             raise StorageError(
                 f"{self.place} is another program's database, with the tables {', '.join(tables[:5])}. "
                 "Nothing was changed. Name another file."
