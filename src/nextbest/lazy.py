@@ -56,5 +56,8 @@ def quick_imports() -> Iterator[None]:
         for name, module in postponed.items():
             if numpy.get(name) is module:
                 del numpy[name]
+        if not gc.get_freeze_count():  # The new objects join the oldest generation without being looked at.
+            gc.freeze()
+            gc.unfreeze()
         if was_collecting:
             gc.enable()

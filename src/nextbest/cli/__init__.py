@@ -1,5 +1,6 @@
 """The command line. Data go to standard output and messages to standard error."""
 
+import atexit
 import gc
 import io
 import logging
@@ -15,6 +16,8 @@ from nextbest.cli.terminal import MessageHandler, say, show
 from nextbest.errors import NextbestError
 from nextbest.lazy import quick_imports
 
+# With Python's own 700 or 2,000, much of a command's time goes to looking through a sheet's rows.
+OBJECTS_BETWEEN_COLLECTIONS = 100_000
 HELP = "What to try next when each experiment is dear. A study is one TOML file, which `init` can write."
 # Each command's function, in a module of this package, and its help.
 COMMANDS = {
@@ -97,8 +100,10 @@ def main(arguments: list[str] | None = None) -> None:
             if word.lower().startswith("postgres"):
                 refuse_address(word)
         app = _app(given)
-        if arguments is None:  # The process is ours, and no collection need look through its modules again.
+        if arguments is None:  # The process is ours, and neither its modules nor its end need a collection.
             gc.freeze()
+            gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+            atexit.register(gc.freeze)
         app(arguments, prog_name="nextbest")
     except (NextbestError, OSError) as error:
         say(str(error), "red")
