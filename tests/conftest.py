@@ -1,4 +1,5 @@
 import signal
+import tracemalloc
 
 import pytest
 
@@ -14,3 +15,18 @@ def gpu():
 
     with StandInGpu() as stand_in:
         yield stand_in
+
+
+@pytest.fixture
+def peak_bytes():
+    """A function that makes a call, and gives the most memory that it had allocated at once."""
+
+    def measured(call):
+        tracemalloc.start()
+        try:
+            call()
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    return measured

@@ -35,7 +35,9 @@ def fidelity_share(space: Space, params: Mapping[str, Any]) -> float:
 
 def step_share(goal: Goal, trial: Trial) -> float:
     """The share of its steps that a trial has run. One with a result and no reports has run them all."""
-    return max(trial.curve) / goal.steps if goal.steps and trial.curve else float(trial.state != "pending")
+    if goal.steps and trial.curve:
+        return next(reversed(trial.curve)) / goal.steps
+    return float(trial.state != "pending")
 
 
 def is_known(goal: Goal, space: Space) -> bool:

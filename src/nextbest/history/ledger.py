@@ -118,7 +118,7 @@ class Ledger:
             case events.Told():
                 self._tell(event)
             case events.Reported(number, step, value, duration):
-                curve = Frozen(sorted({**self.trials[number].curve, step: revived(value)}.items()))
+                curve = self.trials[number].curve.with_report(step, revived(value))
                 self._update(number, curve=curve, duration=duration)
             case (
                 events.Failed(number, error) | events.Cancelled(number, error) | events.Stopped(number, error)

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
 import numpy as np
 
 from nextbest.history.campaigns import Campaign
+from nextbest.history.curve import Curve
 from nextbest.history.goals import Goal
 from nextbest.history.kinds import SIDES, Censored, readings_of
 from nextbest.numerics.arrays import Array
@@ -69,7 +70,7 @@ class Trial:
     feasible: bool = False
     notes: Mapping[str, str] = field(default_factory=lambda: NOTHING)
     censored: Mapping[str, str] = field(default_factory=lambda: NOTHING)
-    curve: Mapping[int, float] = field(default_factory=lambda: NOTHING)
+    curve: Curve = field(default_factory=Curve)
     duration: float | None = None
     cost: float | None = None
     cheap: bool = False
@@ -85,9 +86,7 @@ class Trial:
         """The curve at `steps`, by straight lines between its reports, and NaN beyond the last."""
         known = vars(self).setdefault("_curve_at", {})
         if steps not in known:
-            known[steps] = np.interp(
-                steps, list(self.curve) or [0], list(self.curve.values()) or [0], right=np.nan
-            )
+            known[steps] = self.curve.at(steps)
         return np.asarray(known[steps])
 
     @property

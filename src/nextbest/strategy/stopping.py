@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice
 from typing import TypeAlias
 
 import numpy as np
@@ -57,7 +58,7 @@ class SuccessiveHalving:
         checked_count("factor", self.factor, least=2)
 
     def __call__(self, trial: Trial, history: History) -> bool:
-        *_, before, step = 0, *sorted(trial.curve)
+        step, before, *_ = *islice(reversed(trial.curve), 2), 0
         rung = self.first * self.factor ** math.floor(math.log(step / self.first, self.factor) + 1e-9)
         if rung < self.first or rung <= before:
             return False

@@ -135,10 +135,10 @@ class Mirror:
 
 def _report(study: Study, twin: Trial, trial: FrozenTrial) -> None:
     """Pass on the new reports, counted from 1. The last step is left to the trial's final value."""
-    values = [value for _, value in sorted(trial.intermediate_values.items())]
-    for step in range(len(twin.curve) + 1, min(len(values) + 1, study.goal.steps or 0)):
+    reported = sorted(trial.intermediate_values)
+    for step in range(len(twin.curve) + 1, min(len(reported) + 1, study.goal.steps or 0)):
         if study.trials[twin.id].state in ("pending", "stopped"):
-            study.report(twin, step, values[step - 1])
+            study.report(twin, step, trial.intermediate_values[reported[step - 1]])
 
 
 def _decided(trial: FrozenTrial) -> dict[str, Any]:
