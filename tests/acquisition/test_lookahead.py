@@ -76,7 +76,7 @@ def test_the_knowledge_gradient_of_a_computed_objective(pending):
         expected.append(gain(second - (first - 0.3) ** 2 - variance))
     estimates = [
         sampled_gain(both, CHOICES, pending, np.random.default_rng(seed), 128, 128)(POINTS)
-        for seed in range(6)
+        for seed in range(16)
     ]
     np.testing.assert_allclose(np.exp(estimates).mean(axis=0), expected, rtol=0.05, atol=0.003)
 

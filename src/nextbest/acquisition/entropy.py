@@ -12,7 +12,7 @@ import numpy as np
 
 from nextbest.acquisition.base import Acquisition
 from nextbest.acquisition.belief import Belief
-from nextbest.acquisition.lookahead import contenders, if_feasible, unmixed
+from nextbest.acquisition.lookahead import MAX_SAMPLES, contenders, if_feasible, unmixed
 from nextbest.acquisition.predictive import Predictive
 from nextbest.gp.propagation import Readings, Sites, propagate
 from nextbest.numerics.arrays import Array, Rng
@@ -51,7 +51,7 @@ class _EntropySearch(Acquisition):
     per_cost = True
 
     def __post_init__(self) -> None:
-        checked_count("samples", self.samples)
+        checked_count("samples", self.samples, most=MAX_SAMPLES)
 
     def score(self, belief: Belief, pending: Array, rng: Rng) -> Score:
         belief = unmixed(belief, rng)

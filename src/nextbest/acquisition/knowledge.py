@@ -9,7 +9,7 @@ import numpy as np
 from nextbest.acquisition.base import Acquisition
 from nextbest.acquisition.belief import Belief
 from nextbest.acquisition.fantasies import Fantasies
-from nextbest.acquisition.lookahead import contenders, if_feasible, unmixed
+from nextbest.acquisition.lookahead import MAX_SAMPLES, contenders, if_feasible, unmixed
 from nextbest.acquisition.outcome import Outcome
 from nextbest.acquisition.predictive import LOG_TOLERANCE, Predictive
 from nextbest.numerics.arrays import Array, Rng
@@ -39,7 +39,7 @@ class KnowledgeGradient(Acquisition):
     per_cost = True
 
     def __post_init__(self) -> None:
-        checked_count("samples", self.samples)
+        checked_count("samples", self.samples, most=MAX_SAMPLES)
 
     def score(self, belief: Belief, pending: Array, rng: Rng) -> Score:
         belief = unmixed(belief.scalarised(rng), rng)
@@ -140,21 +140,20 @@ def _update(
         return values[0], np.moveaxis(values[1:] - values[0], 0, -1)
 
     at_baseline, at = rooted(np.eye(size))
+    # A result tells only along the outputs that the channels move, however many outputs there are.
+    sds = np.sqrt(noise)[:, None]
+    moved = np.linalg.svd(np.concatenate(split(at_baseline)[1], axis=1) / sds, full_matrices=False).U
+    reading = (moved[:, : shape[1]] / sds).T
     if len(pending):
-        seen = np.concatenate(split(at_baseline)[1][count:] / np.sqrt(noise)[:, None])
-        sizes, directions = np.linalg.svd(seen)[1:]
+        sizes, directions = np.linalg.svd(np.concatenate(reading @ split(at_baseline)[1][count:]))[1:]
         at_baseline, at = rooted(directions / np.hypot(1, np.pad(sizes, (0, size - len(sizes))))[:, None])
     levels, roots = split(at_baseline[:, :count])
-    results, normals = (
-        _centred(number, width, rng) for number, width in ((fantasies, outputs), (draws, size + outputs))
-    )
+    results, normals = _centred(fantasies, len(reading), rng), _centred(draws, size + len(reading), rng)
 
     def update(points: Array) -> Array:
         mean, root = split(at(outcome.transform(points)))
-        factor = np.linalg.cholesky(root @ root.mT + np.diag(noise))
-        whitened = np.linalg.solve(
-            factor, np.concatenate([root, np.tile(np.diag(noise**0.5), (len(root), 1, 1))], 2)
-        )
+        joint = np.concatenate([reading @ root, np.tile(np.eye(len(reading)), (len(root), 1, 1))], axis=2)
+        whitened = np.linalg.solve(np.linalg.cholesky(joint @ joint.mT), joint)
         # How far the normals move with each result, and what stays unknown of them in each draw.
         moves = whitened.mT[:, :size] @ np.concatenate(
             [np.tile(results.T, (len(root), 1, 1)), whitened @ normals.T], 2

@@ -20,6 +20,8 @@ SURVEYED, ROUNDS, LEADERS, FOLLOWERS, BOUNDS = 192, 3, 3, 6, np.array([0.0, 1.0,
 HOPELESS = 3.5
 # Worlds in which a computed objective or constraint is sampled.
 WORLDS = 32
+# Optima are sampled among a few hundred points, so more samples would only cost memory.
+MAX_SAMPLES = 1_024
 
 
 def contenders(belief: Belief, rng: Rng) -> Array:

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -28,6 +30,8 @@ SEARCHED_IN_FULL, LEAST_EFFORT = 10, 0.1
 # Under noise, or where small gains do not count, close settings teach the same. They then keep this share
 # of an even spacing apart.
 WIDE_BERTH = 0.15
+# Imagining the results of pending points costs their cube, so all but the latest so many get only a berth.
+MOST_IMAGINED = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +46,7 @@ class Suggestion:
     belief: Belief | None = field(default=None, repr=False)
     score: Score | None = field(default=None, repr=False)
     steps: int | None = None
+    _rescore: Score | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,11 +100,12 @@ class Request:
         held: dict[str, Any] = {}
         while len(batch) < self.count:
             try:
-                batch.append(choose(request))
+                chosen = choose(request)
             except SpaceExhausted:
                 if not batch:
                     raise
                 break
+            batch.append(replace(chosen, score=chosen._rescore) if chosen._rescore else chosen)
             if len(batch) < self.count:
                 params = batch[-1].params
                 held |= {name: params[name] for name in self.shared if name in params}
@@ -115,11 +121,11 @@ class Request:
         """The new point that `acquisition` scores highest, in `region` if that narrows the request's."""
         # Pending points beyond a narrowed region cannot inform a model that is only valid inside it.
         pending = self.pending if region is None else self.pending[region.contains(self.pending)]
-        score, region = acquisition.score(belief, pending, self.rng), region or self.region
-        if acquisition.per_cost and (log_cost := self.models.log_cost):
-            score = score + cost_weight(log_cost)
-        if isinstance(acquisition, EI) and (weight := guess_weight(self.history)):
-            score += weight
+        scoring = partial(_score, acquisition, belief, pending[-MOST_IMAGINED:].copy(), self.models)
+        rescore = (
+            _made_when_called(scoring, deepcopy(self.rng)) if self.position >= SEARCHED_IN_FULL else None
+        )
+        score, region = scoring(self.rng), region or self.region
         effort = max((SEARCHED_IN_FULL / max(self.position, SEARCHED_IN_FULL)) ** 2, LEAST_EFFORT)
         search = self.settings.search.scaled(effort)
         exclusion = self.exclusion
@@ -134,7 +140,22 @@ class Request:
             point = self.planned.pop(0)
         else:
             point = best_point(score, *how)
-        return Suggestion(self.region.decode(point), reason_for(point, belief, self.history), belief, score)
+        reason = reason_for(point, belief, self.history)
+        return Suggestion(self.region.decode(point), reason, belief, score, _rescore=rescore)
+
+
+def _score(acquisition: Acquisition, belief: Belief, pending: Array, models: Models, rng: Rng) -> Score:
+    score = acquisition.score(belief, pending, rng)
+    if acquisition.per_cost and (log_cost := models.log_cost):
+        score = score + cost_weight(log_cost)
+    if isinstance(acquisition, EI) and (weight := guess_weight(models.history)):
+        score += weight
+    return score
+
+
+def _made_when_called(scoring: Callable[[Rng], Score], rng: Rng) -> Score:
+    """A score holds a matrix over all the points before it, so a large batch keeps only how to make each."""
+    return Score(lambda points: scoring(deepcopy(rng))(points))
 
 
 # A strategy may answer with plain mappings of parameters.

@@ -19,6 +19,8 @@ from nextbest.study.changes import require_room
 
 # Rows in these states, as `to_frame` writes them, may hold numbers that are not results.
 UNFINISHED = ("pending", "stopped", "failed", "cancelled")
+# Each is one more input of the model, and is fitted again in each process.
+MAX_CAMPAIGNS = 500
 
 
 def campaign_event(ledger: Ledger, old: Any, name: str | None) -> CampaignAdded | None:
@@ -54,6 +56,11 @@ def campaign_event(ledger: Ledger, old: Any, name: str | None) -> CampaignAdded 
         )
     if any(each.columns == columns and name in (None, each.name) for each in ledger.campaigns.values()):
         return None
+    if len(ledger.campaigns) >= MAX_CAMPAIGNS and name not in ledger.campaigns:
+        raise InvalidInput(
+            f"A study learns from at most {MAX_CAMPAIGNS} campaigns. Give only those that are most like it, "
+            "or join some that are alike in one table."
+        )
     unused = campaign.name
     while name is None and unused in ledger.campaigns:
         unused += "+"

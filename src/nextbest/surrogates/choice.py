@@ -14,7 +14,7 @@ from nextbest.numerics.arrays import to_device
 from nextbest.surrogates.automatic import Automatic
 from nextbest.surrogates.base import Model, Where, is_vector
 from nextbest.surrogates.estimators import Fitted, as_model
-from nextbest.surrogates.gradients import has_gradients
+from nextbest.surrogates.gradients import gains_from_gradients
 from nextbest.surrogates.tasks import RelatedTasks, task_of
 from nextbest.surrogates.transforms import Frame, UnitScale
 
@@ -58,7 +58,7 @@ class ModelChoice:
         device = self.automatic.device
         scalar = Where(task_of, RelatedTasks(device), self.automatic)
         sloped = GP(kernel=Matern() + Quadratic(), optimizer=BFGS(tolerance=0.3), device=device)
-        scalar = Where(has_gradients, Fitted(sloped, Frame.centred), scalar)
+        scalar = Where(gains_from_gradients, Fitted(sloped, Frame.centred), scalar)
         return Where(is_vector, Fitted(MultiTaskGP(device=device), UnitScale), scalar)
 
     def thorough(self) -> Self:

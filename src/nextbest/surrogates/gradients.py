@@ -11,6 +11,8 @@ from nextbest.surrogates.base import Dataset
 
 # Each derivative costs a fit as much as a result does, so only so many are used: those of the best trials.
 MOST_DERIVATIVES = 400
+# Beside more results than this they add little, and the exact model that they need takes seconds.
+MOST_RESULTS = 2 * MOST_DERIVATIVES
 
 
 def told_gradients(history: History, name: str, ids: Array) -> Array | None:
@@ -32,6 +34,11 @@ def has_gradients(data: Dataset) -> bool:
     """Whether it is one exactly measured number, with derivatives."""
     plain = data.values.ndim == 1 and not data.binary and not data.censoring.any()
     return plain and data.gradients is not None
+
+
+def gains_from_gradients(data: Dataset) -> bool:
+    """Whether its derivatives are worth a model that can use them."""
+    return has_gradients(data) and len(data.ids) <= MOST_RESULTS
 
 
 def by_inputs(data: Dataset, transform: InputTransform) -> Array:

@@ -132,6 +132,9 @@ class Models:
             outcomes[Derived.SUCCESS], margin = self._risk
             risks.append(margin)
         constraints = tuple(map(self.quantity, self.history.goal.measured_margins(space.names)))
+        # Beliefs are kept here, so one that led back here would keep every fit until a garbage collection.
+        twin = self.of(self.history)
+        twin._outcomes, twin._known = self._outcomes, self._known
         return Belief(
             outcomes,
             self.objectives,
@@ -141,7 +144,7 @@ class Models:
             tuple(risks),
             space.columns,
             around=partial(around, region),
-            unread=self.outcome,
+            unread=twin.outcome,
         )
 
     @property
