@@ -14,7 +14,7 @@ from nextbest.advice.naming import BY_ID
 from nextbest.errors import InvalidInput
 from nextbest.files import write_file
 from nextbest.front.briefing import naming_of
-from nextbest.history.kinds import Binary, Censored
+from nextbest.history.kinds import Binary, Censored, Kind
 from nextbest.history.records import is_blank, same_setting
 from nextbest.sheets import Experiment, Sheet
 from nextbest.sheets.batches import derived_values
@@ -98,26 +98,18 @@ class SheetSource(Source):
     # What the last change made of the sheet, and whether reading that would give the study as it now is.
     _written: Sheet | None = None
     _is_in_step = False
+    _kinds: Mapping[str, Kind]
 
     def __init__(self, path: Path, earlier: "SheetSource | None" = None) -> None:
         self._description = read_bytes(path)
         file = StudyFile(path)
         if not file.keys.sheet:
             raise InvalidInput(f"{path} no longer names a sheet. Start the server again.")
-        written = earlier._written if earlier and earlier._description == self._description else None
-        if written and read_bytes(written.table.grid.path) != written.table.grid.content:
-            written = None
+        written, study = earlier._handed_on(self._description) if earlier else (None, None)
         # The page shows the sheet's notes, so they are not logged at every reading.
         self.sheet = file.sheet = written or file.sheet_with(None)
-        self._file, self.naming = file, naming_of(file)
-        # To tell a study all the rows again takes longer than the rest of a save.
-        is_told = (
-            earlier
-            and written
-            and earlier._is_in_step
-            and earlier._file.kinds_in_force() == file.kinds_in_force()
-        )
-        self.study = earlier.study if earlier and is_told else file.open()
+        self._file, self.naming, self._kinds = file, naming_of(file), file.kinds_in_force()
+        self.study = study if study is not None and earlier and earlier._kinds == self._kinds else file.open()
         self._trials, self._moved = self.study.trials, dict[int, Mapping[str, Any]]()
         self._is_spent, self.worthwhile = False, file.keys.worthwhile
         repeats, self._keys = Counter[int](), []
@@ -170,6 +162,13 @@ class SheetSource(Source):
             return f"{noun} {rows[int(match[2])]}" if int(match[2]) in rows else match[0]
 
         return re.sub(r"\b([Tt])rial (\d+)\b", row, message)
+
+    def _handed_on(self, description: bytes) -> tuple[Sheet | None, Study | None]:
+        """What the files are known to give, if they are as the last change left them."""
+        grid = self._written and self._written.table.grid
+        if not grid or (description, read_bytes(grid.path)) != (self._description, grid.content):
+            return None, None
+        return self._written, self.study if self._is_in_step else None
 
     def _note_changes(self, earlier: "SheetSource") -> None:
         for key, before in earlier._by_key.items():
