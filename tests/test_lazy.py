@@ -8,7 +8,7 @@ import nextbest
 
 HEAVY = {"pandas", "matplotlib", "fastapi", "openpyxl", "chardet", "psutil", "moocore", "loky"}
 HEAVY |= {"scipy.stats", "scipy.optimize", "scipy.sparse", "numpy.f2py", "numpy.testing", "ssl"}
-HEAVY |= {"nextbest.study.running.dispatch", "nextbest.acquisition.entropy"}
+HEAVY |= {"nextbest.study.running.dispatch", "nextbest.acquisition.entropy", "nextbest.gp.preference.model"}
 ASK = """
 from nextbest import Minimize, Real, Study
 study = Study({"x": Real(0, 1)}, Minimize("y"), seed=0)

@@ -9,7 +9,6 @@ from typing import Any
 
 from nextbest.errors import InvalidInput
 from nextbest.sheets import Layout, read_sheet
-from nextbest.sheets.guessing import guess_parameter, likely_slips, smiles_in
 from nextbest.sheets.tables import read_table
 from nextbest.sheets.values import refuse_doubts
 from nextbest.space import Categorical, Integer, Mixture, Molecule, Ordinal, Parameter, Real, Space
@@ -82,6 +81,8 @@ def _as_molecule(category: Parameter, given: ParameterKeys) -> Molecule:
 
 
 def _as_in_table(name: str, path: Path, layout: Layout, given: ParameterKeys) -> Parameter:
+    from nextbest.sheets.guessing import guess_parameter, likely_slips, smiles_in
+
     table = read_table(path, [name], layout)
     column = table.column(name)
     if all(cell == "" for cell in column.cells):

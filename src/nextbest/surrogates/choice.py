@@ -7,8 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from nextbest import gp
 from nextbest.errors import InvalidInput
-from nextbest.gp import BFGS, GP, Matern, MultiTaskGP, PreferenceGP, Quadratic
+from nextbest.gp import BFGS, GP, Matern, MultiTaskGP, Quadratic
 from nextbest.history import Goal
 from nextbest.numerics.arrays import to_device
 from nextbest.surrogates.automatic import Automatic
@@ -26,7 +27,7 @@ class ModelChoice:
     """The user's `own` models by outcome, where None stands for the rest; and their model of a `utility`."""
 
     own: Mapping[str | None, Model]
-    utility: PreferenceGP | None
+    utility: "gp.PreferenceGP | None"
     automatic: Automatic
 
     @classmethod
@@ -41,7 +42,7 @@ class ModelChoice:
                 raise InvalidInput(
                     f"{name!r} is computed, so it has no model. Name an outcome that it reads."
                 )
-            if isinstance(each, PreferenceGP):
+            if isinstance(each, gp.PreferenceGP):
                 if goal.preference is None:
                     raise InvalidInput(
                         "PreferenceGP models comparisons. For measurements, use model=GP(...)."

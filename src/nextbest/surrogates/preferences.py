@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from nextbest import gp
 from nextbest.acquisition.belief import Quantity
 from nextbest.acquisition.outcome import InputTransform, Outcome
 from nextbest.errors import NotReady
-from nextbest.gp import BFGS, RBF, DomeMean, PreferenceGP
+from nextbest.gp import BFGS, RBF, DomeMean
 from nextbest.gp.parts import Fixed, Learnt, Scales
 from nextbest.gp.preference.utility import Detail, Trend
 from nextbest.history import Goal, History, Trial
@@ -68,7 +69,7 @@ class PreferenceModels(Models, ABC):
         return np.asarray(self.utility.agreement())
 
     def _fitted_utility(
-        self, default: PreferenceGP, x: Array, pairs: Array, ties: Array, bounds: Any = None
+        self, default: "gp.PreferenceGP", x: Array, pairs: Array, ties: Array, bounds: Any = None
     ) -> Any:
         fit = partial((self.choice.utility or default).fit, x, pairs, ties, bounds=bounds)
         answered, sizes = np.arange(len(pairs) + len(ties)), (np.ptp(x, axis=0).mean(), len(ties))
@@ -99,7 +100,7 @@ class SettingPreferences(PreferenceModels):
         ids, pairs, ties = answers(history)
         quirks = RBF(scale=Fixed(min(FEW_OPTIONS / len(ids), 1.0)), lengthscales=Fixed(QUIRK_LENGTH))
         kernel = Trend() + FineDetail(groups=tuple(features.groups.tolist())) + quirks
-        default = PreferenceGP(
+        default = gp.PreferenceGP(
             DomeMean(), kernel, optimizer=BFGS(tolerance=0.1), device=self.choice.automatic.device
         )
         return self._fitted_utility(default, self._transform(history.points[ids]), pairs, ties, bounds=ends)
@@ -130,7 +131,7 @@ class OutcomePreferences(PreferenceModels):
             np.isin(compared, ids),
         )  # one may since have been cancelled
         pairs, ties = (rows[some[usable[some].all(axis=1)]] for some in (pairs, ties))
-        default = PreferenceGP(optimizer=BFGS(tolerance=0.1), device=self.choice.automatic.device)
+        default = gp.PreferenceGP(optimizer=BFGS(tolerance=0.1), device=self.choice.automatic.device)
         return self._fitted_utility(default, self.utility_inputs(self.comparable), pairs, ties)
 
     def utility_inputs(self, trials: Sequence[Trial]) -> Array:
