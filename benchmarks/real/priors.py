@@ -79,16 +79,8 @@ def improved(found: list[Example]) -> dict[str, list[float]]:
     for family, source, data in found:
         frame = Frame.centred(data.space.features)
         prior = priors.prior_for(tuple(frame.groups.tolist()), tuple(frame.numeric.tolist()), False)
-        z = Automatic(8, narrow_from=1000).fit(data, None)[1].z
-        used = np.vstack(
-            [
-                prior.relevances,
-                prior.effects,
-                prior.joint,
-                prior.rough,
-                prior.bend,
-            ]
-        )
+        z = Automatic(8, narrow_from=1000, spread=1.0).fit(data, None)[1].z
+        used = np.vstack([prior.weights, prior.bend])
         for kind in set(np.array(prior.kinds)[used.any(axis=0)].tolist()):
             own = z[:, np.array(prior.kinds) == kind].ravel()
             draws[kind] += own.tolist()

@@ -13,7 +13,7 @@ from nextbest import (
     problems,
 )
 from nextbest.gp import SparseGP
-from nextbest.surrogates.automatic import SPARSE_FROM
+from nextbest.surrogates.conditioning import SPARSE_FROM
 
 SQUARE = {"x": Real(0, 1), "z": Real(0, 1)}
 

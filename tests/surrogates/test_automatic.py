@@ -124,6 +124,48 @@ def test_the_offsets_of_blocks_are_taken_out(count):
     assert np.std(means[0] - means[1]) < 0.05
 
 
-def test_members_must_be_a_power_of_two():
-    with pytest.raises(InvalidInput, match="power of 2"):
-        Automatic(6)
+@pytest.mark.parametrize("count", [24, 200])
+def test_the_means_at_tried_points_are_the_posteriors(count):
+    data = dataset(SPACE.region().sample(count, np.random.default_rng(6)))
+    data = replace(data, censoring=1 * (data.ids % 7 == 0))
+    outcome = Automatic(narrow_from=150).fit(data, None)[0]
+    for points in (data.points[::-2], np.vstack([data.points[:3], NEW])):
+        np.testing.assert_allclose(outcome.means(points), outcome.moments(points)[0], atol=1e-8)
+
+
+@pytest.mark.parametrize("count", [24, 200])
+def test_the_posterior_against_the_dense_formula(count):
+    data = dataset(SPACE.region().sample(count, np.random.default_rng(7)))
+    outcome = Automatic(1).fit(data, None)[0]
+    latent, x, new = outcome.posterior.latent, outcome.transform(data.points), outcome.transform(NEW)
+    gains = np.linalg.solve(
+        latent.kernel(x, x) + outcome.usual_noise * np.eye(count), latent.kernel(x, new)
+    ).T
+    covariance = latent.kernel(new, new) - gains @ latent.kernel(x, new)
+    (mean,), (joint,) = latent.joint(new)
+    np.testing.assert_allclose(mean, gains @ outcome.warp.forward(data.values[None])[0], atol=1e-6)
+    np.testing.assert_allclose(joint, covariance, atol=1e-7)
+    np.testing.assert_allclose(latent.moments(new).variance, covariance.diagonal(), atol=1e-7)
+    gradient = latent.moments(new).pullback(np.zeros((1, 6)), np.ones(6))
+    check_gradient(lambda moved: latent.moments(moved.copy()).variance.sum(), new, gradient, tolerance=1e-4)
+
+
+def test_scouts_move_members_off_a_lesser_peak_once_the_results_have_grown():
+    data = dataset(SPACE.region().sample(60, np.random.default_rng(8)), noise=0.0)
+    _, good = Automatic().fit(data, None)
+    stuck = replace(good, z=np.full_like(good.z, 2.0), height=-np.inf)
+    assert Automatic().fit(data, stuck)[1].height < good.height - 20
+    assert Automatic().fit(data, replace(stuck, scouted=30))[1].height > good.height - 10
+
+
+def test_members_differ_less_with_less_spread():
+    wide, close = (
+        Automatic(8, spread=each).fit(dataset(), None)[1].z.std(axis=0).mean() for each in (1, 0.3)
+    )
+    assert close < 0.6 * wide
+
+
+@pytest.mark.parametrize(("given", "cause"), [({"members": 6}, "power of 2"), ({"spread": 2}, "from 0 to 1")])
+def test_wrong_options_are_refused(given, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        Automatic(**given)

@@ -1,11 +1,8 @@
-from functools import partial
-
 import numpy as np
 import pytest
 from scipy import stats
 
 from nextbest import Categorical, Real, Space
-from nextbest.gp import propagation
 from nextbest.surrogates import Dataset
 from nextbest.surrogates import evidence as evidence_module
 from nextbest.surrogates.evidence import Evidence
@@ -47,8 +44,8 @@ def evidence_of(kind, count=9):
 
 @pytest.mark.parametrize("kind", ["plain", "told", "censored", "binary", "blocks"])
 def test_the_gradient_against_finite_differences(kind, monkeypatch):
-    monkeypatch.setattr(evidence_module, "SWEEPS", 200)
-    monkeypatch.setattr(evidence_module, "propagate", partial(propagation.propagate, settled=1e-9))
+    monkeypatch.setattr(evidence_module, "FIRST_SWEEPS", 200)
+    monkeypatch.setattr(evidence_module, "SETTLED", 1e-9)
     evidence, z = evidence_of(kind)
     steps = 1e-4 * np.eye(z.shape[1])
     slopes = [(evidence.at(z + step).height - evidence.at(z - step).height) / 2e-4 for step in steps]
@@ -58,8 +55,8 @@ def test_the_gradient_against_finite_differences(kind, monkeypatch):
 def test_the_height_is_the_normal_density_with_the_jacobian_and_the_prior():
     evidence, z = evidence_of("plain")
     prior, (values, _) = evidence.prior, evidence.prior.values(z)
-    warped = evidence.targets.warped(values @ prior.bend)
-    covariance = prior.kernel(values)(evidence.x, evidence.x)[0]
+    warped, _ = evidence.targets.warped(values @ prior.bend)
+    covariance = prior.kernel(prior.sizes(values))(evidence.x, evidence.x)[0]
     covariance += np.diag(prior.variances(values, prior.noise(evidence.targets.told))[0])
     expected = (
         stats.multivariate_normal(cov=covariance).logpdf(warped.values[0])

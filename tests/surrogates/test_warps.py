@@ -9,7 +9,8 @@ BENDS = np.array([[-3.0], [0.0], [0.5], [9.0]])
 
 def warp(sign, bounds=(-np.inf, np.inf)):
     worst, best = (3.0, 20.0)[::sign]
-    return LogWarp(worst, best, bounds, *np.ones((3, 1, 1))).standardising(VALUES, BENDS)
+    plain = LogWarp(worst, best, bounds, *np.ones((3, 1, 1)))
+    return plain.standardising(plain.depth(VALUES), BENDS)
 
 
 @pytest.mark.parametrize("sign", [1, -1])

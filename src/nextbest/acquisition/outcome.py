@@ -122,9 +122,14 @@ class Outcome:
         """One member of the mixture, at random."""
         return replace(self, posterior=_one_member(self.posterior, rng))
 
-    def noise_variance(self, points: Array) -> Array:
-        """That of a new measurement, in modelled units. It broadcasts to (members, m, *shape)."""
+    @property
+    def usual_noise(self) -> Array:
+        """The variance of a typical measurement, in modelled units. It broadcasts to (members, m, *shape)."""
         return np.reshape(self.posterior.noise_variance, (1, 1, *self.shape))
+
+    def noise_variance(self, points: Array) -> Array:
+        """The same, of new measurements at `points`."""
+        return self.usual_noise
 
     def means(self, points: Array) -> Array:
         """The posterior means (members, m, *shape), in modelled units."""

@@ -10,7 +10,6 @@ from nextbest.advice.estimates import Estimate
 from nextbest.advice.predicting import estimate
 from nextbest.history import Trial
 from nextbest.numerics.arrays import Array
-from nextbest.surrogates import Automatic
 from nextbest.surrogates.models import Models
 
 FOLDS = 10
@@ -118,7 +117,7 @@ def _refitted(models: Models, name: str, rows: Array) -> tuple[Estimate, Array]:
     trials = list(history.trials)
     for number in ids[rows]:
         trials[number] = replace(trials[number], outcomes=dict.fromkeys(trials[number].outcomes, math.nan))
-    choice = replace(models.choice, automatic=Automatic(4, device=models.choice.automatic.device))
+    choice = replace(models.choice, automatic=replace(models.choice.automatic, members=4))
     warm = models.warm if len(ids) > COLD_UP_TO else None
     blind = type(models)(replace(history, trials=tuple(trials)), choice, models.context, warm)
     return estimate(blind, name, history.points[ids[rows]]), blind.offsets(name, ids[rows])

@@ -131,7 +131,7 @@ class GP(Process):
         )
         residuals = y - self.mean(x)
         weights = solve_from_factor(factor, residuals)
-        latent = Latent(self.mean, self.kernel, x, weights[:, None], inverse_root(factor))
+        latent = Latent(self.mean, self.kernel, x, weights[:, None], inverse_root(factor), triangular=True)
         return ExactPosterior(self, x, latent, _evidence(latent, residuals), y, variances)
 
     def noise_variances(self, known: Array) -> Array:

@@ -23,11 +23,12 @@ def lower_gram(kernel: Kernel, x: Array) -> tuple[Array, Callable[[Array], Array
 
     edges = np.linspace(0, size, -(-size // TILE_ROWS) + 1).astype(int)
     blocks = [slice(start, stop) for start, stop in pairwise(edges)]
-    matrix = np.empty((size, size))
+    matrix = np.zeros((*kernel.diagonal(x[:1]).shape[:-1], size, size))  # a mixture has one for each member
     pullbacks = []
-    for index, rows in enumerate(blocks):
-        for columns in blocks[: index + 1]:
-            matrix[rows, columns], pullback, _ = kernel.linearise(x[rows], x[columns])
+    for index, columns in enumerate(blocks):
+        support = x[columns]  # the same object for a whole strip, so that a kernel may prepare it once
+        for rows in blocks[index:]:
+            matrix[..., rows, columns], pullback, _ = kernel.linearise(x[rows], support)
             pullbacks.append((rows, columns, pullback))
 
     def by_hyperparameters(weights: Array) -> Array:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,8 @@ import numpy as np
 from nextbest.errors import ModelError
 from nextbest.gp.kernels.base import Kernel
 from nextbest.gp.means import Mean
-from nextbest.numerics.arrays import Array, fetched, in_chunks, like, namespace, to_numpy
-from nextbest.numerics.linalg import add_to_diagonal, cholesky, inverse_root
+from nextbest.numerics.arrays import Array, fetched, in_chunks, like, namespace, summed, to_numpy
+from nextbest.numerics.linalg import add_to_diagonal, cholesky, inverse_root, times_triangle
 
 # A posterior variance is a difference, so below this share of the prior's it is only rounding error.
 VARIANCE_FLOOR = 1e-15
@@ -37,7 +38,7 @@ class Latent:
     """A process with mean m(x) + k(x, Z) A and covariance k(x, x′) − k(x, Z) R Rᵀ k(Z, x′).
 
     Z is `support` (n, d) and R is `root` (n, r). A is `weights` (n, s): one column, until `imagine`
-    makes one for each imagined world.
+    makes one for each imagined world. After exact inference, R is upper `triangular`.
 
     In an even mixture of such processes, R, A and the kernel's values have a first axis of `members`.
     Each member then has an equal run of consecutive worlds.
@@ -48,35 +49,34 @@ class Latent:
     support: Array
     weights: Array
     root: Array
+    triangular: bool = False
 
-    @property
+    @cached_property
     def members(self) -> int:
         """The number of processes in the mixture."""
         return self.root.shape[0] if self.root.ndim > 2 else 1
 
     def moments(self, x: Array) -> Moments:
         """The mean and variance at x: (m, d), with their pullback."""
-        xp = namespace(self.support)
-        x = like(x, self.support)
-        trend, cross = self.mean.linearise(x), self.kernel.linearise(x, self.support)
-        explained = cross.value @ self.root
-        prior = self.kernel.diagonal(x)
+        xp, x, mixed = namespace(self.support), like(x, self.support), self.members > 1
+        cross, prior, by_inputs = self.kernel.linearise_with_variance(x, self.support)
+        trend, explained = self.mean.linearise(x), self._times_root(cross)
         variance = xp.maximum(prior - xp.vecdot(explained, explained), VARIANCE_FLOOR * prior + 1e-300)
 
         def pullback(by_mean: Array, by_variance: Array) -> Array:
-            by_trend = like(by_mean.sum(axis=0), x)
-            if self.members > 1:
-                by_mean, by_variance = self._by_member(by_mean), self._by_member(by_variance).sum(axis=1)
-            by_mean, by_variance = like(by_mean, x), like(2 * by_variance, x)[..., None]
-            by_cross = (self.weights @ by_mean).mT - (by_variance * explained) @ self.root.mT
-            gradient = cross.by_inputs(by_cross) + trend.by_inputs(by_trend)
-            if not self.kernel.constant_variance:
-                slopes = by_variance * self.kernel.half_variance_slopes(x)
-                gradient += xp.sum(slopes, axis=0) if self.members > 1 else slopes
-            return to_numpy(gradient)
+            gradient = trend.by_inputs(like(summed(by_mean), x))
+            if mixed:
+                by_mean, by_variance = (
+                    self._by_member(by_mean),
+                    np.add.reduce(self._by_member(by_variance), 1),
+                )
+            by_mean, by_variance = like(by_mean, x), like(by_variance, x)
+            by_explained = 2 * by_variance[..., None] * explained
+            by_cross = (self.weights @ by_mean).mT - self._times_root(by_explained, transposed=True)
+            return to_numpy(gradient + by_inputs(by_cross, by_variance))
 
-        means, variances = fetched(trend.value + (cross.value @ self.weights).mT, variance)
-        if self.members > 1:
+        means, variances = fetched(trend.value + (cross @ self.weights).mT, variance)
+        if mixed:
             means, variances = _by_world(means), variances.repeat(means.shape[1], axis=0)
         return Moments(means, variances, pullback)
 
@@ -96,6 +96,11 @@ class Latent:
         left, right = (self.kernel(x, self.support) @ self.root for x in (a, b))
         return to_numpy(self.kernel(a, b) - left @ right.mT)
 
+    def joint(self, x: Array) -> tuple[Array, Array]:
+        """The means (s, m) at x: (m, d), and each member's covariance (members, m, m) between them."""
+        _, means, explained, prior = self._joined(x)
+        return means, to_numpy(prior - explained @ explained.mT).reshape(-1, len(x), len(x))
+
     def imagine(self, x: Array, normals: Array, noise: Array | float = 0.0) -> tuple[Array, "Latent"]:
         """Draw values (s, b) at x: (b, d) from `normals` (s, b), and condition on each draw.
 
@@ -106,13 +111,13 @@ class Latent:
             spread = like(np.ones(len(normals) // self.members), self.support)
             return normals, replace(self, weights=self.weights * spread) if self.members > 1 else self
         batch = self._batch(x, noise)
-        values = self._by_member(self.means(x)) + to_numpy(batch.factor @ surprises).mT
+        values = self._by_member(batch.means) + to_numpy(batch.factor @ surprises).mT
         return _by_world(values), self._extended(batch, surprises)
 
     def observe(self, x: Array, y: Array, noise: Array) -> "Latent":
         """Condition on values y: (b,) measured at x: (b, d) with variances `noise`, in O(n² b)."""
         batch = self._batch(x, noise)
-        residuals = like(self._by_member(to_numpy(y) - self.means(x)), self.support)
+        residuals = like(self._by_member(to_numpy(y) - batch.means), self.support)
         return self._extended(batch, (residuals @ batch.root).mT)
 
     def towards(self, anchors: Array, unit: float) -> "Latent":
@@ -123,42 +128,54 @@ class Latent:
         anchors, size = like(anchors, self.support), len(anchors)
         explained = self.kernel(anchors, self.support) @ self.root
         root = like(np.tile(np.eye(size) / unit, (*self.root.shape[:-2], 1, 1)), anchors)
-        extended = self._extended(
-            _Batch(anchors, explained, root, root), like(np.eye(size, size + 1, 1), root)
-        )
-        return replace(extended, root=extended.root[..., : self.root.shape[-1]])
+        batch = _Batch(namespace(root).concat([self.support, anchors]), np.empty(0), explained, root, root)
+        extended = self._extended(batch, like(np.eye(size, size + 1, 1), root))
+        return replace(extended, root=extended.root[..., : self.root.shape[-1]], triangular=False)
+
+    def _times_root(self, rows: Array, *, transposed: bool = False) -> Array:
+        if self.triangular:
+            return times_triangle(rows, self.root, transposed=transposed)
+        return rows @ (self.root.mT if transposed else self.root)
 
     def _by_member(self, worlds: Array) -> Array:
         members = self.members
         return worlds.reshape(members, len(worlds) // members, worlds.shape[1]) if members > 1 else worlds
 
+    def _joined(self, x: Array) -> tuple[Array, Array, Array, Array]:
+        """The first three of `_Batch`, and the new points' prior covariance, from one call of the kernel."""
+        x, count = like(x, self.support), self.support.shape[0]
+        whole = self.kernel(x, support := namespace(x).concat([self.support, x]))
+        means = _by_world(to_numpy(self.mean(x) + (whole[..., :count] @ self.weights).mT))
+        return support, means, self._times_root(whole[..., :count]), whole[..., count:]
+
     def _batch(self, x: Array, noise: Array | float) -> "_Batch":
-        xp, x = namespace(self.support), like(x, self.support)
-        explained = self.kernel(x, self.support) @ self.root
-        prior = self.kernel(x, x)
-        size = xp.max(xp.max(prior, axis=-1), axis=-1, keepdims=True)
+        support, means, explained, prior = self._joined(x)
+        size = namespace(prior).max(prior, axis=(-2, -1))[..., None]
         factor = jittered_cholesky(
-            lambda: prior - explained @ explained.mT, like(noise, x) + JITTERS[1] * size, size
+            lambda: prior - explained @ explained.mT, like(noise, prior) + JITTERS[1] * size, size
         )
-        return _Batch(x, explained, factor, inverse_root(factor))
+        return _Batch(support, means, explained, factor, inverse_root(factor))
 
     def _extended(self, batch: "_Batch", surprises: Array) -> "Latent":
         """Add the batch's rows to the Cholesky factor: that is, its columns to the root."""
         xp = namespace(self.support)
-        columns = xp.concat([-self.root @ (batch.explained.mT @ batch.root), batch.root], axis=-2)
+        columns = xp.concat([self.root @ (batch.explained.mT @ -batch.root), batch.root], axis=-2)
 
-        (*members, size, rank), added = self.root.shape, batch.x.shape[0]
-        root = xp.zeros((*members, size + added, rank + added), dtype=columns.dtype, device=columns.device)
+        (*members, size, rank), added = self.root.shape, batch.root.shape[-1]
+        root = xp.zeros((*members, rank + added, size + added), dtype=columns.dtype, device=columns.device).mT
         root[..., :size, :rank], root[..., rank:] = self.root, columns
         blank = like(np.zeros((*members, added, self.weights.shape[-1])), columns)
         weights = xp.concat([self.weights, blank], axis=-2) + columns @ surprises
-        return Latent(self.mean, self.kernel, xp.concat([self.support, batch.x]), weights, root)
+        return Latent(self.mean, self.kernel, batch.support, weights, root, self.triangular)
 
 
 class _Batch(NamedTuple):
-    """New points, what the support explains of them, and the factor and root of what it does not."""
+    """The `support` with new points at its end; their means, what the old support explains of them, and the
+    factor and root of what it does not.
+    """
 
-    x: Array
+    support: Array
+    means: Array
     explained: Array
     factor: Array
     root: Array

@@ -64,7 +64,7 @@ class ConstantMean(Mean):
 
     def linearise(self, x: Array) -> Linearised:
         xp = namespace(x)
-        return Linearised(self(x), lambda gradient: flat(xp.sum(gradient)), lambda _: xp.zeros_like(x))
+        return Linearised(self(x), lambda gradient: flat(xp.sum(gradient)), lambda _: 0 * x)
 
 
 @dataclass(frozen=True)

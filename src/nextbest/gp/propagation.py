@@ -44,7 +44,7 @@ class Cavity(NamedTuple):
 
     def sites(self, slope: Array, curvature: Array) -> Sites:
         """A likelihood's sites, from its log normaliser's first and negated second derivatives."""
-        total = 1 / np.clip(curvature * self.variance, 1 / VAGUEST, 1 - 1e-6) * self.variance
+        total = self.variance / np.minimum(np.maximum(curvature * self.variance, 1 / VAGUEST), 1 - 1e-6)
         return Sites(self.mean + slope * total, total - self.variance)
 
 
@@ -68,29 +68,41 @@ class Approximation(NamedTuple):
     root: Array
     weights: Array
     evidence: Array
-    cavity: Cavity
+
+    @property
+    def cavity(self) -> Cavity:
+        """What the other sites say of each value."""
+        left_out = 1 / np.vecdot(self.root, self.root)
+        return Cavity(
+            self.sites.location - self.weights * left_out,
+            np.maximum(left_out - self.sites.variance, 1e-12 * left_out),
+        )
+
+
+def given(covariance: Array, sites: Sites) -> Approximation:
+    """The posterior of values with a zero mean and this `covariance` (k, n, n), given `sites`."""
+    size = np.maximum.reduce(covariance.diagonal(0, 1, 2), axis=1, keepdims=True)
+    root = inverse_root(jittered_cholesky(covariance.copy, sites.variance, size))
+    whitened = sites.location[:, None, :] @ root
+    terms = np.log(root.diagonal(0, 1, 2)) - 0.5 * whitened[:, 0] ** 2
+    evidence = np.add.reduce(terms, axis=1) - LOG_SQRT_2PI * terms.shape[1]
+    return Approximation(sites, root, (root @ whitened.mT)[..., 0], evidence)
 
 
 def propagate(
     covariance: Array, likelihood: Matching, sites: Sites, sweeps: int, settled: float = SETTLED
 ) -> Approximation:
-    """The posterior of values with a zero mean and this `covariance` (k, n, n), starting from `sites`."""
-    size = covariance.max(axis=(1, 2))[:, None]
+    """The same under any `likelihood`, starting from `sites`."""
     for sweep in range(1, sweeps + 1):
-        root = inverse_root(jittered_cholesky(covariance.copy, sites.variance, size))
-        weights = (root @ (sites.location[:, None, :] @ root).mT)[..., 0]
-        left_out = 1 / np.vecdot(root, root)
-        cavity = Cavity(
-            sites.location - weights * left_out, np.maximum(left_out - sites.variance, 1e-12 * left_out)
-        )
-        better, log_probabilities = likelihood.matched(cavity, sites)
-        moved = (better.location - cavity.mean) / (cavity.variance + better.variance) - weights
-        if sweep == sweeps or (moved**2 * cavity.variance < settled**2).all():
+        found = given(covariance, sites)
+        better, log_probabilities = likelihood.matched(cavity := found.cavity, sites)
+        moved = (better.location - cavity.mean) / (cavity.variance + better.variance) - found.weights
+        if sweep == sweeps or (moved**2 * cavity.variance).max() < settled**2:
             break
         sites = better
-    terms = np.log(root.diagonal(0, 1, 2)) - 0.5 * weights * sites.location - LOG_SQRT_2PI
-    evidence = (terms + log_probabilities - cavity.log_density(sites)).sum(axis=1)
-    return Approximation(sites, root, weights, evidence, cavity)
+    return found._replace(
+        evidence=found.evidence + (log_probabilities - cavity.log_density(sites)).sum(axis=1)
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,21 +126,25 @@ class Readings:
         return np.asarray((sites.variance > 0) & (self.censoring == 0))
 
     def matched(self, cavity: Cavity, sites: Sites) -> tuple[Sites, Array]:
-        exact = Sites(self.values, np.zeros_like(self.values))
-        better, logs = exact, cavity.log_density(exact)
-        mistaken = np.log(self.mistakes + 1e-300)
+        censored = self.censoring != 0
+        if not censored.any():
+            return self._as_numbers(cavity, sites)
+        scale = self.censoring / np.sqrt(cavity.variance)
+        z = scale * (cavity.mean - self.values)
+        log_chance, hazard = log_cdf(z)
+        target = cavity.sites(scale * hazard, hazard * (hazard + z) / cavity.variance)
+        moved = damped(Sites(sites.location, sites.variance + ~censored), target)
+        if censored.all():
+            return moved, log_chance
+        better, logs = self._as_numbers(cavity, sites)
+        return Sites(*np.where(censored, moved, better)), np.where(censored, log_chance, logs)
+
+    def _as_numbers(self, cavity: Cavity, sites: Sites) -> tuple[Sites, Array]:
+        exact = Sites(self.values, np.zeros(self.values.shape))
+        logs, mistaken = cavity.log_density(exact), np.log(self.mistakes + 1e-300)
         odds, before = (mistaken - logs) * (self.mistakes * (self.censoring == 0) > 0), self.outliers(sites)
-        if odds.max() > 0 or before.any():
-            # One outlier makes its neighbours look wrong too, so only the worst join at each sweep.
-            worst = odds >= 0.8 * np.where(before, 0, odds).max(axis=1, keepdims=True)
-            better = Sites(self.values, VAGUEST * ((odds > 0) & (before | worst)))
-            logs = np.where(before, mistaken, logs)
-        if (censored := self.censoring != 0).any():
-            scale = self.censoring / np.sqrt(cavity.variance)
-            z = scale * (cavity.mean - self.values)
-            log_chance, hazard = log_cdf(z)
-            target = cavity.sites(scale * hazard, hazard * (hazard + z) / cavity.variance)
-            moved = damped(Sites(sites.location, np.where(censored, sites.variance, 1.0)), target)
-            better = Sites(*np.where(censored, moved, better))
-            logs = np.where(censored, log_chance, logs)
-        return better, logs
+        if not (odds.max() > 0 or before.any()):
+            return exact, logs
+        # One outlier makes its neighbours look wrong too, so only the worst join at each sweep.
+        worst = odds >= 0.8 * np.where(before, 0, odds).max(axis=1, keepdims=True)
+        return Sites(self.values, VAGUEST * ((odds > 0) & (before | worst))), np.where(before, mistaken, logs)

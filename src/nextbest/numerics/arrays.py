@@ -103,6 +103,12 @@ def to_device(values: Array, device: str | None) -> Array:
     return like(values, reference)
 
 
+def summed(array: Array) -> Array:
+    """The sum over the first axis. NumPy's `sum` takes longer to reach its loop than to run a small one."""
+    total: Array = np.add.reduce(array) if type(array) is np.ndarray else namespace(array).sum(array, axis=0)
+    return total
+
+
 def taken(array: Array, rows: Array) -> Array:
     """The rows of `array` that NumPy indices name, on its device."""
     if isinstance(array, np.ndarray):

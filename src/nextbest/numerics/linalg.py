@@ -43,13 +43,17 @@ def add_to_diagonal(matrix: Array, amounts: Any) -> None:
 
 def cholesky(matrix: Array) -> Array | None:
     """The lower factor L, or None unless `matrix` is positive definite. Reads and spends its lower half."""
-    if matrix.ndim > 2:
-        factors = [cholesky(each) for each in _unstacked(matrix)]
-        return None if any(each is None for each in factors) else _stacked(factors)
     if isinstance(matrix, np.ndarray):
-        upper, failed = lapack.dpotrf(matrix.T, lower=0, clean=1, overwrite_a=1)
-        return None if failed or (upper.size and not math.isfinite(upper[-1, -1])) else upper.T
+        matrix = np.ascontiguousarray(matrix, dtype=float)  # which LAPACK overwrites, and does not copy
+        for each in _stack(matrix):
+            upper, failed = lapack.dpotrf(each.T, lower=0, clean=1, overwrite_a=1)
+            if failed or (upper.size and not math.isfinite(upper[-1, -1])):
+                return None
+        return matrix
     xp = namespace(matrix)
+    if matrix.ndim > 2:
+        factors = [cholesky(each) for each in xp.unstack(matrix)]
+        return None if any(each is None for each in factors) else xp.stack(factors)
     symmetric = xp.tril(matrix) + xp.tril(matrix, k=-1).T
     factor: Array
     if hasattr(xp.linalg, "cholesky_ex"):  # PyTorch's form that does not wait to check for failure
@@ -98,12 +102,23 @@ def solve_from_factor(factor: Array, right: Array) -> Array:
 
 def inverse_root(factor: Array) -> Array:
     """R = L⁻ᵀ, so that (L Lᵀ)⁻¹ = R Rᵀ."""
-    if factor.ndim > 2:
-        return _stacked([inverse_root(each) for each in _unstacked(factor)])
     if isinstance(factor, np.ndarray):
-        root: Array = lapack.dtrtri(factor.T, lower=0)[0]
-        return root
+        inverse = np.array(factor, dtype=float, order="C")
+        for each in _stack(inverse):
+            lapack.dtrtri(each.T, lower=0, overwrite_c=1)
+        return inverse.mT
+    if factor.ndim > 2:
+        xp = namespace(factor)
+        return xp.stack([inverse_root(each) for each in xp.unstack(factor)])
     return _solve_triangular(factor, _identity(factor), upper=False).T
+
+
+def times_triangle(rows: Array, upper: Array, *, transposed: bool) -> Array:
+    """`rows` times an `upper` triangle or its transpose, which takes half the time of any other matrix."""
+    if type(upper) is not np.ndarray or upper.ndim > 2 or not (rows.size and upper.flags.f_contiguous):
+        return rows @ (upper.mT if transposed else upper)
+    product: Array = blas.dtrmm(1.0, upper, rows.T, trans_a=not transposed).T
+    return product
 
 
 def inverse_less_outer(factor: Array, vector: Array) -> Array:
@@ -129,14 +144,8 @@ def symmetric_root(covariance: Array) -> Array:
     return root
 
 
-def _unstacked(stack: Array) -> Any:
-    return stack if isinstance(stack, np.ndarray) else namespace(stack).unstack(stack)
-
-
-def _stacked(matrices: list[Any]) -> Array:
-    return (
-        np.array(matrices) if isinstance(matrices[0], np.ndarray) else namespace(matrices[0]).stack(matrices)
-    )
+def _stack(matrices: Array) -> Array:
+    return matrices if matrices.ndim > 2 else matrices[None]
 
 
 def _identity(matrix: Any) -> Any:

@@ -38,7 +38,7 @@ def measured_merits(request: Request) -> Merits | None:
     values = objective.sign * values
     if history.goal.constraints:
         values[[not history.trials[number].feasible for number in ids]] = -np.inf
-    inside = request.region.contains(history.points[ids])
+    inside = request.models.inside(request.region, ids)
     return Merits(ids[inside], values[inside])
 
 
@@ -46,7 +46,7 @@ def modelled_merits(request: Request) -> Merits:
     """By the models' order of the results, for any goal."""
     history = request.history
     ids = history.ids("done")
-    if not len(ids := ids[request.region.contains(history.points[ids])]):
+    if not len(ids := ids[request.models.inside(request.region, ids)]):
         return Merits(ids, np.empty(0))
     order = replace(request.models.belief(request.region), tried=history.points[ids]).standing.order
     return Merits(ids, -1.0 * np.argsort(order))

@@ -92,7 +92,7 @@ class GlobalStep(Step[Any]):
     def propose(self, request: Request, state: Any) -> tuple[Suggestion, None]:
         history, belief = request.history, request.models.belief(request.region)
         # Until something has been measured in the region, its expected best is itself worth a trial.
-        if request.region.contains(history.points[history.ids("done")]).any():
+        if request.models.inside(request.region, history.ids("done")).any():
             belief = belief.with_margin(self.margin)
         acquisition = self.acquisition or request.settings.acquisition or EI()
         suggestion = request.best_by(acquisition, belief)

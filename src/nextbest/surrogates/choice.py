@@ -62,9 +62,14 @@ class ModelChoice:
         scalar = Where(gains_from_gradients, Fitted(sloped, Frame.centred), scalar)
         return Where(is_vector, Fitted(MultiTaskGP(device=device), UnitScale), scalar)
 
+    @cached_property
+    def auxiliary(self) -> Model:
+        """The model of failures and of costs. They only weight a choice, so fewer members will do."""
+        return replace(self.automatic, members=self.automatic.members // 4)
+
     def thorough(self) -> Self:
         """For advice, which is asked for less often than suggestions and must be the better calibrated."""
-        return replace(self, automatic=replace(self.automatic, members=16, narrow_from=110))
+        return replace(self, automatic=replace(self.automatic, members=16, narrow_from=110, spread=1.0))
 
     def own_of(self, name: Any) -> Model | None:
         """The user's model of an outcome, if there is one."""

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextbest.gp.propagation import Approximation, Readings, Sites, propagate
+from nextbest.gp.propagation import Approximation, Readings, Sites, given, propagate
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.linalg import add_to_diagonal, squared_distances
-from nextbest.surrogates.kernel import AutomaticKernel
+from nextbest.surrogates.kernel import matern, roughness, squared_from
 from nextbest.surrogates.priors import Prior
 from nextbest.surrogates.targets import Targets, Warped
 
@@ -23,7 +23,14 @@ FEWEST_TO_CONTRADICT = 10
 CLOSE = 0.2
 # Noise is at least this share of the prior variance, or rounding error would spoil the posterior covariance.
 JITTER = 1e-11
-SWEEPS = 4
+# The most sweeps of propagation: from no sites, and from those of a point nearby.
+FIRST_SWEEPS, SWEEPS = 8, 3
+# They end once no value would move by this many standard deviations, which members differ by far more than.
+SETTLED = 0.1
+# Newton steps for scouts to show what their peaks are worth, and then for members to settle on them.
+SCOUTING_STEPS, SETTLING_STEPS = 4, 3
+# A scout is given up once this many more steps like its next would leave it stuck.
+RACE = 3.0
 # No step moves a hyperparameter by more than this many of its prior's standard deviations.
 LONGEST_STEP = 1.0
 # Steps end when no member expects to gain this many nats.
@@ -35,7 +42,7 @@ STUCK = 4.0
 class Point(NamedTuple):
     """Members at z: (k, p), with their log posterior, its gradient and its curvature.
 
-    The sites lie at `offsets` from the results. `misses` are the standardised leave-one-out errors.
+    The sites lie at `offsets` from the results, and `root` and `weights` are the posterior's.
     """
 
     z: Array
@@ -44,7 +51,12 @@ class Point(NamedTuple):
     curvature: Array
     offsets: Array
     variances: Array
-    misses: Array
+    root: Array
+    weights: Array
+
+    def rows(self, rows: Array) -> "Point":
+        """Some of the members."""
+        return Point(*[each[rows] for each in self])
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,95 +75,138 @@ class Evidence:
         a normal posterior that gives an exact draw (Papandreou and Yuille 2010), and zeros give the mode. The
         draws move smoothly as results come in, so a step or two from the last ones is enough.
         """
-        here, lengths = self.at(start, climbing=steps > 0), np.ones((len(start), 1))
+        return self._climbed(self.at(start, climbing=steps > 0), normals, steps, last=True)
+
+    def scouted(self, starts: Array, tilts: Array, normals: Array) -> Point:
+        """The same, on the peaks that scouts find. They climb from `starts`, with `tilts` for their normals.
+
+        Each member takes over from the scout of its own number, unless that is stuck on a lesser peak.
+        """
+        scouts = self._climbed(self.at(starts), tilts, SCOUTING_STEPS, racing=True)
+        mass, rows = _mass(scouts, tilts), np.arange(len(normals)) % len(starts)
+        free = mass >= mass.max() - STUCK * (len(normals) > 1)
+        rows = np.where(free[rows], rows, np.resize(np.flatnonzero(free), len(rows)))
+        return self._climbed(scouts.rows(rows), normals, SETTLING_STEPS, last=True)
+
+    def _climbed(
+        self, here: Point, normals: Array, steps: int, *, racing: bool = False, last: bool = False
+    ) -> Point:
+        lengths = np.ones((len(normals), 1))
         for left in range(steps, 0, -1):
-            if left in ((steps + 1) // 2, (steps + 3) // 4) and len(start) > 1:
-                here = _rescued(here, normals)
             tilt = (np.linalg.cholesky(here.curvature) @ normals[..., None])[..., 0]
-            step = np.linalg.solve(here.curvature, (here.gradient + tilt)[..., None])[..., 0]
-            step *= lengths / np.maximum(np.abs(step).max(axis=1, keepdims=True) / LONGEST_STEP, 1)
-            if (np.vecdot(step, here.gradient + tilt) < 2 * TOLERANCE).all():
+            slope = here.gradient + tilt
+            step = np.linalg.solve(here.curvature, slope[..., None])[..., 0]
+            step *= lengths / np.maximum.reduce(np.abs(step) / LONGEST_STEP, 1, keepdims=True, initial=1)
+            hope = np.vecdot(step, slope)
+            if racing:
+                mass = _mass(here, normals)
+                hope *= mass + RACE * hope > mass.max() - STUCK
+            if hope.max() < 2 * TOLERANCE:
                 break
-            there = self.at(here.z + step, here, climbing=left > 1)
+            there = self.at(here.z + step, here, climbing=left > 1 or not last)
             gained = there.height + np.vecdot(tilt, step) > here.height
-            lengths = np.where(gained[:, None], np.minimum(1.5 * lengths, 1), lengths / 3)
-            here = Point(*(np.where(gained, new.T, old.T).T for new, old in zip(there, here, strict=True)))
+            if not gained.all():
+                for new, old in zip(there, here, strict=True):
+                    new[~gained] = old[~gained]
+            here, lengths = there, np.where(gained[:, None], np.minimum(1.5 * lengths, 1), lengths / 3)
         return here
 
     def at(self, z: Array, near: Point | None = None, *, climbing: bool = True) -> Point:
         """The members z: (k, p), from the sites of a point `near` them. Only `climbing` needs derivatives."""
-        values, slopes = self.prior.values(z)
-        kernel, warped = self.prior.kernel(values), self.targets.warped(values @ self.prior.bend)
-        noise = self.prior.variances(values, self._noise_weights, warped.log_noise)
-        terms, effects = kernel.terms(self.x, self.x), self._effects
-        covariance = (effects * kernel.effects[:, None, :]) @ effects.T
-        parts = [(terms.joint, self.prior.joint), (terms.rough, self.prior.rough)]
-        if self.targets.blocks is not None:
-            parts.append(
-                (self.targets.shared(self.prior.variances(values, self.prior.block[None])), self.prior.block)
-            )
-        for part, _ in parts:
-            covariance += part
+        prior, effects, width = self.prior, self._effects, self.x.shape[1]
+        values, slopes = prior.values(z)
+        sizes, (warped, by_bend) = prior.sizes(values), self.targets.warped(values @ prior.bend)
+        noise = prior.variances(values, self._noise_weights, warped.log_noise)
+        joint, slope = matern(
+            self._powers @ squared_from(self.x, sizes[:, :width]), sizes[:, width, None, None]
+        )
+        covariance = (effects * sizes[:, None, width + 3 :]) @ effects.T
+        covariance += joint
+        covariance += (sizes[:, width + 1 : width + 3] @ self._patterns).reshape(joint.shape)
         add_to_diagonal(covariance, noise + JITTER * covariance.diagonal(0, 1, 2))
 
-        residuals = warped.values - self.trend
-        readings = Readings(residuals, self.targets.censoring, self._mistakes)
-        sites = readings.first_sites() if near is None else Sites(residuals + near.offsets, near.variances)
-        fit = propagate(covariance, readings, sites, SWEEPS)
+        blank = np.zeros(noise.shape)
+        residuals = warped.values - self.trend + blank
+        if self._is_exact:
+            fit = given(covariance, Sites(residuals, blank))
+        else:
+            readings = Readings(residuals, self.targets.censoring, self._mistakes)
+            sites = Sites(residuals + near.offsets, near.variances.copy()) if near else readings.first_sites()
+            fit = propagate(covariance, readings, sites, SWEEPS if near else FIRST_SWEEPS, SETTLED)
         height = fit.evidence + warped.jacobian - 0.5 * np.vecdot(z, z)
-        misses = np.where(self.targets.censoring, 1.0, fit.weights / np.sqrt(np.vecdot(fit.root, fit.root)))
-        gradient, curvature = -z, np.zeros((*z.shape, z.shape[1]))
         if climbing:
-            # With C the covariance and α its weights, the gradient is (αᵀ C′ α − tr C⁻¹ C′) / 2. The average
-            # information αᵀ C′ C⁻¹ C′ α / 2 (Gilmour et al. 1995) is a curvature that costs no more.
-            pushes, traces = self._derivatives(kernel, terms.slope(), parts, noise, warped, fit)
-            by_bend = warped.jacobian_by_bend - np.vecdot(fit.weights, warped.values_by_bend)
-            by_values = (
-                0.5 * ((fit.weights[:, None, :] @ pushes)[:, 0] - traces) + by_bend[:, None] * self.prior.bend
-            )
-            shifts = 0.5**0.5 * pushes - warped.values_by_bend[..., None] * self.prior.bend
-            whitened = (fit.root.mT @ shifts) * slopes[:, None, :]
+            by_values, whitened = self._derivatives(sizes, joint, slope(), noise, by_bend, fit)
+            whitened *= slopes[:, None, :]
             gradient, curvature = by_values * slopes - z, whitened.mT @ whitened
             add_to_diagonal(curvature, 1.0 + 1e-12 * curvature.diagonal(0, 1, 2))
-        return Point(
-            z, height, gradient, curvature, fit.sites.location - residuals, fit.sites.variance, misses
-        )
+        else:
+            gradient, curvature = -z, np.zeros((*z.shape, z.shape[1]))
+        offsets = fit.sites.location - residuals
+        return Point(z, height, gradient, curvature, offsets, fit.sites.variance, fit.root, fit.weights)
 
     def _derivatives(
         self,
-        kernel: AutomaticKernel,
+        sizes: Array,
+        joint: Array,
         slope: Array,
-        parts: list[tuple[Array, Array]],
         noise: Array,
-        warped: Warped,
+        by_bend: Warped | None,
         fit: Approximation,
     ) -> tuple[Array, Array]:
-        """C′ α (k, n, p) and tr C⁻¹ C′ (k, p), for the derivative C′ by each hyperparameter.
+        """The evidence's gradient (k, p) by the hyperparameters, and a root (k, n, p) of its curvature.
 
-        `slope` is the joint part's. `parts` are the terms of C that only have a size, each with its weights.
+        With C the covariance and α its weights, the gradient is (αᵀ C′ α − tr C⁻¹ C′) / 2. The average
+        information αᵀ C′ C⁻¹ C′ α / 2 (Gilmour et al. 1995) is a curvature that costs no more. So for each
+        size, the first n rows of one array hold C′ α / 2, and its last tr C⁻¹ C′ / 2.
         """
-        prior, x, effects, width = self.prior, self.x, self._effects, self.x.shape[1]
-        alpha, inverse = fit.weights[..., None], fit.root @ fit.root.mT
+        x, effects, prior = self.x, self._effects, self.prior
+        (count, width), members = x.shape, len(sizes)
+        alpha, inverse, squares = fit.weights[..., None], fit.root @ fit.root.mT, self._powers[:, :width]
+        rows = np.empty((members, count + 1, sizes.shape[1]))
+        pushes, traces, flat = rows[:, :-1], rows[:, -1], inverse.reshape(members, -1)
 
         # Σⱼ Sᵢⱼ (xᵢ − xⱼ)² αⱼ for each column, without the n × n × D differences.
         sums = slope @ (self._powers * alpha)
-        spread = x * x * sums[..., -1:] - 2 * x * sums[..., width:-1] + sums[..., :width]
-        sums = (inverse * slope) @ self._powers[:, width:]
-        traced = 2 * (x * (x * sums[..., -1:] - sums[..., :-1])).sum(axis=1)
-        pushes = (spread * kernel.precisions[:, None, :]) @ prior.relevances
-        traces = (traced * kernel.precisions) @ prior.relevances
+        pushes[..., :width] = x * (x * sums[..., -1:] - 2 * sums[..., width:-1]) + sums[..., :width]
+        slope *= inverse
+        sums = slope @ self._powers[:, width:]
+        traces[:, :width] = 2 * (sums[..., -1] @ squares - np.vecdot(x.T, sums[..., :-1].mT))
 
-        pushes += effects @ ((kernel.effects[..., None] * (effects.T @ alpha)) * prior.effects)
-        traces += (kernel.effects * ((inverse @ effects) * effects).sum(axis=1)) @ prior.effects
+        pushes[..., width + 1 : width + 3] = (self._patterns.reshape(2, count, count) @ fit.weights.T).T
+        traces[:, width + 1 : width + 3] = flat @ self._patterns.T
+        pushes[..., width + 3 :] = effects * (alpha.mT @ effects)
+        traces[:, width + 3 :] = np.vecdot(effects.T @ inverse, effects.T)
+        rows *= sizes[:, None, :]
+        pushes[..., width, None], traces[:, width] = joint @ alpha, np.vecdot(flat, joint.reshape(flat.shape))
+        rows = rows @ prior.weights
 
-        for part, weights in parts:
-            pushes += (part @ alpha) * weights
-            traces += np.vecdot(inverse, part).sum(axis=1, keepdims=True) * weights
+        weights = self._noise_weights
+        if by_bend:
+            weights = weights + by_bend.log_noise[..., None] * prior.bend
+        pushes = rows[:, :-1] + noise[..., None] * alpha * weights
+        traces = rows[:, -1:] + (noise * inverse.diagonal(0, 1, 2))[:, None, :] @ weights
+        gradient, shifts = (alpha.mT @ pushes - traces)[:, 0], 2**0.5 * pushes
+        if by_bend:
+            gradient += (by_bend.jacobian - np.vecdot(fit.weights, by_bend.values))[:, None] * prior.bend
+            shifts -= by_bend.values[..., None] * prior.bend
+        return gradient, fit.root.mT @ shifts
 
-        weights = self._noise_weights + warped.log_noise_by_bend[..., None] * prior.bend
-        pushes += noise[..., None] * alpha * weights
-        traces += ((noise * inverse.diagonal(0, 1, 2))[:, None, :] @ weights)[:, 0]
-        return 2 * pushes, 2 * traces
+    @cached_property
+    def _is_exact(self) -> bool:
+        return not (self.targets.censoring.any() or self._mistakes.any())
+
+    @cached_property
+    def _distances(self) -> Array:
+        return squared_distances(self.x, self.x)
+
+    @cached_property
+    def _patterns(self) -> Array:
+        """(2, n · n) the correlations of the rough part and of the blocks, which nothing learnt changes."""
+        patterns = np.zeros((2, *self._distances.shape))
+        patterns[0] = roughness(self._distances.copy())
+        if self.targets.blocks is not None:
+            patterns[1] = self.targets.blocks == self.targets.blocks[:, None]
+        return patterns.reshape(2, -1)
 
     @cached_property
     def _mistakes(self) -> Array:
@@ -162,15 +217,17 @@ class Evidence:
         values = self.targets.values
         if len(values) < FEWEST_TO_CONTRADICT or self.targets.blocks is not None:
             return np.zeros(len(values))
-        distances = squared_distances(self.x, self.x) + np.eye(len(values))
-        nearest = np.argpartition(distances, 1)[:, :2]
-        witness = (np.take_along_axis(distances, nearest, 1) < CLOSE**2) & (
-            self.targets.censoring[nearest] == 0
-        )
-        apart = np.abs(values[nearest] - values[:, None]).min(axis=1) > 2 * np.ptp(
-            values[nearest], axis=1
-        ) + CLOSE * np.ptp(values)
-        return np.asarray(MISTAKES * (witness.all(axis=1) & apart))
+        suspects = np.flatnonzero(np.add.reduce(self._distances < CLOSE**2, axis=1) > 2)
+        mistakes = np.zeros(len(values))
+        if len(suspects):
+            distances = self._distances[suspects]
+            distances[np.arange(len(suspects)), suspects] = np.inf
+            nearest = distances.argpartition(1)[:, :2].T
+            (first, second), own = values[nearest], values[suspects]
+            gaps = np.minimum(np.abs(first - own), np.abs(second - own))
+            apart = gaps > 2 * np.abs(first - second) + CLOSE * (values.max() - values.min())
+            mistakes[suspects] = MISTAKES * (apart & ~self.targets.censoring[nearest].any(axis=0))
+        return mistakes
 
     @cached_property
     def _effects(self) -> Array:
@@ -178,19 +235,14 @@ class Evidence:
 
     @cached_property
     def _powers(self) -> Array:
-        return np.hstack([self.x * self.x, self.x, np.ones((len(self.x), 1))])
+        return np.concatenate([self.x * self.x, self.x, self._effects[:, :1]], axis=1)
 
     @cached_property
     def _noise_weights(self) -> Array:
         return self.prior.noise(self.targets.told)
 
 
-def _rescued(point: Point, normals: Array) -> Point:
-    """With the members that are stuck on a lesser peak moved to where the others are.
-
-    A peak's mass is Laplace's: a draw lies half its squared normals below the top.
-    """
-    mass = point.height + 0.5 * (np.vecdot(normals, normals) - np.linalg.slogdet(point.curvature)[1])
-    stuck, rows = mass < mass.max() - STUCK, np.arange(len(mass))
-    rows[stuck] = np.resize(rows[~stuck], stuck.sum())
-    return Point(*(each[rows] for each in point))
+def _mass(point: Point, normals: Array) -> Array:
+    """(k,) Laplace's log mass of each one's peak. A draw lies half its squared normals below the top."""
+    volume = np.linalg.slogdet(point.curvature)[1]
+    return np.asarray(point.height + 0.5 * (np.vecdot(normals, normals) - volume))

@@ -16,14 +16,18 @@ from nextbest.surrogates.warps import Probit
 CAUTION = 0.85
 # No gain is measured where trials fail, so any uncertainty would lure them back. This share leaves a slope.
 EXPLORATION = 0.02
+# The usual chance of success is judged from at most this many of the points that succeeded.
+SAMPLE = 64
 
 
 def successes(history: History) -> Dataset:
     """For each trial that has ended, 1 if it gave something that the goal reads, and 0 if not."""
     ids = history.ids("done", "failed")
-    measured = [history.measured(name).ids for name in history.needed] or [history.ids("done")]
-    passed, unknown = 1.0 * np.isin(ids, np.concatenate(measured)), np.full(len(ids), np.nan)
-    return Dataset("success", history.space, ids, history.points[ids], passed, unknown, 0 * ids, binary=True)
+    passed = np.zeros(len(history.trials))
+    for each in [history.measured(name).ids for name in history.needed] or [history.ids("done")]:
+        passed[each] = 1
+    points, unknown = history.points[ids], np.full(len(ids), np.nan)
+    return Dataset("success", history.space, ids, points, passed[ids], unknown, 0 * ids, binary=True)
 
 
 def as_risk(success: Outcome, succeeded: Array) -> tuple[Outcome, Quantity]:
@@ -31,10 +35,10 @@ def as_risk(success: Outcome, succeeded: Array) -> tuple[Outcome, Quantity]:
 
     The margin is relative to the points that `succeeded`, so failures that strike at random steer nothing.
     """
-    mean, variance = success.moments(succeeded)
+    mean, variance = success.moments(succeeded[:: 1 + len(succeeded) // SAMPLE])
     spread = np.sqrt(1 + variance)
-    usual = np.quantile(Probit().inverse(mean / spread).mean(axis=0), 0.9)
-    level = float(Probit().forward(CAUTION * usual) * np.median(spread))
+    chances = np.sort(Probit().inverse(mean / spread).mean(axis=0))
+    level = float(Probit().forward(CAUTION * chances[len(chances) * 9 // 10]) * spread.mean())
     return replace(success, warp=Warp(), exploration=EXPLORATION), Quantity.straight(
         Derived.SUCCESS, offset=-level
     )

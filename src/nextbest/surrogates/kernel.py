@@ -1,24 +1,23 @@
 """The automatic model's kernel: a joint part, a rough part, and a sum of simple effects."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeVar, cast
+from typing import Any
 
 import numpy as np
 
 from nextbest.gp import Matern
-from nextbest.gp.kernels.base import Kernel, RandomFeatures
+from nextbest.gp.kernels.base import Kernel, RandomFeatures, WithVariance
 from nextbest.gp.parts import Differentiable, Linearised, WithPullback, linearised
-from nextbest.numerics.arrays import Array, Rng, like, namespace, to_numpy
+from nextbest.numerics.arrays import Array, Rng, like, namespace, summed, to_numpy
 
 # The rough part is detail finer than any search will map. Unlike noise, it is the same when a setting is
 # repeated.
 ROUGH_LENGTHSCALE = 0.005
+ROUGH_RATE = 0.5 / ROUGH_LENGTHSCALE**2
 # Products of two numbers follow a tilted valley. Beyond this many numbers, they are too many to learn.
 MOST_PAIRED = 20
-
-Kept = TypeVar("Kept")
 
 
 @dataclass(frozen=True)
@@ -47,26 +46,18 @@ class Basis:
         """The effects (m, F) at x: (m, D), and the pullback of gradients (..., m, F)."""
         xp, end = namespace(x), 2 + x.shape[1]
         left, right, numeric = self._maps if xp is np else (like(each, x) for each in self._maps)
-        a, b, bowl = x @ left, x @ right, (x * x) @ numeric
+        a, b, bowl = x @ left, x @ right, (x * x) @ numeric - len(self.numbers) / 12
 
         def pullback(gradient: Array) -> Any:
             by_products = (gradient[..., end:] * b) @ left.T + (gradient[..., end:] * a) @ right.T
             return gradient[..., 1:2] * (2 * x * numeric.T) + gradient[..., 2:end] + by_products
 
-        return xp.concat([xp.ones_like(bowl), bowl - len(self.numbers) / 12, x, a * b], axis=1), pullback
+        return xp.concat([bowl**0, bowl, x, a * b], axis=1), pullback
 
     @cached_property
     def _maps(self) -> tuple[Array, ...]:
         left, right = (1.0 * (np.arange(len(self.numeric))[:, None] == each) for each in self.pairs)
         return left, right, np.array(self.numeric, dtype=float)[:, None]
-
-
-class Terms(NamedTuple):
-    """The two stationary parts (..., m, n), and the first's derivative by its squared distance."""
-
-    joint: Array
-    rough: Array
-    slope: Callable[[], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,56 +73,45 @@ class AutomaticKernel(Kernel):
     joint: Array
     rough: Array
     effects: Array
-    # A search meets the same support, and each set of points three times, so the latest are kept.
-    _seen: dict[str, tuple[Array, Any]] = field(default_factory=dict, init=False, repr=False)
+    # A search meets the same support at every step, so what was prepared for the latest is kept.
+    _prepared: list[tuple[Array, ...]] = field(default_factory=list, init=False, repr=False)
 
-    def mapped(self, function: Callable[[Array], Array]) -> Self:
+    def mapped(self, function: Callable[[Array], Array]) -> "AutomaticKernel":
         """With `function` applied to each array: to take a member, or to move it to a device."""
-        arrays = {name: function(getattr(self, name)) for name in ("precisions", "joint", "rough", "effects")}
-        return replace(self, **arrays)  # type: ignore[arg-type]
+        return AutomaticKernel(
+            self.basis, *map(function, (self.precisions, self.joint, self.rough, self.effects))
+        )
 
     def __call__(self, a: Array, b: Array) -> Array:
-        return self.linearise(a, b).value
+        return self.linearise_with_variance(a, b).value
 
     def linearise(self, a: Array, b: Array) -> Linearised:
-        xp, (effects, pullback) = namespace(a), self._effects(a)
-        weighted, by_joint, by_rough = self._towards(b)
-        terms = self.terms(a, b)
+        value, variance, pullback = self.linearise_with_variance(a, b)
+        return Linearised(value, lambda _: np.empty(0), lambda gradient: pullback(gradient, 0 * variance))
 
-        def by_inputs(gradient: Array) -> Any:
-            by_powers, by_effects, width = (
-                (gradient * terms.slope()) @ by_joint.mT,
-                gradient @ weighted.mT,
-                a.shape[1],
+    def linearise_with_variance(self, a: Array, b: Array) -> WithVariance:
+        xp, width = namespace(a), a.shape[1]
+        (effects, by_effects), (_, weighted, to_joint, to_rough) = self.basis(a), self._towards(b)
+        powers = xp.concat([a * a, a, effects[:, :1]], axis=1)
+        joint, slope = matern(powers @ to_joint, self.joint[..., None])
+        rough = self.rough[..., None] * roughness(powers @ to_rough)
+
+        def pullback(by_value: Array, by_variance: Array) -> Any:
+            by_powers = (by_value * slope()) @ to_joint.mT - (by_value * rough) @ (ROUGH_RATE * to_rough.mT)
+            through = by_value @ weighted.mT + by_variance[..., None] * effects * (
+                2 * self.effects[..., None, :]
             )
-            by_distances = gradient * terms.rough
-            if gradient.ndim > 2:
-                by_powers, by_effects, by_distances = (
-                    xp.sum(each, axis=0) for each in (by_powers, by_effects, by_distances)
-                )
-            by_powers -= by_distances @ by_rough.mT
-            return 2 * a * by_powers[:, :width] + by_powers[:, width:-1] + pullback(by_effects)
+            if by_value.ndim > 2:
+                by_powers, through = summed(by_powers), summed(through)
+            return 2 * a * by_powers[:, :width] + by_powers[:, width:-1] + by_effects(through)
 
         value = effects @ weighted
-        value += terms.joint
-        value += terms.rough
-        return Linearised(value, lambda gradient: np.empty(0), by_inputs)
-
-    def terms(self, a: Array, b: Array) -> Terms:
-        """The stationary parts between a: (m, D) and b: (n, D)."""
-        xp, (_, by_joint, by_rough) = namespace(a), self._towards(b)
-        powers = xp.concat([a * a, a, xp.ones_like(a[:, :1])], axis=1)
-        joint, slope = matern(powers @ by_joint, self.joint[..., None])
-        rough = self.rough[..., None] * xp.exp(-_clipped(powers @ by_rough, 100.0))
-        return Terms(joint, rough, slope)
+        value += joint
+        value += rough
+        return WithVariance(value, self._variances(effects), pullback)
 
     def diagonal(self, x: Array) -> Array:
-        variances: Array = self.effects @ (self._effects(x)[0] ** 2).T + (self.joint + self.rough)
-        return variances
-
-    def half_variance_slopes(self, x: Array) -> Array:
-        effects, pullback = self._effects(x)
-        return pullback(self.effects[..., None, :] * effects)
+        return self._variances(self.basis(x)[0])
 
     def random_features(self, dimension: int, count: int, rng: Rng) -> RandomFeatures:
         """Without the rough part, in which a path's highest point would be a fluke."""
@@ -141,42 +121,42 @@ class AutomaticKernel(Kernel):
         weights = np.sqrt(own.effects)[:, None] * rng.standard_normal((len(own.effects), count))
 
         def linearise(x: Array) -> WithPullback:
-            (waves, by_waves), (effects, by_effects) = linearised(smooth, x), self._effects(x)
+            (waves, by_waves), (effects, by_effects) = linearised(smooth, x), self.basis(x)
             mixing = like(weights, x)
             return waves + effects @ mixing, lambda by: by_waves(by) + by_effects(by @ mixing.T)
 
         return Differentiable(linearise)
 
-    def _effects(self, x: Array) -> tuple[Array, Callable[[Array], Array]]:
-        return self._remembered("effects", x, self.basis)
+    def _variances(self, effects: Array) -> Array:
+        variances: Array = self.effects @ (effects * effects).T + (self.joint + self.rough)
+        return variances
 
-    def _towards(self, b: Array) -> tuple[Array, Array, Array]:
-        """What φ(a) multiplies to give the effects' part, and (a², a, 1) to give each squared distance."""
+    def _towards(self, b: Array) -> tuple[Array, ...]:
+        """`b`; what φ(a) multiplies to give the effects' part; and (a², a, 1), to give each distance."""
+        if not (kept := self._prepared[:1]) or kept[0][0] is not b:
+            weighted, plain = self.effects[..., None] * self.basis(b)[0].T, like(np.ones(b.shape[1]), b)
+            self._prepared[:] = kept = [
+                (b, weighted, squared_from(b, self.precisions), squared_from(b, plain))
+            ]
+        return kept[0]
 
-        def prepare(b: Array) -> tuple[Array, Array, Array]:
-            xp = namespace(b)
 
-            def distances(precisions: Array) -> Any:
-                scaled = precisions[..., None] * b.T
-                lengths = xp.sum(scaled * b.T, axis=-2, keepdims=True)
-                return xp.concat(
-                    [xp.broadcast_to(precisions[..., None], scaled.shape), -2 * scaled, lengths], axis=-2
-                )
+def squared_from(b: Array, precisions: Array) -> Array:
+    """(..., 2D + 1, n), which (a², a, 1) multiplies to give Σ `precisions` (a − b)² for each of b: (n, D)."""
+    width, precisions = b.shape[1], precisions[..., None]
+    shape = (*precisions.shape[:-2], 2 * width + 1, b.shape[0])
+    factors: Array = namespace(b).empty(shape, dtype=b.dtype, device=b.device)
+    factors[..., :width, :], factors[..., width:-1, :] = precisions, -2 * precisions * b.T
+    factors[..., -1:, :] = precisions.mT @ (b * b).T
+    return factors
 
-            short = like(np.full(b.shape[1], 0.5 / ROUGH_LENGTHSCALE**2), b)
-            return (
-                self.effects[..., None] * self._effects(b)[0].T,
-                distances(self.precisions),
-                distances(short),
-            )
 
-        return self._remembered("support", b, prepare)
-
-    def _remembered(self, slot: str, x: Array, compute: Callable[[Array], Kept]) -> Kept:
-        seen = self._seen.get(slot)
-        if seen is None or seen[0] is not x:
-            seen = self._seen[slot] = x, compute(x)
-        return cast(Kept, seen[1])
+def roughness(squared: Array) -> Array:
+    """The rough part's correlation. Like `matern`, it spends the squared distances."""
+    squared = _clipped(squared, 100.0 / ROUGH_RATE)
+    squared *= -ROUGH_RATE
+    correlations: Array = namespace(squared).exp(squared)
+    return correlations
 
 
 def matern(squared: Array, variance: Array) -> tuple[Array, Callable[[], Array]]:
@@ -186,7 +166,7 @@ def matern(squared: Array, variance: Array) -> tuple[Array, Callable[[], Array]]
     r = xp.sqrt(squared)
     decay = xp.exp(-r)
     r += 1.0
-    squared /= 3
+    squared *= 1 / 3
     squared += r
     squared *= decay
     return variance * squared, lambda: (-variance / 6) * (r * decay)
@@ -194,8 +174,7 @@ def matern(squared: Array, variance: Array) -> tuple[Array, Callable[[], Array]]
 
 def _clipped(squared: Array, cap: float) -> Array:
     """Squared distances, in place if possible. The `cap` keeps exponentials from slow, subnormal numbers."""
-    return (
-        squared.clip(0.0, cap, out=squared)
-        if type(squared) is np.ndarray
-        else namespace(squared).clip(squared, 0.0, cap)
-    )
+    if type(squared) is np.ndarray:
+        return squared.clip(0.0, cap, out=squared)
+    clipped: Array = namespace(squared).clip(squared, 0.0, cap)
+    return clipped

@@ -20,7 +20,7 @@ from nextbest.numerics.arrays import Array, Rng
 from nextbest.search.moves import around
 from nextbest.space import Region
 from nextbest.space.parameters import RETIRED
-from nextbest.surrogates.automatic import Automatic, Members
+from nextbest.surrogates.automatic import Automatic
 from nextbest.surrogates.base import Dataset, Derived, is_vector
 from nextbest.surrogates.blocks import block_offsets, levelled
 from nextbest.surrogates.campaigns import forecasts_of
@@ -30,6 +30,7 @@ from nextbest.surrogates.failures import as_risk, successes
 from nextbest.surrogates.forecasts import Forecasts
 from nextbest.surrogates.gradients import told_gradients
 from nextbest.surrogates.joint import Joint
+from nextbest.surrogates.members import Members
 from nextbest.surrogates.replicates import twin_differences
 from nextbest.surrogates.short_runs import with_short_runs
 from nextbest.surrogates.transforms import Frame
@@ -60,6 +61,7 @@ class Models:
         self._outcomes: dict[str | Derived, Outcome] = {}
         self._beliefs: dict[Region, Belief] = {}
         self._known: dict[str, Measurements] = {}
+        self._inside: dict[Region, Array] = {}
 
     def of(self, history: History) -> Self:
         """The same models of another version of the history. They renew the same warm starts."""
@@ -98,7 +100,7 @@ class Models:
         goal, model = self.history.goal, self.choice.own_of(name)
         if name in (Derived.SUCCESS, Derived.COST):
             data = self._successes if name is Derived.SUCCESS else log_costs(self.history)
-            model = self.choice.automatic
+            model = self.choice.auxiliary
         else:
             data = self._dataset(name)
         if among is not None:
@@ -110,18 +112,22 @@ class Models:
         outcome, warm[repr(name)] = (model or self.choice.default).fit(data, warm.get(repr(name)))
         return outcome
 
+    def inside(self, region: Region, ids: Array) -> Array:
+        """(n,) whether each of these trials lies in `region`."""
+        if region not in self._inside:
+            self._inside[region] = region.contains(self.history.points)
+        return np.asarray(self._inside[region][ids])
+
     def belief(self, region: Region) -> Belief:
         """The models and the goal, with the points to improve on taken within `region`."""
         if region not in self._beliefs:
-            self._beliefs[region] = self.belief_with(
-                {}, _within(region, self._succeeded, self.history.seed), region
-            )
+            self._beliefs[region] = self.belief_with({}, self._within(region, self._succeeded), region)
         return self._beliefs[region]
 
     def measured_belief(self, region: Region) -> Belief:
         """The same, to improve only on what was measured, and not on forecasts."""
-        measured = self._successes.points[self._successes.values == 1]
-        return replace(self.belief(region), tried=_within(region, measured, self.history.seed))
+        measured = self._successes.ids[self._successes.values == 1]
+        return replace(self.belief(region), tried=self._within(region, measured))
 
     def belief_with(self, given: Mapping[Any, Outcome], tried: Array, region: Region) -> Belief:
         """A belief in which the `given` models stand in for ours, to improve on the `tried` points."""
@@ -197,21 +203,34 @@ class Models:
     @cached_property
     def _successes(self) -> Dataset:
         """A trial that waits for its dear outcome has neither failed nor succeeded yet."""
-        history, data = self.history, successes(self.history)
-        cheap = [history.measured(name).ids for name in history.goal.stand_ins.values()]
-        return data.rows((data.values == 1) | ~np.isin(data.ids, np.concatenate([data.ids[:0], *cheap])))
+        data = successes(self.history)
+        for name in self.history.goal.stand_ins.values():
+            data = data.rows((data.values == 1) | ~np.isin(data.ids, self.history.measured(name).ids))
+        return data
 
     @cached_property
     def _succeeded(self) -> Array:
-        ids = [
-            self._successes.ids[self._successes.values == 1],
-            *(self.known(name).ids for name in self.history.needed),
-        ]
-        return np.asarray(self.history.points[np.unique(np.concatenate(ids))])
+        """The ids of the trials that gave a result, or that have a forecast of one."""
+        marks = np.zeros(len(self.history.trials), dtype=bool)
+        marks[self._successes.ids] = self._successes.values == 1
+        for name in self.history.needed:
+            marks[self.known(name).ids] = True
+        return marks.nonzero()[0]
 
     @cached_property
     def _risk(self) -> tuple[Outcome, Quantity]:
-        return as_risk(self.outcome(Derived.SUCCESS), self._succeeded)
+        return as_risk(self.outcome(Derived.SUCCESS), self.history.points[self._succeeded])
+
+    def _within(self, region: Region, ids: Array) -> Array:
+        """The points of these trials that lie in the region; or, if none does, the nearest that do."""
+        if (inside := self.inside(region, ids)).any():
+            return np.asarray(self.history.points[ids[inside]])
+        # A choice that has been dropped gives way to any other, not to the first.
+        points = self.history.points[ids[-256:]]
+        retired = region.space.coding.axes.categorical & (points == RETIRED)
+        others = region.sample(len(points), np.random.default_rng(self.history.seed))
+        moved, feasible = region.repair(np.where(retired, others, points))
+        return np.asarray(moved[feasible] if feasible.any() else points)
 
     def _dataset(self, name: str | Derived) -> Dataset:
         history = self.history
@@ -263,17 +282,3 @@ class Models:
             if margin.line and margin.names == (name,):
                 return math.copysign(1, margin.line[0]), True
         return 1.0, False
-
-
-def _within(region: Region, points: Array, seed: int) -> Array:
-    """Those of `points` that lie in the region; or, if none does, the nearest points that do."""
-    inside = region.contains(points)
-    if inside.any():
-        return points[inside]
-    # A choice that has been dropped gives way to any other, not to the first.
-    points = points[-256:]
-    retired = region.space.coding.axes.categorical & (points == RETIRED)
-    moved, feasible = region.repair(
-        np.where(retired, region.sample(len(points), np.random.default_rng(seed)), points)
-    )
-    return moved[feasible] if feasible.any() else points

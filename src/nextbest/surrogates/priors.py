@@ -20,9 +20,9 @@ SMALLEST, LARGEST = -16.0, 8.0
 class Prior:
     """Maps standard normal draws z: (k, p) to k sets of hyperparameters, for inputs with these `groups`.
 
-    The logarithm of each size is a sum of hyperparameters. The arrays (..., p) hold their weights in
-    `relevances` (inverse lengthscales), in the sizes of the `joint` and `rough` parts and of the `effects`,
-    and in the `bend`. So an input that matters in one part tends to matter in all. `kinds` name the
+    The logarithm of each size is a sum of hyperparameters, so an input that matters in one part tends to
+    matter in all. `weights` (S, p) give those sums: for each input's inverse lengthscale, for the joint part,
+    the rough part and the blocks, and for each effect. `bend` (p,) gives the warp's. `kinds` name the
     groups' priors, if any is special. The forecasts of related campaigns have weights of their own.
     """
 
@@ -43,11 +43,8 @@ class Prior:
         one, own = self._one, np.eye(count, len(self.kinds))[list(groups)]
         (left, right), size = self.basis.pairs, one("size")
         is_number = np.array(numeric)[:, None]
-        self.relevances, self.bend = (
-            own + np.where(is_number, one("detail"), one("choice detail")),
-            one("bend"),
-        )
-        self.joint, self.rough, self.block = one("joint") + size, one("rough") + size, one("block")
+        self.bend, self.block = one("bend"), one("block")
+        relevances = own + np.where(is_number, one("detail"), one("choice detail"))
         linear = own + np.where(is_number, one("slope"), one("choice"))
         weights = np.array([one(f"{kind} weight") for kind in kinds])[list(groups)]
         is_forecast = weights.any(axis=1)
@@ -55,10 +52,13 @@ class Prior:
         paired = (own[left] + own[right]) / 2 + np.where(
             (left == right)[:, None], one("square"), one("product")
         )
-        self.effects = size + np.vstack([0 * size, one("bowl"), linear, paired])
+        effects = size + np.vstack([0 * size, one("bowl"), linear, paired])
+        self.weights = np.vstack([relevances, one("joint") + size, one("rough") + size, self.block, effects])
         # The more inputs there are, the less each one matters.
-        self._share = -0.5 * math.log(len(set(np.array(groups)[~is_forecast])))
-        self._shares = self._share * np.concatenate([np.arange(2.0), 1.0 - is_forecast, 1 + (left != right)])
+        share = -0.5 * math.log(len(set(np.array(groups)[~is_forecast])))
+        shares = share * np.concatenate([np.zeros(4), [1], 1.0 - is_forecast, 1 + (left != right)])
+        self._offsets = np.concatenate([np.full(len(groups), share + 0.5 * math.log(5)), shares])
+        self._noise, self._level, self._trust = one("noise"), one("told level"), one("told trust")
 
     def noiseless(self, *, rough: bool) -> Array:
         """A draw with hardly any noise and no bend, which is very `rough` or not at all."""
@@ -70,15 +70,15 @@ class Prior:
         fall = np.expm1(-self._skews * z)
         return self._medians - self._spreads * fall / self._skews, self._spreads * (1 + fall)
 
-    def kernel(self, values: Array) -> AutomaticKernel:
-        """The kernel of each member."""
-        return AutomaticKernel(
-            self.basis,
-            5 * _squared(values @ self.relevances.T + self._share),
-            _squared(values @ self.joint[:, None]),
-            _squared(values @ self.rough[:, None]),
-            _squared(values @ self.effects.T + self._shares),
-        )
+    def sizes(self, values: Array) -> Array:
+        """(k, S) the squares of the sizes."""
+        return self.variances(values, self.weights, self._offsets)
+
+    def kernel(self, sizes: Array) -> AutomaticKernel:
+        """The kernel of members with these `sizes`."""
+        end = len(self.basis.numeric)
+        joint, rough = sizes[..., end : end + 1], sizes[..., end + 1 : end + 2]
+        return AutomaticKernel(self.basis, sizes[..., :end], joint, rough, sizes[..., end + 3 :])
 
     def noise(self, told: Array) -> Array:
         """(n, p) the weights in the log of each result's noise.
@@ -86,19 +86,15 @@ class Prior:
         Where `told` (n,) is not NaN, it is the log of a told error bar over the typical one. Error bars are
         estimates too, so the model learns how far to trust their level and their differences.
         """
-        trusted = self._one("told level") + told[:, None] * self._one("told trust")
-        return np.where(np.isnan(told)[:, None], self._one("noise"), trusted)
+        told = told[:, None]
+        return np.where(np.isnan(told), self._noise, self._level + told * self._trust)
 
     def variances(self, values: Array, weights: Array, offsets: Array | float = 0.0) -> Array:
         """(k, n) for the `weights` (n, p) of the logs of n standard deviations."""
-        return _squared(values @ weights.T + offsets)
+        return np.asarray(np.exp(2 * np.minimum(np.maximum(values @ weights.T + offsets, SMALLEST), LARGEST)))
 
     def _one(self, kind: str) -> Array:
         return np.array([each == kind for each in self.kinds], dtype=float)
-
-
-def _squared(logs: Array) -> Array:
-    return np.asarray(np.exp(2 * np.minimum(np.maximum(logs, SMALLEST), LARGEST)))
 
 
 prior_for = lru_cache(maxsize=16)(Prior)

@@ -21,16 +21,13 @@ STRAIGHT, STRONGEST_BEND = 0.8, 15.0
 
 
 class Warped(NamedTuple):
-    """For k bends: the modelled `values` (k, n), the log `jacobian` (k,), and what told noise adds to the log
-    of each result's (k, n). Each has its derivative by the bend.
+    """For each of k warps, or one for all: the modelled `values` (k, n), the log `jacobian` (k,), and what
+    told noise adds to the log of each result's (k, n).
     """
 
     values: Array
     jacobian: Array
     log_noise: Array
-    values_by_bend: Array
-    jacobian_by_bend: Array
-    log_noise_by_bend: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +54,9 @@ class Targets:
             return cls(
                 np.zeros(count), 2 * data.values - 1, np.full(count, np.nan), 0.0, None, False, data.blocks
             )
-        values, bounds = np.clip(data.values, -HUGE, HUGE), list(data.limits)
-        censoring = np.select(
-            [data.censoring != 0, values <= bounds[0], values >= bounds[1]], [data.censoring, -1, 1]
+        values, bounds = np.minimum(np.maximum(data.values, -HUGE), HUGE), list(data.limits)
+        censoring = np.where(
+            data.censoring, data.censoring, 1 * (values >= bounds[1]) - (values <= bounds[0])
         )
         best = float(values[(sign * values).argmax()])
         gaps = sign * (best - values)
@@ -80,7 +77,7 @@ class Targets:
         told = np.log(np.maximum(data.noise / abs(best - worst), 1e-12))
         typical = float(np.median(told[known])) if (known := ~np.isnan(told)).any() else 0.0
         # The offset of a block is the same for all its results only before a warp.
-        warpable = data.warpable and data.blocks is None and len(np.unique(values)) > 2
+        warpable = data.warpable and data.blocks is None and len(set(values.tolist())) > 2
         flat = np.zeros((1, 1))
         warp = LogWarp(worst, best, (bounds[0], bounds[1]), flat, flat, flat + 1)
         return cls(values, sign * censoring, told - typical, typical, warp, warpable, data.blocks)
@@ -96,57 +93,58 @@ class Targets:
             blocks=blocks,
         )
 
-    def shared(self, variances: Array) -> Array:
-        """(k, n, n) the covariance that the blocks' offsets add, if they have `variances` (k, 1)."""
-        assert self.blocks is not None
-        return np.asarray(variances[..., None] * (self.blocks == self.blocks[:, None]))
-
     def warp_for(self, bends: Array) -> LogWarp | Probit:
         """The warps with these `bends` (k,) that standardise the values; or one for all, unbent."""
-        if self.warp is None:
-            return Probit()
-        bends = bends - bends.clip(-STRAIGHT, STRAIGHT)
-        bends = bends.clip(-STRONGEST_BEND, STRONGEST_BEND) if self.warpable else np.zeros(1)
-        return self.warp.standardising(self.values, bends[:, None])
+        if not (self.warp and self.warpable):
+            return self._unbent[0]
+        beyond = np.minimum(np.maximum(np.abs(bends) - STRAIGHT, 0), STRONGEST_BEND)
+        return self.warp.standardising(self._depths[0], np.copysign(beyond, bends)[:, None])
 
-    def warped(self, bends: Array) -> Warped:
-        """The results under each of `bends` (k,)."""
-        count, step = len(bends), 1e-4
-        values, jacobian, log_noise = self.under(
-            self.warp_for(np.concatenate([bends - step, bends + step])), 2 * count
-        )
-        pairs = [(each[:count], each[count:]) for each in (values, jacobian, log_noise)]
-        return Warped(
-            *((low + high) / 2 for low, high in pairs), *((high - low) / (2 * step) for low, high in pairs)
+    def warped(self, bends: Array) -> tuple[Warped, Warped | None]:
+        """The results under each of `bends` (k,), and their derivatives by it if it changes anything."""
+        if not self.warpable:
+            return self._unbent[1], None
+        count, step = len(bends), 1e-6
+        both = self.under(self.warp_for(np.concatenate([bends, bends + step])))
+        return Warped(*[each[:count] for each in both]), Warped(
+            *[(each[count:] - each[:count]) / step for each in both]
         )
 
-    def under(self, warp: LogWarp | Probit, count: int) -> tuple[Array, Array, Array]:
-        """The first three of `Warped`, for `count` members.
+    def under(self, warp: LogWarp | Probit) -> Warped:
+        """The results under a `warp` of these or of some of them.
 
         A result's slope is taken between its neighbours in value. The tangent's at the best result would
         reward any bend, however strong.
         """
-        blank = np.zeros((count, len(self.values)))
+        count = len(self.values)
         if isinstance(warp, Probit):
-            return blank, blank[:, 0], blank
-        levels, ranks, widths = self._levels
-        modelled = warp.forward(levels[None])
-        rises = np.abs(modelled[:, ranks[2]] - modelled[:, ranks[0]])
-        slopes = np.log((rises + 1e-13) / (widths + 1e-13)) + blank
-        return (
-            modelled[:, ranks[1]] + blank,
-            slopes @ (self.censoring == 0),
-            (slopes + self.typical) * ~np.isnan(self.told),
-        )
+            return Warped(np.zeros((1, count)), np.zeros(1), np.zeros((1, count)))
+        modelled, (counted, is_told) = warp.at(self._depths.ravel()), self._masks
+        rises = modelled[:, count:-count] - modelled[:, -count:]
+        slopes = np.log((rises + 1e-13) / self._widths)
+        return Warped(modelled[:, :count], slopes @ counted, (slopes + self.typical) * is_told)
 
     @cached_property
-    def _levels(self) -> tuple[Array, Array, Array]:
-        """The distinct values; each result's place among them, between its neighbours' (3, n); their gap."""
+    def _unbent(self) -> tuple[LogWarp | Probit, Warped]:
+        warp = self.warp.standardising(self._depths[0], self.warp.bend) if self.warp else Probit()
+        return warp, self.under(warp)
+
+    @cached_property
+    def _depths(self) -> Array:
+        """(3, n) of each result, and of the next better and the next worse one."""
         assert self.warp
-        levels, ranks = np.unique(self.values, return_inverse=True)
-        ranks = np.clip(ranks + np.array([[-1], [0], [1]]), 0, len(levels) - 1)
-        depths = self.warp.depth(levels)
-        return levels, ranks, np.abs(depths[ranks[2]] - depths[ranks[0]])
+        depths = self.warp.depth(self.values)
+        ordered = np.sort(depths)
+        ranks = [ordered.searchsorted(depths) - 1, ordered.searchsorted(depths, "right")]
+        return np.concatenate([depths[None], ordered.take(ranks, mode="clip")])
+
+    @cached_property
+    def _widths(self) -> Array:
+        return np.asarray(self._depths[2] - self._depths[1] + 1e-13)
+
+    @cached_property
+    def _masks(self) -> tuple[Array, Array]:
+        return 1.0 * (self.censoring == 0), 1.0 - np.isnan(self.told)
 
 
 def is_plateau(points: Array) -> bool:

@@ -49,7 +49,7 @@ class RelatedTasks(Model):
         )
         targets = Targets.of(data)
         warp = targets.warp_for(np.zeros(1))
-        values, _, log_noise = targets.under(warp, 1)
+        values, _, log_noise = targets.under(warp)
         noise, sides = np.exp(log_noise[0] + targets.told), warp.orientation * data.censoring
         standardised = replace(data, values=values[0], noise=noise, censoring=sides)
         outcome, warm = Fitted(estimator, lambda _: transform).fit(standardised, warm)

@@ -26,13 +26,12 @@ class LogWarp(Warp):
     centre: Array
     spread: Array
 
-    def standardising(self, values: Array, bend: Array) -> "LogWarp":
-        """With this `bend`, and the centre and spread that standardise `values` (n,)."""
-        unit = LogWarp(self.worst, self.best, self.bounds, bend, np.zeros_like(bend), np.ones_like(bend))
-        bent = unit._bent(self.depth(values))
-        centre = bent.sum(axis=1, keepdims=True) / len(values)
+    def standardising(self, depths: Array, bend: Array) -> "LogWarp":
+        """With this `bend`, and the centre and spread that standardise results at `depths` (n,)."""
+        bent = _bent(depths, _size(bend))
+        centre = np.add.reduce(bent, axis=1, keepdims=True) / len(depths)
         bent -= centre
-        spread = np.sqrt(np.vecdot(bent, bent) / len(values))[:, None]
+        spread = np.sqrt(np.vecdot(bent, bent) / len(depths))[:, None]
         return LogWarp(self.worst, self.best, self.bounds, bend, centre, spread + (spread == 0))
 
     def member(self, index: int) -> Self:
@@ -51,9 +50,15 @@ class LogWarp(Warp):
         """How far `values` lie from the best towards the worst."""
         return (values - self.best) / (self.worst - self.best)
 
+    def at(self, depths: Array) -> Array:
+        """The modelled values (members, n) of `depths` between 0 and 1."""
+        return np.asarray((_bent(depths, _size(self.bend)) - self.centre) / self.spread)
+
     def forward(self, values: Array) -> Array:
-        bent = self._bent(self.depth(self._by_member(values)))
-        return self._by_world((bent - self.centre) / self.spread, values)
+        depth, (_, _, before, after) = self.depth(self._by_member(values)), self._shape
+        inside = np.minimum(np.maximum(depth, 0), 1)
+        beyond = (depth - inside) * np.where(depth < 0, before, after)
+        return self._by_world(self.at(inside) - beyond / self.spread, values)
 
     def inverse(self, values: Array) -> Array:
         drop = -(self.centre + self.spread * self._by_member(values))
@@ -65,22 +70,14 @@ class LogWarp(Warp):
         )
         return self._by_world(measured, values)
 
-    def _bent(self, depth: Array) -> Array:
-        size, _, before, after = self._shape
-        inside = np.minimum(np.maximum(depth, 0), 1)
-        return np.asarray(
-            -np.log1p(size * inside) / size - (depth - inside) * np.where(depth < 0, before, after)
-        )
-
     @cached_property
     def _shape(self) -> tuple[Array, Array, Array, Array]:
         """c, the slope of the chord between the ends, and the slopes beyond each.
 
         Past an end that is squeezed, the tangent would promise yields of 200%, so the chord goes on instead.
         """
-        bend = np.where(self.bend == 0, 1e-12, self.bend)
-        size = np.expm1(bend)
-        return size, bend / size, np.maximum(bend / size, 1), np.maximum(bend / size, 1 / (1 + size))
+        chord = -_bent(1.0, size := _size(self.bend))
+        return size, chord, np.maximum(chord, 1), np.maximum(chord, 1 / (1 + size))
 
     def _by_member(self, values: Array) -> Array:
         rows = min(len(values), len(self.bend))
@@ -88,6 +85,14 @@ class LogWarp(Warp):
 
     def _by_world(self, mapped: Array, values: Array) -> Array:
         return mapped.reshape(max(len(values), len(self.bend)), *values.shape[1:])
+
+
+def _size(bend: Array) -> Array:
+    return np.asarray(np.expm1(bend) + 1e-100)  # no bend at all would be 0 / 0
+
+
+def _bent(depth: Array | float, size: Array) -> Array:
+    return np.asarray(np.log1p(size * depth) / -size)
 
 
 class Probit(Warp):

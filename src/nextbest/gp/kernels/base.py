@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -28,6 +28,14 @@ from nextbest.numerics.linalg import diagonal
 
 # x: (m, d) → (m, count): independent random functions, each with mean zero and the kernel's covariance.
 RandomFeatures: TypeAlias = Callable[[Array], Array]
+
+
+class WithVariance(NamedTuple):
+    """Covariances (m, n), the variances (m,) of their first points, and the pullback from both to those."""
+
+    value: Array
+    variance: Array
+    by_inputs: Callable[[Array, Array], Array]
 
 
 class NoSpectrum(ModelError):
@@ -62,6 +70,19 @@ class Kernel(Part):
             lambda gradient: differenced_hyperparameters(self, lambda kernel: kernel(a, b), gradient),
             lambda gradient: differenced_inputs(lambda moved: self(moved, b), a, gradient, b),
         )
+
+    def linearise_with_variance(self, a: Array, b: Array) -> WithVariance:
+        """All that a prediction at `a` needs. Override it only if the two have work to share."""
+        cross = self.linearise(a, b)
+
+        def by_inputs(by_value: Array, by_variance: Array) -> Array:
+            gradient = cross.by_inputs(by_value)
+            if self.constant_variance:
+                return gradient
+            whole: Array = gradient + 2 * by_variance[:, None] * self.half_variance_slopes(a)
+            return whole
+
+        return WithVariance(cross.value, self.diagonal(a), by_inputs)
 
     def diagonal(self, x: Array) -> Array:
         """The variance at each of x: (n, d). Returns (n,)."""
