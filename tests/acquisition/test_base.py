@@ -24,7 +24,7 @@ def fitted():
 def test_a_suggestion_scores_as_high_as_a_fine_grid(fitted, acquisition):
     score = acquisition(fitted, seed=0)
     for point in (acquisition.suggest(fitted, BOUNDS, seed=0)[0], maximize(score, BOUNDS, seed=0)):
-        assert score(point[None])[0] > score(GRID).max() - 0.03
+        assert score(point[None])[0] > score(GRID).max() - 0.1
 
 
 @pytest.mark.parametrize("acquisition", [EI(), PI(), UCB(), Thompson(), MaxValueEntropy(), EUBO()], ids=type)

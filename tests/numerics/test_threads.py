@@ -5,7 +5,7 @@ from nextbest.numerics import threads
 
 
 def counts():
-    ours = {pool["filepath"] for pool in threads._pools().info()}
+    ours = {pool.filepath for pool in threads._pools()}
     return {pool["num_threads"] for pool in threadpool_info() if pool["filepath"] in ours}
 
 

@@ -81,9 +81,9 @@ def test_ties_draw_options_together():
     study = Study(LINE, Preference())
     study.prefer({"x": 1}, over={"x": 9})
     before = study.probability({"x": 1}, over={"x": 9})
-    for _ in range(6):
+    for _ in range(24):
         study.tie({"x": 1}, {"x": 9})
-    assert 0.5 < study.probability({"x": 1}, over={"x": 9}) < before
+    assert 0.5 < study.probability({"x": 1}, over={"x": 9}) < before - 0.05
     assert study.probability({"x": 1}, over={"x": 1}) == 0.5
 
 

@@ -197,7 +197,13 @@ class Goal:
 
     def measured_margins(self, parameters: Sequence[str]) -> list[Formula]:
         """The margins of the other constraints."""
-        return self._margins(self._measured(parameters))
+        if (key := tuple(parameters)) not in self._measured_margins:
+            self._measured_margins[key] = self._margins(self._measured(parameters))
+        return self._measured_margins[key]
+
+    @cached_property
+    def _measured_margins(self) -> dict[tuple[str, ...], list[Formula]]:
+        return {}
 
     def measured_verdicts(self, parameters: Sequence[str]) -> list[Formula]:
         """For each of those, 1 where it holds. Unlike a margin, it tells < from <=."""

@@ -226,7 +226,10 @@ class History:
 
     def ids(self, *states: State) -> Array:
         """The ids of the trials in any of these states."""
-        return np.flatnonzero(np.any([self._states == state for state in states], axis=0))
+        if states not in self._ids:
+            self._ids[states] = np.array([each.id for each in self.trials if each.state in states], dtype=int)
+            self._ids[states].flags.writeable = False
+        return self._ids[states]
 
     def ids_at(self, point: Array) -> Array:
         """The ids of the trials at `point` (P,), but for rounding and inactive parameters."""
@@ -235,14 +238,14 @@ class History:
 
     def blocks_of(self, ids: Array) -> Array | None:
         """(n,) a number for the block of each of these trials; or None, if all are in the same one."""
-        return self.blocks[ids] if len(ids) and np.ptp(self.blocks[ids]) else None
+        return self.blocks[ids] if self.blocks.any() and len(set(self.blocks[ids])) > 1 else None
 
     @cached_property
     def blocks(self) -> Array:
         """(n,) a number for each trial's block. Those with no block form one of their own."""
-        return np.unique(
-            ["" if each.block is None else str(each.block) for each in self.trials], return_inverse=True
-        )[1]
+        labels = ["" if each.block is None else str(each.block) for each in self.trials]
+        numbers = {label: number for number, label in enumerate(sorted(set(labels)))}
+        return np.fromiter(map(numbers.get, labels), int, len(labels))
 
     @cached_property
     def has_blocks(self) -> bool:
@@ -261,13 +264,13 @@ class History:
         return self.space.features(self.points)
 
     @cached_property
-    def _states(self) -> Array:
-        return np.array([trial.state for trial in self.trials], dtype=str)
+    def _ids(self) -> dict[tuple[State, ...], Array]:
+        return {}
 
     @cached_property
     def done(self) -> tuple[Trial, ...]:
         """The trials that have a result."""
-        return tuple(trial for trial in self.trials if trial.state == "done")
+        return tuple([trial for trial in self.trials if trial.state == "done"])
 
     @cached_property
     def example(self) -> dict[str, Any]:

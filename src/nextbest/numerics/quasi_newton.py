@@ -8,6 +8,8 @@ import numpy as np
 from nextbest.numerics.arrays import Array
 
 SUFFICIENT_DECREASE = 1e-4
+# One step is weak evidence, so it changes the size of the first curvature by at most this factor.
+RESCALING = 3.0
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ def descend(
     curvature = identity * (np.maximum(length, tolerance) / np.square(reach))[:, None, :]
     fraction, gained = np.ones(len(rows)), np.full(len(rows), np.inf)
 
-    for _ in range(evaluations - 1):
+    for taken in range(evaluations - 1):
         free = _free(points, gradients, low, high)
         reduced = np.where(free[:, :, None] & free[:, None, :], curvature, identity)
         downhill = -gradients * free
@@ -77,7 +79,8 @@ def descend(
             trial_values = np.where(accepted, trial_values, values)
             trial = np.where(rejected[:, None], points, trial)
             trial_gradients = np.where(rejected[:, None], gradients, trial_gradients)
-        curvature = _updated(curvature, step, trial_gradients - gradients)
+        change = trial_gradients - gradients
+        curvature = _updated(curvature if taken else _rescaled(curvature, step, change), step, change)
         points, values, gradients = trial, trial_values, trial_gradients
         ends.points[rows], ends.values[rows] = points, values
     return ends
@@ -86,6 +89,13 @@ def descend(
 def _free(points: Array, gradients: Array, low: Array, high: Array) -> Array:
     """The coordinates that no bound holds back."""
     return np.where(gradients > 0, points > low, points < high)
+
+
+def _rescaled(curvature: Array, step: Array, change: Array) -> Array:
+    """A guess at the curvature, brought nearer in size to what the first step saw (Shanno and Phua 1978)."""
+    guessed = np.vecdot(step, (curvature @ step[:, :, None])[:, :, 0]) + 1e-300
+    seen = np.fmin(np.fmax(np.vecdot(step, change) + 1e-300, guessed / RESCALING), guessed * RESCALING)
+    return np.asarray(curvature * (seen / guessed)[:, None, None])
 
 
 def _updated(curvature: Array, step: Array, change: Array) -> Array:

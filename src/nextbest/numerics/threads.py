@@ -13,24 +13,26 @@ THREADED_FROM = 2500
 
 _lock = threading.Lock()
 _callers = 0
-_limit: Any = None
+_settings: list[tuple[Any, int]] = []
 
 
 @cache
 def _pools() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @contextmanager
 def threads_for(size: int) -> Iterator[None]:
     """Limit BLAS for matrices of `size` rows. The last caller to leave restores the user's setting."""
-    global _callers, _limit
+    global _callers
     if size >= THREADED_FROM:
         yield
         return
     with _lock:
         if _callers == 0:
-            _limit = _pools().limit(limits=1)
+            _settings[:] = [(pool, count) for pool in _pools() if (count := pool.get_num_threads()) != 1]
+            for pool, _ in _settings:
+                pool.set_num_threads(1)
         _callers += 1
     try:
         yield
@@ -38,4 +40,5 @@ def threads_for(size: int) -> Iterator[None]:
         with _lock:
             _callers -= 1
             if _callers == 0:
-                _limit.restore_original_limits()
+                for pool, count in _settings:
+                    pool.set_num_threads(count)

@@ -10,7 +10,7 @@ from nextbest.numerics.arrays import Array, Rng, in_chunks
 from nextbest.numerics.differentiate import FORWARD_STEP, values_and_gradients
 from nextbest.numerics.quasi_newton import descend
 from nextbest.search.exclusion import Exclusion
-from nextbest.search.maximiser import RACE, WORST_LOSS, Search, best_point
+from nextbest.search.maximiser import RACE, REACH, WORST_LOSS, Search, best_point
 from nextbest.search.moves import around
 from nextbest.search.score import Score
 from nextbest.space import Region
@@ -61,7 +61,7 @@ def best_batch(
 
     ends = (np.where(moving, end, starts) for end in (low, high))
     peaks = descend(
-        loss, starts, *ends, reach=0.1, tolerance=tolerance, evaluations=2 * search.steps, race=RACE
+        loss, starts, *ends, reach=REACH, tolerance=tolerance, evaluations=2 * search.steps, race=RACE
     )
     anchors = starts.reshape(-1, len(region.low))
     landed, feasible = region.repair(peaks.points.reshape(anchors.shape), anchors)

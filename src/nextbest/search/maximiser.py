@@ -17,15 +17,18 @@ from nextbest.search.exclusion import Exclusion
 from nextbest.search.moves import jitter, scattered, uphill
 from nextbest.search.score import Score
 from nextbest.space import Real, Region, Space
+from nextbest.space.axes import clip
 
 # Scoring every point is quicker than searching, up to this many times the screening sample.
-LISTING_FACTOR = 8
+LISTING_FACTOR = 16
 # Before a space is called exhausted, it is listed if it has at most this many points.
 LARGEST_LISTING = 1_000_000
 POLISH_ROUNDS = 12
 RANDOM_MOVES = 16
-# A climb is dropped once this many more steps like its next would not reach the leader.
-RACE = 5.0
+# A climb is dropped once this many more steps like its next would not reach the leader. Likewise for moves.
+RACE, RACE_OF_MOVES = 1.5, 5.0
+# The longest first step of a climb, as a share of each range.
+REACH = 0.2
 # What stands for the loss where a score is NaN or -inf.
 WORST_LOSS = 1e300
 # A rough score picks this many points of a listing for the full one.
@@ -44,7 +47,7 @@ class Search:
     """
 
     restarts: int = 6
-    samples: int = 384
+    samples: int = 192
     steps: int = 30
     maximiser: Callable[[Score, Array, Rng], Any] | None = None
 
@@ -204,13 +207,13 @@ class _Pool:
         region = self.region
         points = region.sample(search.samples // 2 + 1 if len(near) else search.samples, self.rng)
         far = len(points)
-        reach = np.full(far, 0.1)
+        reach = np.full(far, REACH)
         if len(near):
             proposals, origins = scattered(near, region, search.samples // 2, self.rng)
             proposals, feasible = region.repair(np.concatenate([proposals, near]))
             moved = np.abs(proposals - np.concatenate([origins, near])).max(axis=1)
             points = np.concatenate([points, proposals[feasible]])
-            reach = np.concatenate([reach, np.clip(0.5 * moved[feasible], 1e-4, 0.1)])
+            reach = np.concatenate([reach, clip(moved[feasible], 1e-3 * REACH, REACH)])
         rough = self.score.rough
         values = self.add(points) if rough is None else self.untied(rough(points))
         nearby = far + np.argsort(-values[far:])[: search.restarts // 2]
@@ -264,7 +267,7 @@ class _Pool:
             feasible &= (repaired != anchors).any(axis=1)
             points[rows], values[rows] = self._better(starts, before, repaired.reshape(moves.shape), feasible)
             gains = values[rows] - before
-            hopeful = gains > np.maximum(self.score.tolerance, (values.max() - values[rows]) / RACE)
+            hopeful = gains > np.maximum(self.score.tolerance, (values.max() - values[rows]) / RACE_OF_MOVES)
             stalled = 0 if hopeful.any() else stalled + 1
             if stalled > 2 * wander:
                 break

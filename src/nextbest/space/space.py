@@ -74,10 +74,11 @@ class Space:
     def dimension(self) -> int:
         return len(self.names)
 
-    @property
-    def guess(self) -> dict[str, Any]:
+    @cached_property
+    def guess(self) -> Mapping[str, Any]:
         """The guessed values, by name, of those parameters that have one."""
-        return {name: each.guess for name, each in self.parameters.items() if "guess" in stated(each)}
+        guessed = {name: each.guess for name, each in self.parameters.items() if "guess" in stated(each)}
+        return MappingProxyType(guessed)
 
     @cached_property
     def full_fidelity(self) -> dict[str, Any]:

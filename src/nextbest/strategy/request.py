@@ -30,6 +30,8 @@ SEARCHED_IN_FULL, LEAST_EFFORT = 10, 0.1
 # Under noise, or where small gains do not count, close settings teach the same. They then keep this share
 # of an even spacing apart.
 WIDE_BERTH = 0.15
+# The next result will change the score by far more than its tolerance, so a study settles for this many.
+LENIENCE = 3.0
 # Imagining the results of pending points costs their cube, so all but the latest so many get only a berth.
 MOST_IMAGINED = 256
 
@@ -139,7 +141,7 @@ class Request:
                 self.planned[:] = best_batch(rest, self.count - self.position, *how)
             point = self.planned.pop(0)
         else:
-            point = best_point(score, *how)
+            point = best_point(replace(score, tolerance=LENIENCE * score.tolerance), *how)
         reason = reason_for(point, belief, self.history)
         return Suggestion(self.region.decode(point), reason, belief, score, _rescore=rescore)
 

@@ -1,6 +1,5 @@
 """Asking: a strategy searches outside any lock, and its suggestions are stored unless others were quicker."""
 
-import copy
 import json
 import math
 import secrets
@@ -99,7 +98,7 @@ class Asker:
         rng = np.random.default_rng([history.seed, *progress])
         warm = from_json(history.memory.get("models"))
         models = models_class(history.goal)(history, self.choice, tuple(region.fixed), warm, rng)
-        memory = copy.deepcopy(history.memory.get("strategy", {}))
+        memory = _as_json(history.memory.get("strategy", {}))
         pending = history.points[history.ids("pending")]
         return Request(history, count, region, shared, pending, rng, self.settings, models, memory)
 
