@@ -114,7 +114,7 @@ def _contender(request: Request, belief: Belief, direct: Direct, rival: Suggesti
     """The good point whose repeat has the highest knowledge gradient, if that beats the `rival`'s EI."""
     history, outcome = request.history, direct.outcome
     assert isinstance(outcome.posterior, Posterior)
-    points = np.unique(good_points(belief), axis=0)
+    points = np.array([*{point.tobytes(): point for point in good_points(belief)}.values()])
     typical = belief.typical(points)
     kept = _is_allowed(request, points) & (typical[:, 1:] >= 0).all(axis=1)
     if (count := int(kept.sum())) < 2:

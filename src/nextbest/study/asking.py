@@ -2,6 +2,7 @@
 
 import json
 import math
+import pickle
 import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -98,7 +99,7 @@ class Asker:
         rng = np.random.default_rng([history.seed, *progress])
         warm = from_json(history.memory.get("models"))
         models = models_class(history.goal)(history, self.choice, tuple(region.fixed), warm, rng)
-        memory = _as_json(history.memory.get("strategy", {}))
+        memory = pickle.loads(pickle.dumps(history.memory.get("strategy", {})))  # a deep copy, but quicker
         pending = history.points[history.ids("pending")]
         return Request(history, count, region, shared, pending, rng, self.settings, models, memory)
 
