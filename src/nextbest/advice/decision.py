@@ -149,7 +149,7 @@ def decision(review: Review, given: Mapping[str, float]) -> Decision:
 
 def _action(review: Review, chance: float, runs: int) -> tuple[Action, str]:
     history, everything = review.models.history, review.region.listing(SURVEYED)
-    tried = np.unique(history.points[history.ids("done", "failed")], axis=0)
+    tried = np.unique(history.points[history.runs("done", "failed")], axis=0)
     is_exhausted = everything is not None and review.region.contains(tried).sum() >= len(everything)
     if not (is_exhausted or all(verdict.is_useful for verdict in review.verdicts.values())):
         return "go on", "the model cannot be trusted yet, so go by the results themselves for now"

@@ -107,7 +107,7 @@ def chances_feasible(models: Models, belief: Belief, points: Array) -> Array:
 
 def _trials_at(history: History, region: Region, point: Array) -> tuple[Trial, ...]:
     """Those that ran at `point`, or that lie in the region and round to it on the parameters' steps."""
-    ids, axes, features = history.ids("done", "failed"), history.space.coding.axes, history.space.features
+    ids, axes, features = history.runs("done", "failed"), history.space.coding.axes, history.space.features
     ids = ids[region.contains(history.points[ids])]
     rounded = np.where(
         axes.listed, history.points[ids], region.points(region.snap(region.amounts(history.points[ids])))
@@ -134,7 +134,8 @@ def _best(models: Models, belief: Belief, region: Region, search: Search, rng: R
     mean, std = (
         Sampler(models, belief.objectives).summarised(moments, np.concatenate([points, poor]), noise=False).T
     )
-    runs = [np.intersect1d(history.ids_at(point), history.ids("done")) for point in points]
+    done = history.runs("done")
+    runs = [np.intersect1d(history.ids_at(point), done, assume_unique=True) for point in points]
     untried = np.array([not len(ids) for ids in runs])
     if credit := _credit(models):
         (objective,) = history.goal.objectives

@@ -1,5 +1,7 @@
 """Which trials that have only a cheap stand-in deserve the dear test."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from nextbest.acquisition import PI
@@ -27,8 +29,9 @@ def worth_testing(models: Models, region: Region) -> list[Trial]:
         waiting += cheap.ids[rows].tolist()
     if not len(ids := np.unique(waiting)):
         return []
+    hopeful = type(models)(history, replace(models.choice, hopeful=True), models.context)
     score = PI().score(
-        models.measured_belief(region), history.points[:0], np.random.default_rng(history.seed)
+        hopeful.measured_belief(region), history.points[:0], np.random.default_rng(history.seed)
     )
     chances = np.exp(score(history.points[ids]))
     return [history.trials[ids[row]] for row in np.argsort(-chances) if chances[row] >= WORTH_TESTING]

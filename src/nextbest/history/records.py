@@ -231,6 +231,17 @@ class History:
             self._ids[states].flags.writeable = False
         return self._ids[states]
 
+    @cached_property
+    def waiting(self) -> Array:
+        """The ids of the trials that have a stand-in, and not yet the outcome that it stands for."""
+        pairs = self.goal.stand_ins.items()
+        lacking = [np.setdiff1d(self.measured(cheap).ids, self.measured(dear).ids) for dear, cheap in pairs]
+        return np.unique(np.concatenate(lacking)) if lacking else np.empty(0, dtype=int)
+
+    def runs(self, *states: State) -> Array:
+        """The ids of those in these states that count as a run of their setting: all but the `waiting`."""
+        return np.setdiff1d(self.ids(*states), self.waiting)
+
     def ids_at(self, point: Array) -> Array:
         """The ids of the trials at `point` (P,), but for rounding and inactive parameters."""
         offsets = self._features - self.space.features(point[None])

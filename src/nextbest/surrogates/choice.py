@@ -24,11 +24,15 @@ UTILITY = "utility"
 
 @dataclass(frozen=True)
 class ModelChoice:
-    """The user's `own` models by outcome, where None stands for the rest; and their model of a `utility`."""
+    """The user's `own` models by outcome, where None stands for the rest; and their model of a `utility`.
+
+    A search is `hopeful`: it follows a stand-in's line beyond the values that it was fitted to.
+    """
 
     own: Mapping[str | None, Model]
     utility: "gp.PreferenceGP | None"
     automatic: Automatic
+    hopeful: bool = True
 
     @classmethod
     def of(cls, model: Any, goal: Goal, device: str | None) -> Self:
@@ -69,7 +73,8 @@ class ModelChoice:
 
     def thorough(self) -> Self:
         """For advice, which is asked for less often than suggestions and must be the better calibrated."""
-        return replace(self, automatic=replace(self.automatic, members=16, narrow_from=110, spread=1.0))
+        automatic = replace(self.automatic, members=16, narrow_from=110, spread=1.0)
+        return replace(self, automatic=automatic, hopeful=False)
 
     def own_of(self, name: Any) -> Model | None:
         """The user's model of an outcome, if there is one."""

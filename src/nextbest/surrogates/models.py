@@ -77,7 +77,7 @@ class Models:
     def known(self, name: str) -> Measurements:
         """An outcome's measurements, and forecasts for trials that were stopped or have only a stand-in."""
         if name not in self._known:
-            self._known[name] = with_forecasts(self.history, name)
+            self._known[name] = with_forecasts(self.history, name, hopeful=self.choice.hopeful)
         return self._known[name]
 
     @cached_property
@@ -203,10 +203,8 @@ class Models:
     @cached_property
     def _successes(self) -> Dataset:
         """A trial that waits for its dear outcome has neither failed nor succeeded yet."""
-        data = successes(self.history)
-        for name in self.history.goal.stand_ins.values():
-            data = data.rows((data.values == 1) | ~np.isin(data.ids, self.history.measured(name).ids))
-        return data
+        data, waiting = successes(self.history), self.history.waiting
+        return data.rows((data.values == 1) | ~np.isin(data.ids, waiting)) if len(waiting) else data
 
     @cached_property
     def _succeeded(self) -> Array:

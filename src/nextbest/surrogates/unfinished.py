@@ -14,10 +14,13 @@ OWN_SHARE = 0.3
 FEWEST_PAIRS, LEAST_EXPLAINED = 4, 0.2
 
 
-def with_forecasts(history: History, name: str) -> Measurements:
-    """The measurements of `name`, and forecasts with their error bars for the trials that lack it."""
+def with_forecasts(history: History, name: str, *, hopeful: bool) -> Measurements:
+    """The measurements of `name`, and forecasts with their error bars for the trials that lack it.
+
+    A stand-in's line may bend beyond the values that were paired, so only the `hopeful` follow it there.
+    """
     measured, goal = history.measured(name), history.goal
-    parts = [stand_in_forecasts(history, name)] if name in goal.stand_ins else []
+    parts = [_stand_in_forecasts(history, name, hopeful)] if name in goal.stand_ins else []
     if (
         goal.steps
         and name in goal.plain_names
@@ -42,15 +45,15 @@ def unfinished(history: History) -> Array:
     return ids[[history.points[number].tobytes() not in others for number in ids]]
 
 
-def stand_in_forecasts(history: History, name: str) -> tuple[Array, Array, Array]:
+def _stand_in_forecasts(history: History, name: str, hopeful: bool) -> tuple[Array, Array, Array]:
     """The ids (n,) that have only the stand-in for `name`, and a fitted line's forecasts and sds there."""
     dear, cheap = history.measured(name), history.measured(history.goal.stand_ins[name])
     paired = np.isin(cheap.ids, dear.ids)
-    ids, count = cheap.ids[~paired], paired.sum()
-    x, y = cheap.values[paired], dear.values[np.isin(dear.ids, cheap.ids)]
+    x, y, count = cheap.values[paired], dear.values[np.isin(dear.ids, cheap.ids)], paired.sum()
     if count >= FEWEST_PAIRS and x.ndim == y.ndim == 1 and np.ptp(x) and np.ptp(y):
-        offsets, unexplained = (cheap.values[~paired] - x.mean()) / x.std(), 1 - np.corrcoef(x, y)[0, 1] ** 2
-        if 1 - unexplained * (count - 1) / (count - 2) >= LEAST_EXPLAINED:
-            variances = max(unexplained, 1e-12) * (count + 1 + offsets**2) / (count - 2)
-            return ids, y.mean() + y.std() * np.corrcoef(x, y)[0, 1] * offsets, y.std() * np.sqrt(variances)
-    return ids[:0], np.empty(0), np.empty(0)
+        rows = ~paired & (hopeful | (cheap.values >= x.min()) & (cheap.values <= x.max()))
+        offsets, correlation = (cheap.values[rows] - x.mean()) / x.std(), np.corrcoef(x, y)[0, 1]
+        if 1 - (1 - correlation**2) * (count - 1) / (count - 2) >= LEAST_EXPLAINED:
+            variances = max(1 - correlation**2, 1e-12) * (count + 1 + offsets**2) / (count - 2)
+            return cheap.ids[rows], y.mean() + y.std() * correlation * offsets, y.std() * np.sqrt(variances)
+    return cheap.ids[:0], np.empty(0), np.empty(0)
