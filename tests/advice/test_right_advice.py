@@ -19,6 +19,7 @@ from nextbest import (
     StopWhenUnlikely,
     Study,
 )
+from nextbest.strategy import GlobalStep, Repeating
 
 SQUARE = {"x": Real(0, 1), "z": Real(0, 1)}
 TUNING = {"lr": Real(1e-5, 1, log=True), "decay": Real(0, 1)}
@@ -347,3 +348,17 @@ def test_one_slip_does_not_discredit_the_model(column, cautions):
 
 def test_a_recommendation_that_rests_on_a_lone_result_says_so():
     assert any("far beyond all other results" in each for each in with_a_slip("y", 0, 20).cautions)
+
+
+def test_a_contender_is_repeated_only_if_that_promises_more_than_a_new_setting():
+    def reason(xs):
+        study, rng = (
+            Study({"x": Real(0, 1)}, Maximize("y"), seed=0, strategy=Repeating(GlobalStep(margin=0.5))),
+            np.random.default_rng(0),
+        )
+        for x in xs:
+            study.tell({"x": x}, 10 * abs(2 * x - 1) + rng.normal(), noise=1.0)
+        return study.ask().reason
+
+    assert reason(np.linspace(0, 1, 21)).startswith("a repeat")  # the two ends are nearly level
+    assert not reason(np.linspace(0.3, 0.7, 21)).startswith("a repeat")

@@ -12,8 +12,9 @@ from nextbest.surrogates.evidence import Evidence, Point
 
 # So many set out from the prior to look for the posterior's peaks, however many members there are.
 SCOUTS = 4
-# Members take a step or two once the new results are this share of those learnt from.
-RELEARN_SHARE = 0.04
+# Members take a step or two once the new results are this share of those learnt from. A pass or a fail
+# says far less than a number does, so more of those are awaited.
+RELEARN_SHARE, BINARY_RELEARN_SHARE = 0.04, 0.2
 # Members can settle on a lesser peak. So scouts go out again once the results have grown by this factor, and
 # when the news costs the members this many nats more than one for each result.
 SCOUT_AFTER, SURPRISE = 1.5, 6.0
@@ -47,7 +48,7 @@ def learnt(evidence: Evidence, normals: Array, warm: State | None, trials: int) 
         return _scouted(evidence, normals, normals[:0]), trials, trials
     start, news = warm.z[:count], abs(trials - warm.trials)
     if trials < SCOUT_AFTER * warm.scouted:
-        due = news >= RELEARN_SHARE * len(values)
+        due = news >= (RELEARN_SHARE if evidence.targets.warp else BINARY_RELEARN_SHARE) * len(values)
         found = evidence.draws(start, normals, min(news, 2) * due)
         if found.height.mean() >= warm.height - SURPRISE - news:
             return found, trials if due else warm.trials, warm.scouted
