@@ -158,6 +158,13 @@ def test_scouts_move_members_off_a_lesser_peak_once_the_results_have_grown():
     assert Automatic().fit(data, replace(stuck, scouted=30))[1].height > good.height - 10
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_lone_member_finds_the_warp_that_results_need(sign):
+    data = dataset(SPACE.region().sample(60, np.random.default_rng(9)))
+    outcome = Automatic(1).fit(replace(data, values=np.exp(2 * data.values), sign=sign), None)[0]
+    assert -sign * outcome.warp.bend.item() > 3
+
+
 def test_members_differ_less_with_less_spread():
     wide, close = (
         Automatic(8, spread=each).fit(dataset(), None)[1].z.std(axis=0).mean() for each in (1, 0.3)

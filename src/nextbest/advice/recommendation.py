@@ -1,5 +1,6 @@
 """What to use: a decision under risk, among the settings that were tried and the best that was not."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
@@ -39,6 +40,9 @@ SURPRISE = 0.02
 EXACT = 1e-3
 # Only this many of the best tried settings are weighed.
 CANDIDATES = 48
+# An untried setting must have one of this share of the best results among its nearest trials. It takes
+# one more than there are parameters to surround it.
+BEST_SHARE = 0.25
 
 BEST = "the best result to expect, allowing for the risks"
 COMPROMISE = "a balanced choice among the trade-offs: it gives up the least on any one objective"
@@ -152,11 +156,20 @@ def _best(models: Models, belief: Belief, region: Region, search: Search, rng: R
     # What has worked is not marked down for the failures around it.
     chance = within * np.where(untried, (1 - SURPRISE) * succeeds / succeeds.max(), 1.0)
     allowed = ~_contradicted(models, belief, points)
+    allowed[-1] &= not untried[-1] or _is_supported(belief, history, found)
     allowed |= not allowed.any()
     if not (within[allowed] > 0.5).any() and not (standing.feasible.any() and within[allowed].max() > 0.05):
         return points[np.lexsort((~untried, -np.round(within, 1), ~allowed))[0]], NEAREST
     likely = allowed & (within >= 0.5 * within[allowed].max())
     return points[np.where(likely, worth - (1 - chance) * stake, -np.inf).argmax()], BEST
+
+
+def _is_supported(belief: Belief, history: History, point: Array) -> bool:
+    """Whether a trial beside `point` is among the best. Between poor ones, a peak is only a guess."""
+    features, order = history.space.features, belief.standing.order
+    distances = squared_distances(features(point[None]), features(belief.tried[order]))[0]
+    reach = np.sort(distances)[min(len(point), len(order) - 1)]
+    return bool(distances[: math.ceil(BEST_SHARE * len(order))].min() <= reach + SAME_POINT)
 
 
 def _credit(models: Models) -> float:

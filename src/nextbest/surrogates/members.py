@@ -58,12 +58,16 @@ def learnt(evidence: Evidence, normals: Array, warm: State | None, trials: int) 
 def _scouted(evidence: Evidence, normals: Array, earlier: Array) -> Point:
     """Members from the prior, or the `earlier` ones where those do as well.
 
-    Some set out from no noise and no warp, a peak that others may miss.
+    Some set out from no noise and no warp, a peak that others may miss. No slope leads away from no warp, so
+    with too few members for their tilts to find one, a further scout sets out warped.
     """
-    tilts = normals[:SCOUTS] if len(normals) > 1 else normals.repeat(2, axis=0)
+    warped = len(normals) < SCOUTS and evidence.targets.warpable
+    tilts = np.resize(normals, (min(max(len(normals), 2), SCOUTS) + warped, normals.shape[1]))
     starts = 0.5 * tilts
     starts[1::4] = evidence.prior.noiseless(rough=False)
     starts[3::4] = evidence.prior.noiseless(rough=True)
+    if warped:
+        starts[-1] = evidence.prior.bent(starts[-1], evidence.targets.likely_bend)
     starts, tilts = np.concatenate([earlier, starts]), np.concatenate([normals[: len(earlier)], tilts])
     return evidence.scouted(starts, tilts, normals)
 

@@ -104,7 +104,8 @@ class Models:
         else:
             data = self._dataset(name)
         if among is not None:
-            data = replace(data.rows(np.isin(data.ids, among)), frame=frame)
+            # Close to a peak results are nearly quadratic, which a warp would hide.
+            data = replace(data.rows(np.isin(data.ids, among)), frame=frame, warpable=False)
         elif goal.steps and name in goal.plain_names and not (model or data.binary or data.forecasts):
             data = with_short_runs(data, self.history)
         if data.blocks is not None and (is_vector(data) or not isinstance(model, Automatic | None)):

@@ -65,6 +65,10 @@ class Prior:
         sizes = (2 if rough else -2) * self._one("rough") - 2.5 * self._one("noise")
         return np.asarray(sizes - self.bend * self._medians / self._spreads)
 
+    def bent(self, z: Array, bend: float) -> Array:
+        """The draw z: (p,), with this `bend`."""
+        return np.where(self.bend, (bend - self._medians) / self._spreads, z)
+
     def values(self, z: Array) -> tuple[Array, Array]:
         """The hyperparameters (k, p), and their derivatives by z."""
         fall = np.expm1(-self._skews * z)

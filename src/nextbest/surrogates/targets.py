@@ -93,6 +93,12 @@ class Targets:
             blocks=blocks,
         )
 
+    @property
+    def likely_bend(self) -> float:
+        """A first guess: the bend that takes the median result halfway between the best and the worst."""
+        middle = np.clip(np.median(self._depths[0]), 0.05, 0.95)
+        return float(2 * np.log(1 / middle - 1) + np.copysign(STRAIGHT, 0.5 - middle))
+
     def warp_for(self, bends: Array) -> LogWarp | Probit:
         """The warps with these `bends` (k,) that standardise the values; or one for all, unbent."""
         if not (self.warp and self.warpable):
