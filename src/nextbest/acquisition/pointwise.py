@@ -22,7 +22,7 @@ Formula = Callable[[Array, Array], Array]
 # Random points, beside the good ones, that show how a score and the objective range over the region.
 SURVEY_POINTS = 64
 # A gain of this share of that range is not worth more search.
-TOLERANCE = 1e-5
+TOLERANCE = 1e-4
 
 
 @dataclass(frozen=True)
