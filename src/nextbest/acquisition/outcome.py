@@ -7,9 +7,6 @@ from typing import Any, Protocol
 import numpy as np
 
 from nextbest.gp import Posterior, Prediction
-from nextbest.gp.averaged import AveragedPosterior
-from nextbest.gp.independent import IndependentPosterior
-from nextbest.gp.surrogate import SurrogatePosterior
 from nextbest.numerics.arrays import Array, Rng, Seed, in_chunks, to_numpy
 
 
@@ -106,7 +103,7 @@ class Outcome:
     def smooth(self) -> bool:
         """Whether gradients mean anything."""
         parts = getattr(self.posterior, "parts", [self.posterior])
-        return not any(isinstance(part, SurrogatePosterior) for part in parts)
+        return all(getattr(part, "smooth", True) for part in parts)
 
     @property
     def outliers(self) -> Array:
@@ -166,11 +163,10 @@ class Outcome:
 
 
 def _one_member(posterior: Any, rng: Rng) -> Any:
-    if isinstance(posterior, IndependentPosterior):
-        return replace(posterior, parts=tuple(_one_member(part, rng) for part in posterior.parts))
-    if isinstance(posterior, AveragedPosterior):
-        return posterior.members[rng.integers(len(posterior.members))]
-    return posterior
+    if parts := getattr(posterior, "parts", None):  # of `Independent`
+        return replace(posterior, parts=tuple(_one_member(part, rng) for part in parts))
+    members = getattr(posterior, "members", None)  # of `Averaged`
+    return members[rng.integers(len(members))] if members else posterior
 
 
 def for_worlds(values: Array, count: int) -> Array:

@@ -74,6 +74,8 @@ def as_estimator(model: object) -> Any:
 class SurrogatePosterior(Posterior):
     """A fitted surrogate. It is searched without gradients."""
 
+    smooth = False
+
 
 def _distribution_of(fitted: Any, probe: Array) -> Callable[[Array], Any]:
     """The function from x to (mean, std), by whichever convention the fitted model follows."""

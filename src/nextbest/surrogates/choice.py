@@ -9,14 +9,11 @@ import numpy as np
 
 from nextbest import gp
 from nextbest.errors import InvalidInput
-from nextbest.gp import BFGS, GP, Matern, MultiTaskGP, Quadratic
 from nextbest.history import Goal
 from nextbest.numerics.arrays import to_device
 from nextbest.surrogates.automatic import Automatic
-from nextbest.surrogates.base import Model, Where, is_vector
-from nextbest.surrogates.estimators import Fitted, as_model
+from nextbest.surrogates.base import Dataset, Model, is_vector
 from nextbest.surrogates.gradients import gains_from_gradients
-from nextbest.surrogates.tasks import RelatedTasks, task_of
 from nextbest.surrogates.transforms import Frame, UnitScale
 
 UTILITY = "utility"
@@ -40,7 +37,7 @@ class ModelChoice:
         to_device(np.zeros(1), device)
         named = model if isinstance(model, Mapping) else {None: model}
         given = {name: each for name, each in named.items() if each is not None}
-        utility = None
+        own, utility = {}, None
         for name, each in given.items():
             if name in goal.computed:
                 raise InvalidInput(
@@ -54,17 +51,29 @@ class ModelChoice:
                 utility = each
             elif goal.subjective or (goal.preference and name == UTILITY):
                 raise InvalidInput("Comparisons need model=PreferenceGP(...), not a model of measurements.")
-        own = {name: as_model(each) for name, each in given.items() if each is not utility}
+            else:
+                from nextbest.surrogates.estimators import as_model
+
+                own[name] = as_model(each)
         return cls(own, utility, Automatic(device=device))
 
-    @cached_property
-    def default(self) -> Model:
+    def default(self, data: Dataset) -> Model:
         """The model of an outcome that the user gave none for."""
+        if not (is_vector(data) or gains_from_gradients(data) or data.context):
+            return self.automatic
+        # Most studies never need these, and a command's time is mostly that of its imports.
+        from nextbest.surrogates.estimators import Fitted
+        from nextbest.surrogates.tasks import RelatedTasks, task_of
+
         device = self.automatic.device
-        scalar = Where(task_of, RelatedTasks(device), self.automatic)
-        sloped = GP(kernel=Matern() + Quadratic(), optimizer=BFGS(tolerance=0.3), device=device)
-        scalar = Where(gains_from_gradients, Fitted(sloped, Frame.centred), scalar)
-        return Where(is_vector, Fitted(MultiTaskGP(device=device), UnitScale), scalar)
+        if is_vector(data):
+            return Fitted(gp.MultiTaskGP(device=device), UnitScale)
+        if gains_from_gradients(data):
+            sloped = gp.GP(
+                kernel=gp.Matern() + gp.Quadratic(), optimizer=gp.BFGS(tolerance=0.3), device=device
+            )
+            return Fitted(sloped, Frame.centred)
+        return RelatedTasks(device) if task_of(data) else self.automatic
 
     @cached_property
     def auxiliary(self) -> Model:

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nextbest.gp import Posterior, SparseGP, ZeroMean
+from nextbest import gp
+from nextbest.gp import Posterior, ZeroMean
 from nextbest.gp.gram import lower_gram
 from nextbest.gp.latent import Latent, jittered_cholesky
 from nextbest.gp.propagation import Cavity, Readings, Sites
@@ -37,7 +38,7 @@ def conditioned(
     put = _putting(x := to_device(x, device), len(y))
     kernel, y, variances = kernel.mapped(put), put(y), put(variances)
     if sparse:
-        return SparseGP(NO_MEAN, kernel).conditioned(x, y, variances)
+        return gp.SparseGP(NO_MEAN, kernel).conditioned(x, y, variances)
 
     def covariance() -> Array:
         gram = lower_gram(kernel, x)[0]
@@ -71,7 +72,7 @@ def _putting(beside: Array, members: int) -> Callable[[Array], Array]:
 
 def _block_offsets(kernel: AutomaticKernel, x: Array, y: Array, variances: Array, blocks: Array) -> Array:
     """(n,) the mean residual of each result's block, by backfitting, where one covariance is too large."""
-    model, offsets = SparseGP(NO_MEAN, kernel.mapped(lambda each: each[0])), np.zeros(len(x))
+    model, offsets = gp.SparseGP(NO_MEAN, kernel.mapped(lambda each: each[0])), np.zeros(len(x))
     for vagueness in (10.0, 1.0, 0.1, 0.01):  # Vague fits leave the offsets in the residuals.
         residuals = y - model.conditioned(x, y - offsets, variances + vagueness).latent.means(x)[0]
         offsets = (np.bincount(blocks, residuals) / np.maximum(np.bincount(blocks), 1))[blocks]

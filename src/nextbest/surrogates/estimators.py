@@ -13,7 +13,7 @@ from nextbest.acquisition.outcome import InputTransform, Outcome, Warp
 from nextbest.errors import InvalidInput
 from nextbest.gp import GP, Bernoulli, Gaussian, Independent, MultiTaskGP
 from nextbest.gp.kernels.base import Subset
-from nextbest.gp.parts import Fixed, Part, flat
+from nextbest.gp.parts import Part
 from nextbest.gp.posterior import Estimator
 from nextbest.gp.quadrature import Link
 from nextbest.gp.surrogate import as_estimator
@@ -22,47 +22,13 @@ from nextbest.numerics.arrays import Array
 from nextbest.space import Features
 from nextbest.surrogates.base import Dataset, Model, Where, is_vector
 from nextbest.surrogates.gradients import by_inputs, has_gradients
+from nextbest.surrogates.refitting import Hyperparameters, refitted
 from nextbest.surrogates.transforms import Described, UserUnits
 from nextbest.surrogates.warps import Clipped, Probit
 
 # A warm start can hold a model in an optimum that suited only its first few results. So it is fitted
 # from scratch each time that they have grown by this factor.
 AFRESH_AFTER = 1.5
-# Hyperparameters are learnt again once more than this share of the data is new to them, or once the spread of
-# the data has moved by this share, as it does with a surprise or a mended typo.
-STALE_SHARE, MOVED_SHARE = 0.08, 0.2
-
-
-@dataclass(frozen=True, eq=False)
-class Hyperparameters(State):
-    """A fit's `values`, and the number of results at the last fit from scratch.
-
-    They were last learnt from data of these `sizes`, with ids up to `newest`.
-    """
-
-    values: Any
-    count: int = 0
-    newest: int = -1
-    sizes: tuple[float, ...] = ()
-
-    def serve(self, ids: Array, sizes: tuple[float, ...]) -> bool:
-        """Whether learning them again from these data would change little."""
-        alike = len(sizes) == len(self.sizes) and np.allclose(sizes, self.sizes, rtol=MOVED_SHARE, atol=0)
-        return bool(alike and np.sum(ids > self.newest) < STALE_SHARE * len(ids))
-
-
-def refitted(
-    fit: Callable[..., Any], warm: State | None, ids: Array, sizes: tuple[float, ...]
-) -> tuple[Any, Hyperparameters]:
-    """`fit(start=)` from `warm`, which learns only if the data have changed enough; and the next start."""
-    last = warm if isinstance(warm, Hyperparameters) else None
-    if last and last.serve(ids, sizes):
-        posterior = fit(start=Fixed(last.values))
-    else:
-        posterior = fit(start=last and last.values)
-        last = Hyperparameters(None, last.count if last else len(ids), ids.max(initial=-1), sizes)
-    values = getattr(posterior, "warm_start", None) or flat([], *posterior.hyperparameters.values())
-    return posterior, replace(last, values=values)
 
 
 @dataclass(frozen=True)

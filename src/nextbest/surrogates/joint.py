@@ -6,15 +6,15 @@ from typing import Any, cast
 
 import numpy as np
 
+from nextbest import gp
 from nextbest.acquisition.belief import Quantity
 from nextbest.acquisition.outcome import AnyPosterior, Outcome
-from nextbest.gp import MultiTaskGP, Prediction
+from nextbest.gp import Prediction
 from nextbest.history import History
 from nextbest.history.records import Measurements
 from nextbest.numerics.arrays import Array
 from nextbest.surrogates.base import Derived
 from nextbest.surrogates.choice import ModelChoice
-from nextbest.surrogates.estimators import Fitted
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Joint:
     def of(cls, history: History, choice: ModelChoice) -> "Joint":
         """Every measured number that has no model of its own, if the model of the rest is multi-task."""
         rest = choice.own.get(None)
-        if not (isinstance(rest, Fitted) and isinstance(rest.estimator, MultiTaskGP)):
+        if not (rest and isinstance(getattr(rest, "estimator", None), gp.MultiTaskGP)):
             return cls(())
         measured = {name: history.measured(name).values for name in history.outcome_names}
         names = tuple(

@@ -110,7 +110,7 @@ class Models:
             data = with_short_runs(data, self.history)
         if data.blocks is not None and (is_vector(data) or not isinstance(model, Automatic | None)):
             data = levelled(data, Automatic())
-        outcome, warm[repr(name)] = (model or self.choice.default).fit(data, warm.get(repr(name)))
+        outcome, warm[repr(name)] = (model or self.choice.default(data)).fit(data, warm.get(repr(name)))
         return outcome
 
     def inside(self, region: Region, ids: Array) -> Array:
