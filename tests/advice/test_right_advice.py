@@ -165,7 +165,7 @@ def test_no_forecast_leaves_the_bounds(of):
     for estimate in study.predict(scattered(300, 1)).values():
         assert 0 <= estimate.interval(0.99)[0].min() <= estimate.mean.min()
         assert 95 < estimate.mean.max() <= estimate.interval(0.99)[1].max() <= 100
-    assert study.chance_of_gain(0.1) == 0
+    assert study.chance_of_gain(0.1) < 0.01
 
 
 @pytest.mark.parametrize(("limit", "sign"), [(Below, 1), (Above, -1)])

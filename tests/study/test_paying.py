@@ -15,10 +15,10 @@ def test_a_known_or_a_learnt_cost_steers_to_what_is_cheap_and_as_good(cost):
     def measure(p):
         return {"loss": math.sin(9 * p["x"]) * p["x"], "seconds": p["size"]}
 
-    study = Study(SQUARE, Minimize("loss"), cost=cost, seed=0).run(measure, 16)
-    sizes = [trial.params["size"] for trial in study.trials]
-    assert study.spent == pytest.approx(sum(sizes))
-    assert np.median(sizes[6:]) < 2
+    studies = [Study(SQUARE, Minimize("loss"), cost=cost, seed=seed).run(measure, 16) for seed in range(3)]
+    sizes = np.array([[trial.params["size"] for trial in study.trials] for study in studies])
+    assert [study.spent for study in studies] == pytest.approx(sizes.sum(axis=1))
+    assert np.median(sizes[:, 6:]) < 2
 
 
 def test_durations_are_kept_and_shown_and_change_no_suggestion():

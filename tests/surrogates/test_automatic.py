@@ -142,7 +142,7 @@ def test_the_posterior_against_the_dense_formula(count):
         latent.kernel(x, x) + outcome.usual_noise * np.eye(count), latent.kernel(x, new)
     ).T
     covariance = latent.kernel(new, new) - gains @ latent.kernel(x, new)
-    (mean,), (joint,) = latent.joint(new)
+    (mean,), joint = latent.means(new), latent.covariance(new, new)
     np.testing.assert_allclose(mean, gains @ outcome.warp.forward(data.values[None])[0], atol=1e-6)
     np.testing.assert_allclose(joint, covariance, atol=1e-7)
     np.testing.assert_allclose(latent.moments(new).variance, covariance.diagonal(), atol=1e-7)

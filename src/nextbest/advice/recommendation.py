@@ -27,6 +27,7 @@ from nextbest.search.exclusion import SAME_POINT
 from nextbest.space import Region
 from nextbest.surrogates.base import Derived
 from nextbest.surrogates.models import Models
+from nextbest.surrogates.replicates import CLOSE_TWIN
 
 # Standard deviations taken off an untried setting, so that a known one beats a hopeful guess.
 OBJECTIVE_CAUTION = 1.0
@@ -37,7 +38,7 @@ PENALTY = 1e3
 # The chance that an untried setting turns out badly for a reason that no result hinted at, such as a cliff.
 SURPRISE = 0.02
 # Replicates that differ by less than this share of the results' spread show that there is no noise.
-EXACT = 1e-3
+EXACT = 3e-3
 # Only this many of the best tried settings are weighed.
 CANDIDATES = 48
 # An untried setting must have one of this share of the best results among its nearest trials. It takes
@@ -184,7 +185,8 @@ def _credit(models: Models) -> float:
         return 0.0
     if not models.noise_is_measured(name):
         return 0.5 * (not history.space.features.numeric.any())
-    differences = models.twin_differences(name)
+    closest = models.twin_differences(name, CLOSE_TWIN)
+    differences = closest if len(closest) else models.twin_differences(name)
     return float(
         len(differences) > 0
         and np.median(differences) < EXACT * np.subtract(*np.quantile(values, [0.9, 0.1]))

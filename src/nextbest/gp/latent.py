@@ -92,14 +92,10 @@ class Latent:
 
     def covariance(self, a: Array, b: Array) -> Array:
         """Each member's covariance between a: (m, d) and b: (k, d), as a NumPy array (m, k)."""
-        a, b = like(a, self.support), like(b, self.support)
-        left, right = (self.kernel(x, self.support) @ self.root for x in (a, b))
+        same, a, b = a is b, like(a, self.support), like(b, self.support)
+        left = self._times_root(self.kernel(a, self.support))
+        right = left if same else self._times_root(self.kernel(b, self.support))
         return to_numpy(self.kernel(a, b) - left @ right.mT)
-
-    def joint(self, x: Array) -> tuple[Array, Array]:
-        """The means (s, m) at x: (m, d), and each member's covariance (members, m, m) between them."""
-        _, means, explained, prior = self._joined(x)
-        return means, to_numpy(prior - explained @ explained.mT).reshape(-1, len(x), len(x))
 
     def imagine(self, x: Array, normals: Array, noise: Array | float = 0.0) -> tuple[Array, "Latent"]:
         """Draw values (s, b) at x: (b, d) from `normals` (s, b), and condition on each draw.
@@ -141,19 +137,15 @@ class Latent:
         members = self.members
         return worlds.reshape(members, len(worlds) // members, worlds.shape[1]) if members > 1 else worlds
 
-    def _joined(self, x: Array) -> tuple[Array, Array, Array, Array]:
-        """The first three of `_Batch`, and the new points' prior covariance, from one call of the kernel."""
-        x, count = like(x, self.support), self.support.shape[0]
-        whole = self.kernel(x, support := namespace(x).concat([self.support, x]))
-        means = _by_world(to_numpy(self.mean(x) + (whole[..., :count] @ self.weights).mT))
-        return support, means, self._times_root(whole[..., :count]), whole[..., count:]
-
     def _batch(self, x: Array, noise: Array | float) -> "_Batch":
-        support, means, explained, prior = self._joined(x)
-        size = namespace(prior).max(prior, axis=(-2, -1))[..., None]
+        xp, x, count = namespace(self.support), like(x, self.support), self.support.shape[0]
+        whole = self.kernel(x, support := xp.concat([self.support, x]))
+        cross, prior = whole[..., :count], whole[..., count:]
+        explained, size = self._times_root(cross), xp.max(prior, axis=(-2, -1))[..., None]
         factor = jittered_cholesky(
-            lambda: prior - explained @ explained.mT, like(noise, prior) + JITTERS[1] * size, size
+            lambda: prior - explained @ explained.mT, like(noise, x) + JITTERS[1] * size, size
         )
+        means = _by_world(to_numpy(self.mean(x) + (cross @ self.weights).mT))
         return _Batch(support, means, explained, factor, inverse_root(factor))
 
     def _extended(self, batch: "_Batch", surprises: Array) -> "Latent":

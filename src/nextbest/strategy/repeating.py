@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nextbest.acquisition import EI
 from nextbest.acquisition.base import good_points
 from nextbest.acquisition.belief import Belief, Direct
 from nextbest.gp import Posterior
@@ -117,21 +118,19 @@ def _contender(request: Request, belief: Belief, direct: Direct, rival: Suggesti
     points = np.array([*{point.tobytes(): point for point in good_points(belief)}.values()])
     typical = belief.typical(points)
     kept = _is_allowed(request, points) & (typical[:, 1:] >= 0).all(axis=1)
-    if (count := int(kept.sum())) < 2:
+    points, means = points[kept], typical[kept, 0]
+    if len(points) < 2:
         return None
-    points = np.concatenate([points[kept], history.space.encode([rival.params])])
-    means, covariance = outcome.posterior.latent.joint(outcome.transform(points))
-    means, covariance = direct.sign * means.mean(axis=0), covariance.mean(axis=0)
-    # A repeat gains if it swaps the order of that point and the best of the others. The rival comes last.
-    second, first = np.argsort(means[:count])[-2:]
-    own = np.arange(count + 1)
-    others, variances = np.where(own == first, second, first), covariance.diagonal()
-    reading = np.sqrt(variances + outcome.usual_noise.mean())
-    swing, lead = np.abs(variances - covariance[own, others]) / reading, -np.abs(means - means[others])
-    swing[-1] = np.sqrt(abs(variances[-1] + variances[first] - 2 * covariance[-1, first]))
-    lead[-1] = means[-1] - means[first]
-    gains: Array = np.log(swing + 1e-100) + log_excess(lead / (swing + 1e-100))[0]
-    if gains.argmax() == count:
+    x = outcome.transform(points)
+    covariance = outcome.posterior.latent.covariance(x, x).reshape(-1, len(x), len(x)).mean(axis=0)
+    # A repeat gains if it swaps the order of that point and the best of the others.
+    second, first = np.argsort(means)[-2:]
+    others, own = np.where(np.arange(len(points)) == first, second, first), np.arange(len(points))
+    reading = np.sqrt(covariance[own, own] + outcome.usual_noise.mean())
+    swing = np.abs(covariance[own, own] - covariance[own, others]) / reading + 1e-100
+    gains: Array = np.log(swing) + log_excess(-np.abs(means - means[others]) / swing)[0]
+    improvement = EI().score(belief, request.pending, request.rng)
+    if gains.max() <= improvement(history.space.encode([rival.params]))[0]:
         return None
     ids = history.ids_at(point := points[gains.argmax()])
     return (

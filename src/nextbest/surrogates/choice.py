@@ -76,8 +76,8 @@ class ModelChoice:
         return RelatedTasks(device) if task_of(data) else self.automatic
 
     @cached_property
-    def auxiliary(self) -> Model:
-        """The model of failures and of costs. They only weight a choice, so fewer members will do."""
+    def of_failures(self) -> Model:
+        """The model of where trials fail. It only has to draw a boundary, so fewer members will do."""
         return replace(self.automatic, members=self.automatic.members // 4)
 
     def thorough(self) -> Self:

@@ -162,7 +162,7 @@ class Evidence:
         x, effects, prior = self.x, self._effects, self.prior
         (count, width), members = x.shape, len(sizes)
         alpha, inverse, squares = fit.weights[..., None], fit.root @ fit.root.mT, self._powers[:, :width]
-        rows = np.empty((members, count + 1, sizes.shape[1]))
+        rows = np.zeros((members, count + 1, sizes.shape[1]))
         pushes, traces, flat = rows[:, :-1], rows[:, -1], inverse.reshape(members, -1)
 
         # Σⱼ Sᵢⱼ (xᵢ − xⱼ)² αⱼ for each column, without the n × n × D differences.

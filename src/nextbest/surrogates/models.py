@@ -31,7 +31,7 @@ from nextbest.surrogates.forecasts import Forecasts
 from nextbest.surrogates.gradients import told_gradients
 from nextbest.surrogates.joint import Joint
 from nextbest.surrogates.members import Members
-from nextbest.surrogates.replicates import twin_differences
+from nextbest.surrogates.replicates import TWIN, twin_differences
 from nextbest.surrogates.short_runs import with_short_runs
 from nextbest.surrogates.transforms import Frame
 from nextbest.surrogates.unfinished import with_forecasts
@@ -98,9 +98,10 @@ class Models:
     ) -> Outcome:
         """A new fit that renews `warm`: to all results, or to those `among` some ids in a `frame`."""
         goal, model = self.history.goal, self.choice.own_of(name)
-        if name in (Derived.SUCCESS, Derived.COST):
-            data = self._successes if name is Derived.SUCCESS else log_costs(self.history)
-            model = self.choice.auxiliary
+        if name is Derived.SUCCESS:
+            data, model = self._successes, self.choice.of_failures
+        elif name is Derived.COST:
+            data, model = log_costs(self.history), self.choice.automatic
         else:
             data = self._dataset(name)
         if among is not None:
@@ -164,12 +165,12 @@ class Models:
         """Whether an outcome has told error bars or replicates."""
         return not np.isnan(self.history.measured(name).noise).all() or bool(len(self.twin_differences(name)))
 
-    def twin_differences(self, name: str) -> Array:
+    def twin_differences(self, name: str, within: float = TWIN) -> Array:
         """How much an outcome differs between replicates within a block."""
         history = self.history
         ids, values = history.measured(name)[:2]
         places = np.column_stack([history.space.features(history.points[ids]), history.blocks[ids]])
-        return twin_differences(places, values)
+        return twin_differences(places, values, within)
 
     def offsets(self, name: str, ids: Array) -> Array:
         """(n, ...) what their blocks added to an outcome in these trials."""

@@ -7,6 +7,8 @@ from nextbest.numerics.linalg import squared_distances
 
 # A distance between features, where each range is 1 long.
 TWIN = 1e-3
+# Between twins as close as this, not even fine ripples make a difference.
+CLOSE_TWIN = 5e-5
 
 
 def has_twin(x: Array, others: Array) -> Array:
@@ -14,8 +16,8 @@ def has_twin(x: Array, others: Array) -> Array:
     return np.asarray((squared_distances(x, others) < TWIN**2).any(axis=1))
 
 
-def twin_differences(x: Array, values: Array) -> Array:
-    """How much `values` (n, ...) differ between twins of x: (n, D). A slanting line sorts them together."""
-    order = np.argsort(x @ np.sqrt(np.arange(x.shape[1]) + np.pi))
-    twins = np.square(np.diff(x[order], axis=0)).sum(axis=1) < TWIN**2
+def twin_differences(x: Array, values: Array, within: float) -> Array:
+    """How much `values` (n, ...) differ between rows of x: (n, D) that are `within` this distance."""
+    order = np.argsort(x @ np.sqrt(np.arange(x.shape[1]) + np.pi))  # a slanting line sorts them together
+    twins = np.square(np.diff(x[order], axis=0)).sum(axis=1) < within**2
     return np.asarray(np.abs(np.diff(values[order], axis=0))[twins])
