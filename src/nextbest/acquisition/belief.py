@@ -207,7 +207,10 @@ class Belief:
             else quantity.compute(draws, points, self.parameters)
             for quantity in self.objectives + self.constraints
         ]
-        return np.stack(np.broadcast_arrays(*columns), axis=-1)
+        means = np.empty((max(map(len, columns)), len(points), len(columns)))
+        for index, column in enumerate(columns):
+            means[..., index] = column
+        return means
 
     def typical(self, points: Array) -> Array:
         """The same, averaged over the members: (m, quantities)."""
@@ -317,7 +320,7 @@ class Standing:
 
 def is_noisy(noise_variance: Any, variance: Any) -> bool:
     """Whether noise is large enough, beside the results' own `variance`, to blur which is best."""
-    return bool(np.sum(noise_variance) > MATERIAL_NOISE**2 * np.sum(variance))
+    return bool(np.asarray(noise_variance).sum() > MATERIAL_NOISE**2 * np.asarray(variance).sum())
 
 
 def _boundary(margin: Quantity, direct: Direct) -> Array:

@@ -136,17 +136,20 @@ class Outcome:
 
     def moments(self, points: Array) -> tuple[Array, Array]:
         """Those means, and the variances."""
-        if self.members == 1 or not isinstance(self.posterior, Posterior):
+        if not isinstance(self.posterior, Posterior):
             prediction = self.posterior.predict(self.transform(points))
             return self.shaped(to_numpy(prediction.mean)[None]), self.shaped(
                 to_numpy(prediction.variance)[None]
             )
         latent = self.posterior.latent
         width = self.members * latent.support.shape[0]
-        mean, variance = in_chunks(
-            lambda x: np.array(latent.moments(x)[:2]).T, self.transform(points), width
-        ).T
-        return mean, variance
+
+        def pairs(x: Array) -> Array:
+            mean, variance, _ = latent.moments(x)
+            return np.array([mean, variance.reshape(mean.shape)]).T
+
+        mean, variance = in_chunks(pairs, self.transform(points), width).T
+        return self.shaped(mean), self.shaped(variance)
 
     def worlds(self, baseline: Array, normals: Array) -> tuple[Array, Callable[[Array], Array]]:
         """The posterior's `worlds` on points, in measured units."""

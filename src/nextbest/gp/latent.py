@@ -181,7 +181,7 @@ def jittered_cholesky(build: Callable[[], Array], noise: Array | float, size: Ar
     """The factor of `build()` plus `noise` on its diagonal, plus as little of `size` as it takes."""
     for jitter in JITTERS:
         matrix = build()
-        add_to_diagonal(matrix, noise + jitter * size)
+        add_to_diagonal(matrix, noise + jitter * size if jitter else noise)
         if (factor := cholesky(matrix)) is not None:
             return factor
     raise ModelError(

@@ -81,8 +81,7 @@ class Approximation(NamedTuple):
 
 def given(covariance: Array, sites: Sites) -> Approximation:
     """The posterior of values with a zero mean and this `covariance` (k, n, n), given `sites`."""
-    size = np.maximum.reduce(covariance.diagonal(0, 1, 2), axis=1, keepdims=True)
-    root = inverse_root(jittered_cholesky(covariance.copy, sites.variance, size))
+    root = inverse_root(jittered_cholesky(covariance.copy, sites.variance, covariance.diagonal(0, 1, 2)))
     whitened = sites.location[:, None, :] @ root
     terms = np.log(root.diagonal(0, 1, 2)) - 0.5 * whitened[:, 0] ** 2
     evidence = np.add.reduce(terms, axis=1) - LOG_SQRT_2PI * terms.shape[1]

@@ -89,9 +89,11 @@ def pivots(covariance: Array, tolerance: float) -> Array:
 
 
 def solve_from_factor(factor: Array, right: Array) -> Array:
-    """(L Lᵀ)⁻¹ `right`, for right: (n,) or (n, k)."""
+    """(L Lᵀ)⁻¹ `right`, for right: (n,) or (n, k); or in NumPy, for a stack of each."""
     solution: Array
-    if isinstance(factor, np.ndarray):
+    if isinstance(factor, np.ndarray) and factor.ndim > 2:
+        solution = np.array([lapack.dpotrs(each.T, own)[0] for each, own in zip(factor, right, strict=True)])
+    elif isinstance(factor, np.ndarray):
         solution, _ = lapack.dpotrs(factor.T, right, lower=0)
     else:
         columns = right if right.ndim == 2 else right[:, None]

@@ -51,7 +51,7 @@ class Averaging(Outcome):
         return np.asarray(np.exp(0.5 * np.log(5 / precisions).mean(axis=0)))
 
     def means(self, points: Array) -> Array:
-        if self.tried:
+        if self.tried and len(points) > 1:
             x, keys = self.transform(points), self.tried.keys
             rows = keys[:-1].searchsorted(sorting_keys(x) - 1e-10)
             if (self.tried.x[rows] == x).all():

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nextbest.gp.latent import jittered_cholesky
 from nextbest.gp.propagation import Approximation, Readings, Sites, given, propagate
 from nextbest.numerics.arrays import Array
-from nextbest.numerics.linalg import add_to_diagonal, squared_distances
+from nextbest.numerics.linalg import add_to_diagonal, solve_from_factor, squared_distances
 from nextbest.surrogates.kernel import matern, roughness, squared_from
 from nextbest.surrogates.priors import Prior
 from nextbest.surrogates.targets import Targets, Warped
@@ -40,7 +41,7 @@ STUCK = 4.0
 
 
 class Point(NamedTuple):
-    """Members at z: (k, p), with their log posterior, its gradient and its curvature.
+    """Members at z: (k, p), with their log posterior, its gradient, and the Cholesky factor of its curvature.
 
     The sites lie at `offsets` from the results, and `root` and `weights` are the posterior's.
     """
@@ -48,7 +49,7 @@ class Point(NamedTuple):
     z: Array
     height: Array
     gradient: Array
-    curvature: Array
+    factor: Array
     offsets: Array
     variances: Array
     root: Array
@@ -93,9 +94,9 @@ class Evidence:
     ) -> Point:
         lengths = np.ones((len(normals), 1))
         for left in range(steps, 0, -1):
-            tilt = (np.linalg.cholesky(here.curvature) @ normals[..., None])[..., 0]
+            tilt = (here.factor @ normals[..., None])[..., 0]
             slope = here.gradient + tilt
-            step = np.linalg.solve(here.curvature, slope[..., None])[..., 0]
+            step = solve_from_factor(here.factor, slope)
             step *= lengths / np.maximum.reduce(np.abs(step) / LONGEST_STEP, 1, keepdims=True, initial=1)
             hope = np.vecdot(step, slope)
             if racing:
@@ -138,11 +139,12 @@ class Evidence:
             by_values, whitened = self._derivatives(sizes, joint, slope(), noise, by_bend, fit)
             whitened *= slopes[:, None, :]
             gradient, curvature = by_values * slopes - z, whitened.mT @ whitened
-            add_to_diagonal(curvature, 1.0 + 1e-12 * curvature.diagonal(0, 1, 2))
+            size = curvature.diagonal(0, 1, 2)
+            factor = jittered_cholesky(curvature.copy, 1.0 + 1e-12 * size, size)
         else:
-            gradient, curvature = -z, np.zeros((*z.shape, z.shape[1]))
+            gradient, factor = -z, np.zeros((*z.shape, z.shape[1]))
         offsets = fit.sites.location - residuals
-        return Point(z, height, gradient, curvature, offsets, fit.sites.variance, fit.root, fit.weights)
+        return Point(z, height, gradient, factor, offsets, fit.sites.variance, fit.root, fit.weights)
 
     def _derivatives(
         self,
@@ -244,5 +246,5 @@ class Evidence:
 
 def _mass(point: Point, normals: Array) -> Array:
     """(k,) Laplace's log mass of each one's peak. A draw lies half its squared normals below the top."""
-    volume = np.linalg.slogdet(point.curvature)[1]
-    return np.asarray(point.height + 0.5 * (np.vecdot(normals, normals) - volume))
+    volume = np.add.reduce(np.log(point.factor.diagonal(0, 1, 2)), axis=1)
+    return np.asarray(point.height + 0.5 * np.vecdot(normals, normals) - volume)
