@@ -130,7 +130,7 @@ class SqliteLog(SqlLog):
 def _open(path: Path, mode: str) -> sqlite3.Connection:
     # Separators are quoted too: `as_uri` would make a host of a Windows share, which SQLite refuses.
     uri = f"file:{quote(os.fsencode(path), safe='')}?mode={mode}"
-    return sqlite3.connect(uri, LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+    return sqlite3.connect(uri, timeout=LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
 
 
 def _stays_empty(path: Path) -> bool:
