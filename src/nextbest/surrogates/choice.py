@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from nextbest.surrogates.base import Dataset, Model, is_vector
 from nextbest.surrogates.gradients import gains_from_gradients
 from nextbest.surrogates.transforms import Frame, UnitScale
 
+if TYPE_CHECKING:
+    from nextbest.gp import PreferenceGP
+
 UTILITY = "utility"
 
 
@@ -27,7 +30,7 @@ class ModelChoice:
     """
 
     own: Mapping[str | None, Model]
-    utility: "gp.PreferenceGP | None"
+    utility: "PreferenceGP | None"
     automatic: Automatic
     hopeful: bool = True
 
