@@ -20,7 +20,7 @@ from nextbest.space import Real, Region, Space
 from nextbest.space.axes import clip
 
 # Scoring every point is quicker than searching, up to this many times the screening sample.
-LISTING_FACTOR = 20
+LISTING_FACTOR = 22
 # Before a space is called exhausted, it is listed if it has at most this many points.
 LARGEST_LISTING = 1_000_000
 POLISH_ROUNDS = 12
@@ -47,7 +47,7 @@ class Search:
     """
 
     restarts: int = 6
-    samples: int = 160
+    samples: int = 144
     steps: int = 30
     maximiser: Callable[[Score, Array, Rng], Any] | None = None
 
