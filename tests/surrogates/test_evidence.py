@@ -64,3 +64,14 @@ def test_the_height_is_the_normal_density_with_the_jacobian_and_the_prior():
         - z[0] @ z[0] / 2
     )
     assert evidence.at(z).height[0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("others", "is_suspect"), [((0.52, 0.55), True), ((0.52, 0.52), False), ((0.5, 0.5), True)]
+)
+def test_replicates_of_another_setting_are_one_witness_against_a_reading(others, is_suspect):
+    space, x = Space({"a": Real(0, 1)}), np.array([0.5, *others, *np.linspace(0, 0.2, 9)])[:, None]
+    ids, values = np.arange(len(x)), np.append(5.0, x[1:, 0])
+    data = Dataset("y", space, ids, x, values, np.full(len(x), np.nan), 0 * ids)
+    evidence = Evidence(Prior((0,), (True,), False), x - 0.5, Targets.of(data))
+    assert (evidence._mistakes[0] > 0) == is_suspect

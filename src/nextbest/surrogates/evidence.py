@@ -12,6 +12,7 @@ from nextbest.numerics.arrays import Array
 from nextbest.numerics.linalg import add_to_diagonal, solve_from_factor, squared_distances
 from nextbest.surrogates.kernel import matern, roughness, squared_from
 from nextbest.surrogates.priors import Prior
+from nextbest.surrogates.replicates import TWIN
 from nextbest.surrogates.targets import Targets, Warped
 
 # The density of a mistaken reading, in standard deviations of the results: three in 1,000, over a range of
@@ -222,13 +223,15 @@ class Evidence:
         suspects = np.flatnonzero(np.add.reduce(self._distances < CLOSE**2, axis=1) > 2)
         mistakes = np.zeros(len(values))
         if len(suspects):
-            distances = self._distances[suspects]
+            distances, repeats = self._distances[suspects], np.triu(self._distances < TWIN**2, 1).any(axis=0)
+            distances[repeats & (distances >= TWIN**2)] = np.inf  # another setting bears witness only once
             distances[np.arange(len(suspects)), suspects] = np.inf
             nearest = distances.argpartition(1)[:, :2].T
             (first, second), own = values[nearest], values[suspects]
             gaps = np.minimum(np.abs(first - own), np.abs(second - own))
             apart = gaps > 2 * np.abs(first - second) + CLOSE * (values.max() - values.min())
-            mistakes[suspects] = MISTAKES * (apart & ~self.targets.censoring[nearest].any(axis=0))
+            close = distances[np.arange(len(suspects)), nearest[1]] < CLOSE**2
+            mistakes[suspects] = MISTAKES * (apart & close & ~self.targets.censoring[nearest].any(axis=0))
         return mistakes
 
     @cached_property
