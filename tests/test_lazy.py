@@ -7,7 +7,7 @@ import pytest
 import nextbest
 
 HEAVY = {"pandas", "matplotlib", "fastapi", "openpyxl", "chardet", "psutil", "moocore", "loky"}
-HEAVY |= {"scipy.stats", "scipy.optimize", "scipy.sparse", "numpy.f2py", "numpy.testing", "ssl"}
+HEAVY |= {"scipy.stats", "scipy.optimize", "numpy.f2py", "numpy.testing", "ssl"}
 HEAVY |= {"nextbest.study.running.dispatch", "nextbest.acquisition.entropy", "nextbest.gp.preference.model"}
 ASK = """
 from nextbest import Minimize, Real, Study

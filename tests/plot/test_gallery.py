@@ -8,7 +8,10 @@ import pytest
 
 from nextbest import Bounded, Categorical, Maximize, Minimize, Preference, Real, Study, plot
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+# The oldest matplotlib that we allow calls pyparsing by names that it has since deprecated.
+pytestmark = pytest.mark.filterwarnings(
+    "error::UserWarning", "ignore:.* deprecated.* use '[a-z_]+':UserWarning"
+)
 LINE = {"x": Real(0, 1)}
 
 
