@@ -10,11 +10,12 @@ from nextbest.acquisition.outcome import Outcome
 from nextbest.gp import Posterior
 from nextbest.numerics.arrays import Array, Rng, to_numpy
 from nextbest.surrogates.forecasts import Informed
+from nextbest.surrogates.replicates import along_a_slant
 
 
 def sorting_keys(x: Array) -> Array:
     """(n,) a number between 0 and 1 for each of x: (n, D), which is as good as random."""
-    return np.asarray(np.sin(1e3 * (x @ np.sqrt(np.arange(x.shape[1]) + np.pi))) / 2 + 0.5)
+    return np.asarray(np.sin(1e3 * along_a_slant(x)) / 2 + 0.5)
 
 
 class Tried(NamedTuple):

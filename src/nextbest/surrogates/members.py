@@ -39,11 +39,8 @@ def learnt(evidence: Evidence, normals: Array, warm: State | None, trials: int) 
     """A member for each of `normals` after so many `trials`; and the trials at its last step and scouting."""
     count, values = len(normals), evidence.targets.values
     if values.min() == values.max() and not evidence.targets.censoring.any():
-        return (
-            evidence.at(normals, climbing=False),
-            0,
-            0,
-        )  # equal results would teach that nothing ever varies
+        # Equal results would teach that nothing ever varies.
+        return evidence.at(normals, climbing=False), 0, 0
     if not (isinstance(warm, Members) and warm.z[:count].shape == normals.shape):
         return _scouted(evidence, normals, normals[:0]), trials, trials
     start, news = warm.z[:count], abs(trials - warm.trials)

@@ -16,8 +16,13 @@ def has_twin(x: Array, others: Array) -> Array:
     return np.asarray((squared_distances(x, others) < TWIN**2).any(axis=1))
 
 
+def along_a_slant(x: Array) -> Array:
+    """(n,) where each of x: (n, D) lies along a slanting line, on which only twins are likely to meet."""
+    return np.asarray(x @ np.sqrt(np.arange(x.shape[1]) + np.pi))
+
+
 def twin_differences(x: Array, values: Array, within: float) -> Array:
     """How much `values` (n, ...) differ between rows of x: (n, D) that are `within` this distance."""
-    order = np.argsort(x @ np.sqrt(np.arange(x.shape[1]) + np.pi))  # a slanting line sorts them together
+    order = np.argsort(along_a_slant(x))
     twins = np.square(np.diff(x[order], axis=0)).sum(axis=1) < within**2
     return np.asarray(np.abs(np.diff(values[order], axis=0))[twins])
