@@ -2,7 +2,11 @@ import pickle
 
 import numpy as np
 
-from nextbest.history.curve import Curve
+from nextbest.history.curve import Curve, Report
+
+
+def of(value):
+    return Report(value, {}, {})
 
 
 def test_every_version_stays_what_a_sorted_dict_of_its_reports_was():
@@ -10,7 +14,7 @@ def test_every_version_stays_what_a_sorted_dict_of_its_reports_was():
     for value in rng.random(200):
         curve, plain = versions[-1 if rng.random() < 0.7 else rng.integers(len(versions))]
         step = max(max(plain, default=0) + int(rng.integers(-2, 4)), 1)
-        versions.append((curve.with_report(step, value), dict(sorted({**plain, step: value}.items()))))
+        versions.append((curve.with_report(step, of(value)), dict(sorted({**plain, step: value}.items()))))
     for curve, plain in versions[1:]:
         assert list(curve.items()) == list(plain.items())
         assert (list(reversed(curve)), repr(curve)) == (list(reversed(plain)), repr(plain))
@@ -24,5 +28,9 @@ def test_every_version_stays_what_a_sorted_dict_of_its_reports_was():
 
 
 def test_a_report_in_order_does_not_copy_those_before(peak_bytes):
-    curve = Curve(list(range(1, 9_999)), [0.0] * 9_998).with_report(9_999, 0.0).with_report(10_000, 0.0)
-    assert peak_bytes(lambda: curve.with_report(10_001, 0.0).at((5, 5_000))) < 20_000
+    curve = (
+        Curve(list(range(1, 9_999)), [of(0.0)] * 9_998)
+        .with_report(9_999, of(0.0))
+        .with_report(10_000, of(0.0))
+    )
+    assert peak_bytes(lambda: curve.with_report(10_001, of(0.0)).at((5, 5_000))) < 20_000

@@ -9,7 +9,7 @@ import pytest
 from nextbest import Above, Below, Binary, Bounded, InvalidInput, Maximize, Real, StorageError, Study
 from nextbest.storage import is_stored, open_log
 from nextbest.studyfile import StudyFile
-from tests.storage.make_format_2 import write
+from tests.storage import make_format_2, make_format_3
 
 
 def opened(database, **keywords):
@@ -51,7 +51,7 @@ def test_the_format_does_not_rise_if_its_event_is_not_stored(database, monkeypat
 def test_an_open_study_stops_at_an_event_of_a_newer_format(database):
     study, log = opened(database), open_log(database, None, create=False)
     with log.transaction(1):
-        log.append(1, [{"type": "undone", "format": 3}])
+        log.append(1, [{"type": "undone", "format": 4}])
     with pytest.raises(StorageError, match="Upgrade nextbest"):
         study.ask()
 
@@ -66,7 +66,9 @@ def test_format_1_is_not_changed_by_reading_and_can_take_a_limit(sqlite):
     assert (version(sqlite), Study.load(sqlite, **keywords).trials) == (2, study.trials)
 
 
-@pytest.mark.parametrize("make", [write, lambda path: fixture(2, path)], ids=["script", "fixture"])
+@pytest.mark.parametrize(
+    "make", [make_format_2.write, lambda path: fixture(2, path)], ids=["script", "fixture"]
+)
 def test_format_2(sqlite, make):
     make(sqlite)
     study = Study.load(sqlite, name="kinds")
@@ -84,6 +86,23 @@ def test_format_2(sqlite, make):
         ("stopped", {1: 1}, 20, 1),
     ]
     assert [trial.block for trial in Study.load(sqlite, name="blocks").trials] == ["Tuesday", 2]
+
+
+@pytest.mark.parametrize(
+    "make", [make_format_3.write, lambda path: fixture(3, path)], ids=["script", "fixture"]
+)
+def test_format_3(sqlite, make):
+    make(sqlite)
+    study = Study.load(sqlite, name="corrected")
+    assert (version(sqlite), study.once("first", pytest.fail, "tell 61.5")) == (3, {"id": 0})
+    assert [(each.state, each.replaced_by) for each in study.trials] == [("cancelled", 1), ("done", None)]
+    assert (study.best.params, study.best.outcomes, study.best.block) == (
+        {"heat": 55},
+        {"yield": 61.5},
+        "Mon",
+    )
+    (trial,) = Study.load(sqlite, name="steps").trials
+    assert (trial.curve, trial.curve.report(1).readings["impurity"]) == ({1: Below(5), 2: 6}, 0.5)
 
 
 def test_kinds_can_change_if_the_results_fit(database):

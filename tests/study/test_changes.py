@@ -296,3 +296,27 @@ def test_a_trial_keeps_its_earlier_versions():
     versions = [(each.state, each.outcomes["loss"]) for each in study.versions(0)]
     assert versions == [("done", 1), ("done", 2), ("cancelled", 2)]
     assert study.versions(2) == (study.trials[2],)
+
+
+@pytest.mark.parametrize("state", ["pending", "done", "failed", "cancelled"])
+def test_a_corrected_setting_takes_over_all_that_its_trial_was_told(state):
+    study = Study({"x": Real(0, 1)}, Minimize("y"))
+    old = study.add({"x": 0.1}, by_hand=True)
+    if state != "pending":
+        old = study.tell(old, {"y": 1, "z": "<2", "log": "a"}, noise={"y": 0.1}, block="Mon", duration=7)
+    if state in ("failed", "cancelled"):
+        old = (study.fail if state == "failed" else study.cancel)(old, "spilt", correct=True)
+    new = study.replace(old, {"x": 0.2})
+    kept = ("state", "readings", "noise", "notes", "block", "duration", "error")
+    assert [getattr(new, name) for name in kept] == [getattr(old, name) for name in kept]
+    assert (new.params, study.trials[0].state, study.trials[0].replaced_by) == ({"x": 0.2}, "cancelled", 1)
+
+
+def test_what_a_replaced_trial_is_told_goes_to_its_latest_replacement():
+    study = Study({"x": Real(0, 1)}, Minimize("y"))
+    old = study.tell({"x": 0.1}, 1)
+    assert [study.replace(old, {"x": x}).id for x in (0.2, 0.3, 0.3)] == [1, 2, 2]
+    study.tell(old, 5, correct=True)
+    assert [(each.params, each.outcomes) for each in study.trials if each.state == "done"] == [
+        ({"x": 0.3}, {"y": 5})
+    ]

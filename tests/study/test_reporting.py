@@ -3,9 +3,10 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
-from nextbest import InvalidInput, Maximize, Minimize, Real, RunError, Study
+from nextbest import Above, Below, Bounded, InvalidInput, Maximize, Minimize, Real, RunError, Study
 from nextbest.strategy import SuccessiveHalving
 
 LINE = {"x": Real(0, 1)}
@@ -67,6 +68,83 @@ def test_a_stopped_trial_is_never_best_unless_it_runs_to_its_end_after_all():
     assert study.to_frame()["loss"].isna().all()
     study.report(trial, 10, 0.005)
     assert study.best.outcomes == {"loss": 0.005}
+
+
+def test_a_step_is_corrected_in_an_outcome_other_than_the_objective():
+    study = study_of(2, constraints="mem <= 1")
+    study.report(trial := study.ask(), 2, {"loss": 1, "mem": 0.5})
+    with pytest.raises(InvalidInput, match="correct=True"):
+        study.report(trial, 2, {"loss": 1, "mem": 5})
+    assert study.best.id == trial.id
+    study.report(trial, 2, {"loss": 1, "mem": 5}, correct=True)
+    assert (study.trials[0].outcomes["mem"], study.best) == (5, None)
+
+
+@pytest.mark.parametrize("way", ["report", "run"])
+def test_a_stopped_trial_keeps_its_limits(way):
+    study, last = study_of(stopping=lambda trial, history: True), {"loss": Above(3), "drift": Below(0.05)}
+    study.report(study.ask(), 1, last) if way == "report" else study.run(lambda p: (yield last), 1)
+    (trial,) = study.trials
+    assert (trial.state, trial.readings, trial.curve) == ("stopped", {"drift": Below(0.05)}, {1: Above(3)})
+
+
+def test_a_step_is_held_to_its_bounds():
+    study = study_of(outcomes={"loss": Bounded(0, 1)})
+    with pytest.raises(InvalidInput, match="outside its bounds"):
+        study.report(study.ask(), 1, 95)
+    assert not study.trials[0].curve
+
+
+def test_a_stopped_trial_holds_its_last_step_whatever_comes_later():
+    study = study_of(stopping=lambda trial, history: True)
+    study.report(trial := study.ask(), 3, {"loss": 1, "rate": 3}, duration=30)
+    study.report(trial, 2, {"loss": 2, "rate": 2}, duration=20)
+    trial = study.tell(trial, {"loss": 1, "model": "a.pt"})
+    assert (trial.state, trial.outcomes, trial.duration) == ("stopped", {"rate": 3}, 30)
+    assert trial.notes == {"model": "a.pt"}
+
+
+@pytest.mark.parametrize(("step", "state"), [(4, "stopped"), (10, "done")])
+def test_a_divergence_can_be_corrected(step, state):
+    study = study_of()
+    study.report(trial := study.ask(), step, math.nan)
+    study.report(trial, step, 0.5, correct=True)
+    assert (study.trials[0].state, study.trials[0].curve) == (state, {step: 0.5})
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_reports_of_a_step_are_checked_and_kept_as_results_are(seed, tmp_path):
+    rng, step = np.random.default_rng(seed), [10, 4][seed % 2]
+    goal = {"constraints": "mem <= 1", "outcomes": {"loss": Bounded(0, 1), "mem": Bounded(0, None)}}
+    reported = study_of(stopping=lambda trial, history: seed % 4 == 1, storage=tmp_path / "a.db", **goal)
+    told = study_of(**goal)
+    choices = {
+        "loss": [0.2, 0.2, 0.7, Below(0.2), 95],
+        "mem": [0.5, 0.5, 5, Above(5), math.nan, -1],
+        "model": ["a.pt", "b.pt"],
+    }
+
+    def is_taken(change, *arguments, **keywords):
+        try:
+            change(*arguments, **keywords)
+        except InvalidInput:
+            return False
+        return True
+
+    for number in range(12):
+        for study in (reported, told):
+            study.add({"x": number / 12}, by_hand=True)
+        for _ in range(6):
+            result = {name: each[rng.integers(len(each))] for name, each in choices.items()}
+            how = {"correct": rng.random() < 0.4, "duration": [None, 3, 8][rng.integers(3)]}
+            taken = is_taken(told.tell, number, result, **how)
+            assert is_taken(reported.report, number, step, result, **how) == taken
+    for trial, twin in zip(Study.load(tmp_path / "a.db").trials, told.trials, strict=True):
+        if twin.state == "done":
+            report = trial.curve.report(step)
+            np.testing.assert_equal((report.readings, report.notes), (twin.readings, twin.notes))
+            assert trial.duration == twin.duration
+            assert step < 10 or (trial, trial.feasible) == (twin, twin.feasible)
 
 
 def test_a_run_keeps_its_cost_budget_and_closes_the_generators_that_it_stops():

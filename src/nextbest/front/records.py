@@ -17,6 +17,7 @@ def record(trial: Trial) -> dict[str, Any]:
     filled = {key: value for key in details if (value := getattr(trial, key))}
     filled |= {} if trial.cost in (None, 1) else {"cost": trial.cost}
     filled |= {} if trial.block is None else {"block": trial.block}
+    filled |= {} if trial.replaced_by is None else {"replaced_by": trial.replaced_by}
     return {"id": trial.id, "params": trial.params, "state": trial.state, **filled}
 
 

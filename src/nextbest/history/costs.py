@@ -36,7 +36,7 @@ def fidelity_share(space: Space, params: Mapping[str, Any]) -> float:
 def step_share(goal: Goal, trial: Trial) -> float:
     """The share of its steps that a trial has run. One with a result and no reports has run them all."""
     if goal.steps and trial.curve:
-        return next(reversed(trial.curve)) / goal.steps
+        return trial.curve.last_step / goal.steps
     return float(trial.state != "pending")
 
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NotRequired, TypedDict
 from nextbest.errors import StorageError
 
 # The newest format that this release reads.
-FORMAT = 2
+FORMAT = 3
 
 _KINDS: dict[str, type["LogEvent"]] = {}
 
@@ -127,8 +127,11 @@ class Added(LogEvent, type="added"):
 
 @dataclass(frozen=True)
 class Started(LogEvent, type="started"):
+    """A `run` took the trial at this Unix `time`."""
+
     trial: int
     run: int
+    time: float | None = None
 
 
 @dataclass(frozen=True)
@@ -177,16 +180,23 @@ class Failed(LogEvent, type="failed"):
 
 @dataclass(frozen=True)
 class Reported(LogEvent, type="reported"):
-    """The objective's `value` after a `step`, which replaces any earlier one, and the seconds so far."""
+    """The whole result after a `step`, which replaces any earlier one there.
+
+    `value` is the objective's, `duration` the seconds so far, and `time` the Unix time of the report.
+    """
 
     trial: int
     step: int
     value: float | None
     duration: float | None = None
+    outcomes: Mapping[str, Any] = field(default_factory=dict)
+    notes: Mapping[str, str] = field(default_factory=dict)
+    censored: Mapping[str, str] = field(default_factory=dict)
+    time: float | None = None
 
     @property
     def format(self) -> int:
-        return 2
+        return 3 if self.censored else 2
 
 
 @dataclass(frozen=True)
@@ -207,6 +217,31 @@ class Cancelled(LogEvent, type="cancelled"):
     trial: int
     error: str | None
     duration: float | None = None
+
+
+@dataclass(frozen=True)
+class Replaced(LogEvent, type="replaced"):
+    """The trial's setting was recorded wrongly, and the trial `by` stands for the same run from now on."""
+
+    trial: int
+    by: int
+
+    @property
+    def format(self) -> int:
+        return 3
+
+
+@dataclass(frozen=True)
+class Receipt(LogEvent, type="receipt"):
+    """The change with this idempotency `key` was made, and gave this `answer`. `request` is a digest."""
+
+    key: str
+    request: str
+    answer: Any
+
+    @property
+    def format(self) -> int:
+        return 3
 
 
 @dataclass(frozen=True)

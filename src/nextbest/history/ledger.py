@@ -12,6 +12,7 @@ from nextbest.history import events
 from nextbest.history.campaigns import Campaign
 from nextbest.history.censoring import computed, is_proved
 from nextbest.history.costs import cost_of, fidelity_share
+from nextbest.history.curve import Report
 from nextbest.history.goals import Goal
 from nextbest.history.kinds import Kind, kinds_from_json, limits_only, readings_of, sides_of
 from nextbest.history.records import (
@@ -38,7 +39,7 @@ class Ledger:
     it. `deaths` counts how often its process died, and `ended` the trials that have ended. `shapes`
     counts, for each measured outcome, the done trials that have it in each shape. `scores` are what
     the goal's functions gave for each result when it was told. `earlier` are the endings that a trial has
-    had before its present one. `asked_at` has Unix times, where those were kept.
+    had before its present one. `asked_at` has Unix times, where those were kept. `receipts` are by key.
     """
 
     def __init__(self, space: Space, goal: Goal, seed: int, callables: Mapping[str, Any]) -> None:
@@ -53,6 +54,7 @@ class Ledger:
         self.scores: dict[int, Mapping[str, float | None]] = {}
         self.shapes: dict[str, Counter[tuple[int, ...]]] = {}
         self.campaigns: dict[str, Campaign] = {}
+        self.receipts: dict[str, events.Receipt] = {}
         self.comparisons: list[Comparison] = []
         self.question: tuple[int, ...] | None = None
         # The questions skipped before the first answer, and after each.
@@ -108,18 +110,18 @@ class Ledger:
                 self._memory, self._context = memory, tuple(context)
             case events.Added(trials):
                 self._add(trials)
-            case events.Started(number, run):
+            case events.Started(number, run, time):
                 self.waiting.pop(number, None)
                 self.running[number] = run
+                self.trials[number] = replace(self.trials[number], last_heard=time)
             case events.Queued(number, died):
                 self.running.pop(number, None)
                 self.waiting[number] = None
                 self.deaths[number] += died
             case events.Told():
                 self._tell(event)
-            case events.Reported(number, step, value, duration):
-                curve = self.trials[number].curve.with_report(step, revived(value))
-                self._update(number, curve=curve, duration=duration)
+            case events.Reported():
+                self._report(event)
             case (
                 events.Failed(number, error) | events.Cancelled(number, error) | events.Stopped(number, error)
             ):
@@ -128,6 +130,10 @@ class Ledger:
                     self.question = None
             case events.Blocked(number, block):
                 self.trials[number] = replace(self.trials[number], block=block)
+            case events.Replaced(number, by):
+                self.trials[number] = replace(self.trials[number], replaced_by=by)
+            case events.Receipt(key):
+                self.receipts[key] = event
             case events.Offered(options):
                 # A skip is taken back by offering its options in place of an open question.
                 if self.question and self.skipped[-1][-1:] == [tuple(options)]:
@@ -198,6 +204,17 @@ class Ledger:
         self._judge(
             told.trial, readings, noise=_frozen(noise), notes=_frozen(told.notes), duration=told.duration
         )
+
+    def _report(self, event: events.Reported) -> None:
+        trial, (formula,) = self.trials[event.trial], self.goal.formulas
+        readings = readings_of({name: revived(each) for name, each in event.outcomes.items()}, event.censored)
+        value = revived(event.value)
+        if event.censored:
+            value = computed(formula, named_values(self.space, trial.params, readings), self.goal.kinds)
+        curve = trial.curve.with_report(event.step, Report(value, readings, _frozen(event.notes)))
+        # The seconds up to an earlier step are only a part of the trial's duration.
+        duration = event.duration if event.step == curve.last_step else None
+        self._update(trial.id, curve=curve, duration=duration, last_heard=event.time)
 
     def _judge(self, number: int, readings: dict[str, Any], **changes: Any) -> None:
         """Mark a trial done, with these `readings` and all that the goal makes of them."""

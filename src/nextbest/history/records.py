@@ -53,11 +53,13 @@ class Trial:
     - `noise`, `notes`: the standard deviations that were told, and any text in its result, by name.
     - `feasible`: whether it is done and meets every constraint on outcomes.
     - `censored`: "above" or "below" for each outcome that is known only to lie beyond a limit.
-    - `curve`: the objective's value at each step that was reported.
+    - `curve`: the objective's reading at each step that was reported.
     - `duration`, `cost`: its seconds, and its cost in the study's units; None if not known.
     - `cheap`: whether a fidelity is below its highest value.
     - `planned_steps`: if it is set, the trial runs just that many steps, whatever they show.
     - `block`: the day, plate or operator whose results share an offset.
+    - `replaced_by`: the id of the trial that took its place when its setting was corrected.
+    - `last_heard`: the Unix time at which a run started it, or it last reported a step.
     """
 
     id: int
@@ -76,6 +78,8 @@ class Trial:
     cheap: bool = False
     planned_steps: int | None = None
     block: Block | None = None
+    replaced_by: int | None = None
+    last_heard: float | None = None
 
     @property
     def counts(self) -> bool:

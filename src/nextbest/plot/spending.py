@@ -27,7 +27,7 @@ def curves(study: Study, *, fixed: Setting | None = None, ax: Axes | None = None
     ax, trials = canvas(ax), [each for each in study.trials if each.curve and each.is_within(fixed)]
     groups = [([each for each in trials if each.state == state], *look) for state, look in CURVES.items()]
     for group, label, color in (*groups, (leaders(study.goal, trials)[:1], "Best", BEST)):
-        if lines := [np.array(list(each.curve.items())) for each in group]:
+        if lines := [np.array(list(each.curve.numbers().items())) for each in group]:
             ax.add_collection(
                 LineCollection(lines, colors=color, linewidths=1 + (color == BEST), label=label)
             )
@@ -51,7 +51,7 @@ def spending(
     spent, values = np.cumsum(charges(trials)), outcomes.values(trials, aim.name)
     for row, trial in enumerate(trials):
         if trial.state == "stopped":
-            values[row] = trial.curve[max(trial.curve)]
+            values[row] = trial.curve.report(trial.curve.last_step).number
     counts = np.array([trial.counts for trial in trials], dtype=bool)
     shown = np.isfinite(values) & ~off_scale(ax, spent, values)
     dots(ax, spent[shown & counts], values[shown & counts], "Result")

@@ -10,8 +10,17 @@ import numpy as np
 from nextbest.advice.preferences import require_comparable
 from nextbest.errors import InvalidInput
 from nextbest.history import Trial
-from nextbest.history.events import Added, Cancelled, Failed, LogEvent, Stopped, Told
-from nextbest.history.kinds import limits_only, sides_of
+from nextbest.history.events import (
+    Added,
+    Blocked,
+    Cancelled,
+    Failed,
+    LogEvent,
+    Queued,
+    Replaced,
+    Stopped,
+    Told,
+)
 from nextbest.history.ledger import Ledger, stored
 from nextbest.history.records import ENDED, NO_NUMBER, is_blank, named_values, same_setting
 from nextbest.history.rows import checked_setting
@@ -31,7 +40,7 @@ YOUR_OWN = "your own"
 def trial_for(session: Session, which: Which, among: Iterable[int]) -> Trial:
     """The trial that `which` means. Parameters that match none of the ids `among` make a new one."""
     with session.transaction() as ledger:
-        return _record(session, find(ledger, which, among))
+        return _record(session, _latest(ledger, find(ledger, which, among)))
 
 
 def tell(session: Session, which: Which, result: Result, *, correct: bool = False) -> Trial:
@@ -39,24 +48,19 @@ def tell(session: Session, which: Which, result: Result, *, correct: bool = Fals
     if result.blank:
         return end(session, which, Failed, NO_NUMBER, correct=correct, duration=result.duration)
     with session.transaction() as ledger:
-        trial = _subject(ledger, which, correct=correct)
+        trial = subject(ledger, which, correct=correct)
         before, duration = _result_of(ledger, trial), timed(ledger, trial, result).duration
         if trial.state == "stopped" and not correct:
-            (formula,), step = ledger.goal.formulas, max(trial.curve)
-            if formula.value(named_values(ledger.space, trial.params, result.outcomes)) == trial.curve[step]:
-                return trial
             raise InvalidInput(
-                f"Trial {trial.id} was stopped at step {step}, and needs no result. "
+                f"Trial {trial.id} was stopped at step {trial.curve.last_step}, and needs no result. "
                 "If it ran to its end after all, pass correct=True."
             )
         # A trial that failed for want of a number, yet has other outcomes, may get that number later.
         is_partial = trial.state == "done" or (trial.error == NO_NUMBER and not before.blank)
         if is_partial:
-            result = _corrected(before, result) if correct else _completed(trial, before, result)
-            if _told(ledger, trial, result) == _told(ledger, trial, before) and duration in (
-                None,
-                trial.duration,
-            ):
+            result = merged(trial, before, result, correct=correct)
+            has_same_time = duration in (None, trial.duration)
+            if has_same_time and _told(ledger, trial, result) == _told(ledger, trial, before):
                 return trial
         result = replace(result, duration=duration)
         if is_failure(ledger, trial, result):
@@ -82,7 +86,7 @@ def end(
 ) -> Trial:
     """Fail, stop or cancel a trial, `keeping` a result that does not count. Returns it as it then stands."""
     with session.transaction() as ledger:
-        trial = _subject(ledger, which, correct=correct)
+        trial = subject(ledger, which, correct=correct)
         if trial.state == ending.name and not (correct and (keeping or error != trial.error)):
             return trial
         if trial.state in ENDED and not correct:
@@ -92,6 +96,38 @@ def end(
         kept = [_told(ledger, trial, keeping)] if keeping else []
         duration = timed(ledger, trial, Result({}, duration=duration)).duration
         return _record(session, trial, *kept, ending(trial.id, error, duration))
+
+
+def correct_setting(session: Session, which: Which, params: Mapping[str, Any]) -> Trial:
+    """Put a trial with these `params` in the place of another, with all that the other was told."""
+    with session.transaction() as ledger:
+        old = subject(ledger, which, correct=True)
+        params = checked_setting(ledger.space, params, [old])
+        if old.id == len(ledger.trials):
+            raise InvalidInput(f"No trial has the setting {shown(old.params)}, so none can be replaced.")
+        if ledger.goal.subjective or old.curve:
+            what = "is an option that was put to a person" if ledger.goal.subjective else "has reported steps"
+            raise InvalidInput(f"Trial {old.id} {what} at its settings, so it can only be withdrawn.")
+        if same_setting(ledger.space, params, old.params):
+            return old
+        result = replace(_result_of(ledger, old), duration=old.duration)
+        new, was_waiting = _record(session, Trial(len(ledger.trials), params)), old.id in ledger.waiting
+        session.record(
+            Cancelled(old.id, f"trial {new.id} has its corrected settings"), Replaced(old.id, new.id)
+        )
+        if old.block is not None:
+            session.record(Blocked(new.id, old.block))
+        if old.state == "done":
+            return tell(session, new, result)
+        if old.state == "pending":
+            return _record(session, new, *[Queued(new.id)] * was_waiting)
+        ending, kept = Failed if old.state == "failed" else Cancelled, None if result.blank else result
+        return end(session, new, ending, old.error, keeping=kept, duration=old.duration)
+
+
+def merged(trial: Trial, before: Result, told: Result, *, correct: bool) -> Result:
+    """What a trial holds once `told` is added to what it held `before`."""
+    return _corrected(before, told) if correct else _completed(trial, before, told)
 
 
 def timed(ledger: Ledger, trial: Trial, result: Result) -> Result:
@@ -179,12 +215,21 @@ def _setting(ledger: Ledger, which: Which) -> dict[str, Any] | None:
     return checked_setting(ledger.space, setting, ledger.trials)
 
 
-def _subject(ledger: Ledger, which: Which, *, correct: bool) -> Trial:
+def subject(ledger: Ledger, which: Which, *, correct: bool) -> Trial:
     """The trial that a result or an ending is meant for."""
     everything = range(len(ledger.trials))
     params = _setting(ledger, which) if correct else None
     ended = None if params is None else to_correct(ledger, params, everything)
-    return ended or find(ledger, which, everything if ledger.goal.subjective else ledger.pending)
+    return ended or _latest(
+        ledger, find(ledger, which, everything if ledger.goal.subjective else ledger.pending)
+    )
+
+
+def _latest(ledger: Ledger, trial: Trial) -> Trial:
+    """The trial that stands for the same run, now that its setting may have been corrected."""
+    while trial.replaced_by is not None:
+        trial = ledger.trials[trial.replaced_by]
+    return trial
 
 
 def _record(session: Session, trial: Trial, *events: LogEvent) -> Trial:
@@ -198,8 +243,7 @@ def _record(session: Session, trial: Trial, *events: LogEvent) -> Trial:
 
 
 def _result_of(ledger: Ledger, trial: Trial) -> Result:
-    measured = ledger.measured_in(trial)
-    return Result(limits_only(measured), dict(trial.noise), dict(trial.notes), sides_of(measured))
+    return Result.holding(ledger.measured_in(trial), trial.noise, trial.notes)
 
 
 def _told(ledger: Ledger, trial: Trial, result: Result) -> Told:

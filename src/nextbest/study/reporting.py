@@ -1,6 +1,7 @@
 """A trial's reports of its steps, and whether it goes on after each."""
 
 import math
+import time
 from dataclasses import replace
 from typing import Any
 
@@ -8,12 +9,12 @@ from nextbest.errors import InvalidInput
 from nextbest.history import Trial
 from nextbest.history.events import Reported, Stopped
 from nextbest.history.ledger import Ledger, stored
-from nextbest.history.records import named_values
+from nextbest.history.records import NO_NUMBER, named_values, same_values
 from nextbest.numerics.counts import checked_count
 from nextbest.space.scalars import shown, whole
 from nextbest.strategy.stopping import Stopping
 from nextbest.study import changes
-from nextbest.study.result_checks import require_cost
+from nextbest.study.result_checks import require_cost, require_fitting
 from nextbest.study.results import Result
 from nextbest.study.session import Session
 
@@ -27,30 +28,42 @@ def report(
             raise InvalidInput("This study has no steps to report. Create it with Study(..., steps=50).")
         step = checked_count("The step, which counts from 1,", whole(step, "The step"), most=steps)
         trial = changes.trial_for(session, which, ledger.pending)
-        value, before = objective_in(ledger, trial, result), trial.curve.get(step)
-        if before is not None and (before == value or (math.isnan(before) and math.isnan(value))):
+        whole_result = _merged(ledger, trial, step, result, correct=correct)
+        if not correct and _is_known(trial, step, whole_result):
             return trial.state == "pending"
-        if trial.state not in ("pending", "stopped") and not (correct and trial.state == "done"):
+        is_amended = step in trial.curve or (correct and trial.state == "done")
+        if trial.state == "cancelled" or not (trial.state in ("pending", "stopped") or is_amended):
             raise InvalidInput(f"Trial {trial.id} is {trial.state}, so it takes no report of step {step}.")
-        if before is not None and not correct:
-            raise InvalidInput(
-                f"Trial {trial.id} already has {shown(before)} at step {step}, not {shown(value)}. "
-                "To replace it, pass correct=True."
-            )
-        result = changes.timed(ledger, trial, result)
-        goes_on = record_step(session, stopping, trial.id, step, result)
-        if step == steps or math.isnan(value):
-            changes.tell(session, trial, result, correct=True)
-        elif not goes_on and trial.state != "done":
-            stop(session, trial, result)
-        return goes_on and step < steps
+        goes_on = record_step(session, stopping, trial.id, step, changes.timed(ledger, trial, whole_result))
+        trial = ledger.trials[trial.id]
+        if trial.state == "done":
+            if step == steps:
+                changes.tell(session, trial, result, correct=correct)
+        elif not (goes_on and step < steps) and (trial.state != "failed" or trial.error == NO_NUMBER):
+            _end_as_reported(session, trial, step)
+        return ledger.trials[trial.id].state == "pending"
+
+
+def tell(session: Session, which: changes.Which, result: Result, *, correct: bool) -> Trial:
+    """Give a trial a result. For a stopped one, a result that repeats its last step adds to that report."""
+    with session.transaction() as ledger:
+        trial = changes.subject(ledger, which, correct=correct)
+        if trial.state == "stopped" and not correct and not result.blank:
+            step = trial.curve.last_step
+            if objective_in(ledger, trial, result) == trial.curve.report(step).number:
+                report(session, lambda *_: True, trial, step, result, correct=False)
+                return ledger.trials[trial.id]
+        return changes.tell(session, which, result, correct=correct)
 
 
 def record_step(session: Session, stopping: Stopping, number: int, step: int, result: Result) -> bool:
     """Add to a trial's curve. Returns whether it may go on, and leaves it to the caller to end it."""
     with session.transaction() as ledger:
         value = objective_in(ledger, ledger.trials[number], result)
-        session.record(Reported(number, step, stored(value), result.duration))
+        require_fitting(ledger, ledger.trials[number], result)
+        outcomes = {name: stored(each) for name, each in result.outcomes.items()}
+        details = result.duration, outcomes, result.notes, result.censored, time.time()
+        session.record(Reported(number, step, stored(value), *details))
         trial = ledger.trials[number]
         if trial.state != "pending" or math.isnan(value):
             return False
@@ -62,13 +75,9 @@ def record_step(session: Session, stopping: Stopping, number: int, step: int, re
 def stop(session: Session, trial: Trial, last: Result) -> Trial:
     """End a trial early. It keeps its `last` report, but for what the goal would take for a final result."""
     with session.transaction() as ledger:
-        read = ledger.goal.readers(named_values(ledger.space, trial.params, last.outcomes))
-        kept = replace(
-            last,
-            outcomes={name: each for name, each in last.outcomes.items() if name not in read},
-            censored={},
-        )
+        require_fitting(ledger, trial, last)
         require_cost(ledger, trial, last)
+        kept = last.without(ledger.goal.readers(named_values(ledger.space, trial.params, last.outcomes)))
         return changes.end(session, trial, Stopped, None, correct=True, keeping=kept, duration=last.duration)
 
 
@@ -81,3 +90,44 @@ def objective_in(ledger: Ledger, trial: Trial, result: Result) -> float:
                 f"{formula.label} reads {name!r}, which the report lacks. Give it at each step."
             )
     return formula.value(values)
+
+
+def _end_as_reported(session: Session, trial: Trial, step: int) -> None:
+    """End a trial by its last report, or by the one of `step` if the run diverged there."""
+    has_diverged = math.isnan(trial.curve.report(step).number)
+    step = step if has_diverged else trial.curve.last_step
+    last = replace(_result_at(trial, step), duration=trial.duration)
+    if step == session.ledger.goal.steps or math.isnan(trial.curve.report(step).number):
+        changes.tell(session, trial, last, correct=True)
+    else:
+        stop(session, trial, last)
+
+
+def _result_at(trial: Trial, step: int) -> Result:
+    report = trial.curve.report(step)
+    return Result.holding(report.readings, notes=report.notes)
+
+
+def _merged(ledger: Ledger, trial: Trial, step: int, told: Result, *, correct: bool) -> Result:
+    """All that is known of a step once `told` has been added, by the rules that `tell` follows."""
+    value = objective_in(ledger, trial, told)
+    if step not in trial.curve:
+        return told
+    known = trial.curve.report(step).number
+    if not (correct or same_values({"": known}, {"": value})):
+        raise InvalidInput(
+            f"Trial {trial.id} already has {shown(trial.curve[step])} at step {step}, not {shown(value)}. "
+            "To replace it, pass correct=True."
+        )
+    if correct and told.blank:
+        return told
+    merged = changes.merged(trial, _result_at(trial, step), told, correct=correct)
+    return replace(merged, duration=told.duration)
+
+
+def _is_known(trial: Trial, step: int, result: Result) -> bool:
+    if step not in trial.curve:
+        return False
+    before = _result_at(trial, step)
+    has_same_time = step < trial.curve.last_step or result.duration in (None, trial.duration)
+    return same_values(before.readings, result.readings) and before.notes == result.notes and has_same_time

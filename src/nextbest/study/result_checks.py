@@ -38,9 +38,7 @@ def require_usable(ledger: Ledger, trial: Trial, result: Result) -> None:
     goal, space = ledger.goal, ledger.space
     values = named_values(space, trial.params, result.outcomes)
     _require_names(ledger, result, values)
-    _require_kinds(ledger, result, values)
-    for name in result.outcomes.keys() & goal.readers(values):
-        _require_usual_shape(ledger, trial, name, values[name])
+    require_fitting(ledger, trial, result)
     if any(name not in ledger.shapes for name in result.outcomes):
         for formula in (*goal.formulas, *goal.margins):
             outcomes = (name for name in formula.reads(values) if name not in space.parameters)
@@ -48,6 +46,14 @@ def require_usable(ledger: Ledger, trial: Trial, result: Result) -> None:
                 formula.check(values, space)
     require_cost(ledger, trial, result)
     _check_computed(ledger, trial, values)
+
+
+def require_fitting(ledger: Ledger, trial: Trial, result: Result) -> None:
+    """Refuse a reading that its outcome cannot have, in a whole result or in a step's."""
+    values = named_values(ledger.space, trial.params, result.outcomes)
+    _require_kinds(ledger, result, values)
+    for name in result.outcomes.keys() & ledger.goal.readers(values):
+        _require_usual_shape(ledger, trial, name, values[name])
 
 
 def require_cost(ledger: Ledger, trial: Trial, result: Result) -> None:

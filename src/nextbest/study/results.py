@@ -2,9 +2,9 @@
 
 import json
 import math
-from collections.abc import Generator, Mapping
+from collections.abc import Container, Generator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.history import Goal
 from nextbest.history.kinds import Binary, Censored, Kind, limits_only, reading_in, readings_of, sides_of
-from nextbest.history.records import is_blank
+from nextbest.history.records import NOTHING, is_blank
 from nextbest.numerics.arrays import to_numpy
 from nextbest.space import Space
 from nextbest.space.scalars import finite, shown
@@ -58,6 +58,16 @@ class Result:
         return cls(outcomes, {} if noise is None else _deviations(noise, outcomes), notes, censored, duration)
 
     @classmethod
+    def holding(
+        cls,
+        readings: Mapping[str, Any],
+        noise: Mapping[str, Any] = NOTHING,
+        notes: Mapping[str, str] = NOTHING,
+    ) -> Self:
+        """The result that has these `readings`, which were checked when they were told."""
+        return cls(limits_only(readings), dict(noise), dict(notes), sides_of(readings))
+
+    @classmethod
     def refused(cls, given: Any) -> Self:
         """What the goal cannot use, whole, as one note."""
         return cls({}, notes={"returned": _text(dict(given) if isinstance(given, Mapping) else given)})
@@ -66,6 +76,14 @@ class Result:
     def readings(self) -> dict[str, Any]:
         """The `outcomes`, with `Above` or `Below` in place of each that is only a limit."""
         return readings_of(self.outcomes, self.censored)
+
+    def without(self, names: Container[str]) -> Self:
+        """The same, with nothing of the outcomes that have these `names`."""
+        outcomes, noise, censored = (
+            {name: value for name, value in each.items() if name not in names}
+            for each in (self.outcomes, self.noise, self.censored)
+        )
+        return replace(self, outcomes=outcomes, noise=noise, censored=censored)
 
     @property
     def blank(self) -> bool:

@@ -64,6 +64,7 @@ from nextbest.study.changes import Which
 from nextbest.study.compatibility import additions, require_same_functions
 from nextbest.study.frames import frame_of, record_rows, rows_of
 from nextbest.study.learning import campaign_event
+from nextbest.study.receipts import once
 from nextbest.study.results import Result
 from nextbest.study.session import Session
 from nextbest.study.summary import summary_html
@@ -242,7 +243,7 @@ class Study:
                 )
             result = Result.of(result, noise, ledger.space, ledger.goal, duration)
             with self._session.transaction():
-                told = changes.tell(self._session, trial, result, correct=correct)
+                told = reporting.tell(self._session, trial, result, correct=correct)
                 return place(self._session, told, block, correct=correct)
         if not is_frame(trial):
             raise InvalidInput("tell needs a result, as in study.tell(trial, 0.31); or a DataFrame alone.")
@@ -277,6 +278,14 @@ class Study:
         return changes.end(
             self._session, trial, Cancelled, None if why is None else str(why), correct=correct
         )
+
+    @retried
+    def replace(self, trial: Which, params: Mapping[str, Any]) -> Trial:
+        """Correct a setting that was recorded wrongly. Returns the new trial, which takes over the result.
+
+        The old trial is cancelled, and whatever it is told afterwards goes to the new one.
+        """
+        return changes.correct_setting(self._session, trial, params)
 
     @retried
     def add(self, params: Mapping[str, Any], *, by_hand: bool = False) -> Trial:
@@ -333,6 +342,15 @@ class Study:
         """
         with self._session.transaction():
             yield
+
+    @retried
+    def once(self, key: str, change: Callable[[], Any], request: str = "") -> Any:
+        """Call `change()` in a transaction, unless that was done before under this idempotency `key`.
+
+        What it returns must be plain JSON data. That is stored with its changes, and returned whenever the
+        key comes again. `request` describes the change, so that a key used for two changes is refused.
+        """
+        return once(self._session, key, change, request)
 
     def run(
         self,

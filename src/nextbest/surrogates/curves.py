@@ -81,7 +81,7 @@ class Curves:
         values = _readings([*finished, *stopped], rungs)
         values[: len(finished), -1] = [finals[each.id] for each in finished]
         gaps = np.abs(
-            [each.curve[next(reversed(each.curve))] - best for each in stopped]
+            [each.curve.report(each.curve.last_step).number - best for each in stopped]
             + [finals[each.id] - best for each in rivals[-LATEST:]]
         )
         gaps = gaps[(gaps > 0) & np.isfinite(gaps)]

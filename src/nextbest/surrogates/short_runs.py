@@ -48,7 +48,7 @@ def with_short_runs(data: Dataset, history: History) -> Dataset:
     steps, rows = history.goal.steps or 0, []
     first = rungs_of(steps)[1]
     for trial in (history.trials[number] for number in history.ids("done", "stopped")):
-        last = next(reversed(trial.curve), 0)
+        last = trial.curve.last_step
         wanted = {first} if last > 2 * first else set()
         wanted |= {last} if trial.state == "stopped" else set()
         rows += [(trial.id, step, trial.curve_at((step,))[0]) for step in wanted]

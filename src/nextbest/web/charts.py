@@ -71,7 +71,7 @@ def curves(study: Study, trials: Sequence[Trial], best: Sequence[Trial]) -> Line
     running = [("running", trial) for trial in reporting if trial.state == "pending"]
     lines = []
     for look, trial in (*ended[-MOST_CURVES:], *(("best", each) for each in best), *running[-MOST_CURVES:]):
-        points = [point for point in trial.curve.items() if np.isfinite(point[1])]
+        points = [point for point in trial.curve.numbers().items() if np.isfinite(point[1])]
         if points:
             lines.append((look, [*points[:: len(points) // MOST_STEPS + 1], points[-1]]))
     if not lines:

@@ -4,6 +4,7 @@ import logging
 import math
 import secrets
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -121,7 +122,7 @@ class Claims:
             if outside := [trial.id for trial in waiting if self._is_outside(trial, ledger)]:
                 self.session.record(*(Cancelled(number, LEFT_OUTSIDE) for number in outside))
                 return []
-            self.session.record(*(Started(trial.id, self._run) for trial in waiting))
+            self.session.record(*(Started(trial.id, self._run, time.time()) for trial in waiting))
             return waiting
 
     def _start_new(self, free: int, room: float) -> list[Trial]:
@@ -131,7 +132,8 @@ class Claims:
             ledger = self.session.ledger
             if self._room(ledger) < len(ids) or self._waiting(ledger):
                 raise _NoRoom
-            return [*(Started(number, self._run) for number in ids[:free]), *map(Queued, ids[free:])]
+            started = (Started(number, self._run, time.time()) for number in ids[:free])
+            return [*started, *map(Queued, ids[free:])]
 
         count = int(min(self._plan.batch if self._plan.batch > 1 else free, room))
         with self.session.lock:

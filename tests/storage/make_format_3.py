@@ -1,0 +1,23 @@
+"""Writes a file like format-3.db, at the path given: python tests/storage/make_format_3.py new.db
+
+Once format 3 is released, that fixture stands for the files that users have, and is never written again.
+"""
+
+import sys
+
+from nextbest import Below, Maximize, Real, Study
+
+SPACE = {"heat": Real(20, 100)}
+
+
+def write(path):
+    with Study(SPACE, Maximize("yield"), seed=0, storage=path, name="corrected") as study:
+        study.once("first", lambda: {"id": study.tell({"heat": 50}, 61.5, block="Mon").id}, "tell 61.5")
+        study.replace(0, {"heat": 55})
+    with Study(SPACE, Maximize("yield"), steps=2, seed=0, storage=path, name="steps") as study:
+        study.report({"heat": 50}, 1, {"yield": Below(5), "impurity": 0.5})
+        study.report({"heat": 50}, 2, {"yield": 6, "impurity": 0.7})
+
+
+if __name__ == "__main__":
+    write(sys.argv[1])
