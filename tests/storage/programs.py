@@ -75,6 +75,20 @@ def hang(storage, begun):
     opened(storage).run(lambda params: (begun.set(), time.sleep(100)), 4)
 
 
+def failing_with(code):
+    def fail(*arguments):
+        raise OSError(code, os.strerror(code))
+
+    return fail
+
+
+def without_flock(code, program, *arguments):
+    import fcntl
+
+    fcntl.flock = failing_with(code)
+    program(*arguments)
+
+
 def fork_and_hang(storage, pipe):
     def forking(params):
         if not os.fork():

@@ -1,5 +1,7 @@
 """Files that are missing, damaged, foreign, full, old or new."""
 
+import errno
+import json
 import multiprocessing
 import os
 import shutil
@@ -14,6 +16,7 @@ import pytest
 
 from nextbest import Comparison, InvalidInput, Real, StorageError, Study
 from nextbest.storage import sqlite as sqlite_log
+from nextbest.studyfile import load_study
 from tests.storage import programs
 from tests.storage.programs import exits, loss, opened
 
@@ -108,6 +111,64 @@ def test_a_place_where_no_file_can_be(tmp_path):
 def test_what_is_no_storage(storage):
     with pytest.raises(InvalidInput, match="must be a file name"):
         opened(storage)
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "sqlite:///tune.db?timeout=60",
+        "sqlite:///tune.db?nolock",
+        "sqlite:///file:tune.db?mode=rw&uri=true",
+        "sqlite:///tun%65.db",
+        "sqlite:tune.db",
+        "sqlite3:tune.db",
+        "file:tune.db",
+        "file::memory:",
+        "tune.db?timeout=60",
+        "postgresql:tune",
+        "dbname=tune",
+        "host=db user=ann",
+    ],
+)
+def test_an_address_never_becomes_the_name_of_a_new_file(address, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    opened("tune.db").close()
+    Path("tune.toml").write_text(
+        f"storage = {json.dumps(address)}\nminimize = 'y'\nparameters.x = {{low = 0, high = 1}}"
+    )
+    for opening, where in [(opened, address), (Study.load, address), (load_study, "tune.toml")]:
+        with pytest.raises(InvalidInput, match="only the file's name"):
+            opening(where)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["tune.db", "tune.toml"]
+
+
+@pytest.mark.parametrize("name", ["lr=0.1 size=8.db", "100%25.db", "sqlite.db", "files.db", "host=a.db"])
+def test_an_unusual_name_is_still_a_file(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    opened(name).close()
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+@pytest.mark.skipif(WINDOWS, reason="Windows needs no flock")
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_without_flock_a_live_run_is_told_from_a_dead_one(code, sqlite, start, context, monkeypatch):
+    monkeypatch.setattr("fcntl.flock", programs.failing_with(code))
+    study, begun = opened(sqlite), context.Event()
+
+    def while_others_look(params):
+        opened(sqlite).run(loss, 0)
+        assert exits(start(programs.without_flock, code, programs.run, sqlite, 0, {})) == [0]
+        return 1.0
+
+    assert (study.run(while_others_look, 1).trials[0].state, study._session.ledger.deaths[0]) == ("done", 0)
+    other = start(programs.without_flock, code, programs.hang, sqlite, begun)
+    assert begun.wait(100)
+    assert study.run(loss, 0).trials[1].state == "pending"
+    assert study._session.ledger.deaths[1] == 0
+    other.kill()
+    other.join()
+    assert [trial.state for trial in study.run(loss, 2, time_budget=20).trials] == ["done", "done"]
+    assert list(sqlite.parent.iterdir()) == [sqlite]
 
 
 def test_a_file_cut_short_anywhere(used):

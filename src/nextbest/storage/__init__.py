@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from nextbest.addresses import is_address
+from nextbest.addresses import sqlite_file
 from nextbest.errors import InvalidInput, NoStudy
 from nextbest.storage.log import Log, MemoryLog
 
@@ -37,15 +37,19 @@ def open_log(storage: str | os.PathLike[str] | None, name: str | None, *, create
         return MemoryLog()
     if not isinstance(storage, str | os.PathLike):
         raise InvalidInput(f"storage must be {_KINDS}; not a {type(storage).__name__}.")
-    text = os.fspath(storage).removeprefix("sqlite:///")
+    if "\0" in (text := os.fspath(storage)):
+        raise InvalidInput(f"storage must be {_KINDS}, with no null character in it.")
     if re.match(r"postgres(ql)?(\+\w+)?://", text):
         from nextbest.storage.postgres import PostgresLog
 
         return PostgresLog(text).open(name, create=create)
-    if is_address(text):
-        raise InvalidInput(f"storage must be {_KINDS}, given as text. Other databases are not supported.")
-    if text in ("", ":memory:") or "\0" in text:
+    if (file := sqlite_file(text)) is None:
+        raise InvalidInput(
+            f"storage must be {_KINDS}, given as text. For SQLite give only the file's name, with no "
+            "options after a ? and no % escapes. Other databases are not supported."
+        )
+    if file in ("", ":memory:"):
         raise InvalidInput(f"storage must be {_KINDS}. To keep a study in memory, leave it out.")
     from nextbest.storage.sqlite import SqliteLog
 
-    return SqliteLog(Path(text).expanduser().resolve(), create=create).open(name, create=create)
+    return SqliteLog(Path(file).expanduser().resolve(), create=create).open(name, create=create)

@@ -1,7 +1,8 @@
 """Empty files that the system holds for a process until it ends, in whatever way.
 
-POSIX's own locks, which SQLite uses, would not do: a process loses them when it closes any handle on the
-file, as copying the folder does. So this takes `flock`; and on Windows, an open file cannot be removed.
+This takes `flock` where the file system has it. Elsewhere it takes POSIX's own locks, which SQLite needs
+there anyway. They are second best, since a process loses them when it closes any handle on the file, as
+copying the folder does. On Windows no lock is needed, because an open file cannot be removed.
 """
 
 import os
@@ -20,7 +21,7 @@ def hold(path: Path) -> None:
     """Create the file, and hold it until `release`."""
     _held[path] = file = path.open("wb")
     if sys.platform != "win32":
-        fcntl.flock(file, fcntl.LOCK_EX)
+        _lock(file, fcntl.LOCK_EX)
 
 
 def release(path: Path) -> None:
@@ -46,13 +47,23 @@ else:
 
     def is_held(path: Path) -> bool:
         """Whether any process holds the file. If none does, it is removed."""
+        if path in _held:  # Opening and closing it would end a POSIX lock of our own.
+            return True
         try:
             with path.open("rb") as file:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                _lock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except OSError:
             return path.exists()
         release(path)
         return False
+
+    def _lock(file: BinaryIO, operation: int) -> None:
+        try:
+            fcntl.flock(file, operation)
+        except BlockingIOError:
+            raise
+        except OSError:  # File systems say that they lack it with several different codes.
+            fcntl.lockf(file, operation)
 
     def _disinherit() -> None:
         """A forked child that outlives its parent must not keep the parent's locks."""

@@ -9,11 +9,11 @@ import time
 from contextlib import suppress
 from functools import partial
 from typing import Any
-from urllib.parse import parse_qs, unquote, urlencode
+from urllib.parse import quote, urlencode
 
 from nextbest.errors import InvalidInput, StorageError
 from nextbest.extras import needs_extra
-from nextbest.storage.sql import LOCK_SECONDS, Connection, SqlLog
+from nextbest.storage.sql import FORMATS, LOCK_SECONDS, Connection, SqlLog
 
 # The advisory locks of writers are (this, a hash of the study's name). It spells "next".
 WRITERS = 0x6E657874
@@ -58,54 +58,41 @@ _END_HOLDER = (
 )
 _LOCK_RUN = "SELECT pg_advisory_lock(?::bigint)"
 
-# Only the two places for a password take the signs that separate a URL's parts. One that a slip has put
-# anywhere else would pass for a name, and so reach our messages and the driver's.
-_URL = re.compile(
-    r"""
-    [\w+]+://
-    (?: (?P<user> [^:/@?&=;]* ) (?: : (?![^@]*password=) (?P<password> [^@?]* ) )? @ )?
-    (?P<place>
-        (?: \[ (?P<ipv6> [\w:.%]+ ) \] | (?P<host> [^:/@?&=;\s]* ) ) (?: : (?P<port> \d+ ) )?
-        (?: / (?P<dbname> [^:/@?&=;]* ) )?
-    )
-    (?: \? (?P<query>
-        (?: (?: (?:ssl)?password=[^&@]* | \w+=(?: (?!(?i:password|pwd)\s*[=:]) [^&@?;] )* ) (?:&|$) )*
-    ) )?
-    """,
-    re.VERBOSE,
-)
+# When a slip in a URL puts a password into another part, libpq takes it for a name, which messages repeat.
+# These patterns find the separators that such a slip leaves in each part.
+_SIGNS_OF_A_SLIP = {
+    "user": r"[?&=;]",
+    "password": r"password=",
+    "host": r".@|[?&=;]",
+    "port": r"[^\d,]",
+    "dbname": r"[:/@&=;]",
+}
+_PASSWORD_IN_AN_OPTION = r"(?i)(password|pwd)\s*[=:]"
 
 
 class PostgresLog(SqlLog):
     """A run is alive while its connection holds the advisory lock of its number."""
 
     MARK = "%s"
-    TABLES = "SELECT relname FROM pg_class WHERE relkind IN ('r', 'p') AND pg_table_is_visible(oid)"
+    # Only ours: in a SQL_ASCII database, the names of other tables may not be valid UTF-8.
+    TABLES = f"SELECT relname FROM pg_class WHERE relname = '{FORMATS}' AND pg_table_is_visible(oid)"
 
     def __init__(self, address: str) -> None:
         with needs_extra("postgres"):
             import psycopg
-        known = {option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()}
-        url = _URL.fullmatch(address)
-        query = {name: ",".join(values) for name, values in parse_qs(url and url["query"]).items()}
-        if not (url and known.issuperset(query)):
-            raise InvalidInput(
-                "The storage URL must read postgresql://user:password@host:port/database?option=value, with "
-                "libpq's options. In a password, write @ as %40, ? as %3F and & as %26; or leave the "
-                "password to PGPASSWORD or ~/.pgpass."
-            )
-        parts = url.groupdict() | {"host": url["ipv6"] or url["host"]}
-        named = {name: unquote(part) for name, part in parts.items() if part and name in known}
-        options: dict[str, Any] = _CLIENT_SETTINGS | named | query
+        given = _parse(address)
+        # In any other encoding some names cannot be sent, and in SQL_ASCII text comes back as bytes.
+        options: dict[str, Any] = _CLIENT_SETTINGS | given | {"client_encoding": "UTF8"}
         self._open = partial(psycopg.connect, autocommit=True, **options)
-        self._public_query = {name: value for name, value in query.items() if "password" not in name}
+        # libpq marks the options that are not to be shown: passwords, and keys of other kinds.
+        hidden = {option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults() if option.dispchar}
+        self._public = {name: value for name, value in given.items() if name not in hidden}
         # Each connection holds the advisory lock (this, its process's id), by which the next one finds it.
         self._token = secrets.randbits(31)
         # Our runs, with the id of their process; and since when the locks of others have been free.
         self._runs: dict[int, int] = {}
         self._missing: dict[int, float] = {}
-        user = f"{url['user']}@" if url["user"] else ""
-        super().__init__(f"postgresql://{user}{url['place']}", psycopg.Error, OUTAGE_SECONDS)
+        super().__init__(_place(given), psycopg.Error, OUTAGE_SECONDS)
 
     def join(self, run: int) -> None:
         with self._guards[os.getpid()]:
@@ -128,7 +115,7 @@ class PostgresLog(SqlLog):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle may end up in a file, so the password stays behind."""
-        return _reopen, (f"{self.place}?{urlencode(self._public_query)}", self.name)
+        return _reopen, (f"postgresql://?{urlencode(self._public, quote_via=quote)}", self.name)
 
     def _stay(self, run: int) -> None:
         """Keep a connection, and so the lock, however long the run's own thread is busy with a trial."""
@@ -165,6 +152,35 @@ class PostgresLog(SqlLog):
 
     def _explain(self, error: Any) -> str:
         return " ".join(str(error).split())
+
+
+def _parse(address: str) -> dict[str, Any]:
+    """The connection options in a URL, as libpq reads them."""
+    import psycopg
+    from psycopg.conninfo import conninfo_to_dict
+
+    url = f"postgresql://{address.partition('://')[2]}"  # SQLAlchemy's URLs name a driver in the scheme.
+    # The parser's errors quote the URL, so ours must not be chained to them.
+    with suppress(psycopg.Error, UnicodeError):
+        options = dict(conninfo_to_dict(url))
+        # A sign that was escaped was meant, so look at the parts undecoded. Ports hold no signs at all.
+        parts = conninfo_to_dict(url.replace("%", "%25")) | {"port": options.get("port", "")}
+        signs = {name: _SIGNS_OF_A_SLIP.get(name, _PASSWORD_IN_AN_OPTION) for name in parts}
+        if not any(re.search(signs[name], str(part)) for name, part in parts.items()):
+            return options
+    raise InvalidInput(
+        "The storage URL must read postgresql://user:password@host:port/database?option=value, with "
+        "libpq's options. Within a part, write @ as %40, / as %2F, & as %26, = as %3D, % as %25 and a space "
+        "as %20. The password can also be left to PGPASSWORD or ~/.pgpass."
+    )
+
+
+def _place(options: dict[str, Any]) -> str:
+    """How messages name the database."""
+    parts = [
+        f"{name}={options[name]}" for name in ("service", "host", "port", "dbname", "user") if name in options
+    ]
+    return f"PostgreSQL ({' '.join(parts) or 'the default database'})"
 
 
 def _reopen(address: str, name: str) -> PostgresLog:

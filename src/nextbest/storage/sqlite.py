@@ -30,6 +30,7 @@ _ADVICE = {
     sqlite3.SQLITE_CORRUPT: f"It is damaged or cut short. {_DAMAGED}",
     sqlite3.SQLITE_FULL: "Earlier results are safe. Make room on the disk, and try again.",
     sqlite3.SQLITE_IOERR: "Earlier results are safe. Check the disk's free space and your quota.",
+    sqlite3.SQLITE_IOERR_LOCK: "Its file system cannot lock files. Use a local disk, or PostgreSQL.",
     sqlite3.SQLITE_NOTADB: f"It is damaged, or is not a study. {_DAMAGED}",
     sqlite3.SQLITE_READONLY: "Check that it has not moved, and that you may write to it and to its folder.",
 }
@@ -123,8 +124,9 @@ class SqliteLog(SqlLog):
             )
 
     def _explain(self, error: Any) -> str:
-        primary_code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        return f"{error}. {_ADVICE.get(primary_code, '')}".strip()
+        code = getattr(error, "sqlite_errorcode", 0)
+        primary_code = code & 0xFF
+        return f"{error}. {_ADVICE.get(code) or _ADVICE.get(primary_code, '')}".strip()
 
 
 def _open(path: Path, mode: str) -> sqlite3.Connection:

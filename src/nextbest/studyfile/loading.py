@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from nextbest import Binary, Bounded, Maximize, Minimize, Preference, Study
-from nextbest.addresses import is_address, refuse_address
+from nextbest.addresses import refuse_address, sqlite_file
 from nextbest.advice.decision import checked_worthwhile
 from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.history.goals import DURATION, all_kinds
@@ -77,10 +77,8 @@ class StudyFile:
     @cached_property
     def storage(self) -> Path | str | None:
         """The SQLite file, or the URL of another database."""
-        storage = (self.keys.storage or "").removeprefix("sqlite:///")
-        if not self.keys.storage or is_address(storage):
-            return self.keys.storage
-        return self.path.parent / Path(storage).expanduser()
+        name = sqlite_file(self.keys.storage or "")
+        return self.path.parent / Path(name).expanduser() if name else self.keys.storage
 
     def read(self) -> Study:
         """The study, for reading only. If its storage does not hold it yet, it is not created."""
