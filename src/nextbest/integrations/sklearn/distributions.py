@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import randint, rv_discrete
+from sklearn.utils._param_validation import Interval
 
 from nextbest import Categorical, Integer, InvalidInput, Ordinal, Real, Space
 from nextbest.space.parameters import stated
@@ -30,22 +31,30 @@ class Dimension(NamedTuple):
     value: Callable[[Any], Any] = lambda value: value
     place: Callable[[Any], Any] = lambda value: value
 
-    def guessing(self, own: Any) -> "Dimension":
-        """With the estimator's `own` value as the guess, if it has no other and can take that."""
-        if self.parameter is not None and "guess" not in stated(self.parameter):
+    def guessing(self, own: Sequence[Any]) -> "Dimension":
+        """With the estimator's setting as the guess, if there is no other and the search can give it back.
+
+        `own` holds the ways to write that setting. The type must come back too, since 1 is often a count
+        where 1.0 is a share.
+        """
+        if self.parameter is None or "guess" in stated(self.parameter):
+            return self
+        for value in own:
             with suppress(TypeError, ValueError):
-                return self._replace(parameter=replace(self.parameter, guess=self.place(own)))
+                parameter = replace(self.parameter, guess=self.place(value))
+                if _printed(self.value(parameter.guess)) == _printed(value):
+                    return self._replace(parameter=parameter)
         return self
 
 
 class Grids:
     """One dict of distributions, or a list of them: then each dict's parameters are conditional on it.
 
-    `own` are the estimator's settings.
+    `own` are the estimator's settings, as `own_settings` gives them.
     """
 
     def __init__(
-        self, distributions: Any, random_state: np.random.RandomState, own: Mapping[str, Any] = {}
+        self, distributions: Any, random_state: np.random.RandomState, own: Mapping[str, Sequence[Any]] = {}
     ) -> None:
         grids = [distributions] if isinstance(distributions, Mapping) else distributions
         if not grids or not all(isinstance(grid, Mapping) for grid in grids):
@@ -82,6 +91,21 @@ class Grids:
 
     def _alias(self, index: int, name: str) -> str:
         return f"{name} in grid {index}" if len(self._grids) > 1 else name
+
+
+def own_settings(estimator: Any) -> dict[str, list[Any]]:
+    """Each setting of `estimator`, and then the same number in the other type, if that means the same.
+
+    It does where scikit-learn declares a parameter to be any real number, with no rule for integers.
+    """
+    settings, own = estimator.get_params(), {}
+    for name, value in settings.items():
+        path, _, key = name.rpartition("__")
+        constraints = getattr(settings.get(path, estimator), "_parameter_constraints", {}).get(key, [])
+        types = {each.type for each in constraints if isinstance(each, Interval)}
+        is_either = types == {Number} and is_number(value) and float(value).is_integer()
+        own[name] = [value, float(value), int(value)] if is_either else [value]
+    return own
 
 
 def _dimension(name: str, given: Any, random_state: np.random.RandomState) -> Dimension:
@@ -123,13 +147,14 @@ def _listed(values: Sequence[Any]) -> Dimension:
     if len(distinct) == 1:
         return Dimension(None, lambda _: distinct[0])
     indices = Integer(0, len(distinct) - 1) if numeric else Categorical(range(len(distinct)))
-    return Dimension(indices, distinct.__getitem__, lambda own: _printed(distinct).index(_printed([own])[0]))
+    return Dimension(
+        indices, distinct.__getitem__, lambda own: [*map(_printed, distinct)].index(_printed(own))
+    )
 
 
-def _printed(values: Sequence[Any]) -> list[str]:
+def _printed(value: Any) -> str:
     """A search clones its estimator's settings, so they are known by how they print."""
-    plain = (each.item() if isinstance(each, np.generic) else each for each in values)
-    return list(map(repr, plain))
+    return repr(value.item() if isinstance(value, np.generic) else value)
 
 
 def _continuous(given: Any) -> Dimension:
@@ -137,7 +162,8 @@ def _continuous(given: Any) -> Dimension:
     exact: dict[float, Any] = {}
 
     def place(own: Any) -> float:
-        if not (hasattr(given, "cdf") and is_number(own) and given.ppf(0) <= own <= given.ppf(1)):
+        is_float = isinstance(own, float | np.floating)
+        if not (is_float and hasattr(given, "cdf") and given.ppf(0) <= own <= given.ppf(1)):
             raise ValueError(own)
         exact[quantile := float(np.clip(given.cdf(own), TAIL, 1 - TAIL))] = float(own)
         return quantile

@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
 
 from nextbest import Maximize, SpaceExhausted, Study, Trial
-from nextbest.integrations.sklearn.distributions import Grids
+from nextbest.integrations.sklearn.distributions import Grids, own_settings
 from nextbest.integrations.sklearn.evaluator import FOLDS, Evaluator, Fold
 from nextbest.integrations.sklearn.scores import Spread, scores_of
 
@@ -73,7 +73,7 @@ class BayesSearchCV(RandomizedSearchCV):  # type: ignore[misc]
 
     def _run_search(self, evaluate_candidates: Callable[..., Any], *, callback_ctx: Any) -> None:
         random_state = check_random_state(self.random_state)
-        grids = Grids(self.param_distributions, random_state, self.estimator.get_params())
+        grids = Grids(self.param_distributions, random_state, own_settings(self.estimator))
         study = Study(grids.space(), Maximize("mean score"), seed=int(random_state.randint(2**31 - 1)))
         self.study_ = study
         evaluator = Evaluator(evaluate_candidates, self._checked_cv_orig, self.n_splits_, self.error_score)
