@@ -1,13 +1,17 @@
+import ast
+import compileall
+import shutil
 import subprocess
 import sys
 from importlib import import_module
+from pathlib import Path
 
 import pytest
 
 import nextbest
 
 HEAVY = {"pandas", "matplotlib", "fastapi", "openpyxl", "chardet", "psutil", "moocore", "loky"}
-HEAVY |= {"scipy.stats", "scipy.optimize", "numpy.f2py", "numpy.testing", "ssl"}
+HEAVY |= {"scipy.stats", "scipy.optimize", "ssl"}
 HEAVY |= {"nextbest.study.running.dispatch", "nextbest.acquisition.entropy", "nextbest.gp.preference.model"}
 ASK = """
 from nextbest import Minimize, Real, Study
@@ -42,11 +46,18 @@ def test_a_command_loads_only_what_it_uses(tmp_path):
         assert not loaded & {*HEAVY, unused}
 
 
-@pytest.mark.parametrize("name", ["", ".acquisition", ".gp", ".strategy", ".study", ".studyfile"])
-def test_every_public_name_is_listed_and_loads(name):
+@pytest.mark.parametrize(
+    "name", ["", ".acquisition", ".gp", ".strategy", ".study", ".study.running", ".studyfile"]
+)
+def test_every_public_name_is_listed_and_is_what_type_checkers_see(name):
     package = import_module(f"nextbest{name}")
     assert set(package.__all__) <= set(dir(package))
-    assert [getattr(package, each).__name__ for each in package.__all__] == package.__all__
+    tree = ast.parse(Path(package.__file__).read_text("utf-8"))
+    imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
+    homes = {alias.name: node.module for node in imports for alias in node.names}
+    assert set(package.__all__) == homes.keys() - {"TYPE_CHECKING", "lazy_exports"}
+    for each in package.__all__:
+        assert getattr(package, each) is getattr(import_module(homes[each]), each)
 
 
 def test_a_subpackage_loads_as_an_attribute_and_a_slip_does_not(monkeypatch):
@@ -56,14 +67,22 @@ def test_a_subpackage_loads_as_an_attribute_and_a_slip_does_not(monkeypatch):
         nextbest.Studdy  # noqa: B018
 
 
-def test_numpy_and_the_collector_are_left_as_they_were(tmp_path):
+def test_imports_leave_the_garbage_collector_alone(tmp_path):
+    loaded_by("import gc\ngc.disable = gc.freeze = gc.set_threshold = None" + ASK, tmp_path)
+
+
+def test_an_install_with_bytecode_only(tmp_path):
+    copy = tmp_path / "nextbest"
+    shutil.copytree(Path(nextbest.__file__).parent, copy, ignore=shutil.ignore_patterns("__pycache__"))
+    assert compileall.compile_dir(copy, legacy=True, quiet=1)
+    for source in [*copy.rglob("*.py"), *copy.rglob("*.pyi")]:
+        source.unlink()
     check = """
-import gc, numpy
-from nextbest.lazy import quick_imports
-with quick_imports():
-    taken = numpy.testing
-assert gc.isenabled()
-assert numpy.testing is sys.modules["numpy.testing"]
-assert taken.assert_allclose is numpy.testing.assert_allclose
+import nextbest
+from nextbest.acquisition import *
+from nextbest.gp import *
+from nextbest.studyfile import *
+study.run(lambda params: params["x"], 10)
+assert nextbest.__file__.endswith(".pyc")
 """
-    assert "numpy.testing" in loaded_by(ASK + check, tmp_path)
+    loaded_by("sys.path.insert(0, '.')" + ASK + check, tmp_path)

@@ -35,7 +35,9 @@ if TYPE_CHECKING:
     from nextbest.study import Study
     from nextbest.study.stopping import StopWhenUnlikely
 else:
-    __getattr__, __dir__ = lazy_exports(__name__)
+    __getattr__, __dir__ = lazy_exports(
+        __name__, ".errors .space .history .search .strategy .study .study.stopping .one_liner"
+    )
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())
 

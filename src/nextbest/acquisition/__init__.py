@@ -17,7 +17,11 @@ if TYPE_CHECKING:
     from nextbest.acquisition.thompson import Thompson
     from nextbest.search import Score, maximize
 else:
-    __getattr__, __dir__ = lazy_exports(__name__)
+    __getattr__, __dir__ = lazy_exports(
+        __name__,
+        "..search .predictive .belief .base .improvement .pointwise .eubo "
+        ".lookahead .thompson .knowledge .entropy",
+    )
 
 __all__ = [
     "EI",

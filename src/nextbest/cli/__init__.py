@@ -14,7 +14,6 @@ import typer
 from nextbest.addresses import refuse_address
 from nextbest.cli.terminal import MessageHandler, say, show
 from nextbest.errors import NextbestError
-from nextbest.lazy import quick_imports
 
 # With Python's own 700 or 2,000, much of a command's time goes to looking through a sheet's rows.
 OBJECTS_BETWEEN_COLLECTIONS = 100_000
@@ -62,8 +61,7 @@ def _app(words: list[str]) -> typer.Typer:
     chosen = next((word for word in words if word in COMMANDS), None)
     for name, (function, summary) in COMMANDS.items():
         if name == chosen:
-            with quick_imports():
-                app.command(name, help=summary)(resolve_name(f"{__name__}.{function}"))
+            app.command(name, help=summary)(resolve_name(f"{__name__}.{function}"))
         else:
             app.command(name, help=summary)(lambda: None)
     return app
@@ -99,12 +97,10 @@ def main(arguments: list[str] | None = None) -> None:
         for word in words[2 if words[:1] == ["serve"] else 0 :]:
             if word.lower().startswith("postgres"):
                 refuse_address(word)
-        app = _app(given)
-        if arguments is None:  # The process is ours, and neither its modules nor its end need a collection.
-            gc.freeze()
+        if arguments is None:  # The process is ours, so we may collect garbage seldom, and not at its end.
             gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
             atexit.register(gc.freeze)
-        app(arguments, prog_name="nextbest")
+        _app(given)(arguments, prog_name="nextbest")
     except (NextbestError, OSError) as error:
         say(str(error), "red")
         sys.exit(1)

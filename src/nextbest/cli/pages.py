@@ -11,7 +11,6 @@ from nextbest.addresses import is_address
 from nextbest.cli.options import Fixed, Gains, StudyPath, check_output, read_within, worthwhile_in
 from nextbest.cli.terminal import say
 from nextbest.front.briefing import naming_of
-from nextbest.lazy import quick_imports
 from nextbest.studyfile import StudyFile
 from nextbest.studyfile.loading import import_function
 
@@ -22,8 +21,7 @@ def report(
     fixed: Fixed = None,
     worthwhile: Gains = None,
 ) -> None:
-    with quick_imports():
-        from nextbest.report import write_report
+    from nextbest.report import write_report
 
     file = StudyFile(path)
     check_output(output, file, replace=True)

@@ -28,7 +28,13 @@ if TYPE_CHECKING:
     from nextbest.gp.sparse import SparseGP, SparsePosterior
     from nextbest.gp.surrogate import Surrogate
 else:
-    __getattr__, __dir__ = lazy_exports(__name__)
+    __getattr__, __dir__ = lazy_exports(
+        __name__,
+        ".priors .parts .means .posterior .kernels.base .kernels.stationary .kernels.structured "
+        ".kernels.quadratic .kernels.warped .likelihoods .objectives .optimizers .surrogate .exact "
+        ".approximate .averaged .independent .sparse .multitask.model .preference.likelihoods "
+        ".preference.utility .preference.model",
+    )
 
 __all__ = [
     "BFGS",

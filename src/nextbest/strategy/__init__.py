@@ -1,20 +1,13 @@
 """Strategies: the whole rule from a history to suggestions, and the steps that ours are composed of."""
 
-from typing import TYPE_CHECKING
-
-from nextbest.lazy import lazy_exports
-
-if TYPE_CHECKING:
-    from nextbest.history.state import State
-    from nextbest.strategy.effort import ChooseEffort
-    from nextbest.strategy.plateaus import OffPlateau
-    from nextbest.strategy.repeating import Repeating
-    from nextbest.strategy.request import Request, Suggestion
-    from nextbest.strategy.steps import Alternate, DesignThen, GlobalStep, RandomSearch, Step, UnlessNoisy
-    from nextbest.strategy.stopping import CurveForecast, SuccessiveHalving
-    from nextbest.strategy.trust_region import LocalStep, TrustRegion
-else:
-    __getattr__, __dir__ = lazy_exports(__name__)
+from nextbest.history.state import State
+from nextbest.strategy.effort import ChooseEffort
+from nextbest.strategy.plateaus import OffPlateau
+from nextbest.strategy.repeating import Repeating
+from nextbest.strategy.request import Request, Suggestion
+from nextbest.strategy.steps import Alternate, DesignThen, GlobalStep, RandomSearch, Step, UnlessNoisy
+from nextbest.strategy.stopping import CurveForecast, SuccessiveHalving
+from nextbest.strategy.trust_region import LocalStep, TrustRegion
 
 __all__ = [
     "Alternate",

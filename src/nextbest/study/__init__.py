@@ -8,6 +8,6 @@ if TYPE_CHECKING:
     from nextbest.storage import is_stored
     from nextbest.study.study import Study
 else:
-    __getattr__, __dir__ = lazy_exports(__name__)
+    __getattr__, __dir__ = lazy_exports(__name__, "..storage .study")
 
 __all__ = ["Study", "is_stored"]

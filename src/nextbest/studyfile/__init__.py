@@ -7,6 +7,6 @@ from nextbest.lazy import lazy_exports
 if TYPE_CHECKING:
     from nextbest.studyfile.loading import StudyFile, load_study
 else:
-    __getattr__, __dir__ = lazy_exports(__name__)
+    __getattr__, __dir__ = lazy_exports(__name__, ".loading")
 
 __all__ = ["StudyFile", "load_study"]

@@ -8,6 +8,6 @@ if TYPE_CHECKING:
     from nextbest.study.running.dispatch import run
     from nextbest.study.running.plan import Plan
 else:
-    __getattr__, __dir__ = lazy_exports(__name__)
+    __getattr__, __dir__ = lazy_exports(__name__, ".plan .dispatch")
 
 __all__ = ["Plan", "run"]
