@@ -171,6 +171,16 @@ def test_without_flock_a_live_run_is_told_from_a_dead_one(code, sqlite, start, c
     assert list(sqlite.parent.iterdir()) == [sqlite]
 
 
+def test_a_file_system_with_no_locks_at_all_is_named_as_the_cause(used, monkeypatch):
+    def failing(*arguments, **keywords):
+        error = sqlite3.OperationalError("disk I/O error")
+        error.sqlite_errorcode = sqlite3.SQLITE_IOERR_LOCK
+        raise error
+
+    monkeypatch.setattr(sqlite3, "connect", failing)
+    assert_refused_untouched(used, "file system cannot lock files")
+
+
 def test_a_file_cut_short_anywhere(used):
     whole = used.read_bytes()
     for size in (1, 50, 100, 512, 4096, 5000, *(len(whole) - lost for lost in (4096, 512, 1))):
@@ -181,7 +191,7 @@ def test_a_file_cut_short_anywhere(used):
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("UPDATE nextbest_format SET version = 3", "format 3, from a newer nextbest"),
+        ("UPDATE nextbest_format SET version = 99", "format 99, from a newer nextbest"),
         ("DELETE FROM nextbest_events WHERE number = 2", "damaged"),
         ("UPDATE nextbest_events SET event = '{' WHERE number = 2", "damaged"),
         ("UPDATE nextbest_events SET event = '3' WHERE number = 2", "damaged"),
