@@ -11,34 +11,35 @@ from threadpoolctl import ThreadpoolController
 # NumPy and SciPy each bring a pool whose idle threads spin, so they pay only on large matrices.
 THREADED_FROM = 2500
 
-_lock = threading.Lock()
-_callers = 0
-_settings: list[tuple[Any, int]] = []
+# Held by the caller whose limit is in force. Only the thread that set a limit is able to lift it.
+_limiting = threading.Lock()
+# One entry for each `threads_left_alone` that is open.
+_objections: list[None] = []
 
 
 @cache
 def _pools() -> Any:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    return ThreadpoolController().select(user_api="blas")
 
 
 @contextmanager
 def threads_for(size: int) -> Iterator[None]:
-    """Limit BLAS for matrices of `size` rows. The last caller to leave restores the user's setting."""
-    global _callers
-    if size >= THREADED_FROM:
+    """Limit BLAS for matrices of `size` rows, and then restore the user's setting."""
+    if size >= THREADED_FROM or _objections or not _limiting.acquire(blocking=False):
         yield
         return
-    with _lock:
-        if _callers == 0:
-            _settings[:] = [(pool, count) for pool in _pools() if (count := pool.get_num_threads()) != 1]
-            for pool, _ in _settings:
-                pool.set_num_threads(1)
-        _callers += 1
+    try:
+        with _pools().limit(limits=1):
+            yield
+    finally:
+        _limiting.release()
+
+
+@contextmanager
+def threads_left_alone() -> Iterator[None]:
+    """Set no limit meanwhile. It would hold for the user's code in other threads, and in forked processes."""
+    _objections.append(None)
     try:
         yield
     finally:
-        with _lock:
-            _callers -= 1
-            if _callers == 0:
-                for pool, count in _settings:
-                    pool.set_num_threads(count)
+        _objections.pop()
