@@ -2,6 +2,8 @@
 
 import logging
 import math
+import pickle
+import secrets
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -19,6 +21,8 @@ logger = logging.getLogger("nextbest.run")
 
 # How often to look whether a queued task has begun, which no future announces.
 LOOK_SECONDS = 0.2
+# The attribute in which an exception brings back how long its function ran.
+SECONDS = "_nextbest_seconds"
 
 
 @dataclass
@@ -28,6 +32,32 @@ class Task:
     trial: Trial
     future: Future[Any]
     since: float
+
+
+class _Timer:
+    """Calls a function where the executor runs it, and gives its result with the seconds that it took.
+
+    It is pickled with its code, since a remote worker need not have nextbest installed.
+    """
+
+    def __init__(self) -> None:
+        def timed(function: Callable[[Any], Any], argument: Any, token: str) -> tuple[Any, float]:
+            began = time.perf_counter()
+            try:
+                return function(argument), time.perf_counter() - began
+            except BaseException as error:  # Raised again, because the executor may be set to retry.
+                vars(error)[SECONDS] = time.perf_counter() - began
+                raise
+
+        self._timed = timed
+
+    def __call__(self, *arguments: Any) -> tuple[Any, float]:
+        return self._timed(*arguments)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle
+
+        return pickle.loads, (cloudpickle.dumps(self._timed),)
 
 
 class OnExecutor:
@@ -64,12 +94,10 @@ class OnExecutor:
             elif isinstance(error := task.future.exception(), BrokenExecutor):
                 broken = error
                 yield task.trial, Died()
+            elif error is not None:
+                yield task.trial, Raised.of(error, vars(error).get(SECONDS))
             else:
-                seconds = time.monotonic() - task.since
-                yield (
-                    task.trial,
-                    Raised.of(error, seconds) if error else Returned(task.future.result(), seconds),
-                )
+                yield task.trial, Returned(*task.future.result())
         if broken:
             raise _broken(broken) from broken
 
@@ -78,27 +106,30 @@ class OnExecutor:
             future.cancel()
         return [
             *self._late_results(),
-            *((trial, Returned(result)) for trial, result in self._tasks.abandon()),
+            *((trial, Returned(*timed)) for trial, timed in self._tasks.abandon()),
         ]
 
     def _submit(self) -> None:
         try:
             while self._unsubmitted:
                 trial, argument = self._unsubmitted[0]
+                # Dask would answer a task that equals an earlier one from its cache.
+                token = secrets.token_hex(16)
                 if self._is_timed:
-                    self._scout = self._scout or self._executor.submit(int, trial.id)
+                    self._scout = self._scout or self._executor.submit(str, token)
                     if not self._scout.done():
                         return
                 self._unsubmitted.popleft()
                 self._scout = None
                 # One opaque callable, or Dask would look inside the parameters for its own keys.
-                self._tasks.add(trial, self._executor.submit(partial(self._function, argument)))
+                call = partial(_Timer(), self._function, argument, token)
+                self._tasks.add(trial, self._executor.submit(call))
         except RuntimeError as error:
             raise _broken(error) from error
 
     def _late_results(self) -> list[tuple[Trial, Returned]]:
         ended = [(self._overdue.pop(future), future) for future in list(self._overdue) if future.done()]
-        return [(trial, Returned(future.result())) for trial, future in ended if _has_value(future)]
+        return [(trial, Returned(*future.result())) for trial, future in ended if _has_value(future)]
 
     def _is_queued(self, task: Task) -> bool:
         """Another user of the executor may have taken the worker that the scout found."""
