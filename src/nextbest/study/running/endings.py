@@ -59,10 +59,12 @@ class Died:
 Ending: TypeAlias = Returned | Raised | TimedOut | Died
 
 
-def evaluate(function: Callable[[Any], Any], argument: Any) -> Returned | Raised:
-    """Call the user's function."""
+def evaluate(
+    function: Callable[[Any], Any], argument: Any, caught: type[BaseException] = Exception
+) -> Returned | Raised:
+    """Call the user's function, and time it."""
     began = time.perf_counter()
     try:
         return Returned(function(argument), time.perf_counter() - began)
-    except Exception as error:
+    except caught as error:
         return Raised.of(error, time.perf_counter() - began)
