@@ -4,7 +4,10 @@ import json
 import sys
 from pathlib import Path
 
+import pytest
+
 from nextbest import Study
+from nextbest.studyfile import load_study
 
 FILE = 'storage = "s.db"\nminimize = "loss"\nsteps = 10\nseed = 0\n[parameters]\nx = {low = 0, high = 1}\n'
 TRAIN = """
@@ -29,6 +32,76 @@ def test_a_program_is_read_as_it_prints_and_asked_to_end_when_stopped(nextbest):
     assert (first.outcomes, len(first.curve)) == ({"loss": 0.1}, 10)
     assert (second.state, second.curve) == ("stopped", {1: 1, 2: 0.5})
     assert Path("saved").exists() or sys.platform == "win32"
+
+
+@pytest.fixture
+def printing(nextbest):
+    """Runs one trial of a program that prints these lines, after an attempt that `reached` some step."""
+
+    def run(lines, *options, reached=0, status=0):
+        Path("s.toml").write_text(FILE)
+        Path("train.py").write_text(f"print(*{lines!r}, sep='\\n')")
+        with load_study("s.toml") as study:
+            trial = study.add({"x": 0.5})
+            for step in range(1, reached + 1):
+                study.report(trial, step, 1 / step)
+        command = ["--", sys.executable, "-S", "train.py", "{x}"]
+        said = nextbest("run", "s.toml", "--budget", "1", *options, *command, status=status).err
+        with Study.load("s.db") as study:
+            return study.trials[0], " ".join(said.split())
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("line", "options"),
+    [
+        ('{{"step": {step}, "loss": {loss}}}', []),
+        ('{{"step": {step}, "loss": {loss}}}', ["--pattern", r'"loss": ([\d.]+)']),
+        ("Epoch {step}/10: loss {loss}", []),
+        ("step={step} loss={loss}", []),
+    ],
+)
+@pytest.mark.parametrize("first", [1, 5, 7])
+def test_a_resumed_program_goes_on_at_the_step_that_it_names(printing, line, options, first):
+    lines = [line.format(step=step, loss=1 / step) for step in range(first, 11)]
+    trial, _ = printing(lines, *options, reached=6)
+    assert (trial.curve, trial.outcomes) == ({step: 1 / step for step in range(1, 11)}, {"loss": 0.1})
+
+
+@pytest.mark.parametrize(
+    ("line", "options"),
+    [
+        ("{series} loss {loss}", []),
+        ("[{series}] epoch {step}: loss={loss}", []),
+        ("{series} loss {loss}", ["--pattern", r"loss (\S+)"]),
+        ('{{"split": "{series}", "loss": {loss}}}', []),
+    ],
+)
+def test_two_series_are_refused_by_name(printing, line, options):
+    losses = {"train": 0.25, "val": 0.5}
+    lines = [line.format(series=name, step=step, loss=losses[name]) for step in (1, 2, 3) for name in losses]
+    trial, said = printing(lines, *options, status=1)
+    assert trial.state == "cancelled"
+    assert f"both {lines[0]!r} and {lines[1]!r}" in said
+
+
+def test_a_pattern_picks_one_of_two_series(printing):
+    trial, _ = printing(["train loss 1", "val loss 2"] * 10, "--pattern", r"val loss (\S+)")
+    assert trial.curve == dict.fromkeys(range(1, 11), 2)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Sun Jan 31 11:59:59 PM loss 3", "Mon Feb 1 12:00:00 AM loss 2 (best)", "Mon Feb 1 1:00 AM loss 1"],
+        ["epoch 5 loss 3", "epoch 10 loss 2", "epoch 15 loss 1"],
+        ['{"step": 0, "loss": 3}', '{"step": 1, "loss": 2}', '{"step": 2, "loss": 1}'],
+    ],
+)
+def test_one_series_is_counted_and_a_closing_line_is_the_result(printing, lines):
+    trial, _ = printing([*lines, "test loss 1.5"])
+    assert (trial.curve, trial.outcomes["loss"]) == ({1: 3, 2: 2, 3: 1}, 1.5)
 
 
 def test_a_step_is_told_as_json_and_the_state_says_whether_to_go_on(nextbest):

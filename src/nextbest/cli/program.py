@@ -14,7 +14,10 @@ from typing import Any
 from nextbest import Trial
 from nextbest.cli.arguments import fill
 from nextbest.cli.processes import Processes
-from nextbest.cli.results import Tail, TrialFailed, by_convention, by_patterns, lines_of, states_result
+from nextbest.cli.results import Tail, TrialFailed, by_convention, by_patterns, json_object, lines_of
+from nextbest.cli.steps import StepLines, resumed_at
+from nextbest.errors import InvalidInput
+from nextbest.study.step_numbers import STEP, Refused, Step, StepNumbers
 from nextbest.studyfile import StudyFile
 
 # Enough for the end of a traceback.
@@ -35,35 +38,47 @@ class Program:
     # By trial: the file of its latest attempt's standard output, and that of its standard error.
     _attempts: dict[int, tuple[Path, Path]] = field(default_factory=dict)
 
+    @property
+    def has_run(self) -> bool:
+        return bool(self._attempts)
+
     def __call__(self, trial: Trial) -> dict[str, Any]:
         out, err = self._attempts[trial.id] = self._new_logs(trial)
         *_, status = self._watch(trial, {})
         self._require_success(trial, status)
         return self._result(lines_of(err, out) if self.patterns else lines_of(out))
 
-    def steps(self, trial: Trial) -> Generator[dict[str, Any], None, dict[str, Any] | None]:
+    def steps(self, trial: Trial) -> Generator[Step, None, dict[str, Any] | Refused]:
         """The result in each line that holds one, as the program prints it. Closing this ends the program."""
         out, err = self._attempts[trial.id] = self._new_logs(trial)
         logs = [Tail(log) for log in ([err, out] if self.patterns else [out])]
-        left, latest = self.file.keys.steps or 0, None
+        steps, series = self.file.keys.steps or 0, StepLines(self.file.outcomes, self.patterns)
+        names, numbers, latest = (*self.file.space.names, *self.file.outcomes), None, None
         # Python holds its output back when that goes to a file.
         with closing(self._watch(trial, {"PYTHONUNBUFFERED": "1"})) as statuses:
             for status in statuses:
                 for line in (line for log in logs for line in log.lines(ended=status is not None)):
-                    if self._is_step(line):
-                        latest, left = self._result(iter([line])), left - 1
-                        if left >= 0:
-                            yield latest
+                    try:
+                        if not series.is_step(line):
+                            continue
+                        numbers = numbers or StepNumbers(
+                            steps, names, resumed_at(line, trial.curve.last_step)
+                        )
+                        latest = numbers.place(self._report(line))
+                    except InvalidInput as error:
+                        return Refused(line, str(error))
+                    if latest.number <= steps:
+                        yield latest
         self._require_success(trial, status)
         if latest is None:
             example = f"'{self.file.outcomes[0]} 0.5'"
             raise TrialFailed(f"The program printed no step. Print a line such as {example} after each.")
-        return latest
+        return self._result(iter([series.other])) if series.other else dict(latest.result)
 
-    def _is_step(self, line: str) -> bool:
-        if self.patterns:
-            return all(pattern.search(line) for pattern in self.patterns.values())
-        return states_result(line, self.file.outcomes)
+    def _report(self, line: str) -> dict[str, Any]:
+        """A line's result, with the step that its JSON names even where a pattern has picked the line out."""
+        stated = json_object(line).get(STEP) if self.patterns and STEP not in self.file.space.names else None
+        return ({} if stated is None else {STEP: stated}) | self._result(iter([line]))
 
     def _watch(self, trial: Trial, more: dict[str, str]) -> Generator[int | None, None, None]:
         variables = {"NEXTBEST_TRIAL": str(trial.id), "NEXTBEST_PARAMS": json.dumps(trial.params)} | more

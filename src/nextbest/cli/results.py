@@ -66,7 +66,7 @@ class Tail:
 def states_result(line: str, outcomes: Sequence[str]) -> bool:
     """Whether a line is JSON that names an outcome, or has a number that follows its name or stands alone."""
     if line.lstrip().startswith("{"):
-        return not _json_object(line).keys().isdisjoint(outcomes)
+        return not json_object(line).keys().isdisjoint(outcomes)
     (numbers := _Numbers(outcomes[0], None)).read(line)
     return numbers.is_claimed
 
@@ -125,13 +125,13 @@ def by_convention(
     for line in lines:
         if line.lstrip().startswith("{"):
             # The last number of an object, or of a Python dict, is as likely to be a step as a result.
-            record, numbers = _json_object(line), _Numbers(outcomes[0], kind)
+            record, numbers = json_object(line), _Numbers(outcomes[0], kind)
             if any(name in record if record else f'"{name}"' in line for name in outcomes):
                 last = line
         else:
             numbers.read(line)
     if last:
-        if not (result := _json_object(last)):
+        if not (result := json_object(last)):
             raise TrialFailed(f"The last result, {last[:200]!r}, is not JSON. Mend it, or give --pattern.")
         numeric = [name for name, value in result.items() if type(value) in (int, float)]
         return {name: value for name, value in result.items() if name in (*outcomes, *numeric)}
@@ -209,7 +209,7 @@ def _number(text: str) -> float:
     return float(text.translate(MINUS_SIGNS).lower().replace("d", "e"))
 
 
-def _json_object(line: str) -> dict[str, Any]:
+def json_object(line: str) -> dict[str, Any]:
     try:
         return dict(json.loads(line))
     except (ValueError, RecursionError):

@@ -11,6 +11,7 @@ from nextbest.history.events import Added, Cancelled, Failed
 from nextbest.history.ledger import Ledger
 from nextbest.history.records import same_values
 from nextbest.retries import retried
+from nextbest.space.scalars import shown
 from nextbest.study.changes import end, tell
 from nextbest.study.reporting import objective_in, stop
 from nextbest.study.results import Result
@@ -19,6 +20,7 @@ from nextbest.study.running.endings import Died, Ending, Raised, Returned, Timed
 from nextbest.study.running.stepping import Halted
 from nextbest.study.running.unsaved import set_aside
 from nextbest.study.session import Session
+from nextbest.study.step_numbers import Refused
 
 logger = logging.getLogger("nextbest.run")
 
@@ -98,6 +100,8 @@ class Recorder:
         was_given_up = ledger.deaths[trial.id] or trial.id in self._timed_out
         if halted := isinstance(returned.result, Halted):
             returned = replace(returned, result=returned.result.last)
+        if refused := returned.result if isinstance(returned.result, Refused) else None:
+            returned = replace(returned, result=refused.report)
         if trial.state != "pending" and (trial.state == "cancelled" or halted or not was_given_up):
             # A function that calls `study.report` ends its own trial.
             logger.log(
@@ -105,6 +109,8 @@ class Recorder:
             )
             return trial
         try:
+            if refused:
+                raise InvalidInput(refused.reason)
             result = Result.of(returned.result, None, ledger.space, ledger.goal, returned.seconds)
             if halted and not math.isnan(objective_in(ledger, trial, result)):
                 return stop(self._session, trial, result)
@@ -117,7 +123,8 @@ class Recorder:
                 trial = ledger.trials[-1]
             return tell(self._session, trial, result, correct=True)
         except InvalidInput as error:
-            reason = f"it {returned}, which cannot be used. {error}"
+            gave = f"reported {shown(refused.report)}" if refused else returned
+            reason = f"it {gave}, which cannot be used. {error}"
         if ledger.shapes:
             logger.warning("Trial %d failed: %s", trial.id, reason)
         if trial.state == "done":

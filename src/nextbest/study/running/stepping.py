@@ -1,6 +1,5 @@
 """Functions that yield after each step: following one in its worker, and the way back for its reports."""
 
-import itertools
 import logging
 import secrets
 import threading
@@ -21,11 +20,12 @@ from nextbest.study.asking import Asker
 from nextbest.study.reporting import record_step
 from nextbest.study.results import Result
 from nextbest.study.running.plan import Plan
+from nextbest.study.step_numbers import Refused, Step, StepNumbers
 
 logger = logging.getLogger("nextbest.run")
 
-# A trial's id, the step, what was yielded, and the seconds so far → whether to go on.
-Report: TypeAlias = Callable[[int, int, Any, float], bool]
+# A trial's id, the step, what was yielded, and the seconds so far → whether to go on; or why it is refused.
+Report: TypeAlias = Callable[[int, int, Any, float], bool | str]
 # A worker on Dask that has waited this long for an answer has lost its run.
 ANSWER_SECONDS = 300
 
@@ -39,35 +39,44 @@ class Halted:
 
 @dataclass(frozen=True)
 class Stepping:
-    """`function` as one of (a trial's id, its argument), which follows a generator through its `steps`."""
+    """`function` as one of (a trial's id, its argument), which follows a generator through its `steps`.
+
+    `names` are those of the parameters, and of the outcomes that the goal reads.
+    """
 
     function: Callable[[Any], Any]
     steps: int
+    names: tuple[str, ...]
     report: Report
 
     def __call__(self, task: tuple[int, Any]) -> Any:
-        (number, argument), began, last = task, time.monotonic(), None
+        (trial_id, argument), began, last = task, time.perf_counter(), None
         if not isinstance(generator := self.function(argument), Generator):
             return generator
+        numbers = StepNumbers(self.steps, self.names)
         with closing(generator):
-            for step in itertools.count(1):
+            while True:
                 try:
                     value = next(generator)
                 except StopIteration as end:
                     if isinstance(last, Mapping) and isinstance(end.value, Mapping):
                         return {**last, **end.value}
                     return last if end.value is None else end.value
-                if step > self.steps:
+                try:
+                    step = value if isinstance(value, Step) else numbers.place(value)
+                except InvalidInput as error:
+                    return Refused(value, str(error))
+                if step.number > self.steps:
                     logger.warning(
-                        "Trial %d went on past its %d steps, and ends with the last.", number, self.steps
+                        "Trial %d went on past its %d steps, and ends with the last.", trial_id, self.steps
                     )
-                    break
-                if (
-                    not self.report(number, step, last := value, time.monotonic() - began)
-                    and step < self.steps
-                ):
+                    return last
+                last = step.result
+                answer = self.report(trial_id, step.number, last, time.perf_counter() - began)
+                if isinstance(answer, str):
+                    return Refused(last, f"At step {step.number}: {answer}")
+                if not answer and step.number < self.steps:
                     return Halted(last)
-        return last
 
 
 @contextmanager
@@ -77,12 +86,12 @@ def stepping(asker: Asker, plan: Plan, stopping: threading.Event) -> Iterator[Ca
     space, goal = session.ledger.space, session.ledger.goal
     errors: list[Exception] = []
 
-    def report(number: int, step: int, value: Any, seconds: float) -> bool:
+    def report(number: int, step: int, value: Any, seconds: float) -> bool | str:
         try:
             result = Result.of(value, None, space, goal, seconds)
             return retried(record_step)(session, asker.settings.stopping, number, step, result)
-        except InvalidInput:  # The ending has the same value, and is refused with the reason.
-            return False
+        except InvalidInput as error:
+            return str(error)
         except StorageError:  # The result may yet be stored, or set aside.
             return True
         except Exception as error:  # A fault in the rule for stopping is no fault of the trial.
@@ -97,8 +106,9 @@ def stepping(asker: Asker, plan: Plan, stopping: threading.Event) -> Iterator[Ca
         way = _through_dask(report, vars(executor)["_client"])
     else:
         way = _through_pipe(report)
+    names = (*space.names, *goal.stated_names)
     with way as remote:
-        yield Stepping(plan.function, goal.steps, remote) if goal.steps else plan.function
+        yield Stepping(plan.function, goal.steps, names, remote) if goal.steps else plan.function
     if errors:
         raise errors[0]
 
@@ -124,11 +134,11 @@ def _through_pipe(report: Report) -> Iterator[Report]:
             server.join()
 
 
-def _by_pipe(address: Any, key: bytes, *report: Any) -> bool:
+def _by_pipe(address: Any, key: bytes, *report: Any) -> Any:
     try:
         with Client(address, authkey=key) as connection:
             connection.send(report)
-            return bool(connection.recv())
+            return connection.recv()
     except (OSError, EOFError) as error:
         raise RunError(
             f"A worker cannot report its steps ({error}). Use threads, local processes or Dask."
@@ -164,11 +174,11 @@ def _through_dask(report: Report, client: Any) -> Iterator[Report]:
                 queue.close()
 
 
-def _by_dask(name: str, number: int, *rest: Any) -> bool:
+def _by_dask(name: str, number: int, *rest: Any) -> Any:
     import cloudpickle
 
     distributed: Any = import_module("distributed")
 
     answers = distributed.Queue(f"{name}-{number}", client := distributed.get_client())
     distributed.Queue(name, client).put(cloudpickle.dumps((number, *rest)))
-    return bool(answers.get(timeout=ANSWER_SECONDS))
+    return answers.get(timeout=ANSWER_SECONDS)

@@ -15,6 +15,7 @@ from nextbest.space import Space
 from nextbest.study.results import Result
 from nextbest.study.running.endings import Returned
 from nextbest.study.running.stepping import Halted
+from nextbest.study.step_numbers import Refused
 
 
 def set_aside(results: Mapping[Trial, Returned], timed_out: Set[int], space: Space, goal: Goal) -> str:
@@ -45,6 +46,8 @@ def set_aside(results: Mapping[Trial, Returned], timed_out: Set[int], space: Spa
 def _told(returned: Returned, space: Space, goal: Goal) -> dict[str, Any]:
     if isinstance(returned.result, Halted):
         return {"cancelled": "it was stopped early"}
+    if isinstance(returned.result, Refused):
+        return {"failed": returned.result.reason}
     with suppress(InvalidInput):
         if not (result := Result.of(returned.result, None, space, goal)).blank:
             numbers = {name: stored(value) for name, value in result.outcomes.items()}
