@@ -109,6 +109,21 @@ def test_a_pattern_reads_standard_error_too(run):
     assert trials()[0].outcomes == {"loss": trials()[0].params["x"]}
 
 
+def test_a_programs_real_time_is_stored(run):
+    run("time.sleep(0.3); print(x); sys.exit(trial == 1)", "--budget", "3")
+    assert [trial.state for trial in trials()] == ["done", "failed", "done"]
+    assert min(trial.duration for trial in trials()) >= 0.28
+
+
+def test_a_tried_setting_is_confirmed_by_fixing_it(run):
+    run("print(x)", "--budget", "1")
+    setting = trials()[0].params
+    fixed = [f"--fixed={name}={value}" for name, value in setting.items()]
+    run("print(x)", "--budget", "3", "-j", "2", *fixed)
+    assert [(trial.params, trial.state) for trial in trials()] == [(setting, "done")] * 3
+    assert "give --budget 4" in " ".join(run("print(x)", "--budget", "2", *fixed).err.split())
+
+
 def test_a_missing_program_is_refused_before_any_trial(nextbest, run):
     assert "not a program" in nextbest("run", "tune.toml", "--budget", "1", "--", "./no.sh", status=1).err
     assert not Path("tune.db").exists()

@@ -2,17 +2,21 @@
 
 import io
 import math
+import os
+import random
 import signal
 import sys
 
 import pytest
 
 from nextbest import (
+    Bounded,
     Categorical,
     Integer,
     InvalidInput,
     Maximize,
     Minimize,
+    NoFeasiblePoint,
     Preference,
     RandomSearch,
     Real,
@@ -212,6 +216,74 @@ def test_a_trial_that_a_callback_cancels_is_not_evaluated():
 def test_a_finite_space_ends_the_run():
     study = Study({"n": Integer(1, 4)}, Maximize("y")).run(lambda params: params["n"], 99, batch=3)
     assert sorted(trial.outcomes["y"] for trial in study.trials) == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_whole_fixed_setting_is_repeated_in_full_and_makes_no_context(seed):
+    space = SPACE | {"n": Integer(1, 9, when="plate == 'A'")}
+    study = Study(space, Minimize("loss"), steps=3, stopping=lambda trial, history: True)
+    (setting,) = study.space.sample(1, seed=seed)
+    study.tell(setting, 0.5)
+    study.run(lambda params: (loss for loss in (3.0, 2.0, 1.0)), 4, fixed=setting, batch=1 + seed)
+    assert [(trial.params, trial.state) for trial in study.trials] == [(setting, "done")] * 4
+    assert study.context == ()
+
+
+def test_a_whole_fixed_setting_that_is_forbidden_is_not_run():
+    study = Study(Space(SPACE, ["x <= 0.5"]), Minimize("loss"))
+    with pytest.raises(NoFeasiblePoint):
+        study.run(loss, 1, fixed={"x": 0.75, "plate": "A"})
+    assert study.trials == ()
+
+
+def yielding(*reports):
+    return lambda params: (report for report in reports)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_report_that_names_its_step_is_stored_there(seed):
+    steps = [*sorted(random.Random(seed).sample(range(2, 20), 5)), 20]
+    study = quick(steps=20).run(yielding(*({"step": step, "loss": 1 / step} for step in steps)), 1)
+    assert (study.best.curve, study.best.outcomes) == ({step: 1 / step for step in steps}, {"loss": 0.05})
+
+
+@pytest.mark.parametrize("named", [(0, 1, 2), (500, 1000, 1500)])
+def test_a_step_that_counts_something_else_is_an_outcome(named):
+    study = quick(steps=3).run(yielding(*({"step": step, "loss": step / 2} for step in named)), 1)
+    assert (list(study.best.curve), study.best.outcomes["step"]) == ([1, 2, 3], named[-1])
+
+
+@pytest.mark.parametrize(
+    ("named", "words"), [((1, 1), "one result for each"), ((2, 1), "in order"), ((2, 4, 6), "6 is not one")]
+)
+def test_steps_that_contradict_each_other_are_refused(named, words):
+    study = quick(steps=4)
+    with pytest.raises(RunError, match=words):
+        study.run(yielding(*({"step": step, "loss": row} for row, step in enumerate(named))), 1)
+    assert states(study) == ["cancelled"]
+
+
+@pytest.mark.parametrize("step", [1, 2, 3])
+def test_a_step_that_tell_would_refuse_ends_its_trial_with_the_reason(step):
+    def function(trial):
+        yield from (95 if each == step and trial.id != 1 else 0.5 for each in (1, 2, 3))
+        return 0.5
+
+    study = quick(steps=3, outcomes={"loss": Bounded(0, 1)}, stopping=lambda trial, history: False)
+    with pytest.raises(RunError, match=f"step {step}.*95"):
+        study.run(function, 2, pass_trial=True)
+    assert states(study.run(function, 2, pass_trial=True)) == ["cancelled", "done", "failed"]
+    assert study.trials[2].notes == {"returned": "95"}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot fork")
+def test_a_process_that_the_function_forks_does_not_inherit_our_handler():
+    def function(params):
+        if not (child := os.fork()):
+            os._exit(signal.getsignal(signal.SIGTERM) != signal.SIG_DFL)
+        return os.waitpid(child, 0)[1]
+
+    assert quick().run(function, 1).best.outcomes == {"loss": 0}
 
 
 def test_a_time_budget_is_enough():

@@ -1,17 +1,20 @@
 """`Study.run` in local processes, on executors and on Dask."""
 
+import operator
 import os
+import pickle
 import signal
 import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import loky
 import psutil
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from nextbest import InvalidInput, Minimize, RandomSearch, Real, RunError, Study
 from nextbest.history.events import Queued
@@ -109,7 +112,7 @@ def one_worker(kind):
         distributed = pytest.importorskip("distributed", reason="needs the dask extra")
         shape = {"n_workers": 1, "threads_per_worker": 1, "processes": False, "protocol": "tcp"}
         with distributed.Client(**shape, host="127.0.0.1", dashboard_address="127.0.0.1:0") as client:
-            yield client.get_executor(pure=False)
+            yield client.get_executor()
     else:
         with ThreadPoolExecutor(1) if kind == "thread" else loky.ProcessPoolExecutor(1) as executor:
             executor.submit(exec, "import nextbest").result()
@@ -125,6 +128,71 @@ def test_only_a_trial_that_began_times_out_and_its_late_result_is_kept(kind):
         study.run(lambda trial: time.sleep(0 if trial.id else 1.7) or 1.0, 3, **options)
     assert [(trial.id, trial.error) for trial in told if trial.error] == [(0, "timed out after 0.6 s")]
     assert states(study) == ["done"] * 3
+
+
+@pytest.mark.parametrize("kind", ["thread", "process", "dask", "local"])
+def test_a_result_a_failure_and_a_stop_each_keep_their_real_duration(kind):
+    def function(trial):
+        time.sleep(0.3)
+        if trial.id == 1:
+            raise ValueError("diverged")
+        yield from (2.0, 1.0)
+
+    study = quick(steps=2, stopping=lambda trial, history: trial.id == 2)
+    with nullcontext() if kind == "local" else one_worker(kind) as executor:
+        study.run(function, 3, executor=executor, timeout=None if executor else FOREVER, pass_trial=True)
+    assert states(study) == ["done", "failed", "stopped"]
+    # The clocks of Windows tick every 16 ms.
+    assert min(trial.duration for trial in study.trials) >= 0.28
+
+
+def test_replicates_on_dask_are_each_evaluated(tmp_path):
+    def function(params):
+        (tmp_path / str(time.perf_counter_ns())).touch()
+        return len(list(tmp_path.iterdir()))
+
+    study = quick()
+    for _ in range(4):
+        study.add({"x": 0.5})
+    with one_worker("dask") as executor:
+        study.run(function, 4, workers=4, executor=executor)
+    assert sorted(trial.outcomes["loss"] for trial in study.trials) == [1, 2, 3, 4]
+
+
+def test_an_executors_worker_needs_no_nextbest():
+    class Remote(Executor):
+        def submit(self, call):
+            program = "import pickle, sys; sys.modules['nextbest'] = None\n"
+            program += "sys.stdout.buffer.write(pickle.dumps(pickle.load(sys.stdin.buffer)()))"
+            answer = subprocess.check_output([sys.executable, "-c", program], input=pickle.dumps(call))
+            (future := Future()).set_result(pickle.loads(answer))
+            return future
+
+    study = quick().run(operator.itemgetter("x"), 1, executor=Remote())
+    assert study.best.outcomes["loss"] == study.best.params["x"]
+
+
+def test_a_function_in_a_thread_never_sees_our_limit_on_blas(threads):
+    searching, looked = threading.Event(), threading.Event()
+
+    def strategy(request):
+        if request.history.trials:
+            searching.set()
+            looked.wait(FOREVER)
+        return RandomSearch()(request)
+
+    def function(trial):
+        if trial.id == 1:
+            searching.wait(FOREVER)
+        count = min(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+        if trial.id == 1:
+            looked.set()
+        return count
+
+    study = Study({"x": Real(0, 1)}, Minimize("threads"), strategy=strategy)
+    with threadpool_limits(2):
+        study.run(function, 3, workers=2, executor=threads, pass_trial=True)
+    assert study.trials[1].outcomes == {"threads": 2}
 
 
 def test_a_spare_worker_goes_on_beside_trials_that_hang(release):
@@ -317,7 +385,7 @@ def test_a_dask_cluster_that_loses_a_worker_accounts_for_every_trial(tmp_path):
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     )
     with cluster, distributed.Client(cluster) as client:
-        study = quick().run(function, 12, workers=2, executor=client.get_executor(pure=False))
+        study = quick().run(function, 12, workers=2, executor=client.get_executor())
     assert (tmp_path / "killed").exists()
     assert states(study) == ["done"] * 12
     assert all(trial.outcomes["loss"] == trial.params["x"] for trial in study.trials)

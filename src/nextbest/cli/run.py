@@ -20,6 +20,8 @@ from nextbest.cli.results import TrialFailed, compile_patterns
 from nextbest.cli.standings import show_leaders, summarise
 from nextbest.cli.terminal import say
 from nextbest.errors import InvalidInput, NotReady
+from nextbest.history.records import ENDED
+from nextbest.numerics.threads import threads_for
 from nextbest.spelling import spell_setting
 from nextbest.study.callbacks import Event
 from nextbest.studyfile import StudyFile
@@ -62,6 +64,8 @@ def run(
         with (
             _unwinding_on_signals(),
             _announcing_failures_once(),
+            # A run on an executor leaves BLAS alone, for the function's sake. Programs have their own.
+            threads_for(len(study.trials)),
             ThreadPoolExecutor(jobs) as threads,
             closing(program.processes),
         ):
@@ -80,6 +84,8 @@ def run(
     except KeyboardInterrupt:
         say(f"Stopped. {summarise(study)} The same command goes on from here.", "yellow")
         raise
+    if not program.has_run:
+        say(f"Nothing was run. {_why_not(study, budget, cost_budget)}", "yellow")
     say(summarise(study))
     if not any(trial.state == "done" for trial in study.trials):
         raise NotReady(f"No trial gave a result. See the logs in {program.logs}.")
@@ -98,6 +104,16 @@ def _check(file: StudyFile, command: list[str]) -> None:
         )
     if unused := unused_names(command, file.space.names):
         say(f"The command has no place for {unused}, so it must read NEXTBEST_PARAMS to get them.", "yellow")
+
+
+def _why_not(study: Study, budget: int | None, cost_budget: float | None) -> str:
+    """Why a run started no trial."""
+    ended = sum(trial.state in ENDED for trial in study.trials)
+    if budget is not None and ended >= budget:
+        return f"--budget counts earlier trials too. For one more, give --budget {ended + 1}."
+    if cost_budget is not None and study.spent >= cost_budget:
+        return f"--cost-budget counts earlier trials too, and they cost {study.spent:g}."
+    return "Every setting may have been tried. To repeat one, give --fixed for each parameter."
 
 
 def _announce(program: Program, study: Study, event: Event) -> None:

@@ -1,22 +1,26 @@
 """The loop of a run: start a trial whenever a worker is free, and record each as it ends."""
 
 import math
+import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from types import FrameType
 from typing import NoReturn
 
 from nextbest.errors import InvalidInput
+from nextbest.numerics.threads import threads_left_alone
 from nextbest.study.asking import Asker
 from nextbest.study.running.claims import Claims
 from nextbest.study.running.executors import OnExecutor
 from nextbest.study.running.plan import Plan
 from nextbest.study.running.progress import progress_bar
 from nextbest.study.running.recording import Recorder
+from nextbest.study.running.repeats import asker_for
 from nextbest.study.running.stepping import stepping
 from nextbest.study.running.workers import Relay, ThisThread, Workers
 
@@ -33,10 +37,15 @@ def run(asker: Asker, plan: Plan, stopping: threading.Event) -> None:
             "A preference study has no function to run: a person answers. "
             "Use a, b = study.ask(2), and then study.prefer(a, over=b)."
         )
-    claims = Claims(asker, plan, stopping)
+    claims = Claims(asker_for(asker, plan.fixed), plan, stopping)
     recorder = Recorder(asker.session, claims, plan.timeout)
     stopping.clear()
-    with _exiting_on_sigterm(), stepping(asker, plan, stopping) as function, claims.joined():
+    with (
+        _exiting_on_sigterm(),
+        nullcontext() if plan.executor is None else threads_left_alone(),
+        stepping(asker, plan, stopping) as function,
+        claims.joined(),
+    ):
         workers = _workers(replace(plan, function=function))
         try:
             _dispatch(plan, claims, recorder, workers)
@@ -90,16 +99,26 @@ def _workers(plan: Plan) -> Workers:
 @contextmanager
 def _exiting_on_sigterm() -> Iterator[None]:
     """Make SIGTERM unwind as Ctrl-C does, unless the program has its own handler."""
-
-    def leave(number: int, frame: FrameType | None) -> NoReturn:
-        raise SystemExit(128 + number)
-
     in_main_thread = threading.current_thread() is threading.main_thread()
-    if not in_main_thread or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+    if in_main_thread and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, _leave)
+        try:
+            yield
+        finally:
+            _restore_sigterm()
+    else:
         yield
-        return
-    signal.signal(signal.SIGTERM, leave)
-    try:
-        yield
-    finally:
+
+
+def _leave(number: int, frame: FrameType | None) -> NoReturn:
+    raise SystemExit(128 + number)
+
+
+def _restore_sigterm() -> None:
+    if signal.getsignal(signal.SIGTERM) is _leave:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+if sys.platform != "win32":
+    # A process that the function forks must end at once when it is terminated, even within compiled code.
+    os.register_at_fork(after_in_child=_restore_sigterm)
