@@ -8,8 +8,9 @@ import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
+from multiprocessing import get_context
 
 import loky
 import psutil
@@ -193,6 +194,21 @@ def test_a_function_in_a_thread_never_sees_our_limit_on_blas(threads):
     with threadpool_limits(2):
         study.run(function, 3, workers=2, executor=threads, pass_trial=True)
     assert study.trials[1].outcomes == {"threads": 2}
+
+
+@pytest.mark.parametrize(("kind", "workers"), [("process", 2), ("thread", 1)])
+def test_a_search_keeps_its_limit_on_blas_where_no_function_can_see_it(kind, workers):
+    seen = set()
+
+    def strategy(request):
+        seen.add(min(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"))
+        return RandomSearch()(request)
+
+    study = Study({"x": Real(0, 1)}, Minimize("loss"), strategy=strategy)
+    pool = ProcessPoolExecutor(1, get_context("spawn")) if kind == "process" else ThreadPoolExecutor(1)
+    with threadpool_limits(2), pool:
+        study.run(operator.itemgetter("x"), 3, workers=workers, executor=pool)
+    assert (states(study), seen) == (["done"] * 3, {1})
 
 
 def test_a_spare_worker_goes_on_beside_trials_that_hang(release):

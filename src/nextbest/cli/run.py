@@ -64,7 +64,7 @@ def run(
         with (
             _unwinding_on_signals(),
             _announcing_failures_once(),
-            # A run on an executor leaves BLAS alone, for the function's sake. Programs have their own.
+            # A run on threads leaves BLAS alone, for the function's sake. Programs have their own.
             threads_for(len(study.trials)),
             ThreadPoolExecutor(jobs) as threads,
             closing(program.processes),

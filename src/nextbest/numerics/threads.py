@@ -37,7 +37,7 @@ def threads_for(size: int) -> Iterator[None]:
 
 @contextmanager
 def threads_left_alone() -> Iterator[None]:
-    """Set no limit meanwhile. It would hold for the user's code in other threads, and in forked processes."""
+    """Set no limit meanwhile, since it would hold for the user's code in other threads too."""
     _objections.append(None)
     try:
         yield

@@ -42,7 +42,7 @@ def run(asker: Asker, plan: Plan, stopping: threading.Event) -> None:
     stopping.clear()
     with (
         _exiting_on_sigterm(),
-        nullcontext() if plan.executor is None else threads_left_alone(),
+        threads_left_alone() if plan.evaluates_beside_searches else nullcontext(),
         stepping(asker, plan, stopping) as function,
         claims.joined(),
     ):

@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent import futures
 from concurrent.futures import BrokenExecutor, Executor, Future
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -75,6 +76,10 @@ class OnExecutor:
         # Not cancelled while the run lasts: Dask cannot stop them, yet would count their workers as free.
         self._overdue: dict[Future[Any], Trial] = {}
         self._reports_beginnings = False
+        # This pool forks at its first task. During a search, its workers would inherit our limit on BLAS.
+        if isinstance(executor, futures.ProcessPoolExecutor):
+            with suppress(RuntimeError):  # The first trial finds it broken too, and says so.
+                executor.submit(int)
 
     def start(self, trial: Trial, argument: Any) -> None:
         self._unsubmitted.append((trial, argument))

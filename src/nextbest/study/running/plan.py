@@ -1,7 +1,7 @@
 """The arguments of `Study.run`, checked."""
 
 from collections.abc import Callable, Mapping
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ProcessPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +33,25 @@ class Plan:
     def in_this_thread(self) -> bool:
         """Whether evaluations need no other thread or process."""
         return self.executor is None and self.workers == 1 and self.timeout is None
+
+    @property
+    def dask_client(self) -> Any:
+        """The client behind the executor, or None if that is not Dask's."""
+        return (
+            vars(self.executor)["_client"]
+            if type(self.executor).__module__.startswith("distributed.")
+            else None
+        )
+
+    @property
+    def evaluates_beside_searches(self) -> bool:
+        """Whether the function may run in this process while the run searches for the next trial."""
+        if self.executor is None or isinstance(self.executor, ProcessPoolExecutor):
+            return False
+        if self.dask_client and getattr(self.dask_client.cluster, "processes", True):
+            return False
+        # A trial that has timed out goes on running.
+        return self.workers > 1 or self.timeout is not None
 
     def __post_init__(self) -> None:
         if not callable(self.function):

@@ -102,8 +102,8 @@ def stepping(asker: Asker, plan: Plan, stopping: threading.Event) -> Iterator[Ca
     way: AbstractContextManager[Report]
     if not goal.steps or isinstance(executor, ThreadPoolExecutor) or plan.in_this_thread:
         way = nullcontext(report)
-    elif type(executor).__module__.startswith("distributed."):
-        way = _through_dask(report, vars(executor)["_client"])
+    elif plan.dask_client:
+        way = _through_dask(report, plan.dask_client)
     else:
         way = _through_pipe(report)
     names = (*space.names, *goal.stated_names)
