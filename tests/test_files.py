@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
+from filelock import SoftFileLock
 
 from nextbest import files
-from nextbest.errors import InvalidInput, StorageError
+from nextbest.errors import InvalidInput
 from nextbest.files import write_file
 
 EARLIER = b"x,y\n1,2\n"
@@ -102,13 +103,83 @@ def test_a_full_disk_leaves_the_folder_as_it_was(path, monkeypatch, name, conten
     assert {each: each.read_bytes() for each in path.parent.iterdir()} == {path: EARLIER}
 
 
-def test_a_file_that_cannot_be_put_back_has_a_copy(path, monkeypatch):
+def test_a_disk_that_stays_full_leaves_the_old_content(path, monkeypatch):
     fill_disk(monkeypatch, [1, 2])
-    with pytest.raises(StorageError, match="half written") as error:
+    with pytest.raises(InvalidInput, match="Nothing was written"):
         write_file(path, b"a")
-    (copy,) = path.parent.glob("runs.earlier-*.csv")
-    assert copy.name in str(error.value)
-    assert copy.read_bytes() == EARLIER
+    assert {each: each.read_bytes() for each in path.parent.iterdir()} == {path: EARLIER}
+
+
+def refuse(number):
+    def call(*arguments, **keywords):
+        raise OSError(number, os.strerror(number))
+
+    return call
+
+
+@CHANGES
+@pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_file_system_without_flock_is_written_to(path, monkeypatch, content, number):
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse(number))
+    write_file(path, content, expected=EARLIER)
+    assert {each: each.read_bytes() for each in path.parent.iterdir()} == {path: content}
+
+
+def test_a_file_system_without_hard_links_is_written_to(path, monkeypatch):
+    monkeypatch.setattr(os, "link", refuse(errno.EPERM))
+    path.chmod(0o640)
+    mode = path.stat().st_mode
+    write_file(path, b"a", expected=EARLIER)
+    assert {each: each.read_bytes() for each in path.parent.iterdir()} == {path: b"a"}
+    assert path.stat().st_mode == mode
+
+
+@CHANGES
+def test_the_file_is_whole_between_any_two_calls_of_a_write(path, content):
+    """A kill leaves the file as another program sees it at that moment."""
+    seen = set()
+
+    def look(frame, event, argument):
+        if event == "c_return":
+            with suppress(PermissionError):  # Windows
+                seen.add(path.read_bytes())
+
+    sys.setprofile(look)
+    try:
+        write_file(path, content)
+    finally:
+        sys.setprofile(None)
+    assert seen == {EARLIER, content}
+
+
+@pytest.mark.parametrize("syncs", [0, 1])
+def test_a_write_that_is_killed_leaves_the_old_file_and_hinders_no_later_one(path, syncs):
+    program = (
+        "import os, pathlib, sys; from nextbest.files import write_file;"
+        f"left = iter(range({syncs}, -1, -1)); os.fsync = lambda _: next(left) or os._exit(9);"
+        "write_file(pathlib.Path(sys.argv[1]), b'a' * 200)"
+    )
+    assert subprocess.run([sys.executable, "-c", program, path], capture_output=True).returncode == 9
+    assert path.read_bytes() == EARLIER
+    write_file(path, b"b", expected=EARLIER)
+    assert {each: each.read_bytes() for each in path.parent.iterdir()} == {path: b"b"}
+
+
+def test_a_lock_that_is_never_released_is_named(path, monkeypatch):
+    monkeypatch.setattr(files, "LOCK_TIMEOUT", 0.01)
+    lock = path.with_name(".runs.csv.nextbest-lock")
+    with SoftFileLock(lock), ThreadPoolExecutor() as threads:
+        error = threads.submit(write_file, path, b"a").exception()
+    assert f"delete {lock}" in str(error)
+
+
+def test_a_pipe_is_not_replaced_by_a_file(tmp_path):
+    if not hasattr(os, "mkfifo"):
+        pytest.skip("Windows has no pipes in folders")
+    os.mkfifo(pipe := tmp_path / "runs.csv")
+    with pytest.raises(InvalidInput, match="not a file"):
+        write_file(pipe, b"a")
+    assert pipe.is_fifo()
 
 
 def test_a_write_that_stops_halfway_is_undone(path):

@@ -1,22 +1,31 @@
 """The one way to write a user's file.
 
-It is written where it lies. A new file renamed over it would have another owner, group and access list,
-and would leave its other hard links behind.
+At every moment, its name stands for the whole of the old content or the whole of the new. It also stays the
+same file: a new one renamed over it would have another owner, group and access list, and would leave its
+other hard links behind.
 """
 
-import io
 import os
-import tempfile
+import shutil
+import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
-from nextbest.errors import InvalidInput, StorageError
+from nextbest.errors import InvalidInput
+
+# A write takes milliseconds, so a lock that is held for this many seconds was left by a crash elsewhere.
+LOCK_TIMEOUT = 20
+# Windows cannot replace a file while it is open, as it briefly is for a virus scanner or another reader.
+RENAME_WAITS = (0.01, 0.03, 0.1, 0.3, 1)
 
 
 def check_writable(path: Path) -> None:
     """Refuse a file that has no folder, or that LibreOffice or Excel has open and would save over."""
     if not path.parent.is_dir():
         raise InvalidInput(f"{path} cannot be written: there is no folder {path.parent}.")
+    if path.exists() and not path.is_file():
+        raise InvalidInput(f"{path} cannot be written: it is a folder or a device, and not a file.")
     for each in (path, path.resolve()):
         for lock in (each.parent / f".~lock.{each.name}#", each.parent / f"~${each.name}"):
             if os.path.lexists(lock):
@@ -28,61 +37,89 @@ def check_writable(path: Path) -> None:
 
 def write_file(path: Path, content: bytes, *, expected: bytes | None = None) -> None:
     """Make the file hold `content`, or else leave it as it was. It must still hold what is `expected`."""
-    from filelock import lock_descriptor
+    from filelock import SoftFileLock, Timeout
 
     check_writable(path)
-    is_new = not os.path.lexists(path)
+    target = path.resolve()
     try:
-        path.open("ab").close()
-        with path.open("r+b", buffering=0) as file:
-            lock_descriptor(file.fileno())
-            before = file.readall()
+        # This kind of lock needs no `flock`, which some network and cluster file systems lack.
+        with SoftFileLock(_beside(target, "lock"), timeout=LOCK_TIMEOUT):
+            before = _content_to_replace(target)
             if expected not in (None, before):
                 raise InvalidInput(f"{path} has changed since it was read. Nothing was written: try again.")
-            _change(file, before, content)
-    except OSError as error:
-        advice = " If a spreadsheet has it open, close it." if isinstance(error, PermissionError) else ""
+            _change(target, before, content)
+    except Timeout as error:
         raise InvalidInput(
-            f"{path} cannot be written: {error.strerror}.{advice} Nothing was written."
+            f"{path} is being written by another program. If none is running, delete {error.lock_file}. "
+            "Nothing was written."
         ) from error
+    except OSError as error:
+        advice = " If a spreadsheet has it open, close it. Its folder must be writable too."
+        raise InvalidInput(
+            f"{path} cannot be written: {error.strerror}.{advice * isinstance(error, PermissionError)} "
+            "Nothing was written."
+        ) from error
+
+
+def _beside(path: Path, role: str) -> Path:
+    """A working file. Its name is fixed, so that the next write clears away one that a crash has left."""
+    return path.with_name(f".{path.name}.nextbest-{role}")
+
+
+def _content_to_replace(path: Path) -> bytes:
+    """Opened for writing, since a rename would not be stopped by a file that is read-only."""
+    with suppress(FileNotFoundError), path.open("r+b") as file:
+        return file.read()
+    return b""
+
+
+def _change(path: Path, before: bytes, after: bytes) -> None:
+    """The file is rewritten under a second name, while a copy of the old content holds its place."""
+    original = _beside(path, "original")
+    original.unlink(missing_ok=True)
+    try:
+        os.link(path, original)
+    except OSError:  # The file is new, or its file system has no hard links.
+        _replace(path, after)
+        return
+    try:
+        _replace(path, before)
+        try:
+            _write_and_rename(original, after, path)
+        except BaseException:
+            with suppress(OSError):  # If this fails too, the copy stays in the file's place.
+                _write_and_rename(original, before, path)
+            raise
     finally:
         with suppress(OSError):
-            if is_new and content and not path.stat().st_size:
-                path.unlink()
+            original.unlink()
 
 
-def _change(file: io.FileIO, before: bytes, after: bytes) -> None:
-    """Bytes that are about to be overwritten are first copied to a file beside, which outlasts a crash."""
-    start = len(before) if after.startswith(before) else 0
-    copy = _keep_copy(Path(file.name), before) if before[start:] else None
+def _replace(path: Path, content: bytes) -> None:
+    """Rename a new file over `path`, with as much of the old one's permissions as can be given to it."""
+    new = _beside(path, "new")
+    new.unlink(missing_ok=True)
+    new.touch(exist_ok=False)
     try:
-        _write_from(file, start, after)
-    except BaseException:
-        try:
-            _write_from(file, start, before)
-        except OSError as error:
-            kept, copy = f"What it held is in {copy}." if copy else "Check its last lines.", None
-            raise StorageError(f"{file.name} is half written: {error.strerror}. {kept}") from error
-        raise
+        with suppress(OSError):
+            shutil.copystat(path, new)
+            if sys.platform != "win32":
+                os.chown(new, -1, path.stat().st_gid)
+                os.chown(new, path.stat().st_uid, -1)
+        _write_and_rename(new, content, path)
     finally:
-        if copy:
-            copy.unlink()
+        new.unlink(missing_ok=True)
 
 
-def _keep_copy(path: Path, content: bytes) -> Path:
-    descriptor, name = tempfile.mkstemp(path.suffix, f"{path.stem}.earlier-", path.resolve().parent)
-    try:
-        with io.FileIO(descriptor, "w") as file:
-            _write_from(file, 0, content)
-    except BaseException:
-        Path(name).unlink()
-        raise
-    return Path(name)
-
-
-def _write_from(file: io.FileIO, start: int, content: bytes) -> None:
-    file.seek(start)
-    while start < len(content):
-        start += file.write(content[start:])
-    file.truncate()
-    os.fsync(file.fileno())
+def _write_and_rename(source: Path, content: bytes, path: Path) -> None:
+    """Fill the file `source` with `content`, and once that is on the disk, rename it to `path`."""
+    with source.open("r+b") as file:
+        file.write(content)
+        file.truncate()
+        os.fsync(file.fileno())
+    for wait in RENAME_WAITS:
+        with suppress(PermissionError):
+            source.replace(path)
+            return
+        time.sleep(wait)
+    source.replace(path)
