@@ -10,7 +10,7 @@ import pytest
 
 import nextbest
 
-HEAVY = {"pandas", "matplotlib", "fastapi", "openpyxl", "chardet", "psutil", "moocore", "loky"}
+HEAVY = {"pandas", "matplotlib", "fastapi", "openpyxl", "psutil", "moocore", "loky"}
 HEAVY |= {"scipy.stats", "scipy.optimize", "ssl"}
 HEAVY |= {"nextbest.study.running.dispatch", "nextbest.acquisition.entropy", "nextbest.gp.preference.model"}
 ASK = """

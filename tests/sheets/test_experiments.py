@@ -1,10 +1,11 @@
+import random
 import re
 import zipfile
 
 import openpyxl
 import pytest
 
-from nextbest import Categorical, Integer, Maximize, Ordinal, Real, Study
+from nextbest import Below, Categorical, Integer, Maximize, Ordinal, Real, Study
 from nextbest.errors import InvalidInput
 from nextbest.sheets import Layout, read_sheet
 from nextbest.sheets.cells import Percentage
@@ -64,6 +65,7 @@ SAVED_AS = {
     "empty rows": CLEAN.replace("\n", "\n,,\n\n"),
     "errors elsewhere": CLEAN.replace("\n", ",#DIV/0!\n"),
     "other order": "\n".join(",".join(line.split(",")[::-1]) for line in CLEAN.splitlines()),
+    "unseen signs": CLEAN.replace("60", "60\u200b").replace("None", "\u200eNo\xadne"),
     "units in cells": CLEAN.replace("60", "60 °C").replace("12.5", "12.5%"),
 }
 
@@ -81,6 +83,8 @@ def test_a_sheet_means_the_same_however_it_is_saved(read, content):
         (CLEAN.replace("Yield\n", "Yield\nDATA,DATA,DATA\n"), "row 2 (DATA, DATA, DATA) is skipped"),
         (CLEAN.replace("Yield\n", "Yield\n,°C,%\n"), "row 2 (°C, %) is skipped"),
         (CLEAN + "Total,382.5,13.7\n", "row 6 (Total, 382.5, 13.7) is skipped"),
+        (CLEAN + "Ergebnis,,13.7\n", "row 6 (Ergebnis, 13.7) is skipped"),
+        (CLEAN + "Max,150,12.5\nStd. dev.,40,8\n", "row 6 (Max, 150, 12.5) is skipped"),
     ],
 )
 def test_rows_of_types_units_and_totals_are_skipped_with_a_note(read, content, note):
@@ -94,6 +98,11 @@ def test_a_row_with_a_choice_is_never_skipped(read):
     assert len(read("pooling,Yield\nmax,1\nmean,2\n", space).experiments) == 2
     with pytest.raises(InvalidInput, match="B2"):
         read("pooling,Yield\nmax,n.d.\nmean,2\n", space)
+
+
+def test_the_means_of_groups_are_not_experiments(read):
+    content = "Run,Solvent,Temp /°C,Yield\n1,NA,60,1\n2,NA,80,3\nMean,NA,70,2\n3,None,60,5\nMean,None,60,5\n"
+    assert [each.row for each in read(content).experiments] == [2, 3, 5]
 
 
 def test_every_bad_cell_is_listed_with_its_likely_fix(read):
@@ -127,14 +136,38 @@ def test_settings_outside_the_range_inform_the_model(read):
         ("cp1251", "Давление"),
         ("cp1253", "Διαλύτης"),
         ("cp1254", "Sıcaklık"),
-        ("cp932", "温度"),
-        ("cp949", "온도"),
-        ("gb18030", "温度"),
+        ("cp1252", "Temp (°C)"),
+        ("cp1252", "Volume (µL)"),
+        ("cp932", "エタノールの量"),
+        ("cp949", "반응 시간과 용매의 온도"),
+        ("gb18030", "催化剂的用量和反应时间"),
     ],
 )
 def test_a_code_page_is_told_from_a_word_among_many_numbers(read, encoding, name):
     content = (f"{name},Yield\n" + "0.5,12.5\n" * 50).encode(encoding)
     assert read(content, {name: Real(0, 1)}).experiments[0].params == {name: 0.5}
+
+
+@pytest.mark.parametrize("rows", [1, 3, 20])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+def test_a_sign_within_a_formula_is_not_taken_for_a_word(read, encoding, rows):
+    content = "Acid,Yield\n" + "BF3·OEt2,55\nBH3·THF,31\n" * rows
+    sheet = read(content.encode(encoding), {"Acid": Categorical(["BH3·THF", "BF3·OEt2"])})
+    assert sheet.experiments[0].params == {"Acid": "BF3·OEt2"}
+
+
+def test_unicode_is_always_read_as_it_is(read):
+    rng = random.Random()
+    for _ in range(30):
+        name = "".join(rng.choices("°®·äßęжλ水甲苯온ab", k=rng.randint(1, 6)))
+        content = f"{name},Yield\n0.5,1\n".encode(rng.choice(["utf-8", "utf-8-sig", "utf-16", "utf-32"]))
+        assert read(content, {name: Real(0, 1)}).table.header == [name, "Yield"], content
+
+
+@pytest.mark.parametrize("encoding", ["cp932", "cp950", "gb18030", "utf-16-le"])
+def test_a_file_that_gives_too_little_to_judge_by_is_read_in_the_encoding_that_is_named(read, encoding):
+    sheet = read("水,Yield\n0.5,1\n".encode(encoding), {"水": Real(0, 1)}, layout=Layout(encoding=encoding))
+    assert meaning(sheet) == [(0.5, {"Yield": 1}, "done")]
 
 
 def test_a_misjudged_encoding_is_named_and_can_be_set(read):
@@ -163,6 +196,10 @@ def test_a_number_with_two_readings_is_not_guessed(read):
         (CLEAN.replace("None", '"None'), "row 3 is not valid CSV"),
         (CLEAN.replace("Yield", "Yeild"), "no column 'Yield'. Did you mean 'Yeild'?"),
         (CLEAN.replace("Yield", "Yield,Yield"), "columns C and D are both called 'Yield'"),
+        (CLEAN + "\n" + CLEAN.replace("Yield", "Yield,Notes"), "a header in row 1 and another in row 7"),
+        (CLEAN.replace("Yield", "Yield,Notes").replace("12.5", "12,5"), "12,5 may be one number"),
+        ('Solvent,Temp /°C,Yield,Notes\nNA,60,1,"\nNA,70,2,"\n', "row 2 .* holds whole rows"),
+        (CLEAN.replace("1.234", "1\0\0\0004"), "line 3 has a zero byte"),
         ("", "is empty"),
         (b"PK\x03\x04" + bytes(range(256)), "is not text"),
     ],
@@ -216,6 +253,82 @@ def test_reading_twice_doubles_nothing_and_keeps_replicates(read):
     read(content.replace("NA,150,\n", "NA,150,9\n")).tell(study)
     assert len(study.trials) == 6
     assert study.trials[2].outcomes == {"Yield": 9}
+
+
+XY = {"x": Real(0, 1000)}
+
+
+def results(study):
+    return sorted((each.params["x"], each.outcomes["y"]) for each in study.trials if each.state == "done")
+
+
+@pytest.mark.parametrize("size", [1, 2, 9])
+def test_a_row_that_was_corrected_is_refused_and_then_corrects_its_trial(read, size):
+    rng = random.Random()
+    rows = [[rng.choice([10, 20, 30]), number + 0.5] for number in range(size)]
+
+    def sheet():
+        return read("x,y\n" + "".join(f"{x},{y}\n" for x, y in rows), XY, "y")
+
+    study, slip = Study(XY, Maximize("y")), rng.randrange(size)
+    rows[slip][1] = 950
+    sheet().tell(study)
+    rows[slip][1] = 9.5
+    rows.append([40, 1])
+    with pytest.raises(InvalidInput, match=rf"Row {slip + 2}: y = 9\.5 .* Trial {slip}: y = 950"):
+        sheet().tell(study)
+    assert len(study.trials) == size
+    sheet().tell(study, correct=True)
+    assert study.trials[slip].outcomes == {"y": 9.5}
+    sheet().tell(study)
+    assert results(study) == sorted(map(tuple, rows))
+
+
+@pytest.mark.parametrize(
+    ("row", "states"),
+    [
+        ("20,failed,Mon", ["done", "failed", "done"]),
+        ("20,cancelled,Mon", ["done", "cancelled", "done"]),
+        ("20,2,Tue", ["done"] * 3),
+        ("200,2,Mon", ["done", "cancelled", "done", "done"]),
+    ],
+)
+def test_no_change_to_a_row_makes_it_count_twice(read, row, states):
+    study, content = Study(XY, Maximize("y")), "x,y,Day\n10,1,Mon\n{}\n30,3,Mon\n"
+    read(content.format("20,2,Mon"), XY, "y", block="Day").tell(study)
+    changed = read(content.format(row), XY, "y", block="Day")
+    with pytest.raises(InvalidInput, match="Row 3"):
+        changed.tell(study)
+    changed.tell(study, correct=True)
+    changed.tell(study)
+    assert [trial.state for trial in study.trials] == states
+    assert study.trials[1].block == row[-3:]
+
+
+def test_a_second_result_fills_the_gap_in_its_trial(read):
+    study = Study(XY, [Maximize("y"), Maximize("z")])
+    for content in ("x,y,z\n10,1,\n", "x,y,z\n10,1,2\n"):
+        read(content, XY, ["y", "z"]).tell(study)
+    assert [trial.outcomes for trial in study.trials] == [{"y": 1, "z": 2}]
+
+
+def test_a_repeat_in_another_sheet_is_a_replicate(read):
+    study = Study(XY, Maximize("y"))
+    read("x,y\n10,1\n20,2\n", XY, "y").tell(study)
+    read("x,y\n10,3\n30,4\n", XY, "y").tell(study)
+    study.add({"x": 20}, by_hand=True)
+    read("x,y\n20,5\n", XY, "y").tell(study)
+    read("x,y\n30,6\n", XY, "y").tell(study, replicates=True)
+    assert results(study) == [(10, 1), (10, 3), (20, 2), (20, 5), (30, 4), (30, 6)]
+    assert len(study.trials) == 6
+
+
+def test_a_correction_does_not_complete_a_pending_repeat(read):
+    study = Study(XY, Maximize("y"))
+    read("x,y\n10,950\n20,2\n", XY, "y").tell(study)
+    study.add({"x": 10}, by_hand=True)
+    read("x,y\n10,9.5\n20,2\n", XY, "y").tell(study, correct=True)
+    assert [trial.outcomes.get("y") for trial in study.trials] == [9.5, 2, None]
 
 
 HEADER = [*SPACE, "Yield"]
@@ -298,6 +411,66 @@ def test_a_calculated_zero_is_a_result(three_rows):
     sheet["C3"] = "=D9"
     calculated = read(("<v ?/>|<v></v>", "<v>0</v>"), ('fullCalcOnLoad="1"', ""))
     assert calculated.experiments[1].outcomes == {"Yield": 0}
+
+
+@pytest.mark.parametrize("formula", ["=100*E3/B3", "=SUM(D3:F3)", "=Runs[[#This Row],[Mass]]*2"])
+def test_a_zero_that_is_calculated_from_a_blank_is_not_a_result(three_rows, formula):
+    sheet, read = three_rows
+    sheet["C3"], sheet["E1"] = formula, "Mass"
+    calculated = ("<v ?/>|<v></v>", "<v>0</v>"), ('fullCalcOnLoad="1"', "")
+    with pytest.raises(InvalidInput, match=r"C3.*is calculated from column [DE], which is blank"):
+        read(*calculated)
+    sheet["E3"] = 0
+    assert read(*calculated).experiments[1].outcomes == {"Yield": 0}
+
+
+@pytest.mark.parametrize("formula", ["=AVERAGE({0}2:{0}4)", "=AVERAGEIF($A2:$A4,$A5,{0}$2:{0}$4)"])
+def test_a_row_of_formulas_that_sum_up_their_columns_is_no_experiment(three_rows, formula):
+    sheet, read = three_rows
+    sheet.append(["NA", formula.format("B"), formula.format("C")])
+    found = read(("<v ?/>|<v></v>", "<v>65</v>"))
+    assert [each.row for each in found.experiments] == [2, 3, 4]
+    assert "row 5 (NA, 65, 65) is skipped as a summary" in found.notes[0]
+
+
+@pytest.mark.parametrize("formula", ["=MAX(C2:C3,B4)", "=SUM(HPLC!C2:C3)", "=SUM(HPLC[Yield])", "=C3"])
+def test_other_formulas_are_results(three_rows, formula):
+    sheet, read = three_rows
+    sheet["B4"], sheet["C4"] = "=AVERAGE(B2:B3)", formula
+    assert read(("<v ?/>|<v></v>", "<v>65</v>")).experiments[2].outcomes == {"Yield": 65}
+
+
+def test_a_line_end_in_a_cell_is_no_part_of_its_text(three_rows):
+    _, read = three_rows
+    assert read(("<t>None</t>", "<t>None_x000D_\n</t>")).experiments[2].params["Solvent"] == "None"
+
+
+def test_a_strict_workbook_is_refused_with_the_cause(three_rows):
+    _, read = three_rows
+    with pytest.raises(InvalidInput, match=r"Strict Open XML.*Save it as"):
+        read(
+            ("schemas.openxmlformats.org/spreadsheetml/2006", "purl.oclc.org/ooxml/spreadsheetml"),
+            ("schemas.openxmlformats.org/officeDocument/2006", "purl.oclc.org/ooxml/officeDocument"),
+        )
+
+
+def test_a_worksheet_need_not_state_its_size_or_the_places_of_its_cells(three_rows):
+    sheet, read = three_rows
+    sheet["C4"] = "=B4/100"
+    with pytest.raises(InvalidInput, match=r"C4 .*'=B4/100'"):
+        read((r' r="\w+"', ""), ('ref="A1:C4"', 'ref="A1:B2"'))
+
+
+def test_a_format_that_shows_a_limit_makes_one(three_rows):
+    sheet, read = three_rows
+    sheet["C2"].number_format, sheet["C3"].number_format = '"<"0.0', '[<0.05]"<0.05";0.00'
+    assert [each.outcomes["Yield"] for each in read().experiments] == [Below(0.7), 0.85, 0.6]
+
+
+def test_rows_that_are_struck_out_are_used_with_a_note(three_rows):
+    sheet, read = three_rows
+    sheet["C3"].font = sheet["F4"].font = openpyxl.styles.Font(strike=True)
+    assert read().notes[0].endswith("struck-out rows are used like any other: row 3.")
 
 
 def test_a_merged_setting_holds_for_its_rows_but_a_merged_result_is_refused(three_rows):

@@ -16,6 +16,8 @@ CANCELLED = "cancelled"
 
 # Not all of NFKC, which would turn 10² into 102.
 _PLAIN_SIGNS = str.maketrans("−–’．，＋－％（）µ", "--'.,+-%()μ")
+# Soft hyphens, spaces of no width and marks of direction, which come unseen with pasted text.
+_UNSEEN = re.compile(r"[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
 _SAME_DIGIT = str.maketrans("23456789", "11111111")
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 _NUMBER = {
@@ -41,7 +43,7 @@ def is_percentage(cell: Cell) -> bool:
 
 def tidy(text: str) -> str:
     """`text` with one spelling for each accent, and no stray spaces."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    return " ".join(unicodedata.normalize("NFC", _UNSEEN.sub("", text)).split())
 
 
 def fold(cell: object) -> str:

@@ -2,50 +2,36 @@
 
 import math
 import os
-from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from nextbest.errors import InvalidInput
-from nextbest.history.kinds import Censored, Kind, limits_only, sides_of
-from nextbest.history.records import FILE_ROUNDING, Trial, same_setting
+from nextbest.history.kinds import Censored, Kind
+from nextbest.history.records import Trial, same_setting
 from nextbest.sheets.cells import CANCELLED, FAILED, Cell, as_text, fold, unescape
-from nextbest.sheets.columns import Column
+from nextbest.sheets.columns import Column, column_letters
 from nextbest.sheets.exports import STATES, STOPPED, state_column
 from nextbest.sheets.grids import Layout
+from nextbest.sheets.matching import Experiment, News, news_in
 from nextbest.sheets.tables import Table, read_tables, require_room, some_rows
-from nextbest.sheets.values import BadCell, Fault, excess, refuse_cells, result_reader, setting_reader
+from nextbest.sheets.values import (
+    FAULTS_SHOWN,
+    BadCell,
+    Fault,
+    excess,
+    refuse_cells,
+    result_reader,
+    setting_reader,
+)
 from nextbest.space import Categorical, Integer, Ordinal, Parameter, Real, Space
+from nextbest.spelling import count, spell_setting
 
 if TYPE_CHECKING:
     from nextbest.study import Study
 
 READING = (float, Censored)
-
-
-@dataclass(frozen=True)
-class Experiment:
-    """One row. Its `state` is that of a Trial, and its `outcomes` are those that hold a number or a limit.
-
-    It has a `worksheet` if several are pooled.
-    """
-
-    row: int
-    params: dict[str, Any]
-    outcomes: dict[str, float | Censored]
-    state: str
-    worksheet: str | None = None
-    block: str | None = None
-
-    @property
-    def place(self) -> int | str:
-        """Its row, after its worksheet if it has one, as in "May!7"."""
-        return f"{self.worksheet}!{self.row}" if self.worksheet else self.row
 
 
 @dataclass(frozen=True)
@@ -66,67 +52,49 @@ class Sheet:
         """The table that new rows belong in: that of the last worksheet."""
         return self.tables[-1]
 
-    def tell(self, study: "Study") -> None:
-        """Give `study` the rows that it does not have yet. A row completes a pending trial of its setting."""
+    def tell(self, study: "Study", *, correct: bool = False, replicates: bool = False) -> None:
+        """Give `study` the rows that it does not have yet. A row completes a pending trial of its setting.
+
+        A row that has changed since it was told is refused. With `correct=True`, it replaces what its trial
+        had. With `replicates=True`, it is another run.
+        """
+        if correct and replicates:
+            raise InvalidInput("A row either corrects a trial or repeats it. Pass only one of those options.")
         with study.transaction():
-            for experiment, pending in _news(self.experiments, study.trials, study.space):
-                trial = pending or study.add(experiment.params, by_hand=True)
+            news = news_in(self.experiments, study.trials, study.space, may_be_changed=not replicates)
+            if not correct and (changes := [each for each in news if each.is_change]):
+                raise InvalidInput(_changes_message(self.table.grid.path, changes))
+            for experiment, trial, is_change in news:
+                if trial and is_change and not same_setting(study.space, trial.params, experiment.params):
+                    study.cancel(trial, f"row {experiment.place} has its corrected settings", correct=True)
+                    trial = None
+                trial = trial or study.add(experiment.params, by_hand=True)
                 if experiment.state == "done":
-                    study.tell(
-                        trial,
-                        dict.fromkeys(self.outcomes, math.nan) | experiment.outcomes,
-                        block=experiment.block,
-                    )
+                    outcomes = dict.fromkeys(self.outcomes, math.nan) | experiment.outcomes
+                    study.tell(trial, outcomes, block=experiment.block, correct=is_change)
                 elif experiment.state == FAILED:
-                    study.fail(trial, f"marked as failed in row {experiment.place}")
+                    study.fail(trial, f"marked as failed in row {experiment.place}", correct=is_change)
                 elif experiment.state == CANCELLED:
-                    study.cancel(trial)
+                    study.cancel(trial, correct=is_change)
 
 
-def _news(
-    experiments: Sequence[Experiment], trials: Sequence[Trial], space: Space
-) -> list[tuple[Experiment, Trial | None]]:
-    """The experiments that no trial records, each with a pending trial of its setting if one is left."""
-    if not trials:
-        return [(each, None) for each in experiments]
-    numbers = sorted(value for each in trials for value in each.params.values() if isinstance(value, float))
+def _changes_message(path: Path, changes: Sequence[News]) -> str:
+    def held(entry: Experiment | Trial, readings: Mapping[str, Any]) -> str:
+        result = spell_setting(readings) if entry.state == "done" else entry.state
+        return f"{result} at {spell_setting(entry.params)}" + (f" in {entry.block}" if entry.block else "")
 
-    def key(params: Mapping[str, Any]) -> frozenset[tuple[str, Any]]:
-        """A number stands for its place among those of the trials, which its rounding does not change."""
-        return frozenset(
-            (
-                name,
-                bisect_left(numbers, value - FILE_ROUNDING * abs(value))
-                if isinstance(value, float)
-                else value,
-            )
-            for name, value in params.items()
-        )
-
-    # Settings that may be the same share a list, so that a long sheet is not compared with every trial.
-    unclaimed = defaultdict(list)
-    for trial in trials:
-        unclaimed[key(trial.params)].append(trial)
-
-    def claim(experiment: Experiment, state: str, outcomes: Mapping[str, Any]) -> Trial | None:
-        sides = sides_of(outcomes)
-        near = unclaimed[key(experiment.params)]
-        for trial in near:
-            if (
-                trial.state == state
-                and same_setting(space, trial.params, experiment.params)
-                and all(
-                    np.isclose(trial.outcomes.get(name, math.nan), value, FILE_ROUNDING, atol=0).all()
-                    and trial.censored.get(name) == sides.get(name)
-                    for name, value in limits_only(outcomes).items()
-                )
-            ):
-                near.remove(trial)
-                return trial
-        return None
-
-    unknown = [each for each in experiments if not claim(each, each.state, each.outcomes)]
-    return [(each, claim(each, "pending", {})) for each in unknown]
+    lines = [
+        f"  Row {row.place}: {held(row, row.outcomes)}. Trial {trial.id}: {held(trial, trial.readings)}."
+        for row, trial, _ in changes[:FAULTS_SHOWN]
+        if trial
+    ]
+    return "\n".join(
+        [
+            f"{path}: {count(len(changes), 'row')} may have changed since being told. No row was told.",
+            *lines,
+            "Pass correct=True to correct those trials, or replicates=True if these are further runs.",
+        ]
+    )
 
 
 def read_sheet(
@@ -148,12 +116,18 @@ def read_sheet(
     """
     space = space if isinstance(space, Space) else Space(space)
     outcomes = [outcomes] if isinstance(outcomes, str) else outcomes
-    listed = [each for each in space.parameters.values() if isinstance(each, Categorical | Ordinal)]
-    words = [option for each in listed for option in each.options if isinstance(option, str)]
-    tables = read_tables(Path(path), [*space.names, *outcomes], layout or Layout(), words, content)
+    tables = read_tables(
+        Path(path), [*space.names, *outcomes], layout or Layout(), text_choices(space), content
+    )
     if outcomes:  # Without them, its rows are candidates.
         require_room(tables)
     return sheet_of(tables, space, outcomes, kinds or {}, keep_outside=keep_outside, block=block)
+
+
+def text_choices(space: Space) -> list[str]:
+    """The choices that are text. A row that has one is not taken for a row of labels."""
+    listed = [each for each in space.parameters.values() if isinstance(each, Categorical | Ordinal)]
+    return [option for each in listed for option in each.options if isinstance(option, str)]
 
 
 def sheet_of(
@@ -202,7 +176,7 @@ def _experiments(
     overruled = []
     stated = state_column(table)
     conditional = {name: each for name, each in space.parameters.items() if each.when}
-    read = (_read_column(table, column, readers[name], name in outcomes) for name, column in columns.items())
+    read = (read_column(table, column, readers[name], name in outcomes) for name, column in columns.items())
     for row, cells, line in zip(table.row_numbers, table.rows, zip(*read, strict=True), strict=True):
         values = dict(zip(columns, line, strict=True))
         bad = {name: each for name, each in values.items() if type(each) is Fault}
@@ -244,20 +218,29 @@ def _experiments(
     return experiments, notes
 
 
-def _read_column(table: Table, column: Column, read: Callable[[Cell], Any], is_result: bool) -> list[Any]:
+def read_column(table: Table, column: Column, read: Callable[[Cell], Any], is_result: bool) -> list[Any]:
     """What each cell means, or its `Fault`."""
     values = []
     for row, cell in zip(table.row_numbers, column.cells, strict=True):
         try:
             value = read(cell)
-            if is_result and (row, column.index) in table.grid.merged and isinstance(value, READING):
-                raise BadCell(
-                    "is merged with the cell above. Unmerge them, and give each row its own result."
-                )
+            if is_result and isinstance(value, READING):
+                _refuse_unmeasured(table, row, column, cell)
         except BadCell as error:
             value = Fault(row, column, cell, str(error))
         values.append(value)
     return values
+
+
+def _refuse_unmeasured(table: Table, row: int, column: Column, cell: Cell) -> None:
+    """A workbook can show a number in a row where nothing has been measured."""
+    if (row, column.index) in table.grid.merged:
+        raise BadCell("is merged with the cell above. Unmerge them, and give each row its own result.")
+    if cell == 0 and (index := table.blank_input(row, column.index)) is not None:
+        raise BadCell(
+            f"is calculated from column {column_letters(index)}, which is blank. Fill that in; "
+            'or if the result is still to come, clear its formula, or make that give "".'
+        )
 
 
 def _inactive(space: Space, conditional: Mapping[str, Parameter], params: Mapping[str, Any]) -> set[str]:

@@ -5,7 +5,7 @@ import io
 import re
 import warnings
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice, pairwise
@@ -14,20 +14,25 @@ from typing import Any, Literal
 
 from nextbest.addresses import refuse_address
 from nextbest.errors import InvalidInput, did_you_mean
-from nextbest.sheets.cells import Cell, Formula, Percentage, name_key, tidy
+from nextbest.sheets.cells import Cell, Formula, Percentage, as_text, name_key, readings, tidy
+from nextbest.sheets.formats import limit_shown, shows_percent
+from nextbest.sheets.structure import CellFormula, Package, Place, Structure
+from nextbest.spelling import legible
 
 # A study of 100,000 rows by 50 columns fits in both.
 MAX_BYTES = 64 * 2**20
 MAX_CELLS = 5_000_000
-MAX_XML_BYTES = 8 * MAX_BYTES
 # The header is looked for below at most this many rows of titles and export details.
 HEADER_DEPTH = 200
 DELIMITERS = ",;\t|"
-# Those that Excel saves in on Windows.
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-ENCODINGS += [f"cp{page}" for page in (*range(1250, 1258), 874, 932, 949, 950)] + ["gb18030"]
-# These are in no language. Shown a lone °C, the detector takes it for Korean.
-SIGNS = "°µ±²³".encode("cp1252")
+# The detector names these for a few signs such as ° and µ, in what is nearly always Windows-1252.
+UNLIKELY_ENCODINGS = [
+    *(f"iso-8859-{part}" for part in (1, 2, 3, 4, 5, 10, 13, 15, 16)),
+    *(f"ibm{page}" for page in (852, 855, 865, 866)),
+    *("big5", "johab", "koi8-r", "mac-cyrillic", "maccentraleurope", "viscii"),
+]
+# A workbook stores a line end or a tab in text as in _x000D_, and an underscore that would begin that too.
+STORED_SIGN = re.compile(r"_x(000[9A-D]|005F)_", re.IGNORECASE)
 WORKBOOKS = (".xlsx", ".xlsm")
 OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 
@@ -60,8 +65,8 @@ class Dialect:
 class Grid:
     """The cells of a CSV file in its `dialect`, or of one `worksheet`. `content` is the file as read.
 
-    Rows count from 1. `hidden` holds rows, and `merged` the row and index of cells that repeat the one above.
-    `formulas` are by row and index too. `part` is the worksheet's file within the workbook.
+    Rows count from 1. `merged` holds the places of cells that repeat the one above,
+    and `struck` those of cells that are struck out.
     """
 
     path: Path
@@ -69,10 +74,9 @@ class Grid:
     rows: list[list[Cell]]
     dialect: Dialect | None = None
     worksheet: str | None = None
-    hidden: Collection[int] = ()
-    merged: Collection[tuple[int, int]] = ()
-    formulas: Mapping[tuple[int, int], object] = field(default_factory=dict)
-    part: str = ""
+    merged: Collection[Place] = ()
+    struck: Collection[Place] = ()
+    structure: Structure = field(default_factory=Structure)
 
     @property
     def title(self) -> str:
@@ -119,17 +123,11 @@ def find_header(rows: Sequence[Sequence[Cell]], names: Sequence[str]) -> tuple[i
     return scores.index(max(scores)), max(scores)[0]
 
 
-def _encoding(content: bytes) -> str | None:
-    """The detector goes by language, so it is shown just the words in doubt, and not a sheet of numbers."""
-    if b"\0" not in content:
-        with suppress(UnicodeDecodeError):
-            content.decode()
-            return "utf-8"
-        cells = dict.fromkeys(re.split(rb"[,;\t\r\n]", content))
-        content = b" ".join(cell for cell in cells if not cell.translate(None, SIGNS).isascii())
-    import chardet
+def _encoding(content: bytes) -> str:
+    from bs4 import UnicodeDammit
 
-    return chardet.detect(content, include_encodings=ENCODINGS, empty_input_encoding="cp1252")["encoding"]
+    text = UnicodeDammit(content, user_encodings=["utf-8"], exclude_encodings=UNLIKELY_ENCODINGS)
+    return str(text.original_encoding)
 
 
 def _delimiter(text: str, names: Sequence[str]) -> str:
@@ -146,15 +144,15 @@ def _delimiter(text: str, names: Sequence[str]) -> str:
     return max((each for each in DELIMITERS if each == "," or any(each in line for line in lines)), key=fit)
 
 
-def _csv(path: Path, content: bytes, names: Sequence[str], encoding: str | None) -> Grid:
-    if encoding is None:
-        raise InvalidInput(f"{path} is not text. Save it as CSV, or as a workbook named .xlsx.")
+def _csv(path: Path, content: bytes, names: Sequence[str], encoding: str) -> Grid:
+    remedy = "Save it as 'CSV UTF-8', or name its `encoding`. A workbook must be named .xlsx."
     try:
-        text = content.decode(encoding).removeprefix("\ufeff").replace("\0", "")
+        text = content.decode(encoding).removeprefix("\ufeff")
     except (UnicodeError, LookupError) as error:
-        raise InvalidInput(
-            f"{path} cannot be read as {encoding}: {error}. Save it as 'CSV UTF-8', or name its `encoding`."
-        ) from error
+        raise InvalidInput(f"{path} is not text in {encoding}: {error}. {remedy}") from error
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InvalidInput(f"{path} is not text in {encoding}: line {line} has a zero byte. {remedy}")
     line_end = re.search(r"\r\n|\n|\r", text)
     dialect = Dialect(
         encoding=encoding,
@@ -166,7 +164,10 @@ def _csv(path: Path, content: bytes, names: Sequence[str], encoding: str | None)
     reader = csv.reader(lines, delimiter=dialect.delimiter, skipinitialspace=True, strict=True)
     rows: list[list[Cell]] = []
     try:
-        rows.extend([tidy(cell) for cell in row] for row in reader)
+        for row in reader:
+            if reader.line_num > len(rows) + 1 and _has_swallowed_rows(row, dialect.delimiter):
+                raise csv.Error("one of its cells holds whole rows")
+            rows.append([tidy(cell) for cell in row])
     except csv.Error as error:
         raise InvalidInput(
             f"{path}: row {len(rows) + 1} is not valid CSV ({error}). Look for a stray quotation mark in it."
@@ -174,22 +175,28 @@ def _csv(path: Path, content: bytes, names: Sequence[str], encoding: str | None)
     return Grid(path, content, rows, dialect)
 
 
+def _has_swallowed_rows(row: Sequence[str], delimiter: str) -> bool:
+    """Two lone quotation marks, as for "ditto", make one cell of all that lies between them."""
+    lines = (line.split(delimiter) for cell in row for line in cell.splitlines()[1:])
+    return any(len(line) == len(row) > 2 and any(map(readings, line)) for line in lines)
+
+
 def worksheets_in(path: Path, content: bytes, wanted: Sequence[str]) -> list[Grid]:
     """Those that are `wanted`, in that order; or if none is, all."""
-    from openpyxl.reader.excel import ExcelReader
+    from openpyxl import load_workbook
 
     try:
+        package = Package(content)
         with warnings.catch_warnings(action="ignore"):  # They concern styles and extensions.
-            reader = ExcelReader(io.BytesIO(content), read_only=True, data_only=True)
-            reader.read()
-            # Not from `wb.calculation`, where this is true unless the file says otherwise.
-            settings = reader.archive.read(reader.parser.workbook_part_name)
-            is_stale = bool(re.search(rb"fullCalcOnLoad=.(1|true)", settings))
-            sheets = {sheet.title: sheet for sheet in reader.wb.worksheets}
+            book = load_workbook(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)
+            sheets = {sheet.title: sheet for sheet in book.worksheets}
             named = (sheets[name] for name in wanted or sheets if name in sheets)
-            grids = [_worksheet(path, content, sheet, is_stale) for sheet in named]
+            grids = [_worksheet(path, content, sheet, package) for sheet in named]
     except Exception as error:  # openpyxl lets the errors of its zip and XML readers through.
-        raise InvalidInput(f"{path} cannot be read as a workbook: {error}. Save it as CSV.") from error
+        raise InvalidInput(
+            f"{path} cannot be read as a workbook: {error}. "
+            "Save it as an ordinary Excel workbook (.xlsx) with no password, or as CSV."
+        ) from error
     for name in wanted:
         if name not in sheets:
             raise InvalidInput(f"{path} has no worksheet {name!r}. {did_you_mean(name, sheets)}")
@@ -198,54 +205,44 @@ def worksheets_in(path: Path, content: bytes, wanted: Sequence[str]) -> list[Gri
     return grids
 
 
-def _worksheet(path: Path, content: bytes, sheet: Any, is_stale: bool) -> Grid:
-    """A program that cannot calculate stores nothing for a formula, or 0 and a mark that it `is_stale`."""
-    from openpyxl.worksheet._reader import WorkSheetParser
+def stored_text(text: str) -> str:
+    """`text` as a workbook must store it, so that none of it is taken for the code of another character."""
+    return re.sub(r"_(?=x[0-9A-Fa-f]{4}_)", "_x005F_", legible(text))
 
-    formulas = {}
-    with sheet._get_source() as source:
-        xml = source.read(MAX_XML_BYTES + 1)
-    if len(xml) > MAX_XML_BYTES:
-        raise ValueError(f"a worksheet unpacks to over {MAX_XML_BYTES // 2**20} MiB")
-    if re.search(rb"[<:]f[\s>/]", xml):  # One reading gives either the formulas or their values.
-        parsed = WorkSheetParser(io.BytesIO(xml), sheet._shared_strings).parse()
-        cells = (cell for _, row in parsed for cell in row if cell["data_type"] == "f")
-        formulas = {(cell["row"], cell["column"] - 1): cell["value"] for cell in cells}
-    # Only the parser tells of merged cells and hidden rows without making an object for every empty cell.
-    book = sheet.parent
-    parser = WorkSheetParser(
-        io.BytesIO(xml), sheet._shared_strings, True, book.epoch, book._date_formats, book._timedelta_formats
-    )
+
+def _worksheet(path: Path, content: bytes, sheet: Any, package: Package) -> Grid:
+    structure, is_stale = package.structure(sheet.title), package.awaits_calculation
+    sheet.reset_dimensions()  # Some programs state too small a size, which would cut rows off.
     rows: list[list[Cell]] = []
-    count = 0
-    for number, parsed in parser.parse():
-        row = sheet._get_row(parsed)
-        count += len(row) + max(number - len(rows), 1)
+    count, struck, strikes_out = 0, set[Place](), package.strikes_out
+    for number, row in enumerate(sheet.iter_rows(), 1):
+        count += len(row) + 1
         if count > MAX_CELLS:
             raise ValueError(f"it has over {MAX_CELLS:,} cells")
-        rows += [[] for _ in range(number - len(rows))]
-        rows[number - 1] = [
-            _workbook_cell(cell, formulas.get((number, at)), is_stale) for at, cell in enumerate(row)
-        ]
+        formulas = (structure.formulas.get((number, index)) for index in range(len(row)))
+        rows.append([_workbook_cell(*pair, is_stale) for pair in zip(row, formulas, strict=True)])
+        if strikes_out:
+            struck |= {(number, at) for at, cell in enumerate(row) if cell.font and cell.font.strike}
     merged = set()
-    for block in parser.merged_cells.mergeCell if parser.merged_cells else ():
-        index = block.min_col - 1
-        for number, (above, below) in enumerate(
-            pairwise(rows[block.min_row - 1 : block.max_row]), block.min_row + 1
-        ):
+    for area in structure.merged:
+        index, top = area.indices.start, area.rows.start
+        for number, (above, below) in enumerate(pairwise(rows[top - 1 : area.rows.stop - 1]), top + 1):
             below += [""] * (index + 1 - len(below))
             below[index] = above[index] if above[index:] else ""
             merged.add((number, index))
-    hidden = {int(row) for row, keys in parser.row_dimensions.items() if keys.get("hidden") in ("1", "true")}
-    return Grid(path, content, rows, None, sheet.title, hidden, merged, formulas, sheet._worksheet_path)
+    return Grid(path, content, rows, None, sheet.title, merged, struck, structure)
 
 
-def _workbook_cell(cell: Any, formula: object, is_stale: bool) -> Cell:
-    """A cell as the spreadsheet shows it."""
+def _workbook_cell(cell: Any, formula: CellFormula | None, is_stale: bool) -> Cell:
+    """A cell as the spreadsheet shows it. A formula's stored 0 means nothing if the workbook `is_stale`."""
     if formula and cell.data_type == "n" and (cell.value is None or (is_stale and cell.value == 0)):
-        return Formula(getattr(formula, "text", formula))
-    if cell.value is None or cell.data_type != "n":
-        return "" if cell.value is None else tidy(str(cell.value))
-    form = cell.number_format
-    is_percentage = "%" in form and "%" in re.sub(r'"[^"]*"|[\\_*].', "", form)
-    return Percentage(f"{100 * cell.value:.15g}") if is_percentage else float(cell.value)
+        return Formula(f"={formula.text}")
+    if cell.value is None:
+        return ""
+    if cell.data_type != "n":
+        return tidy(STORED_SIGN.sub(lambda code: chr(int(code[1], 16)), str(cell.value)))
+    code = cell.number_format
+    number = Percentage(f"{100 * cell.value:.15g}") if shows_percent(code) else float(cell.value)
+    if sign := limit_shown(code):
+        return sign + as_text(number) + "%" * shows_percent(code)
+    return number

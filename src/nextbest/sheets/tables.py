@@ -1,10 +1,11 @@
 """Finding the table in a grid: its header, its columns and the rows that are data."""
 
+import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 
 from nextbest.errors import InvalidInput, did_you_mean
@@ -12,25 +13,42 @@ from nextbest.sheets.cells import (
     CANCELLED,
     FAILED,
     Cell,
+    Formula,
     as_text,
     decimal_marks,
     fold,
+    name_key,
     positions,
     readings,
     unescape,
 )
 from nextbest.sheets.columns import Column
 from nextbest.sheets.grids import Grid, Layout, find_header, read_grids
+from nextbest.sheets.references import areas_in
+from nextbest.sheets.structure import ExcelTable
 from nextbest.spelling import spell_list
 
 # As many as a study can have trials.
 MOST_EXPERIMENTS = 100_000
-SUMMARY_LABELS = {"total", "totals", "grandtotal", "sum", "mean", "average", "avg", "median", "stdev"}
+# A CSV file has no structure that marks a row of totals, so its label must. Excel's own are among these.
+SUMMARY_LABELS = set(
+    """
+    total totals grandtotal subtotal sum mean average avg median stdev stddev std sd standarddeviation
+    ergebnis gesamtergebnis gesamt summe mittelwert durchschnitt totalgénéral somme moyenne suma promedio
+    soma média totale somma totaal gemiddelde summa medelvärde razem średnia celkem průměr toplam ortalama
+    итог итого сумма среднее 合計 集計 総計 平均 合计 汇总 总计 平均值 요약 합계 평균
+    """.split()  # noqa: SIM905
+)
+# These may be a choice or a name too, so they count only in a sheet that has one of the labels above.
+DOUBTFUL_LABELS = {"min", "max", "minimum", "maximum", "count"}
 
 
 @dataclass(frozen=True)
 class Table:
-    """Named columns. `row_numbers` are as a spreadsheet shows them; `notes` name skipped and hidden rows."""
+    """Named columns. `row_numbers` are as a spreadsheet shows them; `notes` name skipped and hidden rows.
+
+    In a workbook, it may be an `excel_table`, and have rows of `totals` that are known by their structure.
+    """
 
     grid: Grid
     header: list[str]
@@ -38,6 +56,8 @@ class Table:
     stated_decimal: str | None
     notes: tuple[str, ...] = ()
     header_row: int = 0
+    excel_table: ExcelTable | None = None
+    totals: Collection[int] = ()
 
     @cached_property
     def rows(self) -> list[list[Cell]]:
@@ -68,6 +88,18 @@ class Table:
             places = " and ".join(column.letters for column in matches)
             raise InvalidInput(f"{self.grid.title}: columns {places} are both called {name!r}. Rename one.")
         return matches[0]
+
+    def blank_input(self, number: int, index: int) -> int | None:
+        """If a cell's formula reads a blank cell, or a blank range, of its own row: the index of that."""
+        if not (formula := self.grid.structure.formulas.get((number, index))):
+            return None
+        areas = (
+            area for area in areas_in(formula.text) if not area.prefix and list(area.rows[:2]) == [number]
+        )
+        named = (at for at, name in enumerate(self.header) if f"[#This Row],[{name}]]" in formula.text)
+        spans = [*(area.indices for area in areas), *(range(at, at + 1) for at in named)]
+        row = self.grid.rows[number - 1]
+        return next((span.start for span in spans if set(row[span.start : span.stop]) <= {""}), None)
 
 
 def read_table(path: Path, names: Sequence[str], layout: Layout, choices: Collection[object] = ()) -> Table:
@@ -134,12 +166,21 @@ def _table(
     header = [unescape(as_text(cell)) for cell in grid.rows[header_index]]
     below = range(header_index + 2, len(grid.rows) + 1)
     row_numbers = [number for number in below if _has_content(grid, number)]
-    hidden = [number for number in row_numbers if number in grid.hidden]
-    note = f"{grid.title}: hidden rows are used like any other: {some_rows(hidden)}."
-    table = Table(grid, header, row_numbers, layout.decimal, (note,) if hidden else (), header_index + 1)
+    table = Table(grid, header, row_numbers, layout.decimal, header_row=header_index + 1)
     _refuse_missing_columns(table, names)
     _refuse_long_rows(table)
-    return _without_labels(table, {fold(choice) for choice in choices})
+    _refuse_earlier_table(table)
+    table = replace(table, notes=tuple(_set_aside_notes(table, names)))
+    return _without_labels(_with_structure(table, names), {fold(choice) for choice in choices})
+
+
+def _set_aside_notes(table: Table, names: Sequence[str]) -> Iterator[str]:
+    """People hide rows and strike them out for many reasons, so neither is taken to mean 'cancelled'."""
+    grid, indices = table.grid, {table.column(name).index for name in names}
+    struck = {number for number, index in grid.struck if index in indices}
+    for kind, marked in (("hidden", grid.structure.hidden), ("struck-out", struck)):
+        if rows := [number for number in table.row_numbers if number in marked]:
+            yield f"{grid.title}: {kind} rows are used like any other: {some_rows(rows)}."
 
 
 def some_rows(rows: Sequence[int]) -> str:
@@ -170,8 +211,18 @@ def _refuse_long_rows(table: Table) -> None:
         return
     rows = {number: table.grid.rows[number - 1] for number in table.row_numbers}
     width = len(table.header)
-    usual = max(width, Counter(map(len, rows.values())).most_common(1)[0][0])
-    if long := [number for number, row in rows.items() if len(row) > usual or any(row[width:])]:
+    usual = Counter(map(len, rows.values())).most_common(1)[0][0]
+    longer = [number for number, row in rows.items() if len(row) > usual]
+    # Where people leave the last columns off, such a row still fits under the header.
+    if table.grid.dialect.delimiter == "," and usual < width and len(longer) == 1 and len(rows) > 2:
+        whole, decimals = rows[longer[0]][usual - 1 : usual + 1]
+        if f"{whole}".isdigit() and f"{decimals}".isdigit():
+            raise InvalidInput(
+                f"{table.grid.title}: {some_rows(longer)} has more cells than the others, and "
+                f"{whole},{decimals} may be one number. Write {whole}.{decimals}; or if they are two, "
+                "end the other rows with a comma."
+            )
+    if long := [number for number, row in rows.items() if len(row) > max(width, usual) or any(row[width:])]:
         raise InvalidInput(
             f"{table.grid.title}: more cells than the header's {width} in {some_rows(long)}. "
             f"Put quotes round a cell that holds {table.grid.dialect.delimiter!r}, "
@@ -179,31 +230,95 @@ def _refuse_long_rows(table: Table) -> None:
         )
 
 
+def _refuse_earlier_table(table: Table) -> None:
+    """What stands above the header is passed over as titles, which must not happen to experiments."""
+    grid, keys = table.grid, {name_key(name) for name in table.header if name}
+    above = grid.rows[: table.header_row - 1]
+    for number, (row, below) in enumerate(pairwise(above), 1):
+        named = [index for index, cell in enumerate(row) if name_key(cell) in keys]
+        typed = (at for at in named if below[at:] and (number + 1, at) not in grid.structure.formulas)
+        if len(named) > 1 and any(readings(below[at]) for at in typed):
+            raise InvalidInput(
+                f"{grid.title} has a header in row {number} and another in row {table.header_row}. "
+                "Put all the experiments under one, or move the other table elsewhere."
+            )
+
+
+def _with_structure(table: Table, names: Sequence[str]) -> Table:
+    """With the Excel table that the named columns are in, and with its totals. Spare rows are left out."""
+    columns, structure = [table.column(name) for name in names], table.grid.structure
+    around = (
+        each
+        for each in structure.tables
+        if table.header_row in each.area.rows and any(column.index in each.area.indices for column in columns)
+    )
+    table = replace(table, excel_table=next(around, None))
+    totals = set(table.excel_table.totals if table.excel_table else ())
+    if not structure.formulas:
+        return replace(table, totals=totals)
+    for number, row in zip(table.row_numbers, table.rows, strict=True):
+        numeric = [column for column in columns if isinstance(row[column.index], float | Formula)]
+        if numeric and all(_sums_up(table, number, row, column) for column in numeric):
+            totals.add(number)
+    kept = [number for number in table.row_numbers if not _is_spare(table, number, columns)]
+    return replace(table, row_numbers=kept, totals=totals)
+
+
+def _is_spare(table: Table, number: int, named: Sequence[Column]) -> bool:
+    """Whether a row has only formulas that wait for its settings to be typed."""
+    filled = [index for index, cell in enumerate(table.grid.rows[number - 1]) if cell != ""]
+    if not all((number, index) in table.grid.structure.formulas for index in filled):
+        return False
+    waiting = {index for index in filled if table.blank_input(number, index) is not None}
+    return bool(waiting) and all(column.index in waiting for column in named if column.index in filled)
+
+
+def _sums_up(table: Table, number: int, row: list[Cell], column: Column) -> bool:
+    """Whether a cell's formula reads several cells above it in its own column, and no number beside it."""
+    if not (formula := table.grid.structure.formulas.get((number, column.index))):
+        return False
+    if table.excel_table and f"{table.excel_table.name}[{column.name}]" in formula.text:
+        return True
+    areas = [area for area in areas_in(formula.text) if not area.prefix]
+    above = (area for area in areas if len(area.rows) > 1 and area.rows.stop <= number)
+    beside = (
+        cell for area in areas if number in area.rows for cell in row[area.indices.start : area.indices.stop]
+    )
+    return any(column.index in area.indices and len(area.indices) == 1 for area in above) and not any(
+        isinstance(cell, float) for cell in beside
+    )
+
+
 def _without_labels(table: Table, choices: set[str]) -> Table:
     """Drop a row of units or types under the header, and rows of totals."""
+    labels = SUMMARY_LABELS
+    if table.totals or any(_is_summary(table, row, labels, choices) for row in table.rows):
+        labels = labels | DOUBTFUL_LABELS
     skipped = {}
     for position, (number, row) in enumerate(zip(table.row_numbers, table.rows, strict=True)):
-        if position == 0 and _is_second_header(table):
-            kind = "a second header"
-        elif _is_summary(table, row):
+        if number in table.totals or _is_summary(table, row, labels, choices):
             kind = "a summary"
+        elif position == 0 and _is_second_header(table) and choices.isdisjoint(map(fold, row)):
+            kind = "a second header"
         else:
             continue
-        if choices.isdisjoint(map(fold, row)):
-            shown = ", ".join([as_text(cell) for cell in row if cell != ""][:4])
-            skipped[number] = f"{table.grid.title}: row {number} ({shown}) is skipped as {kind}."
+        shown = ", ".join([as_text(cell) for cell in row if cell != ""][:4])
+        skipped[number] = f"{table.grid.title}: row {number} ({shown}) is skipped as {kind}."
     if not skipped:
         return table
     kept = [number for number in table.row_numbers if number not in skipped]
     return replace(table, row_numbers=kept, notes=(*table.notes, *skipped.values()))
 
 
-def _is_summary(table: Table, row: list[Cell]) -> bool:
-    """Whether the row begins with a word such as "Total", which no other row has there."""
+def _is_summary(table: Table, row: list[Cell], labels: set[str], choices: set[str]) -> bool:
+    """Whether the row begins with a word such as "Total": among numbers, or once and beside no choice."""
     label = next((cell for cell in row if cell != ""), "")
-    if not (isinstance(label, str) and label[:1].isalpha()) or fold(label).rstrip(":") not in SUMMARY_LABELS:
+    if not (isinstance(label, str) and label[:1].isalpha()) or re.sub(r"[.:]", "", fold(label)) not in labels:
         return False
-    return table.columns[row.index(label)].cells.count(label) == 1
+    column = table.columns[row.index(label)]
+    if column.is_numeric and fold(label) not in choices:
+        return True
+    return column.cells.count(label) == 1 and choices.isdisjoint(map(fold, row))
 
 
 def _is_second_header(table: Table) -> bool:

@@ -1,153 +1,308 @@
 """Adding rows to a workbook that somebody else made.
 
 A library that loads and saves a workbook drops what it does not know, such as charts and calculated values.
-So the new rows are spliced into the worksheet's XML, and the rest of the file keeps its bytes.
+So the new rows are spliced into the worksheet's XML, and all that they do not concern keeps its bytes.
 """
 
 import io
+import logging
 import math
 import re
 import zipfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from html import escape
+from itertools import zip_longest
+from typing import NamedTuple
 
 from nextbest.errors import InvalidInput
-from nextbest.sheets.cells import Cell, Percentage, tidy
+from nextbest.sheets.cells import Cell, Formula, Percentage, tidy
 from nextbest.sheets.columns import column_letters
-from nextbest.sheets.grids import Grid, worksheets_in
+from nextbest.sheets.formats import Styles, shows_percent, widened
+from nextbest.sheets.grids import stored_text, worksheets_in
+from nextbest.sheets.growth import Growth
+from nextbest.sheets.references import LAST_ROW, Area, areas_in, copied, corner_of
+from nextbest.sheets.structure import CellFormula, Package, links_part
 from nextbest.sheets.tables import Table
 from nextbest.spelling import legible
 
 # An element with a reference `r`, and its content if it has any. Neither rows nor cells nest.
 ELEMENT = r'(?s)(?P<tag><{0} (?:[^>]*? )?r="(?P<r>\w+)"[^>]*?)(?:/>|>(?P<content>.*?)</{0}>)'
 ROW, CELL = re.compile(ELEMENT.format("row")), re.compile(ELEMENT.format("c"))
+VALUE = re.compile(r"<v>[^<]*</v>")
+
+NewRows = Mapping[int, Sequence[object]]
+
+logger = logging.getLogger("nextbest")
 
 
 class Obstacle(InvalidInput):
     """Why rows cannot be added to a workbook without harm."""
 
 
+class Model(NamedTuple):
+    """A `formula` to fill down, the `row` that it is written for, and `keys` that its cell must have."""
+
+    formula: CellFormula
+    row: int
+    keys: str
+
+
+class Parts(dict[str, str | None]):
+    """The texts of a workbook's parts, which are read when first asked for. None is a part to leave out."""
+
+    def __init__(self, content: bytes) -> None:
+        self.package = Package(content)
+        self.names = self.package.archive.namelist()
+
+    def text(self, name: str) -> str:
+        return self.get(name) or self.package.archive.read(name).decode(errors="surrogateescape")
+
+    def zipped(self) -> bytes:
+        source, target = self.package.archive, io.BytesIO()
+        with zipfile.ZipFile(target, "w") as archive:
+            for entry in source.infolist():
+                if entry.filename not in self:
+                    archive.writestr(entry, source.read(entry))
+                elif (text := self[entry.filename]) is not None:
+                    archive.writestr(entry, text.encode(errors="surrogateescape"))
+        return target.getvalue()
+
+
 def with_rows(table: Table, rows: Sequence[Sequence[object]], typed: Collection[int]) -> bytes:
     """The workbook with `rows` below the last row that has something in the `typed` columns.
 
-    Those are the settings and the results. In other columns, that row's formulas are filled down.
+    Those are the settings and the results. In other columns, the formulas above are filled down.
     """
-    grid = table.grid
+    grid, part = table.grid, table.grid.structure.part
+    if not rows:
+        return grid.content
+    growth, parts = _growth(table, len(rows), typed), Parts(grid.content)
+    new = dict(zip(growth.new, rows, strict=True))
+    if why := next(_obstacles(table, parts, growth), None):
+        raise Obstacle(f"{grid.title} {why}.")
+    if growth.shift:
+        _move_totals(table, parts, growth)
+    _grow_ranges(table, parts, growth)
+    workbook = parts.package.workbook
+    style_parts = list(parts.package.links(workbook, "styles").values())
+    styles = Styles("".join(map(parts.text, style_parts)))
+    filler = _Filler(table, typed, growth, styles, parts.text(part))
+    parts[part] = filler.spliced(new)
+    parts.update(dict.fromkeys(style_parts, styles.xml))
+    # Excel calculates all formulas when it opens a file that an earlier version has calculated.
+    parts[workbook] = re.sub(r'(<calcPr\b[^>]*? calcId=")\d+', r"\g<1>0", parts.text(workbook))
+    content = parts.zipped()
+    if not _reads_back(table, content, new, typed):
+        raise Obstacle(f"{grid.title} would not show the new rows as they are meant.")
+    for area in filler.left_out:
+        logger.warning(
+            "%s: one formula fills all of %s, so it is not filled down. Extend it to the new rows yourself.",
+            grid.title,
+            area,
+        )
+    return content
+
+
+def _growth(table: Table, count: int, typed: Collection[int]) -> Growth:
     used = zip(table.row_numbers, table.rows, strict=True)
     last = max((number for number, row in used if any(row[i] != "" for i in typed)), default=table.header_row)
-    new = dict(enumerate(rows, last + 1))
-    with zipfile.ZipFile(io.BytesIO(grid.content)) as source:
-        xml = source.read(grid.part).decode(errors="surrogateescape")
-        if why := next(_obstacles(grid, xml, source.namelist(), new), None):
-            raise Obstacle(f"{grid.title} {why}.")
-        model = last if last > table.header_row else None
-        changed = {
-            grid.part: _spliced(grid, xml, new, model, typed),
-            **_grown(source, grid.part, last, max(new)),
-        }
-        target = io.BytesIO()
-        with zipfile.ZipFile(target, "w") as archive:
-            for entry in source.infolist():
-                text = changed.get(entry.filename)
-                archive.writestr(
-                    entry, source.read(entry) if text is None else text.encode(errors="surrogateescape")
-                )
-    if not _reads_back(grid, target.getvalue(), new, typed):
-        raise Obstacle(f"{grid.title} would not show the new rows as they are meant.")
-    return target.getvalue()
+    new, own = range(last + 1, last + 1 + count), table.excel_table
+    first_total = min((number for number in table.totals if number > last), default=LAST_ROW + 1)
+    # An empty row that sets the totals apart is kept. Within an Excel table, it is a spare row.
+    gap = first_total > new.start and not (own and first_total in own.totals)
+    return Growth(
+        worksheet=str(table.grid.worksheet),
+        header=table.header_row,
+        indices=[index for index, name in enumerate(table.header) if name],
+        new=new,
+        prepared=max(last, table.header_row + 1, own.totals.start - 1 if own else 0),
+        first_moved=first_total,
+        shift=max(new.stop + gap - first_total, 0),
+    )
 
 
-def _obstacles(grid: Grid, xml: str, parts: Sequence[str], new: Collection[int]) -> Iterator[str]:
-    if any(part.startswith("_xmlsignatures") for part in parts):
+def _obstacles(table: Table, parts: Parts, growth: Growth) -> Iterator[str]:
+    rows, structure = table.grid.rows, table.grid.structure
+    xml = parts.text(structure.part)
+    if any(name.startswith("_xmlsignatures") for name in parts.names):
         yield "is signed, and a change would break the signature"
     if re.search(r'<sheetProtection [^>]*\bsheet="(1|true)"', xml):
         yield "is protected"
     if "<sheetData" not in xml or re.search(r'<(row|c)(?![^>]* r=")[ />]', xml):
         yield "is stored in an unusual form. Saving it from a spreadsheet may mend that"
-    merged = [range(int(a), int(b) + 1) for a, b in re.findall(r'<mergeCell ref="\D+(\d+):\D+(\d+)', xml)]
-    for number in new:
-        if any(cell != "" for row in grid.rows[number - 1 : number] for cell in row):
+    for number in range(growth.new.start, min(growth.new.stop, growth.first_moved)):
+        cells = enumerate(rows[number - 1] if rows[number - 1 :] else [])
+        is_spare = table.excel_table and number in table.excel_table.area.rows and number in table.row_numbers
+        if not is_spare and any(
+            cell != "" and (number, index) not in structure.formulas for index, cell in cells
+        ):
             yield f"has something in row {number}, where the batch belongs"
-        if number in grid.hidden or any(number in block for block in merged):
+        if number in structure.hidden or any(number in area.rows for area in structure.merged):
             yield f"has hidden or merged cells in row {number}, where the batch belongs"
+    if not growth.shift:
+        return
+    for number in range(growth.first_moved, len(rows) + 1):
+        if number not in table.totals and any(cell != "" for cell in rows[number - 1]):
+            yield f"has something in row {number}, below the totals that would have to move down"
+    for name in parts.package.links(structure.part, "comments").values():
+        for area in areas_in(" ".join(re.findall(r'<comment [^>]*?\bref="(\w+)"', parts.text(name)))):
+            if area.rows.start >= growth.first_moved:
+                yield f"has a comment on {area}, which cannot be moved down with the totals"
 
 
-def _spliced(
-    grid: Grid, xml: str, new: dict[int, Sequence[object]], model: int | None, typed: Collection[int]
-) -> str:
-    """The worksheet with the `new` rows. A cell that has no format takes that of the `model` row."""
-    from openpyxl.formula.translate import Translator
-    from openpyxl.utils import coordinate_to_tuple
+def _move_totals(table: Table, parts: Parts, growth: Growth) -> None:
+    """As a spreadsheet inserts rows above them: every reference to them in the workbook follows."""
+    structure, workbook = table.grid.structure, parts.package.workbook
+    own = [structure.part, *(each.part for each in structure.tables)]
+    for name in parts.names:
+        if name.endswith(".xml"):
+            parts[name] = growth.with_references_moved(parts.text(name), is_own=name in own)
+    # This optional list of the cells that have formulas would be wrong now. Excel makes a new one.
+    for name in parts.package.links(workbook, "calcChain").values():
+        parts[name] = None
+        for listing in ("[Content_Types].xml", links_part(workbook)):
+            parts[listing] = re.sub(
+                r"<(Override|Relationship) [^>]*calcChain[^>]*/>", "", parts.text(listing)
+            )
 
-    found = {int(row["r"]): row for row in ROW.finditer(xml)}
 
-    def cells_of(number: int | None) -> dict[int, re.Match[str]]:
-        content = found[number]["content"] if number in found else None
-        return {coordinate_to_tuple(cell["r"])[1] - 1: cell for cell in CELL.finditer(content or "")}
-
-    above, written = cells_of(model), []
-    for number, values in new.items():
-        there = cells_of(number)
-        cells = {index: cell[0] for index, cell in there.items()}
-        for index, value in enumerate(values):
-            place = f"{column_letters(index)}{number}"
-            if (number, index) in grid.formulas:
-                if index in typed and value is not None:
-                    raise Obstacle(f"{grid.title} has a formula in {place}, where a setting belongs.")
-                continue
-            like = there.get(index) or above.get(index)
-            style = re.search(r' s="\d+"', like["tag"]) if like else None
-            formula = grid.formulas.get((model or 0, index))
-            if isinstance(formula, str) and index not in typed:
-                formula = Translator(formula, above[index]["r"]).translate_formula(place)
-            else:
-                formula = ""
-            cells[index] = _cell(f'r="{place}"{style[0] if style else ""}', value, formula[1:])
-        tag = re.sub(r' spans="[^"]*"', "", found[number]["tag"]) if number in found else f'<row r="{number}"'
-        written.append(f"{tag}>{''.join(cells[index] for index in sorted(cells))}</row>")
-    start = max(row.end() for number, row in found.items() if number < min(new))
-    end = max(row.end() for number, row in found.items() if number <= max(new))
-    xml = xml[:start] + "".join(written) + xml[end:]
-    return re.sub(
-        r'(<dimension ref="\w+:\D+)(\d+)', lambda ref: f"{ref[1]}{max(int(ref[2]), *new)}", xml, count=1
+def _grow_ranges(table: Table, parts: Parts, growth: Growth) -> None:
+    part, workbook = table.grid.structure.part, parts.package.workbook
+    totals = {number + growth.shift for number in table.totals if number >= growth.first_moved}
+    xml = growth.with_ranges_grown(parts.text(part))
+    parts[part] = ROW.sub(
+        lambda row: growth.with_totals_grown(row[0]) if int(row["r"]) in totals else row[0], xml
     )
+    parts[workbook] = growth.with_names_grown(parts.text(workbook))
+    if own := table.excel_table:
+        parts[own.part] = growth.with_ranges_grown(parts.text(own.part))
 
 
-def _cell(keys: str, value: object, formula: str) -> str:
-    """A formula's `value` is shown until the spreadsheet has calculated it."""
-    formula = formula and f"<f>{escape(formula, quote=False)}</f>"
+class _Filler:
+    """Writes new rows into a worksheet's `xml`, each with the styles and the formulas of the row above.
+
+    `left_out` has the areas of the formulas that could not be filled down.
+    """
+
+    def __init__(
+        self, table: Table, typed: Collection[int], growth: Growth, styles: Styles, xml: str
+    ) -> None:
+        self._table, self._typed, self._growth, self._styles, self._xml = table, typed, growth, styles, xml
+        self._last = growth.new.start - 1
+        self._rows = {int(row["r"]): row for row in ROW.finditer(xml)}
+        self.left_out: dict[Area, None] = {}
+        structure, own = table.grid.structure, table.excel_table
+        areas = (formula.area for formula in structure.formulas.values())
+        self._arrays = [area for area in areas if area and area.first != area.last]
+        # By the index of each column: its style, and its formula with the row that this is written for.
+        self._style = _column_styles(xml, len(table.header))
+        calculated = own.formulas if own else {}
+        self._formula = {
+            i: Model(CellFormula(text), table.header_row + 1, "") for i, text in calculated.items()
+        }
+
+    def spliced(self, new: NewRows) -> str:
+        if self._last > self._table.header_row:
+            self._taken_as_model(self._last)
+        written = []
+        for number, values in new.items():
+            cells = self._taken_as_model(number)
+            for index, value in enumerate(values):
+                cells[index] = self._filled(number, index, value, cells.get(index, ""))
+            row = self._rows.get(number)
+            tag = re.sub(r' spans="[^"]*"', "", row["tag"]) if row else f'<row r="{number}"'
+            written.append(f"{tag}>{''.join(cells[index] for index in sorted(cells))}</row>")
+        start = max(row.end() for number, row in self._rows.items() if number < min(new))
+        end = max(row.end() for number, row in self._rows.items() if number <= max(new))
+        xml = self._xml[:start] + "".join(written) + self._xml[end:]
+        return re.sub(
+            r'(<dimension ref="\w+:\D+)(\d+)', lambda ref: f"{ref[1]}{max(int(ref[2]), *new)}", xml, count=1
+        )
+
+    def _taken_as_model(self, number: int) -> dict[int, str]:
+        """The cells that a row has, by index. Their styles and formulas hold for the rows below."""
+        content = self._rows[number]["content"] if number in self._rows else None
+        cells = {}
+        for cell in CELL.finditer(content or ""):
+            index = corner_of(cell["r"]).index or 0
+            cells[index] = cell[0]
+            style = re.search(r' s="(\d+)"', cell["tag"])
+            self._style[index] = int(style[1]) if style else 0
+            if formula := self._table.grid.structure.formulas.get((number, index)):
+                # This key tells a dynamic array from one that was entered with Ctrl+Shift+Enter.
+                self._formula[index] = Model(formula, number, "".join(re.findall(r' cm="\d+"', cell["tag"])))
+        return cells
+
+    def _filled(self, number: int, index: int, value: object, there: str) -> str:
+        """One cell of a new row, where the cell `there` may have been prepared."""
+        place, is_typed = f"{column_letters(index)}{number}", index in self._typed
+        style, model = self._style.get(index, 0), self._formula.get(index)
+        arrays = [area for area in self._arrays if index in area.indices]
+        is_calculated = (model and model.row == number and "<f" in there) or any(
+            number in a.rows for a in arrays
+        )
+        if is_typed and value is not None:
+            if is_calculated:
+                raise Obstacle(f"{self._table.grid.title} has a formula in {place}, where a setting belongs.")
+            style, value = self._fitted(style, index, value)
+        elif is_calculated:
+            # Its stored value is that of an empty row. Under a result, that shows that none is known yet.
+            return there if is_typed else VALUE.sub("", there)
+        elif "<v>" in there or "<is>" in there:
+            return there
+        keys = f'r="{place}" s="{style}"'
+        if is_typed:
+            return _cell(keys, value)
+        if unfilled := [area for area in arrays if self._last in area.rows]:
+            self.left_out |= dict.fromkeys(unfilled)
+            return _cell(keys, None)
+        if not (model and model.formula.text):
+            return _cell(keys, value)
+        kind = f' t="array" ref="{place}"' if model.formula.area else ""
+        text = copied(self._growth.formula_moved(model.formula.text), number - model.row)
+        return _cell(keys + model.keys, value, f"<f{kind}>{escape(text, quote=False)}</f>")
+
+    def _fitted(self, style: int, index: int, value: object) -> tuple[int, object]:
+        """A setting, and a style that shows all of it."""
+        if isinstance(value, bool) or not isinstance(value, int | float):
+            return style, value
+        code = self._styles.code(style)
+        if shows_percent(code) and not self._table.columns[index].is_numeric:
+            value = Percentage(value)  # The column has no number yet, so its format is all that tells.
+        return self._styles.with_code(style, widened(code, value)), value
+
+
+def _column_styles(xml: str, count: int) -> dict[int, int]:
+    """The styles that were given to whole columns, among the first `count`."""
+    styles = dict[int, int]()
+    for tag in re.findall(r"<col [^>]*>", xml):
+        keys = {key: int(number) for key, number in re.findall(r' (min|max|style)="(\d+)"', tag)}
+        styles |= dict.fromkeys(range(keys["min"] - 1, min(keys["max"], count)), keys.get("style", 0))
+    return styles
+
+
+def _cell(keys: str, value: object, formula: str = "") -> str:
+    """With a `formula` element, the `value` is shown until the spreadsheet has calculated that."""
     if value is None:
         return f"<c {keys}>{formula}</c>"
     if isinstance(value, int | float) and not isinstance(value, bool):
         return f"<c {keys}>{formula}<v>{value / (100 if isinstance(value, Percentage) else 1):.15g}</v></c>"
-    text = escape(legible(str(value)), quote=False)
+    text = escape(stored_text(str(value)), quote=False)
     if formula:
         return f'<c {keys} t="str">{formula}<v>{text}</v></c>'
     return f'<c {keys} t="inlineStr"><is><t xml:space="preserve">{text}</t></is></c>'
 
 
-def _grown(source: zipfile.ZipFile, part: str, last: int, end: int) -> dict[str, str]:
-    """Those of the worksheet's Excel tables that ended in row `last`, down to row `end`."""
-    from openpyxl.packaging.relationship import get_dependents, get_rels_path
-
-    links = get_dependents(source, get_rels_path(part)) if get_rels_path(part) in source.namelist() else []
-    tables = {
-        link.target: source.read(link.target).decode() for link in links if link.Type.endswith("/table")
-    }
-    ending = rf'(<(?:table|autoFilter) [^>]*\bref="\w+:\D+){last}"'
-    return {name: re.sub(ending, rf'\g<1>{end}"', xml) for name, xml in tables.items()}
-
-
-def _reads_back(
-    before: Grid, content: bytes, new: dict[int, Sequence[object]], typed: Collection[int]
-) -> bool:
-    """Whether the other rows are as they were, and no format has turned a setting into something else."""
+def _reads_back(table: Table, content: bytes, new: NewRows, typed: Collection[int]) -> bool:
+    """Whether the experiments are as they were, and no format has turned a setting into something else."""
+    before = table.grid
     try:
         [after] = worksheets_in(before.path, content, [str(before.worksheet)])
     except InvalidInput:
         return False
-    pairs = enumerate(zip(before.rows, after.rows, strict=False), 1)
-    return all(old == now for number, (old, now) in pairs if number not in new) and all(
+    rows = zip(before.rows[: min(new) - 1], after.rows, strict=False)
+    cells = (pair for old, now in rows for pair in zip_longest(old, now))
+    return all(old == now or isinstance(old, Formula) for old, now in cells) and all(
         _shows(after.rows[number - 1][index], values[index])
         for number, values in new.items()
         for index in typed

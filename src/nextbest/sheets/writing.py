@@ -13,7 +13,7 @@ from nextbest.errors import InvalidInput
 from nextbest.files import write_file
 from nextbest.sheets.cells import Percentage, as_text, escape, readings
 from nextbest.sheets.columns import column_letters
-from nextbest.sheets.grids import Dialect
+from nextbest.sheets.grids import Dialect, stored_text
 from nextbest.sheets.tables import Table
 from nextbest.sheets.workbooks import with_rows
 from nextbest.spelling import legible, spell
@@ -190,7 +190,7 @@ def _fill(sheet: Any, rows: Sequence[Sequence[object]]) -> None:
             elif value is None or isinstance(value, int | float):
                 cell.value = value
             else:
-                cell.value = legible(str(value))
+                cell.value = stored_text(str(value))
                 cell.data_type, cell.quotePrefix = "s", True
             cell.alignment = centred
             if number == 1 or not rows[number - 2]:
