@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -32,6 +32,9 @@ class Experiment:
     def place(self) -> int | str:
         """Its row, after its worksheet if it has one, as in "May!7"."""
         return f"{self.worksheet}!{self.row}" if self.worksheet else self.row
+
+
+Fit = Callable[[Trial, Experiment], bool]
 
 
 class News(NamedTuple):
@@ -81,17 +84,15 @@ class _Unclaimed:
             for name, value in params.items()
         )
 
-    def find(self, row: Experiment, fits: Callable[[Trial, Experiment], bool]) -> list[Trial]:
+    def find(self, row: Experiment, fits: Fit) -> Iterator[Trial]:
         """Those at the row's setting that fit."""
         near = (each for each in self._near[self.key(row.params)] if fits(each, row))
-        return [each for each in near if same_setting(self._space, each.params, row.params)]
+        return (each for each in near if same_setting(self._space, each.params, row.params))
 
-    def claim(self, row: Experiment, fits: Callable[[Trial, Experiment], bool]) -> Trial | None:
+    def claim(self, row: Experiment, fits: Fit) -> Trial | None:
         """The first of those, which no other row can then have."""
-        for trial in self._near[self.key(row.params)]:
-            if fits(trial, row) and same_setting(self._space, trial.params, row.params):
-                return self.take(trial)
-        return None
+        trial = next(self.find(row, fits), None)
+        return trial and self.take(trial)
 
     def take(self, trial: Trial) -> Trial:
         self._near[self.key(trial.params)].remove(trial)
@@ -113,23 +114,28 @@ def _changed(rows: Mapping[int, Experiment], unclaimed: _Unclaimed) -> dict[int,
         """The rows of one sheet are told together, so their trials lie close together."""
         return max(known[0] - trial.id, trial.id - known[-1], 0) if known else 0
 
-    rivals = {}
-    for at, row in rows.items():
-        ended, pending = unclaimed.find(row, _has_ended), unclaimed.find(row, _is_pending)
-        nearest = min(ended, key=distance, default=None)
-        if nearest and not (pending and (not known or min(map(distance, pending)) < distance(nearest))):
-            rivals[at] = nearest
-    others = [each for each in unclaimed.trials if each.state in ("done", "failed")]
-    if not (has_known_results or len(rivals) in (len(rows), len(others))):
+    def nearest(row: Experiment, fits: Fit) -> Trial | None:
+        return min(unclaimed.find(row, fits), key=distance, default=None)
+
+    def is_suspect(row: Experiment) -> bool:
+        """Whether its setting has a trial that ended, and no pending one that is more likely meant."""
+        ended, pending = nearest(row, _has_ended), nearest(row, _is_pending)
+        if ended and pending:
+            return bool(known) and distance(ended) <= distance(pending)
+        return ended is not None
+
+    suspects = [at for at, row in rows.items() if is_suspect(row)]
+    finished = [each for each in unclaimed.trials if each.state in ("done", "failed")]
+    if not (has_known_results or len(suspects) in (len(rows), len(finished))):
         return {}
     changed = {}
-    for at in rivals:
-        if ended := unclaimed.find(rows[at], _has_ended):
-            changed[at] = unclaimed.take(min(ended, key=distance))
+    for at in suspects:
+        if trial := nearest(rows[at], _has_ended):
+            changed[at] = unclaimed.take(trial)
     # A corrected setting leaves a trial among the sheet's own, with the same results and no row.
-    orphans = [each for each in others if each.id not in unclaimed.claimed and distance(each) <= 1]
+    orphans = [each for each in finished if each.id not in unclaimed.claimed and distance(each) <= 1]
     for at, row in rows.items() if has_known_results and orphans else ():
-        if at in changed or not row.outcomes or unclaimed.find(row, _is_pending):
+        if at in changed or not row.outcomes or nearest(row, _is_pending):
             continue
         if trial := next((each for each in orphans if _differs_in_one_setting(each, row)), None):
             orphans.remove(trial)
