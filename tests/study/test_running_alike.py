@@ -112,6 +112,12 @@ def test_a_run_does_not_wait_for_the_idle_processes_of_joblib(tmp_path):
     """As `cross_val_score(n_jobs=2)` leaves them. A timer notes if the worker is still there much later."""
     pytest.importorskip("joblib")
 
+    def meet(name):
+        """So that both processes have started by the time the function returns."""
+        (tmp_path / name).touch()
+        while len(list(tmp_path.iterdir())) < 2:
+            time.sleep(0.02)
+
     def function(params):
         import threading
 
@@ -122,7 +128,7 @@ def test_a_run_does_not_wait_for_the_idle_processes_of_joblib(tmp_path):
         )
         timer.daemon = True
         timer.start()
-        assert os.getpid() not in Parallel(2)(delayed(os.getpid)() for _ in range(2))
+        Parallel(2)(delayed(meet)(name) for name in ("first", "second"))
         return os.getpid()
 
     pid = int(quick().run(function, 1, workers=2).best.outcomes["loss"])
