@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from nextbest import Study
+from nextbest import Study, Trial
 from nextbest.advice.forecasts import spell_reading
 from nextbest.cli.terminal import show, show_table
 from nextbest.front.briefing import chances, leaders, naming_of, ranked_within
 from nextbest.spelling import count, spell_setting
+from nextbest.study.summary import breach
 from nextbest.studyfile import StudyFile
 
 RANKED_SHOWN = 5
@@ -36,6 +37,7 @@ def show_ranking(file: StudyFile, study: Study, fixed: Mapping[str, Any] | None)
         measured = [spell_reading(study.goal, trial, name) for name in file.outcomes]
         rows.append([place, *measured, *map(trial.params.get, names), chance])
     show_table(["#", *file.outcomes, *names, "Chance to beat 1"], rows)
+    _show_breaches(study, {f"Option {place}": trial for place, trial in enumerate(ranked[:RANKED_SHOWN], 1)})
     if contradicted := study.disagreements():
         show("\nAnswers that the others contradict", "bold")
         for winner, loser, _ in contradicted[:RANKED_SHOWN]:
@@ -59,3 +61,10 @@ def show_leaders(file: StudyFile, study: Study, fixed: Mapping[str, Any] | None)
         for trial in trials
     ]
     show_table([naming.noun.title(), *names, *outcomes], rows)
+    _show_breaches(study, {naming(trial).capitalize(): trial for trial in trials})
+
+
+def _show_breaches(study: Study, trials: Mapping[str, Trial]) -> None:
+    for name, trial in trials.items():
+        if sentence := breach(study.space, trial.params):
+            show(f"{name}: {sentence}", "yellow")

@@ -14,6 +14,7 @@ from nextbest.front.records import record
 from nextbest.history import Goal
 from nextbest.history.leaders import leaders as measured_leaders
 from nextbest.spelling import spell_chance, spell_list
+from nextbest.study.summary import breach
 from nextbest.studyfile import StudyFile
 
 
@@ -23,7 +24,8 @@ class Briefing:
 
     `trials` were run at `params`, and `leaders` are the best by measurement. `cautions` are reasons to
     hesitate. `remarks` say why it was chosen, where it was tried and what its chance is. `next_step` is
-    the headline of the `decision`, which a preference study does not have.
+    the headline of the `decision`, which a preference study does not have. `breaches` say, by id, which
+    constraints on parameters a leader breaks.
     """
 
     params: Mapping[str, Any]
@@ -38,6 +40,7 @@ class Briefing:
     next_step: str
     decision: Decision | None
     naming: Naming
+    breaches: Mapping[int, str]
 
     @classmethod
     def of(
@@ -58,12 +61,13 @@ class Briefing:
         decided = None
         if study.goal.objectives or worthwhile is not None:
             decided = decision(review, checked_worthwhile(worthwhile, study.goal))
+        best = leaders(study, fixed)
         return cls(
             advice.params,
             advice.reason,
             review.forecasts,
             advice.trials,
-            tuple(leaders(study, fixed)),
+            tuple(best),
             advice.chance_feasible,
             review.cautions,
             (*remarks, *review.remarks),
@@ -71,6 +75,7 @@ class Briefing:
             decided.headline if decided else review.next_step,
             decided,
             naming,
+            {trial.id: sentence for trial in best if (sentence := breach(study.space, trial.params))},
         )
 
     @property
@@ -101,7 +106,9 @@ class Briefing:
         """As JSON. With a sheet, each trial also has its `row`."""
 
         def named(trial: Trial) -> dict[str, Any]:
-            return record(trial) | ({"row": self.naming.number(trial)} if self.naming.rows else {})
+            row = {"row": self.naming.number(trial)} if self.naming.rows else {}
+            mark = {"breach": self.breaches[trial.id]} if trial.id in self.breaches else {}
+            return record(trial) | row | mark
 
         return {
             "params": self.params,

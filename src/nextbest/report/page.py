@@ -19,8 +19,8 @@ from nextbest.front.media import Media, Render, presentable
 from nextbest.front.structures import structure
 from nextbest.plot import Plot, figures
 from nextbest.space.constraints import Constraint, function_name
-from nextbest.spelling import count, legible, spell, spell_cell, spell_list, spell_setting
-from nextbest.study.summary import aims, leaders_title, needed_outcomes, standing
+from nextbest.spelling import count, legible, spell_cell, spell_setting
+from nextbest.study.summary import aims, breach, leaders_title, mixture_rule, needed_outcomes, standing
 
 # A browser lays out a table of this many rows in a moment, unless it is wide. Of more, the latest are listed.
 MOST_ROWS, MOST_CELLS = 2_000, 30_000
@@ -34,7 +34,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters |= {"cell": spell_cell, "count": count, "setting": spell_setting}
-_TEMPLATES.globals.update(structure=structure)
+_TEMPLATES.globals.update(breach=breach, structure=structure)
 
 
 class Picture(NamedTuple):
@@ -135,10 +135,7 @@ def _answers(study: Study, fixed: Mapping[str, Any]) -> list[Answer]:
 
 def _in_words(constraint: Constraint) -> str:
     if isinstance(constraint, Mixture):
-        few = f", and at most {constraint.at_most} of them are used" if constraint.at_most else ""
-        return (
-            f"{spell_list(constraint.names, len(constraint.names))} add up to {spell(constraint.total)}{few}."
-        )
+        return f"{mixture_rule(constraint)}."
     return f"Subject to {function_name(constraint) if callable(constraint) else constraint}"
 
 

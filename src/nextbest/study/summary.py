@@ -2,13 +2,17 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
+from typing import Any
 
+from nextbest.errors import InvalidInput
 from nextbest.history import Goal, History, Trial
 from nextbest.history.records import is_blank, named_values
-from nextbest.space import Space
-from nextbest.spelling import count, spell_cell
+from nextbest.history.rows import with_dropped_choices
+from nextbest.space import Mixture, Space
+from nextbest.space.constraints import Constraint, function_name
+from nextbest.spelling import count, spell, spell_cell, spell_list
 
 ROWS_SHOWN, COLUMNS_SHOWN = 5, 12
 
@@ -63,7 +67,8 @@ def _table(history: History, needed: Sequence[str], title: str, trials: Sequence
     for trial in shown:
         values = {**trial.params, **trial.readings}
         cells = [spell_cell(values[name]) if name in values else "" for name in names]
-        rows.append(_row("td", [str(trial.id), standing(trial, needed), *cells, *more]))
+        state = ". ".join(filter(None, [standing(trial, needed), breach(history.space, trial.params)]))
+        rows.append(_row("td", [str(trial.id), state, *cells, *more]))
     share = f" ({len(shown)} of {len(trials):,})" if len(shown) < len(trials) else ""
     return f"<p>{title}{share}</p><table><thead>{rows[0]}</thead><tbody>{''.join(rows[1:])}</tbody></table>"
 
@@ -87,6 +92,37 @@ def standing(trial: Trial, needed: Sequence[str]) -> str:
     if any(is_blank(trial.outcomes.get(name, math.nan)) for name in needed):
         return "incomplete"
     return "cheap" if trial.cheap else "done" if trial.feasible else "infeasible"
+
+
+def breach(space: Space, params: Mapping[str, Any]) -> str:
+    """A sentence that names the constraints of the space which a setting breaks; empty if it breaks none.
+
+    Such a run is still evidence, and may be the best so far, but it would never be suggested.
+    """
+    if not space.constraints:
+        return ""
+    space = with_dropped_choices(space, [params], space.constraints)
+    try:
+        (broken,) = space.rules.broken(space.coding.amounts([params]))
+    except InvalidInput as error:  # A user's function need not be defined outside the bounds.
+        return str(error)
+    rules = [
+        _rule(each, params) for each, is_broken in zip(space.constraints, broken, strict=True) if is_broken
+    ]
+    return f"Breaks the constraint{'s' * (len(rules) > 1)} {'; '.join(rules)}." if rules else ""
+
+
+def mixture_rule(mixture: Mixture) -> str:
+    """As in "a, b and c add up to 1"."""
+    few = f", and at most {mixture.at_most} of them are used" if mixture.at_most else ""
+    return f"{spell_list(mixture.names, len(mixture.names))} add up to {spell(mixture.total)}{few}"
+
+
+def _rule(constraint: Constraint, params: Mapping[str, Any]) -> str:
+    if isinstance(constraint, Mixture):
+        total = math.fsum(params.get(name, 0) for name in constraint.names)
+        return f"that {mixture_rule(constraint)} (their sum is {total:.12g})"
+    return function_name(constraint) if callable(constraint) else constraint
 
 
 def _row(tag: str, cells: Sequence[str]) -> str:
