@@ -72,7 +72,7 @@ def measure(page, link):
     page.evaluate("scrollTo(0, 0)")
     times["save"] = []
     for _ in range(REPEATS):
-        card = {"field": "article:has([data-name=forecast]) input", "value": "1.5"}
+        card = {"field": "article:has([data-lazy]) input", "value": "1.5"}
         times["save"].append(page.evaluate(TIMER, [card, "#counts"]))
         page.wait_for_timeout(1000)
     page.reload()

@@ -82,30 +82,36 @@ def connect():
 
 @pytest.fixture(scope="module")
 def windows():
-    """`windows(name)` is the one window of a browser. Playwright drives a stock Firefox by WebDriver BiDi.
+    """`windows(name, number)` is a window of a browser. Playwright drives a stock Firefox by WebDriver BiDi.
 
     Its event loop would disturb other tests, so it lasts for a module and not for the session.
     """
     from playwright.sync_api import Error, expect, sync_playwright
 
     @cache
-    def window(name):
+    def launched(name):
         path = next(filter(None, map(shutil.which, PROGRAMS[name])), None)
         if path is None:
             pytest.skip(f"There is no {name} on PATH, so the web page is not tested in it.")
-        launched = getattr(playwright, name).launch(executable_path=path, **LAUNCH[name])
+        return getattr(playwright, name).launch(executable_path=path, **LAUNCH[name])
+
+    @cache
+    def window(name, number):
         try:
-            context = launched.new_context()
+            context = launched(name).new_context()
         except Error as error:
             if "unknown command" not in error.message:
                 raise
-            pytest.skip(f"This Playwright is too new for {path}. Install the one in pyproject.toml.")
+            pytest.skip(f"This Playwright is too new for {name}. Install the one in pyproject.toml.")
         context.set_default_timeout(15_000)
         context.add_init_script(INSTRUMENTS)
         page, faults = context.new_page(), []
         page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", lambda dialog: faults.append(dialog))
-        page.on("console", lambda line: re.search("Content.Security", line.text) and faults.append(line))
+        page.on(
+            "console",
+            lambda line: re.search("Content.Security|duplicate ids", line.text) and faults.append(line),
+        )
         page.server, page.faults = server, faults
         return page
 
@@ -121,21 +127,29 @@ def browser():
 
 @pytest.fixture
 def visit(windows, browser, caplog):
-    """`visit(study, **options)` opens a study's link. The page must raise nothing and ask no other server."""
-    page = windows(browser)
+    """`visit(study, **options)` opens a study's link. The page must raise nothing and ask no other server.
 
-    def visit(study, size=(1100, 420), **options):
-        page.server.open(study, **options)
+    `visit()` opens the same link in a second window.
+    """
+    pages = {0: windows(browser, 0)}
+
+    def visit(study=None, size=(1100, 420), **options):
+        page = pages[0] if study is not None else pages.setdefault(1, windows(browser, 1))
+        if study is not None:
+            page.server.open(study, **options)
         page.set_viewport_size(dict(zip(("width", "height"), size, strict=True)))
+        page.bring_to_front()
         page.mouse.move(0, 0)
         page.goto(f"{page.server.address}/#token={TOKEN}")
         page.wait_for_selector("#title")
         return page
 
     yield visit
-    fetched = page.evaluate("performance.getEntriesByType('resource').map((each) => each.toJSON())")
-    page.goto("about:blank")
-    faults, page.faults[:] = list(page.faults), []
+    fetched, faults = [], []
+    for page in pages.values():
+        fetched += page.evaluate("performance.getEntriesByType('resource').map((each) => each.toJSON())")
+        page.goto("about:blank")
+        faults, page.faults[:] = faults + page.faults, []
     assert not faults
     for each in fetched:
         assert each["name"].startswith((page.server.address, "data:")) and TOKEN not in each["name"]

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from nextbest import Categorical, Comparison, Maximize, Minimize, Preference, Real, Study
+from nextbest import Bounded, Categorical, Comparison, Maximize, Minimize, Preference, Real, Study
 
 SPACE = {"x": Real(0, 1), "kind": Categorical(["p", "q"])}
 
@@ -87,6 +87,39 @@ def test_simultaneous_retries_ask_once(study, connect):
         replies = set(pool.map(lambda _: client.post("/api/ask", headers=key).text, range(6)))
     assert len(replies) == len(study.trials) == 1
     assert "another request" in client.post("/api/ask", headers=key, json={"count": 2}).json()["error"]
+
+
+def test_a_key_is_kept_with_the_study(connect, tmp_path):
+    study = Study(SPACE, Minimize("loss"), storage=tmp_path / "study.db")
+    own = {"params": {"x": 0.5, "kind": "p"}, "result": 1}
+    for route, body in [("tell", own), ("ask", {}), ("edit", {"id": 0, "params": {"x": 0.25}})]:
+        first, second = (
+            connect(Study.load(tmp_path / "study.db")).post(
+                f"/api/{route}", json=body, headers={"Idempotency-Key": route}
+            )
+            for _ in range(2)
+        )
+        assert (first.status_code, first.json()) == (200, second.json())
+    assert [trial.state for trial in study.trials] == ["cancelled", "pending", "done"]
+
+
+def test_a_default_block_goes_only_with_a_first_result(connect):
+    study = Study(SPACE, Minimize("loss"), steps=2)
+    client, (first, second) = connect(study), study.ask(2)
+    for trial, told, block in [
+        (first, {"step": 1, "result": 2}, "Sun"),
+        (first, {"step": 2, "result": 1}, "Mon"),
+        (second, {"result": {"loss": None, "mass": 3}}, "Mon"),
+        (second, {"result": 1}, "Tue"),
+    ]:
+        client.post("/api/tell", json={"id": trial.id, "default_block": block, **told}).raise_for_status()
+    assert [(trial.state, trial.block) for trial in study.trials] == [("done", "Mon")] * 2
+
+
+def test_a_refusal_names_the_outcomes_at_fault(connect):
+    study = Study(SPACE, Minimize("loss"), outcomes={"loss": Bounded(0, 1), "mass": Bounded(0, 1)})
+    own = {"params": {"x": 0.5, "kind": "p"}, "result": {"loss": 0.5, "mass": ">7"}}
+    assert connect(study).post("/api/tell", json=own).json()["outcomes"] == ["mass"]
 
 
 def test_an_answer_counts_once_unless_it_is_meant_again(taste, connect):

@@ -1,6 +1,7 @@
 """The page in a real browser. What was stored is read back from the file."""
 
 import csv
+import re
 
 import numpy as np
 import pytest
@@ -25,103 +26,28 @@ from nextbest.front.briefing import Briefing, forecasts, naming_of
 from nextbest.space import Mixture
 from nextbest.spelling import spell_chance
 from nextbest.web import Media
-
-SPACE = {"x": Real(0, 1), "y": Real(0, 1)}
-# Firefox takes twice as long, so it is kept for typing and the focus, in which browsers differ.
-in_both_browsers = pytest.mark.parametrize("browser", ["chromium", "firefox"])
+from tests.web.actions import (
+    SPACE,
+    click,
+    double_click,
+    fill,
+    hold_the_next_request,
+    in_both_browsers,
+    lazy,
+    lose_the_next_reply,
+    lose_the_next_request,
+    paste,
+    press,
+    results,
+    settle,
+    unfold,
+    with_trials,
+)
 
 
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "study.db"
-
-
-def settle(page):
-    """Wait until no form is busy. `expect` would look too seldom."""
-    page.evaluate(
-        """async () => {
-          for (const end = Date.now() + 15000; document.querySelector("[aria-busy]"); ) {
-            if (Date.now() > end) throw new Error("A form is still busy.");
-            await new Promise((resolve) => setTimeout(resolve, 100));
-          }
-        }"""
-    )
-
-
-def click(scope, name):
-    scope.get_by_role("button", name=name).click()
-    settle(scope.page)
-
-
-def double_click(scope, name):
-    """Two clicks in quick succession, and the end of a slow double click."""
-    button, go = scope.get_by_role("button", name=name), hold_the_next_request(scope.page)
-    button.dblclick()
-    go()
-    second = {"detail": 2, "bubbles": True, "cancelable": True}
-    button.evaluate("(button, click) => button.dispatchEvent(new MouseEvent('click', click))", second)
-    settle(scope.page)
-
-
-def press(page, key):
-    page.keyboard.press(key)
-    settle(page)
-
-
-def fill(scope, values):
-    """Type into fields key by key, in place of what they hold."""
-    for label, text in values.items():
-        field = scope.get_by_role("textbox", name=label)
-        field.select_text()
-        scope.page.keyboard.type(text)
-
-
-def lose_the_next_reply(page):
-    page.evaluate("() => { window.network = (send) => send().then(() => Promise.reject(new TypeError())) }")
-
-
-def lose_the_next_request(page):
-    page.evaluate("() => { window.network = () => Promise.reject(new TypeError()) }")
-
-
-def hold_the_next_request(page):
-    """Returns a function that lets it go."""
-    page.evaluate("() => { window.network = (send) => new Promise((go) => (window.go = go)).then(send) }")
-    return lambda: (page.evaluate("go()"), settle(page))
-
-
-def with_trials(count, objective=None, **options):
-    study = Study(SPACE, objective or Maximize("yield"), seed=0, **options)
-    for number in range(count):
-        study.add({"x": number / count, "y": 0.5})
-    return study
-
-
-def results(study):
-    return [trial.outcomes.get("yield") for trial in study.trials]
-
-
-def unfold(page, selector):
-    page.locator(f"{selector} summary").click()
-    return page.locator(selector)
-
-
-def lazy(page, selector):
-    page.locator(selector).scroll_into_view_if_needed()
-    page.evaluate("(selector) => { window.lazy = selector }", selector)
-    return page.locator(selector)
-
-
-def paste(field, text):
-    field.evaluate(
-        """(field, text) => {
-          const clipboardData = new DataTransfer();
-          clipboardData.setData("text/plain", text);
-          const options = { clipboardData, bubbles: true, cancelable: true };
-          field.dispatchEvent(new ClipboardEvent("paste", options));
-        }""",
-        text,
-    )
 
 
 def shown(page):
@@ -574,15 +500,15 @@ def test_a_new_token_is_asked_for_and_what_was_typed_stays(visit):
 
 
 def test_the_page_asks_for_a_token_that_it_lacks(visit):
-    page = visit(Study(SPACE, Minimize("loss")))
+    page = visit(Study(SPACE, Minimize("fouling")))
     token = page.evaluate("sessionStorage.token")
     page.evaluate("sessionStorage.clear()")
     page.reload()
     for typed, selector, words in [
         ("wrong", "#notice", "not this server's"),
-        (token, "main", "Minimise loss"),
+        (token, "main", "Minimise fouling"),
     ]:
-        assert "loss" not in page.content()
+        assert "fouling" not in page.content()
         page.get_by_label("Token").fill(typed)
         page.keyboard.press("Enter")
         expect(page.locator(selector)).to_contain_text(words)
@@ -642,8 +568,6 @@ def test_typing_follows_its_row_when_the_sheet_is_sorted(visit, sheet):
     page.keyboard.type(".85\n")
     runs.write_text("heat,yield\n50,8\n30,\n40,\n")
     go()
-    expect(page.locator("#notice")).to_contain_text("Row 4 has other settings")
-    click(page.get_by_role("article", name="Row 3"), "Save result")
     assert runs.read_text() == "heat,yield\n50,8\n30,71.85\n40,\n"
 
     fill(page.get_by_role("article", name="Row 4"), {"yield": "5"})
@@ -773,7 +697,9 @@ def test_curves_and_cost_are_followed_as_they_come(visit):
     fill(page.locator("#trial-3"), {"yield": "7"})
     study.report(2, 1, 1)
     study.report(2, 2, 6, duration=12)
-    expect(page.locator("#running td")).to_have_text(["Trial 2", "2 of 4", "6", "12", "0.5", "0.5"])
+    expect(page.locator("#running td")).to_have_text(
+        ["Trial 2", "2 of 4", re.compile("ago"), "6", "12", "0.5", "0.5"]
+    )
     # The scales run from 0 to 4 steps and from 0 to 8, downwards.
     assert page.locator("#curves .chart .running").get_attribute("points").split()[:2] == [
         "25.0,87.5",

@@ -36,6 +36,7 @@ def test_changes_reach_only_their_cells_of_the_sheet(sheet, connect):
     assert holds[1:] == [
         "Before that, it had yield = 7, stable = –.",
         "Before that, at heat = 50, it had failed.",
+        "To bring that back, press Save changes.",
     ]
 
 

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from pydantic import BaseModel, Field, model_validator
@@ -17,10 +17,15 @@ from nextbest.studyfile.keys import Keys, OneOrMore
 class Replaced(BaseModel):
     """A trial as it was last read. Its whole record will do, since other keys are ignored."""
 
+    key: str | None = None
     params: dict[str, Any] | None = None
     state: State
     outcomes: dict[str, Any] = Field({})
     censored: dict[str, str] = Field({})
+
+    def has_other_params(self, trial: Trial) -> bool:
+        """Whether the sender saw another setting than `trial` has."""
+        return self.params is not None and _as_doubles(self.params) != _as_doubles(trial.params)
 
 
 class TrialChanged(InvalidInput):
@@ -30,7 +35,7 @@ class TrialChanged(InvalidInput):
         holds = json_text(trial.readings) if trial.state == "done" else trial.error
         super().__init__(
             f"Trial {trial.id} has changed since it was read: it is now {trial.state}"
-            f"{f' ({holds})' if holds else ''}. Nothing was recorded."
+            f"{f' ({holds})' if holds else ''}, at {json_text(trial.params)}. Nothing was recorded."
         )
         self.trial = trial
 
@@ -82,8 +87,15 @@ def record_message(study: Study, message: Message) -> Trial:
         return study.trials[message.tie[0]]
     with study.transaction():
         if message.id is not None and message.id in range(len(trials := study.trials)):
-            _require_expected(study, trials[message.id], message)
+            _require_expected(study, in_place_of(trials[message.id], trials), message)
         return _settle(study, message)
+
+
+def in_place_of(trial: Trial, trials: Sequence[Trial]) -> Trial:
+    """The trial that stands for the same run now. It is another if the setting has been corrected."""
+    while trial.replaced_by is not None:
+        trial = trials[trial.replaced_by]
+    return trial
 
 
 def _settle(study: Study, message: Message) -> Trial:
@@ -97,7 +109,7 @@ def _settle(study: Study, message: Message) -> Trial:
         result = {name: math.nan if value is None else value for name, value in result.items()}
     if message.step is not None and message.id is not None:
         study.report(which, message.step, result, duration=message.duration, correct=message.correct)
-        return study.trials[message.id]
+        return in_place_of(study.trials[message.id], study.trials)
     told: Trial = study.tell(
         which,
         result,
@@ -121,13 +133,8 @@ def _filled(outcomes: Mapping[str, Any]) -> dict[str, Any]:
 
 def require_unchanged(trial: Trial, seen: Replaced | None) -> None:
     """Refuse to replace what the sender has not `seen`."""
-    if seen and seen.params is not None and _as_doubles(seen.params) != _as_doubles(trial.params):
-        raise InvalidInput(
-            f"Trial {trial.id} has other settings than when it was read, as happens when a sheet's rows "
-            "are moved or edited. Nothing was recorded. Look at it again."
-        )
     held = trial.state, _filled(plain_data(trial.outcomes)), trial.censored
-    if seen and (seen.state, _filled(seen.outcomes), seen.censored) != held:
+    if seen and ((seen.state, _filled(seen.outcomes), seen.censored) != held or seen.has_other_params(trial)):
         raise TrialChanged(trial)
 
 

@@ -17,7 +17,6 @@ from nextbest.web.guard import Access, Guard
 from nextbest.web.page import Page, page_routes
 from nextbest.web.replies import explain_errors
 from nextbest.web.sources import source_of
-from nextbest.web.views import page_words
 
 # The longest vector outcome, with its noise and every digit, takes half a megabyte.
 MAX_REQUEST_BYTES = 4 * 2**20
@@ -54,5 +53,5 @@ def create_app(
     )
     app.include_router(api_routes(desk))
     app.include_router(page_routes(Page(desk, title, render)))
-    explain_errors(app, lambda error: page_words(error, desk.last_source))
+    explain_errors(app, lambda: desk.last_source)
     return Guard(app, Access(token, tuple(hosts), any_address))

@@ -14,20 +14,17 @@ from nextbest.errors import InvalidInput
 from nextbest.front.briefing import open_question
 from nextbest.front.records import json_text
 from nextbest.retries import ATTEMPTS
+from nextbest.web.receipts import Once
 from nextbest.web.sources import Source
-
-# A retry follows within seconds or minutes; this many changes take longer than that.
-REMEMBERED_REQUESTS = 10_000
 
 
 class Desk:
-    """The `source` of a study, its present context `fixed`, and receipts for the changes made to it."""
+    """The `source` of a study, and its present context `fixed`."""
 
     def __init__(self, source: Source, fixed: Mapping[str, Any], shared: tuple[str, ...]) -> None:
         self.last_source, self.shared = source, shared
         self.fixed = source.study.space.check(fixed, partial=True)
         self._lock = threading.RLock()
-        self._receipts: dict[str, tuple[int, Any]] = {}
         self._revisions: dict[bool, tuple[object, str]] = {}
 
     @property
@@ -41,32 +38,20 @@ class Desk:
     def study(self) -> Study:
         return self.source.study
 
-    def change(self, action: Callable[[Source], Any]) -> Any:
-        """What `action` returns, once it is stored. If a sheet is saved meanwhile, it starts again."""
+    def change(self, action: Callable[[Source], Any], once: Once | None = None) -> Any:
+        """What `action` returns, once it is stored. If a sheet is saved meanwhile, it starts again.
+
+        A request that is made `once` gets its first answer whenever it comes again, and changes nothing.
+        """
         with self._lock:
             for _ in range(ATTEMPTS - 1):
                 source = self.source
                 try:
-                    return source.change(partial(action, source))
+                    return source.change(partial(action, source), once)
                 except InvalidInput:
                     if self.source is source:
                         raise
-            return self.last_source.change(partial(action, self.last_source))
-
-    def once(self, key: str | None, request: object, change: Callable[[], Any]) -> Any:
-        """What `change()` returns, run alone. A `key` that comes again gets the same, and changes nothing."""
-        fingerprint = hash(repr(request))
-        with self._lock:
-            if key is None:
-                return change()
-            if key not in self._receipts:
-                self._receipts[key] = fingerprint, change()
-                if len(self._receipts) > REMEMBERED_REQUESTS:
-                    del self._receipts[next(iter(self._receipts))]
-            first, answer = self._receipts[key]
-        if first != fingerprint:
-            raise InvalidInput(f"The Idempotency-Key {key!r} was used for another request. Use a new one.")
-        return answer
+            return self.last_source.change(partial(action, self.last_source), once)
 
     def context(self, fixed: Mapping[str, Any]) -> dict[str, Any]:
         """The present context, overridden by one request's."""

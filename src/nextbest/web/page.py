@@ -19,7 +19,6 @@ from nextbest import Study, Trial
 from nextbest.errors import NextbestError
 from nextbest.front.briefing import Briefing, chances, forecasts, leaders, ranked_within
 from nextbest.front.media import Media, Render, presentable
-from nextbest.front.records import record
 from nextbest.history.costs import charges
 from nextbest.plot import figures
 from nextbest.sheets.writing import table_bytes
@@ -28,7 +27,6 @@ from nextbest.web import charts
 from nextbest.web.desk import Desk
 from nextbest.web.probe import Probe, positions_of
 from nextbest.web.replies import reply
-from nextbest.web.retries import Mark
 from nextbest.web.shell import SHELL
 from nextbest.web.sources import Source
 from nextbest.web.table import View, listing
@@ -138,12 +136,17 @@ class Page:
             trial = source.find(probe.trial) or next(iter(best), None)
             start = trial.params if trial else {}
             setting = self._attempt(lambda: probe.setting(study.space, start, fixed))
-            params = setting.value or Probe().setting(study.space, start, fixed)
+            params, problem = setting.value or (
+                Probe().setting(study.space, start, fixed)[0],
+                setting.problem,
+            )
             return {
                 "trial": trial,
                 "params": params,
                 "positions": positions_of(study.space, params),
-                "answer": setting if setting.problem else self._attempt(lambda: self._answer(study, params)),
+                "answer": Attempt(problem=problem)
+                if problem
+                else self._attempt(lambda: self._answer(study, params)),
                 "drawn": self._rendered(params),
             }
 
@@ -212,10 +215,9 @@ class Page:
             "settled": self._revision(settled=True),
             "names": list(study.space.names),
             "outcomes": outcomes,
-            "mark": Mark.of(trials),
             "trials": study.trials,
             "states": Counter(map(outcomes.standing, trials)),
-            "cards": [] if goal.subjective else cards_of(source, trials, outcomes, shown.cards),
+            "cards": {} if goal.subjective else cards_of(source, trials, outcomes, shown.cards),
             "has_results": any(trial.state == "done" for trial in trials),
             "leaders": (best := leaders(study, fixed) if goal.objectives else []),
             "live": goal.objectives
@@ -273,7 +275,7 @@ def _live(study: Study, fixed: Mapping[str, Any], best: Sequence[Trial]) -> dict
     """What is under way in this context, and what it has cost."""
     trials = [trial for trial in study.trials if trial.is_within(fixed)]
     return {
-        "running": [trial for trial in trials if trial.state == "pending" and trial.curve],
+        "running": [each for each in trials if each.state == "pending" and (each.curve or each.last_heard)],
         "spent": f"{charts.cost_name(study.goal)}: {spell(math.fsum(charges(trials)))}",
         "curves": charts.curves(study, trials, best),
         "progress": charts.progress(study, trials),
@@ -292,11 +294,15 @@ def page_routes(page: Page) -> APIRouter:
         return reply(page.whole(shown)._asdict())
 
     @router.post("/page/trial")
-    def trial(text: Annotated[str, Body(embed=True)]) -> Response:
+    def trial(text: Annotated[str, Body()] = "", key: Annotated[str | None, Body()] = None) -> Response:
+        """The trial that has this `key`, or else the number in `text`."""
         source = page.desk.source
-        for found in source.study.trials:
-            if str(source.naming.number(found)) == text:
-                return reply({"trial": record(found), "holds": story(found, source)})
+        numbered = (each for each in source.study.trials if str(source.naming.number(each)) == text)
+        if found := source.find(key or next(map(source.key, numbered), "")):
+            number = str(source.naming.number(found))
+            return reply({"trial": source.record(found), "number": number, "holds": story(found, source)})
+        if key:
+            raise HTTPException(422, f"That {source.naming.noun} is no longer there.")
         raise HTTPException(422, f"There is no {source.naming.noun} {text}. Its number is in the table.")
 
     @router.post("/page/batch/{kind}")

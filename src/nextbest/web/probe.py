@@ -9,33 +9,54 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from nextbest import Space
-from nextbest.errors import NoFeasiblePoint
+from nextbest.errors import InvalidInput, NoFeasiblePoint
+from nextbest.space.scalars import shown
 
 
 class Probe(BaseModel):
-    """The key of a `trial`; or `params`, of which one was `moved`, perhaps to a slider's `position`."""
+    """The key of a `trial`, or else the `params` last shown and what has been `typed` over them.
+
+    One parameter may have been `moved`: by a menu, or to a slider's `position`.
+    """
 
     trial: str = ""
     params: dict[str, Any] = {}
+    typed: dict[str, Any] = {}
     moved: str = ""
     position: float | None = Field(default=None, ge=0, le=1)
 
-    def setting(self, space: Space, start: Mapping[str, Any], fixed: Mapping[str, Any]) -> dict[str, Any]:
-        """The setting meant, from `start`. What was not moved gives way to the space's constraints."""
+    def setting(
+        self, space: Space, start: Mapping[str, Any], fixed: Mapping[str, Any]
+    ) -> tuple[dict[str, Any], str]:
+        """The setting meant, from `start`; and what is wrong with a typed value, which is then left out.
+
+        Typing changes nothing else, since a number or a recipe may be half typed. After a move, the other
+        parameters give way to the space's constraints.
+        """
+        if start and not (self.params or self.typed or self.moved):
+            return dict(start), ""
         params = {name: _alone(space, name).decode(np.array([0.5]))[name] for name in space.names}
-        params |= {name: value for name, value in {**start, **self.params}.items() if name in params}
+        problem = ""
+        for name, value in [*start.items(), *self.params.items(), *self.typed.items()]:
+            try:
+                if name in params:
+                    params[name] = space.parameters[name].admit(value, shown(name))
+            except InvalidInput as error:
+                problem = str(error)
         if self.moved not in params:
-            return dict(start) if start and not self.params else space.check(params | dict(fixed))
+            return space.check(params | dict(fixed)), problem
         if self.position is not None:
             params |= _alone(space, self.moved).decode(np.array([self.position]))
         moved, params = {self.moved: params[self.moved]}, space.check(params | dict(fixed))
-        for held in (moved | dict(fixed), fixed):
+        # A slider stops where the constraints allow no more, but a menu must show what was chosen.
+        for held in [moved | dict(fixed), *([] if self.position is None else [fixed])]:
             with suppress(NoFeasiblePoint):
                 region = space.region(held)
-                points, feasible = region.repair(space.encode([params]))
+                (point,), feasible = region.repair(space.encode([params]))
                 if feasible[0]:
-                    return region.decode(points[0].round(12))  # A mixture leaves 5e-17 for 0.
-        return params
+                    point = np.where(abs(point) < 1e-12, 0, point)  # A mixture leaves 5e-17 for 0.
+                    return region.decode(point), ""
+        return params, ""
 
 
 def positions_of(space: Space, params: Mapping[str, Any]) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """JSON replies, and errors as replies that a person can act on."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -10,9 +10,11 @@ from starlette.exceptions import HTTPException
 
 from nextbest.errors import InvalidInput, NextbestError, StorageError
 from nextbest.front.messages import TrialChanged
-from nextbest.front.records import json_text, record
+from nextbest.front.records import json_text
 from nextbest.spelling import count
 from nextbest.studyfile.keys import describe_faults
+from nextbest.web.sources import Source
+from nextbest.web.views import page_words
 
 
 class Refusal(BaseModel):
@@ -20,6 +22,7 @@ class Refusal(BaseModel):
 
     error: str
     trial: dict[str, Any] | None = None
+    outcomes: list[str] = []
     faults: list[dict[str, Any]] = []
 
 
@@ -29,6 +32,14 @@ class Faults(InvalidInput):
     def __init__(self, errors: Mapping[int, InvalidInput], size: int) -> None:
         super().__init__(f"{len(errors):,} of {count(size, 'result')} cannot be used, so none was saved.")
         self.errors = errors
+
+
+class Misfit(InvalidInput):
+    """A result that is refused, with the `outcomes` in it that do not fit their bounds or their kind."""
+
+    def __init__(self, message: str, outcomes: Sequence[str]) -> None:
+        super().__init__(message)
+        self.outcomes = outcomes
 
 
 class Doubtful(InvalidInput):
@@ -43,16 +54,16 @@ def refusal(status: int, message: str) -> Response:
     return reply({"error": message}, status)
 
 
-def explain_errors(app: FastAPI, page_words: Callable[[NextbestError], str]) -> None:
+def explain_errors(app: FastAPI, source: Callable[[], Source]) -> None:
     """Make `app` answer every error that it expects with a `Refusal`. The page gets its own words."""
 
     @app.exception_handler(NextbestError)
     def from_study(request: Request, error: NextbestError) -> Response:
-        words = page_words if request.headers.get("Wording") == "page" else str
+        described = _described(error, source(), for_page=request.headers.get("Wording") == "page")
         if isinstance(error, TrialChanged):
-            return reply(_described(error, words), 409)
+            return reply(described, 409)
         status = 422 if isinstance(error, InvalidInput) else 503 if isinstance(error, StorageError) else 409
-        return reply(_described(error, words), status)
+        return reply(described, status)
 
     @app.exception_handler(HTTPException)
     def from_routing(_: Request, error: HTTPException) -> Response:
@@ -72,12 +83,16 @@ def explain_errors(app: FastAPI, page_words: Callable[[NextbestError], str]) -> 
         return refusal(422, " ".join(describe_faults(keyed, "The request")))  # type: ignore[arg-type]
 
 
-def _described(error: NextbestError, words: Callable[[NextbestError], str]) -> dict[str, Any]:
+def _described(error: NextbestError, source: Source, *, for_page: bool) -> dict[str, Any]:
     details: dict[str, Any] = {}
     if isinstance(error, TrialChanged):
-        details["trial"] = record(error.trial)
+        details["trial"] = source.record(error.trial)
     elif isinstance(error, Faults):
-        details["faults"] = [{"index": at, **_described(each, words)} for at, each in error.errors.items()]
+        details["faults"] = [
+            {"index": at, **_described(each, source, for_page=for_page)} for at, each in error.errors.items()
+        ]
+    elif isinstance(error, Misfit):
+        details["outcomes"] = error.outcomes
     elif isinstance(error, Doubtful):
         details["doubtful"] = True
-    return {"error": words(error), **details}
+    return {"error": page_words(error, source) if for_page else str(error), **details}

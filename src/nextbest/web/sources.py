@@ -1,9 +1,9 @@
 """Where a server's study comes from, and where its changes go: the study's own storage, or a sheet."""
 
 import re
-import zlib
-from collections import Counter
+import secrets
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,14 +14,19 @@ from nextbest.advice.naming import BY_ID
 from nextbest.errors import InvalidInput
 from nextbest.files import write_file
 from nextbest.front.briefing import naming_of
+from nextbest.front.messages import Replaced, in_place_of
+from nextbest.front.records import plain_data, record
 from nextbest.history.kinds import Binary, Censored, Kind
-from nextbest.history.records import is_blank, same_setting
+from nextbest.history.records import Block, is_blank, same_setting
+from nextbest.retries import retried
 from nextbest.sheets import Experiment, Sheet
 from nextbest.sheets.batches import derived_values
 from nextbest.sheets.cells import CANCELLED, FAILED, fold
 from nextbest.sheets.grids import read_bytes
 from nextbest.sheets.writing import edited
 from nextbest.studyfile import StudyFile
+from nextbest.web.receipts import Once, receipts_of
+from nextbest.web.rows import Row, read_rows, with_keys
 
 
 class Source:
@@ -36,22 +41,39 @@ class Source:
         """This source, or a new one if its data have changed behind the study's back."""
         return self
 
-    def change(self, action: Callable[[], Any]) -> Any:
+    @retried
+    def change(self, action: Callable[[], Any], once: Once | None) -> Any:
         """What `action()` returns, once all that it did to the study is stored."""
-        return action()
+        if once is None:
+            return action()
+        return self.study.once(once.key, lambda: plain_data(action()), once.request)
 
     def key(self, trial: Trial) -> str:
         """What tells a trial from the others, in this source and in later ones."""
         return str(trial.id)
 
     def find(self, key: str) -> Trial | None:
-        """The trial that has this `key`, if there still is one."""
+        """The trial that has this `key`, or the one that has taken its place, if there still is one."""
         trials = self.study.trials
-        return trials[int(key)] if re.fullmatch(r"[0-9]{1,9}", key) and int(key) < len(trials) else None
+        is_known = re.fullmatch(r"[0-9]{1,9}", key) and int(key) < len(trials)
+        return in_place_of(trials[int(key)], trials) if is_known else None
+
+    def located(self, number: int, seen: Replaced | None) -> Trial:
+        """The trial that a request means, which gave this id and had `seen` it so."""
+        return in_place_of(self.study.versions(number)[-1], self.study.trials)
+
+    def record(self, trial: Trial) -> dict[str, Any]:
+        """A trial as the API gives it."""
+        return record(trial)
 
     def versions(self, trial: Trial) -> Sequence[Trial]:
-        """What the trial has held, oldest first."""
-        return self.study.versions(trial)
+        """What the trial has held, oldest first. That includes what it held at an earlier setting."""
+        replaced = next((each for each in self.study.trials if each.replaced_by == trial.id), None)
+        return [*(self.versions(replaced)[:-1] if replaced else ()), *self.study.versions(trial)]
+
+    def block(self, trial: Trial) -> Block | None:
+        """The block that the trial is in."""
+        return trial.block
 
     def reason(self, trial: Trial) -> str:
         """Why the trial was suggested, or came to nothing."""
@@ -59,39 +81,18 @@ class Source:
 
     def move(self, trial: Trial, params: Mapping[str, Any]) -> Trial:
         """Correct a trial's settings. A stored trial's never change, so a new one takes its place."""
-        study = self.study
-        if trial.curve:
-            raise InvalidInput(
-                f"Trial {trial.id} has reported steps at its settings, so it can only be withdrawn."
-            )
-        moved = study.add(params, by_hand=True)
-        study.cancel(trial, f"trial {moved.id} has its corrected settings", correct=True)
-        if trial.state == "done":
-            moved = study.tell(
-                moved,
-                self.result_of(trial),
-                noise=dict(trial.noise) or None,
-                block=trial.block,
-                duration=trial.duration,
-            )
-        elif trial.state != "pending":
-            moved = (study.fail if trial.state == FAILED else study.cancel)(moved, trial.error)
-        return moved
+        return self.study.replace(trial, params)
 
     def result_of(self, trial: Trial) -> dict[str, Any]:
         """What the trial was last told."""
         told = {**trial.readings, **trial.notes}
         return {name: value for name, value in told.items() if name not in self.study.goal.computed}
 
-    def worded(self, message: str) -> str:
-        """A message of the study's, with trials called as they are on the page."""
-        return message
-
 
 class SheetSource(Source):
     """The study of a sheet, as the files were at one moment. A change is written to the sheet, and read back.
 
-    Rows can be sorted or deleted at any time, so a trial's key is its setting and not its id.
+    Rows can be sorted or deleted at any time, so a trial is known by its row's key and not by its id.
     """
 
     sheet: Sheet
@@ -112,37 +113,79 @@ class SheetSource(Source):
         self.study = study if study is not None and earlier and earlier._kinds == self._kinds else file.open()
         self._trials, self._moved = self.study.trials, dict[int, Mapping[str, Any]]()
         self._is_spent, self.worthwhile = False, file.keys.worthwhile
-        repeats, self._keys = Counter[int](), []
-        for trial in self._trials:
-            setting = zlib.crc32(repr(trial.params).encode())
-            repeats[setting] += 1
-            self._keys.append(f"{setting:x}-{repeats[setting]}")
-        self._by_key = dict(zip(self._keys, self._trials, strict=True))
+        if earlier and written:
+            self._rows: list[Row] = earlier._rows
+        else:
+            rows = list(read_rows(self.sheet, range(len(self._trials))))
+            self._rows = with_keys(rows, earlier._rows if earlier else self._stored_rows())
+        self._keys = {number: row.key for number, row in enumerate(self._rows)}
+        self._by_key = dict(zip(self._keys.values(), self._trials, strict=True))
         # A sheet has no history, so this is only what the server has seen.
         self._versions: dict[str, list[Trial]] = earlier._versions if earlier else {}
         if earlier:
             self._note_changes(earlier)
 
     def latest(self) -> Source:
-        grid = self.sheet.table.grid
-        is_same = (read_bytes(self._file.path), read_bytes(grid.path)) == (self._description, grid.content)
-        return self if is_same and not self._is_spent else SheetSource(self._file.path, self)
+        return self if self._is_current() else SheetSource(self._file.path, self)
 
-    def change(self, action: Callable[[], Any]) -> Any:
-        with self.study.transaction():
+    def change(self, action: Callable[[], Any], once: Once | None) -> Any:
+        grid = self.sheet.table.grid
+        with receipts_of(grid.path, create=once is not None) as receipts, self.study.transaction():
+            # Another server may have written while this one waited for the receipts.
+            if not self._is_current():
+                raise InvalidInput(
+                    f"{grid.path} has changed since it was read. Nothing was written: try again."
+                )
+            receipts.resolve(self._rows)
+            if once and (answer := receipts.answer(once)) is not None:
+                return answer
             self._trials, self._moved = self.study.trials, {}
-            answer = action()
+            answer = plain_data(action())
             trials = list(self.study.trials)
             for number, params in self._moved.items():
                 trials[number] = replace(trials[number], params=params)
-            self._is_spent = self._write(trials)
+            changed = [each for each in trials if each is not self._before(each)]
+            written = self._edited_sheet(changed)
+            rows = self._rows_in(written, changed) if written else self._rows
+            with receipts.around_write(once, answer, self._rows, rows) if once else nullcontext():
+                if written:
+                    write_file(grid.path, written.table.grid.content, expected=grid.content)
+            self._written, self._rows, self._is_spent = written, rows, bool(changed)
+            self._is_in_step = written is not None and all(
+                self._is_as_read(each, written.experiments[each.id]) for each in changed
+            )
         return answer
 
     def key(self, trial: Trial) -> str:
-        return self._keys[trial.id]
+        # A trial that is about to become a row has no cells yet to make its key from.
+        return self._keys.get(trial.id) or self._keys.setdefault(trial.id, secrets.token_hex(6))
 
     def find(self, key: str) -> Trial | None:
         return self._by_key.get(key)
+
+    def located(self, number: int, seen: Replaced | None) -> Trial:
+        if seen and seen.key:
+            if (found := self.find(seen.key)) is None:
+                raise InvalidInput(
+                    "That row is no longer in the sheet, or its settings were changed there. "
+                    "Nothing was written."
+                )
+            return self.study.trials[found.id]
+        trial = super().located(number, seen)
+        if seen and seen.has_other_params(trial):
+            raise InvalidInput(
+                f"Trial {trial.id} has other settings than when it was read, as happens when a sheet's rows "
+                "are moved or edited. Nothing was recorded. Look at it again."
+            )
+        return trial
+
+    def record(self, trial: Trial) -> dict[str, Any]:
+        return record(trial) | {"key": self.key(trial)}
+
+    def block(self, trial: Trial) -> Block | None:
+        # A row may have been given its block in advance, but a trial has one only with its result.
+        rows = self.sheet.experiments
+        return rows[trial.id].block if trial.block is None and trial.id < len(rows) else trial.block
 
     def versions(self, trial: Trial) -> Sequence[Trial]:
         return [*self._versions.get(self.key(trial), ()), trial]
@@ -154,14 +197,14 @@ class SheetSource(Source):
         self._moved[trial.id] = params
         return replace(trial, params=params)
 
-    def worded(self, message: str) -> str:
-        rows = dict(enumerate(self.naming.rows))
+    def _is_current(self) -> bool:
+        grid = self.sheet.table.grid
+        is_same = (read_bytes(self._file.path), read_bytes(grid.path)) == (self._description, grid.content)
+        return is_same and not self._is_spent
 
-        def row(match: re.Match[str]) -> str:
-            noun = "Row" if match[1] == "T" else "row"
-            return f"{noun} {rows[int(match[2])]}" if int(match[2]) in rows else match[0]
-
-        return re.sub(r"\b([Tt])rial (\d+)\b", row, message)
+    def _stored_rows(self) -> list[Row]:
+        with receipts_of(self.sheet.table.grid.path) as receipts:
+            return receipts.rows()
 
     def _handed_on(self, description: bytes) -> tuple[Sheet | None, Study | None]:
         """What the files are known to give, if they are as the last change left them."""
@@ -173,41 +216,48 @@ class SheetSource(Source):
     def _note_changes(self, earlier: "SheetSource") -> None:
         for key, before in earlier._by_key.items():
             now = self._by_key.get(key, before)
-            if now is not before and before.state != "pending" and _entry(before) != _entry(now):
+            if now is before:
+                continue
+            if now.params != before.params or (before.state != "pending" and _entry(before) != _entry(now)):
                 self._versions.setdefault(key, []).append(before)
-        for now in self._trials:
-            if now.params == earlier._moved.get(now.id):
-                self._versions[self.key(now)] = list(earlier.versions(earlier._trials[now.id]))
 
-    def _write(self, trials: Sequence[Trial]) -> bool:
-        """Make the sheet hold `trials`, unless it would be misread. Returns whether any has changed."""
-        known, table = len(self._trials), self.sheet.table
-        pairs = [(old, new) for old, new in zip(self._trials, trials, strict=False) if old is not new]
-        changes = {self.sheet.experiments[new.id].row: self._cells(old, new) for old, new in pairs}
-        additions = [self._cells(Trial(each.id, {}), each) for each in trials[known:]]
+    def _before(self, trial: Trial) -> Trial:
+        """The trial as it was before the present change. A new one had nothing."""
+        return self._trials[trial.id] if trial.id < len(self._trials) else Trial(trial.id, {})
+
+    def _edited_sheet(self, changed: Sequence[Trial]) -> Sheet | None:
+        """The sheet with the `changed` trials in it, unless it would be misread. None if it is the same."""
+        known, table, names = self.sheet.experiments, self.sheet.table, self.study.space.names
+        cells = {each.id: self._cells(self._before(each), each) for each in changed}
         # Columns that follow from the settings are filled in, as by `nextbest next`.
-        moved = [(changes[self.sheet.experiments[at].row], trials[at].params) for at in self._moved]
-        if rows := [*moved, *zip(additions, (each.params for each in trials[known:]), strict=True)]:
-            derived = derived_values(self.sheet, self.study.space.names, [params for _, params in rows])
-            for (cells, _), values in zip(rows, derived, strict=True):
-                cells.update(values)
-        if not (any(changes.values()) or additions):
-            return bool(pairs)
-        content = edited(table, changes, additions, [*self.study.space.names, *self.sheet.outcomes])
-        written = self._file.sheet_with(content)
-        read = written.experiments
-        changed = {each.id for each in (*(after for _, after in pairs), *trials[known:])}
-        if len(read) != len(trials) or not all(
-            self._agree(trials[at], each) if at in changed else each == self.sheet.experiments[at]
-            for at, each in enumerate(read)
+        if placed := [each for each in changed if each.params != self._before(each).params]:
+            derived = derived_values(self.sheet, names, [each.params for each in placed])
+            for trial, values in zip(placed, derived, strict=True):
+                cells[trial.id].update(values)
+        if not any(cells.values()):
+            return None
+        changes = {known[number].row: each for number, each in cells.items() if number < len(known)}
+        additions = [each for number, each in cells.items() if number >= len(known)]
+        written = self._file.sheet_with(edited(table, changes, additions, [*names, *self.sheet.outcomes]))
+        meant = {each.id: each for each in changed}
+        if len(written.experiments) != len(known) + len(additions) or not all(
+            self._agree(meant[number], read) if number in meant else read == known[number]
+            for number, read in enumerate(written.experiments)
         ):
             raise InvalidInput(f"{table.grid.path} cannot hold this as it is meant. Nothing was written.")
-        write_file(table.grid.path, content, expected=table.grid.content)
-        self._written = written
-        self._is_in_step = not (additions or moved) and all(
-            _is_as_read(trials[at], read[at]) for at in changed
-        )
-        return True
+        return written
+
+    def _rows_in(self, written: Sheet, changed: Sequence[Trial]) -> list[Row]:
+        """The rows once the `changed` trials are `written`. Each keeps its key, whatever has changed."""
+        rows = dict(enumerate(self._rows))
+        for trial, row in zip(changed, read_rows(written, [each.id for each in changed]), strict=True):
+            rows[trial.id] = row._replace(key=self.key(trial))
+        return list(rows.values())
+
+    def _is_as_read(self, trial: Trial, row: Experiment) -> bool:
+        """Whether a trial has kept its setting, and has a result and nothing that its row lacks."""
+        held = _entry(trial), trial.params, trial.block, trial.duration
+        return held == (("done", row.outcomes), self._before(trial).params, row.block, None)
 
     def _cells(self, before: Trial, after: Trial) -> dict[str, object]:
         """The cells of a row that must change, by their columns' names."""
@@ -275,11 +325,6 @@ def _entry(trial: Trial) -> tuple[str, dict[str, Any]]:
     """What a row says of a trial: its state, and the readings that count."""
     readings = trial.readings if trial.state == "done" else {}
     return trial.state, {name: value for name, value in readings.items() if not is_blank(value)}
-
-
-def _is_as_read(trial: Trial, row: Experiment) -> bool:
-    """Whether a trial has a result, and nothing that its row lacks."""
-    return _entry(trial) == ("done", row.outcomes) and (trial.block, trial.duration) == (row.block, None)
 
 
 def source_of(study: Study | StudyFile) -> Source:

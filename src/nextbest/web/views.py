@@ -1,24 +1,26 @@
 """A study's values in the shapes and words that the templates show."""
 
 import math
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import numpy as np
 from jinja2 import Environment, PackageLoader
 
 from nextbest import Binary, Integer, Real, Space, Study, Trial
 from nextbest.advice.forecasts import legend, spell_reading
-from nextbest.errors import NextbestError, NotReady, SpaceExhausted
+from nextbest.errors import NextbestError, SpaceExhausted
 from nextbest.front.briefing import has_functions
 from nextbest.front.messages import Replaced, TrialChanged
 from nextbest.front.records import json_text
 from nextbest.front.structures import structure
+from nextbest.history.kinds import PASS_FAIL
 from nextbest.history.records import is_blank
+from nextbest.sheets.cells import CANCELLED, FAILED
 from nextbest.sheets.values import MARGIN, excess
 from nextbest.spelling import count, spell, spell_cell, spell_chance, spell_setting
-from nextbest.study.summary import aims, leaders_title, needed_outcomes, standing
+from nextbest.study.summary import aims, breach, leaders_title, needed_outcomes, standing
 from nextbest.web.sources import Source
 
 # The page is sent whole at each change, so its lists are kept to what a person would read.
@@ -73,16 +75,22 @@ def outcomes_of(study: Study) -> Outcomes:
 
 def cards_of(
     source: Source, trials: Sequence[Trial], outcomes: Outcomes, shown: Iterable[str]
-) -> list[Trial]:
-    """The cards that a page has `shown` keep their places, and are followed by other trials that wait."""
+) -> dict[str, Trial]:
+    """The cards by key. Those that a page has `shown` keep their places, and other trials that wait follow.
+
+    A card keeps its key when another trial takes the place of its own, so what is typed on it stays.
+    """
     pending = [trial for trial in trials if trial.state == "pending"]
     incomplete = [trial for trial in trials[-LISTED:] if outcomes.standing(trial) == "incomplete"]
-    cards = [
-        *filter(None, map(source.find, shown)),
-        *pending[:PENDING_SHOWN],
-        *incomplete[-INCOMPLETE_SHOWN:],
-    ]
-    return list({trial.id: trial for trial in cards}.values())
+    waiting = [*pending[:PENDING_SHOWN], *incomplete[-INCOMPLETE_SHOWN:]]
+    cards: dict[int, tuple[str, Trial]] = {}
+    for key, trial in (
+        *((key, source.find(key)) for key in shown),
+        *((source.key(each), each) for each in waiting),
+    ):
+        if trial:
+            cards.setdefault(trial.id, (key, trial))
+    return dict(cards.values())
 
 
 def far_outside(space: Space, params: Mapping[str, Any]) -> dict[str, str]:
@@ -101,14 +109,14 @@ def results_of(trial: Trial, source: Source) -> dict[str, str]:
     return {name: spell_reading(source.study.goal, trial, name) for name in trial.outcomes}
 
 
-def holding(trial: Trial, source: Source) -> str:
-    """What is recorded of a trial, as the rest of a sentence about it."""
+def holding(trial: Trial, source: Source, has: str = "has") -> str:
+    """What is recorded of a trial, as the rest of a sentence about it. `has` gives the tense."""
     if trial.state == "done":
-        return "has " + spell_setting(results_of(trial, source))
+        return f"{has} {spell_setting(results_of(trial, source))}"
     state = {
-        "pending": "has no result yet",
+        "pending": f"{has} no result yet",
         "stopped": "was stopped early",
-        "failed": "has failed",
+        "failed": f"{has} failed",
         "cancelled": "was cancelled",
     }
     return f"{state[trial.state]}{f': {trial.error}' if trial.error and not source.sheet else ''}"
@@ -116,25 +124,36 @@ def holding(trial: Trial, source: Source) -> str:
 
 def story(trial: Trial, source: Source) -> str:
     """A trial's setting, and then a line for all that it has held, the latest first."""
-    lines = [
-        f"{source.naming(trial).capitalize()}, at {spell_setting(trial.params)}, {holding(trial, source)}."
-    ]
-    for each in reversed(source.versions(trial)[:-1]):
+    earlier = source.versions(trial)[:-1]
+    block = "" if (name := source.block(trial)) is None else f" in block {name},"
+    where = f"{source.naming(trial).capitalize()}, at {spell_setting(trial.params)},{block}"
+    lines = [f"{where} {holding(trial, source)}.", breach(source.study.space, trial.params)]
+    for each in reversed(earlier):
         where = "" if each.params == trial.params else f" at {spell_setting(each.params)},"
-        lines.append(f"Before that,{where} it {re.sub('^has', 'had', holding(each, source))}.")
-    if trial.state == "cancelled" and trial.outcomes:
-        lines.append("To bring its result back, press Save changes.")
-    return "\n".join(lines)
+        lines.append(f"Before that,{where} it {holding(each, source, 'had')}.")
+    if trial.state == "cancelled" and any(each.state in ("done", "failed") for each in earlier):
+        lines.append("To bring that back, press Save changes.")
+    return "\n".join(filter(None, lines))
 
 
 def page_words(error: NextbestError, source: Source) -> str:
     """An error for someone who has buttons, and no keywords to pass."""
     if isinstance(error, TrialChanged):
-        holds = f"{source.naming(error.trial).capitalize()} {holding(error.trial, source)}."
-        return f"Someone else has changed this. {holds} Yours was not saved. To replace theirs, press again."
-    if isinstance(error, NotReady | SpaceExhausted):  # Their last sentence names the call to make.
-        return re.sub(r"(?<=\.) [A-Z][^.]*\.$", "", str(error))
-    return source.worded(str(error))
+        trial = error.trial
+        name = source.naming(trial).capitalize()
+        return (
+            f"Someone else has changed this. {name} {holding(trial, source)}, and is at "
+            f"{spell_setting(trial.params)}. Yours was not saved. To replace theirs, press again."
+        )
+    return "Every point has been tried or is pending." if isinstance(error, SpaceExhausted) else str(error)
+
+
+def as_pasted(params: Mapping[str, Any]) -> dict[str, Any]:
+    """A setting as the script compares it with pasted cells: numbers as they are, and the rest as text."""
+    return {
+        name: value if isinstance(value, int | float) else "" if value is None else str(value).strip()
+        for name, value in params.items()
+    }
 
 
 def side_by_side(options: Sequence[Mapping[str, Any]]) -> list[list[Row]]:
@@ -152,12 +171,19 @@ TEMPLATES.filters |= {
     "cell": spell_cell,
     "chance": spell_chance,
     "count": count,
-    "seen": lambda trial: json_text({key: getattr(trial, key) for key in ("id", *Replaced.model_fields)}),
+    "seen": lambda record: json_text(
+        {key: record[key] for key in ("id", *Replaced.model_fields) if key in record}
+    ),
+    # An element's id must be unique and free of spaces, whatever a user has called a parameter.
+    "id": lambda name: quote(name, safe="", errors="backslashreplace"),
     "spell_setting": spell_setting,
 }
 TEMPLATES.globals.update(
     LISTED=LISTED,
+    RESULT_WORDS=[*PASS_FAIL, FAILED, CANCELLED],
     aims=aims,
+    as_pasted=as_pasted,
+    breach=breach,
     leaders_title=leaders_title,
     far_outside=far_outside,
     holding=holding,

@@ -1,16 +1,20 @@
 // The server draws the page. This script keeps it fresh, and sends its forms to the JSON API.
+// It is served together with Idiomorph, which patches the page in place.
 
 const POLL_MS = 1500;
 const IN_VIEW_MS = 200;
 // A press this soon after a form has changed was meant for what it showed before.
 const SETTLE_MS = 450;
 const NOTICE_MS = 3000;
+const SECONDS_IN = { day: 86400, hour: 3600, minute: 60 };
 const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
 // What the person or this script sets, and a redrawing leaves alone.
 const KEPT_ATTRIBUTES = ["open", "style", "aria-busy", "aria-current", "aria-invalid", "data-typed", "data-seen"];
 
 const byId = (id) => document.getElementById(id);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+const seenIn = (element) => JSON.parse(element.closest("[data-seen]")?.dataset.seen ?? "null");
+const keyOf = (trial) => trial && (trial.key ?? String(trial.id));
 const follows = (node, other) => other.compareDocumentPosition(node) & Node.DOCUMENT_POSITION_FOLLOWING;
 const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 const [page, notice] = [byId("study"), byId("notice")];
@@ -52,7 +56,7 @@ function unlock(token) {
 // The token follows a #, so that no request carries it in its address.
 function enter() {
   const linked = location.hash.match(/^#token=(.+)/);
-  history.replaceState(null, "", location.pathname);
+  history.replaceState(history.state, "", location.pathname);
   const token = linked ? linked[1] : sessionStorage.token;
   if (token) unlock(token);
   else lock();
@@ -84,48 +88,63 @@ function toast(text) {
 
 // ---- Drawing
 
-// Change only what differs, so that half-typed results, the focus and a playing sound all stay.
-function morph(node, fresh) {
-  if (node.nodeType !== Node.ELEMENT_NODE) {
-    if (node.data !== fresh.data) node.data = fresh.data;
-    return;
+// Only what differs is changed, so that half-typed results, the focus and a playing sound all stay.
+const MORPHING = {
+  morphStyle: "innerHTML",
+  callbacks: {
+    beforeNodeMorphed(node, fresh) {
+      // Until a press has had its reply, the next press is for the same question.
+      if (node.id === "question" && byId("answer")?.unanswered) return false;
+      if (node.id === "answer" && node.dataset.post !== fresh.dataset.post) occupy(node, pause(SETTLE_MS));
+      return !node.matches?.("[data-lazy], output");
+    },
+    beforeAttributeUpdated(name, node) {
+      const isEntered = ["value", "selected"].includes(name) && node.closest("[data-typed]");
+      return !isEntered && !KEPT_ATTRIBUTES.includes(name);
+    },
+    beforeNodeRemoved(node) {
+      if (!node.matches?.("article:has([data-typed])")) return node !== notice;
+      // A card that holds typing stays, even if its row has left the sheet.
+      node.classList.add("settled");
+      node.ariaLabel = node.querySelector("h3").textContent = "No longer in the sheet";
+      delete node.dataset.number;
+      return false;
+    },
+  },
+};
+
+// What the server does not know: this page's block, and the time on this person's clock.
+function fillIn() {
+  const block = history.state?.block ?? "";
+  if (block && byId("block") && !byId("block").dataset.typed) type(byId("block"), block);
+  write(byId("block-name"), byId("block")?.value.trim() || "none");
+  for (const time of all("time")) {
+    const [date, seconds] = [new Date(time.dataset.seconds * 1000), Math.max(0, Date.now() / 1000 - time.dataset.seconds)];
+    const [unit, size] = Object.entries(SECONDS_IN).find(([, size]) => seconds >= 2 * size) ?? ["second", 1];
+    Object.assign(time, { dateTime: date.toISOString(), title: date.toLocaleString() });
+    write(time, new Intl.RelativeTimeFormat("en").format(-Math.floor(seconds / size), unit));
   }
-  // Until a press has had its reply, the next press is for the same question.
-  if (node.id === "question" && byId("answer")?.unanswered) return;
-  if (node.id === "answer" && node.dataset.post !== fresh.dataset.post) occupy(node, pause(SETTLE_MS));
-  for (const name of new Set([...node.getAttributeNames(), ...fresh.getAttributeNames()])) {
-    const value = fresh.getAttribute(name);
-    if (KEPT_ATTRIBUTES.includes(name) || value === node.getAttribute(name)) continue;
-    if (value === null) node.removeAttribute(name);
-    else node.setAttribute(name, value);
-  }
-  const { value } = fresh;
-  if (!node.matches("[data-lazy], output")) morphChildren(node, fresh);
-  if (node.matches("[data-read]:not([data-typed])") && node.value !== value) node.value = value;
 }
 
-function morphChildren(parent, fresh) {
-  const key = (node) => `${node.nodeName} ${node.dataset?.name ?? node.id}`;
-  const spare = new Set(parent.childNodes);
-  spare.delete(notice);
-  const children = [...fresh.childNodes].map((wanted) => {
-    for (const node of spare) {
-      if (key(node) !== key(wanted)) continue;
-      spare.delete(node);
-      morph(node, wanted);
-      return node;
-    }
-    return wanted;
-  });
-  // A card that holds typing stays, even if its row has left the sheet.
-  spare.forEach((node) => (node.matches?.("article:has([data-typed])") ? node.classList.add("settled") : node.remove()));
-  // Moving an element takes its focus away, so the others move around the one that has it.
-  let next = parent.firstChild;
-  for (const node of children) {
-    if (next === notice) next = next.nextSibling;
-    if (node === next || node.contains(document.activeElement)) next = node.nextSibling;
-    else parent.insertBefore(node, next);
-  }
+// The entry in the browser's history outlasts a reload, and no other tab or study shares it.
+function keepBlock(block) {
+  history.replaceState({ block }, "");
+  fillIn();
+}
+
+function write(element, text) {
+  if (element && element.textContent !== text) element.textContent = text;
+}
+
+// As if the person had typed it.
+function type(field, text) {
+  field.value = text;
+  field.dispatchEvent(new Event("input", { bubbles: true }));
+}
+
+function clear(field) {
+  ["data-typed", "aria-invalid"].forEach((name) => field.removeAttribute(name));
+  field.value = field.defaultValue ?? "";
 }
 
 // The form and the card under the pointer, and the field that is being typed in.
@@ -152,7 +171,7 @@ function keepCards() {
   }
 }
 
-const cardKeys = () => all("#experiments article").map((card) => card.dataset.name);
+const cardKeys = () => all("#experiments article").map((card) => card.dataset.key);
 
 // How this page looks at the table and at the model. The server keeps nothing of it.
 const view = { table: {}, probe: {} };
@@ -166,9 +185,9 @@ async function draw(element, path, seen = element.revision) {
     holdStill(() => {
       byId("offline").hidden = true;
       if (element === page) keepCards();
-      if (html === null) return;
-      morphChildren(element, Object.assign(document.createElement("template"), { innerHTML: html }).content);
+      if (html !== null) Idiomorph.morph(element, html, MORPHING);
       if (element === page) keepCards();
+      fillIn();
     });
     document.title = `${byId("title").textContent} · nextbest`;
     return true;
@@ -181,8 +200,9 @@ async function draw(element, path, seen = element.revision) {
 // A context can change unasked: someone else sets one, or the server restarts without it.
 async function drawPage(seen) {
   const context = () => document.querySelector("#context form:not([aria-busy])")?.dataset.holds;
-  const before = context();
+  const [before, revision] = [context(), page.revision];
   await draw(page, "page/study", seen);
+  if (page.revision !== revision) await followEdited();
   if (before && context() && before !== context()) {
     complain(`The context has changed from ${before} to ${context()}.`, byId("ask") ?? byId("answer") ?? byId("context"));
   }
@@ -300,13 +320,13 @@ function request(form, button) {
     if (keyFrom && (!text !== !name || groups.result.has(name))) throw new Refused("Another outcome needs a name of its own, and a value.");
     if (!text) return;
     // As in a sheet, a word may stand for the result.
-    if (card && read === "reading" && /^(failed|cancelled)$/i.test(text)) data[text.toLowerCase()] = text;
+    if (read === "reading" && /^(failed|cancelled)$/i.test(text)) data[text.toLowerCase()] = text;
     else if (group) (groups[group] ??= new Map()).set(name, READERS[read](text));
     else data[name] = READERS[read](text);
   });
-  const seen = JSON.parse(form.closest("[data-seen]")?.dataset.seen ?? "null");
+  const seen = seenIn(form);
   if (seen) Object.assign(data, { id: seen.id, replaces: seen });
-  if (card) Object.assign(data, { id: Number(card.dataset.trial), correct: true });
+  if (card) data.correct = true;
   const hasEnded = data.failed || data.cancelled;
   if (hasEnded && groups.result.size) throw new Refused("Give either results or a word for none. Leave a missing result blank.");
   const outcomes = hasEnded || path === "api/edit" ? [] : fields.filter((field) => field.dataset.group === "result");
@@ -318,10 +338,11 @@ function request(form, button) {
   }
   for (const [group, values] of Object.entries(groups)) if (values.size) data[group] = Object.fromEntries(values);
   const block = form.closest("#experiments") && byId("block")?.value.trim();
-  if (block && data.result) data.block = block;
+  if (block && data.result) data.default_block = block;
   return { path: lacksResult ? withoutResult : path, data, done };
 }
 
+const nameOf = (field) => JSON.parse(field.dataset.key);
 const resultFields = (within) => all("[data-group=result][data-key]", within);
 const filledCards = () => all("article").filter((card) => all("[data-group=result]", card).some((field) => field.value.trim()));
 
@@ -334,44 +355,71 @@ function requestForAll(form, cards) {
 
 // ---- Pasting from a spreadsheet, and the way there
 
-// Whether a cell shows this setting, to as many digits as it has.
+// Whether a cell shows this setting. A number need agree only to as many digits as the cell has.
 function shows(cell, value) {
-  if (typeof value !== "number") return typeof value !== "string" || cell.endsWith(value.trim());
+  if (typeof value === "boolean") return cell.toLowerCase() === String(value);
+  // In a CSV file, text that looks like a formula has an apostrophe before it.
+  if (typeof value === "string") return cell === value || cell === `'${value}`;
   const [, decimals = "", power = 0] = cell.match(/(?:[.,](\d*))?(?:e([+-]?\d+))?$/i);
-  return Math.abs(Number(cell.replace(",", ".")) - value) <= 10 ** (power - decimals.length) * 0.51;
+  return cell !== "" && Math.abs(Number(cell.replace(",", ".")) - value) <= 10 ** (power - decimals.length) * 0.51;
+}
+
+// The name that a heading stands for. As in a sheet, case, spaces and underscores count only to tell two apart.
+function named(heading, names) {
+  const folded = (text) => text.normalize("NFKC").toLowerCase().replace(/^'|[\s_]/g, "");
+  const alike = names.filter((name) => folded(name) === folded(heading));
+  return alike.length === 1 ? alike[0] : alike.find((name) => name === heading);
+}
+
+// The names of the pasted columns. If the first row is a header, it is taken off.
+function headerOf(rows, start) {
+  const { noun, words } = byId("together").dataset;
+  const fields = resultFields(start.closest("article"));
+  const outcomes = fields.map(nameOf);
+  const names = [...new Set([noun, ...outcomes, ...all("#own [data-group=params]").map(nameOf)])];
+  const header = rows[0].map((cell) => named(cell, names));
+  if (header.some((name) => outcomes.includes(name))) {
+    const twice = header.find((name, at) => name && header.indexOf(name) < at);
+    if (twice) throw new Refused(`Two columns are headed “${twice}”.`);
+    const headings = rows.shift();
+    return { header, unknown: headings.filter((heading, at) => heading && !header[at]) };
+  }
+  // A heading that was taken for a result would move every result down by one card.
+  const stray = rows[0].find((cell) => /^[^<>≤≥[\d.,+−-]/.test(cell) && !JSON.parse(words).includes(cell.toLowerCase()));
+  if (stray) throw new Refused(`“${stray}” is not a result, and the first line names none of these: ${outcomes.join(", ")}.`);
+  return { header: outcomes.slice(fields.indexOf(start)), unknown: [] };
 }
 
 // Each cell with its field. Rows go to the cards from this one on, unless a header has their numbers.
-function placesOf(rows, start) {
-  const [card, cards] = [start.closest("article"), all("article")];
-  const names = resultFields(card).map((field) => JSON.parse(field.dataset.key));
-  const header = rows[0].some((cell) => names.includes(cell)) ? rows.shift() : names.slice(resultFields(card).indexOf(start));
-  const noun = byId("together").dataset.noun;
-  const [numbers, following] = [header.indexOf(noun), cards.slice(cards.indexOf(card))];
+function placesOf(rows, header, start) {
+  const [card, cards, { noun }] = [start.closest("article"), all("article"), byId("together").dataset];
+  const [numbers, following, filled] = [header.indexOf(noun), cards.slice(cards.indexOf(card)), new Set()];
   if (numbers < 0 && rows.length > following.length) throw new Refused(`That is ${rows.length} rows, but there are ${following.length} cards from here on.`);
+  const outcomes = resultFields(card).map(nameOf);
   return rows.flatMap((row, place) => {
     if (row.slice(header.length).some(Boolean)) throw new Refused(`That is more columns than these: ${header.join(", ")}.`);
-    const results = row.map((cell, at) => [names.indexOf(header[at]), cell]).filter(([at, cell]) => at >= 0 && cell);
+    const results = row.map((cell, at) => [header[at], cell]).filter(([name, cell]) => cell && outcomes.includes(name));
     if (!results.length) return [];
     const target = numbers < 0 ? following[place] : cards.find((each) => each.dataset.number === row[numbers]);
     if (!target) throw new Refused(`${noun} ${row[numbers]} has no card. If it has its result already, leave that row out.`);
-    const { params } = JSON.parse(target.dataset.seen);
-    const other = row.findIndex((cell, at) => Object.hasOwn(params, header[at]) && !shows(cell, params[header[at]]));
-    if (other >= 0) throw new Refused(`${target.ariaLabel} has ${header[other]} = ${params[header[other]]}, not ${row[other]}. If it ran so, edit it first.`);
-    return results.map(([at, cell]) => [resultFields(target)[at], cell]);
+    if (filled.has(target)) throw new Refused(`${target.ariaLabel} is there twice.`);
+    filled.add(target);
+    const setting = JSON.parse(target.dataset.setting);
+    const other = row.findIndex((cell, at) => Object.hasOwn(setting, header[at]) && !shows(cell, setting[header[at]]));
+    if (other >= 0) throw new Refused(`${target.ariaLabel} has ${header[other]} = ${setting[header[other]]}, not ${row[other] || "a blank"}. If it ran so, edit it first.`);
+    return results.map(([name, cell]) => [resultFields(target).find((field) => nameOf(field) === name), cell]);
   });
 }
 
 function paste(text, start) {
   const rows = text.replace(/[\r\n]+$/, "").split(/\r\n|\r|\n/).map((line) => line.split("\t").map((cell) => cell.trim()));
   try {
-    for (const [field, cell] of placesOf(rows, start)) {
-      field.value = cell;
-      field.dispatchEvent(new Event("input", { bubbles: true }));
-    }
+    const { header, unknown } = headerOf(rows, start);
+    for (const [field, cell] of placesOf(rows, header, start)) type(field, cell);
     closeNotice();
     toast("Pasted. Check the cards, and press Save all.");
     byId("together").querySelector("button").focus();
+    if (unknown.length) complain(`These columns are neither settings nor outcomes, and were left out: ${unknown.join(", ")}.`, byId("together"));
   } catch (error) {
     complain(`${error.message} Nothing was pasted.`, start.form);
   }
@@ -388,25 +436,33 @@ async function download(kind) {
 
 // ---- Asking the model
 
-// Only the field in use keeps its value. The server moves the others, as a mixture needs.
-function ask(probe, field) {
+// The fields that are not `kept` will show what the server makes of them.
+function ask(probe, kept = []) {
   for (const each of all("#probe [data-typed], #trade-offs [aria-current]")) {
-    if (each !== field) ["data-typed", "aria-current"].forEach((name) => each.removeAttribute(name));
+    if (!kept.includes(each)) ["data-typed", "aria-current"].forEach((name) => each.removeAttribute(name));
   }
   view.probe = probe;
   drawProbe();
 }
 
-function move(field) {
-  const params = new Map();
+// Text that is no number goes to the server as it is, which then says so in place of a forecast.
+function entered(field) {
   try {
-    const filled = all("#probe [data-group]").filter((each) => each.value.trim());
-    readEach(filled, (each) => params.set(JSON.parse(each.dataset.key), READERS[each.dataset.read](each.value.trim())));
+    return READERS[field.dataset.read](field.value.trim());
   } catch {
-    return; // The field is marked, and may be half typed.
+    return field.value;
   }
-  const position = field.type === "range" ? Number(field.value) : null;
-  ask({ params: Object.fromEntries(params), moved: JSON.parse(field.dataset.key), position }, field);
+}
+
+// Typing changes only its own field. After a slider or a menu, the server moves the others as a mixture needs.
+function move(field) {
+  const fields = all("#probe [data-group][data-typed]:enabled");
+  const typed = Object.fromEntries(fields.map((each) => [nameOf(each), entered(each)]));
+  const params = JSON.parse(byId("sliders").dataset.params);
+  if (field.type === "text") return ask({ params, typed }, fields);
+  // The slider may move on before the server has replied, and what was typed must still count then.
+  byId("sliders").dataset.params = JSON.stringify({ ...params, ...typed });
+  ask({ params, typed, moved: nameOf(field), position: field.type === "range" ? Number(field.value) : null }, [field]);
 }
 
 function pick(point) {
@@ -414,49 +470,77 @@ function pick(point) {
   point.setAttribute("aria-current", "true");
 }
 
-// ---- The trial that a form replaces
+// ---- The trial that a form belongs to
 
 // A card or the correction form replaces a trial only as the person has seen it: the server refuses otherwise.
-function see(form, trial, words = "") {
+function see(form, trial) {
   form.closest("[data-seen]")?.setAttribute("data-seen", JSON.stringify(trial));
-  form.querySelector("output")?.replaceChildren(words);
+  if (!trial) form.querySelector("output")?.replaceChildren();
 }
 
-function lookUp(form) {
-  const text = form.querySelector("[data-trial-number]").value.trim();
-  form.lookingUp = Promise.resolve(form.lookingUp)
-    .then(() => post("page/trial", JSON.stringify({ text })))
-    .then(({ trial, holds }) => see(form, trial, holds), (error) => see(form, null, text && error.message));
+const findTrial = (which) => post("page/trial", JSON.stringify(which)).catch((error) => ({ trial: null, holds: error.message }));
+
+// Give the correction form to a trial. Only the reply to the latest look-up counts.
+function lookUp(which) {
+  const { form } = byId("edited");
+  see(form, null);
+  const lookingUp = findTrial(which).then(({ trial, holds }) => {
+    if (form.lookingUp !== lookingUp) return;
+    see(form, trial);
+    write(form.querySelector("output"), which.text === "" ? "" : holds);
+  });
+  form.lookingUp = lookingUp;
 }
 
-function edit(number) {
-  const field = byId("correct").querySelector("[data-trial-number]");
+// What was typed for one trial must not be saved to another.
+function edit(which) {
+  const { form } = byId("edited");
+  all("[data-read]", form).forEach(clear);
+  if (notice.about === form) closeNotice();
+  lookUp(which);
+}
+
+function editRow(button) {
   byId("correct").open = true;
-  field.value = number;
-  field.dispatchEvent(new Event("input", { bubbles: true }));
-  field.form.querySelector("[data-read]").focus();
+  type(byId("edited"), button.dataset.number);
+  // The sheet may have been sorted since the table was drawn, so the key counts and not the number.
+  edit({ key: button.dataset.edit });
+  byId("edited").form.querySelector("[data-read]").focus();
+}
+
+// The correction form keeps its trial when rows are sorted or the trial is replaced, and shows its new number.
+async function followEdited() {
+  const field = byId("edited");
+  const key = field && keyOf(seenIn(field));
+  if (!key) return;
+  const { number, holds } = await findTrial({ key });
+  if (key !== keyOf(seenIn(field))) return;
+  holdStill(() => write(field.form.querySelector("output"), holds));
+  if (number && field !== document.activeElement) field.value = number;
 }
 
 async function lookedUp(form) {
-  if (form.dataset.seen === "null") lookUp(form);
+  const { lookingUp } = form;
+  await lookingUp;
+  if (form.lookingUp !== lookingUp) throw new Refused("Another trial was chosen meanwhile. Nothing was saved.");
+  if (seenIn(form)) return;
+  // The look-up failed, or found nothing. Trying again shows the trial, so that the next press can change it.
+  lookUp({ text: byId("edited").value.trim() });
   await form.lookingUp;
-  if (form.dataset.seen === "null") throw new Refused(form.querySelector("output").textContent);
+  throw new Refused(seenIn(form) ? "Nothing was saved yet. Check the trial that is shown, and press again." : form.querySelector("output").textContent);
 }
 
 // ---- Sending forms
 
-// A request whose reply was lost goes again with its key, and with the study as it stood the first time.
+// A request whose reply was lost goes again with its key, which the server has stored if it took effect.
 // One that the server found doubtful is meant, if it is sent again.
 async function send(form, { path, data }) {
   const body = JSON.stringify(data, exactly);
-  const again = form.unanswered?.request === path + body;
-  if (!again) {
-    const key = crypto.getRandomValues(new Uint32Array(4)).join("-");
-    form.unanswered = { request: path + body, key, mark: byId("title").dataset.mark };
+  if (form.unanswered?.request !== path + body) {
+    form.unanswered = { request: path + body, key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
   }
-  const { key, mark } = form.unanswered;
   try {
-    const reply = await post(path, body, { "Idempotency-Key": key, Wary: form.doubted !== body, ...(again && { "Retry-Since": mark }) });
+    const reply = await post(path, body, { "Idempotency-Key": form.unanswered.key, Wary: form.doubted !== body });
     form.unanswered = form.doubted = null;
     return reply;
   } catch (error) {
@@ -475,52 +559,101 @@ async function occupy(form, work) {
   if (!--form.jobs) form.removeAttribute("aria-busy");
 }
 
-// What is typed next belongs to the next result, even before the server has replied.
-function moveOn(form) {
-  if (!form.closest("article")) return form.querySelector("input:focus")?.select();
+// The first blank field of a later card.
+function fieldAfter(card) {
   const blanks = all("article:not(.settled) [data-group=result]:not([data-recorded])").filter((field) => !field.value);
-  const next = blanks.find((field) => follows(field, form.closest("article")) && !form.contains(field));
-  if (next) next.focus();
-  else byId("experiments").focus({ preventScroll: true });
+  return blanks.find((field) => follows(field, card) && !card.contains(field));
 }
 
-// The server's objection to one card of several. Its words quote the name of the outcome at fault, if one is.
-function object(card, { error, trial }) {
+const leave = (card) => (fieldAfter(card) ?? byId("experiments")).focus({ preventScroll: !fieldAfter(card) });
+
+function dismiss(card) {
+  leave(card);
+  redraw([card]);
+}
+
+// The next result can be typed before the server has replied, but its card waits for that reply.
+function moveOn(form) {
+  const next = form.closest("article") && fieldAfter(form.closest("article"));
+  if (!next) return void form.querySelector("input:focus")?.select();
+  next.form.waitsFor = form;
+  next.focus();
+  return next;
+}
+
+// A refused card gets the focus back, unless that would cut a number in two or the person has gone elsewhere.
+function goBack(form, from, next) {
+  if (next && (next.dataset.typed || next !== document.activeElement)) return;
+  if (next) next.form.waitsFor = null;
+  const field = form.querySelector("[aria-invalid]") ?? (from.matches("input") && form.contains(from) ? from : form.querySelector("input, button:enabled"));
+  field.focus();
+  field.select?.();
+}
+
+// What was typed after a card that was then refused may have been meant for either card, so it is not sent.
+async function requireEarlierSaved(form) {
+  const earlier = form.waitsFor;
+  form.waitsFor = null;
+  await earlier?.sending;
+  if (!earlier?.refusal || !earlier.isConnected) return;
+  all("[data-typed]", form).forEach(markBad);
+  throw Object.assign(new Refused("What you typed after it is not saved either. Check each card."), { first: earlier.refusal.first });
+}
+
+// The server's objection to a card, with the outcomes at fault if it names any.
+function object(card, { trial, outcomes }) {
   const filled = resultFields(card).filter((field) => field.value);
-  const named = filled.filter((field) => error.includes(`'${JSON.parse(field.dataset.key)}'`));
-  (named.length ? named : filled).forEach(markBad);
+  filled.filter((field) => outcomes?.includes(nameOf(field)) ?? true).forEach(markBad);
   if (trial) see(card, trial);
-  return `${card.ariaLabel}: ${error}`;
 }
 
-async function submit(form, button) {
-  const isAll = form.id === "together";
-  const cards = isAll ? filledCards() : [form.closest("article")].filter(Boolean);
+// Send a form, and return the cards that were saved. A card that is refused keeps its `refusal`.
+async function save(form, button) {
+  const [card, isAll, from] = [form.closest("article"), form.id === "together", document.activeElement];
+  const cards = isAll ? filledCards() : [card].filter(Boolean);
   const typed = () => (cards.length ? cards : [form]).flatMap((each) => all("[data-typed]", each));
-  let saved = [];
+  const { lookingUp } = form;
+  let sent, next;
+  const isTypedSince = () => sent && typed().some((field) => field.dataset.typed !== sent.get(field));
+  form.refusal = null;
   if (notice.about === form) closeNotice();
   try {
     if (form.dataset.seen) await lookedUp(form);
     typed().forEach((field) => field.removeAttribute("aria-invalid"));
     const change = isAll ? requestForAll(form, cards) : request(form, button);
-    const sent = "keep" in form.dataset ? [] : typed().map((field) => [field, field.dataset.typed]);
-    moveOn(form);
+    sent = new Map("keep" in form.dataset ? [] : typed().map((field) => [field, field.dataset.typed]));
+    next = moveOn(form);
+    await requireEarlierSaved(form);
     const replies = [await send(form, change)].flat();
-    cards.forEach((card, place) => see(card, replies[place]));
-    if (!cards.length) see(form, null);
-    for (const [field, typing] of sent) {
-      if (field.dataset.typed !== typing) continue; // it has been typed in since
-      delete field.dataset.typed;
-      field.value = field.defaultValue ?? "";
+    if (next?.form.waitsFor === form) next.form.waitsFor = null;
+    cards.forEach((each, place) => see(each, replies[place]));
+    if (form.dataset.seen) {
+      // The person knows of their own correction, so the trial's card need not tell them of it.
+      all("article").filter((each) => keyOf(seenIn(each)) === keyOf(change.data.replaces)).forEach((each) => see(each, replies[0]));
+      if (form.lookingUp === lookingUp) see(form, null);
     }
-    saved = cards;
+    if (card?.contains(document.activeElement) && !isTypedSince()) leave(card);
+    for (const [field, typing] of sent) if (field.dataset.typed === typing) clear(field);
     toast(change.done);
+    return cards;
   } catch (error) {
-    if (error.trial) see(form, error.trial);
-    const faults = (error.faults ?? []).map((fault) => object(cards[fault.index], fault));
-    complain([error.message, ...faults].join("\n"), byId("unlock").hidden ? form : byId("unlock"));
+    if (error.trial && form.lookingUp === lookingUp) see(form, error.trial);
+    if (card && error.outcomes) object(card, error);
+    error.faults?.forEach((fault) => object(cards[fault.index], fault));
+    const faults = (error.faults ?? []).map((fault) => `${cards[fault.index].ariaLabel}: ${fault.error}`);
+    // Of several cards in a row that were not saved, the first is the one to mend.
+    const first = error.first ?? { form, from, message: [error.message, ...faults].join("\n") };
+    form.refusal = card && { first };
+    if (card && (next || (!isTypedSince() && document.activeElement === from))) goBack(first.form, first.from, next);
+    complain(error.first ? `${first.message}\n${error.message}` : first.message, byId("unlock").hidden ? first.form : byId("unlock"));
+    return [];
   }
-  await Promise.all([redraw(saved), pause(SETTLE_MS)]);
+}
+
+async function submit(form, button) {
+  form.isMended = false;
+  form.sending = save(form, button);
+  await Promise.all([redraw(await form.sending), pause(SETTLE_MS)]);
 }
 
 // ---- Events
@@ -529,13 +662,17 @@ document.addEventListener("submit", (event) => {
   event.preventDefault();
   const form = event.target;
   if (form === byId("unlock")) unlock(byId("token").value);
-  else if (!form.jobs) occupy(form, submit(form, event.submitter));
+  else if (!form.jobs || form.isMended) occupy(form, submit(form, event.submitter));
 });
 
-document.addEventListener("input", ({ target, timeStamp }) => {
-  target.dataset.typed = timeStamp;
+let keystrokes = 0;
+document.addEventListener("input", ({ target }) => {
+  target.dataset.typed = ++keystrokes;
   target.removeAttribute("aria-invalid");
-  if (target.matches("[data-trial-number]")) lookUp(target.form);
+  // A press that follows a refusal and a new value is no double press, however soon it comes.
+  if (target.form?.refusal) target.form.isMended = true;
+  if (target.id === "edited") edit({ text: target.value.trim() });
+  else if (target.id === "block") keepBlock(target.value);
   else if (target.closest("#probe")) move(target);
   else if (target.id === "filter") showTable({ filter: target.value });
 });
@@ -554,8 +691,8 @@ document.addEventListener("click", (event) => {
   // A double click is one press, however slowly the person's system lets them make it.
   else if (button && event.detail > 1) event.preventDefault();
   else if (notice.contains(button)) closeNotice();
-  else if (button?.matches(".dismiss")) redraw([button.closest("article")]);
-  else if (button?.dataset.edit) edit(button.dataset.edit);
+  else if (button?.matches(".dismiss")) dismiss(button.closest("article"));
+  else if (button?.dataset.edit) editRow(button);
   else if (button?.dataset.download) download(button.dataset.download);
 });
 
@@ -576,8 +713,8 @@ document.addEventListener("keydown", (event) => {
 document.addEventListener("play", ({ target }) => all("audio, video").forEach((each) => each !== target && each.pause()), true);
 
 // A player's controls keep the keys to themselves, so the question takes the focus that a click gave them.
-for (const type of ["play", "pause", "seeked", "volumechange"]) {
-  document.addEventListener(type, ({ target }) => target.matches(":hover") && byId("question")?.focus({ preventScroll: true }), true);
+for (const kind of ["play", "pause", "seeked", "volumechange"]) {
+  document.addEventListener(kind, ({ target }) => target.matches(":hover") && byId("question")?.focus({ preventScroll: true }), true);
 }
 
 addEventListener("hashchange", enter);
