@@ -156,12 +156,13 @@ def test_a_sign_within_a_formula_is_not_taken_for_a_word(read, encoding, rows):
     assert sheet.experiments[0].params == {"Acid": "BF3·OEt2"}
 
 
-def test_unicode_is_always_read_as_it_is(read):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_unicode_is_read_as_it_is_in_any_language(read, encoding):
     rng = random.Random()
-    for _ in range(30):
-        name = "".join(rng.choices("°®·äßęжλ水甲苯온ab", k=rng.randint(1, 6)))
-        content = f"{name},Yield\n0.5,1\n".encode(rng.choice(["utf-8", "utf-8-sig", "utf-16", "utf-32"]))
-        assert read(content, {name: Real(0, 1)}).table.header == [name, "Yield"], content
+    signs = ["".join(rng.choices("°®·äßęжλ水甲苯온ab", k=rng.randint(1, 6))) for _ in range(10)]
+    for name in ["Opløsning", "Rozpouštědlo", "Давление", "収率", "Celite®", *signs]:
+        content = f"Run,Reagent,{name},Yield\n1,DMF,0.5,1\n".encode(encoding)
+        assert read(content, {name: Real(0, 1)}).table.header[2] == name
 
 
 @pytest.mark.parametrize("encoding", ["cp932", "cp950", "gb18030", "utf-16-le"])
