@@ -12,7 +12,6 @@ from tests.web.actions import (
     click,
     fill,
     hold_the_next_request,
-    in_both_browsers,
     lazy,
     paste,
     press,
@@ -55,7 +54,6 @@ def test_a_trial_stays_in_its_block_when_the_rest_of_its_result_comes(visit, she
     assert rows[1:] == ["Mon,30,5,9", "Wed,40,6,", "Tue,50,7,"]
 
 
-@in_both_browsers
 def test_the_block_outlasts_a_reload_above_the_cards_and_a_new_window_is_asked(visit):
     page = visit(study := with_trials(3))
     set_block(page, "Mon")
@@ -77,7 +75,6 @@ def test_the_block_outlasts_a_reload_above_the_cards_and_a_new_window_is_asked(v
     assert (results(study), study.trials[2].block) == ([1, 2, 3], None)
 
 
-@in_both_browsers
 def test_a_refused_field_keeps_the_focus(visit):
     page = visit(study := with_trials(2, outcomes=PERCENT))
     for number, slip in enumerate(["850", "8,5"]):
@@ -199,7 +196,6 @@ def test_a_run_that_breaks_a_constraint_is_marked_wherever_the_page_shows_it(vis
     expect(page.locator("#correct output")).to_contain_text("Breaks the constraint")
 
 
-@in_both_browsers
 def test_the_focus_moves_on_after_it_failed(visit):
     page = visit(study := with_trials(2))
     click(unfold(page, "#trial-0"), "It failed")

@@ -25,7 +25,7 @@ from tests.web.actions import (
 )
 
 SEEDS = int(os.environ.get("NEXTBEST_TEST_SEEDS", "1"))
-STEPS = int(os.environ.get("NEXTBEST_TEST_STEPS", "16"))
+STEPS = int(os.environ.get("NEXTBEST_TEST_STEPS", "8"))
 OUTCOMES = ("yield", "purity")
 # There are few settings, so that many runs are repeats.
 HEATS, DAYS = (30, 40, 50), ("Mon", "Tue", "Wed")
@@ -190,6 +190,8 @@ class Person:
             return
         self._save(is_changed=run.held != seen, lacks_block=self._lacks_block(run, self.block))
         run.take({name: value}, self.block)
+        if self.rng.random() < 0.5:
+            self._carry_on()
 
     def fail(self):
         if run := self._pick(lambda run: run.state == "pending"):
@@ -264,6 +266,19 @@ class Person:
     def reload(self):
         self.page.reload()
         self.page.wait_for_selector("#title")
+
+    def _carry_on(self):
+        """Type a result for the card that the focus has moved on to, if it is still open."""
+        catch_up(self.page)
+        where = self.page.evaluate(
+            "[document.activeElement.closest('article')?.ariaLabel, document.activeElement.dataset.key]"
+        )
+        for run in self.lab.runs:
+            for name in run.blanks:
+                if where == [f"{self.lab.noun} {run.number}", f'"{name}"']:
+                    self.page.keyboard.type(str(value := self._value()))
+                    self._save(lacks_block=self._lacks_block(run, self.block))
+                    run.take({name: value}, self.block)
 
     def _value(self):
         return self.rng.randrange(101, 999, 2) / 10

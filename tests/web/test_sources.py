@@ -61,6 +61,17 @@ def test_after_each_change_the_study_is_the_one_that_its_sheet_gives(sheet):
     assert [trial.params for trial in desk.study.trials] == [{"heat": 70}]
 
 
+def test_a_withdrawn_row_is_restored_unless_its_cells_were_edited_since(sheet, connect):
+    file = sheet("heat,yield,stable\n30,5,1\n40,6,1\n", LIMITS)
+    client, runs = connect(file), file.sheet.table.grid.path
+    for number in (0, 1):
+        client.post("/api/tell", json={"id": number, "cancelled": "withdrawn", "correct": True})
+    client.get("/api/trials")
+    runs.write_text(runs.read_text().replace("40,cancelled,1", "40,cancelled,0"))
+    assert [client.post("/api/edit", json={"id": number}).status_code for number in (0, 1)] == [200, 422]
+    assert runs.read_text() == "heat,yield,stable\n30,5,1\n40,cancelled,0\n"
+
+
 def test_a_blank_outcome_is_no_change_by_someone_else(sheet, connect):
     client = connect(sheet("heat,yield,mass\n30,,\n", 'maximize = "yield"\noutcomes.mass = {low = 0}'))
     seen = client.post("/api/tell", json={"id": 0, "result": {"yield": 1}}).json()

@@ -220,6 +220,11 @@ class SheetSource(Source):
                 continue
             if now.params != before.params or (before.state != "pending" and _entry(before) != _entry(now)):
                 self._versions.setdefault(key, []).append(before)
+            elif (
+                now.state == CANCELLED and key in self._versions and earlier._held(before) != self._held(now)
+            ):
+                # Restoring what the row had before would undo this edit of its cells.
+                del self._versions[key]
 
     def _before(self, trial: Trial) -> Trial:
         """The trial as it was before the present change. A new one had nothing."""
