@@ -167,9 +167,40 @@ def test_a_run_keeps_its_cost_budget_and_closes_the_generators_that_it_stops():
     assert study.predict({"x": 0.9})["loss"].mean == pytest.approx(0.36 + 0.05, abs=0.15)
 
 
-def test_a_small_budget_of_trials_ends_with_a_whole_one():
-    states = [trial.state for trial in study_of(20).run(train, 5).trials]
-    assert states == ["done", "stopped", "stopped", "stopped", "done"]
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("limit", ["trials", "time", "none", "cost and time"])
+def test_wherever_a_search_is_cut_off_its_best_setting_has_finished(limit, seed):
+    rng = np.random.default_rng(seed)
+    target = dict(zip("abcdefgh"[: 4 + 2 * seed], rng.random(8), strict=False))
+
+    def final(p):
+        return sum((p[name] - value) ** 2 for name, value in target.items())
+
+    def bowl(p):
+        yield from (final(p) + 1 / step for step in range(1, 21))
+
+    def check(study, event):
+        if event.kind == "tell":
+            assert final(study.best.params) == min(final(each.params) for each in study.trials)
+        return len(study.trials) == 10
+
+    space = dict.fromkeys(target, Real(0, 1))
+    study = Study(space, Minimize("loss"), steps=20, seed=seed, callbacks=check)
+    budgets = {"trials": {"budget": 10}, "time": {}, "cost and time": {"cost_budget": 50}}
+    if limit in budgets:
+        study.run(bowl, **budgets[limit], time_budget=None if limit == "trials" else 1e6)
+    while len(study.trials) < 10:
+        trial = study.ask()
+        all(study.report(trial, step, loss) for step, loss in enumerate(bowl(trial.params), 1))
+    assert len(study.trials) == 10
+
+
+def test_a_guess_is_run_in_full_after_trials_of_ones_own():
+    study = Study({"x": Real(0, 1, guess=0.95)}, Minimize("loss"), steps=20)
+    for x in (0.3, 0.31):
+        study.add({"x": x})
+    guessed = study.run(train, cost_budget=5).trials[2]
+    assert (guessed.params, len(guessed.curve)) == ({"x": 0.95}, 20)
 
 
 @pytest.mark.parametrize(

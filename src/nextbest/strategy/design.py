@@ -49,7 +49,7 @@ def designed(request: Request, design: Design | None = None, reason: str = FIRST
     taken = np.concatenate([history.points[history.ids(*ENDED)], request.pending])
     if reason == FIRST_DESIGN and not request.position:
         if guess := _untried_guess(region, taken, history.seed):
-            return Suggestion(guess, "your guess")
+            return Suggestion(guess, "your guess", steps=history.goal.steps)
         if choices := _untried_choices(request):
             region, reason = region.space.region({**region.fixed, **choices}), "a choice not yet tried"
     if reason == FIRST_DESIGN and design == Design() and (found := foretold(request, region, taken)):

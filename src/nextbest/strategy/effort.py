@@ -45,7 +45,8 @@ class ChooseEffort(Step[Any]):
 
     It picks the effort that tells the most about the full result for the cost. One full trial comes first,
     and then several cheap ones. After that, cheap trials get at most half of the spending. A stopped trial
-    cannot be resumed, so one that shows promise is run again in full as a new trial.
+    cannot be resumed, so one that shows promise is run again in full as a new trial. There may be no time
+    for that unless the run ends by its cost, so only then are short runs planned.
     """
 
     step: Step[Any]
@@ -55,14 +56,15 @@ class ChooseEffort(Step[Any]):
 
     def propose(self, request: Request, state: Any) -> tuple[Suggestion | None, Any]:
         levels = _levels(request)
-        if levels and _is_opening(request, levels[0]):
+        may_plan = bool(levels) and (request.ends_by_cost or bool(request.fidelities))
+        if may_plan and _is_opening(request, levels[0]):
             try:
                 region = request.history.allowed.region({**request.region.fixed, **levels[0].fidelities})
                 suggestion, state = self.step.resume(replace(request, region=region), state)
-                return suggestion and replace(suggestion, steps=levels[0].steps), state
+                return suggestion and replace(suggestion, steps=suggestion.steps or levels[0].steps), state
             except (SpaceExhausted, NoFeasiblePoint):
                 pass
-        if levels and (again := _to_finish(request, WORTH_FINISHING)):
+        if may_plan and (again := _to_finish(request, WORTH_FINISHING)):
             return again, state
         try:
             suggestion, state = self.step.resume(request, state)
@@ -75,7 +77,9 @@ class ChooseEffort(Step[Any]):
         # Only whole trials can show that cheap ones mislead, or that the rule for stopping does.
         if not _may_skimp(request) or _is_disputed(request, suggestion):
             return replace(suggestion, steps=request.history.goal.steps), state
-        return (suggestion if designing(request) else _cheapened(request, suggestion, levels)), state
+        if may_plan and not (designing(request) or suggestion.steps):
+            suggestion = _cheapened(request, suggestion, levels)
+        return suggestion, state
 
 
 def _levels(request: Request) -> list[Level]:

@@ -70,6 +70,7 @@ class Asker:
         shared: tuple[str, ...],
         claim: Claim = lambda ids: (),
         affords: float = math.inf,
+        ends_by_cost: bool = False,
     ) -> list[Trial]:
         """Up to `count` new pending trials."""
         for spares, berth in ATTEMPTS:
@@ -78,7 +79,7 @@ class Asker:
                 history = replace(history, seed=secrets.randbits(48))
             request = self._request(history, count + spares, real_region(history, fixed), shared)
             free = tuple(name for name in history.space.full_fidelity if name not in (fixed or {}))
-            request = replace(request, fidelities=free, affords=affords)
+            request = replace(request, fidelities=free, affords=affords, ends_by_cost=ends_by_cost)
             found = suggestions_of(self.strategy, request)
             needed = min(count, len(found))
             with self.session.transaction() as ledger:

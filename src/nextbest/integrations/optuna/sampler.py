@@ -52,6 +52,8 @@ class NextbestSampler(BaseSampler):
         # Optuna gives a sampler no public way to store constraints, except through one of its own.
         self._recorder = TPESampler(constraints_func=constraints_func) if constraints_func else None
         self._followed: tuple[object, Mirror] | None = None
+        # A NextbestPruner inside another pruner is known only once it is called.
+        self._steps: int | None = None
         self._reported: set[str] = set()
         self._lock = threading.Lock()
 
@@ -100,18 +102,19 @@ class NextbestSampler(BaseSampler):
     def reseed_rng(self) -> None:
         self._independent.reseed_rng()
 
-    def has_stopped(self, study: optuna.Study, trial: FrozenTrial) -> bool:
-        """Whether the reports of a running `trial` show that it is not worth finishing."""
+    def has_stopped(self, study: optuna.Study, trial: FrozenTrial, steps: int) -> bool:
+        """Whether the reports of a running `trial`, which has `steps` in all, show that it is hopeless."""
         with self._lock:
+            self._steps = steps
             return self._mirror_of(study).has_stopped(trial.number)
 
     def _mirror_of(self, study: optuna.Study) -> Mirror:
         # Hyperband hands samplers a subclass that shows one bracket; the model should see every trial.
         trials = optuna.Study.get_trials(study, deepcopy=False)
+        steps = study.pruner.steps if isinstance(study.pruner, NextbestPruner) else self._steps
         # Names alone do not tell studies in memory apart.
-        identity = study.study_name, trials[0].datetime_start
+        identity = study.study_name, trials[0].datetime_start, steps
         if self._followed is None or self._followed[0] != identity:
-            steps = study.pruner.steps if isinstance(study.pruner, NextbestPruner) else None
             self._followed = (
                 identity,
                 Mirror(study.directions, {**self._options, "steps": steps}, self._related),

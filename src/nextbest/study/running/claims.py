@@ -138,8 +138,9 @@ class Claims:
         count = int(min(self._plan.batch if self._plan.batch > 1 else free, room))
         with self.session.lock:
             affords = min(room, self._affords(self.session.ledger))
+        ends_by_cost = self._plan.budget is None and self._plan.time_budget is None
         try:
-            asked = self._asker.ask(count, self._fixed, self._plan.shared, claim, affords)
+            asked = self._asker.ask(count, self._fixed, self._plan.shared, claim, affords, ends_by_cost)
         except SpaceExhausted as error:
             logger.info("The run starts no new trials. %s", error)
             self._exhausted = True
