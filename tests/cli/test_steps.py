@@ -26,9 +26,9 @@ print("Done in 12s")
 def test_a_program_is_read_as_it_prints_and_asked_to_end_when_stopped(nextbest):
     Path("s.toml").write_text(FILE)
     Path("train.py").write_text(TRAIN)
-    nextbest("run", "s.toml", "--budget", "3", "--", sys.executable, "train.py", "{x}")
+    nextbest("run", "s.toml", "--cost-budget", "2.3", "--", sys.executable, "train.py", "{x}")
     with Study.load("s.db") as study:
-        first, second, _ = study.trials
+        first, second, *_ = study.trials
     assert (first.outcomes, len(first.curve)) == ({"loss": 0.1}, 10)
     assert (second.state, second.curve) == ("stopped", {1: 1, 2: 0.5})
     assert Path("saved").exists() or sys.platform == "win32"
@@ -106,8 +106,11 @@ def test_one_series_is_counted_and_a_closing_line_is_the_result(printing, lines)
 
 def test_a_step_is_told_as_json_and_the_state_says_whether_to_go_on(nextbest):
     Path("s.toml").write_text(FILE)
+    with load_study("s.toml") as study:
+        study.run(lambda p: (yield from [0.4] * 10), 1)
     nextbest("ask", "s.toml", "-n", "2")
-    told = [nextbest("tell", "s.toml", json.dumps({"id": n, "step": 2, "result": 0.4})).out for n in (0, 1)]
+    lines = ({"id": 1, "step": 2, "result": 0.4}, {"id": 2, "step": 2, "result": 400})
+    told = [nextbest("tell", "s.toml", json.dumps(line)).out for line in lines]
     assert [json.loads(each)["state"] for each in told] == ["pending", "stopped"]
     assert json.loads(told[0])["curve"] == {"2": 0.4}
 

@@ -61,7 +61,7 @@ class Request:
     those that a joint search has found for the rest of it.
 
     `region` holds each fidelity at its highest, and `fidelities` are those that may be lowered. What is
-    left of a run's budget `affords` about so many whole trials. A run `ends_by_cost` if it has no other limit.
+    left of a run's budget `affords` about so many whole trials. It `ends_by_cost` if it has no other limit.
     """
 
     history: History

@@ -36,6 +36,7 @@ class _Repeater(Asker):
         shared: tuple[str, ...],
         claim: Claim = lambda ids: (),
         affords: float = math.inf,
+        ends_by_cost: bool = False,
     ) -> list[Trial]:
         history = self.session.history
         region = real_region(history, fixed)
