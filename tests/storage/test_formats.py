@@ -105,6 +105,17 @@ def test_format_3(sqlite, make):
     assert (trial.curve, trial.curve.report(1).readings["impurity"]) == ({1: Below(5), 2: 6}, 0.5)
 
 
+def test_a_setting_that_was_corrected_in_format_2_still_counts_once(sqlite):
+    with opened(sqlite) as study:
+        study.tell({"x": 0.1}, 1)
+        new = study.add({"x": 0.2}, by_hand=True)
+        study.cancel(0, "trial 1 has its corrected settings", correct=True)
+        study.tell(new, 1)
+    study = Study.load(sqlite)
+    study.tell(0, 5, correct=True)
+    assert [(each.state, each.outcomes["y"]) for each in study.trials] == [("cancelled", 1), ("done", 5)]
+
+
 def test_kinds_can_change_if_the_results_fit(database):
     first = opened(database, constraints="z >= 0")
     assert not first.tell({"x": 0}, {"y": 5, "z": Below(1)}).feasible

@@ -128,6 +128,12 @@ class Ledger:
                 self._settle(number, cast(State, event.name), error=error, duration=event.duration)
                 if number in (self.question or ()):
                     self.question = None
+                # Format 2 recorded a corrected setting only in these words, just after adding the new trial.
+                if (
+                    error == f"trial {len(self.trials) - 1} has its corrected settings"
+                    and number < len(self.trials) - 1
+                ):
+                    self.apply(events.Replaced(number, len(self.trials) - 1))
             case events.Blocked(number, block):
                 self.trials[number] = replace(self.trials[number], block=block)
             case events.Replaced(number, by):

@@ -67,9 +67,7 @@ def require_cost(ledger: Ledger, trial: Trial, result: Result) -> None:
             raise InvalidInput(f"{label} reads {name!r}, which the result lacks. {did_you_mean(name, known)}")
     cost = measured_cost(goal, space, replace(trial, outcomes=result.outcomes, duration=None))
     if cost <= 0:
-        raise InvalidInput(
-            f"{label} must be positive, but is {cost:g} for trial {trial.id}. If it is not known, give NaN."
-        )
+        raise InvalidInput(f"{label} must be positive, but is {cost:g}. If it is not known, give NaN.")
 
 
 def _require_names(ledger: Ledger, result: Result, values: Mapping[str, Any]) -> None:
