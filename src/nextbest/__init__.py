@@ -3,20 +3,9 @@
 import logging
 from typing import TYPE_CHECKING
 
-from nextbest.lazy import lazy_exports
+from nextbest.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from nextbest.errors import (
-        InvalidInput,
-        MissingExtra,
-        ModelError,
-        NextbestError,
-        NoFeasiblePoint,
-        NotReady,
-        RunError,
-        SpaceExhausted,
-        StorageError,
-    )
     from nextbest.history import (
         Above,
         Below,
@@ -28,15 +17,26 @@ if TYPE_CHECKING:
         Preference,
         Trial,
     )
-    from nextbest.one_liner import minimize
     from nextbest.search import Search
     from nextbest.space import Categorical, Design, Integer, Mixture, Molecule, Ordinal, Real, Space
     from nextbest.strategy import RandomSearch, TrustRegion
     from nextbest.study import Study
+    from nextbest.study.minimize import minimize
     from nextbest.study.stopping import StopWhenUnlikely
+    from nextbest.support.errors import (
+        InvalidInput,
+        MissingExtra,
+        ModelError,
+        NextbestError,
+        NoFeasiblePoint,
+        NotReady,
+        RunError,
+        SpaceExhausted,
+        StorageError,
+    )
 else:
     __getattr__, __dir__ = lazy_exports(
-        __name__, ".errors .space .history .search .strategy .study .study.stopping .one_liner"
+        __name__, ".support.errors .space .history .search .strategy .study .study.stopping .study.minimize"
     )
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())

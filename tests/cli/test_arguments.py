@@ -1,7 +1,7 @@
 import pytest
 
 from nextbest.cli.arguments import fill, unused_names
-from nextbest.errors import InvalidInput
+from nextbest.support.errors import InvalidInput
 
 NAMES = ["lr", "c (%)", "momentum"]
 

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from nextbest.cli.results import TrialFailed, by_convention, by_patterns, compile_patterns, lines_of
-from nextbest.errors import InvalidInput
+from nextbest.support.errors import InvalidInput
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ import array_api_strict
 import numpy as np
 import pytest
 
-from nextbest.errors import InvalidInput
 from nextbest.gp import BFGS, GP, DomeMean, LinearMean, PreferenceGP, leave_one_out
 from nextbest.numerics.arrays import to_numpy
+from nextbest.support.errors import InvalidInput
 from tests.gp.oracles import KERNELS, WITH_SPECTRUM, data
 
 X, Y = data()

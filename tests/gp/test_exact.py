@@ -3,7 +3,6 @@ import pytest
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as sk
 
-from nextbest.errors import InvalidInput
 from nextbest.gp import (
     GP,
     RBF,
@@ -23,6 +22,7 @@ from nextbest.gp import (
 from nextbest.gp.exact import MAX_POINTS
 from nextbest.gp.gram import TILE_ROWS
 from nextbest.problems import ackley, branin, hartmann3, hartmann6
+from nextbest.support.errors import InvalidInput
 from nextbest.testing import check_gradient
 from nextbest.testing.parts import nudged
 from tests.gp.oracles import KERNELS, data

@@ -7,7 +7,6 @@ import pytest
 from scipy import stats
 from scipy.optimize import minimize, minimize_scalar
 
-from nextbest.errors import InvalidInput, ModelError
 from nextbest.gp import (
     BFGS,
     GP,
@@ -31,6 +30,7 @@ from nextbest.gp import (
     leave_one_out,
 )
 from nextbest.gp.layout import Layout
+from nextbest.support.errors import InvalidInput, ModelError
 from nextbest.testing import check_gradient
 from tests.gp.oracles import Ramp, data
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from nextbest.errors import ModelError
 from nextbest.gp import GP, Gaussian, LinearMean
 from nextbest.gp.latent import jittered_cholesky
+from nextbest.support.errors import ModelError
 from nextbest.testing import check_gradient
 from nextbest.testing.parts import nudged
 from tests.gp.oracles import KERNELS, data

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from nextbest.errors import InvalidInput
 from nextbest.gp import GP, Fixed, Gaussian, Linear, LinearMean, Matern, NoSpectrum, Periodic
+from nextbest.support.errors import InvalidInput
 from nextbest.testing import check_draws, check_gradient
 from nextbest.testing.models import DRAWS, require_drawn_from
 from tests.gp.oracles import WITH_SPECTRUM, WITHOUT_SPECTRUM, data

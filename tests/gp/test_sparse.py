@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
-from nextbest.errors import InvalidInput
 from nextbest.gp import GP, RBF, ConstantMean, Fixed, Gaussian, Linear, Matern, SparseGP
+from nextbest.support.errors import InvalidInput
 from nextbest.testing import check_draws
 
 

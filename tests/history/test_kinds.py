@@ -5,7 +5,7 @@ import pytest
 from nextbest import Above, Below, Binary, Bounded, InvalidInput, Maximize, Minimize, Preference, Real, Study
 from nextbest.history import Goal
 from nextbest.history.kinds import reading_in
-from nextbest.spelling import spell_cell
+from nextbest.support.formatting import spell_cell
 
 SPACE = {"x": Real(0, 1)}
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import differential_evolution, rosen
 
 from nextbest import problems
-from nextbest.errors import InvalidInput
+from nextbest.support.errors import InvalidInput
 
 MAKERS = [
     maker

@@ -6,10 +6,10 @@ import openpyxl
 import pytest
 
 from nextbest import Below, Categorical, Integer, Maximize, Ordinal, Real, Study
-from nextbest.errors import InvalidInput
 from nextbest.sheets import Layout, read_sheet
 from nextbest.sheets.cells import Percentage
 from nextbest.sheets.writing import write_rows
+from nextbest.support.errors import InvalidInput
 
 SPACE = {"Solvent": Categorical(["NMP (5)", "None", "NA"]), "Temp /°C": Real(50, 150, step=5)}
 CLEAN = "Solvent,Temp /°C,Yield\nNMP (5),60,12.5\nNone,72.5,1.234\nNA,150,\nNA,100,failed\n"

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from nextbest import Binary, Bounded, Categorical, Real
-from nextbest.errors import InvalidInput
 from nextbest.sheets import Layout, read_sheet, tables
 from nextbest.sheets.guessing import guess_space
 from nextbest.space import Mixture
 from nextbest.study.changes import MAX_TRIALS
+from nextbest.support.errors import InvalidInput
 
 ROWS = 12
 RANDOM = np.random.default_rng(0)

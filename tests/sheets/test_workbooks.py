@@ -17,11 +17,11 @@ from openpyxl.worksheet.formula import ArrayFormula
 from openpyxl.worksheet.table import Table, TableColumn, TableFormula, TableStyleInfo
 
 from nextbest import Categorical, Real
-from nextbest.errors import InvalidInput
 from nextbest.sheets import Layout, read_sheet
 from nextbest.sheets.guessing import guess_space
 from nextbest.sheets.workbooks import Obstacle
 from nextbest.sheets.writing import append_rows
+from nextbest.support.errors import InvalidInput
 
 SPACE = {"Base": Categorical(["KOH", "=1+1 & <b>"]), "Share": Real(0, 100)}
 NEW = [{"Base": "=1+1 & <b>", "Share": 12.5, "Twice": 0.25}, {"Base": "KOH", "Share": 40.0}]

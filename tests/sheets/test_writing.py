@@ -2,9 +2,9 @@ import openpyxl
 import pytest
 
 from nextbest import Categorical, Real
-from nextbest.errors import InvalidInput
 from nextbest.sheets import Layout, read_sheet
 from nextbest.sheets.writing import append_rows, csv_text, edited_csv, in_columns, write_rows
+from nextbest.support.errors import InvalidInput
 
 HOSTILE = [
     "=1+1",

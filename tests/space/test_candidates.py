@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nextbest.errors import InvalidInput, NoFeasiblePoint
 from nextbest.space import Categorical, Design, Integer, Real, Space
+from nextbest.support.errors import InvalidInput, NoFeasiblePoint
 
 PARAMETERS = {
     "x": Real(0.01, 3, log=True),

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nextbest.errors import InvalidInput
 from nextbest.space import Expression
+from nextbest.support.errors import InvalidInput
 
 A, B = np.array([0.5, 2.0, 3.0]), np.array([1.0, 2.0, -1.0])
 Y = np.arange(12.0).reshape(3, 4)

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import pdist
 
-from nextbest.errors import InvalidInput
 from nextbest.space import Categorical, Integer, Ordinal, Real, Space
+from nextbest.support.errors import InvalidInput
 
 SPACE = Space(
     {

@@ -3,8 +3,8 @@ import dataclasses
 import numpy as np
 import pytest
 
-from nextbest.errors import InvalidInput
 from nextbest.space import Categorical, Design, Integer, Mixture, Ordinal, Real
+from nextbest.support.errors import InvalidInput
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, stats
 
-from nextbest.errors import InvalidInput, NoFeasiblePoint
 from nextbest.space import Categorical, Integer, Mixture, Ordinal, Real, Space
+from nextbest.support.errors import InvalidInput, NoFeasiblePoint
 
 
 def alike(count, parameter):

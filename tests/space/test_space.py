@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from nextbest import Minimize, Study
-from nextbest.errors import InvalidInput
 from nextbest.space import Categorical, Integer, Mixture, Ordinal, Real, Space
+from nextbest.support.errors import InvalidInput
 
 SPACE = Space(
     {

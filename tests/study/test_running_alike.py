@@ -12,7 +12,7 @@ import pytest
 
 from nextbest import Minimize, RandomSearch, Real, Study
 from nextbest.study.running import processes
-from nextbest.trees import kill_trees
+from nextbest.support.process_trees import kill_trees
 
 # Far longer than anything here takes, so that a fault fails a test and does not hang it.
 FOREVER = 60

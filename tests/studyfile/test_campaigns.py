@@ -2,9 +2,9 @@ import openpyxl
 import pytest
 
 from nextbest import Ordinal, Space
-from nextbest.errors import InvalidInput
 from nextbest.sheets import Layout
 from nextbest.studyfile.campaigns import read_campaign
+from nextbest.support.errors import InvalidInput
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 import pytest
 
 from nextbest import Categorical, Integer, Maximize, Minimize, Mixture, Ordinal, Preference, Real, Space
-from nextbest.errors import InvalidInput
 from nextbest.studyfile import StudyFile, load_study
+from nextbest.support.errors import InvalidInput
 
 GOAL = 'storage = "study.db"\nminimize = "loss"\n'
 SPACE = "[parameters]\nx = { low = 0, high = 1 }\n"

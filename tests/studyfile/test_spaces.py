@@ -1,7 +1,7 @@
 import pytest
 
-from nextbest.errors import InvalidInput
 from nextbest.studyfile import StudyFile
+from nextbest.support.errors import InvalidInput
 
 DESCRIPTORS = 'parameters.ligand.descriptors = "table.csv"'
 CANDIDATES = 'candidates = "table.csv"\nparameters.ligand = {}'

@@ -9,8 +9,8 @@ from nextbest import Categorical, Maximize, Minimize, Preference, RandomSearch, 
 from nextbest.acquisition import EI, EUBO, UCB, Thompson
 from nextbest.advice.recommendation import cautious_score
 from nextbest.advice.stopping import foreseen_gain
-from nextbest.errors import InvalidInput
 from nextbest.gp import GP, MultiTaskGP
+from nextbest.support.errors import InvalidInput
 from tests.acquisition.beliefs import NEW, TRIED, assert_gradient, belief, joint_draws
 
 SPACE = {

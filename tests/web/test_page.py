@@ -24,7 +24,7 @@ from nextbest import (
 )
 from nextbest.front.briefing import Briefing, forecasts, naming_of
 from nextbest.space import Mixture
-from nextbest.spelling import spell_chance
+from nextbest.support.formatting import spell_chance
 from nextbest.web import Media
 from tests.web.actions import (
     SPACE,

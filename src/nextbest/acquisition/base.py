@@ -9,7 +9,6 @@ import numpy as np
 
 from nextbest.acquisition.belief import Belief
 from nextbest.acquisition.outcome import AnyPosterior, InputTransform
-from nextbest.errors import InvalidInput
 from nextbest.gp.inputs import checked_inputs
 from nextbest.numerics.arrays import Array, Rng, Seed, to_numpy
 from nextbest.numerics.counts import checked_count
@@ -18,6 +17,7 @@ from nextbest.search import Exclusion, Score, Search, best_point, box
 from nextbest.search.batches import beside, best_batch, of_one_more
 from nextbest.search.maximiser import on_unit_box
 from nextbest.search.moves import around_in_box
+from nextbest.support.errors import InvalidInput
 
 # The search starts around this many of the best tried points.
 GOOD_POINTS = 8

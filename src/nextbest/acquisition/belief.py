@@ -10,10 +10,10 @@ import numpy as np
 
 from nextbest.acquisition.outcome import AnyPosterior, Outcome, for_worlds
 from nextbest.acquisition.predictive import Predictive
-from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.gp import Posterior
 from nextbest.numerics.arrays import Array, Rng, to_numpy
 from nextbest.search.moves import around_in_box
+from nextbest.support.errors import InvalidInput, did_you_mean
 
 # The automatic reference point lies at least this share of the front's extent behind its worst values.
 REFERENCE_MARGIN = 0.1

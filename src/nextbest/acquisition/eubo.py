@@ -10,10 +10,10 @@ from nextbest.acquisition.belief import Belief
 from nextbest.acquisition.fantasies import Fantasies, Forecast, imagine
 from nextbest.acquisition.improvement import LOG_TOLERANCE, improvement_score
 from nextbest.acquisition.pointwise import UCB
-from nextbest.errors import InvalidInput
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.numerics.counts import checked_count
 from nextbest.search import Score
+from nextbest.support.errors import InvalidInput
 
 
 @dataclass(frozen=True)

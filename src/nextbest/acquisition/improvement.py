@@ -16,11 +16,11 @@ from nextbest.acquisition.belief import Belief
 from nextbest.acquisition.boxes import INFINITY, Boxes, undominated
 from nextbest.acquisition.fantasies import Fantasies, Forecast
 from nextbest.acquisition.outcome import for_worlds
-from nextbest.errors import InvalidInput
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.numerics.counts import checked_count
 from nextbest.numerics.special import log_sum_exp
 from nextbest.search import Score
+from nextbest.support.errors import InvalidInput
 
 # Beyond this many objectives the boxes are too many, and each suggestion aims at a random part of the front.
 MOST_OBJECTIVES_FOR_HYPERVOLUME = 4

@@ -10,12 +10,12 @@ from nextbest.acquisition.base import Acquisition, good_points
 from nextbest.acquisition.belief import Belief
 from nextbest.acquisition.fantasies import Fantasies, Forecast
 from nextbest.acquisition.improvement import SAMPLED_WORLDS
-from nextbest.errors import InvalidInput
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.numerics.counts import checked_count
 from nextbest.numerics.differentiate import central
 from nextbest.numerics.special import log_cdf
 from nextbest.search import Score
+from nextbest.support.errors import InvalidInput
 
 Formula = Callable[[Array, Array], Array]
 

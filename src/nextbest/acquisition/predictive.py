@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 
 from nextbest.acquisition.outcome import Outcome, for_worlds
-from nextbest.errors import InvalidInput
 from nextbest.gp.latent import Latent, jittered_cholesky
 from nextbest.numerics.arrays import Array, Rng, in_chunks, like, to_numpy
 from nextbest.numerics.normals import base_samples
 from nextbest.search import Score
+from nextbest.support.errors import InvalidInput
 
 # A gain of 2% in a score that is a logarithm is not worth more search.
 LOG_TOLERANCE = 2e-2

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from nextbest.numerics.ranks import rank_correlation
-from nextbest.spelling import spell_list
+from nextbest.support.formatting import spell_list
 from nextbest.surrogates.models import Models
 
 # Fewer results than this can fall in any order by chance.

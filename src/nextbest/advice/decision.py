@@ -13,11 +13,11 @@ from nextbest.advice.predicting import estimate
 from nextbest.advice.review import Review
 from nextbest.advice.stopping import SURVEYED, chance_of_gain
 from nextbest.advice.windows import Window, window
-from nextbest.errors import InvalidInput, NotReady, did_you_mean
 from nextbest.history import Goal
 from nextbest.numerics.threads import threads_for
 from nextbest.space.scalars import finite
-from nextbest.spelling import count, spell, spell_chance, spell_list
+from nextbest.support.errors import InvalidInput, NotReady, did_you_mean
+from nextbest.support.formatting import count, spell, spell_chance, spell_list
 from nextbest.surrogates.models import Models
 
 Action: TypeAlias = Literal["go on", "confirm", "stop"]

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.gp.posterior import interval_width
+from nextbest.support.errors import InvalidInput, did_you_mean
 
 Value = TypeVar("Value")
 

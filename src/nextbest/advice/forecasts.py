@@ -9,7 +9,7 @@ import numpy as np
 from nextbest.advice.estimates import Estimate
 from nextbest.history import Goal, Trial
 from nextbest.history.kinds import Binary
-from nextbest.spelling import spell_cell, spell_chance, spell_estimate
+from nextbest.support.formatting import spell_cell, spell_chance, spell_estimate
 
 LEVEL = 0.9
 RANGE_LEGEND = (

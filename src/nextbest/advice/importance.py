@@ -10,11 +10,11 @@ from nextbest.acquisition.belief import Quantity
 from nextbest.acquisition.outcome import for_worlds
 from nextbest.advice.forecasts import LEVEL
 from nextbest.advice.predicting import quantity_of
-from nextbest.errors import InvalidInput
 from nextbest.history import History
 from nextbest.numerics.arrays import Array, in_chunks
 from nextbest.numerics.threads import threads_for
 from nextbest.space import Mixture, Region, Space
+from nextbest.support.errors import InvalidInput
 from nextbest.surrogates.models import Models
 
 # Each parameter costs one prediction for each sample, so large spaces get fewer samples.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nextbest.history import Trial
-from nextbest.spelling import spell_list
+from nextbest.support.formatting import spell_list
 
 
 @dataclass(frozen=True)

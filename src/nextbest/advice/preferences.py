@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
 from nextbest.history import Goal, Trial
+from nextbest.support.errors import InvalidInput
 from nextbest.surrogates.preferences import PreferenceModels, complete
 
 # An answer is listed as disagreeing if, from all the others, its opposite is twice as likely.

@@ -16,7 +16,7 @@ from nextbest.advice.verdict import FEWEST_RESULTS, Verdict, judge, judge_answer
 from nextbest.history import Trial
 from nextbest.history.leaders import leaders
 from nextbest.space import Region
-from nextbest.spelling import spell_cell, spell_chance, spell_list
+from nextbest.support.formatting import spell_cell, spell_chance, spell_list
 from nextbest.surrogates.models import Models
 from nextbest.surrogates.preferences import PreferenceModels
 

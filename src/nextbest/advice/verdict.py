@@ -9,7 +9,7 @@ from scipy.special import bdtr
 from nextbest.advice.forecasts import LEVEL
 from nextbest.advice.validation import Validation
 from nextbest.numerics.arrays import Array
-from nextbest.spelling import count, spell_chance, spell_roughly
+from nextbest.support.formatting import count, spell_chance, spell_roughly
 
 # Fewer results than this can look predictable, or not, by chance.
 FEWEST_RESULTS = 8

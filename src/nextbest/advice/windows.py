@@ -11,7 +11,7 @@ import numpy as np
 from nextbest.advice.recommendation import chances_feasible
 from nextbest.advice.review import Review
 from nextbest.numerics.arrays import Array
-from nextbest.spelling import spell_cell
+from nextbest.support.formatting import spell_cell
 
 # A window promises the first of these chances that leaves the pick this much to spare.
 PROMISES, SPARE = (0.9, 0.8, 0.7, 0.6), 0.03

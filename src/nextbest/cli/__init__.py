@@ -11,9 +11,9 @@ from typing import Annotated
 
 import typer
 
-from nextbest.addresses import refuse_address
 from nextbest.cli.terminal import MessageHandler, say, show
-from nextbest.errors import NextbestError
+from nextbest.support.addresses import refuse_address
+from nextbest.support.errors import NextbestError
 
 # With Python's own 700 or 2,000, much of a command's time goes to looking through a sheet's rows.
 OBJECTS_BETWEEN_COLLECTIONS = 100_000

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
 
-from nextbest.errors import InvalidInput
+from nextbest.support.errors import InvalidInput
 
 
 def _placeholders(names: Collection[str]) -> re.Pattern[str]:

@@ -8,10 +8,10 @@ from nextbest.cli.data import emit
 from nextbest.cli.options import Fixed, Gains, StudyPath, read_within, worthwhile_in
 from nextbest.cli.standings import show_leaders, show_ranking
 from nextbest.cli.terminal import show
-from nextbest.errors import NotReady
 from nextbest.front.briefing import Briefing, naming_of
-from nextbest.spelling import spell_argument, spell_cell
 from nextbest.studyfile import StudyFile
+from nextbest.support.errors import NotReady
+from nextbest.support.formatting import spell_argument, spell_cell
 
 
 def best(

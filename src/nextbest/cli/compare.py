@@ -10,10 +10,10 @@ from nextbest import Study
 from nextbest.cli.options import Fixed, StudyPath, context
 from nextbest.cli.standings import show_ranking
 from nextbest.cli.terminal import say, show, show_table
-from nextbest.errors import InvalidInput, NotReady
 from nextbest.front.briefing import open_question
-from nextbest.spelling import count
 from nextbest.studyfile import StudyFile
+from nextbest.support.errors import InvalidInput, NotReady
+from nextbest.support.formatting import count
 
 PROMPT = "[a] or [b] is better, [s]ame, s[k]ip, [u]ndo, [q]uit"
 WORDS = {"a": "a", "b": "b", "s": "same", "=": "same", "k": "skip", "u": "undo", "q": "quit"}

@@ -12,10 +12,10 @@ from pydantic import ValidationError
 
 from nextbest.cli.data import emit
 from nextbest.cli.options import Count, Fixed, StudyPath, context, with_storage
-from nextbest.errors import InvalidInput
 from nextbest.front.messages import Message, record_message
 from nextbest.front.records import record
 from nextbest.studyfile.keys import describe_faults
+from nextbest.support.errors import InvalidInput
 
 EXAMPLE = '{"id": 0, "result": 0.31}'
 

@@ -12,13 +12,13 @@ from nextbest import Study, Trial
 from nextbest.cli.data import emit, emit_csv
 from nextbest.cli.options import Force, StudyPath, check_table_output
 from nextbest.cli.terminal import say
-from nextbest.errors import InvalidInput
 from nextbest.front.records import answer_record, record
 from nextbest.sheets.cells import CANCELLED, FAILED
 from nextbest.sheets.writing import write_rows
-from nextbest.spelling import count, spell_argument
 from nextbest.study.frames import usage_of
 from nextbest.studyfile import StudyFile
+from nextbest.support.errors import InvalidInput
+from nextbest.support.formatting import count, spell_argument
 
 
 def export(

@@ -6,10 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from nextbest.addresses import refuse_address
 from nextbest.cli.terminal import say, show, show_table
-from nextbest.errors import InvalidInput
-from nextbest.files import write_file
 from nextbest.sheets import Layout
 from nextbest.sheets.cells import as_text
 from nextbest.sheets.columns import Column
@@ -17,8 +14,11 @@ from nextbest.sheets.experiments import sheet_of
 from nextbest.sheets.guessing import Guess, guess_space
 from nextbest.sheets.tables import pooled
 from nextbest.space import Categorical, Molecule, Real, Space
-from nextbest.spelling import count, spell, spell_argument, spell_list
 from nextbest.studyfile.drafting import draft
+from nextbest.support.addresses import refuse_address
+from nextbest.support.errors import InvalidInput
+from nextbest.support.files import write_file
+from nextbest.support.formatting import count, spell, spell_argument, spell_list
 
 Names = list[str] | None
 # A sheet of descriptors can have a thousand columns.

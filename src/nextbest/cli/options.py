@@ -8,13 +8,13 @@ import typer
 
 from nextbest import Study
 from nextbest.advice.decision import Worthwhile
-from nextbest.errors import InvalidInput, did_you_mean
-from nextbest.files import check_writable
 from nextbest.sheets.cells import tidy
 from nextbest.sheets.columns import Column
 from nextbest.sheets.values import BadCell, setting_reader
 from nextbest.sheets.writing import TABLE_SUFFIXES
 from nextbest.studyfile import StudyFile
+from nextbest.support.errors import InvalidInput, did_you_mean
+from nextbest.support.files import check_writable
 
 StudyPath = Annotated[Path, typer.Argument(metavar="STUDY.toml", help="The study file.")]
 Count = Annotated[int, typer.Option("-n", "--count", min=1, help="How many experiments.")]

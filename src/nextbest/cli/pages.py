@@ -7,12 +7,12 @@ from typing import Annotated, Any
 import typer
 
 from nextbest import InvalidInput, Study
-from nextbest.addresses import is_address
 from nextbest.cli.options import Fixed, Gains, StudyPath, check_output, read_within, worthwhile_in
 from nextbest.cli.terminal import say
 from nextbest.front.briefing import naming_of
 from nextbest.studyfile import StudyFile
 from nextbest.studyfile.loading import import_function
+from nextbest.support.addresses import is_address
 
 
 def report(

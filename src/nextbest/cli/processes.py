@@ -13,14 +13,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from nextbest.cli.results import TrialFailed
-from nextbest.trees import kill_programs
+from nextbest.support.process_trees import kill_programs
 
 # Time for a program to save its work between SIGTERM and SIGKILL.
 GRACE_SECONDS = 2
 # Each line of its input lists our programs. The system ends that input with us, even after `kill -9`.
 KEEPER = f"""
 import collections, sys
-from nextbest.trees import kill_programs
+from nextbest.support.process_trees import kill_programs
 programs = [int(word) for line in collections.deque(sys.stdin, 1) for word in line.split()]
 kill_programs(programs, programs, {GRACE_SECONDS})
 """

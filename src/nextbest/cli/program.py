@@ -16,9 +16,9 @@ from nextbest.cli.arguments import fill
 from nextbest.cli.processes import Processes
 from nextbest.cli.results import Tail, TrialFailed, by_convention, by_patterns, json_object, lines_of
 from nextbest.cli.steps import StepLines, resumed_at
-from nextbest.errors import InvalidInput
 from nextbest.study.step_numbers import STEP, Refused, Step, StepNumbers
 from nextbest.studyfile import StudyFile
+from nextbest.support.errors import InvalidInput
 
 # Enough for the end of a traceback.
 LAST_LINES = 10

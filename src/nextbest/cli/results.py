@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from nextbest.errors import InvalidInput, NextbestError
 from nextbest.history.kinds import LIMIT_SIGN, Censored, Kind, reading_in
 from nextbest.history.records import NOTHING
-from nextbest.spelling import spell_argument
+from nextbest.support.errors import InvalidInput, NextbestError
+from nextbest.support.formatting import spell_argument
 
 NUMBER = re.compile(
     r"""

@@ -19,12 +19,12 @@ from nextbest.cli.program import Program
 from nextbest.cli.results import TrialFailed, compile_patterns
 from nextbest.cli.standings import show_leaders, summarise
 from nextbest.cli.terminal import say
-from nextbest.errors import InvalidInput, NotReady
 from nextbest.history.records import ENDED
 from nextbest.numerics.threads import threads_for
-from nextbest.spelling import spell_setting
 from nextbest.study.callbacks import Event
 from nextbest.studyfile import StudyFile
+from nextbest.support.errors import InvalidInput, NotReady
+from nextbest.support.formatting import spell_setting
 
 
 def run(

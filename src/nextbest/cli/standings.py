@@ -10,9 +10,9 @@ from nextbest import Study, Trial
 from nextbest.advice.forecasts import spell_reading
 from nextbest.cli.terminal import show, show_table
 from nextbest.front.briefing import chances, leaders, naming_of, ranked_within
-from nextbest.spelling import count, spell_setting
 from nextbest.study.summary import breach
 from nextbest.studyfile import StudyFile
+from nextbest.support.formatting import count, spell_setting
 
 RANKED_SHOWN = 5
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from re import Pattern
 
 from nextbest.cli.results import json_object, states_result
-from nextbest.errors import InvalidInput
+from nextbest.support.errors import InvalidInput
 
 POSITION = re.compile(r"""(?<![\w/.-])(?:step|epoch)["']?[\s:=\[]*(\d+)(?!\.?\d)""", re.IGNORECASE)
 # Words of a time stamp, which change while a program runs.

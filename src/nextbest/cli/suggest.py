@@ -15,8 +15,6 @@ from nextbest.cli.data import emit, emit_csv
 from nextbest.cli.options import Fixed, Force, StudyPath, check_table_output, context
 from nextbest.cli.standings import summarise
 from nextbest.cli.terminal import say, show, show_table
-from nextbest.errors import InvalidInput
-from nextbest.files import check_writable
 from nextbest.front.briefing import forecasts, naming_of
 from nextbest.front.records import record
 from nextbest.sheets.batches import WELL, derived_values, well_map, wells
@@ -24,8 +22,10 @@ from nextbest.sheets.cells import positions
 from nextbest.sheets.tables import Table
 from nextbest.sheets.workbooks import Obstacle
 from nextbest.sheets.writing import append_rows, in_columns, write_rows
-from nextbest.spelling import count, spell, spell_list
 from nextbest.studyfile import StudyFile
+from nextbest.support.errors import InvalidInput
+from nextbest.support.files import check_writable
+from nextbest.support.formatting import count, spell, spell_list
 
 # So many untried choices are named.
 CHOICES_SHOWN = 10

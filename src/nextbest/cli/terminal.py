@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from nextbest.spelling import legible, spell
+from nextbest.support.formatting import legible, spell
 
 # A file or a pipe has no edge to wrap at.
 UNLIMITED = 100_000

@@ -9,13 +9,13 @@ from nextbest.advice.decision import Decision, Worthwhile, checked_worthwhile, d
 from nextbest.advice.forecasts import Forecast, forecasts_from, legend, spell_reading
 from nextbest.advice.naming import BY_ID, Naming
 from nextbest.advice.verdict import Verdict
-from nextbest.errors import NotReady
 from nextbest.front.records import record
 from nextbest.history import Goal
 from nextbest.history.leaders import leaders as measured_leaders
-from nextbest.spelling import spell_chance, spell_list
 from nextbest.study.summary import breach
 from nextbest.studyfile import StudyFile
+from nextbest.support.errors import NotReady
+from nextbest.support.formatting import spell_chance, spell_list
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.image import imsave
 
-from nextbest.errors import InvalidInput
+from nextbest.support.errors import InvalidInput
 
 Render: TypeAlias = Callable[[Mapping[str, Any]], Any]
 

@@ -10,8 +10,8 @@ from pydantic import BaseModel, Field, model_validator
 from nextbest import InvalidInput, Study, Trial
 from nextbest.front.records import json_text, plain_data
 from nextbest.history.records import State, same_setting
-from nextbest.retries import retried
 from nextbest.studyfile.keys import Keys, OneOrMore
+from nextbest.support.retries import retried
 
 
 class Replaced(BaseModel):

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from nextbest.errors import ModelError
 from nextbest.gp.latent import FITTING_JITTER, Latent
 from nextbest.gp.layout import Layout
 from nextbest.gp.likelihoods import Bernoulli, Gaussian, Likelihood
@@ -16,6 +15,7 @@ from nextbest.gp.propagation import Approximation, Readings, Sites, propagate
 from nextbest.gp.quadrature import Integrated, Link, explanations
 from nextbest.numerics.arrays import Array, like, returned, to_numpy
 from nextbest.numerics.linalg import add_to_diagonal
+from nextbest.support.errors import ModelError
 
 # The gradient of the evidence holds only where the sites have settled, so they settle closely.
 SWEEPS, SETTLED = 60, 1e-3

@@ -6,7 +6,6 @@ from typing import Any, cast
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
 from nextbest.gp.approximate import Propagation
 from nextbest.gp.fitting import Process, require_gaussian
 from nextbest.gp.gradients import Steps
@@ -28,6 +27,7 @@ from nextbest.numerics.arrays import Array, Rng, like, namespace, to_numpy
 from nextbest.numerics.linalg import add_to_diagonal, cholesky, diagonal, inverse_root, solve_from_factor
 from nextbest.numerics.special import LOG_SQRT_2PI
 from nextbest.numerics.threads import threads_for
+from nextbest.support.errors import InvalidInput
 
 # Beyond this, fitting needs several matrices of over 3 GB each.
 MAX_POINTS = 20_000

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
 from nextbest.gp.inputs import checked_inputs, checked_start
 from nextbest.gp.kernels.base import Kernel
 from nextbest.gp.kernels.stationary import Matern
@@ -18,6 +17,7 @@ from nextbest.gp.parts import Fixed, Part, Scales
 from nextbest.gp.posterior import Estimator
 from nextbest.numerics.arrays import Array, returned, to_device, to_numpy
 from nextbest.numerics.counts import checked_count
+from nextbest.support.errors import InvalidInput
 
 # The sd of the raw hyperparameters' jump from the first start to each further one.
 RESTART_JUMP = 1.5

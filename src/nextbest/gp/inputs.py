@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
 from nextbest.gp.parts import unmarked
 from nextbest.numerics.arrays import Array, like, to_numpy
+from nextbest.support.errors import InvalidInput
 
 # Variances are sums of squares, which must not overflow.
 LARGEST = 1e140

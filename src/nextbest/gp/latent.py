@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextbest.errors import ModelError
 from nextbest.gp.kernels.base import Kernel
 from nextbest.gp.means import Mean
 from nextbest.numerics.arrays import Array, fetched, in_chunks, like, namespace, summed, to_numpy
 from nextbest.numerics.linalg import add_to_diagonal, cholesky, inverse_root, times_triangle
+from nextbest.support.errors import ModelError
 
 # A posterior variance is a difference, so below this share of the prior's it is only rounding error.
 VARIANCE_FLOOR = 1e-15

@@ -6,11 +6,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
 from nextbest.gp.parts import Fixed, Learnt, Part, Scales, hyperparameter_names
 from nextbest.gp.priors import LogNormal, Normal, Prior
 from nextbest.numerics.arrays import Array, to_numpy
 from nextbest.numerics.differentiate import central
+from nextbest.support.errors import InvalidInput
 
 Model = TypeVar("Model", bound=Part)
 

@@ -7,10 +7,10 @@ from typing import Any, cast
 import numpy as np
 from scipy.special import betaln, gammaln, log_ndtr
 
-from nextbest.errors import InvalidInput
 from nextbest.gp.parts import Fixed, Hyperparameter, Learnt, Part, Scales
 from nextbest.gp.priors import LogNormal
 from nextbest.numerics.arrays import Array, namespace
+from nextbest.support.errors import InvalidInput
 
 # Stands for the log of a probability of 0, and stays finite in sums and differences.
 IMPOSSIBLE = -1e100

@@ -10,10 +10,10 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, cast
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
 from nextbest.gp.priors import Prior
 from nextbest.numerics.arrays import Array, fetched, is_foreign, like, namespace, to_numpy
 from nextbest.numerics.differentiate import central
+from nextbest.support.errors import InvalidInput
 
 # None for the default, a number or an array to start from, or a `Fixed` or `Learnt` mark.
 # In a fitted model it is always the number or the array itself.

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from nextbest.errors import InvalidInput
 from nextbest.gp.inputs import checked_inputs
 from nextbest.gp.kernels.base import Kernel
 from nextbest.gp.latent import Latent
@@ -18,6 +17,7 @@ from nextbest.numerics.arrays import Array, Rng, Seed, in_chunks, like, namespac
 from nextbest.numerics.counts import checked_count
 from nextbest.numerics.linalg import symmetric_root
 from nextbest.numerics.threads import threads_for
+from nextbest.support.errors import InvalidInput
 
 # Paths share at most this many sets of random features, which bounds the cost of drawing thousands.
 FEATURE_SETS = 32

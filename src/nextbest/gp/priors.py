@@ -10,9 +10,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.special import LOG_SQRT_2PI
+from nextbest.support.errors import InvalidInput
 
 Prior: TypeAlias = Callable[[Array], Array]
 

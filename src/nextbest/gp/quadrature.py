@@ -5,13 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
 from nextbest.gp.likelihoods import IMPOSSIBLE, Likelihood
 from nextbest.gp.parts import Scales, differenced_hyperparameters
 from nextbest.gp.propagation import Cavity, Sites, damped
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.differentiate import central
 from nextbest.numerics.special import LOG_SQRT_2PI, log_sum_exp
+from nextbest.support.errors import InvalidInput
 
 # A likelihood may be far narrower than its cavity, or far from it, and Gauss–Hermite nodes would miss it. So
 # Gauss–Legendre panels have edges at these many standard deviations about the cavity, about the latest

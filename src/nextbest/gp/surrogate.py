@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from nextbest.errors import InvalidInput, ModelError
 from nextbest.gp.inputs import checked_inputs, checked_outputs
 from nextbest.gp.kernels.base import Kernel
 from nextbest.gp.kernels.stationary import Matern
@@ -19,6 +18,7 @@ from nextbest.gp.means import Mean
 from nextbest.gp.parts import Part, Scales
 from nextbest.gp.posterior import Estimator, Posterior
 from nextbest.numerics.arrays import Array, to_numpy
+from nextbest.support.errors import InvalidInput, ModelError
 
 # A surrogate gives no covariance between points, yet a batch must spread out. So points are taken to be
 # correlated over this share of the data's range, times √d.

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, NotRequired, TypedDict
 
-from nextbest.errors import StorageError
+from nextbest.support.errors import StorageError
 
 # The newest format that this release reads.
 FORMAT = 3

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from nextbest.errors import InvalidInput, NextbestError, did_you_mean
 from nextbest.numerics.arrays import Array
 from nextbest.space import Expression, Space
+from nextbest.support.errors import InvalidInput, NextbestError, did_you_mean
 
 _ADVICE = (
     "It receives arrays with leading axes and must treat them independently: use NumPy functions, axis=-1 "

@@ -8,12 +8,12 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
-from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.history.formulas import Formula
 from nextbest.history.kinds import Binary, Kind, checked_kinds, kinds_from_json, kinds_to_json
 from nextbest.numerics.counts import checked_count
 from nextbest.space import Expression, Space
 from nextbest.space.scalars import finite, ordered, shown, whole
+from nextbest.support.errors import InvalidInput, did_you_mean
 
 MAX_OBJECTIVES, MAX_STEPS = 32, 100_000
 # In a cost, this is the measured time, unless an outcome or a parameter has the name.

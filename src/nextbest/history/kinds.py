@@ -9,9 +9,9 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
 from nextbest.space.scalars import finite, shown
-from nextbest.spelling import spell
+from nextbest.support.errors import InvalidInput
+from nextbest.support.formatting import spell
 
 # What stands before a limit. Nothing tells "at most" from "less than", since no measurement is that exact.
 LIMIT_SIGN = re.compile(r"(?:(?P<below>[<≤⩽≦＜])|[>≥⩾≧＞])=?")

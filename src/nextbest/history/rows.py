@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
 from nextbest.history.records import FILE_ROUNDING, Trial
 from nextbest.numerics.arrays import Array
 from nextbest.space import Categorical, Space
@@ -14,6 +13,7 @@ from nextbest.space.constraints import Constraint
 from nextbest.space.parameters import Options
 from nextbest.space.scalars import shown
 from nextbest.space.tables import is_frame, require_unique_columns
+from nextbest.support.errors import InvalidInput
 
 
 def is_setting(value: object) -> bool:

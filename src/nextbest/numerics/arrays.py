@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from nextbest.errors import InvalidInput
-from nextbest.extras import needs_extra
+from nextbest.support.errors import InvalidInput
+from nextbest.support.extras import needs_extra
 
 Array: TypeAlias = NDArray[Any]
 Rng: TypeAlias = "np.random.Generator"

@@ -2,7 +2,7 @@
 
 from numbers import Integral
 
-from nextbest.errors import InvalidInput
+from nextbest.support.errors import InvalidInput
 
 
 def checked_count(name: str, count: object, least: int = 1, most: int | None = None) -> int:

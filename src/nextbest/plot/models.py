@@ -34,7 +34,7 @@ from nextbest.plot.style import (
     plain,
     within_bounds,
 )
-from nextbest.spelling import spell_roughly
+from nextbest.support.formatting import spell_roughly
 
 # More results than this are thinned evenly, for the picture only.
 MOST_BARS = 1_500

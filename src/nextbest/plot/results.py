@@ -36,8 +36,8 @@ from nextbest.plot.style import (
     plain,
     within_bounds,
 )
-from nextbest.spelling import spell
 from nextbest.study.summary import needed_outcomes, standing
+from nextbest.support.formatting import spell
 
 # Positive results go on a log scale once the largest is this many times the smallest.
 LOG_RATIO = 300

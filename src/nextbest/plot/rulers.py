@@ -13,7 +13,7 @@ from nextbest.numerics.arrays import Array
 from nextbest.plot import outcomes
 from nextbest.plot.style import SLANT, distinct, few_ticks, plain
 from nextbest.space import Parameter
-from nextbest.spelling import spell
+from nextbest.support.formatting import spell
 
 # Of more choices than this, only every second, third, ... is named on the axis.
 MOST_NAMED = 20

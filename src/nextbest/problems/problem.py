@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nextbest.errors import InvalidInput
 from nextbest.numerics.arrays import Array, to_numpy
 from nextbest.numerics.counts import checked_count
+from nextbest.support.errors import InvalidInput
 
 ArrayFunction = Callable[[Array], Array]
 

@@ -13,14 +13,14 @@ from nextbest import InvalidInput, Mixture, NextbestError, Study, Trial
 from nextbest.advice.decision import Worthwhile, checked_worthwhile
 from nextbest.advice.forecasts import spell_reading
 from nextbest.advice.naming import BY_ID, Naming
-from nextbest.files import write_file
 from nextbest.front.briefing import Briefing, chances, leaders, ranked_within
 from nextbest.front.media import Media, Render, presentable
 from nextbest.front.structures import structure
 from nextbest.plot import Plot, figures
 from nextbest.space.constraints import Constraint, function_name
-from nextbest.spelling import count, legible, spell_cell, spell_setting
 from nextbest.study.summary import aims, breach, leaders_title, mixture_rule, needed_outcomes, standing
+from nextbest.support.files import write_file
+from nextbest.support.formatting import count, legible, spell_cell, spell_setting
 
 # A browser lays out a table of this many rows in a moment, unless it is wide. Of more, the latest are listed.
 MOST_ROWS, MOST_CELLS = 2_000, 30_000

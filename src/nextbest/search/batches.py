@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from nextbest.errors import InvalidInput, SpaceExhausted
 from nextbest.numerics.arrays import Array, Rng, in_chunks
 from nextbest.numerics.differentiate import FORWARD_STEP, values_and_gradients
 from nextbest.numerics.quasi_newton import descend
@@ -14,6 +13,7 @@ from nextbest.search.maximiser import RACE, REACH, WORST_LOSS, Search, best_poin
 from nextbest.search.moves import around
 from nextbest.search.score import Score
 from nextbest.space import Region
+from nextbest.support.errors import InvalidInput, SpaceExhausted
 
 # Batches (m, q, P) → values (m,).
 BatchScore = Callable[[Array], Array]

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from nextbest.errors import InvalidInput, ModelError, SpaceExhausted
 from nextbest.numerics.arrays import Array, Rng, Seed, to_numpy
 from nextbest.numerics.counts import checked_count
 from nextbest.numerics.differentiate import FORWARD_STEP, values_and_gradients
@@ -18,6 +17,7 @@ from nextbest.search.moves import jitter, scattered, uphill
 from nextbest.search.score import Score
 from nextbest.space import Real, Region, Space
 from nextbest.space.axes import clip
+from nextbest.support.errors import InvalidInput, ModelError, SpaceExhausted
 
 # Scoring every point is quicker than searching, up to this many times the screening sample.
 LISTING_FACTOR = 22

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
 from nextbest.numerics.arrays import Array, in_chunks, to_numpy
+from nextbest.support.errors import InvalidInput
 
 # points (m, d) → values (m,), and a function that gives their gradients (m, d) if they are wanted.
 Linearisation = Callable[[Array], tuple[Array, Callable[[], Array]]]

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from nextbest.spelling import legible
+from nextbest.support.formatting import legible
 
 # Text, or a number that a workbook stores as one. A blank cell is "".
 Cell = str | float

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nextbest.errors import InvalidInput
 from nextbest.history.kinds import Censored, Kind
 from nextbest.history.records import Trial, same_setting
 from nextbest.sheets.cells import CANCELLED, FAILED, Cell, as_text, fold, unescape
@@ -26,7 +25,8 @@ from nextbest.sheets.values import (
     setting_reader,
 )
 from nextbest.space import Categorical, Integer, Ordinal, Parameter, Real, Space
-from nextbest.spelling import count, spell_setting
+from nextbest.support.errors import InvalidInput
+from nextbest.support.formatting import count, spell_setting
 
 if TYPE_CHECKING:
     from nextbest.study import Study

@@ -12,12 +12,12 @@ from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, Literal
 
-from nextbest.addresses import refuse_address
-from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.sheets.cells import Cell, Formula, Percentage, as_text, name_key, readings, tidy
 from nextbest.sheets.formats import limit_shown, shows_percent
 from nextbest.sheets.structure import CellFormula, Package, Place, Structure
-from nextbest.spelling import legible
+from nextbest.support.addresses import refuse_address
+from nextbest.support.errors import InvalidInput, did_you_mean
+from nextbest.support.formatting import legible
 
 # A study of 100,000 rows by 50 columns fits in both.
 MAX_BYTES = 64 * 2**20

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 
-from nextbest.errors import InvalidInput, MissingExtra
 from nextbest.history.kinds import Binary, Bounded, Kind
 from nextbest.sheets.cells import as_text, fold, unescape
 from nextbest.sheets.columns import Column
@@ -21,7 +20,8 @@ from nextbest.sheets.roles import CODED, Roles, condition, judge, may_be_block, 
 from nextbest.sheets.tables import Table, pooled, read_tables, require_room
 from nextbest.sheets.values import is_pass_fail, refuse_doubts
 from nextbest.space import Categorical, Mixture, Molecule, Real
-from nextbest.spelling import count, spell_argument
+from nextbest.support.errors import InvalidInput, MissingExtra
+from nextbest.support.formatting import count, spell_argument
 
 # Nobody sets a dial more finely than about a thousandth of its range. Round numbers must leave a few steps.
 MOST_STEPS, FEWEST_STEPS = 1_000, 8

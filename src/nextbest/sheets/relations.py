@@ -12,7 +12,7 @@ import numpy as np
 from nextbest.sheets.cells import as_text, fold, unescape
 from nextbest.sheets.columns import Column
 from nextbest.space import Mixture
-from nextbest.spelling import spell_list
+from nextbest.support.formatting import spell_list
 
 # With fewer rows, or fewer distinct values, columns fit a pattern by chance.
 ENOUGH_ROWS, FEWEST_VALUES = 8, 4

@@ -8,7 +8,6 @@ from functools import cached_property
 from itertools import chain, pairwise
 from pathlib import Path
 
-from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.sheets.cells import (
     CANCELLED,
     FAILED,
@@ -26,7 +25,8 @@ from nextbest.sheets.columns import Column
 from nextbest.sheets.grids import Grid, Layout, find_header, read_grids
 from nextbest.sheets.references import areas_in
 from nextbest.sheets.structure import ExcelTable
-from nextbest.spelling import spell_list
+from nextbest.support.errors import InvalidInput, did_you_mean
+from nextbest.support.formatting import spell_list
 
 # As many as a study can have trials.
 MOST_EXPERIMENTS = 100_000

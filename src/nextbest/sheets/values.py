@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
-from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.history.kinds import PASS_FAIL, Binary, Censored, Kind, misfit, reading_in
 from nextbest.sheets.cells import (
     CANCELLED,
@@ -22,7 +21,8 @@ from nextbest.sheets.cells import (
 from nextbest.sheets.columns import Column
 from nextbest.sheets.tables import Table
 from nextbest.space import Categorical, Integer, Ordinal, Parameter, Real
-from nextbest.spelling import count, spell_list
+from nextbest.support.errors import InvalidInput, did_you_mean
+from nextbest.support.formatting import count, spell_list
 
 # A setting beyond its range by more than this share of the range is more likely a slip than a choice.
 MARGIN = 0.25

@@ -14,7 +14,6 @@ from html import escape
 from itertools import zip_longest
 from typing import NamedTuple
 
-from nextbest.errors import InvalidInput
 from nextbest.sheets.cells import Cell, Formula, Percentage, tidy
 from nextbest.sheets.columns import column_letters
 from nextbest.sheets.formats import Styles, shows_percent, widened
@@ -23,7 +22,8 @@ from nextbest.sheets.growth import Growth
 from nextbest.sheets.references import LAST_ROW, Area, areas_in, copied, corner_of
 from nextbest.sheets.structure import CellFormula, Package, links_part
 from nextbest.sheets.tables import Table
-from nextbest.spelling import legible
+from nextbest.support.errors import InvalidInput
+from nextbest.support.formatting import legible
 
 # An element with a reference `r`, and its content if it has any. Neither rows nor cells nest.
 ELEMENT = r'(?s)(?P<tag><{0} (?:[^>]*? )?r="(?P<r>\w+)"[^>]*?)(?:/>|>(?P<content>.*?)</{0}>)'

@@ -9,14 +9,14 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from nextbest.errors import InvalidInput
-from nextbest.files import write_file
 from nextbest.sheets.cells import Percentage, as_text, escape, readings
 from nextbest.sheets.columns import column_letters
 from nextbest.sheets.grids import Dialect, stored_text
 from nextbest.sheets.tables import Table
 from nextbest.sheets.workbooks import with_rows
-from nextbest.spelling import legible, spell
+from nextbest.support.errors import InvalidInput
+from nextbest.support.files import write_file
+from nextbest.support.formatting import legible, spell
 
 Rows = Iterable[Sequence[object]]
 

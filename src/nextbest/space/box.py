@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from nextbest.errors import NoFeasiblePoint
 from nextbest.numerics.arrays import Array
 from nextbest.space.axes import ON_STEP, clip
 from nextbest.space.candidates import CandidateTable
 from nextbest.space.coding import Coding
 from nextbest.space.constraints import Rules
+from nextbest.support.errors import NoFeasiblePoint
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.numerics.arrays import Array
 from nextbest.space.axes import Axes, clip
 from nextbest.space.expression import Expression
@@ -16,6 +15,7 @@ from nextbest.space.grammar import Node
 from nextbest.space.operations import TESTS
 from nextbest.space.parameters import RETIRED, Options, Parameter, Real
 from nextbest.space.scalars import shown
+from nextbest.support.errors import InvalidInput, did_you_mean
 
 _MISSING = object()
 # Conditions are asked about at every step of a search, so up to this many of their answers are kept.

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.counts import checked_count
 from nextbest.space.coding import Coding
@@ -15,6 +14,7 @@ from nextbest.space.expression import INEQUALITIES, Expression, LinearForm
 from nextbest.space.parameters import Options, Range, Real
 from nextbest.space.polytope import LinearConstraint, Polytope
 from nextbest.space.scalars import finite, ordered, shown, whole
+from nextbest.support.errors import InvalidInput, did_you_mean
 
 # Projection solves a system of this size for each point, at each of its steps.
 MAX_LINEAR_CONSTRAINTS = 200

@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.numerics.arrays import Array
 from nextbest.space.scalars import Choice, is_number, shown
 from nextbest.space.tables import is_frame, read_columns
+from nextbest.support.errors import InvalidInput, did_you_mean
 
 Descriptors: TypeAlias = tuple[tuple[float, ...], ...]
 

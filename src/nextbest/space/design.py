@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.numerics.arrays import Array, Rng, Seed, in_chunks
 from nextbest.numerics.counts import checked_count
 from nextbest.space.balance import balanced, least_used, overlaps
@@ -18,6 +17,7 @@ from nextbest.space.features import squared_distances
 from nextbest.space.parameters import Parameter
 from nextbest.space.scalars import shown, whole
 from nextbest.space.space import Region, Space
+from nextbest.support.errors import InvalidInput, did_you_mean
 
 KINDS = ("spread", "sobol", "halton", "lhs", "random")
 MAX_SIZE = 10_000

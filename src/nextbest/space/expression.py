@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.numerics.arrays import Array
 from nextbest.space.grammar import Node, bracketed, parse
 from nextbest.space.operations import OPERATIONS, REDUCTIONS, numbers, truths
 from nextbest.space.scalars import shown
+from nextbest.support.errors import InvalidInput, did_you_mean
 
 LinearForm: TypeAlias = tuple[dict[str, float], float]
 

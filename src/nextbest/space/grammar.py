@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.space.operations import FUNCTIONS, REDUCTIONS
 from nextbest.space.scalars import shown
+from nextbest.support.errors import InvalidInput, did_you_mean
 
 # Room for a weighted sum of a thousand parameters, which counts as one level.
 MAX_LENGTH = 20_000

@@ -13,12 +13,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.numerics.arrays import Array
 from nextbest.space.descriptors import read_descriptors
 from nextbest.space.expression import Expression
 from nextbest.space.molecules import Structures, structures_of
 from nextbest.space.scalars import MAX_ITEMS, Choice, choice, finite, is_number, ordered, shown, whole
+from nextbest.support.errors import InvalidInput, did_you_mean
 
 # Finer steps than this share of the bounds cannot be told apart in floating point.
 FINEST_STEP = 2.0**-53

@@ -8,7 +8,6 @@ from functools import cached_property
 
 import numpy as np
 
-from nextbest.errors import NoFeasiblePoint
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.space.axes import clip
 from nextbest.space.box import Box
@@ -17,6 +16,7 @@ from nextbest.space.polytope import Polytope, Variables
 from nextbest.space.projection import project
 from nextbest.space.repair import allowed, descend, settle
 from nextbest.space.walk import walk
+from nextbest.support.errors import NoFeasiblePoint
 
 # What is kept between calls comes from its own generator, so no result depends on earlier calls.
 STOCK_SEED = 0

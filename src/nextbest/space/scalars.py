@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
+from nextbest.support.errors import InvalidInput
 
 Choice: TypeAlias = str | int | float | bool | tuple[Any, ...] | None
 

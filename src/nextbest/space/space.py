@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from nextbest.errors import InvalidInput, NoFeasiblePoint
 from nextbest.numerics.arrays import CHUNK_ENTRIES, Array, Rng, Seed, in_chunks
 from nextbest.numerics.counts import checked_count
 from nextbest.space import stored
@@ -29,6 +28,7 @@ from nextbest.space.parameters import Parameter, stated
 from nextbest.space.repair import repaired
 from nextbest.space.sampling import Sampler
 from nextbest.space.scalars import ordered, shown
+from nextbest.support.errors import InvalidInput, NoFeasiblePoint
 
 MAX_PARAMETERS = 1_000
 # Regions hold what their first sample worked out, so those of recent contexts are kept.

@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
 from nextbest.numerics.arrays import Array
 from nextbest.space.coding import Coding
 from nextbest.space.constraints import Constraint, Mixture, Predicate, function_name
 from nextbest.space.parameters import Categorical, Integer, Molecule, Ordinal, Parameter, Real, stated
+from nextbest.support.errors import InvalidInput
 
 _TYPES: dict[str, type[Parameter]] = {
     "real": Real,

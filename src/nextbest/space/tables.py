@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
 from nextbest.numerics.arrays import Array
 from nextbest.space.scalars import shown
+from nextbest.support.errors import InvalidInput
 
 
 def is_frame(table: object) -> bool:

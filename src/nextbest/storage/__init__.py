@@ -4,9 +4,9 @@ import os
 import re
 from pathlib import Path
 
-from nextbest.addresses import sqlite_file
-from nextbest.errors import InvalidInput, NoStudy
 from nextbest.storage.log import Log, MemoryLog
+from nextbest.support.addresses import sqlite_file
+from nextbest.support.errors import InvalidInput, NoStudy
 
 __all__ = ["Log", "MemoryLog", "is_stored", "open_log"]
 

@@ -12,12 +12,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, ClassVar, Self, TypeAlias
 
-from nextbest.errors import Disconnected, NoStudy, StorageError, did_you_mean
 from nextbest.history.events import FORMAT
-from nextbest.retries import Result, retried
 from nextbest.space import Space
 from nextbest.storage.interrupts import uninterrupted
 from nextbest.storage.log import Record
+from nextbest.support.errors import Disconnected, NoStudy, StorageError, did_you_mean
+from nextbest.support.retries import Result, retried
 
 logger = logging.getLogger("nextbest")
 

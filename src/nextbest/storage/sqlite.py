@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from nextbest.errors import NoStudy, StorageError
 from nextbest.storage import lockfiles
 from nextbest.storage.log import Record
 from nextbest.storage.sql import FORMATS, LOCK_SECONDS, SqlLog
+from nextbest.support.errors import NoStudy, StorageError
 
 # Every SQLite file is a whole number of pages, whose size is a multiple of this.
 SMALLEST_PAGE = 512

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from nextbest.errors import InvalidInput, NoFeasiblePoint, SpaceExhausted
 from nextbest.history.records import ENDED, FILE_ROUNDING
 from nextbest.numerics.arrays import Array
 from nextbest.space import Categorical, Design, Region
 from nextbest.strategy.known import INFORMED_SIZE, foretold, objective_forecasts
 from nextbest.strategy.reasons import FIRST_DESIGN
 from nextbest.strategy.request import Request, Suggestion
+from nextbest.support.errors import InvalidInput, NoFeasiblePoint, SpaceExhausted
 
 # A model with good priors chooses better than a design does, almost at once.
 SIZE = 5

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nextbest.acquisition.outcome import Outcome
-from nextbest.errors import NoFeasiblePoint, SpaceExhausted
 from nextbest.gp import Posterior
 from nextbest.history.costs import charges, fidelity_share, is_known, whole_cost
 from nextbest.numerics.arrays import Array, to_numpy
@@ -18,6 +17,7 @@ from nextbest.strategy.design import designing
 from nextbest.strategy.request import Request, Suggestion
 from nextbest.strategy.steps import Step, require_steps
 from nextbest.strategy.stopping import CurveForecast
+from nextbest.support.errors import NoFeasiblePoint, SpaceExhausted
 from nextbest.surrogates.curves import FIRST_SHARE, Curves, rungs_of
 from nextbest.surrogates.short_runs import WithEffort, at_steps
 from nextbest.surrogates.unfinished import unfinished

@@ -11,7 +11,6 @@ import numpy as np
 
 from nextbest.acquisition import EUBO, Acquisition
 from nextbest.acquisition.base import good_points
-from nextbest.errors import SpaceExhausted
 from nextbest.history import History
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.special import log_excess
@@ -20,6 +19,7 @@ from nextbest.search.exclusion import MATERIALLY_DIFFERENT
 from nextbest.strategy.design import design_size, designed
 from nextbest.strategy.reasons import reason_for
 from nextbest.strategy.request import Request, Suggestion
+from nextbest.support.errors import SpaceExhausted
 from nextbest.surrogates.preferences import OutcomePreferences
 
 # Pairs of measured trials are sought among this many of the most hopeful.

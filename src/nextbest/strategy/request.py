@@ -12,7 +12,6 @@ import numpy as np
 from nextbest.acquisition import EI, Acquisition, BatchAcquisition
 from nextbest.acquisition.base import good_points
 from nextbest.acquisition.belief import Belief
-from nextbest.errors import SpaceExhausted
 from nextbest.history import History
 from nextbest.history.records import ENDED
 from nextbest.numerics.arrays import Array, Rng
@@ -22,6 +21,7 @@ from nextbest.space import Region
 from nextbest.strategy.guesses import guess_weight
 from nextbest.strategy.reasons import reason_for
 from nextbest.strategy.settings import Settings
+from nextbest.support.errors import SpaceExhausted
 from nextbest.surrogates.costs import cost_weight
 from nextbest.surrogates.models import Models
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from nextbest.acquisition import Acquisition, Custom
-from nextbest.errors import InvalidInput
 from nextbest.search import Search
 from nextbest.space import Design
 from nextbest.strategy.stopping import CurveForecast, Stopping
+from nextbest.support.errors import InvalidInput
 
 
 @dataclass(frozen=True)

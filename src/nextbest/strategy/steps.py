@@ -6,13 +6,13 @@ from typing import Any, Generic, TypeVar, cast
 
 from nextbest.acquisition import EI
 from nextbest.acquisition.improvement import HOPELESS
-from nextbest.errors import InvalidInput, SpaceExhausted
 from nextbest.history.state import State, from_json, to_json
 from nextbest.space import Design
 from nextbest.strategy.design import designed, designing
 from nextbest.strategy.ranking import measured_merits
 from nextbest.strategy.request import Request, Suggestion
 from nextbest.strategy.settings import as_acquisition
+from nextbest.support.errors import InvalidInput, SpaceExhausted
 
 S = TypeVar("S", bound=State)
 

@@ -8,11 +8,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
 from nextbest.history import History, Trial
 from nextbest.history.costs import step_share
 from nextbest.numerics.counts import checked_count
 from nextbest.space.scalars import finite
+from nextbest.support.errors import InvalidInput
 from nextbest.surrogates.curves import Curves
 
 # A trial with its curve so far, and a history that has every trial that has ended → whether to stop it.

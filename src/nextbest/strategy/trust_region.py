@@ -7,7 +7,6 @@ import numpy as np
 
 from nextbest.acquisition import EI
 from nextbest.acquisition.belief import Belief
-from nextbest.errors import InvalidInput, NoFeasiblePoint, SpaceExhausted
 from nextbest.gp import Posterior
 from nextbest.history.state import State
 from nextbest.numerics.arrays import Array
@@ -19,6 +18,7 @@ from nextbest.strategy.ranking import Merits, measured_merits, modelled_merits
 from nextbest.strategy.request import Request, Suggestion
 from nextbest.strategy.settings import as_acquisition
 from nextbest.strategy.steps import Step
+from nextbest.support.errors import InvalidInput, NoFeasiblePoint, SpaceExhausted
 from nextbest.surrogates.models import WarmStarts
 from nextbest.surrogates.targets import is_plateau
 

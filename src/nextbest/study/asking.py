@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from nextbest.errors import InvalidInput, SpaceExhausted
 from nextbest.history import History, Trial
 from nextbest.history.events import Asked, LogEvent, NewTrial, Offered
 from nextbest.history.goals import DURATION
@@ -19,7 +18,6 @@ from nextbest.history.ledger import Ledger
 from nextbest.history.state import from_json, to_json
 from nextbest.numerics.counts import checked_count
 from nextbest.numerics.threads import threads_for
-from nextbest.retries import retried
 from nextbest.search.exclusion import MATERIALLY_DIFFERENT, SAME_POINT, nearest
 from nextbest.space import Region
 from nextbest.space.scalars import ordered, shown
@@ -27,6 +25,8 @@ from nextbest.strategy.request import Request, Strategy, Suggestion
 from nextbest.strategy.settings import Settings
 from nextbest.study.changes import find, require_room
 from nextbest.study.session import Session
+from nextbest.support.errors import InvalidInput, SpaceExhausted
+from nextbest.support.retries import retried
 from nextbest.surrogates.choice import ModelChoice
 from nextbest.surrogates.preferences import models_class
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
 from nextbest.history import Trial
 from nextbest.history.events import Blocked
 from nextbest.history.records import Block
 from nextbest.space.scalars import is_number, shown
 from nextbest.study.session import Session
+from nextbest.support.errors import InvalidInput
 
 
 def checked_block(given: Any) -> Block | None:

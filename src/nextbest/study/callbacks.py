@@ -8,12 +8,12 @@ from typing import Any, Literal
 from nextbest.acquisition.outcome import Outcome
 from nextbest.advice.estimates import Estimate
 from nextbest.advice.predicting import estimate_outcome
-from nextbest.errors import NotReady
 from nextbest.history import Trial
 from nextbest.history.rows import encoded
 from nextbest.numerics.arrays import Array
 from nextbest.space import Space
 from nextbest.strategy import Suggestion
+from nextbest.support.errors import NotReady
 from nextbest.surrogates.base import Derived
 from nextbest.surrogates.models import Models
 from nextbest.surrogates.transforms import UserUnits

@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from nextbest.advice.preferences import require_comparable
-from nextbest.errors import InvalidInput
 from nextbest.history import Trial
 from nextbest.history.events import (
     Added,
@@ -28,6 +27,7 @@ from nextbest.space.scalars import shown
 from nextbest.study.result_checks import is_failure, require_usable
 from nextbest.study.results import Result
 from nextbest.study.session import Session
+from nextbest.support.errors import InvalidInput
 
 # A trial, its id, or its parameters.
 Which: TypeAlias = Trial | int | Mapping[str, Any]

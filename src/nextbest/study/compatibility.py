@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from nextbest.errors import InvalidInput
 from nextbest.history import Trial
 from nextbest.history.events import ParameterAdded
 from nextbest.history.kinds import misfit
@@ -13,6 +12,7 @@ from nextbest.history.records import named_values
 from nextbest.space import Categorical, Parameter, Space
 from nextbest.space.parameters import Range
 from nextbest.space.scalars import is_number, shown
+from nextbest.support.errors import InvalidInput
 
 # Another machine, or another release of NumPy, may change a function's last digits.
 SCORE_TOLERANCE = 1e-6

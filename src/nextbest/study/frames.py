@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
 from nextbest.history import Goal, History, Trial
 from nextbest.history.events import Cancelled, Failed
 from nextbest.history.goals import DURATION
@@ -23,6 +22,7 @@ from nextbest.study.changes import end, require_room, tell, to_correct, trial_fo
 from nextbest.study.result_checks import is_failure
 from nextbest.study.results import Result
 from nextbest.study.session import Session
+from nextbest.support.errors import InvalidInput
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
 from nextbest.history import Goal, History
 from nextbest.history.campaigns import Campaign
 from nextbest.history.events import CampaignAdded
@@ -16,6 +15,7 @@ from nextbest.history.rows import records_of
 from nextbest.space.scalars import choice, is_number, shown
 from nextbest.space.tables import is_frame
 from nextbest.study.changes import require_room
+from nextbest.support.errors import InvalidInput
 
 # Rows in these states, as `to_frame` writes them, may hold numbers that are not results.
 UNFINISHED = ("pending", "stopped", "failed", "cancelled")

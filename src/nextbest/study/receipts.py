@@ -5,10 +5,10 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from nextbest.errors import InvalidInput
 from nextbest.history.events import Receipt
 from nextbest.space.scalars import shown
 from nextbest.study.session import Session
+from nextbest.support.errors import InvalidInput
 
 
 def once(session: Session, key: str, change: Callable[[], Any], request: str) -> Any:

@@ -5,7 +5,6 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from nextbest.errors import InvalidInput
 from nextbest.history import Trial
 from nextbest.history.events import Reported, Stopped
 from nextbest.history.ledger import Ledger, stored
@@ -17,6 +16,7 @@ from nextbest.study import changes
 from nextbest.study.result_checks import require_cost, require_fitting
 from nextbest.study.results import Result
 from nextbest.study.session import Session
+from nextbest.support.errors import InvalidInput
 
 
 def report(

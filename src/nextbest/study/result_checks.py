@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.history import Trial
 from nextbest.history.costs import measured_cost
 from nextbest.history.goals import DURATION
@@ -18,6 +17,7 @@ from nextbest.history.ledger import Ledger
 from nextbest.history.records import is_blank, named_values
 from nextbest.space.scalars import shown
 from nextbest.study.results import Result
+from nextbest.support.errors import InvalidInput, did_you_mean
 
 logger = logging.getLogger("nextbest")
 

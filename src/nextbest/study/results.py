@@ -9,13 +9,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.history import Goal
 from nextbest.history.kinds import Binary, Censored, Kind, limits_only, reading_in, readings_of, sides_of
 from nextbest.history.records import NOTHING, is_blank
 from nextbest.numerics.arrays import to_numpy
 from nextbest.space import Space
 from nextbest.space.scalars import finite, shown
+from nextbest.support.errors import InvalidInput, did_you_mean
 
 MAX_OUTPUTS = 10_000
 

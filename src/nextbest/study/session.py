@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Self
 
-from nextbest.errors import InvalidInput, StorageError
 from nextbest.history import Goal, History, Trial
 from nextbest.history.events import (
     Compared,
@@ -24,7 +23,6 @@ from nextbest.history.events import (
 from nextbest.history.kinds import Kind, kinds_from_json, kinds_to_json
 from nextbest.history.ledger import Ledger
 from nextbest.history.records import FileSpace
-from nextbest.retries import retried
 from nextbest.space import Space
 from nextbest.storage.log import Log, Record
 from nextbest.study.compatibility import (
@@ -34,6 +32,8 @@ from nextbest.study.compatibility import (
     require_same_functions,
     require_same_goal,
 )
+from nextbest.support.errors import InvalidInput, StorageError
+from nextbest.support.retries import retried
 
 logger = logging.getLogger("nextbest")
 

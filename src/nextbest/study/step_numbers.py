@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from nextbest.errors import InvalidInput
 from nextbest.space.scalars import is_number, shown
+from nextbest.support.errors import InvalidInput
 
 STEP = "step"
 

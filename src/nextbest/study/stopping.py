@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
 from nextbest.numerics.counts import checked_count
 from nextbest.space.scalars import finite, whole
 from nextbest.study.callbacks import Event
 from nextbest.study.study import Study
+from nextbest.support.errors import InvalidInput
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,6 @@ from nextbest.advice.recommendation import Recommendation, chance_feasible, reco
 from nextbest.advice.stand_ins import worth_testing
 from nextbest.advice.stopping import chance_of_gain
 from nextbest.advice.validation import Validation, validation
-from nextbest.errors import Disconnected, InvalidInput, NotReady, StorageError
 from nextbest.history import Comparison, Goal, History, Objective, Preference, Trial
 from nextbest.history.costs import charges
 from nextbest.history.events import (
@@ -45,7 +44,6 @@ from nextbest.history.leaders import leaders
 from nextbest.history.records import FileSpace
 from nextbest.numerics.counts import checked_count
 from nextbest.numerics.threads import threads_for
-from nextbest.retries import retried
 from nextbest.search import Search
 from nextbest.space import Parameter, Region, Space
 from nextbest.space.scalars import finite, shown, whole
@@ -68,6 +66,8 @@ from nextbest.study.receipts import once
 from nextbest.study.results import Result
 from nextbest.study.session import Session
 from nextbest.study.summary import summary_html
+from nextbest.support.errors import Disconnected, InvalidInput, NotReady, StorageError
+from nextbest.support.retries import retried
 from nextbest.surrogates.choice import ModelChoice
 from nextbest.surrogates.models import Models
 from nextbest.surrogates.preferences import OutcomePreferences, PreferenceModels, models_class

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
-from nextbest.errors import InvalidInput
 from nextbest.history import Goal, History, Trial
 from nextbest.history.records import is_blank, named_values
 from nextbest.history.rows import with_dropped_choices
 from nextbest.space import Mixture, Space
 from nextbest.space.constraints import Constraint, function_name
-from nextbest.spelling import count, spell, spell_cell, spell_list
+from nextbest.support.errors import InvalidInput
+from nextbest.support.formatting import count, spell, spell_cell, spell_list
 
 ROWS_SHOWN, COLUMNS_SHOWN = 5, 12
 

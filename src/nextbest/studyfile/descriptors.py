@@ -4,7 +4,6 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
-from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.sheets import Layout
 from nextbest.sheets.cells import as_text, positions, unescape
 from nextbest.sheets.columns import Column
@@ -12,6 +11,7 @@ from nextbest.sheets.tables import Table, read_table
 from nextbest.sheets.values import BadCell, Fault, read_descriptor, refuse_cells
 from nextbest.space import Categorical
 from nextbest.studyfile.schema import ParameterKeys
+from nextbest.support.errors import InvalidInput, did_you_mean
 
 
 def described(given: ParameterKeys, name: str, path: Path, layout: Layout) -> Categorical:

@@ -7,8 +7,8 @@ from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
-from nextbest.addresses import is_address
-from nextbest.errors import did_you_mean
+from nextbest.support.addresses import is_address
+from nextbest.support.errors import did_you_mean
 
 
 def _listed(given: object) -> object:

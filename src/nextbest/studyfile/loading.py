@@ -10,9 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from nextbest import Binary, Bounded, Maximize, Minimize, Preference, Study
-from nextbest.addresses import refuse_address, sqlite_file
 from nextbest.advice.decision import checked_worthwhile
-from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.history.goals import DURATION, all_kinds
 from nextbest.history.kinds import Kind, misfit
 from nextbest.history.records import FileSpace
@@ -22,6 +20,8 @@ from nextbest.study import is_stored
 from nextbest.studyfile.campaigns import read_campaign
 from nextbest.studyfile.schema import read_keys
 from nextbest.studyfile.spaces import at_key, build_space
+from nextbest.support.addresses import refuse_address, sqlite_file
+from nextbest.support.errors import InvalidInput, did_you_mean
 
 logger = logging.getLogger("nextbest")
 

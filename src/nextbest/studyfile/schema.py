@@ -6,10 +6,10 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
-from nextbest.addresses import is_address, refuse_address
-from nextbest.errors import InvalidInput
 from nextbest.sheets.grids import read_bytes
 from nextbest.studyfile.keys import Keys, OneOrMore, describe_faults
+from nextbest.support.addresses import is_address, refuse_address
+from nextbest.support.errors import InvalidInput
 
 
 class TableKeys(Keys):

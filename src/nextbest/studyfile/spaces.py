@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nextbest.errors import InvalidInput
 from nextbest.sheets import Layout, read_sheet
 from nextbest.sheets.tables import read_table
 from nextbest.sheets.values import refuse_doubts
@@ -15,6 +14,7 @@ from nextbest.space import Categorical, Integer, Mixture, Molecule, Ordinal, Par
 from nextbest.studyfile.descriptors import described
 from nextbest.studyfile.keys import key_path
 from nextbest.studyfile.schema import ParameterKeys, StudyKeys
+from nextbest.support.errors import InvalidInput
 
 logger = logging.getLogger("nextbest")
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from nextbest.acquisition.belief import is_noisy
 from nextbest.acquisition.outcome import Outcome
-from nextbest.errors import InvalidInput
 from nextbest.gp.latent import Latent
 from nextbest.gp.propagation import Readings, Sites
 from nextbest.history.state import State
 from nextbest.numerics.arrays import Array, summed, to_numpy
 from nextbest.numerics.counts import checked_count
+from nextbest.support.errors import InvalidInput
 from nextbest.surrogates.averaging import Averaging, Tried, sorting_keys
 from nextbest.surrogates.base import Dataset, Model
 from nextbest.surrogates.conditioning import NO_MEAN, SPARSE_FROM, conditioned, extended, placed

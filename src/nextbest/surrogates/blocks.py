@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from nextbest.acquisition.outcome import Outcome
-from nextbest.errors import InvalidInput
 from nextbest.numerics.arrays import Array
+from nextbest.support.errors import InvalidInput
 from nextbest.surrogates.base import Dataset, Model
 
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from nextbest import gp
-from nextbest.errors import InvalidInput
 from nextbest.history import Goal
 from nextbest.numerics.arrays import to_device
+from nextbest.support.errors import InvalidInput
 from nextbest.surrogates.automatic import Automatic
 from nextbest.surrogates.base import Dataset, Model, is_vector
 from nextbest.surrogates.gradients import gains_from_gradients

@@ -10,7 +10,6 @@ import numpy as np
 
 from nextbest.acquisition.belief import is_noisy
 from nextbest.acquisition.outcome import InputTransform, Outcome, Warp
-from nextbest.errors import InvalidInput
 from nextbest.gp import GP, Bernoulli, Gaussian, Independent, MultiTaskGP
 from nextbest.gp.kernels.base import Subset
 from nextbest.gp.parts import Part
@@ -20,6 +19,7 @@ from nextbest.gp.surrogate import as_estimator
 from nextbest.history.state import State
 from nextbest.numerics.arrays import Array
 from nextbest.space import Features
+from nextbest.support.errors import InvalidInput
 from nextbest.surrogates.base import Dataset, Model, Where, is_vector
 from nextbest.surrogates.gradients import by_inputs, has_gradients
 from nextbest.surrogates.refitting import Hyperparameters, refitted

@@ -10,7 +10,6 @@ import numpy as np
 
 from nextbest.acquisition.belief import Belief, Quantity
 from nextbest.acquisition.outcome import Outcome
-from nextbest.errors import InvalidInput, NotReady, did_you_mean
 from nextbest.history import History
 from nextbest.history.formulas import Formula
 from nextbest.history.kinds import Binary
@@ -20,6 +19,7 @@ from nextbest.numerics.arrays import Array, Rng
 from nextbest.search.moves import around
 from nextbest.space import Region
 from nextbest.space.parameters import RETIRED
+from nextbest.support.errors import InvalidInput, NotReady, did_you_mean
 from nextbest.surrogates.automatic import Automatic
 from nextbest.surrogates.base import Dataset, Derived, is_vector
 from nextbest.surrogates.blocks import block_offsets, levelled

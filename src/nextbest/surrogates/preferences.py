@@ -11,9 +11,9 @@ import numpy as np
 from nextbest import gp
 from nextbest.acquisition.belief import Quantity
 from nextbest.acquisition.outcome import InputTransform, Outcome
-from nextbest.errors import NotReady
 from nextbest.history import Goal, History, Trial
 from nextbest.numerics.arrays import Array
+from nextbest.support.errors import NotReady
 from nextbest.surrogates.base import Derived
 from nextbest.surrogates.choice import UTILITY
 from nextbest.surrogates.models import Models

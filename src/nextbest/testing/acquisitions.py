@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from nextbest.acquisition import Acquisition, Custom
-from nextbest.errors import InvalidInput
 from nextbest.gp import GP, Fixed, Gaussian, Matern, ZeroMean
 from nextbest.numerics.arrays import Array
+from nextbest.support.errors import InvalidInput
 from nextbest.testing.comparing import check_gradient, require, require_close
 
 # A random acquisition, such as Thompson sampling, need only favour the better point over this many draws.

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from nextbest.errors import NextbestError
 from nextbest.gp.parts import Part, flat
 from nextbest.numerics.arrays import Array
+from nextbest.support.errors import NextbestError
 
 
 class CheckFailed(NextbestError, AssertionError):

@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
 from nextbest.gp import GP, Gaussian, Kernel, Mean, NoSpectrum
 from nextbest.gp.fitting import require_part
 from nextbest.gp.inputs import checked_inputs, numbers
@@ -15,6 +14,7 @@ from nextbest.gp.likelihoods import as_likelihood
 from nextbest.gp.parts import Part, Scales, linearised
 from nextbest.gp.quadrature import explanations
 from nextbest.numerics.arrays import Array
+from nextbest.support.errors import InvalidInput
 from nextbest.testing.comparing import check_gradient, require, require_close
 
 Checked = TypeVar("Checked", bound=Part)

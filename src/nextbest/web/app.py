@@ -8,9 +8,9 @@ from fastapi import FastAPI
 from starlette.types import ASGIApp
 
 from nextbest import Study
-from nextbest.errors import InvalidInput
 from nextbest.front.media import Render
 from nextbest.studyfile import StudyFile
+from nextbest.support.errors import InvalidInput
 from nextbest.web.api import api_routes
 from nextbest.web.desk import Desk
 from nextbest.web.guard import Access, Guard

@@ -13,7 +13,7 @@ from nextbest.front.briefing import leaders
 from nextbest.history import Goal
 from nextbest.history.costs import charges
 from nextbest.history.leaders import credited
-from nextbest.spelling import spell
+from nextbest.support.formatting import spell
 
 # More of these could not be told apart, and would slow every redrawing.
 MOST_POINTS, MOST_CURVES, MOST_STEPS = 200, 60, 50

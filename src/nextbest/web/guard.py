@@ -9,7 +9,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import HTMLResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from nextbest.errors import InvalidInput
+from nextbest.support.errors import InvalidInput
 from nextbest.web.replies import refusal
 from nextbest.web.shell import CONTENT_POLICY, SHELL
 

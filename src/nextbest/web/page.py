@@ -16,13 +16,13 @@ from fastapi.responses import HTMLResponse
 from pydantic import BaseModel
 
 from nextbest import Study, Trial
-from nextbest.errors import NextbestError
 from nextbest.front.briefing import Briefing, chances, forecasts, leaders, ranked_within
 from nextbest.front.media import Media, Render, presentable
 from nextbest.history.costs import charges
 from nextbest.plot import figures
 from nextbest.sheets.writing import table_bytes
-from nextbest.spelling import spell
+from nextbest.support.errors import NextbestError
+from nextbest.support.formatting import spell
 from nextbest.web import charts
 from nextbest.web.desk import Desk
 from nextbest.web.probe import Probe, positions_of

@@ -9,8 +9,8 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from nextbest import Space
-from nextbest.errors import InvalidInput, NoFeasiblePoint
 from nextbest.space.scalars import shown
+from nextbest.support.errors import InvalidInput, NoFeasiblePoint
 
 
 class Probe(BaseModel):

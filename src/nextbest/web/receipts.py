@@ -13,7 +13,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nextbest.errors import InvalidInput, StorageError
+from nextbest.support.errors import InvalidInput, StorageError
 from nextbest.web.rows import Row
 
 # Another server holds the file for as long as it takes to suggest a batch.

@@ -8,11 +8,11 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from nextbest.errors import InvalidInput, NextbestError, StorageError
 from nextbest.front.messages import TrialChanged
 from nextbest.front.records import json_text
-from nextbest.spelling import count
 from nextbest.studyfile.keys import describe_faults
+from nextbest.support.errors import InvalidInput, NextbestError, StorageError
+from nextbest.support.formatting import count
 from nextbest.web.sources import Source
 from nextbest.web.views import page_words
 

@@ -11,8 +11,8 @@ from typing import Any
 import uvicorn
 
 from nextbest import Study
-from nextbest.errors import InvalidInput
 from nextbest.studyfile import StudyFile
+from nextbest.support.errors import InvalidInput
 from nextbest.web.app import create_app
 
 # Nothing slows down guessing, so a token that other machines can try must be too long to guess.

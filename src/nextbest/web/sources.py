@@ -11,20 +11,20 @@ from typing import Any
 from nextbest import Study, Trial
 from nextbest.advice.decision import Worthwhile
 from nextbest.advice.naming import BY_ID
-from nextbest.errors import InvalidInput
-from nextbest.files import write_file
 from nextbest.front.briefing import naming_of
 from nextbest.front.messages import Replaced, in_place_of
 from nextbest.front.records import plain_data, record
 from nextbest.history.kinds import Binary, Censored, Kind
 from nextbest.history.records import Block, is_blank, same_setting
-from nextbest.retries import retried
 from nextbest.sheets import Experiment, Sheet
 from nextbest.sheets.batches import derived_values
 from nextbest.sheets.cells import CANCELLED, FAILED, fold
 from nextbest.sheets.grids import read_bytes
 from nextbest.sheets.writing import edited
 from nextbest.studyfile import StudyFile
+from nextbest.support.errors import InvalidInput
+from nextbest.support.files import write_file
+from nextbest.support.retries import retried
 from nextbest.web.receipts import Once, receipts_of
 from nextbest.web.rows import Row, read_rows, with_keys
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, Field
 
 from nextbest import Trial
-from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.history.records import is_blank
 from nextbest.sheets.cells import positions
-from nextbest.spelling import spell_cell
+from nextbest.support.errors import InvalidInput, did_you_mean
+from nextbest.support.formatting import spell_cell
 from nextbest.web.sources import Source
 from nextbest.web.views import Outcomes
 

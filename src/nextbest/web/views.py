@@ -10,7 +10,6 @@ from jinja2 import Environment, PackageLoader
 
 from nextbest import Binary, Integer, Real, Space, Study, Trial
 from nextbest.advice.forecasts import legend, spell_reading
-from nextbest.errors import NextbestError, SpaceExhausted
 from nextbest.front.briefing import has_functions
 from nextbest.front.messages import Replaced, TrialChanged
 from nextbest.front.records import json_text
@@ -19,8 +18,9 @@ from nextbest.history.kinds import PASS_FAIL
 from nextbest.history.records import is_blank
 from nextbest.sheets.cells import CANCELLED, FAILED
 from nextbest.sheets.values import MARGIN, excess
-from nextbest.spelling import count, spell, spell_cell, spell_chance, spell_setting
 from nextbest.study.summary import aims, breach, leaders_title, needed_outcomes, standing
+from nextbest.support.errors import NextbestError, SpaceExhausted
+from nextbest.support.formatting import count, spell, spell_cell, spell_chance, spell_setting
 from nextbest.web.sources import Source
 
 # The page is sent whole at each change, so its lists are kept to what a person would read.

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from nextbest.errors import InvalidInput
 from nextbest.gp import GP, RBF, Categorical, InputWarped, Linear, Matern, Periodic
+from nextbest.support.errors import InvalidInput
 from nextbest.testing import check_kernel
 from tests.gp.oracles import KERNELS, data
 

@@ -7,9 +7,9 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from nextbest.errors import InvalidInput
 from nextbest.gp import GP, LBFGS, ConstantMean, Fixed, Gaussian, LinearMean, MultiTaskGP, ZeroMean
 from nextbest.gp.parts import flat
+from nextbest.support.errors import InvalidInput
 
 
 def causes(x):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from nextbest.errors import InvalidInput
 from nextbest.gp import BFGS, RBF, DomeMean, Fixed, Gaussian, Learnt, Logit, PreferenceGP, Probit
 from nextbest.gp.preference.model import MAX_ITEMS
+from nextbest.support.errors import InvalidInput
 
 CORNERS = np.array([[0.0, 0.0], [1.0, 0.0], [0.0, 1.0], [1.0, 1.0]])
 LINE = np.linspace(0, 1, 9)[:, None]

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from nextbest.errors import InvalidInput, ModelError
 from nextbest.gp.parts import (
     Differentiable,
     Fixed,
@@ -25,6 +24,7 @@ from nextbest.gp.parts import (
 from nextbest.gp.priors import LogNormal
 from nextbest.numerics.arrays import CHUNK_ENTRIES, Array, Rng, in_chunks, like, namespace, taken
 from nextbest.numerics.linalg import diagonal
+from nextbest.support.errors import InvalidInput, ModelError
 
 # x: (m, d) → (m, count): independent random functions, each with mean zero and the kernel's covariance.
 RandomFeatures: TypeAlias = Callable[[Array], Array]

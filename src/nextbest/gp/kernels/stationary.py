@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
 from nextbest.gp.inputs import check_one_or_each
 from nextbest.gp.kernels.base import Differentiated, RandomFeatures, default_scale
 from nextbest.gp.parts import (
@@ -27,6 +26,7 @@ from nextbest.gp.priors import LogNormal
 from nextbest.numerics.arrays import Array, Rng, fetched, like, namespace
 from nextbest.numerics.differentiate import central
 from nextbest.numerics.linalg import squared_distances
+from nextbest.support.errors import InvalidInput
 
 # Typical distances grow with √d, so the prior lengthscale does too (Hvarfner et al. 2024).
 LENGTHSCALE_PER_ROOT_DIMENSION = 0.3

@@ -11,13 +11,13 @@ from typing import Self
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
 from nextbest.gp.kernels.base import Kernel
 from nextbest.gp.multitask.factors import Factors, SeparateFactors, SharedFactors
 from nextbest.gp.multitask.projection import Projection, rotated, unmixed
 from nextbest.numerics.arrays import Array, fetched, like, namespace, to_numpy
 from nextbest.numerics.linalg import diagonal
 from nextbest.numerics.special import LOG_SQRT_2PI
+from nextbest.support.errors import InvalidInput
 
 # Irregular cells times all cells: several arrays of this size are held at once, about 1 GB in all.
 MAX_CORRECTION = 16_000_000

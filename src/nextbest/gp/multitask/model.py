@@ -9,7 +9,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from nextbest.errors import InvalidInput, ModelError
 from nextbest.gp.exact import GP
 from nextbest.gp.fitting import Process, check_outputs, require_gaussian
 from nextbest.gp.inducing import learning_rows
@@ -31,6 +30,7 @@ from nextbest.gp.posterior import Prediction, describe
 from nextbest.numerics.arrays import Array, Seed, in_chunks, like, returned, taken, to_numpy
 from nextbest.numerics.counts import checked_count
 from nextbest.numerics.threads import threads_for
+from nextbest.support.errors import InvalidInput, ModelError
 
 # The default optimiser, and what replaces it in a refit that has only a few more points, or fewer components.
 FIT, REFIT, SHRINK = LBFGS(evaluations=120), LBFGS(evaluations=15), LBFGS(evaluations=40)

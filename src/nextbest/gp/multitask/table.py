@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
 from nextbest.gp.inputs import checked_table, numbers, require_finite
 from nextbest.gp.likelihoods import Gaussian
 from nextbest.gp.multitask.structure import MOST_IMPUTED, completed
 from nextbest.gp.parts import Scales
 from nextbest.numerics.arrays import Array, like, namespace, taken
+from nextbest.support.errors import InvalidInput
 
 # Conditioning decomposes an n × n matrix, and each step of learning a T × T one.
 MAX_POINTS, MAX_TASKS = 5_000, 1_000

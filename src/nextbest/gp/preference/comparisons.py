@@ -5,10 +5,10 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
 from nextbest.gp.inputs import numbers
 from nextbest.numerics.arrays import Array, like, namespace, taken, to_numpy
 from nextbest.numerics.linalg import add_to_diagonal, diagonal
+from nextbest.support.errors import InvalidInput
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,11 +8,11 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from scipy.special import log_expit, log_ndtr
 
-from nextbest.errors import InvalidInput
 from nextbest.gp.parts import Fixed, Hyperparameter, Learnt, Part, Scales
 from nextbest.gp.priors import LogNormal
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.special import LOG_SQRT_2PI
+from nextbest.support.errors import InvalidInput
 
 # With a third of each answer given by mistake, answers would say nothing at all.
 MOST_MISTAKES = 0.3

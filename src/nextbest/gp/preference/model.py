@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import ndtr
 
-from nextbest.errors import InvalidInput, ModelError
 from nextbest.gp.fitting import Process, require_part
 from nextbest.gp.inputs import checked_bounds, checked_inputs
 from nextbest.gp.kernels.base import Kernel
@@ -22,6 +21,7 @@ from nextbest.gp.preference.likelihoods import AnswerLikelihood, Logit
 from nextbest.gp.preference.utility import UTILITY_SPREAD, utility_kernel
 from nextbest.numerics.arrays import CHUNK_ENTRIES, Array, in_chunks, like, returned, taken
 from nextbest.numerics.threads import threads_for
+from nextbest.support.errors import InvalidInput, ModelError
 
 # Beyond this, fitting needs a dozen matrices of 200 MB each.
 MAX_ITEMS = 5_000

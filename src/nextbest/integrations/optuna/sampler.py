@@ -11,10 +11,10 @@ from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState
 
 from nextbest import InvalidInput, Minimize, Real, Study
-from nextbest.errors import did_you_mean
 from nextbest.integrations.optuna.mirror import Mirror
 from nextbest.integrations.optuna.pruner import NextbestPruner
 from nextbest.integrations.optuna.related import Related
+from nextbest.support.errors import did_you_mean
 
 logger = logging.getLogger(__name__)
 

@@ -1,6 +1,6 @@
 """A hyperparameter search and a regressor for scikit-learn."""
 
-from nextbest.extras import needs_extra
+from nextbest.support.extras import needs_extra
 
 with needs_extra("sklearn"):
     from nextbest.integrations.sklearn.regressor import GPRegressor

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from nextbest.errors import InvalidInput
 from nextbest.gp import GP, SparseGP
+from nextbest.support.errors import InvalidInput
 
 
 class GPRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from nextbest.lazy import lazy_exports
+from nextbest.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from nextbest.study.running.dispatch import run

@@ -10,15 +10,15 @@ from contextlib import contextmanager, suppress
 
 import numpy as np
 
-from nextbest.errors import InvalidInput, RunError, SpaceExhausted, StorageError
 from nextbest.history import Trial
 from nextbest.history.costs import charges, step_share, whole_cost
 from nextbest.history.events import Cancelled, Failed, LogEvent, Queued, Started
 from nextbest.history.ledger import Ledger
-from nextbest.retries import retried
 from nextbest.study.asking import Asker
 from nextbest.study.changes import YOUR_OWN
 from nextbest.study.running.plan import Plan
+from nextbest.support.errors import InvalidInput, RunError, SpaceExhausted, StorageError
+from nextbest.support.retries import retried
 
 logger = logging.getLogger("nextbest.run")
 

@@ -12,7 +12,6 @@ from dataclasses import replace
 from types import FrameType
 from typing import NoReturn
 
-from nextbest.errors import InvalidInput
 from nextbest.numerics.threads import threads_left_alone
 from nextbest.study.asking import Asker
 from nextbest.study.running.claims import Claims
@@ -23,6 +22,7 @@ from nextbest.study.running.recording import Recorder
 from nextbest.study.running.repeats import asker_for
 from nextbest.study.running.stepping import stepping
 from nextbest.study.running.workers import Relay, ThisThread, Workers
+from nextbest.support.errors import InvalidInput
 
 # How often a run that waits looks at the storage and at its clocks.
 POLL_SECONDS = 0.2

@@ -14,9 +14,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from nextbest.errors import RunError
 from nextbest.history import Trial
 from nextbest.study.running.endings import Died, Ending, Raised, Returned, TimedOut
+from nextbest.support.errors import RunError
 
 logger = logging.getLogger("nextbest.run")
 

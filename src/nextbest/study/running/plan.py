@@ -5,11 +5,11 @@ from concurrent.futures import Executor, ProcessPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from nextbest.errors import InvalidInput
 from nextbest.numerics.counts import checked_count
 from nextbest.space.scalars import is_number
 from nextbest.study.asking import MAX_BATCH
 from nextbest.study.changes import MAX_TRIALS
+from nextbest.support.errors import InvalidInput
 
 
 @dataclass(frozen=True)

@@ -18,12 +18,12 @@ from typing import Any
 
 import cloudpickle
 
-from nextbest.errors import InvalidInput, RunError
 from nextbest.history import Trial
 from nextbest.study.running.endings import Died, Ending, Raised, Returned, TimedOut
 from nextbest.study.running.executors import LOOK_SECONDS, Task, Tasks
 from nextbest.study.running.inheritance import draw_seeds, pack
-from nextbest.trees import kill_trees
+from nextbest.support.errors import InvalidInput, RunError
+from nextbest.support.process_trees import kill_trees
 
 # A run waits this long for its workers to exit. Only the end of the program waits for one that takes longer.
 EXIT_SECONDS = 5

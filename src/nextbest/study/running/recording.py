@@ -5,12 +5,10 @@ import math
 import re
 from dataclasses import replace
 
-from nextbest.errors import InvalidInput, NextbestError, RunError, StorageError
 from nextbest.history import Trial
 from nextbest.history.events import Added, Cancelled, Failed
 from nextbest.history.ledger import Ledger
 from nextbest.history.records import same_values
-from nextbest.retries import retried
 from nextbest.space.scalars import shown
 from nextbest.study.changes import end, tell
 from nextbest.study.reporting import objective_in, stop
@@ -21,6 +19,8 @@ from nextbest.study.running.stepping import Halted
 from nextbest.study.running.unsaved import set_aside
 from nextbest.study.session import Session
 from nextbest.study.step_numbers import Refused
+from nextbest.support.errors import InvalidInput, NextbestError, RunError, StorageError
+from nextbest.support.retries import retried
 
 logger = logging.getLogger("nextbest.run")
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
 from nextbest.history import Trial
 from nextbest.history.events import Added, NewTrial
-from nextbest.retries import retried
 from nextbest.strategy.request import Suggestion
 from nextbest.study.asking import Asker, Claim, real_region
 from nextbest.study.changes import YOUR_OWN, require_room
+from nextbest.support.errors import InvalidInput
+from nextbest.support.retries import retried
 
 
 def asker_for(asker: Asker, fixed: Mapping[str, Any]) -> Asker:

@@ -16,7 +16,7 @@ import psutil
 
 from nextbest.study.running.endings import Raised, Returned, evaluate
 from nextbest.study.running.inheritance import set_seeds, unpack
-from nextbest.trees import kill_trees
+from nextbest.support.process_trees import kill_trees
 
 # How long a worker outlives a parent that was killed outright.
 ORPHAN_SECONDS = 0.5

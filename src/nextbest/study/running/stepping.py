@@ -14,13 +14,13 @@ from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client, Listener
 from typing import Any, TypeAlias
 
-from nextbest.errors import InvalidInput, RunError, StorageError
-from nextbest.retries import retried
 from nextbest.study.asking import Asker
 from nextbest.study.reporting import record_step
 from nextbest.study.results import Result
 from nextbest.study.running.plan import Plan
 from nextbest.study.step_numbers import Refused, Step, StepNumbers
+from nextbest.support.errors import InvalidInput, RunError, StorageError
+from nextbest.support.retries import retried
 
 logger = logging.getLogger("nextbest.run")
 

@@ -8,7 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from nextbest.errors import InvalidInput
 from nextbest.history import Goal, Trial
 from nextbest.history.ledger import stored
 from nextbest.space import Space
@@ -16,6 +15,7 @@ from nextbest.study.results import Result
 from nextbest.study.running.endings import Returned
 from nextbest.study.running.stepping import Halted
 from nextbest.study.step_numbers import Refused
+from nextbest.support.errors import InvalidInput
 
 
 def set_aside(results: Mapping[Trial, Returned], timed_out: Set[int], space: Space, goal: Goal) -> str:

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nextbest.errors import InvalidInput, did_you_mean
 from nextbest.history import Maximize, Minimize, Preference
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.counts import checked_count
 from nextbest.space import Parameter, Space
 from nextbest.study import Study
+from nextbest.support.errors import InvalidInput, did_you_mean
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

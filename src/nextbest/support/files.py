@@ -12,7 +12,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from nextbest.errors import InvalidInput
+from nextbest.support.errors import InvalidInput
 
 # A write takes milliseconds, so a lock that is held for this many seconds was left by a crash elsewhere.
 LOCK_TIMEOUT = 20

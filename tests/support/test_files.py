@@ -9,9 +9,9 @@ from contextlib import suppress
 import pytest
 from filelock import SoftFileLock
 
-from nextbest import files
-from nextbest.errors import InvalidInput
-from nextbest.files import write_file
+from nextbest.support import files
+from nextbest.support.errors import InvalidInput
+from nextbest.support.files import write_file
 
 EARLIER = b"x,y\n1,2\n"
 CHANGES = pytest.mark.parametrize("content", [EARLIER + b"3,4\n", b"a\n"], ids=["longer", "replaced"])
@@ -155,7 +155,7 @@ def test_the_file_is_whole_between_any_two_calls_of_a_write(path, content):
 @pytest.mark.parametrize("syncs", [0, 1])
 def test_a_write_that_is_killed_leaves_the_old_file_and_hinders_no_later_one(path, syncs):
     program = (
-        "import os, pathlib, sys; from nextbest.files import write_file;"
+        "import os, pathlib, sys; from nextbest.support.files import write_file;"
         f"left = iter(range({syncs}, -1, -1)); os.fsync = lambda _: next(left) or os._exit(9);"
         "write_file(pathlib.Path(sys.argv[1]), b'a' * 200)"
     )
@@ -185,7 +185,7 @@ def test_a_pipe_is_not_replaced_by_a_file(tmp_path):
 def test_a_write_that_stops_halfway_is_undone(path):
     pytest.importorskip("resource")
     program = (
-        "import pathlib, resource, sys; from nextbest.files import write_file;"
+        "import pathlib, resource, sys; from nextbest.support.files import write_file;"
         "resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100));"
         "write_file(pathlib.Path(sys.argv[1]), b'a' * 200)"
     )

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
-from nextbest.errors import Disconnected
+from nextbest.support.errors import Disconnected
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from nextbest.errors import MissingExtra
+from nextbest.support.errors import MissingExtra
 
 
 @contextmanager

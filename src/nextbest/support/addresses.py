@@ -3,7 +3,7 @@
 import os
 import re
 
-from nextbest.errors import InvalidInput
+from nextbest.support.errors import InvalidInput
 
 _ADDRESS = re.compile(
     r"""

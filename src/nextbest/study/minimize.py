@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nextbest.errors import InvalidInput
 from nextbest.history import Minimize
 from nextbest.numerics.arrays import Array
 from nextbest.search import box
 from nextbest.study import Study
+from nextbest.support.errors import InvalidInput
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from nextbest.spelling import spell_argument, spell_estimate
+from nextbest.support.formatting import spell_argument, spell_estimate
 
 
 @pytest.mark.parametrize(
