@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from nextbest.space import Categorical, Design, Integer, Mixture, Molecule, Ordinal, Real, Space
     from nextbest.strategy import RandomSearch, TrustRegion
     from nextbest.study import Study
-    from nextbest.study.minimize import minimize
+    from nextbest.study.one_call import minimize
     from nextbest.study.stopping import StopWhenUnlikely
     from nextbest.support.errors import (
         InvalidInput,
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     )
 else:
     __getattr__, __dir__ = lazy_exports(
-        __name__, ".support.errors .space .history .search .strategy .study .study.stopping .study.minimize"
+        __name__, ".support.errors .space .history .search .strategy .study .study.stopping .study.one_call"
     )
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())
