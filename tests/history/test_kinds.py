@@ -5,7 +5,7 @@ import pytest
 from nextbest import Above, Below, Binary, Bounded, InvalidInput, Maximize, Minimize, Preference, Real, Study
 from nextbest.history import Goal
 from nextbest.history.kinds import reading_in
-from nextbest.support.formatting import spell_cell
+from nextbest.support.formatting import format_cell
 
 SPACE = {"x": Real(0, 1)}
 
@@ -44,7 +44,7 @@ def test_text_is_read(text, reading):
 
 
 def test_a_limit_is_short_for_people_and_exact_for_files():
-    assert (spell_cell(Below(1 / 3)), spell_cell(Above(90))) == ("<0.333333", ">90")
+    assert (format_cell(Below(1 / 3)), format_cell(Above(90))) == ("<0.333333", ">90")
     assert reading_in(str(Below(1 / 3))) == Below(1 / 3) != Above(1 / 3)
 
 

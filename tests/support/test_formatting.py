@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from nextbest.support.formatting import spell_argument, spell_estimate
+from nextbest.support.formatting import format_argument, format_estimate
 
 
 @pytest.mark.parametrize(
@@ -17,12 +17,12 @@ from nextbest.support.formatting import spell_argument, spell_estimate
     ],
 )
 def test_an_estimate_has_the_digits_that_its_range_deserves(estimate, text):
-    assert spell_estimate(*estimate) == text
+    assert format_estimate(*estimate) == text
 
 
 @pytest.mark.parametrize(
     "text", ["runs.toml", "Jo's R&D (1).toml", r"loss: (\S+)", '{"id": 0, "result": 0.31}']
 )
 def test_an_argument_reaches_the_program_through_the_shell_of_this_system(text):
-    command = f'"{sys.executable}" -c "import sys; print(sys.argv[1])" {spell_argument(text)}'
+    command = f'"{sys.executable}" -c "import sys; print(sys.argv[1])" {format_argument(text)}'
     assert subprocess.check_output(command, shell=True, text=True) == f"{text}\n"

@@ -24,7 +24,7 @@ from nextbest import (
 )
 from nextbest.front.briefing import Briefing, forecasts, naming_of
 from nextbest.space import Mixture
-from nextbest.support.formatting import spell_chance
+from nextbest.support.formatting import format_chance
 from nextbest.web import Media
 from tests.web.actions import (
     SPACE,
@@ -668,7 +668,7 @@ def test_the_model_answers_for_a_picked_point_and_a_moved_slider(visit):
     expect(model.get_by_role("textbox", name="b")).to_have_value("0")
     corner = {"a": 1, "b": 0, "c": 0}
     expect(page.locator("#expected")).to_contain_text(str(forecasts(study, [corner])["cost"][0]))
-    expect(page.locator("#expected")).to_contain_text(f"fail: {spell_chance(study.chance_feasible(corner))}")
+    expect(page.locator("#expected")).to_contain_text(f"fail: {format_chance(study.chance_feasible(corner))}")
 
 
 def test_results_go_into_the_block_that_is_typed_and_can_be_moved(visit):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from nextbest.numerics.ranks import rank_correlation
-from nextbest.support.formatting import spell_list
+from nextbest.support.formatting import format_list
 from nextbest.surrogates.models import Models
 
 # Fewer results than this can fall in any order by chance.
@@ -38,7 +38,7 @@ def in_words(correlations: Mapping[str, float], results: int) -> Iterator[str]:
         if not np.isnan(value):
             [*groups.values()][(value < clear) + (value < -clear)].append(f"{name} ({value:.2f})")
     clauses = [
-        f"{verb} {spell_list(names) if len(names) <= MOST_NAMED else f'{len(names)} related campaigns'}"
+        f"{verb} {format_list(names) if len(names) <= MOST_NAMED else f'{len(names)} related campaigns'}"
         for verb, names in groups.items()
         if names
     ]

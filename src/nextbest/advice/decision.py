@@ -17,7 +17,7 @@ from nextbest.history import Goal
 from nextbest.numerics.threads import threads_for
 from nextbest.space.scalars import finite
 from nextbest.support.errors import InvalidInput, NotReady, did_you_mean
-from nextbest.support.formatting import count, spell, spell_chance, spell_list
+from nextbest.support.formatting import count, format_chance, format_list, format_value
 from nextbest.surrogates.models import Models
 
 Action: TypeAlias = Literal["go on", "confirm", "stop"]
@@ -69,24 +69,24 @@ class Decision:
         return "\n".join([self.headline, *self.sentences, *ranges])
 
     def _sentences(self) -> Iterator[str]:
-        gains = " or ".join(f"{spell(amount)} in {name}" for name, amount in self.worthwhile.items())
+        gains = " or ".join(f"{format_value(amount)} in {name}" for name, amount in self.worthwhile.items())
         rest = ", and is no worse in the rest," * (len(self.worthwhile) > 1)
         yield (
             f"The chance that another setting is better by more than {gains}{rest} is "
-            f"{spell_chance(self.chance_of_gain)}."
+            f"{format_chance(self.chance_of_gain)}."
         )
         if self.assumed:
             yield (
-                f"For {spell_list(self.assumed)}, that is a tenth of the way from a typical setting to the "
+                f"For {format_list(self.assumed)}, that is a tenth of the way from a typical setting to the "
                 'best. To choose the gain that is worth more runs, set "worthwhile".'
             )
         if self.confirming_runs and self.action == "go on":
             yield f"To settle for this setting now, confirm it with {count(self.confirming_runs, 'run')}."
-        known = [f"{spell(sd)} in {name}" for name, sd in self.repeatability.items() if sd is not None]
+        known = [f"{format_value(sd)} in {name}" for name, sd in self.repeatability.items() if sd is not None]
         if known:
-            yield f"Repeats of a setting have a standard deviation of {spell_list(known)}."
+            yield f"Repeats of a setting have a standard deviation of {format_list(known)}."
         if unknown := [name for name, sd in self.repeatability.items() if sd is None]:
-            yield f"The repeatability of {spell_list(unknown)} was never measured."
+            yield f"The repeatability of {format_list(unknown)} was never measured."
         if self.window:
             yield (
                 f"Anywhere in this window, with other settings as they are, the chance that a run "

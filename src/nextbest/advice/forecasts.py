@@ -9,7 +9,7 @@ import numpy as np
 from nextbest.advice.estimates import Estimate
 from nextbest.history import Goal, Trial
 from nextbest.history.kinds import Binary
-from nextbest.support.formatting import spell_cell, spell_chance, spell_estimate
+from nextbest.support.formatting import format_cell, format_chance, format_estimate
 
 LEVEL = 0.9
 RANGE_LEGEND = (
@@ -26,14 +26,14 @@ class Forecast(NamedTuple):
     high: float
 
     def __str__(self) -> str:
-        return "unknown" if math.isnan(self.mean) else spell_estimate(*self)
+        return "unknown" if math.isnan(self.mean) else format_estimate(*self)
 
 
 class Chance(Forecast):
     """The chance that a pass/fail outcome passes, and the range of that chance."""
 
     def __str__(self) -> str:
-        return "{} chance to pass ({} to {})".format(*map(spell_chance, self))
+        return "{} chance to pass ({} to {})".format(*map(format_chance, self))
 
 
 def legend(shown: Iterable[Forecast]) -> str:
@@ -43,9 +43,9 @@ def legend(shown: Iterable[Forecast]) -> str:
     )
 
 
-def spell_reading(goal: Goal, trial: Trial, name: str) -> str:
+def format_reading(goal: Goal, trial: Trial, name: str) -> str:
     """What a trial gave for an outcome, with words for a pass or a fail; empty if it has none."""
-    cell = spell_cell(trial.readings[name]) if name in trial.outcomes else ""
+    cell = format_cell(trial.readings[name]) if name in trial.outcomes else ""
     return {"1": "pass", "0": "fail"}.get(cell, cell) if isinstance(goal.kinds.get(name), Binary) else cell
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nextbest.history import Trial
-from nextbest.support.formatting import spell_list
+from nextbest.support.formatting import format_list
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Naming:
     def __call__(self, *trials: Trial) -> str:
         """As in "row 23", or "trials 4, 7 and 9"."""
         return (
-            f"{self.noun}{'s' * (len(trials) > 1)} {spell_list([str(self.number(each)) for each in trials])}"
+            f"{self.noun}{'s' * (len(trials) > 1)} {format_list([str(self.number(each)) for each in trials])}"
         )
 
 

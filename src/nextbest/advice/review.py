@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nextbest.advice.agreement import agreement, in_words
-from nextbest.advice.forecasts import Forecast, forecasts_from, spell_reading
+from nextbest.advice.forecasts import Forecast, forecasts_from, format_reading
 from nextbest.advice.naming import Naming
 from nextbest.advice.predicting import estimates
 from nextbest.advice.validation import validation
@@ -16,7 +16,7 @@ from nextbest.advice.verdict import FEWEST_RESULTS, Verdict, judge, judge_answer
 from nextbest.history import Trial
 from nextbest.history.leaders import leaders
 from nextbest.space import Region
-from nextbest.support.formatting import spell_cell, spell_chance, spell_list
+from nextbest.support.formatting import format_cell, format_chance, format_list
 from nextbest.surrogates.models import Models
 from nextbest.surrogates.preferences import PreferenceModels
 
@@ -57,7 +57,7 @@ class Review:
     def remarks(self) -> tuple[str, ...]:
         """What helps to understand the choice, and is no reason to hesitate."""
         safe = self.aim and self.chance_feasible >= SAFE
-        chance = [f"The chance that a new run there {self.aim} is {spell_chance(self.chance_feasible)}."]
+        chance = [f"The chance that a new run there {self.aim} is {format_chance(self.chance_feasible)}."]
         related = in_words(agreement(self.models), len(self.models.history.done))
         return (
             *(chance if safe else ()),
@@ -115,16 +115,16 @@ class Review:
     def _risks(self) -> Iterator[str]:
         history = self.models.history
         if self.chance_feasible < SAFE:
-            yield f"The chance that a new run there {self.aim} is only {spell_chance(self.chance_feasible)}."
+            yield f"The chance that a new run there {self.aim} is only {format_chance(self.chance_feasible)}."
         if failed := [trial for trial in self.trials if trial.state == "failed"]:
             yield f"This setting failed in {self.naming(*failed)}."
         if not self.trials and (beyond := history.beyond_tried(history.space.encode([self.params])[0])):
-            yield f"It lies outside all that was tried in {spell_list(beyond)}, so confirm it with a run."
+            yield f"It lies outside all that was tried in {format_list(beyond)}, so confirm it with a run."
 
     def _discounted(self) -> Iterator[str]:
         for name in dict(self._outliers):
             trials = [trial for each, trial in self._outliers if each == name]
-            readings = spell_list([spell_cell(trial.readings[name]) for trial in trials])
+            readings = format_list([format_cell(trial.readings[name]) for trial in trials])
             them = "them" if len(trials) > 1 else "it"
             yield (
                 f"The {name} of {self.naming(*trials)}, {readings}, is discounted, because the results "
@@ -137,7 +137,7 @@ class Review:
             (trial,), (ids, values) = self.trials, self.models.history.measured(name)[:2]
             others = values[ids != trial.id]
             if values.ndim == 1 and len(others) >= FEWEST_RESULTS and np.ptp(values) > 2 * np.ptp(others) > 0:
-                reading = f"The {name} of {self.naming(trial)}, {spell_cell(trial.readings[name])},"
+                reading = f"The {name} of {self.naming(trial)}, {format_cell(trial.readings[name])},"
                 yield f"{reading} is far beyond all other results. Check or repeat it."
 
     def _passed_over(self) -> Iterator[str]:
@@ -164,7 +164,7 @@ class Review:
             why = f"it is less sure that a repeat of it {self.aim}"
         else:
             why = "its setting is off the parameters' steps, or is expected to do no better"
-        reading = spell_reading(history.goal, best, name)
+        reading = format_reading(history.goal, best, name)
         yield f"The best measured {name} is {reading}, in {self.naming(best)}, but {why}."
 
     def _blocks(self) -> Iterator[str]:
@@ -181,6 +181,6 @@ class Review:
         if names := [name for name in numbers if not self.models.noise_is_measured(name)]:
             yield (
                 f"No setting was run twice{' in one block' * self.models.history.has_blocks}, "
-                f"so the noise in {spell_list(names)} is inferred, not measured. "
+                f"so the noise in {format_list(names)} is inferred, not measured. "
                 "If results can vary from run to run, a few repeats will make the ranges surer."
             )

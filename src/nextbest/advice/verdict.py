@@ -9,7 +9,7 @@ from scipy.special import bdtr
 from nextbest.advice.forecasts import LEVEL
 from nextbest.advice.validation import Validation
 from nextbest.numerics.arrays import Array
-from nextbest.support.formatting import count, spell_chance, spell_roughly
+from nextbest.support.formatting import count, format_chance, format_roughly
 
 # Fewer results than this can look predictable, or not, by chance.
 FEWEST_RESULTS = 8
@@ -61,7 +61,7 @@ def judge_answers(agreement: Array) -> Verdict:
         finding = f"Too few choices ({size}) to tell whether they follow a pattern."
         return Verdict(False, finding, remedy="Answer more questions.")
     figures = (
-        f"From all the other answers, each choice is given a chance of {spell_chance(agreement.mean())} on "
+        f"From all the other answers, each choice is given a chance of {format_chance(agreement.mean())} on "
         "average, where a guess gives 50%."
     )
     if not np.log(2 * agreement).sum() > EVIDENCE:
@@ -78,7 +78,7 @@ def _of_numbers(validation: Validation) -> Verdict:
     errors = tame.errors[~np.isnan(tame.errors)]
     error = math.hypot(*errors) / math.sqrt(max(len(errors), 1))
     figures = (
-        f"Results that it was not shown are missed by about {spell_roughly(error)} (R² {r_squared:z.2f}), "
+        f"Results that it was not shown are missed by about {format_roughly(error)} (R² {r_squared:z.2f}), "
         f"and {inside:,} of {size:,} lie in their {LEVEL:.0%} range."
     )
     if limits := int(np.count_nonzero(tame.censoring)):
@@ -95,8 +95,8 @@ def _of_chances(validation: Validation) -> Verdict:
     passed, chance = validation.observed == 1, validation.predicted.mean
     gain = np.where(passed, chance / passed.mean(), (1 - chance) / (1 - passed.mean()))
     figures = (
-        f"Unseen passes were given a chance of {spell_chance(chance[passed].mean())} on average, and unseen "
-        f"fails {spell_chance(chance[~passed].mean())} (Brier skill {validation.r_squared:z.2f})."
+        f"Unseen passes were given a chance of {format_chance(chance[passed].mean())} on average, and unseen "
+        f"fails {format_chance(chance[~passed].mean())} (Brier skill {validation.r_squared:z.2f})."
     )
     evidence = np.log(np.maximum(gain, 1e-12)).sum()
     return _graded("results", evidence > EVIDENCE, validation.r_squared >= GOOD_BRIER_SKILL, figures)

@@ -11,7 +11,7 @@ import numpy as np
 from nextbest.advice.recommendation import chances_feasible
 from nextbest.advice.review import Review
 from nextbest.numerics.arrays import Array
-from nextbest.support.formatting import spell_cell
+from nextbest.support.formatting import format_cell
 
 # A window promises the first of these chances that leaves the pick this much to spare.
 PROMISES, SPARE = (0.9, 0.8, 0.7, 0.6), 0.03
@@ -39,7 +39,7 @@ class Window:
     def spelled(self) -> dict[str, str]:
         """Each range, as in "60 to 75"."""
         return {
-            name: f"only {spell_cell(low)}" if low == high else f"{spell_cell(low)} to {spell_cell(high)}"
+            name: f"only {format_cell(low)}" if low == high else f"{format_cell(low)} to {format_cell(high)}"
             for name, (low, high) in self.ranges.items()
         }
 

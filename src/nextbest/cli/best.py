@@ -11,7 +11,7 @@ from nextbest.cli.terminal import show
 from nextbest.front.briefing import Briefing, naming_of
 from nextbest.studyfile import StudyFile
 from nextbest.support.errors import NotReady
-from nextbest.support.formatting import spell_argument, spell_cell
+from nextbest.support.formatting import format_argument, format_cell
 
 
 def best(
@@ -22,7 +22,7 @@ def best(
 ) -> None:
     file = StudyFile(path)
     study, held = read_within(file, fixed)
-    typed = spell_argument(path)
+    typed = format_argument(path)
     if study.goal.preference and not study.comparisons:
         raise NotReady(f"Nothing has been compared yet. Start with: nextbest compare {typed}")
     if not any(trial.state == "done" for trial in study.trials):
@@ -46,7 +46,7 @@ def best(
 def _show_advice(briefing: Briefing) -> None:
     show(briefing.heading, "bold")
     for name, value in briefing.params.items():
-        show(f"  {name} = {spell_cell(value)}")
+        show(f"  {name} = {format_cell(value)}")
     if briefing.forecasts:
         show(f"\n{briefing.expectation}", "bold")
         for name, forecast in briefing.forecasts.items():

@@ -18,7 +18,7 @@ from nextbest.sheets.writing import write_rows
 from nextbest.study.frames import usage_of
 from nextbest.studyfile import StudyFile
 from nextbest.support.errors import InvalidInput
-from nextbest.support.formatting import count, spell_argument
+from nextbest.support.formatting import count, format_argument
 
 
 def export(
@@ -33,7 +33,7 @@ def export(
 ) -> None:
     file = StudyFile(path)
     if output and form == "json":
-        raise InvalidInput(f"-o writes tables. For JSON, use: --format json > {spell_argument(output)}")
+        raise InvalidInput(f"-o writes tables. For JSON, use: --format json > {format_argument(output)}")
     if output:
         check_table_output(output, file, replace=force)
     study = file.read()

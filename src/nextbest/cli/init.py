@@ -18,7 +18,7 @@ from nextbest.studyfile.drafting import draft
 from nextbest.support.addresses import refuse_address
 from nextbest.support.errors import InvalidInput
 from nextbest.support.files import write_file
-from nextbest.support.formatting import count, spell, spell_argument, spell_list
+from nextbest.support.formatting import count, format_argument, format_list, format_value
 
 Names = list[str] | None
 # A sheet of descriptors can have a thousand columns.
@@ -78,14 +78,14 @@ def init(
         name = guess.likely_blocks[0]
         say(
             f"If results shift from one {name!r} to the next, that can be taken out: run this again with "
-            f"--block {spell_argument(name)} --force, or remove the # before `block` in {output}.",
+            f"--block {format_argument(name)} --force, or remove the # before `block` in {output}.",
             "yellow",
         )
     try:
         sheet_of(guess.tables, Space(guess.parameters), guess.results, {})
     except InvalidInput as error:
         say(f"Mend these before going on. {error}".replace(" Nothing was written.", ""), "yellow")
-    say(f"Wrote {output}. Check its inputs and ranges, then: nextbest next {spell_argument(output)} -n 5")
+    say(f"Wrote {output}. Check its inputs and ranges, then: nextbest next {format_argument(output)} -n 5")
 
 
 def can_ask() -> bool:
@@ -94,7 +94,7 @@ def can_ask() -> bool:
 
 
 def _ask(column: Column, why: str) -> bool:
-    cells = spell_list([*dict.fromkeys(as_text(cell) for cell in column.cells if cell != "")], 5)
+    cells = format_list([*dict.fromkeys(as_text(cell) for cell in column.cells if cell != "")], 5)
     say(f"{column.name!r} ({cells}) {why}.")
     return typer.confirm("Is it a setting that you choose before an experiment?", default=None, err=True)
 
@@ -111,21 +111,21 @@ def _show_guess(guess: Guess, maximized: int) -> None:
         ],
     )
     if guess.mixture:
-        show(f"\n{' + '.join(guess.mixture.names)} = {spell(guess.mixture.total)}")
+        show(f"\n{' + '.join(guess.mixture.names)} = {format_value(guess.mixture.total)}")
     if guess.left_out:
         show()
         by_reason: dict[str, list[str]] = {}
         for name, reason in guess.left_out:
             by_reason.setdefault(reason, []).append(name)
-        rows = [(spell_list(names, MAX_SHOWN), reason) for reason, names in by_reason.items()]
+        rows = [(format_list(names, MAX_SHOWN), reason) for reason, names in by_reason.items()]
         show_table(["Left out", "Because it"], rows)
     show()
 
 
 def _values(parameter: Real | Categorical) -> str:
     if isinstance(parameter, Categorical):
-        listed = spell_list([spell(choice) for choice in parameter.choices], MAX_SHOWN)
+        listed = format_list([format_value(choice) for choice in parameter.choices], MAX_SHOWN)
         return f"molecules: {listed}" if isinstance(parameter, Molecule) else listed
-    step = f" in steps of {spell(parameter.step)}" if parameter.step else ""
-    span = f"{'0, or ' * parameter.zero}{spell(parameter.low)} to {spell(parameter.high)}"
+    step = f" in steps of {format_value(parameter.step)}" if parameter.step else ""
+    span = f"{'0, or ' * parameter.zero}{format_value(parameter.low)} to {format_value(parameter.high)}"
     return f"{span}{step}{', log scale' * parameter.log}"

@@ -10,7 +10,7 @@ from typing import Any
 from nextbest.history.kinds import LIMIT_SIGN, Censored, Kind, reading_in
 from nextbest.history.records import NOTHING
 from nextbest.support.errors import InvalidInput, NextbestError
-from nextbest.support.formatting import spell_argument
+from nextbest.support.formatting import format_argument
 
 NUMBER = re.compile(
     r"""
@@ -81,7 +81,7 @@ def compile_patterns(patterns: Sequence[str], outcomes: Sequence[str]) -> dict[s
         except re.error as error:
             raise InvalidInput(f"--pattern {text!r} is not a regular expression: {error}.") from error
         if compiled[name].groups != 1:
-            example = spell_argument(r"loss: (\S+)")
+            example = format_argument(r"loss: (\S+)")
             raise InvalidInput(f"--pattern {text!r} needs one group around the number, as in {example}.")
     if compiled and not len(patterns) == len(compiled) == len(outcomes):
         raise InvalidInput(f"Give one --pattern for each of {list(outcomes)}.")

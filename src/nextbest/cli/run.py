@@ -24,7 +24,7 @@ from nextbest.numerics.threads import threads_for
 from nextbest.study.callbacks import Event
 from nextbest.studyfile import StudyFile
 from nextbest.support.errors import InvalidInput, NotReady
-from nextbest.support.formatting import spell_setting
+from nextbest.support.formatting import format_setting
 
 
 def run(
@@ -119,14 +119,14 @@ def _why_not(study: Study, budget: int | None, cost_budget: float | None) -> str
 def _announce(program: Program, study: Study, event: Event) -> None:
     trial = event.trial
     if trial.state == "done":
-        say(f"Trial {trial.id}: {spell_setting(trial.readings)}  with {spell_setting(trial.params)}")
+        say(f"Trial {trial.id}: {format_setting(trial.readings)}  with {format_setting(trial.params)}")
     elif trial.state == "stopped":
         step = max(trial.curve)
         reached = f"stopped at step {step}: {trial.curve[step]:.5g}"
-        say(f"Trial {trial.id} {reached}  with {spell_setting(trial.params)}", "dim")
+        say(f"Trial {trial.id} {reached}  with {format_setting(trial.params)}", "dim")
     elif trial.state == "failed":
         reason = str(trial.error).removeprefix(f"{TrialFailed.__name__}: ")
-        say(f"Trial {trial.id} failed with {spell_setting(trial.params)}\n  {reason}", "yellow")
+        say(f"Trial {trial.id} failed with {format_setting(trial.params)}\n  {reason}", "yellow")
         log, lines = program.last_lines(trial)
         if lines:
             say("\n".join([f"  {log} ends:", *(f"  | {line}" for line in lines)]), "dim")

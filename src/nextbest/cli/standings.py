@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from nextbest import Study, Trial
-from nextbest.advice.forecasts import spell_reading
+from nextbest.advice.forecasts import format_reading
 from nextbest.cli.terminal import show, show_table
 from nextbest.front.briefing import chances, leaders, naming_of, ranked_within
 from nextbest.study.summary import breach
 from nextbest.studyfile import StudyFile
-from nextbest.support.formatting import count, spell_setting
+from nextbest.support.formatting import count, format_setting
 
 RANKED_SHOWN = 5
 
@@ -34,14 +34,14 @@ def show_ranking(file: StudyFile, study: Study, fixed: Mapping[str, Any] | None)
     show(f"\nBest liked of {len(ranked)}, after {count(len(study.comparisons), 'answer')}", "bold")
     rows = []
     for place, (trial, chance) in enumerate(chances(study, ranked[:RANKED_SHOWN]), 1):
-        measured = [spell_reading(study.goal, trial, name) for name in file.outcomes]
+        measured = [format_reading(study.goal, trial, name) for name in file.outcomes]
         rows.append([place, *measured, *map(trial.params.get, names), chance])
     show_table(["#", *file.outcomes, *names, "Chance to beat 1"], rows)
     _show_breaches(study, {f"Option {place}": trial for place, trial in enumerate(ranked[:RANKED_SHOWN], 1)})
     if contradicted := study.disagreements():
         show("\nAnswers that the others contradict", "bold")
         for winner, loser, _ in contradicted[:RANKED_SHOWN]:
-            show(f"  ({spell_setting(winner.params)}) over ({spell_setting(loser.params)})")
+            show(f"  ({format_setting(winner.params)}) over ({format_setting(loser.params)})")
 
 
 def show_leaders(file: StudyFile, study: Study, fixed: Mapping[str, Any] | None) -> None:
@@ -57,7 +57,7 @@ def show_leaders(file: StudyFile, study: Study, fixed: Mapping[str, Any] | None)
     outcomes = [name for name in wanted if not np.ndim(trials[0].outcomes.get(name, 0))]
     rows = [
         [naming.number(trial), *map(trial.params.get, names)]
-        + [spell_reading(study.goal, trial, name) for name in outcomes]
+        + [format_reading(study.goal, trial, name) for name in outcomes]
         for trial in trials
     ]
     show_table([naming.noun.title(), *names, *outcomes], rows)

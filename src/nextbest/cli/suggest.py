@@ -25,7 +25,7 @@ from nextbest.sheets.writing import append_rows, in_columns, write_rows
 from nextbest.studyfile import StudyFile
 from nextbest.support.errors import InvalidInput
 from nextbest.support.files import check_writable
-from nextbest.support.formatting import count, spell, spell_list
+from nextbest.support.formatting import count, format_list, format_value
 
 # So many untried choices are named.
 CHOICES_SHOWN = 10
@@ -143,8 +143,8 @@ def _name_untried(study: Study, shared: Sequence[str]) -> None:
     for name in shared:
         if isinstance(parameter := study.space.parameters[name], Categorical):
             tried = {trial.params.get(name) for trial in study.trials if trial.state != "cancelled"}
-            if untried := [spell(choice) for choice in parameter.choices if choice not in tried]:
-                say(f"{name} is still untried as {spell_list(untried, CHOICES_SHOWN)}.", "yellow")
+            if untried := [format_value(choice) for choice in parameter.choices if choice not in tried]:
+                say(f"{name} is still untried as {format_list(untried, CHOICES_SHOWN)}.", "yellow")
 
 
 def _print(

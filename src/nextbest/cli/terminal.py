@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from nextbest.support.formatting import legible, spell
+from nextbest.support.formatting import format_value, legible
 
 # A file or a pipe has no edge to wrap at.
 UNLIMITED = 100_000
@@ -49,7 +49,7 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     console = Console()
     if not console.is_terminal:
         console.width = UNLIMITED
-    cells = [list(header), *([spell(value) for value in row] for row in rows)]
+    cells = [list(header), *([format_value(value) for value in row] for row in rows)]
     upright, sideways = _table(cells), _table(list(zip(*cells, strict=True)))
 
     def width(table: Table) -> int:

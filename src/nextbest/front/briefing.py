@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from nextbest import Study, Trial
 from nextbest.advice.decision import Decision, Worthwhile, checked_worthwhile, decision
-from nextbest.advice.forecasts import Forecast, forecasts_from, legend, spell_reading
+from nextbest.advice.forecasts import Forecast, forecasts_from, format_reading, legend
 from nextbest.advice.naming import BY_ID, Naming
 from nextbest.advice.verdict import Verdict
 from nextbest.front.records import record
@@ -15,7 +15,7 @@ from nextbest.history.leaders import leaders as measured_leaders
 from nextbest.study.summary import breach
 from nextbest.studyfile import StudyFile
 from nextbest.support.errors import NotReady
-from nextbest.support.formatting import spell_chance, spell_list
+from nextbest.support.formatting import format_chance, format_list
 
 
 @dataclass(frozen=True)
@@ -131,9 +131,9 @@ class Briefing:
 def _results(goal: Goal, trials: Sequence[Trial], names: Sequence[str]) -> str:
     """As in ", which gave yield = 71 and 74; cost = 3 and 3"."""
     cells = {
-        name: [spell_reading(goal, each, name) for each in trials if name in each.outcomes] for name in names
+        name: [format_reading(goal, each, name) for each in trials if name in each.outcomes] for name in names
     }
-    gave = "; ".join(f"{name} = {spell_list(values)}" for name, values in cells.items() if values)
+    gave = "; ".join(f"{name} = {format_list(values)}" for name, values in cells.items() if values)
     return gave and f", which gave {gave}"
 
 
@@ -184,6 +184,6 @@ def ranked_within(study: Study, fixed: Mapping[str, Any] | None) -> list[Trial]:
 def chances(study: Study, ranked: Sequence[Trial]) -> list[tuple[Trial, str]]:
     """Each option with its chance of being better than the first, as a percentage."""
     return [
-        (trial, spell_chance(study.probability(trial, over=ranked[0])) if place else "")
+        (trial, format_chance(study.probability(trial, over=ranked[0])) if place else "")
         for place, trial in enumerate(ranked)
     ]

@@ -11,7 +11,7 @@ import numpy as np
 
 from nextbest.space.scalars import finite, shown
 from nextbest.support.errors import InvalidInput
-from nextbest.support.formatting import spell
+from nextbest.support.formatting import format_value
 
 # What stands before a limit. Nothing tells "at most" from "less than", since no measurement is that exact.
 LIMIT_SIGN = re.compile(r"(?:(?P<below>[<≤⩽≦＜])|[>≥⩾≧＞])=?")
@@ -85,9 +85,9 @@ class Censored:
         return math.nextafter(self.limit, self.sign * math.inf), limits[self.sign > 0]
 
 
-@spell.register
-def _spell_limit(reading: Censored) -> str:
-    return reading.symbol + spell(reading.limit)
+@format_value.register
+def _format_limit(reading: Censored) -> str:
+    return reading.symbol + format_value(reading.limit)
 
 
 class Above(Censored):

@@ -34,7 +34,7 @@ from nextbest.plot.style import (
     plain,
     within_bounds,
 )
-from nextbest.support.formatting import spell_roughly
+from nextbest.support.formatting import format_roughly
 
 # More results than this are thinned evenly, for the picture only.
 MOST_BARS = 1_500
@@ -158,7 +158,7 @@ def ranking(
     labels = []
     for trial in trials:
         option = {name: trial.outcomes[name] for name in compared} if compared else trial.params
-        described = ", ".join(f"{name} {spell_roughly(value)}" for name, value in option.items())
+        described = ", ".join(f"{name} {format_roughly(value)}" for name, value in option.items())
         labels.append(f"{plain(described, 42)}  #{plain(naming.number(trial))}")
     ax.set_yticks(rows, labels)
     ax.set(xlabel="Utility (higher is preferred)", ylim=(len(trials) - 0.4, -0.6))

@@ -9,7 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 
 from nextbest import Binary, InvalidInput, Study, Trial
-from nextbest.advice.forecasts import spell_reading
+from nextbest.advice.forecasts import format_reading
 from nextbest.advice.naming import BY_ID, Naming
 from nextbest.advice.verdict import is_wild
 from nextbest.front.briefing import leaders
@@ -37,7 +37,7 @@ from nextbest.plot.style import (
     within_bounds,
 )
 from nextbest.study.summary import needed_outcomes, standing
-from nextbest.support.formatting import spell
+from nextbest.support.formatting import format_value
 
 # Positive results go on a log scale once the largest is this many times the smallest.
 LOG_RATIO = 300
@@ -78,7 +78,7 @@ def progress(
             ids[winner],
             best[winner],
             **STAR,
-            label=f"Best: {spell_reading(study.goal, trials[winner], name)}",
+            label=f"Best: {format_reading(study.goal, trials[winner], name)}",
         )
     # Only a quantity that falls towards zero gains from a log scale.
     if sign < 0 and shown.any() and 0 < LOG_RATIO * np.nanmin(values) < values[shown].max():
@@ -131,7 +131,13 @@ def pareto(
     ax.plot(*corners, linestyle=line, label=f"Pareto front, by {naming.noun}", **FRONT)
     for name, draw in ((x, ax.axvline), (y, ax.axhline)):
         if (threshold := objectives[name].threshold) is not None:
-            draw(threshold, color=DATA, linestyle=":", linewidth=1, label=f"Threshold {spell(threshold)}")
+            draw(
+                threshold,
+                color=DATA,
+                linestyle=":",
+                linewidth=1,
+                label=f"Threshold {format_value(threshold)}",
+            )
     ax.margins(0.07)
     within_bounds(ax, outcomes.limits(study, x), "x")
     within_bounds(ax, outcomes.limits(study, y))

@@ -13,7 +13,7 @@ from nextbest.numerics.arrays import Array
 from nextbest.plot import outcomes
 from nextbest.plot.style import SLANT, distinct, few_ticks, plain
 from nextbest.space import Parameter
-from nextbest.support.formatting import spell
+from nextbest.support.formatting import format_value
 
 # Of more choices than this, only every second, third, ... is named on the axis.
 MOST_NAMED = 20
@@ -79,11 +79,11 @@ class Ruler:
             ax.set(**{f"{which}lim": (-0.5, len(self.values) - 0.5)})
         elif isinstance(self.parameter, Real) and self.parameter.zero:
             getattr(ax, f"set_{which}scale")("symlog", linthresh=self.parameter.low, linscale=0.5)
-            axis.set_major_formatter(lambda value, _: spell(float(value)))
+            axis.set_major_formatter(lambda value, _: format_value(float(value)))
             ax.set(**{f"{which}lim": (-0.2 * self.parameter.low, self.parameter.high)})
         elif getattr(self.parameter, "log", False):
             ax.set(**{f"{which}scale": "log"})
-            axis.set_major_formatter(lambda value, _: spell(float(value)))
+            axis.set_major_formatter(lambda value, _: format_value(float(value)))
             decades = np.log10(self.values[-1] / self.values[0])
             axis.set_minor_formatter(NullFormatter())
             if decades < 1:

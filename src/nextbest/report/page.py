@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nextbest import InvalidInput, Mixture, NextbestError, Study, Trial
 from nextbest.advice.decision import Worthwhile, checked_worthwhile
-from nextbest.advice.forecasts import spell_reading
+from nextbest.advice.forecasts import format_reading
 from nextbest.advice.naming import BY_ID, Naming
 from nextbest.front.briefing import Briefing, chances, leaders, ranked_within
 from nextbest.front.media import Media, Render, presentable
@@ -20,7 +20,7 @@ from nextbest.plot import Plot, figures
 from nextbest.space.constraints import Constraint, function_name
 from nextbest.study.summary import aims, breach, leaders_title, mixture_rule, needed_outcomes, standing
 from nextbest.support.files import write_file
-from nextbest.support.formatting import count, legible, spell_cell, spell_setting
+from nextbest.support.formatting import count, format_cell, format_setting, legible
 
 # A browser lays out a table of this many rows in a moment, unless it is wide. Of more, the latest are listed.
 MOST_ROWS, MOST_CELLS = 2_000, 30_000
@@ -33,7 +33,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters |= {"cell": spell_cell, "count": count, "setting": spell_setting}
+_TEMPLATES.filters |= {"cell": format_cell, "count": count, "setting": format_setting}
 _TEMPLATES.globals.update(breach=breach, structure=structure)
 
 
@@ -109,7 +109,7 @@ def report_html(
         blocks=any(trial.block is not None for trial in trials),
         most_rows=min(MOST_ROWS, MOST_CELLS // (len(outcomes) + space.dimension)),
         outcomes=outcomes,
-        reading=partial(spell_reading, goal),
+        reading=partial(format_reading, goal),
         standings=standings,
         states=Counter(standings.values()),
         answers=_answers(study, fixed) if goal.preference else [],

@@ -26,7 +26,7 @@ from nextbest.sheets.values import (
 )
 from nextbest.space import Categorical, Integer, Ordinal, Parameter, Real, Space
 from nextbest.support.errors import InvalidInput
-from nextbest.support.formatting import count, spell_setting
+from nextbest.support.formatting import count, format_setting
 
 if TYPE_CHECKING:
     from nextbest.study import Study
@@ -80,8 +80,8 @@ class Sheet:
 
 def _changes_message(path: Path, changes: Sequence[News]) -> str:
     def held(entry: Experiment | Trial, readings: Mapping[str, Any]) -> str:
-        result = spell_setting(readings) if entry.state == "done" else entry.state
-        return f"{result} at {spell_setting(entry.params)}" + (f" in {entry.block}" if entry.block else "")
+        result = format_setting(readings) if entry.state == "done" else entry.state
+        return f"{result} at {format_setting(entry.params)}" + (f" in {entry.block}" if entry.block else "")
 
     lines = [
         f"  Row {row.place}: {held(row, row.outcomes)}. Trial {trial.id}: {held(trial, trial.readings)}."

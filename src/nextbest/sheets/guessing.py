@@ -21,7 +21,7 @@ from nextbest.sheets.tables import Table, pooled, read_tables, require_room
 from nextbest.sheets.values import is_pass_fail, refuse_doubts
 from nextbest.space import Categorical, Mixture, Molecule, Real
 from nextbest.support.errors import InvalidInput, MissingExtra
-from nextbest.support.formatting import count, spell_argument
+from nextbest.support.formatting import count, format_argument
 
 # Nobody sets a dial more finely than about a thousandth of its range. Round numbers must leave a few steps.
 MOST_STEPS, FEWEST_STEPS = 1_000, 8
@@ -132,7 +132,7 @@ def _settled(
         column, why = next(iter(roles.doubts.items()))
         if ask is None:
             doubts = "".join(f"\n  {each.name!r} {reason}." for each, reason in roles.doubts.items())
-            name = spell_argument(column.name)
+            name = format_argument(column.name)
             raise InvalidInput(
                 f"{table.grid.title}: {count(len(roles.doubts), 'column')} may or may not be yours to set. "
                 f"Nothing was written.{doubts}\nSay which, as in --setting {name} or --ignore {name}; "

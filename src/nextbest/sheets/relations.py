@@ -12,7 +12,7 @@ import numpy as np
 from nextbest.sheets.cells import as_text, fold, unescape
 from nextbest.sheets.columns import Column
 from nextbest.space import Mixture
-from nextbest.support.formatting import spell_list
+from nextbest.support.formatting import format_list
 
 # With fewer rows, or fewer distinct values, columns fit a pattern by chance.
 ENOUGH_ROWS, FEWEST_VALUES = 8, 4
@@ -100,7 +100,7 @@ def _formulas(values: np.ndarray, terms: np.ndarray, names: list[str]) -> Iterat
         )
         chosen, factor, _, miss = _best_line(values, np.asarray(products), with_offset=False)
         used = {name: int(power) for name, power in zip(names, powers[chosen], strict=False) if power}
-        words = f"follows from {spell_list([repr(name) for name in used])}"
+        words = f"follows from {format_list([repr(name) for name in used])}"
         yield Rule(words, lambda row: factor * math.prod(row[name] ** used[name] for name in used)), miss
 
 

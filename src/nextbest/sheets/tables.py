@@ -26,7 +26,7 @@ from nextbest.sheets.grids import Grid, Layout, find_header, read_grids
 from nextbest.sheets.references import areas_in
 from nextbest.sheets.structure import ExcelTable
 from nextbest.support.errors import InvalidInput, did_you_mean
-from nextbest.support.formatting import spell_list
+from nextbest.support.formatting import format_list
 
 # As many as a study can have trials.
 MOST_EXPERIMENTS = 100_000
@@ -184,7 +184,7 @@ def _set_aside_notes(table: Table, names: Sequence[str]) -> Iterator[str]:
 
 
 def some_rows(rows: Sequence[int]) -> str:
-    return f"row {spell_list([str(row) for row in rows], 10)}"
+    return f"row {format_list([str(row) for row in rows], 10)}"
 
 
 def _has_content(grid: Grid, number: int) -> bool:

@@ -22,7 +22,7 @@ from nextbest.sheets.columns import Column
 from nextbest.sheets.tables import Table
 from nextbest.space import Categorical, Integer, Ordinal, Parameter, Real
 from nextbest.support.errors import InvalidInput, did_you_mean
-from nextbest.support.formatting import count, spell_list
+from nextbest.support.formatting import count, format_list
 
 # A setting beyond its range by more than this share of the range is more likely a slip than a choice.
 MARGIN = 0.25
@@ -74,7 +74,7 @@ def refuse_cells(table: Table, faults: Sequence[Fault]) -> None:
 
 
 def _some(items: Sequence[str]) -> str:
-    return spell_list(items, CELLS_SHOWN + 1)
+    return format_list(items, CELLS_SHOWN + 1)
 
 
 def refuse_doubts(table: Table, columns: Sequence[Column]) -> None:

@@ -16,7 +16,7 @@ from nextbest.sheets.tables import Table
 from nextbest.sheets.workbooks import with_rows
 from nextbest.support.errors import InvalidInput
 from nextbest.support.files import write_file
-from nextbest.support.formatting import legible, spell
+from nextbest.support.formatting import format_value, legible
 
 Rows = Iterable[Sequence[object]]
 
@@ -196,7 +196,7 @@ def _fill(sheet: Any, rows: Sequence[Sequence[object]]) -> None:
             if number == 1 or not rows[number - 2]:
                 cell.font = bold
     for index, column in enumerate(zip_longest(*rows)):
-        width = max(len(spell(value)) for value in column)
+        width = max(len(format_value(value)) for value in column)
         sheet.column_dimensions[column_letters(index)].width = min(width + 3, WIDEST_COLUMN)
     sheet.sheet_properties.pageSetUpPr.fitToPage, sheet.page_setup.fitToHeight = True, 0
     sheet.page_setup.orientation, sheet.print_options.gridLines = "landscape", True

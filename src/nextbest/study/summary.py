@@ -12,7 +12,7 @@ from nextbest.history.rows import with_dropped_choices
 from nextbest.space import Mixture, Space
 from nextbest.space.constraints import Constraint, function_name
 from nextbest.support.errors import InvalidInput
-from nextbest.support.formatting import count, spell, spell_cell, spell_list
+from nextbest.support.formatting import count, format_cell, format_list, format_value
 
 ROWS_SHOWN, COLUMNS_SHOWN = 5, 12
 
@@ -66,7 +66,7 @@ def _table(history: History, needed: Sequence[str], title: str, trials: Sequence
     rows = [_row("th", ["Trial", "State", *names, *more])]
     for trial in shown:
         values = {**trial.params, **trial.readings}
-        cells = [spell_cell(values[name]) if name in values else "" for name in names]
+        cells = [format_cell(values[name]) if name in values else "" for name in names]
         state = ". ".join(filter(None, [standing(trial, needed), breach(history.space, trial.params)]))
         rows.append(_row("td", [str(trial.id), state, *cells, *more]))
     share = f" ({len(shown)} of {len(trials):,})" if len(shown) < len(trials) else ""
@@ -115,7 +115,7 @@ def breach(space: Space, params: Mapping[str, Any]) -> str:
 def mixture_rule(mixture: Mixture) -> str:
     """As in "a, b and c add up to 1"."""
     few = f", and at most {mixture.at_most} of them are used" if mixture.at_most else ""
-    return f"{spell_list(mixture.names, len(mixture.names))} add up to {spell(mixture.total)}{few}"
+    return f"{format_list(mixture.names, len(mixture.names))} add up to {format_value(mixture.total)}{few}"
 
 
 def _rule(constraint: Constraint, params: Mapping[str, Any]) -> str:

@@ -19,7 +19,7 @@ def legible(text: str) -> str:
     return ILLEGIBLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def spell_argument(argument: object) -> str:
+def format_argument(argument: object) -> str:
     """An argument of a command as it must be typed. To cmd.exe, a single quotation mark is a letter."""
     text = str(argument)
     if sys.platform != "win32":
@@ -28,7 +28,7 @@ def spell_argument(argument: object) -> str:
 
 
 @singledispatch
-def spell(value: object) -> str:
+def format_value(value: object) -> str:
     """A value for people to read. CSV and JSON have every digit."""
     if value is None:
         return ""
@@ -37,24 +37,24 @@ def spell(value: object) -> str:
     return str(value)
 
 
-def spell_cell(value: object) -> str:
+def format_cell(value: object) -> str:
     """A value in a page's table, where None is a choice, NaN is missing, and an array is cut short."""
     if isinstance(value, np.ndarray):
-        entries = ", ".join(map(spell_cell, value.ravel()[:ENTRIES_SHOWN].tolist()))
+        entries = ", ".join(map(format_cell, value.ravel()[:ENTRIES_SHOWN].tolist()))
         return f"[{entries}{', …' if value.size > ENTRIES_SHOWN else ''}]"
     if isinstance(value, float) and math.isnan(value):
         return "–"
-    return "None" if value is None else spell(value)
+    return "None" if value is None else format_value(value)
 
 
-def spell_setting(values: Mapping[str, object]) -> str:
-    return ", ".join(f"{name} = {spell_cell(value)}" for name, value in values.items())
+def format_setting(values: Mapping[str, object]) -> str:
+    return ", ".join(f"{name} = {format_cell(value)}" for name, value in values.items())
 
 
-def spell_estimate(mean: float, low: float, high: float) -> str:
+def format_estimate(mean: float, low: float, high: float) -> str:
     """As in "71 (55 to 86)", with as many digits as the width of the range deserves."""
     if not 1e-6 * abs(mean) < high - low < math.inf:  # no range at all, to the digits that are shown
-        return spell(mean)
+        return format_value(mean)
     places = 1 - math.floor(math.log10(high - low))
     if places < 7 and max(abs(low), abs(high)) < 1e15:
         digits = f".{max(places, 0)}f"
@@ -63,17 +63,17 @@ def spell_estimate(mean: float, low: float, high: float) -> str:
     return f"{mean:z{digits}} ({low:z{digits}} to {high:z{digits}})"
 
 
-def spell_roughly(value: object) -> str:
-    """As `spell_cell`, with a number rounded to three digits."""
-    return spell_cell(float(f"{value:.3g}") if isinstance(value, float) else value)
+def format_roughly(value: object) -> str:
+    """As `format_cell`, with a number rounded to three digits."""
+    return format_cell(float(f"{value:.3g}") if isinstance(value, float) else value)
 
 
-def spell_chance(chance: float) -> str:
+def format_chance(chance: float) -> str:
     """As in "48%". No estimate is certain, so none is rounded to 0% or 100%."""
     return "under 1%" if chance < 0.01 else "over 99%" if chance > 0.99 else f"{chance:.0%}"
 
 
-def spell_list(words: Sequence[str], most: int = 6) -> str:
+def format_list(words: Sequence[str], most: int = 6) -> str:
     """As in "a, b and c", or "a, b, c, d, e and 20 more"."""
     listed = words if len(words) <= most else [*words[: most - 1], f"{len(words) - most + 1:,} more"]
     *first, last = listed or [""]

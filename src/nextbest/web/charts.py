@@ -13,7 +13,7 @@ from nextbest.front.briefing import leaders
 from nextbest.history import Goal
 from nextbest.history.costs import charges
 from nextbest.history.leaders import credited
-from nextbest.support.formatting import spell
+from nextbest.support.formatting import format_value
 
 # More of these could not be told apart, and would slow every redrawing.
 MOST_POINTS, MOST_CURVES, MOST_STEPS = 200, 60, 50
@@ -41,7 +41,7 @@ class Scale(NamedTuple):
     @property
     def marks(self) -> list[tuple[float, str]]:
         """Each tick's place and text."""
-        return [(self(tick), spell(tick + 0.0)) for tick in self.ticks]
+        return [(self(tick), format_value(tick + 0.0)) for tick in self.ticks]
 
 
 class Lines(NamedTuple):

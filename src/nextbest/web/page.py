@@ -22,7 +22,7 @@ from nextbest.history.costs import charges
 from nextbest.plot import figures
 from nextbest.sheets.writing import table_bytes
 from nextbest.support.errors import NextbestError
-from nextbest.support.formatting import spell
+from nextbest.support.formatting import format_value
 from nextbest.web import charts
 from nextbest.web.desk import Desk
 from nextbest.web.probe import Probe, positions_of
@@ -276,7 +276,7 @@ def _live(study: Study, fixed: Mapping[str, Any], best: Sequence[Trial]) -> dict
     trials = [trial for trial in study.trials if trial.is_within(fixed)]
     return {
         "running": [each for each in trials if each.state == "pending" and (each.curve or each.last_heard)],
-        "spent": f"{charts.cost_name(study.goal)}: {spell(math.fsum(charges(trials)))}",
+        "spent": f"{charts.cost_name(study.goal)}: {format_value(math.fsum(charges(trials)))}",
         "curves": charts.curves(study, trials, best),
         "progress": charts.progress(study, trials),
     }

@@ -12,7 +12,7 @@ from nextbest import Trial
 from nextbest.history.records import is_blank
 from nextbest.sheets.cells import positions
 from nextbest.support.errors import InvalidInput, did_you_mean
-from nextbest.support.formatting import spell_cell
+from nextbest.support.formatting import format_cell
 from nextbest.web.sources import Source
 from nextbest.web.views import Outcomes
 
@@ -80,14 +80,16 @@ def listing(source: Source, trials: Sequence[Trial], outcomes: Outcomes, view: V
 def _test(term: str, columns: Sequence[Column]) -> Callable[[Trial], bool]:
     """Whether a trial meets a condition such as "yield > 80", or else has these letters in any cell."""
     if not (condition := CONDITION.fullmatch(term)):
-        return lambda trial: any(term.casefold() in spell_cell(each.of(trial)).casefold() for each in columns)
+        return lambda trial: any(
+            term.casefold() in format_cell(each.of(trial)).casefold() for each in columns
+        )
     name, sign, text = map(str.strip, condition.groups())
     names = [each.name for each in columns]
     if not (places := positions(name, names)):
         raise InvalidInput(f"There is no column {name!r}. {did_you_mean(name, names)}")
     of = columns[places[-1]].of
     if sign == "=":
-        return lambda trial: spell_cell(of(trial)).casefold() == text.casefold()
+        return lambda trial: format_cell(of(trial)).casefold() == text.casefold()
     try:
         limit = float(text)
     except ValueError:
@@ -104,6 +106,6 @@ def _sorted(trials: Sequence[Trial], column: Column, descending: bool) -> list[T
             blank.append(trial)
         else:
             filled.append(
-                ((0, cell) if isinstance(cell, int | float) else (1, spell_cell(cell).casefold()), trial)
+                ((0, cell) if isinstance(cell, int | float) else (1, format_cell(cell).casefold()), trial)
             )
     return [trial for _, trial in sorted(filled, key=operator.itemgetter(0), reverse=descending)] + blank

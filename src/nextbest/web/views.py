@@ -9,7 +9,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader
 
 from nextbest import Binary, Integer, Real, Space, Study, Trial
-from nextbest.advice.forecasts import legend, spell_reading
+from nextbest.advice.forecasts import format_reading, legend
 from nextbest.front.briefing import has_functions
 from nextbest.front.messages import Replaced, TrialChanged
 from nextbest.front.records import json_text
@@ -20,7 +20,7 @@ from nextbest.sheets.cells import CANCELLED, FAILED
 from nextbest.sheets.values import MARGIN, excess
 from nextbest.study.summary import aims, breach, leaders_title, needed_outcomes, standing
 from nextbest.support.errors import NextbestError, SpaceExhausted
-from nextbest.support.formatting import count, spell, spell_cell, spell_chance, spell_setting
+from nextbest.support.formatting import count, format_cell, format_chance, format_setting, format_value
 from nextbest.web.sources import Source
 
 # The page is sent whole at each change, so its lists are kept to what a person would read.
@@ -96,7 +96,8 @@ def cards_of(
 def far_outside(space: Space, params: Mapping[str, Any]) -> dict[str, str]:
     """By name, a sentence on each setting that is more likely a slip than a choice, by a sheet's rule."""
     return {
-        name: f"{name} = {spell(value)} is far outside {spell(each.low)} to {spell(each.high)}."
+        name: f"{name} = {format_value(value)} is far outside "
+        f"{format_value(each.low)} to {format_value(each.high)}."
         for name, value in params.items()
         if isinstance(each := space.parameters.get(name), Real | Integer)
         and each.on_scale(value)
@@ -106,13 +107,13 @@ def far_outside(space: Space, params: Mapping[str, Any]) -> dict[str, str]:
 
 def results_of(trial: Trial, source: Source) -> dict[str, str]:
     """A trial's readings in words."""
-    return {name: spell_reading(source.study.goal, trial, name) for name in trial.outcomes}
+    return {name: format_reading(source.study.goal, trial, name) for name in trial.outcomes}
 
 
 def holding(trial: Trial, source: Source, has: str = "has") -> str:
     """What is recorded of a trial, as the rest of a sentence about it. `has` gives the tense."""
     if trial.state == "done":
-        return f"{has} {spell_setting(results_of(trial, source))}"
+        return f"{has} {format_setting(results_of(trial, source))}"
     state = {
         "pending": f"{has} no result yet",
         "stopped": "was stopped early",
@@ -126,10 +127,10 @@ def story(trial: Trial, source: Source) -> str:
     """A trial's setting, and then a line for all that it has held, the latest first."""
     earlier = source.versions(trial)[:-1]
     block = "" if (name := source.block(trial)) is None else f" in block {name},"
-    where = f"{source.naming(trial).capitalize()}, at {spell_setting(trial.params)},{block}"
+    where = f"{source.naming(trial).capitalize()}, at {format_setting(trial.params)},{block}"
     lines = [f"{where} {holding(trial, source)}.", breach(source.study.space, trial.params)]
     for each in reversed(earlier):
-        where = "" if each.params == trial.params else f" at {spell_setting(each.params)},"
+        where = "" if each.params == trial.params else f" at {format_setting(each.params)},"
         lines.append(f"Before that,{where} it {holding(each, source, 'had')}.")
     if trial.state == "cancelled" and any(each.state in ("done", "failed") for each in earlier):
         lines.append("To bring that back, press Save changes.")
@@ -143,7 +144,7 @@ def page_words(error: NextbestError, source: Source) -> str:
         name = source.naming(trial).capitalize()
         return (
             f"Someone else has changed this. {name} {holding(trial, source)}, and is at "
-            f"{spell_setting(trial.params)}. Yours was not saved. To replace theirs, press again."
+            f"{format_setting(trial.params)}. Yours was not saved. To replace theirs, press again."
         )
     return "Every point has been tried or is pending." if isinstance(error, SpaceExhausted) else str(error)
 
@@ -159,7 +160,7 @@ def as_pasted(params: Mapping[str, Any]) -> dict[str, Any]:
 def side_by_side(options: Sequence[Mapping[str, Any]]) -> list[list[Row]]:
     """A table for each option, all with the same rows so that they line up."""
     names = dict.fromkeys(name for option in options for name in option)
-    cells = {name: [spell_cell(each.get(name, math.nan)) for each in options] for name in names}
+    cells = {name: [format_cell(each.get(name, math.nan)) for each in options] for name in names}
     rows = [[Row(name, cell, len(set(row)) > 1) for cell in row] for name, row in cells.items()]
     return [[row[side] for row in rows] for side in range(len(options))]
 
@@ -168,15 +169,15 @@ TEMPLATES = Environment(
     loader=PackageLoader("nextbest.web"), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
 TEMPLATES.filters |= {
-    "cell": spell_cell,
-    "chance": spell_chance,
+    "cell": format_cell,
+    "chance": format_chance,
     "count": count,
     "seen": lambda record: json_text(
         {key: record[key] for key in ("id", *Replaced.model_fields) if key in record}
     ),
     # An element's id must be unique and free of spaces, whatever a user has called a parameter.
     "id": lambda name: quote(name, safe="", errors="backslashreplace"),
-    "spell_setting": spell_setting,
+    "format_setting": format_setting,
 }
 TEMPLATES.globals.update(
     LISTED=LISTED,
