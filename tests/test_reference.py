@@ -58,7 +58,7 @@ def sources():
 
 
 def test_every_module_that_exports_names_is_in_the_reference_or_internal(sources):
-    exporting = {module for module, text in sources.items() if re.search(r"(?m)^__all__", text)}
+    exporting = {module for module, text in sources.items() if re.search(r"(?m)^[ \w,]*__all__ =", text)}
     assert exporting - INTERNAL == set(reference.MODULES)
 
 

@@ -12,8 +12,8 @@ from typing import Annotated
 import typer
 
 from nextbest.cli.terminal import MessageHandler, say, show
-from nextbest.support.addresses import refuse_address
 from nextbest.support.errors import NextbestError
+from nextbest.support.files import refuse_address
 
 # With Python's own 700 or 2,000, much of a command's time goes to looking through a sheet's rows.
 OBJECTS_BETWEEN_COLLECTIONS = 100_000

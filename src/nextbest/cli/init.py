@@ -15,9 +15,8 @@ from nextbest.sheets.guessing import Guess, guess_space
 from nextbest.sheets.tables import pooled
 from nextbest.space import Categorical, Molecule, Real, Space
 from nextbest.studyfile.drafting import draft
-from nextbest.support.addresses import refuse_address
 from nextbest.support.errors import InvalidInput
-from nextbest.support.files import write_file
+from nextbest.support.files import refuse_address, write_file
 from nextbest.support.formatting import count, format_argument, format_list, format_value
 
 Names = list[str] | None

@@ -12,7 +12,7 @@ from nextbest.cli.terminal import say
 from nextbest.front.briefing import naming_of
 from nextbest.studyfile import StudyFile
 from nextbest.studyfile.loading import import_function
-from nextbest.support.addresses import is_address
+from nextbest.support.files import is_address
 
 
 def report(

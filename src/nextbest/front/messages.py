@@ -11,7 +11,7 @@ from nextbest import InvalidInput, Study, Trial
 from nextbest.front.records import json_text, plain_data
 from nextbest.history.records import State, same_setting
 from nextbest.studyfile.keys import Keys, OneOrMore
-from nextbest.support.retries import retried
+from nextbest.support.errors import retried
 
 
 class Replaced(BaseModel):

@@ -7,8 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from nextbest.support.errors import InvalidInput
-from nextbest.support.extras import needs_extra
+from nextbest.support.errors import InvalidInput, needs_extra
 
 Array: TypeAlias = NDArray[Any]
 Rng: TypeAlias = "np.random.Generator"

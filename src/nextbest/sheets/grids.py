@@ -15,8 +15,8 @@ from typing import Any, Literal
 from nextbest.sheets.cells import Cell, Formula, Percentage, as_text, name_key, readings, tidy
 from nextbest.sheets.formats import limit_shown, shows_percent
 from nextbest.sheets.structure import CellFormula, Package, Place, Structure
-from nextbest.support.addresses import refuse_address
 from nextbest.support.errors import InvalidInput, did_you_mean
+from nextbest.support.files import refuse_address
 from nextbest.support.formatting import legible
 
 # A study of 100,000 rows by 50 columns fits in both.

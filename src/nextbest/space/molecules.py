@@ -8,8 +8,7 @@ import numpy as np
 
 from nextbest.numerics.arrays import Array, in_chunks
 from nextbest.space.scalars import shown
-from nextbest.support.errors import InvalidInput
-from nextbest.support.extras import needs_extra
+from nextbest.support.errors import InvalidInput, needs_extra
 
 # Morgan fingerprints count the neighbourhoods of each atom out to this many bonds, in this many bins.
 RADIUS, BINS = 2, 1024

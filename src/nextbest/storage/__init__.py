@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 from nextbest.storage.log import Log, MemoryLog
-from nextbest.support.addresses import sqlite_file
 from nextbest.support.errors import InvalidInput, NoStudy
+from nextbest.support.files import sqlite_file
 
 __all__ = ["Log", "MemoryLog", "is_stored", "open_log"]
 

@@ -12,8 +12,7 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from nextbest.storage.sql import FORMATS, LOCK_SECONDS, Connection, SqlLog
-from nextbest.support.errors import InvalidInput, StorageError
-from nextbest.support.extras import needs_extra
+from nextbest.support.errors import InvalidInput, StorageError, needs_extra
 
 # The advisory locks of writers are (this, a hash of the study's name). It spells "next".
 WRITERS = 0x6E657874

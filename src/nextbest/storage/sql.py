@@ -16,8 +16,7 @@ from nextbest.history.events import FORMAT
 from nextbest.space import Space
 from nextbest.storage.interrupts import uninterrupted
 from nextbest.storage.log import Record
-from nextbest.support.errors import Disconnected, NoStudy, StorageError, did_you_mean
-from nextbest.support.retries import Result, retried
+from nextbest.support.errors import Disconnected, NoStudy, Result, StorageError, did_you_mean, retried
 
 logger = logging.getLogger("nextbest")
 

@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from nextbest.support.lazy import lazy_exports
+import lazy_loader
+
+from nextbest.storage import is_stored as is_stored
 
 if TYPE_CHECKING:
-    from nextbest.storage import is_stored
-    from nextbest.study.study import Study
+    from nextbest.study.study import Study as Study
 else:
-    __getattr__, __dir__ = lazy_exports(__name__, "..storage .study")
-
-__all__ = ["Study", "is_stored"]
+    # A worker process imports a module of this package, and has no use for the models.
+    __getattr__, __dir__, __all__ = lazy_loader.attach(__name__, submod_attrs={"study": ["Study"]})

@@ -25,8 +25,7 @@ from nextbest.strategy.request import Request, Strategy, Suggestion
 from nextbest.strategy.settings import Settings
 from nextbest.study.changes import find, require_room
 from nextbest.study.session import Session
-from nextbest.support.errors import InvalidInput, SpaceExhausted
-from nextbest.support.retries import retried
+from nextbest.support.errors import InvalidInput, SpaceExhausted, retried
 from nextbest.surrogates.choice import ModelChoice
 from nextbest.surrogates.preferences import models_class
 

@@ -32,8 +32,7 @@ from nextbest.study.compatibility import (
     require_same_functions,
     require_same_goal,
 )
-from nextbest.support.errors import InvalidInput, StorageError
-from nextbest.support.retries import retried
+from nextbest.support.errors import InvalidInput, StorageError, retried
 
 logger = logging.getLogger("nextbest")
 

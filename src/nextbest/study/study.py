@@ -54,7 +54,7 @@ from nextbest.strategy.questions import outcome_question
 from nextbest.strategy.request import Strategy, Suggestion
 from nextbest.strategy.settings import Settings
 from nextbest.strategy.stopping import Stopping
-from nextbest.study import changes, reporting, running
+from nextbest.study import changes, reporting
 from nextbest.study.asking import MAX_BATCH, Asker, real_region, shared_names
 from nextbest.study.blocks import checked_block, place
 from nextbest.study.callbacks import Event
@@ -66,8 +66,7 @@ from nextbest.study.receipts import once
 from nextbest.study.results import Result
 from nextbest.study.session import Session
 from nextbest.study.summary import summary_html
-from nextbest.support.errors import Disconnected, InvalidInput, NotReady, StorageError
-from nextbest.support.retries import retried
+from nextbest.support.errors import Disconnected, InvalidInput, NotReady, StorageError, retried
 from nextbest.surrogates.choice import ModelChoice
 from nextbest.surrogates.models import Models
 from nextbest.surrogates.preferences import OutcomePreferences, PreferenceModels, models_class
@@ -382,7 +381,10 @@ class Study:
         - `progress`: whether to show a bar on a terminal or in a notebook.
         - `pass_trial`: call `function(trial)`, which has the `id` as well as the `params`.
         """
-        plan = running.Plan(
+        from nextbest.study.running.dispatch import run
+        from nextbest.study.running.plan import Plan
+
+        plan = Plan(
             function,
             budget,
             workers,
@@ -397,7 +399,7 @@ class Study:
             cost_budget,
         )
         self._session.apply_edit(fixed)
-        running.run(self._asker, plan, self._stopping)
+        run(self._asker, plan, self._stopping)
         return self
 
     def stop(self) -> None:

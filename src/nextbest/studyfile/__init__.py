@@ -2,11 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from nextbest.support.lazy import lazy_exports
+import lazy_loader
 
 if TYPE_CHECKING:
-    from nextbest.studyfile.loading import StudyFile, load_study
+    from nextbest.studyfile.loading import StudyFile as StudyFile, load_study as load_study
 else:
-    __getattr__, __dir__ = lazy_exports(__name__, ".loading")
-
-__all__ = ["StudyFile", "load_study"]
+    # `nextbest init` only writes a study file, and has no use for the models.
+    __getattr__, __dir__, __all__ = lazy_loader.attach(
+        __name__, submod_attrs={"loading": ["StudyFile", "load_study"]}
+    )

@@ -7,8 +7,8 @@ from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
-from nextbest.support.addresses import is_address
 from nextbest.support.errors import did_you_mean
+from nextbest.support.files import is_address
 
 
 def _listed(given: object) -> object:

@@ -20,8 +20,8 @@ from nextbest.study import is_stored
 from nextbest.studyfile.campaigns import read_campaign
 from nextbest.studyfile.schema import read_keys
 from nextbest.studyfile.spaces import at_key, build_space
-from nextbest.support.addresses import refuse_address, sqlite_file
 from nextbest.support.errors import InvalidInput, did_you_mean
+from nextbest.support.files import refuse_address, sqlite_file
 
 logger = logging.getLogger("nextbest")
 

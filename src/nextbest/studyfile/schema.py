@@ -8,8 +8,8 @@ from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from nextbest.sheets.grids import read_bytes
 from nextbest.studyfile.keys import Keys, OneOrMore, describe_faults
-from nextbest.support.addresses import is_address, refuse_address
 from nextbest.support.errors import InvalidInput
+from nextbest.support.files import is_address, refuse_address
 
 
 class TableKeys(Keys):

@@ -1,1 +1,1 @@
-"""What every layer needs and none owns: errors, imports, files, processes and the formatting of numbers."""
+"""What every layer needs: errors, files, processes and the formatting of numbers."""

@@ -1,7 +1,16 @@
 """The errors that nextbest raises. Each message names the value, the cause and the fix."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from difflib import get_close_matches
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+# A transaction lasts milliseconds, so one that is cut off this often is itself the cause.
+ATTEMPTS = 10
 
 
 class NextbestError(Exception):
@@ -61,3 +70,28 @@ def did_you_mean(name: object, known: Iterable[object]) -> str:
         return f"Did you mean {spellings[close[0]]!r}?"
     listed = [repr(option) for option in spellings.values()]
     return f"Known: {', '.join(listed[:12]) or 'none'}{', ...' if len(listed) > 12 else ''}."
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Wrap the imports of an extra, so that a missing one says how to install it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtra(
+            f"This needs {error.name!r}, which is not installed. "
+            f'In a clone of nextbest, run: pip install ".[{extra}]"'
+        ) from error
+
+
+def retried(change: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """For a function that stores nothing before its last transaction."""
+
+    @wraps(change)
+    def attempts(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        for _ in range(ATTEMPTS - 1):
+            with suppress(Disconnected):
+                return change(*arguments, **keywords)
+        return change(*arguments, **keywords)
+
+    return attempts

@@ -1,11 +1,12 @@
-"""The one way to write a user's file.
+"""A user's files: telling their names from database addresses, and the one way to write them.
 
-At every moment, its name stands for the whole of the old content or the whole of the new. It also stays the
-same file: a new one renamed over it would have another owner, group and access list, and would leave its
-other hard links behind.
+While a file is written, its name always stands for the whole of the old content or the whole of the new. It
+also stays the same file: a new one renamed over it would have another owner, group and access list, and would
+leave its other hard links behind.
 """
 
 import os
+import re
 import shutil
 import sys
 import time
@@ -14,10 +15,53 @@ from pathlib import Path
 
 from nextbest.support.errors import InvalidInput
 
+_ADDRESS = re.compile(
+    r"""
+      ://                                   # a URL
+    | ^\s*\w[\w+]+:[/\\]                    # one whose // a Path has halved
+    | ^\s*(sqlite|file|postgres)[\w+]*:     # one without slashes
+    | \?\w+=                                # a URL's options
+    | (:[^/\\]*|[^/\\]{2}:.*)@              # user:password@host
+    | \b(password|pwd|dbname)\s*=           # a connection string
+    | ^\s*host=\S+\s+\w+=                   # one that has none of those keywords
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+# In a URL these begin options or stand for other characters, so they may not be part of the file's name.
+_URL_SYNTAX = re.compile(r"\?|%[0-9a-f]{2}", re.IGNORECASE)
+
 # A write takes milliseconds, so a lock that is held for this many seconds was left by a crash elsewhere.
 LOCK_TIMEOUT = 20
 # Windows cannot replace a file while it is open, as it briefly is for a virus scanner or another reader.
 RENAME_WAITS = (0.01, 0.03, 0.1, 0.3, 1)
+
+
+def is_address(name: str | os.PathLike[str]) -> bool:
+    """Whether `name` looks like an address, mistyped or not, and is no file that exists.
+
+    An address may hold a password, so no message may repeat one.
+    """
+    text = os.fspath(name)
+    # Unlike a Path's, this `exists` raises nothing, and so repeats nothing.
+    return bool(_ADDRESS.search(text)) and not os.path.exists(text)  # noqa: PTH110
+
+
+def sqlite_file(storage: str) -> str | None:
+    """The file that `storage` names, plainly or as `sqlite:///name`. None for any other address."""
+    name = storage.removeprefix("sqlite:///")
+    if name != storage and _URL_SYNTAX.search(name) and not os.path.exists(name):  # noqa: PTH110
+        return None
+    return None if is_address(name) else name
+
+
+def refuse_address(name: str | os.PathLike[str]) -> None:
+    """For a place where only a file can be named."""
+    if is_address(name):
+        raise InvalidInput(
+            "This needs a file's name, but got what looks like an address. A database is named in the study "
+            'file, as storage = "postgresql://user@host/database". '
+            "`nextbest serve` takes one as its first word."
+        )
 
 
 def check_writable(path: Path) -> None:

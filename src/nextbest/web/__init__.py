@@ -1,6 +1,6 @@
 """A study in a browser, and as a JSON API."""
 
-from nextbest.support.extras import needs_extra
+from nextbest.support.errors import needs_extra
 
 with needs_extra("web"):
     from nextbest.front.media import Media

@@ -12,8 +12,7 @@ from fastapi import HTTPException
 from nextbest import Study, Trial
 from nextbest.front.briefing import open_question
 from nextbest.front.records import json_text
-from nextbest.support.errors import InvalidInput
-from nextbest.support.retries import ATTEMPTS
+from nextbest.support.errors import ATTEMPTS, InvalidInput
 from nextbest.web.receipts import Once
 from nextbest.web.sources import Source
 

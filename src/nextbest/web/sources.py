@@ -22,9 +22,8 @@ from nextbest.sheets.cells import CANCELLED, FAILED, fold
 from nextbest.sheets.grids import read_bytes
 from nextbest.sheets.writing import edited
 from nextbest.studyfile import StudyFile
-from nextbest.support.errors import InvalidInput
+from nextbest.support.errors import InvalidInput, retried
 from nextbest.support.files import write_file
-from nextbest.support.retries import retried
 from nextbest.web.receipts import Once, receipts_of
 from nextbest.web.rows import Row, read_rows, with_keys
 

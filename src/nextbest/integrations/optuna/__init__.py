@@ -1,6 +1,6 @@
 """A sampler and a pruner for Optuna."""
 
-from nextbest.support.extras import needs_extra
+from nextbest.support.errors import needs_extra
 
 with needs_extra("optuna"):
     from nextbest.integrations.optuna.pruner import NextbestPruner

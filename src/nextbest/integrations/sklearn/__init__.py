@@ -1,6 +1,6 @@
 """A hyperparameter search and a regressor for scikit-learn."""
 
-from nextbest.support.extras import needs_extra
+from nextbest.support.errors import needs_extra
 
 with needs_extra("sklearn"):
     from nextbest.integrations.sklearn.regressor import GPRegressor

@@ -17,8 +17,7 @@ from nextbest.history.ledger import Ledger
 from nextbest.study.asking import Asker
 from nextbest.study.changes import YOUR_OWN
 from nextbest.study.running.plan import Plan
-from nextbest.support.errors import InvalidInput, RunError, SpaceExhausted, StorageError
-from nextbest.support.retries import retried
+from nextbest.support.errors import InvalidInput, RunError, SpaceExhausted, StorageError, retried
 
 logger = logging.getLogger("nextbest.run")
 

@@ -19,8 +19,7 @@ from nextbest.study.running.stepping import Halted
 from nextbest.study.running.unsaved import set_aside
 from nextbest.study.session import Session
 from nextbest.study.step_numbers import Refused
-from nextbest.support.errors import InvalidInput, NextbestError, RunError, StorageError
-from nextbest.support.retries import retried
+from nextbest.support.errors import InvalidInput, NextbestError, RunError, StorageError, retried
 
 logger = logging.getLogger("nextbest.run")
 

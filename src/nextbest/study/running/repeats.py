@@ -11,8 +11,7 @@ from nextbest.history.events import Added, NewTrial
 from nextbest.strategy.request import Suggestion
 from nextbest.study.asking import Asker, Claim, real_region
 from nextbest.study.changes import YOUR_OWN, require_room
-from nextbest.support.errors import InvalidInput
-from nextbest.support.retries import retried
+from nextbest.support.errors import InvalidInput, retried
 
 
 def asker_for(asker: Asker, fixed: Mapping[str, Any]) -> Asker:

@@ -19,8 +19,7 @@ from nextbest.study.reporting import record_step
 from nextbest.study.results import Result
 from nextbest.study.running.plan import Plan
 from nextbest.study.step_numbers import Refused, Step, StepNumbers
-from nextbest.support.errors import InvalidInput, RunError, StorageError
-from nextbest.support.retries import retried
+from nextbest.support.errors import InvalidInput, RunError, StorageError, retried
 
 logger = logging.getLogger("nextbest.run")
 

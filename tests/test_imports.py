@@ -46,9 +46,7 @@ def test_a_command_loads_only_what_it_uses(tmp_path):
         assert not loaded & {*HEAVY, unused}
 
 
-@pytest.mark.parametrize(
-    "name", ["", ".acquisition", ".gp", ".strategy", ".study", ".study.running", ".studyfile"]
-)
+@pytest.mark.parametrize("name", ["", ".acquisition", ".gp", ".strategy", ".studyfile"])
 def test_every_public_name_is_listed_and_is_what_type_checkers_see(name):
     package = import_module(f"nextbest{name}")
     assert set(package.__all__) <= set(dir(package))
@@ -63,7 +61,7 @@ def test_every_public_name_is_listed_and_is_what_type_checkers_see(name):
 def test_a_subpackage_loads_as_an_attribute_and_a_slip_does_not(monkeypatch):
     monkeypatch.delitem(vars(nextbest), "problems", raising=False)
     assert nextbest.problems is sys.modules["nextbest.problems"]
-    with pytest.raises(AttributeError, match="no attribute 'Studdy'"):
+    with pytest.raises(AttributeError, match="attribute Studdy"):
         nextbest.Studdy  # noqa: B018
 
 
