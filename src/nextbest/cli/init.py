@@ -8,8 +8,7 @@ import typer
 
 from nextbest.cli.terminal import say, show, show_table
 from nextbest.sheets import Layout
-from nextbest.sheets.cells import as_text
-from nextbest.sheets.columns import Column
+from nextbest.sheets.cells import Column, as_text
 from nextbest.sheets.experiments import sheet_of
 from nextbest.sheets.guessing import Guess, guess_space
 from nextbest.sheets.tables import pooled

@@ -8,8 +8,7 @@ import typer
 
 from nextbest import Study
 from nextbest.advice.decision import Worthwhile
-from nextbest.sheets.cells import tidy
-from nextbest.sheets.columns import Column
+from nextbest.sheets.cells import Column, tidy
 from nextbest.sheets.values import BadCell, setting_reader
 from nextbest.sheets.writing import TABLE_SUFFIXES
 from nextbest.studyfile import StudyFile

@@ -17,11 +17,10 @@ from nextbest.cli.standings import summarise
 from nextbest.cli.terminal import say, show, show_table
 from nextbest.front.briefing import forecasts, naming_of
 from nextbest.front.records import record
-from nextbest.sheets.batches import WELL, derived_values, well_map, wells
 from nextbest.sheets.cells import positions
 from nextbest.sheets.tables import Table
 from nextbest.sheets.workbooks import Obstacle
-from nextbest.sheets.writing import append_rows, in_columns, write_rows
+from nextbest.sheets.writing import WELL, append_rows, derived_values, in_columns, well_map, wells, write_rows
 from nextbest.studyfile import StudyFile
 from nextbest.support.errors import InvalidInput
 from nextbest.support.files import check_writable

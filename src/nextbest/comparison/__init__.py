@@ -55,7 +55,7 @@ class Runs:
 
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
         """Each method's median and quartiles over the seeds: of log regret, if the optimum is known."""
-        from nextbest.plot.methods import draw_bands
+        from nextbest.plot.results import draw_bands
 
         label, bands = self._quartiles()
         if self.optimum is None:

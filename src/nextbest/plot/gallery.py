@@ -18,13 +18,11 @@ from matplotlib.layout_engine import TightLayoutEngine
 from nextbest import Study
 from nextbest.advice.naming import BY_ID, Naming
 from nextbest.plot import outcomes
-from nextbest.plot.models import calibration, ranking
+from nextbest.plot.models import calibration, draw_bars, ranking
 from nextbest.plot.outcomes import Setting
-from nextbest.plot.results import pareto, progress, vector
+from nextbest.plot.results import curves, pareto, progress, spending, vector
 from nextbest.plot.sections import Section
-from nextbest.plot.sensitivity import draw_bars
 from nextbest.plot.slices import LINE_POINTS, PLANE_POINTS, draw_line, draw_planes
-from nextbest.plot.spending import curves, spending
 from nextbest.plot.style import SIZE, canvas, within_bounds
 
 # A model of fewer results than this shows only its prior.

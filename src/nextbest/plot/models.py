@@ -1,6 +1,6 @@
 """Plots of what a model has learnt, and of how far to trust it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy.special import betaincinv
 
 from nextbest import InvalidInput, NotReady, Study
+from nextbest.advice.importance import Importance
 from nextbest.advice.naming import BY_ID, Naming
 from nextbest.advice.validation import Validation
 from nextbest.advice.verdict import is_wild, without_wild
@@ -42,6 +43,8 @@ MOST_BARS = 1_500
 FEWEST_GROUPED, MOST_GROUPS = 8, 10
 # Up to this many tasks, each cell has room for its number.
 MOST_PRINTED = 8
+
+MOST_PARAMETERS = 20
 
 
 def calibration(
@@ -187,4 +190,42 @@ def correlations(posterior: Any, labels: Sequence[object] | None = None, *, ax: 
     for (row, column), value in np.ndenumerate(matrix) if len(matrix) <= MOST_PRINTED else ():
         color = "white" if abs(value) > 0.6 else DATA
         ax.text(column, row, f"{value:.2f}", ha="center", va="center", size="small", color=color)
+    return ax
+
+
+def importances(study: Study, outcome: str | None = None) -> dict[str, float]:
+    """Each parameter's share in `study.importance`, largest first."""
+    return {name: each.share for name, each in study.importance(outcomes.scalar(study, outcome)).items()}
+
+
+def importance(
+    study: Study,
+    outcome: str | None = None,
+    *,
+    fixed: Mapping[str, Any] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The largest shares of `study.importance` as bars, each with its range."""
+    name = outcomes.scalar(study, outcome)
+    return draw_bars(canvas(ax), name, study.importance(name, fixed))
+
+
+def draw_bars(ax: Axes, name: str, shares: Mapping[str, Importance]) -> Axes:
+    """The `shares` of outcome `name`, the largest on top."""
+    rows = list(zip(distinct(shares, 28), shares.values(), strict=True))
+    if len(rest := [each for _, each in rows[MOST_PARAMETERS - 1 :]]) > 1:
+        share = sum(each.share for each in rest)
+        varied = any(each.varied for each in rest)
+        rows[MOST_PARAMETERS - 1 :] = [(f"{len(rest)} others", Importance(share, share, share, varied))]
+    for place, (_, (share, low, high, varied)) in enumerate(rows):
+        ax.barh(place, share, 0.65, color=MODEL, alpha=0.6)
+        ax.hlines(place, low, high, DATA)
+        words = f"{share:.0%}" if varied else "not varied"
+        ax.annotate(words, (high, place), (4, 0), textcoords="offset points", va="center", size="small")
+    ax.set_yticks(range(len(rows)), [label for label, _ in rows])
+    reach = max((each.high for _, each in rows), default=0)
+    ax.set(xlabel=f"Share of the predicted variation in {plain(name, 24)}")
+    ax.set(xlim=(0, 1.12 * reach or 1), ylim=(max(len(rows), 4) - 0.5, -0.5))
+    ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    ax.yaxis.grid(False)
     return ax

@@ -1,9 +1,10 @@
-"""Plots of what was measured."""
+"""Plots of what was measured: progress, trade-offs, curves and costs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
@@ -13,7 +14,9 @@ from nextbest.advice.forecasts import format_reading
 from nextbest.advice.naming import BY_ID, Naming
 from nextbest.advice.verdict import is_wild
 from nextbest.front.briefing import leaders
+from nextbest.history.costs import charges
 from nextbest.history.leaders import credited
+from nextbest.history.leaders import leaders as best_trials
 from nextbest.numerics.arrays import Array
 from nextbest.plot import outcomes
 from nextbest.plot.outcomes import Setting
@@ -25,9 +28,11 @@ from nextbest.plot.style import (
     FAINT,
     MODEL,
     MOST_VECTOR_MARKS,
+    SCORE,
     STAR,
     arrows,
     canvas,
+    distinct,
     dots,
     few_ticks,
     legend,
@@ -45,6 +50,16 @@ LOG_RATIO = 300
 NUMBER_ROOM = (0.07, 0.05)
 FRONT: dict[str, Any] = {"marker": "o", "drawstyle": "steps-pre", "color": MODEL, "zorder": 4}
 NUMBER: dict[str, Any] = {"ha": "center", "va": "center", "size": "x-small", "color": MODEL}
+
+CURVES = {
+    "stopped": ("Stopped", FAINT),
+    "failed": ("Failed", FAILED),
+    "pending": ("Under way", DATA),
+    "done": ("Finished", MODEL),
+}
+
+COLORS = (MODEL, BEST, SCORE, FAILED, "#cc79a7", "#56b4e9", DATA)
+LINES = ("-", "--", ":")
 
 
 def progress(
@@ -220,3 +235,64 @@ def _curve(trial: Trial, name: str) -> Array:
 
 def _with_direction(name: str, sign: int) -> str:
     return f"{plain(name, 28)} ({'higher' if sign > 0 else 'lower'} is better)"
+
+
+def curves(study: Study, *, fixed: Setting | None = None, ax: Axes | None = None) -> Axes:
+    """Each trial's reports, with a dot where it ended, and the best trial picked out."""
+    if not study.goal.steps:
+        raise InvalidInput("This study has no steps, and so no curves. Use plot.progress(study).")
+    ax, trials = canvas(ax), [each for each in study.trials if each.curve and each.is_within(fixed)]
+    groups = [([each for each in trials if each.state == state], *look) for state, look in CURVES.items()]
+    for group, label, color in (*groups, (best_trials(study.goal, trials)[:1], "Best", BEST)):
+        if lines := [np.array(list(each.curve.numbers().items())) for each in group]:
+            ax.add_collection(
+                LineCollection(lines, colors=color, linewidths=1 + (color == BEST), label=label)
+            )
+            ax.plot(*np.array([line[-1] for line in lines]).T, ".", color=color)
+    ax.autoscale_view()
+    ax.set(xlabel="Step", ylabel=plain(study.goal.objectives[0].name))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    legend(ax)
+    return ax
+
+
+def spending(
+    study: Study, objective: str | None = None, *, fixed: Setting | None = None, ax: Axes | None = None
+) -> Axes:
+    """Each result against the total cost so far, and the best result of a full trial up to there."""
+    aims = {each.name: each for each in study.goal.objectives}
+    if not aims:
+        raise InvalidInput("A preference study has no objective to follow. Use plot.ranking(study).")
+    aim = aims[outcomes.chosen(objective, list(aims), "objective")]
+    ax, trials = canvas(ax), [each for each in study.trials if each.is_within(fixed)]
+    spent, values = np.cumsum(charges(trials)), outcomes.values(trials, aim.name)
+    for row, trial in enumerate(trials):
+        if trial.state == "stopped":
+            values[row] = trial.curve.report(trial.curve.last_step).number
+    counts = np.array([trial.counts for trial in trials], dtype=bool)
+    shown = np.isfinite(values) & ~off_scale(ax, spent, values)
+    dots(ax, spent[shown & counts], values[shown & counts], "Result")
+    dots(ax, spent[shown & ~counts], values[shown & ~counts], "Cheap, stopped or infeasible", FAINT)
+    credits = np.array([credited(study.goal, aim, trial) for trial in trials])
+    best = aim.sign * np.fmax.accumulate(np.where(counts & shown, aim.sign * credits, np.nan))
+    ax.plot(spent, best, drawstyle="steps-post", color=MODEL, linewidth=2, label="Best so far")
+    ax.set(xlabel=f"Cost so far ({plain(study.goal.cost or 'whole trials')})", ylabel=plain(aim.name))
+    legend(ax)
+    return ax
+
+
+def draw_bands(bands: Mapping[str, Array], label: str, ax: Axes | None) -> Axes:
+    """For each method, (3, budget): the low edge, the middle and the high edge after each evaluation."""
+    ax = canvas(ax)
+    entries: dict[str, Artist] = {}
+    for index, (name, band) in enumerate(zip(distinct(bands, 40), bands.values(), strict=True)):
+        low, middle, high = np.where(np.isfinite(band), band, np.nan)
+        lap, turn = divmod(index, len(COLORS))
+        counts, color = np.arange(1, len(middle) + 1), COLORS[turn]
+        dashes = LINES[lap % len(LINES)]
+        (entries[name],) = ax.step(counts, middle, dashes, where="post", color=color, linewidth=2)
+        ax.fill_between(counts, low, high, step="post", color=color, alpha=0.18, linewidth=0)
+    ax.set(xlabel="Evaluations", ylabel=f"{plain(label)} (median and quartiles)")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+    legend(ax, entries)
+    return ax

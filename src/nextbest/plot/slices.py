@@ -14,8 +14,7 @@ from nextbest import InvalidInput, Study, Trial
 from nextbest.numerics.arrays import Array
 from nextbest.plot import outcomes
 from nextbest.plot.outcomes import Setting
-from nextbest.plot.rulers import Ruler
-from nextbest.plot.sections import Section, anchor_of
+from nextbest.plot.sections import Ruler, Section, anchor_of
 from nextbest.plot.style import (
     BEST,
     DATA,

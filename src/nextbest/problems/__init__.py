@@ -1,33 +1,36 @@
 """Test functions with known optima. All are minimised."""
 
-from nextbest.problems.classic import (
-    beale,
-    branin,
-    forrester,
-    goldstein_price,
-    hartmann3,
-    hartmann6,
-    shekel,
-    six_hump_camel,
-)
 from nextbest.problems.constrained import ConstrainedProblem, gardner, gramacy, tension_spring
-from nextbest.problems.multimodal import ackley, griewank, levy, michalewicz, rastrigin, styblinski_tang
-from nextbest.problems.multiobjective import MultiObjectiveProblem, dtlz2, zdt1, zdt2, zdt3
-from nextbest.problems.problem import Problem
-from nextbest.problems.valleys import (
+from nextbest.problems.functions import (
+    ackley,
     attractive_sector,
+    beale,
     bent_cigar,
+    branin,
     different_powers,
     dixon_price,
     ellipsoid,
+    forrester,
+    goldstein_price,
+    griewank,
+    hartmann3,
+    hartmann6,
+    levy,
+    michalewicz,
     powell,
+    rastrigin,
     rosenbrock,
     sharp_ridge,
+    shekel,
+    six_hump_camel,
     sphere,
     step_ellipsoid,
+    styblinski_tang,
     trid,
     zakharov,
 )
+from nextbest.problems.multiobjective import MultiObjectiveProblem, dtlz2, zdt1, zdt2, zdt3
+from nextbest.problems.problem import Problem
 
 __all__ = [
     "ConstrainedProblem",

@@ -9,9 +9,8 @@ from nextbest.numerics.arrays import Array, Rng, in_chunks
 from nextbest.numerics.differentiate import FORWARD_STEP, values_and_gradients
 from nextbest.numerics.quasi_newton import descend
 from nextbest.search.exclusion import Exclusion
-from nextbest.search.maximiser import RACE, REACH, WORST_LOSS, Search, best_point
+from nextbest.search.maximiser import RACE, REACH, WORST_LOSS, Score, Search, best_point
 from nextbest.search.moves import around
-from nextbest.search.score import Score
 from nextbest.space import Region
 from nextbest.support.errors import InvalidInput, SpaceExhausted
 

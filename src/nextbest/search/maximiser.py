@@ -1,23 +1,29 @@
-"""Screen many points, climb from the best few, polish with discrete moves, and skip what was tried."""
+"""The maximiser of a score over a region.
+
+It screens many points, optimises locally from the best few, refines those with discrete moves, and skips
+the points that were tried.
+"""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from nextbest.numerics.arrays import Array, Rng, Seed, to_numpy
+from nextbest.numerics.arrays import Array, Rng, Seed, in_chunks, to_numpy
 from nextbest.numerics.counts import checked_count
 from nextbest.numerics.differentiate import FORWARD_STEP, values_and_gradients
 from nextbest.numerics.quasi_newton import Descent, descend
 from nextbest.numerics.threads import threads_for
 from nextbest.search.exclusion import Exclusion
 from nextbest.search.moves import jitter, scattered, uphill
-from nextbest.search.score import Score
 from nextbest.space import Real, Region, Space
-from nextbest.space.axes import clip
+from nextbest.space.coding import clip
 from nextbest.support.errors import InvalidInput, ModelError, SpaceExhausted
+
+# points (m, d) → values (m,), and a function that gives their gradients (m, d) if they are wanted.
+Linearisation = Callable[[Array], tuple[Array, Callable[[], Array]]]
 
 # Scoring every point is quicker than searching, up to this many times the screening sample.
 LISTING_FACTOR = 22
@@ -35,6 +41,59 @@ WORST_LOSS = 1e300
 SHORTLIST = 256
 # Scores count as equal within this share of their size, or this share of the tolerance.
 ROUNDING, NEGLIGIBLE = 1e-12, 1e-3
+
+
+@dataclass(frozen=True)
+class Score:
+    """Maps points (m, d) to values (m,), each row on its own. Higher is better.
+
+    Without `linearise`, a `smooth` score is differentiated by finite differences, and any other is
+    searched without gradients. `width` is the number of array entries that one point needs, and
+    `tolerance` a gain too small to search for. A `rough` version, if there is one, screens for starts
+    and shortens long listings.
+    """
+
+    values: Callable[[Array], Array]
+    linearise: Linearisation | None = None
+    smooth: bool = True
+    width: int = 1
+    tolerance: float = 1e-9
+    rough: "Score | None" = None
+
+    @classmethod
+    def with_gradient(cls, linearise: Linearisation, **options: Any) -> Self:
+        """The score that `linearise` defines."""
+        return cls(lambda points: linearise(points)[0], linearise, **options)
+
+    def __add__(self, other: "Score") -> "Score":
+        """The sum, searched to this score's tolerance. Among logarithms, `other` is a weight."""
+
+        def linearise(points: Array) -> tuple[Array, Callable[[], Array]]:
+            assert self.linearise
+            assert other.linearise
+            (first, by_first), (second, by_second) = self.linearise(points), other.linearise(points)
+            return first + second, lambda: by_first() + by_second()
+
+        return Score(
+            lambda points: self.values(points) + other.values(points),
+            linearise if self.linearise and other.linearise else None,
+            self.smooth and other.smooth,
+            max(self.width, other.width),
+            self.tolerance,
+            self.rough and self.rough + (other.rough or other),
+        )
+
+    def __call__(self, points: Any) -> Array:
+        points = to_numpy(points)
+        if points.ndim != 2:
+            raise InvalidInput(f"A score takes points of shape (m, d), not {points.shape}.")
+        values = np.asarray(in_chunks(self.values, points, self.width), dtype=float)
+        if values.shape != (len(points),):
+            raise InvalidInput(
+                f"A score must give one value for each point, shape ({len(points)},), not {values.shape}."
+            )
+        comparable: Array = np.fmax(values, -np.inf)  # NaN is worse than anything
+        return comparable
 
 
 @dataclass(frozen=True)

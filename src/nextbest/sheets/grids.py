@@ -13,8 +13,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from nextbest.sheets.cells import Cell, Formula, Percentage, as_text, name_key, readings, tidy
-from nextbest.sheets.formats import limit_shown, shows_percent
-from nextbest.sheets.structure import CellFormula, Package, Place, Structure
+from nextbest.sheets.structure import CellFormula, Package, Place, Structure, limit_shown, shows_percent
 from nextbest.support.errors import InvalidInput, did_you_mean
 from nextbest.support.files import refuse_address
 from nextbest.support.formatting import legible

@@ -12,8 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from nextbest.history.kinds import Binary, Bounded, Kind
-from nextbest.sheets.cells import as_text, fold, unescape
-from nextbest.sheets.columns import Column
+from nextbest.sheets.cells import Column, as_text, fold, unescape
 from nextbest.sheets.grids import Layout
 from nextbest.sheets.relations import FEWEST_VALUES, find_mixture, last_place
 from nextbest.sheets.roles import CODED, Roles, condition, judge, may_be_block, words_of

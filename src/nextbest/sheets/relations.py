@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextbest.sheets.cells import as_text, fold, unescape
-from nextbest.sheets.columns import Column
+from nextbest.sheets.cells import Column, as_text, fold, unescape
 from nextbest.space import Mixture
 from nextbest.support.formatting import format_list
 

@@ -12,9 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nextbest.sheets.cells import CANCELLED, FAILED, fold
-from nextbest.sheets.columns import Column
-from nextbest.sheets.exports import from_ax, from_optuna, own_records
+from nextbest.sheets.cells import CANCELLED, FAILED, Column, fold
 from nextbest.sheets.relations import (
     ENOUGH_ROWS,
     FEWEST_VALUES,
@@ -24,7 +22,7 @@ from nextbest.sheets.relations import (
     find_mixture,
     find_rule,
 )
-from nextbest.sheets.tables import Table
+from nextbest.sheets.tables import Table, from_ax, from_optuna, own_records
 from nextbest.space import Mixture
 
 # These patterns are for a name's words in lower case, with one space between them.

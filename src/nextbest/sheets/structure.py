@@ -1,13 +1,15 @@
-"""What a workbook says of its cells besides their values: formulas, tables, merged cells and hidden rows.
+"""What a workbook says of its cells besides their values: formulas, formats, tables, merged and hidden cells.
 
 openpyxl tells these only if it makes an object of every cell, and loads the file twice.
 """
 
 import io
 import posixpath
+import re
 import zipfile
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, fromstring, iterparse
 
@@ -18,6 +20,8 @@ STRICT = "{http://purl.oclc.org/ooxml/spreadsheetml/main}"
 LINK_ID = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}id"
 MAX_XML_BYTES = 512 * 2**20
 TRUE = ("1", "true")
+# What a number format shows as it stands: quoted text, a colour or a condition, padding, and an exponent.
+LITERAL = r'"[^"]*"|\[[^]]*\]|[\\_*].|[Ee][+-][0#]+'
 
 # A row, counted from 1, and the index of a column, counted from 0.
 Place = tuple[int, int]
@@ -125,6 +129,19 @@ class Package:
 
     def _parsed(self, part: str) -> Element:
         return fromstring(self.archive.read(part))
+
+
+@lru_cache
+def shows_percent(code: str) -> bool:
+    """Whether a format shows 0.85 as 85%."""
+    return "%" in code and "%" in re.sub(LITERAL, "", code)
+
+
+@lru_cache
+def limit_shown(code: str) -> str:
+    """The sign that a format puts before every number, as "<"0.00 does to mark a limit of detection."""
+    sign = re.match(r'["\\]?([<>≤≥])', code)
+    return sign[1] if sign else ""
 
 
 def links_part(part: str) -> str:

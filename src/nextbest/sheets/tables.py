@@ -1,4 +1,7 @@
-"""Finding the table in a grid: its header, its columns and the rows that are data."""
+"""Finding the table in a grid: its header, its columns and the rows that are data.
+
+The tables that Optuna and Ax export are recognised by their own columns.
+"""
 
 import re
 from collections import Counter
@@ -12,6 +15,7 @@ from nextbest.sheets.cells import (
     CANCELLED,
     FAILED,
     Cell,
+    Column,
     Formula,
     as_text,
     decimal_marks,
@@ -21,7 +25,6 @@ from nextbest.sheets.cells import (
     readings,
     unescape,
 )
-from nextbest.sheets.columns import Column
 from nextbest.sheets.grids import Grid, Layout, find_header, read_grids
 from nextbest.sheets.references import areas_in
 from nextbest.sheets.structure import ExcelTable
@@ -41,6 +44,24 @@ SUMMARY_LABELS = set(
 )
 # These may be a choice or a name too, so they count only in a sheet that has one of the labels above.
 DOUBTFUL_LABELS = {"min", "max", "minimum", "maximum", "count"}
+
+# A trial that was stopped early has only an early reading, which cannot be compared with the others.
+STOPPED = ("PRUNED", "EARLY_STOPPED")
+STATES = {
+    **dict.fromkeys(("COMPLETE", "COMPLETED", ""), None),
+    **dict.fromkeys(("FAIL", "FAILED"), FAILED),
+    **dict.fromkeys(("ABANDONED", "STALE", *STOPPED), CANCELLED),
+    **dict.fromkeys(("RUNNING", "WAITING", "CANDIDATE", "STAGED"), "pending"),
+}
+AX_RECORDS = {
+    "trial_index",
+    "arm_name",
+    "trial_status",
+    "generation_node",
+    "generation_method",
+    "is_feasible",
+}
+AX_RECORDS |= {"status_reason", "fail_reason", "reason"}
 
 
 @dataclass(frozen=True)
@@ -329,3 +350,25 @@ def _is_second_header(table: Table) -> bool:
         if readings(first, column.name) or first in rest or fold(first) in (FAILED, CANCELLED):
             return False
     return any(replace(column, cells=column.cells[1:]).is_numeric for column in filled)
+
+
+def state_column(table: Table) -> Column | None:
+    """The column in which one of those programs says how each trial ended."""
+    named = (column for column in table.columns if column.name in ("state", "trial_status"))
+    return next((column for column in named if column.levels and STATES.keys() >= set(column.cells)), None)
+
+
+def from_optuna(table: Table) -> bool:
+    return bool(state_column(table)) and any(name.startswith("params_") for name in table.header)
+
+
+def from_ax(table: Table) -> bool:
+    """Its metrics come first and then its parameters, with nothing to mark the border."""
+    return {"arm_name", "trial_status"} <= set(table.header)
+
+
+def own_records(table: Table) -> list[Column]:
+    """The columns that the program is known to keep for other things than parameters."""
+    if from_optuna(table):
+        return [column for column in table.columns if not column.name.startswith("params_")]
+    return [column for column in table.columns if column.name in AX_RECORDS] if from_ax(table) else []

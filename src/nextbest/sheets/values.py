@@ -11,6 +11,7 @@ from nextbest.sheets.cells import (
     CANCELLED,
     FAILED,
     Cell,
+    Column,
     Percentage,
     as_text,
     fold,
@@ -18,7 +19,6 @@ from nextbest.sheets.cells import (
     tidy,
     unescape,
 )
-from nextbest.sheets.columns import Column
 from nextbest.sheets.tables import Table
 from nextbest.space import Categorical, Integer, Ordinal, Parameter, Real
 from nextbest.support.errors import InvalidInput, did_you_mean

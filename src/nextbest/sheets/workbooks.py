@@ -4,23 +4,22 @@ A library that loads and saves a workbook drops what it does not know, such as c
 So the new rows are spliced into the worksheet's XML, and all that they do not concern keeps its bytes.
 """
 
+import html
 import io
 import logging
 import math
 import re
 import zipfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from decimal import Decimal
 from html import escape
 from itertools import zip_longest
 from typing import NamedTuple
 
-from nextbest.sheets.cells import Cell, Formula, Percentage, tidy
-from nextbest.sheets.columns import column_letters
-from nextbest.sheets.formats import Styles, shows_percent, widened
+from nextbest.sheets.cells import Cell, Formula, Percentage, column_letters, tidy
 from nextbest.sheets.grids import stored_text, worksheets_in
-from nextbest.sheets.growth import Growth
-from nextbest.sheets.references import LAST_ROW, Area, areas_in, copied, corner_of
-from nextbest.sheets.structure import CellFormula, Package, links_part
+from nextbest.sheets.references import LAST_ROW, Area, Growth, areas_in, copied, corner_of
+from nextbest.sheets.structure import LITERAL, CellFormula, Package, links_part, shows_percent
 from nextbest.sheets.tables import Table
 from nextbest.support.errors import InvalidInput
 from nextbest.support.formatting import legible
@@ -33,6 +32,14 @@ VALUE = re.compile(r"<v>[^<]*</v>")
 NewRows = Mapping[int, Sequence[object]]
 
 logger = logging.getLogger("nextbest")
+
+DIGITS = re.compile(rf"{LITERAL}|(?P<whole>[0#?][0#?,]*|(?=\.[0#?]))(?:\.(?P<decimals>[0#?]*))?")
+STYLE = re.compile(r"(?s)<xf\b[^>]*?(?:/>|>.*?</xf>)")
+FORMAT_ID = re.compile(r' numFmtId="(\d+)"')
+# Lower numbers are those of the built-in formats.
+FIRST_CUSTOM_ID = 164
+# A setting with more digits than this is on no step. It is shown with as many as the commands print.
+EXACT_DIGITS, PRINTED_DIGITS = 10, 6
 
 
 class Obstacle(InvalidInput):
@@ -185,7 +192,7 @@ class _Filler:
     """
 
     def __init__(
-        self, table: Table, typed: Collection[int], growth: Growth, styles: Styles, xml: str
+        self, table: Table, typed: Collection[int], growth: Growth, styles: "Styles", xml: str
     ) -> None:
         self._table, self._typed, self._growth, self._styles, self._xml = table, typed, growth, styles, xml
         self._last = growth.new.start - 1
@@ -314,3 +321,78 @@ def _shows(cell: Cell, value: object) -> bool:
     if isinstance(cell, float) and isinstance(value, int | float):
         return math.isclose(cell, value)
     return cell == tidy(legible(str(value)))
+
+
+def widened(code: str, number: float) -> str:
+    """The format with enough decimals for `number`, and with a per cent sign if that has one."""
+    signs = re.sub(LITERAL, "", code)
+    if re.search(r"[dmyhs]", signs, re.IGNORECASE):  # Dates and times have no decimals to add.
+        return code
+    if isinstance(number, Percentage) and "%" not in signs:
+        code = signs = "0%"
+    if re.search(r"[0#?]/|[0#?],(?![0#?])", signs):  # fractions, and numbers that are shown in thousands
+        return "General"
+    is_exact = math.isclose(number, float(f"{number:.{EXACT_DIGITS}g}"), rel_tol=1e-14)
+    shown = Decimal(f"{number:.{EXACT_DIGITS if is_exact else PRINTED_DIGITS}g}").normalize().as_tuple()
+    is_scientific = any(each[0] in "Ee" for each in re.findall(LITERAL, code))
+    places = len(shown.digits) - 1 if is_scientific else -int(shown.exponent)
+
+    def with_places(digits: re.Match[str]) -> str:
+        decimals = digits["decimals"] or ""
+        if digits["whole"] is None or len(decimals) >= places:
+            return digits[0]
+        return f"{digits['whole']}.{decimals.ljust(places, '0')}"
+
+    return DIGITS.sub(with_places, code)
+
+
+class Styles:
+    """The `xml` of a workbook's styles. A cell names its style by its position in their list."""
+
+    def __init__(self, xml: str) -> None:
+        from openpyxl.styles.numbers import BUILTIN_FORMATS
+
+        self.xml, self._codes = xml, dict(BUILTIN_FORMATS)
+        self._styles: list[str] = STYLE.findall(self._listed("cellXfs"))
+        for entry in re.findall(r"<numFmt\b.*?>", self._listed("numFmts")):
+            keys = dict(re.findall(r'(\w+)="([^"]*)"', entry))
+            self._codes[int(keys["numFmtId"])] = html.unescape(keys.get("formatCode", ""))
+
+    def code(self, style: int) -> str:
+        """The number format of a style."""
+        found = FORMAT_ID.search(self._styles[style]) if self._styles[style:] else None
+        return str(self._codes.get(int(found[1]) if found else 0, "General"))
+
+    def with_code(self, style: int, code: str) -> int:
+        """A style like `style` that has this number format. It is added if the workbook has none."""
+        if code == self.code(style) or not self._styles[style:]:
+            return style
+        number = next((number for number, known in self._codes.items() if known == code), None)
+        if number is None:
+            number = max(FIRST_CUSTOM_ID - 1, *map(int, FORMAT_ID.findall(self.xml))) + 1
+            self._codes[number] = code
+            self._add("numFmts", "numFmt", f'<numFmt numFmtId="{number}" formatCode="{html.escape(code)}"/>')
+        others = re.sub(r' (numFmtId|applyNumberFormat)="\w*"', "", self._styles[style]).removeprefix("<xf")
+        new = f'<xf numFmtId="{number}" applyNumberFormat="1"{others}'
+        if new not in self._styles:
+            self._styles.append(new)
+            self._add("cellXfs", "xf", new)
+        return self._styles.index(new)
+
+    def _listed(self, name: str) -> str:
+        found = re.search(_list(name), self.xml)
+        return (found and found[1]) or ""
+
+    def _add(self, name: str, item: str, entry: str) -> None:
+        """Number formats come first in the file, and it may have no list of them."""
+        entries = self._listed(name) + entry
+        count = len(re.findall(rf"<{item}\b", entries))
+        if found := re.search(_list(name), self.xml):
+            start, end = found.span()
+        else:
+            start = end = self.xml.index(">", self.xml.index("<styleSheet")) + 1
+        self.xml = f'{self.xml[:start]}<{name} count="{count}">{entries}</{name}>{self.xml[end:]}'
+
+
+def _list(name: str) -> str:
+    return rf"(?s)<{name}\b[^>]*?(?:/>|>(.*?)</{name}>)"

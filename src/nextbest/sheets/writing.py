@@ -1,18 +1,20 @@
-"""Writing rows: after the last line of a CSV file, or as a new CSV file or workbook."""
+"""Writing a batch: after the last row of a sheet or as a new file, with derived columns and plate maps."""
 
 import codecs
 import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from nextbest.sheets.cells import Percentage, as_text, escape, readings
-from nextbest.sheets.columns import column_letters
+from nextbest.sheets.cells import Percentage, as_text, column_letters, escape, readings
+from nextbest.sheets.experiments import Sheet
 from nextbest.sheets.grids import Dialect, stored_text
-from nextbest.sheets.tables import Table
+from nextbest.sheets.roles import derived_columns
+from nextbest.sheets.tables import Table, pooled
 from nextbest.sheets.workbooks import with_rows
 from nextbest.support.errors import InvalidInput
 from nextbest.support.files import write_file
@@ -33,6 +35,11 @@ PLAIN = Dialect()
 BREAKS = '",;\t\r\n'
 WIDEST_COLUMN = 40
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+
+WELL = "Well"
+# The rows and the columns of a plate, by its number of wells.
+PLATES = {24: (4, 6), 96: (8, 12), 384: (16, 24)}
+ROW_LETTERS = "ABCDEFGHIJKLMNOP"
 
 
 def csv_text(rows: Rows, dialect: Dialect = PLAIN, decimal: str = ".") -> str:
@@ -200,3 +207,36 @@ def _fill(sheet: Any, rows: Sequence[Sequence[object]]) -> None:
         sheet.column_dimensions[column_letters(index)].width = min(width + 3, WIDEST_COLUMN)
     sheet.sheet_properties.pageSetUpPr.fitToPage, sheet.page_setup.fitToHeight = True, 0
     sheet.page_setup.orientation, sheet.print_options.gridLines = "landscape", True
+
+
+def derived_values(
+    sheet: Sheet, names: Sequence[str], settings: Sequence[Mapping[str, Any]]
+) -> list[dict[str, Any]]:
+    """For each of the `settings` of the parameters `names`, the other columns that can be filled in."""
+    table = pooled(sheet.tables)
+    columns = {name: table.column(name) for name in names}
+    rules = derived_columns(table, list(columns.values()), [table.column(name) for name in sheet.outcomes])
+    if sheet.block:  # New rows belong to a new block, even if there has been only one so far.
+        rules.pop(table.column(sheet.block).name, None)
+    derived = []
+    for setting in settings:
+        row = {columns[name].name: value for name, value in setting.items()}
+        for name, rule in rules.items():
+            with suppress(KeyError, ZeroDivisionError, TypeError):  # as for a choice that the sheet lacks
+                row[name] = rule.compute(row)
+        derived.append({name: row[name] for name in table.header if name in rules and name in row})
+    return derived
+
+
+def wells(plate: int) -> list[str]:
+    """A1, A2 and so on, row by row."""
+    rows, columns = PLATES[plate]
+    return [f"{letter}{number + 1}" for letter in ROW_LETTERS[:rows] for number in range(columns)]
+
+
+def well_map(plate: int, corner: str, values: Sequence[object]) -> list[list[object]]:
+    """The plate as seen from above, with `values` in the order of `wells`."""
+    rows, columns = PLATES[plate]
+    filled = [*values, *[None] * (plate - len(values))]
+    grid = [[ROW_LETTERS[row], *filled[row * columns : (row + 1) * columns]] for row in range(rows)]
+    return [[corner, *range(1, columns + 1)], *grid]

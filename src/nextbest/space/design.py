@@ -1,4 +1,4 @@
-"""First designs: where to look before there is a model."""
+"""Initial designs: where to look before there is a model."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -12,7 +12,6 @@ import numpy as np
 
 from nextbest.numerics.arrays import Array, Rng, Seed, in_chunks
 from nextbest.numerics.counts import checked_count
-from nextbest.space.balance import balanced, least_used, overlaps
 from nextbest.space.features import squared_distances
 from nextbest.space.parameters import Parameter
 from nextbest.space.scalars import shown, whole
@@ -43,6 +42,9 @@ FEW_LEVELS = 50
 PLATES = (12, 24, 48, 96, 192, 384)
 # Without a plan, the best balanced point is looked for among this many, if their features are few.
 BALANCING_POOL, FEW_FEATURES = 2048, 500
+
+# Swaps tried for each level to be placed, and the most entries that they may compute in all.
+SWAPS, SWAP_WORK = 8, 20_000_000
 
 
 @dataclass(frozen=True)
@@ -280,3 +282,58 @@ def _straggler(tried: _Tried, seed: int) -> Array | None:
         points = listed[rng.choice(len(listed), min(len(listed), len(tried) + 1), replace=False)]
     new = points[tried.gaps(points) > SAME]
     return new[0] if len(new) else None
+
+
+def overlaps(first: Array, second: Array, sizes: Array) -> Array:
+    """(m, n) for runs (m, factors) and (n, factors): the sum of the `sizes` of the factors that agree."""
+    total = np.zeros((len(first), len(second)))
+    for ours, theirs, size in zip(first.T, second.T, sizes, strict=True):
+        total += size * (ours[:, None] == theirs)
+    return total
+
+
+def least_used(used: Array, size: int, count: int, rng: Rng) -> Array:
+    """`count` more levels of one factor, in random order, that even out those `used`."""
+    turns = np.bincount(used, minlength=size) + rng.random(size) + np.arange(count)[:, None]
+    return rng.permutation(np.argsort(turns, axis=None)[:count] % size)
+
+
+def balanced(levels: Array, sizes: Array, kept: int, loose: Array, rng: Rng) -> Array:
+    """(runs, factors) the row that each level should come from. The first `kept` runs stay as they are.
+
+    Levels are swapped within each factor that `loose` lists. The new runs are then put in an order that is
+    even wherever it is cut short.
+
+    The aim is that every two factors meet at all pairs of their levels about equally often. So it minimises
+    the sum of the squared `overlaps`, which is least for an orthogonal array (Xu's J2, 2002).
+    """
+    levels = np.column_stack([np.unique(column, return_inverse=True)[1] for column in levels.T])
+    sources = np.indices(levels.shape)[0]
+    overlap, new = overlaps(levels, levels, sizes), len(levels) - kept
+    for step in range(min(SWAPS * new * len(loose), SWAP_WORK // overlap.size)):
+        size, column = sizes[factor := loose[step % len(loose)]], levels[:, factor]
+        same = column[:, None] == column
+        overlap -= size * same
+        # What agreeing in this factor costs two runs: more if that would make them the same run.
+        costs = (overlap + sizes.sum() * (overlap == sizes.sum() - size))[kept:]
+        np.fill_diagonal(costs[:, kept:], 0)
+        taking = (costs @ (column[:, None] == np.arange(size)))[:, column[kept:]]
+        changes = taking - taking.diagonal()[:, None] - costs[:, kept:]
+        changes = np.where(same[kept:, kept:], np.inf, changes + changes.T)
+        # Costs are whole numbers. Swaps that change nothing are taken too, since they lead off a plateau.
+        best = (changes + rng.random(changes.shape)).argmin()
+        if changes.flat[best] <= 0:
+            pair = kept + np.array(divmod(best, new))
+            column[pair], sources[pair, factor] = column[pair[::-1]], sources[pair[::-1], factor]
+        overlap += size * (column[:, None] == column)
+    return np.asarray(sources[_in_turn(np.square(overlap), kept)])
+
+
+def _in_turn(costs: Array, kept: int) -> list[int]:
+    """After the first `kept` runs, each is the one that costs least beside those before it."""
+    order, totals = list(range(kept)), costs[:kept].sum(axis=0)
+    while len(order) < len(costs):
+        totals[order] = np.inf
+        order.append(int(totals.argmin()))
+        totals += costs[order[-1]]
+    return order

@@ -9,13 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from nextbest.numerics.arrays import Array, Rng
-from nextbest.space.axes import clip
-from nextbest.space.box import Box
-from nextbest.space.lattice import list_points
-from nextbest.space.polytope import Polytope, Variables
-from nextbest.space.projection import project
-from nextbest.space.repair import allowed, descend, settle
-from nextbest.space.walk import walk
+from nextbest.space.box import Box, list_points
+from nextbest.space.coding import clip
+from nextbest.space.moves import allowed, descend, settle
+from nextbest.space.polytope import Polytope, Variables, project, walk
 from nextbest.support.errors import NoFeasiblePoint
 
 # What is kept between calls comes from its own generator, so no result depends on earlier calls.

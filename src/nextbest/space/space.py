@@ -1,10 +1,20 @@
-"""A search space, its feasible regions, and the way between users' parameters and points.
+"""A search space, its feasible regions, and its stored form.
 
 A *point* is a row of floats, one for each parameter in order. For a number or an Ordinal it is the position:
 0 at the low end and 1 at the high end, on the log scale if there is one. For a Categorical it holds the index
 of the choice, or -1 for one that the space no longer has. An inactive parameter holds any valid value.
+
+The stored form is plain JSON, which every later release reads:
+
+{"parameters": [{"name": "lr", "type": "real", "low": 1e-05, "high": 0.1, "log": true, ...}, ...],
+ "constraints": [{"type": "expression", "text": ...}, {"type": "mixture", "names": ..., "total": ...,
+                 "at_most": ...}, {"type": "callable", "name": ...}],
+ "candidates": null, or {"lr": [0.001, ...], ...} with null where inactive}
+
+"periodic", "zero", "fidelity" and "guess" appear only where they are used, and tuples are lists.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,17 +25,13 @@ import numpy as np
 
 from nextbest.numerics.arrays import CHUNK_ENTRIES, Array, Rng, Seed, in_chunks
 from nextbest.numerics.counts import checked_count
-from nextbest.space import stored
-from nextbest.space.axes import clip
-from nextbest.space.box import Box
+from nextbest.space.box import Box, list_points
 from nextbest.space.candidates import CandidateTable
-from nextbest.space.coding import Coding
-from nextbest.space.constraints import Constraint, Mixture, Predicate, Rules
+from nextbest.space.coding import Coding, clip
+from nextbest.space.constraints import Constraint, Mixture, Predicate, Rules, function_name
 from nextbest.space.features import Features
-from nextbest.space.lattice import list_points
-from nextbest.space.moves import neighbours
-from nextbest.space.parameters import Parameter, stated
-from nextbest.space.repair import repaired
+from nextbest.space.moves import neighbours, repaired
+from nextbest.space.parameters import Categorical, Integer, Molecule, Ordinal, Parameter, Real, stated
 from nextbest.space.sampling import Sampler
 from nextbest.space.scalars import ordered, shown
 from nextbest.support.errors import InvalidInput, NoFeasiblePoint
@@ -33,6 +39,14 @@ from nextbest.support.errors import InvalidInput, NoFeasiblePoint
 MAX_PARAMETERS = 1_000
 # Regions hold what their first sample worked out, so those of recent contexts are kept.
 KEPT_CONTEXTS = 8
+
+_TYPES: dict[str, type[Parameter]] = {
+    "real": Real,
+    "integer": Integer,
+    "ordinal": Ordinal,
+    "molecule": Molecule,
+    "categorical": Categorical,
+}
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -95,7 +109,13 @@ class Space:
     @property
     def callables(self) -> dict[str, Predicate]:
         """The constraints that are functions, under the names that `to_json` records."""
-        return stored.named_callables(self.constraints)
+        named, seen = {}, Counter[str]()
+        for function in self.constraints:
+            if callable(function):
+                seen[name := function_name(function)] += 1
+                # Later functions of the same name, as lambdas are, get "#2", "#3" and so on.
+                named[name if seen[name] == 1 else f"{name}#{seen[name]}"] = function
+        return named
 
     @cached_property
     def features(self) -> Features:
@@ -160,16 +180,16 @@ class Space:
 
     def to_json(self) -> dict[str, Any]:
         """Plain data. Functions are recorded by name only."""
-        candidates = self.table and stored.table_columns(self.table.amounts, self.coding)
-        return {**self._outline(), "candidates": candidates}
+        candidates = self.table and _table_columns(self.table.amounts, self.coding)
+        return {**_outline(self), "candidates": candidates}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any], callables: Mapping[str, Predicate] | None = None) -> "Space":
-        return cls(*stored.read(data, callables or {}))
+        return cls(*_read(data, callables or {}))
 
     def __eq__(self, other: object) -> bool:
         """Whether both are stored alike; so functions count by name, and True is not 1."""
-        if not isinstance(other, Space) or repr(self._outline()) != repr(other._outline()):
+        if not isinstance(other, Space) or repr(_outline(self)) != repr(_outline(other)):
             return False
         if self.table and other.table:
             return np.array_equal(self.table.amounts, other.table.amounts)
@@ -185,9 +205,6 @@ class Space:
         constraints = f", constraints=[{', '.join(self.rules.labels)}]" if self.constraints else ""
         candidates = f", candidates=<{len(self.table.points):,} rows>" if self.table else ""
         return f"Space({dict(self.parameters)}{constraints}{candidates})"
-
-    def _outline(self) -> dict[str, Any]:
-        return stored.outline(self.parameters, self.constraints)
 
     @cached_property
     def _whole(self) -> "Region":
@@ -311,3 +328,88 @@ def _checked(parameters: object) -> dict[str, Parameter]:
                 "Use nextbest's Real(low, high), Integer(low, high), Ordinal([...]) or Categorical([...])."
             )
     return {str(name): parameter for name, parameter in parameters.items()}
+
+
+def _outline(space: Space) -> dict[str, Any]:
+    """The stored form, but for the candidates."""
+    names = iter(space.callables)
+    return {
+        "parameters": [
+            {"name": name, "type": _kind(parameter), **_fields(parameter)}
+            for name, parameter in space.parameters.items()
+        ],
+        "constraints": [
+            {"type": "callable", "name": next(names)} if callable(each) else _write_constraint(each)
+            for each in space.constraints
+        ],
+    }
+
+
+def _read(
+    data: Mapping[str, Any], callables: Mapping[str, Predicate]
+) -> tuple[dict[str, Parameter], list[Constraint], Any]:
+    """The arguments of Space."""
+    try:
+        parameters = {
+            entry["name"]: _TYPES[entry["type"]](**_without(entry, "name", "type"))
+            for entry in data["parameters"]
+        }
+        constraints = [_read_constraint(entry, callables) for entry in data["constraints"]]
+        return parameters, constraints, data["candidates"]
+    except (KeyError, TypeError, AttributeError) as error:
+        raise InvalidInput(
+            f"This is not a stored space that this release can read ({error!r}). "
+            "It is damaged, or comes from a newer nextbest."
+        ) from error
+
+
+def tupled(value: Any) -> Any:
+    """A stored value as it was: JSON holds a tuple as a list."""
+    return tuple(map(tupled, value)) if isinstance(value, list) else value
+
+
+def _kind(parameter: Parameter) -> str:
+    return next(name for name, kind in _TYPES.items() if isinstance(parameter, kind))
+
+
+def _listed(value: Any) -> Any:
+    return list(map(_listed, value)) if isinstance(value, tuple) else value
+
+
+def _fields(record: Parameter | Mixture) -> dict[str, Any]:
+    return {name: _listed(value) for name, value in stated(record).items()}
+
+
+def _without(entry: Mapping[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in entry.items() if key not in keys}
+
+
+def _write_constraint(constraint: str | Mixture) -> dict[str, Any]:
+    if isinstance(constraint, str):
+        return {"type": "expression", "text": constraint}
+    return {"type": "mixture", **_fields(constraint)}
+
+
+def _read_constraint(entry: Mapping[str, Any], callables: Mapping[str, Predicate]) -> Constraint:
+    match entry["type"]:
+        case "expression":
+            return str(entry["text"])
+        case "mixture":
+            return Mixture(**_without(entry, "type"))
+        case "callable" if entry["name"] in callables:
+            return callables[entry["name"]]
+        case "callable":
+            name = entry["name"]
+            raise InvalidInput(
+                f"The space has a constraint that is the function {name!r}, and functions are not stored. "
+                f"Pass it again: callables={{{name!r}: ...}}."
+            )
+    raise KeyError(entry["type"])
+
+
+def _table_columns(amounts: Array, coding: Coding) -> dict[str, list[Any]]:
+    """The candidates, from their (N, P) amounts."""
+    columns = coding.plain(amounts)
+    for row, column in np.argwhere(~coding.active(amounts)).tolist():
+        columns[coding.names[column]][row] = None
+    return columns

@@ -1,13 +1,13 @@
-"""From a study file to a Study."""
+"""From a study file to a Study, with its data and its related campaigns."""
 
 import importlib
 import logging
 import os
 import sys
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nextbest import Binary, Bounded, Maximize, Minimize, Preference, Study
 from nextbest.advice.decision import checked_worthwhile
@@ -15,15 +15,29 @@ from nextbest.history.goals import DURATION, all_kinds
 from nextbest.history.kinds import Kind, misfit
 from nextbest.history.records import FileSpace
 from nextbest.sheets import Layout, Sheet, read_sheet
-from nextbest.space import Expression
+from nextbest.sheets.cells import Cell, Column, positions
+from nextbest.sheets.experiments import read_column, text_choices
+from nextbest.sheets.tables import read_table
+from nextbest.sheets.values import (
+    BadCell,
+    Fault,
+    read_descriptor,
+    refuse_cells,
+    result_reader,
+    setting_reader,
+)
+from nextbest.space import Expression, Parameter, Space
+from nextbest.space.parameters import Range
 from nextbest.study import is_stored
-from nextbest.studyfile.campaigns import read_campaign
-from nextbest.studyfile.schema import read_keys
+from nextbest.studyfile.keys import read_keys
 from nextbest.studyfile.spaces import at_key, build_space
 from nextbest.support.errors import InvalidInput, did_you_mean
 from nextbest.support.files import refuse_address, sqlite_file
 
 logger = logging.getLogger("nextbest")
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def load_study(path: str | os.PathLike[str], **options: Any) -> Study:
@@ -217,3 +231,37 @@ def import_function(reference: str, folder: Path) -> Callable[..., Any]:
         functions = [key for key, value in vars(module).items() if callable(value)]
         raise InvalidInput(f"render: {module_name} has no function {name!r}. {did_you_mean(name, functions)}")
     return function
+
+
+def read_campaign(path: Path, space: Space, outcomes: Sequence[str], layout: Layout) -> "pd.DataFrame":
+    """The sheet's parameters and `outcomes`, of which it needs the first. Other columns are left blank."""
+    import pandas as pd
+
+    table = read_table(path, outcomes[:1], layout, text_choices(space))
+    columns: dict[str, list[Any]] = {}
+    for name in (name for name in (*space.names, *outcomes) if positions(name, table.header)):
+        column = table.column(name)
+        columns[name] = read_column(table, column, _reader(column, space.parameters, name), name in outcomes)
+    faults = [value for values in columns.values() for value in values if isinstance(value, Fault)]
+    refuse_cells(table, faults)
+    for note in table.notes:
+        logger.warning("%s", note)
+    return pd.DataFrame({name: [None] * len(table.rows) for name in table.header} | columns, dtype=object)
+
+
+def _reader(column: Column, parameters: Mapping[str, Parameter], name: str) -> Callable[[Cell], Any]:
+    if name not in parameters:
+        return result_reader(column)
+    if isinstance(parameters[name], Range):
+        return partial(read_descriptor, column)
+    read = setting_reader(column, parameters[name], keep_outside=True)
+
+    def choice(cell: Cell) -> Any:
+        try:
+            return read(cell)
+        except BadCell:  # one that the study does not have; a number may lie between its levels
+            if column.is_numeric and column.doubt(cell):
+                raise
+            return column.number(cell)
+
+    return choice

@@ -17,10 +17,9 @@ from nextbest.front.records import plain_data, record
 from nextbest.history.kinds import Binary, Censored, Kind
 from nextbest.history.records import Block, is_blank, same_setting
 from nextbest.sheets import Experiment, Sheet
-from nextbest.sheets.batches import derived_values
 from nextbest.sheets.cells import CANCELLED, FAILED, fold
 from nextbest.sheets.grids import read_bytes
-from nextbest.sheets.writing import edited
+from nextbest.sheets.writing import derived_values, edited
 from nextbest.studyfile import StudyFile
 from nextbest.support.errors import InvalidInput, retried
 from nextbest.support.files import write_file

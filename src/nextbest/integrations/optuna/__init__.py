@@ -3,7 +3,6 @@
 from nextbest.support.errors import needs_extra
 
 with needs_extra("optuna"):
-    from nextbest.integrations.optuna.pruner import NextbestPruner
-    from nextbest.integrations.optuna.sampler import NextbestSampler
+    from nextbest.integrations.optuna.sampler import NextbestPruner, NextbestSampler
 
 __all__ = ["NextbestPruner", "NextbestSampler"]

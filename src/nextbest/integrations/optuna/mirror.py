@@ -1,16 +1,67 @@
-"""A nextbest study that is kept in step with the trials of an Optuna study."""
+"""A nextbest study that is kept in step with the trials of an Optuna study.
 
+A model needs finite numbers, so some are imputed for what was not measured. Those change as more trials
+finish.
+"""
+
+import logging
 import math
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+import optuna
+from optuna.distributions import CategoricalDistribution
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
-from nextbest import Maximize, Minimize, SpaceExhausted, Study, Trial
+from nextbest import InvalidInput, Maximize, Minimize, SpaceExhausted, Study, Trial
 from nextbest.integrations.optuna.outline import Outline
-from nextbest.integrations.optuna.related import Related
-from nextbest.integrations.optuna.results import excesses, final_values, is_complete
+from nextbest.space.scalars import shown
+
+logger = logging.getLogger(__name__)
+
+
+class Related(NamedTuple):
+    """The `settings` of a study's completed trials, and their values as `gains`, by objective."""
+
+    name: str
+    settings: Sequence[Mapping[str, Any]]
+    gains: Sequence[Sequence[float]]
+
+    @classmethod
+    def of(cls, study: object) -> "Related":
+        if not isinstance(study, optuna.Study):
+            raise InvalidInput(f"learn_from takes an Optuna study or a list of them, not {shown(study)}.")
+        trials = list(filter(is_complete, study.get_trials(deepcopy=False)))
+        if not trials:
+            raise InvalidInput(f"The study {study.study_name!r} has no completed trial to learn from.")
+        signs = [1 if each == StudyDirection.MAXIMIZE else -1 for each in study.directions]
+        gains = [[sign * each.values[index] for each in trials] for index, sign in enumerate(signs)]
+        return cls(study.study_name, [each.params for each in trials], gains)
+
+    def teach(self, study: Study, outline: Outline) -> None:
+        """Objectives are matched in order. Optuna shows a space by degrees, so no overlap is only logged."""
+        import pandas as pd
+
+        columns = {}
+        for name, distribution in outline.distributions.items():
+            cells = [setting.get(name) for setting in self.settings]
+            if isinstance(distribution, CategoricalDistribution):
+                cells = [
+                    distribution.choices.index(each) if each in distribution.choices else None
+                    for each in cells
+                ]
+            columns[outline.aliases[name]] = cells
+        for objective, gains in zip(study.goal.objectives, self.gains, strict=False):
+            columns[objective.name] = [objective.sign * gain for gain in gains]
+        try:
+            study.learn_from(pd.DataFrame(columns, dtype=object))
+        except InvalidInput:
+            message = (
+                "Nothing is learnt from the study %r: it varies none of %s, or its values are all equal."
+            )
+            logger.warning(message, self.name, list(outline.distributions))
 
 
 class Mirror:
@@ -144,3 +195,67 @@ def _report(study: Study, twin: Trial, trial: FrozenTrial) -> None:
 def _decided(trial: FrozenTrial) -> dict[str, Any]:
     """The values that a trial has taken, and those that were enqueued for it."""
     return {**trial.system_attrs.get("fixed_params", {}), **trial.params}
+
+
+def is_complete(trial: FrozenTrial) -> bool:
+    """Whether a trial ran to its end and gave finite values."""
+    return trial.state == TrialState.COMPLETE and all(map(math.isfinite, trial.values))
+
+
+def final_values(trials: Sequence[FrozenTrial], direction: StudyDirection) -> dict[int, list[float]]:
+    """Values by trial number, estimated for pruned trials. A trial that is left out counts as failed.
+
+    A report need not be on the scale of the final values, so it is only compared with others at its step.
+    """
+    completed = [trial for trial in trials if is_complete(trial)]
+    pruned = [trial for trial in trials if trial.state == TrialState.PRUNED]
+    values = {trial.number: trial.values for trial in completed}
+    sign = -1 if direction == StudyDirection.MAXIMIZE else 1
+    # Latest first, so that the trials that went further already have their values.
+    for step in sorted({trial.last_step for trial in pruned if trial.last_step is not None}, reverse=True):
+        stopped = _reports([trial for trial in pruned if trial.last_step == step], step, sign)
+        finishers = _reports(completed, step, sign)
+        if not finishers:
+            continue
+        finals = [sign * values[number][0] for number in finishers]
+        estimates = _match_ranks(list(stopped.values()), list(finishers.values()), finals)
+        losses = dict(zip(stopped, estimates, strict=True))
+        reports = _reports([trial for trial in trials if trial.number in values], step, sign) | stopped
+        # From the best report down, a stopped trial is no better than the worst that ended ahead of it.
+        # With none ahead, it was stopped for some other reason than its rank, such as a limit on time.
+        ahead = -math.inf
+        for number in sorted(reports, key=reports.__getitem__):
+            if number not in stopped:
+                ahead = max(ahead, sign * values[number][0])
+            elif ahead > -math.inf:
+                values[number] = [sign * max(ahead, losses[number])]
+    return values
+
+
+def excesses(trials: Sequence[FrozenTrial], constraint: str) -> dict[int, float]:
+    """A constraint's values by trial number, with infinities drawn in to the largest finite size.
+
+    As in Optuna, NaN violates it, and a completed trial that does not set it meets it. Nothing is known of
+    the trials from before it was first set.
+    """
+    given: dict[int, float] = {}
+    for trial in trials:
+        if (value := trial.constraints.get(constraint)) is not None:
+            given[trial.number] = value
+        elif given and trial.state == TrialState.COMPLETE:
+            given[trial.number] = -math.inf
+    size = max((abs(value) for value in given.values() if math.isfinite(value)), default=0) or 1.0
+    return {number: max(value, -size) if value <= size else size for number, value in given.items()}
+
+
+def _reports(trials: Sequence[FrozenTrial], step: int, sign: int) -> dict[int, float]:
+    """The finite reports at a `step` by trial number, signed so that less is better."""
+    reports = {trial.number: trial.intermediate_values.get(step, math.nan) for trial in trials}
+    return {number: sign * report for number, report in reports.items() if math.isfinite(report)}
+
+
+def _match_ranks(at: list[float], reports: list[float], finals: list[float]) -> list[float]:
+    """Interpolate from the k-th best of `reports` to the k-th best of `finals`; past the worst, go on."""
+    slope = np.ptp(finals) / np.ptp(reports) if np.ptp(reports) else 1.0
+    beyond = np.maximum(np.subtract(at, max(reports)), 0)
+    return list(map(float, np.interp(at, sorted(reports), sorted(finals)) + slope * beyond))

@@ -1,4 +1,4 @@
-"""Optuna's sampler interface."""
+"""Optuna's sampler and pruner interfaces."""
 
 import logging
 import threading
@@ -7,13 +7,12 @@ from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution
+from optuna.pruners import BasePruner
 from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState
 
 from nextbest import InvalidInput, Minimize, Real, Study
-from nextbest.integrations.optuna.mirror import Mirror
-from nextbest.integrations.optuna.pruner import NextbestPruner
-from nextbest.integrations.optuna.related import Related
+from nextbest.integrations.optuna.mirror import Mirror, Related
 from nextbest.support.errors import did_you_mean
 
 logger = logging.getLogger(__name__)
@@ -128,3 +127,20 @@ class NextbestSampler(BaseSampler):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.Lock())
+
+
+class NextbestPruner(BasePruner):
+    """Prunes by the model of a `NextbestSampler`, which then learns from the curves of pruned trials.
+
+    A trial that runs to its end reports `steps` times, under any step numbers. An enqueued trial is
+    never pruned.
+    """
+
+    def __init__(self, steps: int) -> None:
+        self.steps = Study({"x": Real(0, 1)}, Minimize("y"), steps=steps).goal.steps
+
+    def prune(self, study: optuna.Study, trial: FrozenTrial) -> bool:
+        if (has_stopped := getattr(study.sampler, "has_stopped", None)) is None:
+            raise InvalidInput("NextbestPruner needs the study to have sampler=NextbestSampler().")
+        is_enqueued = "fixed_params" in trial.system_attrs
+        return bool(has_stopped(study, trial, self.steps)) and not is_enqueued

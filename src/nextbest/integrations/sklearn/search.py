@@ -2,19 +2,24 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
+from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import RandomizedSearchCV
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
 
 from nextbest import Maximize, SpaceExhausted, Study, Trial
 from nextbest.integrations.sklearn.distributions import Grids, own_settings
-from nextbest.integrations.sklearn.evaluator import FOLDS, Evaluator, Fold
-from nextbest.integrations.sklearn.scores import Spread, scores_of
+
+# What scikit-learn records of one candidate on one fold: its scores, its times and any "fit_error".
+Fold: TypeAlias = Mapping[str, Any]
+# Until the search ends, the results hold only those records, under this key.
+FOLDS = "folds"
 
 
 class BayesSearchCV(RandomizedSearchCV):  # type: ignore[misc]
@@ -114,3 +119,94 @@ class BayesSearchCV(RandomizedSearchCV):  # type: ignore[misc]
                 return
             count += len(trials)
             yield trials
+
+
+class Evaluator:
+    """Calls scikit-learn's `evaluate_candidates`, which expects all candidates at once, batch by batch.
+
+    It evaluates every batch on the same `count` folds, and keeps a row for every candidate.
+    """
+
+    def __init__(self, evaluate: Callable[..., Any], splitter: Any, count: int, error_score: Any) -> None:
+        self._evaluate, self._splitter = evaluate, _SameFolds(splitter)
+        self._count, self._error_score = count, error_score
+        self._candidates: list[dict[str, Any]] = []
+        self._folds: list[Fold | None] = []
+        self._results: dict[str, Any] = {}
+        self._failure = ""
+
+    def evaluate(self, batch: list[dict[str, Any]], task: Any) -> list[Fold | None]:
+        """The records, by candidate and then by fold; all None if no fit succeeded."""
+        fits = len(batch) * self._count
+        try:
+            self._results = self._evaluate(batch, self._splitter, callback_ctx=task)
+            folds: list[Fold | None] = self._results[FOLDS][-fits:]
+        except ValueError as error:
+            # scikit-learn gives up when every fit of a call fails, but here a call is only one batch.
+            if self._error_score == "raise" or f"All the {fits} fits failed" not in str(error):
+                raise
+            folds, self._failure = [None] * fits, f"For {batch}: {error}"
+            warnings.warn(self._failure, FitFailedWarning, stacklevel=1)
+        self._candidates += batch
+        self._folds += folds
+        return folds
+
+    def finish(self, tabulate: Callable[..., dict[str, Any]]) -> None:
+        """Put the whole table in the dict of the last call, which scikit-learn takes as `cv_results_`."""
+        if not self._results:
+            raise ValueError(f"All {len(self._candidates)} candidates failed. {self._failure}")
+        failed = _failed_like(self._results.pop(FOLDS)[0], self._error_score)
+        self._results |= tabulate(self._candidates, self._count, [fold or failed for fold in self._folds])
+
+
+class _SameFolds:
+    """A splitter that repeats its first answer, even if `splitter` shuffles anew each time."""
+
+    def __init__(self, splitter: Any) -> None:
+        self._splitter = splitter
+        self._splits: list[Any] = []
+
+    def split(self, *data: Any, **metadata: Any) -> list[Any]:
+        self._splits = self._splits or list(self._splitter.split(*data, **metadata))
+        return self._splits
+
+
+def _failed_like(fold: Fold, error_score: float) -> Fold:
+    """The record of a fit that failed, with the same scorers as `fold`. Its time is not known."""
+    scores = {
+        key: dict.fromkeys(fold[key], error_score) if isinstance(fold[key], dict) else error_score
+        for key in ("test_scores", "train_scores")
+        if key in fold
+    }
+    return {**fold, **scores, "fit_time": math.nan, "score_time": 0.0}
+
+
+class Spread:
+    """The standard error of a mean score, net of what all candidates share.
+
+    A hard fold is hard for every candidate, so that part of the spread says nothing about which is better.
+    """
+
+    def __init__(self) -> None:
+        self._total: NDArray[np.float64] | float = 0.0
+        self._count = 0
+
+    def standard_error(self, scores: NDArray[np.float64]) -> float | None:
+        """That of one more candidate's finite `scores` (folds,), unknown for the first or for one fold."""
+        total, count = self._total, self._count
+        self._total, self._count = total + scores, count + 1
+        if not count or len(scores) < 2:
+            return None
+        return float((scores - total / count).std(ddof=1)) / math.sqrt(len(scores))
+
+
+def scores_of(folds: list[Fold | None], refit: object) -> NDArray[np.float64]:
+    """The test score of each fold, NaN where a fit failed. Of several scorers, `refit` or else the first."""
+
+    def score(fold: Fold | None) -> Any:
+        if fold is None or fold["fit_error"]:
+            return math.nan
+        scores = fold["test_scores"]
+        return scores.get(refit, next(iter(scores.values()))) if isinstance(scores, dict) else scores
+
+    return np.array([score(fold) for fold in folds], dtype=float)
