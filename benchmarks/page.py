@@ -20,9 +20,8 @@ from playwright.sync_api import sync_playwright
 from nextbest.sheets.writing import write_rows
 from nextbest.studyfile import StudyFile, load_study
 from nextbest.web.desk import Desk
-from nextbest.web.page import Page, Request
-from nextbest.web.probe import Probe
-from nextbest.web.sources import source_of
+from nextbest.web.page import Page, Probe, Request
+from nextbest.web.server import source_of
 
 NAMES, PENDING, REPEATS = ["a", "b", "c", "d"], 24, 7
 GOAL = 'maximize = "yield"\noutcome_constraints = ["impurity <= 1"]\n'

@@ -7,7 +7,7 @@ import pytest
 from openpyxl import Workbook
 
 from nextbest import Above, Below, Binary, Bounded, Study
-from nextbest.cli.results import by_convention, by_patterns, compile_patterns
+from nextbest.cli.output import by_convention, by_patterns, compile_patterns
 from nextbest.studyfile import load_study
 
 KINDS = "outcomes = { y = { low = 0, high = 100 }, ok = { binary = true } }"

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from nextbest import Study
-from nextbest.cli.processes import KEEPER
+from nextbest.cli.program import WATCHDOG
 
 WINDOWS = sys.platform == "win32"
 
@@ -191,7 +191,7 @@ else:
         try:
             wait_until(Path("first").exists)
             children = psutil.Process(first.pid).children(recursive=True)
-            for keeper in [child for child in children if KEEPER in child.cmdline()]:
+            for keeper in [child for child in children if WATCHDOG in child.cmdline()]:
                 keeper.kill()
         finally:
             first.kill()

@@ -2,7 +2,7 @@ import pytest
 
 from nextbest import InvalidInput, Maximize, Real, Study
 from nextbest.web import create_app
-from nextbest.web.app import MAX_REQUEST_BYTES
+from nextbest.web.server import MAX_REQUEST_BYTES
 
 
 @pytest.fixture

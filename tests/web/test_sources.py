@@ -13,7 +13,7 @@ from nextbest import InvalidInput, Maximize, Real, Study
 from nextbest.sheets.writing import append_rows
 from nextbest.studyfile import StudyFile, load_study
 from nextbest.web.desk import Desk
-from nextbest.web.sources import source_of
+from nextbest.web.server import source_of
 
 LIMITS = 'maximize = "yield"\noutcome_constraints = ["stable == 1"]'
 

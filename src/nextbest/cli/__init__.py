@@ -15,9 +15,9 @@ from nextbest.cli.terminal import MessageHandler, say, show
 from nextbest.support.errors import NextbestError
 from nextbest.support.files import refuse_address
 
-# With Python's own 700 or 2,000, much of a command's time goes to looking through a sheet's rows.
+# With Python's default of 700 or 2,000, the garbage collector spends much of a command's time on a sheet.
 OBJECTS_BETWEEN_COLLECTIONS = 100_000
-HELP = "What to try next when each experiment is dear. A study is one TOML file, which `init` can write."
+HELP = "What to try next when each experiment is expensive. A study is one TOML file, which `init` can write."
 # Each command's function, in a module of this package, and its help.
 COMMANDS = {
     "init": ("init:init", "Write a study file for a sheet, and show what was guessed."),
@@ -26,20 +26,20 @@ COMMANDS = {
         "Suggest the next experiments, with their predicted results and the reasons.",
     ),
     "best": (
-        "best:best",
+        "reading:best",
         "Say what to use, what to expect of it, how well the model predicts, and whether to go on.",
     ),
-    "report": ("pages:report", "Write the plots and tables of a study as one HTML file."),
+    "report": ("reading:report", "Write the plots and tables of a study as one HTML file."),
     "run": (
         "run:run",
         "Tune a program. It prints its result as a number, as NAME NUMBER, or as a line of JSON.",
     ),
     "compare": (
-        "compare:compare",
+        "interactive:compare",
         "Find what you like best by choosing between two options. Every answer is saved at once.",
     ),
-    "serve": ("pages:serve", "Run a study from a browser, or through a JSON API."),
-    "export": ("export:export", "Print every trial. The table can serve as the sheet of another study."),
+    "serve": ("interactive:serve", "Run a study from a browser, or through a JSON API."),
+    "export": ("reading:export", "Print every trial. The table can serve as the sheet of another study."),
     "ask": ("exchange:ask", "Print new trials, one JSON object a line. They are pending until told."),
     "tell": (
         "exchange:tell",

@@ -10,10 +10,9 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
-from nextbest.cli.data import emit
 from nextbest.cli.options import Count, Fixed, StudyPath, context, with_storage
-from nextbest.front.messages import Message, record_message
-from nextbest.front.records import record
+from nextbest.cli.printing import emit
+from nextbest.front.messages import Message, record, record_message
 from nextbest.studyfile.keys import describe_faults
 from nextbest.support.errors import InvalidInput
 

@@ -1,28 +1,185 @@
-"""The user's program as a function of a trial."""
+"""The user's program as a function of a trial: its arguments, its process and its logs."""
 
 import json
 import math
+import os
+import re
+import shutil
+import subprocess
+import sys
+import threading
+import time
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from itertools import count
 from pathlib import Path
 from re import Pattern
 from typing import Any
 
 from nextbest import Trial
-from nextbest.cli.arguments import fill
-from nextbest.cli.processes import Processes
-from nextbest.cli.results import Tail, TrialFailed, by_convention, by_patterns, json_object, lines_of
-from nextbest.cli.steps import StepLines, resumed_at
+from nextbest.cli.output import (
+    StepLines,
+    Tail,
+    TrialFailed,
+    by_convention,
+    by_patterns,
+    json_object,
+    lines_of,
+    resumed_at,
+)
 from nextbest.study.step_numbers import STEP, Refused, Step, StepNumbers
 from nextbest.studyfile import StudyFile
 from nextbest.support.errors import InvalidInput
+from nextbest.support.process_trees import kill_programs
 
-# Enough for the end of a traceback.
+# Time for a program to save its work between SIGTERM and SIGKILL.
+GRACE_SECONDS = 2
+# A watchdog process, which ends our programs if we die. Each line of its input lists their process ids, and
+# the system closes that input when we end, even by `kill -9`.
+WATCHDOG = f"""
+import collections, sys
+from nextbest.support.process_trees import kill_programs
+programs = [int(word) for line in collections.deque(sys.stdin, 1) for word in line.split()]
+kill_programs(programs, programs, {GRACE_SECONDS})
+"""
+# How often a running program's output is looked at.
+POLL_SECONDS = 0.05
+
+# A failure is shown with this many of its log's last lines, which is enough for the end of a traceback.
 LAST_LINES = 10
+# Each of those lines is cut to this many characters.
 LINE_WIDTH = 300
+
+
+def _placeholders(names: Collection[str]) -> re.Pattern[str]:
+    return re.compile(r"\{(" + "|".join(map(re.escape, names)) + r")\}")
+
+
+def unused_names(command: Sequence[str], names: Collection[str]) -> list[str]:
+    """The parameters that `command` lacks. Braces that look like a misspelling of one are refused."""
+    pattern = _placeholders(names)
+    used = {name for argument in command for name in pattern.findall(argument)}
+    unused = {name.casefold(): name for name in names if name not in used}
+    for argument in command:
+        for word in re.findall(r"\{([^{}\"]+)\}", pattern.sub("", argument)):
+            if close := get_close_matches(word.casefold(), unused, n=1):
+                meant = unused[close[0]]
+                raise InvalidInput(f"{{{word}}} in the command is no parameter. Did you mean {{{meant}}}?")
+    return list(unused.values())
+
+
+def fill(command: Sequence[str], names: Collection[str], params: Mapping[str, object]) -> list[str]:
+    """`command` with each {name} replaced by its value. Other braces stay as they are.
+
+    An argument that names an inactive parameter is left out, and so is the option that it is the value of.
+    """
+    pattern = _placeholders(names)
+    arguments: list[str] = []
+    for previous, argument in zip(["", *command], command, strict=False):
+        if all(name in params for name in pattern.findall(argument)):
+            arguments.append(pattern.sub(lambda match: str(params[match[1]]), argument))
+        elif pattern.fullmatch(argument) and re.fullmatch(r"--?\w[\w.-]*", previous):
+            arguments.pop()
+    return arguments
+
+
+class Processes:
+    """The programs that are running, from any number of threads."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._running: set[subprocess.Popen[bytes]] = set()
+        self._closed = False
+        self._watchdog: subprocess.Popen[bytes] | None = None
+
+    def watch(
+        self,
+        arguments: Sequence[str],
+        variables: Mapping[str, str],
+        out: Path,
+        err: Path,
+        timeout: float | None,
+    ) -> Generator[int | None, None, None]:
+        """Run a program with no shell, until closed. Yields None now and then, and last its exit status."""
+        # Windows itself would look beside the running Python before the PATH, and so leave a venv.
+        program = shutil.which(arguments[0]) or arguments[0]
+        is_batch = sys.platform == "win32" and program.lower().endswith((".bat", ".cmd"))
+        if is_batch and (sign := re.search(r'[&|<>^%"\n]', "".join(arguments[1:]))):
+            raise TrialFailed(
+                f"cmd.exe would act on the {sign[0]!r} in an argument. Read NEXTBEST_PARAMS instead."
+            )
+        with self._lock, out.open("wb") as stdout, err.open("wb") as stderr:
+            if self._closed:
+                raise TrialFailed("The run was stopped.")
+            self._watchdog = self._watchdog or subprocess.Popen(
+                [sys.executable, "-P", "-c", WATCHDOG],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+            try:
+                process = subprocess.Popen(
+                    [program, *arguments[1:]],
+                    stdin=subprocess.DEVNULL,
+                    stdout=stdout,
+                    stderr=stderr,
+                    env={**os.environ, **variables},
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise TrialFailed(
+                    f"{arguments[0]!r} cannot be started: {error.strerror}. "
+                    "A script needs a first line such as #!/bin/sh, with Unix line ends."
+                ) from error
+            self._running.add(process)
+            self._tell_watchdog()
+        deadline = time.monotonic() + (timeout or math.inf)
+        try:
+            while process.poll() is None:
+                if time.monotonic() > deadline:
+                    raise TrialFailed(f"The program was stopped after {timeout:g} s.")
+                yield None
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(POLL_SECONDS)
+            yield process.returncode
+        finally:
+            _end([process])
+            with self._lock:
+                self._running.discard(process)
+                self._tell_watchdog()
+
+    def close(self) -> None:
+        """End every program, and start no more."""
+        with self._lock:
+            self._closed = True
+            running = list(self._running)
+        _end(running)
+        with self._lock:
+            if watchdog := self._watchdog:
+                self._watchdog = None
+                watchdog.kill()
+                watchdog.communicate()
+
+    def _tell_watchdog(self) -> None:
+        if self._watchdog and self._watchdog.stdin:
+            with suppress(OSError):  # Someone has killed it, which is no reason to fail a trial.
+                self._watchdog.stdin.write(
+                    " ".join([str(each.pid) for each in self._running]).encode() + b"\n"
+                )
+
+
+def _end(processes: Sequence[subprocess.Popen[bytes]]) -> None:
+    try:
+        running = [process.pid for process in processes if process.poll() is None]
+        kill_programs([process.pid for process in processes], running, GRACE_SECONDS)
+    finally:
+        for process in processes:
+            process.wait()
 
 
 @dataclass(frozen=True)

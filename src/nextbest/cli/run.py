@@ -2,22 +2,19 @@
 
 import logging
 import shutil
-import signal
-import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from typing import Annotated
 
 import typer
 
 from nextbest import Study
-from nextbest.cli.arguments import unused_names
 from nextbest.cli.options import Fixed, StudyPath, context, with_storage
-from nextbest.cli.program import Program
-from nextbest.cli.results import TrialFailed, compile_patterns
-from nextbest.cli.standings import show_leaders, summarise
+from nextbest.cli.output import TrialFailed, compile_patterns
+from nextbest.cli.printing import show_leaders, summarise
+from nextbest.cli.program import Program, unused_names
 from nextbest.cli.terminal import say
 from nextbest.history.records import ENDED
 from nextbest.numerics.threads import threads_for
@@ -25,6 +22,7 @@ from nextbest.study.callbacks import Event
 from nextbest.studyfile import StudyFile
 from nextbest.support.errors import InvalidInput, NotReady
 from nextbest.support.formatting import format_setting
+from nextbest.support.signals import exiting_on
 
 
 def run(
@@ -62,9 +60,10 @@ def run(
     try:
         # Left in reverse order: the programs end first, or their threads would be waited for.
         with (
-            _unwinding_on_signals(),
+            # Programs have their own sessions, so not even closing the terminal would reach them without us.
+            exiting_on("SIGTERM", "SIGHUP", "SIGQUIT"),
             _announcing_failures_once(),
-            # A run on threads leaves BLAS alone, for the function's sake. Programs have their own.
+            # A run on threads does not limit BLAS, which the function may be using. Programs are unaffected.
             threads_for(len(study.trials)),
             ThreadPoolExecutor(jobs) as threads,
             closing(program.processes),
@@ -134,10 +133,10 @@ def _announce(program: Program, study: Study, event: Event) -> None:
 
 @contextmanager
 def _announcing_failures_once() -> Iterator[None]:
-    """The library logs some failures, and `_announce` shows all."""
+    """Hide the library's warnings about failed trials, since `_announce` shows every failure."""
 
     def is_news(record: logging.LogRecord) -> bool:
-        return not str(record.msg).startswith("Trial %d failed")
+        return not hasattr(record, "failed_trial")
 
     logger = logging.getLogger("nextbest.run")
     logger.addFilter(is_news)
@@ -145,14 +144,3 @@ def _announcing_failures_once() -> Iterator[None]:
         yield
     finally:
         logger.removeFilter(is_news)
-
-
-@contextmanager
-def _unwinding_on_signals() -> Iterator[None]:
-    """Programs have their own sessions, so not even closing the terminal would reach them without us."""
-    with ExitStack() as handlers:
-        for number in signal.Signals:
-            if number.name in ("SIGTERM", "SIGHUP", "SIGQUIT") and signal.getsignal(number) == signal.SIG_DFL:
-                signal.signal(number, lambda number, _: sys.exit(128 + number))
-                handlers.callback(signal.signal, number, signal.SIG_DFL)
-        yield

@@ -11,12 +11,11 @@ import typer
 
 from nextbest import Categorical, Study, Trial
 from nextbest.advice.forecasts import legend
-from nextbest.cli.data import emit, emit_csv
 from nextbest.cli.options import Fixed, Force, StudyPath, check_table_output, context
-from nextbest.cli.standings import summarise
+from nextbest.cli.printing import emit, emit_csv, summarise
 from nextbest.cli.terminal import say, show, show_table
 from nextbest.front.briefing import forecasts, naming_of
-from nextbest.front.records import record
+from nextbest.front.messages import record
 from nextbest.sheets.cells import positions
 from nextbest.sheets.tables import Table
 from nextbest.sheets.workbooks import Obstacle
@@ -26,7 +25,7 @@ from nextbest.support.errors import InvalidInput
 from nextbest.support.files import check_writable
 from nextbest.support.formatting import count, format_list, format_value
 
-# So many untried choices are named.
+# At most this many untried choices are named.
 CHOICES_SHOWN = 10
 
 Record = dict[str, Any]
@@ -138,7 +137,7 @@ def _varied(records: Sequence[Record]) -> list[str]:
 
 
 def _name_untried(study: Study, shared: Sequence[str]) -> None:
-    """A batch has only one choice of what it shares, so a campaign can end without meeting some."""
+    """A batch has one value of each shared parameter, so a campaign can end with some choices untried."""
     for name in shared:
         if isinstance(parameter := study.space.parameters[name], Categorical):
             tried = {trial.params.get(name) for trial in study.trials if trial.state != "cancelled"}

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from nextbest.support.formatting import format_value, legible
 
-# A file or a pipe has no edge to wrap at.
+# The width of a file or a pipe, in which lines need no wrapping.
 UNLIMITED = 100_000
 
 

@@ -9,7 +9,7 @@ from nextbest.advice.decision import Decision, Worthwhile, checked_worthwhile, d
 from nextbest.advice.forecasts import Forecast, forecasts_from, format_reading, legend
 from nextbest.advice.naming import BY_ID, Naming
 from nextbest.advice.verdict import Verdict
-from nextbest.front.records import record
+from nextbest.front.messages import record
 from nextbest.history import Goal
 from nextbest.history.leaders import leaders as measured_leaders
 from nextbest.study.summary import breach

@@ -1,11 +1,13 @@
-"""From what a user's `render` returns to something that a browser shows or plays."""
+"""Pictures and sounds for pages: what a user's `render` returns, and drawings of molecules."""
 
 import base64
 import io
 import mimetypes
 import wave
+from base64 import b64encode
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Real
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -14,6 +16,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.image import imsave
 
+from nextbest import Molecule, Space
+from nextbest.space.molecules import drawing
 from nextbest.support.errors import InvalidInput
 
 Render: TypeAlias = Callable[[Mapping[str, Any]], Any]
@@ -101,3 +105,15 @@ def _sound(rate: int, samples: np.ndarray) -> Media:
         file.setparams((samples[0].size, samples.itemsize, rate, len(samples), "NONE", ""))
         file.writeframes(samples.tobytes())
     return Media(buffer.getvalue(), "audio/wav")
+
+
+def structure(space: Space, name: str, value: Any) -> str:
+    """The data address of a picture of a parameter's `value`; empty unless that is a molecule."""
+    parameter = space.parameters.get(name)
+    smiles = parameter.smiles_of(value) if isinstance(parameter, Molecule) else None
+    return _address(smiles) if smiles else ""
+
+
+@lru_cache(maxsize=1024)
+def _address(smiles: str) -> str:
+    return f"data:image/svg+xml;base64,{b64encode(drawing(smiles).encode()).decode()}"

@@ -20,11 +20,16 @@ WRITERS = 0x6E657874
 OUTAGE_SECONDS = 300
 # A run that has lost its connection finds out within this time, and takes its lock again.
 PING_SECONDS = 1
-# So it counts as dead only when its lock has been free for this long, which allows for TCP's back-off.
+# A run counts as dead only when its lock has been free for this long, which allows for TCP's back-off.
 GRACE_SECONDS = 20
 
-# Both ends notice within about two minutes that the other's machine has gone.
-_IDLE, _INTERVAL, _PROBES = 60, 10, 6
+# With these three TCP settings, each end notices within about two minutes that the other's machine has gone.
+# The seconds of silence before the first keepalive probe.
+_IDLE = 60
+# The seconds between probes.
+_INTERVAL = 10
+# The number of unanswered probes that end the connection.
+_PROBES = 6
 _CLIENT_SETTINGS = {
     "connect_timeout": "30",
     "keepalives_idle": str(_IDLE),
@@ -95,9 +100,9 @@ class PostgresLog(SqlLog):
 
     def join(self, run: int) -> None:
         with self._guards[os.getpid()]:
-            self._patiently(self._query(_LOCK_RUN, run))
+            self._use_through_outage(self._query(_LOCK_RUN, run))
             self._runs[run] = os.getpid()
-        threading.Thread(target=self._stay, args=(run,), name="nextbest lock", daemon=True).start()
+        threading.Thread(target=self._keep_alive, args=(run,), name="nextbest lock", daemon=True).start()
 
     def leave(self, run: int) -> None:
         with self._guards[os.getpid()], suppress(StorageError):  # A lost connection has lost its locks.
@@ -106,7 +111,7 @@ class PostgresLog(SqlLog):
 
     def is_alive(self, run: int) -> bool | None:
         probe = self._query("SELECT pg_try_advisory_xact_lock_shared(?::bigint)", run)
-        if run in self._runs or not self._patiently(probe)[0]:
+        if run in self._runs or not self._use_through_outage(probe)[0]:
             self._missing.pop(run, None)
             return True
         now = time.monotonic()
@@ -116,7 +121,7 @@ class PostgresLog(SqlLog):
         """A pickle may end up in a file, so the password stays behind."""
         return _reopen, (f"postgresql://?{urlencode(self._public, quote_via=quote)}", self.name)
 
-    def _stay(self, run: int) -> None:
+    def _keep_alive(self, run: int) -> None:
         """Keep a connection, and so the lock, however long the run's own thread is busy with a trial."""
         while True:
             time.sleep(PING_SECONDS)

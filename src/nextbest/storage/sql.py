@@ -14,9 +14,9 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 from nextbest.history.events import FORMAT
 from nextbest.space import Space
-from nextbest.storage.interrupts import uninterrupted
 from nextbest.storage.log import Record
 from nextbest.support.errors import Disconnected, NoStudy, Result, StorageError, did_you_mean, retried
+from nextbest.support.signals import uninterrupted
 
 logger = logging.getLogger("nextbest")
 
@@ -58,7 +58,7 @@ class SqlLog(ABC):
 
     def __init__(self, place: str, driver_error: type[Exception], outage_seconds: float = 0) -> None:
         self.place, self.name, self._driver_error = place, DEFAULT_NAME, driver_error
-        self._outage_seconds, self._patience = outage_seconds, 0.0
+        self._outage_seconds, self._wait_seconds = outage_seconds, 0.0
         # By process id: a forked child must neither use nor close its parent's connection.
         self._connections: dict[int, Connection] = {}
         self._guards: dict[int, threading.RLock] = defaultdict(threading.RLock)
@@ -70,12 +70,12 @@ class SqlLog(ABC):
     def open(self, name: str | None, *, create: bool) -> Self:
         """Check the format and choose the study. With `create`, make the tables if there are none."""
         try:
-            if not (formatted := self._patiently(self._is_formatted)) and create:
+            if not (formatted := self._use_through_outage(self._is_formatted)) and create:
                 self._create_tables()
             self.name = name or DEFAULT_NAME
             if not create:
                 self.name = self._chosen(
-                    name, sorted(self._patiently(self._query(_NAMES))) if formatted else []
+                    name, sorted(self._use_through_outage(self._query(_NAMES))) if formatted else []
                 )
         except BaseException:
             self.close()
@@ -83,7 +83,7 @@ class SqlLog(ABC):
         return self
 
     def read(self, start: int) -> list[Record]:
-        return self._patiently(lambda connection: self._select(connection, start))
+        return self._use_through_outage(lambda connection: self._select(connection, start))
 
     @contextmanager
     def transaction(self, start: int) -> Iterator[list[Record]]:
@@ -98,7 +98,7 @@ class SqlLog(ABC):
             with self._locked():
                 yield self._use(missed)
         except Disconnected as error:
-            if not (self._appended and self._has_landed(self._appended[0])):
+            if not (self._appended and self._was_committed(self._appended[0])):
                 raise Disconnected(f"{error} Nothing was stored; try again.") from None
 
     def append(self, start: int, records: list[Record]) -> None:
@@ -161,10 +161,10 @@ class SqlLog(ABC):
         # Raised out here so that it is not chained to the driver's error, which can hold a password.
         raise kind(f"{self.place} cannot be used: {explanation}")
 
-    def _patiently(self, action: Callable[[Connection], Result]) -> Result:
-        """`action`, tried again through an outage. After a wait in vain, later calls try just once."""
-        deadline, failures = time.monotonic() + self._patience, 0
-        self._patience = 0
+    def _use_through_outage(self, action: Callable[[Connection], Result]) -> Result:
+        """`action`, tried again through an outage. If that wait fails, later calls try just once."""
+        deadline, failures = time.monotonic() + self._wait_seconds, 0
+        self._wait_seconds = 0
         while True:
             try:
                 result = self._use(action)
@@ -176,7 +176,7 @@ class SqlLog(ABC):
                 time.sleep(RETRY_SECONDS if failures else 0)
                 failures += 1
             else:
-                self._patience = self._outage_seconds
+                self._wait_seconds = self._outage_seconds
                 return result
 
     @contextmanager
@@ -184,7 +184,7 @@ class SqlLog(ABC):
         """A transaction, on one connection from its beginning to its commit."""
         with self._guards[os.getpid()]:
             try:
-                self._patiently(self._begin)
+                self._use_through_outage(self._begin)
                 with uninterrupted():
                     self._in_transaction = True
                     yield
@@ -198,10 +198,10 @@ class SqlLog(ABC):
             finally:
                 self._in_transaction = False
 
-    def _has_landed(self, row: tuple[object, ...]) -> bool:
+    def _was_committed(self, row: tuple[object, ...]) -> bool:
         """Whether a commit whose answer was lost went through. Its time tells our row from another's."""
         try:
-            return bool(self._patiently(self._query(_FIND, *row)))
+            return bool(self._use_through_outage(self._query(_FIND, *row)))
         except StorageError as error:
             raise StorageError(f"{error} The last change may be stored: look before you repeat it.") from None
 

@@ -1,4 +1,4 @@
-"""A log in one SQLite file.
+"""A log in one SQLite file, and the lock files beside it that show which runs are alive.
 
 It keeps SQLite's rollback journal. A write-ahead log would be quicker, but then a copy of the file alone
 lacks the latest results, and it does not work on the network folders that clusters have.
@@ -7,13 +7,13 @@ lacks the latest results, and it does not work on the network folders that clust
 import glob
 import os
 import sqlite3
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from urllib.parse import quote
 
-from nextbest.storage import lockfiles
 from nextbest.storage.log import Record
 from nextbest.storage.sql import FORMATS, LOCK_SECONDS, SqlLog
 from nextbest.support.errors import NoStudy, StorageError
@@ -35,9 +35,15 @@ _ADVICE = {
     sqlite3.SQLITE_READONLY: "Check that it has not moved, and that you may write to it and to its folder.",
 }
 
+# Windows' code for a file that a process has open.
+SHARING_VIOLATION = 32
+
+# The lock files that this process holds.
+_held: dict[Path, BinaryIO] = {}
+
 
 class SqliteLog(SqlLog):
-    """A run is alive while it locks an empty file beside this one: the system ends that with the process."""
+    """A run is alive while it locks an empty file beside this one. The lock ends with its process."""
 
     MARK = "?"
     TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*' ORDER BY name"
@@ -77,15 +83,15 @@ class SqliteLog(SqlLog):
     def join(self, run: int) -> None:
         self._sweep()
         try:
-            lockfiles.hold(self._lock_file(run))
+            _hold(self._lock_file(run))
         except OSError as error:
             raise StorageError(f"No run can start beside {self.place}: {error}.") from error
 
     def leave(self, run: int) -> None:
-        lockfiles.release(self._lock_file(run))
+        _release(self._lock_file(run))
 
     def is_alive(self, run: int) -> bool:
-        return lockfiles.is_held(self._lock_file(run))
+        return _is_held(self._lock_file(run))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _reopen, (self._path, self.name)
@@ -94,7 +100,7 @@ class SqliteLog(SqlLog):
         return self._path.with_name(f"{self._path.name}-run-{run}")
 
     def _sweep(self) -> None:
-        """Remove the lock files that killed runs left. A new one may be about to be locked."""
+        """Remove the lock files that killed runs left, but no recent one, which may be about to be locked."""
         for file in self._path.parent.glob(f"{glob.escape(self._path.name)}-run-*"):
             run = file.name.rpartition("-")[2]
             with suppress(OSError):
@@ -144,3 +150,64 @@ def _stays_empty(path: Path) -> bool:
 
 def _reopen(path: Path, name: str) -> SqliteLog:
     return SqliteLog(path, create=False).open(name, create=False)
+
+
+def _hold(path: Path) -> None:
+    """Create an empty file, and lock it until `_release` or until this process ends, in whatever way.
+
+    This uses `flock` where the file system has it, and otherwise POSIX's own locks, which SQLite needs there
+    anyway. Those are second best, since a process loses them when it closes any handle on the file, as
+    copying the folder does. On Windows no lock is needed, because an open file cannot be removed.
+    """
+    _held[path] = file = path.open("wb")
+    if sys.platform != "win32":
+        _lock(file, fcntl.LOCK_EX)
+
+
+def _release(path: Path) -> None:
+    """Let go of the file, if this process holds it, and remove it."""
+    if file := _held.pop(path, None):
+        file.close()
+    with suppress(OSError):  # It may be gone, or another user's.
+        path.unlink()
+
+
+if sys.platform == "win32":
+
+    def _is_held(path: Path) -> bool:
+        """Whether any process holds the file. If none does, it is removed."""
+        try:
+            path.unlink()
+        except OSError as error:
+            return error.winerror == SHARING_VIOLATION
+        return False
+
+else:
+    import fcntl
+
+    def _is_held(path: Path) -> bool:
+        """Whether any process holds the file. If none does, it is removed."""
+        if path in _held:  # Opening and closing it would end a POSIX lock of our own.
+            return True
+        try:
+            with path.open("rb") as file:
+                _lock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError:
+            return path.exists()
+        _release(path)
+        return False
+
+    def _lock(file: BinaryIO, operation: int) -> None:
+        try:
+            fcntl.flock(file, operation)
+        except BlockingIOError:
+            raise
+        except OSError:  # File systems say that they lack it with several different codes.
+            fcntl.lockf(file, operation)
+
+    def _disinherit() -> None:
+        """A forked child that outlives its parent must not keep the parent's locks."""
+        while _held:
+            _held.popitem()[1].close()
+
+    os.register_at_fork(after_in_child=_disinherit)

@@ -4,7 +4,7 @@ from nextbest.support.errors import needs_extra
 
 with needs_extra("web"):
     from nextbest.front.media import Media
-    from nextbest.web.app import create_app
+    from nextbest.web.server import create_app
     from nextbest.web.server import serve
 
 __all__ = ["Media", "create_app", "serve"]

@@ -13,15 +13,12 @@ from pydantic import BaseModel, Field
 
 from nextbest import Study
 from nextbest.front.briefing import Briefing
-from nextbest.front.messages import Message
-from nextbest.front.records import answer_record, record
+from nextbest.front.messages import Message, answer_record, record
 from nextbest.history.records import State
 from nextbest.web import changes
 from nextbest.web.changes import Edit, Payload, Telling
-from nextbest.web.desk import Desk
-from nextbest.web.receipts import Once
-from nextbest.web.replies import Doubtful, Refusal, reply
-from nextbest.web.sources import Source
+from nextbest.web.desk import Desk, Once, Source
+from nextbest.web.replies import Refusal, Refused, reply
 from nextbest.web.views import far_outside
 
 # It is given the source, and a list to which it adds what looks like a slip.
@@ -121,7 +118,8 @@ def api_routes(desk: Desk) -> APIRouter:
                 desk.require_question(conditions.question)
                 answer = action(source, doubts)
                 if conditions.wary and doubts:
-                    raise Doubtful(f"{' '.join(dict.fromkeys(doubts))} If that is right, press again.")
+                    sentences = " ".join(dict.fromkeys(doubts))
+                    raise Refused(f"{sentences} If that is right, press again.", doubtful=True)
                 return answer
 
         return reply(desk.change(checked, conditions.once(body)))

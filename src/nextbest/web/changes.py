@@ -12,8 +12,8 @@ from nextbest.history.kinds import Kind, misfit, reading_in
 from nextbest.history.records import Block
 from nextbest.space.scalars import is_number
 from nextbest.studyfile.keys import Keys
-from nextbest.web.replies import Faults, Misfit
-from nextbest.web.sources import Source
+from nextbest.web.desk import Source
+from nextbest.web.replies import Faults, Refused
 from nextbest.web.views import far_outside, outcomes_of
 
 
@@ -155,7 +155,7 @@ def _record(source: Source, message: Message) -> Trial:
         kinds = source.study.goal.kinds
         misfits = [name for name in kinds if name in told and _is_misfit(kinds[name], told[name])]
         if misfits and not isinstance(error, TrialChanged):
-            raise Misfit(str(error), misfits) from error
+            raise Refused(str(error), outcomes=misfits) from error
         raise
 
 

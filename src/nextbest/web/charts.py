@@ -15,8 +15,12 @@ from nextbest.history.costs import charges
 from nextbest.history.leaders import credited
 from nextbest.support.formatting import format_value
 
-# More of these could not be told apart, and would slow every redrawing.
-MOST_POINTS, MOST_CURVES, MOST_STEPS = 200, 60, 50
+# More points than this could not be told apart in a chart, and would slow every redrawing.
+MOST_POINTS = 200
+# The same limit for the curves of ended trials, and for those of running ones.
+MOST_CURVES = 60
+# A longer curve is thinned to about this many steps.
+MOST_STEPS = 50
 
 Point = tuple[float, float]
 
@@ -58,14 +62,14 @@ def trade_offs(study: Study, fixed: Mapping[str, Any]) -> dict[str, Any]:
     leading = set(front)
     others = [each for each in study.trials if each.state == "done" and each.is_within(fixed)]
     others = [each for each in others if each not in leading][-MOST_POINTS:]
-    shown = [_is_tame([each.outcomes.get(name, np.nan) for each in others]) for name in names]
+    shown = [_fits_scale([each.outcomes.get(name, np.nan) for each in others]) for name in names]
     others = list(compress(others, np.all(shown, axis=0)))
     scales = [Scale.of(name, [each.outcomes[name] for each in (*front, *others)]) for name in names]
     return {"front": front[:: len(front) // MOST_POINTS + 1], "others": others, "scales": scales}
 
 
 def curves(study: Study, trials: Sequence[Trial], best: Sequence[Trial]) -> Lines | None:
-    """Those of the latest `trials`, under the `best` one's, under the running ones'."""
+    """The curves of the latest `trials`. The `best` one's is drawn over those, and running ones on top."""
     reporting = [trial for trial in trials if trial.curve and trial.state != "cancelled"]
     ended = [(trial.state, trial) for trial in reporting if trial.state != "pending"]
     running = [("running", trial) for trial in reporting if trial.state == "pending"]
@@ -77,7 +81,7 @@ def curves(study: Study, trials: Sequence[Trial], best: Sequence[Trial]) -> Line
     if not lines:
         return None
     values = [value for _, points in lines for _, value in points]
-    y = Scale.of(study.goal.objectives[0].name, compress(values, _is_tame(values)))
+    y = Scale.of(study.goal.objectives[0].name, compress(values, _fits_scale(values)))
     return Lines(Scale.of("Step", [0, study.goal.steps or 1]), y, lines)
 
 
@@ -93,7 +97,7 @@ def progress(study: Study, trials: Sequence[Trial]) -> Lines | None:
         return None
     values = [value for _, value in corners]
     x = Scale.of(cost_name(goal), [0, spent[-1]])
-    y = Scale.of(f"Best {objective.name} so far", [*compress(values, _is_tame(values)), values[-1]])
+    y = Scale.of(f"Best {objective.name} so far", [*compress(values, _fits_scale(values)), values[-1]])
     return Lines(x, y, [("best", [*corners, (spent[-1], values[-1])])])
 
 
@@ -101,7 +105,7 @@ def cost_name(goal: Goal) -> str:
     return f"Total {goal.cost}" if goal.cost else "Cost in whole trials"
 
 
-def _is_tame(values: Sequence[float]) -> Any:
-    """(n,) bool: not missing, nor so wild that a scale for it would hide the others."""
+def _fits_scale(values: Sequence[float]) -> Any:
+    """(n,) bool: neither missing nor an outlier, for which a scale would hide the other values."""
     numbers = np.array(values, dtype=float)
     return np.isfinite(numbers) & ~is_wild(numbers)

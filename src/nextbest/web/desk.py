@@ -1,20 +1,90 @@
-"""What a server keeps beside its study, so that many requests change it as one careful person would."""
+"""The study that a server has open, and the lock under which requests change it one at a time."""
 
+import re
 import secrets
 import threading
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastapi import HTTPException
 
 from nextbest import Study, Trial
+from nextbest.advice.decision import Worthwhile
+from nextbest.advice.naming import BY_ID
 from nextbest.front.briefing import open_question
-from nextbest.front.records import json_text
-from nextbest.support.errors import ATTEMPTS, InvalidInput
-from nextbest.web.receipts import Once
-from nextbest.web.sources import Source
+from nextbest.front.messages import Replaced, in_place_of, json_text, plain_data, record
+from nextbest.history.records import Block
+from nextbest.sheets import Sheet
+from nextbest.support.errors import ATTEMPTS, InvalidInput, retried
+
+
+class Once(NamedTuple):
+    """An idempotency `key`, and a digest of the `request` that it came with."""
+
+    key: str
+    request: str
+
+
+class Source:
+    """A `study` that keeps its own data, with the `naming` of its trials."""
+
+    sheet: Sheet | None = None
+
+    def __init__(self, study: Study, worthwhile: Worthwhile = None) -> None:
+        self.study, self.naming, self.worthwhile = study, BY_ID, worthwhile
+
+    def latest(self) -> "Source":
+        """This source, or a new one if its data have changed behind the study's back."""
+        return self
+
+    @retried
+    def change(self, action: Callable[[], Any], once: Once | None) -> Any:
+        """What `action()` returns, once all that it did to the study is stored."""
+        if once is None:
+            return action()
+        return self.study.once(once.key, lambda: plain_data(action()), once.request)
+
+    def key(self, trial: Trial) -> str:
+        """What tells a trial from the others, in this source and in later ones."""
+        return str(trial.id)
+
+    def find(self, key: str) -> Trial | None:
+        """The trial that has this `key`, or the one that has taken its place, if there still is one."""
+        trials = self.study.trials
+        is_known = re.fullmatch(r"[0-9]{1,9}", key) and int(key) < len(trials)
+        return in_place_of(trials[int(key)], trials) if is_known else None
+
+    def located(self, number: int, seen: Replaced | None) -> Trial:
+        """The trial that a request means, which gave this id and had `seen` it so."""
+        return in_place_of(self.study.versions(number)[-1], self.study.trials)
+
+    def record(self, trial: Trial) -> dict[str, Any]:
+        """A trial as the API gives it."""
+        return record(trial)
+
+    def versions(self, trial: Trial) -> Sequence[Trial]:
+        """What the trial has held, oldest first. That includes what it held at an earlier setting."""
+        replaced = next((each for each in self.study.trials if each.replaced_by == trial.id), None)
+        return [*(self.versions(replaced)[:-1] if replaced else ()), *self.study.versions(trial)]
+
+    def block(self, trial: Trial) -> Block | None:
+        """The block that the trial is in."""
+        return trial.block
+
+    def reason(self, trial: Trial) -> str:
+        """Why the trial was suggested, or came to nothing."""
+        return trial.error or trial.reason
+
+    def move(self, trial: Trial, params: Mapping[str, Any]) -> Trial:
+        """Correct a trial's settings. A stored trial's never change, so a new one takes its place."""
+        return self.study.replace(trial, params)
+
+    def result_of(self, trial: Trial) -> dict[str, Any]:
+        """What the trial was last told."""
+        told = {**trial.readings, **trial.notes}
+        return {name: value for name, value in told.items() if name not in self.study.goal.computed}
 
 
 class Desk:

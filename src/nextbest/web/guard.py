@@ -1,8 +1,11 @@
 """Who may ask anything of the server: only requests to its own name, from its own page, with the token."""
 
+import base64
+import hashlib
 import re
 import secrets
 from dataclasses import dataclass
+from importlib.resources import files
 from ipaddress import ip_address
 
 from starlette.datastructures import Headers, MutableHeaders
@@ -11,10 +14,30 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nextbest.support.errors import InvalidInput
 from nextbest.web.replies import refusal
-from nextbest.web.shell import CONTENT_POLICY, SHELL
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 HOST = re.compile(r"\[([0-9a-f:.]+)\](?::\d+)?|([^:]+)(?::\d+)?")
+
+
+def _source(name: str) -> str:
+    return (files("nextbest.web") / name).read_text(encoding="utf-8")
+
+
+def _allowance(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+_STYLE = _source("templates/page.css")
+_SCRIPT = _source("vendor/idiomorph-0.8.0.min.js") + "\n" + _source("templates/page.js")
+
+# The empty page. It holds the style and the script, and nothing of any study.
+SHELL = _source("templates/shell.html").format(style=_STYLE, script=_SCRIPT)
+CONTENT_POLICY = (
+    f"default-src 'none'; script-src {_allowance(_SCRIPT)}; style-src {_allowance(_STYLE)}; "
+    "connect-src 'self'; img-src data:; media-src data:; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+)
+
 EVERY_REPLY = {
     "Content-Security-Policy": CONTENT_POLICY,
     "Cache-Control": "no-store",

@@ -1,6 +1,6 @@
 """JSON replies, and errors as replies that a person can act on."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -8,12 +8,11 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from nextbest.front.messages import TrialChanged
-from nextbest.front.records import json_text
+from nextbest.front.messages import TrialChanged, json_text
 from nextbest.studyfile.keys import describe_faults
 from nextbest.support.errors import InvalidInput, NextbestError, StorageError
 from nextbest.support.formatting import count
-from nextbest.web.sources import Source
+from nextbest.web.desk import Source
 from nextbest.web.views import page_words
 
 
@@ -34,16 +33,12 @@ class Faults(InvalidInput):
         self.errors = errors
 
 
-class Misfit(InvalidInput):
-    """A result that is refused, with the `outcomes` in it that do not fit their bounds or their kind."""
+class Refused(InvalidInput):
+    """An error whose reply has further keys, which are its `details`."""
 
-    def __init__(self, message: str, outcomes: Sequence[str]) -> None:
+    def __init__(self, message: str, **details: Any) -> None:
         super().__init__(message)
-        self.outcomes = outcomes
-
-
-class Doubtful(InvalidInput):
-    """What looks like a slip, but may be meant."""
+        self.details = details
 
 
 def reply(data: Any, status: int = 200) -> Response:
@@ -91,8 +86,6 @@ def _described(error: NextbestError, source: Source, *, for_page: bool) -> dict[
         details["faults"] = [
             {"index": at, **_described(each, source, for_page=for_page)} for at, each in error.errors.items()
         ]
-    elif isinstance(error, Misfit):
-        details["outcomes"] = error.outcomes
-    elif isinstance(error, Doubtful):
-        details["doubtful"] = True
+    elif isinstance(error, Refused):
+        details = error.details
     return {"error": page_words(error, source) if for_page else str(error), **details}

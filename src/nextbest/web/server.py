@@ -1,22 +1,69 @@
-"""Listening on a port."""
+"""The page and the API as one application, and listening on a port."""
 
 import secrets
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from importlib.metadata import version
 from ipaddress import ip_address
 from typing import Any
 
 import uvicorn
+from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from nextbest import Study
+from nextbest.front.media import Render
 from nextbest.studyfile import StudyFile
 from nextbest.support.errors import InvalidInput
-from nextbest.web.app import create_app
+from nextbest.web.api import api_routes
+from nextbest.web.desk import Desk, Source
+from nextbest.web.guard import Access, Guard
+from nextbest.web.page import Page, page_routes
+from nextbest.web.replies import explain_errors
+from nextbest.web.sheets import SheetSource
+
+# The longest vector outcome, with its noise and every digit, takes half a megabyte.
+MAX_REQUEST_BYTES = 4 * 2**20
 
 # Nothing slows down guessing, so a token that other machines can try must be too long to guess.
 SHORTEST_EXPOSED_TOKEN = 16
+
+
+def create_app(
+    study: Study | StudyFile,
+    token: str,
+    *,
+    render: Render | None = None,
+    title: str = "Study",
+    fixed: Mapping[str, Any] | None = None,
+    shared: Iterable[str] = (),
+    hosts: Iterable[str] = (),
+    any_address: bool = False,
+) -> ASGIApp:
+    """An ASGI application for `study`, to run in one process. Every request needs `token`.
+
+    A `StudyFile` that has a sheet is read again whenever either changes, and changes go into the sheet.
+    `render(params)` gives the image, sound or text that stands for an option in a comparison. `fixed` is
+    the context to begin with, and `shared` is as in `Study.ask`. The server answers to loopback, to the
+    names in `hosts` and, with `any_address`, to any IP address.
+    """
+    if render is not None and not callable(render):
+        raise InvalidInput(f"render must be a function of one mapping of parameters, not {render!r}.")
+    desk = Desk(source_of(study), fixed or {}, tuple(shared))
+    app = FastAPI(
+        title="nextbest",
+        summary="Ask a study what to try next, and tell it what happened.",
+        version=version("nextbest"),
+        docs_url=None,
+        redoc_url=None,
+        max_body_size=MAX_REQUEST_BYTES,
+    )
+    app.include_router(api_routes(desk))
+    app.include_router(page_routes(Page(desk, title, render)))
+    explain_errors(app, lambda: desk.last_source)
+    return Guard(app, Access(token, tuple(hosts), any_address))
 
 
 def serve(
@@ -71,3 +118,9 @@ def _warn_of_exposure(host: str, token: str) -> None:
             f"characters, not {len(token)}. Leave it out to get a random one."
         )
     print("Other machines can connect, and nothing is encrypted. Use a network you trust.", file=sys.stderr)
+
+
+def source_of(study: Study | StudyFile) -> Source:
+    if isinstance(study, Study):
+        return Source(study)
+    return SheetSource(study.path) if study.keys.sheet else Source(study.open(), study.keys.worthwhile)

@@ -108,7 +108,7 @@ class Claims:
         with self.session.transaction() as ledger:
             for number in [number for number in _of(ledger, run) if only in (None, number)]:
                 if ledger.deaths[number]:
-                    logger.warning("Trial %d failed: %s", number, DIED_TWICE)
+                    log_failure(number, DIED_TWICE)
                     self.session.record(Failed(number, DIED_TWICE))
                 else:
                     logger.warning("The process of trial %d died. The trial will be run again.", number)
@@ -182,3 +182,8 @@ class Claims:
 
 def _of(ledger: Ledger, run: int) -> list[int]:
     return [number for number, owner in ledger.running.items() if owner == run]
+
+
+def log_failure(trial_id: int, reason: str) -> None:
+    """The record has a `failed_trial`, so that a front end which shows failures itself can filter it out."""
+    logger.warning("Trial %d failed: %s", trial_id, reason, extra={"failed_trial": trial_id})

@@ -1,16 +1,10 @@
 """The loop of a run: start a trial whenever a worker is free, and record each as it ends."""
 
 import math
-import os
-import signal
-import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from dataclasses import replace
-from types import FrameType
-from typing import NoReturn
 
 from nextbest.numerics.threads import threads_left_alone
 from nextbest.study.asking import Asker
@@ -23,6 +17,7 @@ from nextbest.study.running.repeats import asker_for
 from nextbest.study.running.stepping import stepping
 from nextbest.study.running.workers import Relay, ThisThread, Workers
 from nextbest.support.errors import InvalidInput
+from nextbest.support.signals import exiting_on
 
 # How often a run that waits looks at the storage and at its clocks.
 POLL_SECONDS = 0.2
@@ -41,7 +36,7 @@ def run(asker: Asker, plan: Plan, stopping: threading.Event) -> None:
     recorder = Recorder(asker.session, claims, plan.timeout)
     stopping.clear()
     with (
-        _exiting_on_sigterm(),
+        exiting_on("SIGTERM"),
         threads_left_alone() if plan.evaluates_beside_searches else nullcontext(),
         stepping(asker, plan, stopping) as function,
         claims.joined(),
@@ -94,31 +89,3 @@ def _workers(plan: Plan) -> Workers:
     from nextbest.study.running.processes import InProcesses
 
     return Relay(InProcesses(plan.function, plan.timeout), plan.workers)
-
-
-@contextmanager
-def _exiting_on_sigterm() -> Iterator[None]:
-    """Make SIGTERM unwind as Ctrl-C does, unless the program has its own handler."""
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    if in_main_thread and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-        signal.signal(signal.SIGTERM, _leave)
-        try:
-            yield
-        finally:
-            _restore_sigterm()
-    else:
-        yield
-
-
-def _leave(number: int, frame: FrameType | None) -> NoReturn:
-    raise SystemExit(128 + number)
-
-
-def _restore_sigterm() -> None:
-    if signal.getsignal(signal.SIGTERM) is _leave:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-
-
-if sys.platform != "win32":
-    # A process that the function forks must end at once when it is terminated, even within compiled code.
-    os.register_at_fork(after_in_child=_restore_sigterm)

@@ -13,7 +13,7 @@ from nextbest.space.scalars import shown
 from nextbest.study.changes import end, tell
 from nextbest.study.reporting import objective_in, stop
 from nextbest.study.results import Result
-from nextbest.study.running.claims import Claims
+from nextbest.study.running.claims import Claims, log_failure
 from nextbest.study.running.endings import Died, Ending, Raised, Returned, TimedOut
 from nextbest.study.running.stepping import Halted
 from nextbest.study.running.unsaved import set_aside
@@ -125,7 +125,7 @@ class Recorder:
             gave = f"reported {shown(refused.report)}" if refused else returned
             reason = f"it {gave}, which cannot be used. {error}"
         if ledger.shapes:
-            logger.warning("Trial %d failed: %s", trial.id, reason)
+            log_failure(trial.id, reason)
         if trial.state == "done":
             return trial
         # If no result has ever been usable, every further evaluation would be wasted too.
@@ -145,7 +145,7 @@ class Recorder:
         reason = ending.reason if isinstance(ending, Raised) else f"timed out after {self._timeout:g} s"
         with self._session.transaction() as ledger:
             if (state := ledger.trials[trial.id].state) == "pending":
-                logger.warning("Trial %d failed: %s", trial.id, reason)
+                log_failure(trial.id, reason)
                 end(
                     self._session,
                     trial,

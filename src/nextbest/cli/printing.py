@@ -1,5 +1,6 @@
-"""Where a study stands, as several commands show it."""
+"""What several commands print: where a study stands, and data for other programs."""
 
+import sys
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -8,13 +9,27 @@ import numpy as np
 
 from nextbest import Study, Trial
 from nextbest.advice.forecasts import format_reading
-from nextbest.cli.terminal import show, show_table
+from nextbest.cli.terminal import plain, show, show_table
 from nextbest.front.briefing import chances, leaders, naming_of, ranked_within
+from nextbest.front.messages import json_text
+from nextbest.sheets.writing import Rows, csv_text
 from nextbest.study.summary import breach
 from nextbest.studyfile import StudyFile
 from nextbest.support.formatting import count, format_setting
 
+# How many options, and how many contradicted answers, are listed.
 RANKED_SHOWN = 5
+
+
+def emit(data: Mapping[str, object]) -> None:
+    """One line of JSON, on standard output."""
+    print(json_text(data), flush=True)
+
+
+def emit_csv(rows: Rows) -> None:
+    """CSV on standard output. On a terminal, a carriage return would hide what stands before it."""
+    text = csv_text(rows)
+    sys.stdout.write(plain(text).plain if sys.stdout.isatty() else text)
 
 
 def summarise(study: Study) -> str:

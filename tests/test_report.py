@@ -9,7 +9,7 @@ import pytest
 
 from nextbest import Categorical, InvalidInput, Maximize, Minimize, Mixture, Preference, Real, Space, Study
 from nextbest.advice.naming import Naming
-from nextbest.report import page, report_html, write_report
+from nextbest.report import report_html, write_report
 
 LINE = {"x": Real(0, 1)}
 
@@ -90,7 +90,7 @@ def test_a_preference_study_lists_the_favourite_first():
 
 
 def test_a_long_history_is_cut_to_its_latest_rows(monkeypatch):
-    monkeypatch.setattr(page, "MOST_ROWS", 2)
+    monkeypatch.setattr("nextbest.report.MOST_ROWS", 2)
     study = Study(LINE, Minimize("y"))
     for x in (0.125, 0.375, 0.625):
         study.add({"x": x})
@@ -112,7 +112,7 @@ def test_a_wrong_path_is_refused_and_harms_nothing(tmp_path):
 @pytest.fixture
 def words(monkeypatch):
     """The text of a report, without its plots."""
-    monkeypatch.setattr(page, "figures", lambda *_: {})
+    monkeypatch.setattr("nextbest.report.figures", lambda *_: {})
     return lambda *given, **keywords: Parsed(report_html(*given, **keywords)).text.partition(
         "What to do next"
     )[2]

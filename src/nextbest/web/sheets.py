@@ -1,6 +1,5 @@
-"""Where a server's study comes from, and where its changes go: the study's own storage, or a sheet."""
+"""Serving a study whose data are in a sheet, which people may sort and edit at the same time."""
 
-import re
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
@@ -9,11 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from nextbest import Study, Trial
-from nextbest.advice.decision import Worthwhile
-from nextbest.advice.naming import BY_ID
 from nextbest.front.briefing import naming_of
-from nextbest.front.messages import Replaced, in_place_of
-from nextbest.front.records import plain_data, record
+from nextbest.front.messages import Replaced, plain_data, record
 from nextbest.history.kinds import Binary, Censored, Kind
 from nextbest.history.records import Block, is_blank, same_setting
 from nextbest.sheets import Experiment, Sheet
@@ -21,70 +17,10 @@ from nextbest.sheets.cells import CANCELLED, FAILED, fold
 from nextbest.sheets.grids import read_bytes
 from nextbest.sheets.writing import derived_values, edited
 from nextbest.studyfile import StudyFile
-from nextbest.support.errors import InvalidInput, retried
+from nextbest.support.errors import InvalidInput
 from nextbest.support.files import write_file
-from nextbest.web.receipts import Once, receipts_of
-from nextbest.web.rows import Row, read_rows, with_keys
-
-
-class Source:
-    """A `study` that keeps its own data, with the `naming` of its trials."""
-
-    sheet: Sheet | None = None
-
-    def __init__(self, study: Study, worthwhile: Worthwhile = None) -> None:
-        self.study, self.naming, self.worthwhile = study, BY_ID, worthwhile
-
-    def latest(self) -> "Source":
-        """This source, or a new one if its data have changed behind the study's back."""
-        return self
-
-    @retried
-    def change(self, action: Callable[[], Any], once: Once | None) -> Any:
-        """What `action()` returns, once all that it did to the study is stored."""
-        if once is None:
-            return action()
-        return self.study.once(once.key, lambda: plain_data(action()), once.request)
-
-    def key(self, trial: Trial) -> str:
-        """What tells a trial from the others, in this source and in later ones."""
-        return str(trial.id)
-
-    def find(self, key: str) -> Trial | None:
-        """The trial that has this `key`, or the one that has taken its place, if there still is one."""
-        trials = self.study.trials
-        is_known = re.fullmatch(r"[0-9]{1,9}", key) and int(key) < len(trials)
-        return in_place_of(trials[int(key)], trials) if is_known else None
-
-    def located(self, number: int, seen: Replaced | None) -> Trial:
-        """The trial that a request means, which gave this id and had `seen` it so."""
-        return in_place_of(self.study.versions(number)[-1], self.study.trials)
-
-    def record(self, trial: Trial) -> dict[str, Any]:
-        """A trial as the API gives it."""
-        return record(trial)
-
-    def versions(self, trial: Trial) -> Sequence[Trial]:
-        """What the trial has held, oldest first. That includes what it held at an earlier setting."""
-        replaced = next((each for each in self.study.trials if each.replaced_by == trial.id), None)
-        return [*(self.versions(replaced)[:-1] if replaced else ()), *self.study.versions(trial)]
-
-    def block(self, trial: Trial) -> Block | None:
-        """The block that the trial is in."""
-        return trial.block
-
-    def reason(self, trial: Trial) -> str:
-        """Why the trial was suggested, or came to nothing."""
-        return trial.error or trial.reason
-
-    def move(self, trial: Trial, params: Mapping[str, Any]) -> Trial:
-        """Correct a trial's settings. A stored trial's never change, so a new one takes its place."""
-        return self.study.replace(trial, params)
-
-    def result_of(self, trial: Trial) -> dict[str, Any]:
-        """What the trial was last told."""
-        told = {**trial.readings, **trial.notes}
-        return {name: value for name, value in told.items() if name not in self.study.goal.computed}
+from nextbest.web.desk import Once, Source
+from nextbest.web.receipts import Row, read_rows, receipts_of, with_keys
 
 
 class SheetSource(Source):
@@ -94,8 +30,9 @@ class SheetSource(Source):
     """
 
     sheet: Sheet
-    # What the last change made of the sheet, and whether reading that would give the study as it now is.
+    # The sheet as the last change wrote it.
     _written: Sheet | None = None
+    # Whether reading that sheet would give the study as it now is, so that the study can be used again.
     _is_in_step = False
     _kinds: Mapping[str, Kind]
 
@@ -104,13 +41,13 @@ class SheetSource(Source):
         file = StudyFile(path)
         if not file.keys.sheet:
             raise InvalidInput(f"{path} no longer names a sheet. Start the server again.")
-        written, study = earlier._handed_on(self._description) if earlier else (None, None)
+        written, study = earlier._reusable(self._description) if earlier else (None, None)
         # The page shows the sheet's notes, so they are not logged at every reading.
         self.sheet = file.sheet = written or file.sheet_with(None)
         self._file, self.naming, self._kinds = file, naming_of(file), file.kinds_in_force()
         self.study = study if study is not None and earlier and earlier._kinds == self._kinds else file.open()
         self._trials, self._moved = self.study.trials, dict[int, Mapping[str, Any]]()
-        self._is_spent, self.worthwhile = False, file.keys.worthwhile
+        self._is_outdated, self.worthwhile = False, file.keys.worthwhile
         if earlier and written:
             self._rows: list[Row] = earlier._rows
         else:
@@ -148,7 +85,7 @@ class SheetSource(Source):
             with receipts.around_write(once, answer, self._rows, rows) if once else nullcontext():
                 if written:
                     write_file(grid.path, written.table.grid.content, expected=grid.content)
-            self._written, self._rows, self._is_spent = written, rows, bool(changed)
+            self._written, self._rows, self._is_outdated = written, rows, bool(changed)
             self._is_in_step = written is not None and all(
                 self._is_as_read(each, written.experiments[each.id]) for each in changed
             )
@@ -198,14 +135,14 @@ class SheetSource(Source):
     def _is_current(self) -> bool:
         grid = self.sheet.table.grid
         is_same = (read_bytes(self._file.path), read_bytes(grid.path)) == (self._description, grid.content)
-        return is_same and not self._is_spent
+        return is_same and not self._is_outdated
 
     def _stored_rows(self) -> list[Row]:
         with receipts_of(self.sheet.table.grid.path) as receipts:
             return receipts.rows()
 
-    def _handed_on(self, description: bytes) -> tuple[Sheet | None, Study | None]:
-        """What the files are known to give, if they are as the last change left them."""
+    def _reusable(self, description: bytes) -> tuple[Sheet | None, Study | None]:
+        """The sheet and perhaps the study, if the files are as the last change left them."""
         grid = self._written and self._written.table.grid
         if not grid or (description, read_bytes(grid.path)) != (self._description, grid.content):
             return None, None
@@ -290,7 +227,7 @@ class SheetSource(Source):
             held = self._held(before)
             cells = {name: None for name in outcomes if held[name] in (FAILED, CANCELLED)} | cells
             if state in (FAILED, CANCELLED):
-                # One cell is enough for the word, so a measurement gives way only if none is free.
+                # One cell is enough for the word, so it replaces a measurement only if no cell is free.
                 cells[min(outcomes, key=lambda name: held[name] not in ("", FAILED, CANCELLED))] = state
         return cells
 
@@ -313,7 +250,7 @@ class SheetSource(Source):
         return reading
 
     def _agree(self, meant: Trial, read: Experiment) -> bool:
-        """A number beside the word 'failed' counts again once the word has gone, so there may be more."""
+        """Whether a row reads as the trial. It may have more: numbers that the word 'failed' had hidden."""
         state, readings = _entry(meant)
         return (
             state == read.state
@@ -328,9 +265,3 @@ def _entry(trial: Trial) -> tuple[str, dict[str, Any]]:
     """What a row says of a trial: its state, and the readings that count."""
     readings = trial.readings if trial.state == "done" else {}
     return trial.state, {name: value for name, value in readings.items() if not is_blank(value)}
-
-
-def source_of(study: Study | StudyFile) -> Source:
-    if isinstance(study, Study):
-        return Source(study)
-    return SheetSource(study.path) if study.keys.sheet else Source(study.open(), study.keys.worthwhile)

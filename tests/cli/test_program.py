@@ -1,6 +1,6 @@
 import pytest
 
-from nextbest.cli.arguments import fill, unused_names
+from nextbest.cli.program import fill, unused_names
 from nextbest.support.errors import InvalidInput
 
 NAMES = ["lr", "c (%)", "momentum"]

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from nextbest.cli.results import TrialFailed, by_convention, by_patterns, compile_patterns, lines_of
+from nextbest.cli.output import TrialFailed, by_convention, by_patterns, compile_patterns, lines_of
 from nextbest.support.errors import InvalidInput
 
 
