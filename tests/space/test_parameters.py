@@ -1,9 +1,13 @@
 import dataclasses
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
 
+from nextbest import Maximize, Space, Study
+from nextbest.sheets import read_sheet
 from nextbest.space import Categorical, Design, Integer, Mixture, Ordinal, Real
+from nextbest.space.parameters import TYPES, Options
 from nextbest.support.errors import InvalidInput
 
 
@@ -81,3 +85,41 @@ def test_specifications_are_frozen_copies():
 def test_wrong_angles_zeros_guesses_and_tuples(make, message):
     with pytest.raises(InvalidInput, match=message):
         make()
+
+
+@dataclass(frozen=True, repr=False)
+class Grade(Options):
+    """A type that nothing else knows of: the letters from A on."""
+
+    type_name = "grade"
+
+    count: int
+    when: str | None = None
+    guess: object = None
+
+    def __post_init__(self):
+        self._check_guess()
+
+    @property
+    def options(self):
+        return tuple("ABCDEF"[: self.count])
+
+
+def test_a_new_type_needs_only_its_class_and_its_name(monkeypatch, tmp_path):
+    pytest.importorskip("matplotlib")
+    from matplotlib.figure import Figure
+
+    from nextbest.plot import slice_1d
+
+    monkeypatch.setitem(TYPES, "grade", Grade)
+    space = Space({"grade": Grade(5), "x": Real(0, 1)}, "grade != 'A' or x >= 0.5")
+    (tmp_path / "runs.csv").write_text("grade,x,y\na,0.6,1\nB,0.2,2\nC,0.9,3\nd,0.4,4\nE,0.1,5\nB,0.8,2\n")
+    with Study(space, Maximize("y"), storage=tmp_path / "study.db", seed=0) as study:
+        read_sheet(tmp_path / "runs.csv", space, "y").tell(study)
+    with Study(space, Maximize("y"), storage=tmp_path / "study.db", seed=0) as study:
+        assert [trial.params["grade"] for trial in study.trials] == [*"ABCDEB"]
+        assert study.ask().params["grade"] in tuple("ABCDE")
+        worst, best = study.predict([{"grade": each, "x": 0.5} for each in "AE"])["y"].mean
+        assert worst < best
+        ax = slice_1d(study, "grade", ax=Figure().add_subplot())
+    assert [label.get_text() for label in ax.get_xticklabels()] == [*"ABCDE"]

@@ -12,7 +12,7 @@ from nextbest.sheets.cells import Column, as_text
 from nextbest.sheets.experiments import sheet_of
 from nextbest.sheets.guessing import Guess, guess_space
 from nextbest.sheets.tables import pooled
-from nextbest.space import Categorical, Molecule, Real, Space
+from nextbest.space import Space
 from nextbest.studyfile.drafting import draft
 from nextbest.support.errors import InvalidInput
 from nextbest.support.files import refuse_address, write_file
@@ -104,7 +104,7 @@ def _show_guess(guess: Guess, maximized: int) -> None:
     show_table(
         ["Input", "Values"],
         [
-            (name, _values(each) + f", when {each.when}" * bool(each.when))
+            (name, each.describe() + f", when {each.when}" * bool(each.when))
             for name, each in guess.parameters.items()
         ],
     )
@@ -118,12 +118,3 @@ def _show_guess(guess: Guess, maximized: int) -> None:
         rows = [(format_list(names, MAX_SHOWN), reason) for reason, names in by_reason.items()]
         show_table(["Left out", "Because it"], rows)
     show()
-
-
-def _values(parameter: Real | Categorical) -> str:
-    if isinstance(parameter, Categorical):
-        listed = format_list([format_value(choice) for choice in parameter.choices], MAX_SHOWN)
-        return f"molecules: {listed}" if isinstance(parameter, Molecule) else listed
-    step = f" in steps of {format_value(parameter.step)}" if parameter.step else ""
-    span = f"{'0, or ' * parameter.zero}{format_value(parameter.low)} to {format_value(parameter.high)}"
-    return f"{span}{step}{', log scale' * parameter.log}"

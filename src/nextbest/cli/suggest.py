@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from nextbest import Categorical, Study, Trial
+from nextbest import Study, Trial
 from nextbest.advice.forecasts import legend
 from nextbest.cli.options import Fixed, Force, StudyPath, check_table_output, context
 from nextbest.cli.printing import emit, emit_csv, summarise
@@ -139,9 +139,9 @@ def _varied(records: Sequence[Record]) -> list[str]:
 def _name_untried(study: Study, shared: Sequence[str]) -> None:
     """A batch has one value of each shared parameter, so a campaign can end with some choices untried."""
     for name in shared:
-        if isinstance(parameter := study.space.parameters[name], Categorical):
+        if not (parameter := study.space.parameters[name]).is_ordered:
             tried = {trial.params.get(name) for trial in study.trials if trial.state != "cancelled"}
-            if untried := [format_value(choice) for choice in parameter.choices if choice not in tried]:
+            if untried := [format_value(choice) for choice in parameter.options if choice not in tried]:
                 say(f"{name} is still untried as {format_list(untried, CHOICES_SHOWN)}.", "yellow")
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.image import imsave
 
-from nextbest import Molecule, Space
+from nextbest import Space
 from nextbest.space.molecules import drawing
 from nextbest.support.errors import InvalidInput
 
@@ -110,7 +110,7 @@ def _sound(rate: int, samples: np.ndarray) -> Media:
 def structure(space: Space, name: str, value: Any) -> str:
     """The data address of a picture of a parameter's `value`; empty unless that is a molecule."""
     parameter = space.parameters.get(name)
-    smiles = parameter.smiles_of(value) if isinstance(parameter, Molecule) else None
+    smiles = parameter.smiles_of(value) if parameter else None
     return _address(smiles) if smiles else ""
 
 

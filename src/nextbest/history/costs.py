@@ -29,7 +29,7 @@ def fidelity_share(space: Space, params: Mapping[str, Any]) -> float:
             share *= max(value / full, LEAST_SHARE)
         elif value != full:
             lower = isinstance(parameter, Options) and value in parameter.options
-            share *= LEVEL_SHARE ** (parameter.options[::-1].index(value) if lower else 1)  # type: ignore[union-attr]
+            share *= LEVEL_SHARE ** (parameter.options[::-1].index(value) if lower else 1)
     return share
 
 

@@ -29,7 +29,7 @@ from nextbest.history.records import (
 from nextbest.history.rows import with_dropped_choices
 from nextbest.numerics.arrays import Array
 from nextbest.space import Space
-from nextbest.space.space import tupled
+from nextbest.space.scalars import tupled
 
 
 class Ledger:

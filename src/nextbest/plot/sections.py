@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from nextbest import Categorical, Integer, InvalidInput, Ordinal, Real, Space, Study
+from nextbest import InvalidInput, Space, Study
 from nextbest.advice.estimates import Estimate
 from nextbest.numerics.arrays import Array
 from nextbest.plot import outcomes
@@ -43,7 +43,7 @@ class Ruler:
         """Every choice; or up to `count` numbers on their steps, evenly spread on the parameter's scale."""
         name = outcomes.chosen(name, space.names, "parameter")
         parameter, label = space.parameters[name], distinct(space.names, 30)[space.names.index(name)]
-        if isinstance(parameter, Ordinal | Categorical):
+        if parameter.options:
             return cls(name, label, parameter, parameter.options)
         alone = Space({name: replace(parameter, when=None)})
         return cls(
@@ -52,7 +52,7 @@ class Ruler:
 
     @property
     def has_choices(self) -> bool:
-        return isinstance(self.parameter, Ordinal | Categorical)
+        return bool(self.parameter.options)
 
     @property
     def places(self) -> Array:
@@ -62,7 +62,7 @@ class Ruler:
     @property
     def edges(self) -> Array:
         """The borders of a cell around each of `places`, halfway to its neighbours."""
-        places, log = self.places, getattr(self.parameter, "log", False) and self.values[0] > 0
+        places, log = self.places, self.parameter.log and self.values[0] > 0
         if self.has_choices:
             return np.arange(len(places) + 1) - 0.5
         padded = np.pad(np.log(places) if log else places, 1, mode="reflect", reflect_type="odd")
@@ -85,11 +85,12 @@ class Ruler:
             axis.set_ticks(self.places[::stride].tolist(), names, **(SLANT if slanted else {}))
             axis.grid(False)
             ax.set(**{f"{which}lim": (-0.5, len(self.values) - 0.5)})
-        elif isinstance(self.parameter, Real) and self.parameter.zero:
-            getattr(ax, f"set_{which}scale")("symlog", linthresh=self.parameter.low, linscale=0.5)
+        elif self.parameter.zero:
+            low, high = self.parameter.bounds
+            getattr(ax, f"set_{which}scale")("symlog", linthresh=low, linscale=0.5)
             axis.set_major_formatter(lambda value, _: format_value(float(value)))
-            ax.set(**{f"{which}lim": (-0.2 * self.parameter.low, self.parameter.high)})
-        elif getattr(self.parameter, "log", False):
+            ax.set(**{f"{which}lim": (-0.2 * low, high)})
+        elif self.parameter.log:
             ax.set(**{f"{which}scale": "log"})
             axis.set_major_formatter(lambda value, _: format_value(float(value)))
             decades = np.log10(self.values[-1] / self.values[0])
@@ -99,8 +100,7 @@ class Ruler:
             elif decades < 2.5:
                 axis.set_major_locator(LogLocator(subs=[1, 3]))
         else:
-            is_whole = isinstance(self.parameter, Integer)
-            axis.set_major_locator(few_ticks(integer=is_whole, least=2))
+            axis.set_major_locator(few_ticks(integer=self.parameter.is_whole, least=2))
 
 
 @dataclass(frozen=True)

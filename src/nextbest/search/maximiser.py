@@ -19,7 +19,7 @@ from nextbest.numerics.threads import threads_for
 from nextbest.search.exclusion import Exclusion
 from nextbest.search.moves import jitter, scattered, uphill
 from nextbest.space import Real, Region, Space
-from nextbest.space.coding import clip
+from nextbest.space.axes import clip
 from nextbest.support.errors import InvalidInput, ModelError, SpaceExhausted
 
 # points (m, d) → values (m,), and a function that gives their gradients (m, d) if they are wanted.

@@ -23,12 +23,11 @@ from nextbest.sheets.values import (
     FAULTS_SHOWN,
     BadCell,
     Fault,
-    excess,
     refuse_cells,
     result_reader,
     setting_reader,
 )
-from nextbest.space import Categorical, Integer, Ordinal, Parameter, Real, Space
+from nextbest.space import Parameter, Space
 from nextbest.support.errors import InvalidInput
 from nextbest.support.formatting import count, format_setting
 
@@ -297,8 +296,9 @@ def read_sheet(
 
 def text_choices(space: Space) -> list[str]:
     """The choices that are text. A row that has one is not taken for a row of labels."""
-    listed = [each for each in space.parameters.values() if isinstance(each, Categorical | Ordinal)]
-    return [option for each in listed for option in each.options if isinstance(option, str)]
+    return [
+        option for each in space.parameters.values() for option in each.options if isinstance(option, str)
+    ]
 
 
 def sheet_of(
@@ -416,17 +416,15 @@ def _refuse_unmeasured(table: Table, row: int, column: Column, cell: Cell) -> No
 
 def _inactive(space: Space, conditional: Mapping[str, Parameter], params: Mapping[str, Any]) -> set[str]:
     """The parameters that their `when` switches off. Their cells may hold anything."""
-    stand_ins = {n: p.low if isinstance(p, Real | Integer) else p.options[0] for n, p in conditional.items()}
-    return conditional.keys() - space.check({**stand_ins, **params}, partial=True).keys()
+    lowest = {name: (each.options or each.bounds)[0] for name, each in conditional.items()}
+    return conditional.keys() - space.check({**lowest, **params}, partial=True).keys()
 
 
 def _outside_notes(table: Table, space: Space, experiments: Sequence[Experiment]) -> Iterator[str]:
     for name, parameter in space.parameters.items():
-        if not isinstance(parameter, Real | Integer):
-            continue
-        low, high = parameter.low, parameter.high
-        outside = (each for each in experiments if not low <= each.params.get(name, low) <= high)
-        if rows := [each.row for each in outside if excess(each.params[name], parameter) > 0]:
+        active = (each for each in experiments if name in each.params)
+        if rows := [each.row for each in active if parameter.excess(each.params[name]) > 0]:
+            low, high = parameter.bounds
             yield (
                 f"{table.grid.title}: {name!r} is outside {low:g} to {high:g} in "
                 f"{some_rows(rows)}. That is used; suggestions stay inside."

@@ -20,7 +20,7 @@ from nextbest.sheets.cells import (
     unescape,
 )
 from nextbest.sheets.tables import Table
-from nextbest.space import Categorical, Integer, Ordinal, Parameter, Real
+from nextbest.space import Parameter
 from nextbest.support.errors import InvalidInput, did_you_mean
 from nextbest.support.formatting import count, format_list
 
@@ -160,32 +160,33 @@ def read_descriptor(column: Column, cell: Cell) -> float | None:
 
 
 def setting_reader(column: Column, parameter: Parameter, keep_outside: bool) -> Callable[[Cell], Any]:
-    if isinstance(parameter, Categorical | Ordinal):
+    if parameter.options:
         return _choice_reader(column, parameter.options)
-    is_whole = isinstance(parameter, Integer)
+    low, high = parameter.bounds
 
     @lru_cache(maxsize=None, typed=True)
     def read(cell: Cell) -> float:
         if cell == "":
             raise BadCell(BLANK)
         number = _number(column, cell, "Write the number alone.")
-        if is_whole and not number.is_integer():
+        if parameter.is_whole and not number.is_integer():
             raise BadCell("is not a whole number. Correct it, or drop `integer`.")
-        if not parameter.low <= number <= parameter.high:
+        if not low <= number <= high:
             _refuse_slip(number, parameter, math.inf if keep_outside else MARGIN)
-        return int(number) if is_whole else number
+        return int(number) if parameter.is_whole else number
 
     return read
 
 
-def _refuse_slip(number: float, parameter: Real | Integer, margin: float) -> None:
+def _refuse_slip(number: float, parameter: Parameter, margin: float) -> None:
     if not parameter.on_scale(number):
         raise BadCell("is not above 0, as a log scale needs. Correct it, or drop `log`.")
-    if excess(number, parameter) > margin:
+    if parameter.excess(number) > margin:
+        low, high = parameter.bounds
         shifts = (number / 10**power for power in (1, -1, 2, -2, 3, -3))
-        likely = next((f"Did you mean {n:g}? " for n in shifts if excess(n, parameter) <= 0), "")
+        likely = next((f"Did you mean {n:g}? " for n in shifts if parameter.excess(n) <= 0), "")
         raise BadCell(
-            f"is far outside {parameter.low:g} to {parameter.high:g}. "
+            f"is far outside {low:g} to {high:g}. "
             f"{likely}If it is right, widen the range or set keep_outside = true."
         )
 
@@ -201,14 +202,6 @@ def _choice_reader(column: Column, options: Sequence[Any]) -> Callable[[Cell], A
         return cell if type(cell) is str and cell in texts else _choice(column, cell, options)
 
     return read
-
-
-def excess(number: float, parameter: Real | Integer) -> float:
-    """How far a number lies outside the range, as a share of the range."""
-    if parameter.low <= number <= parameter.high or parameter.periodic or (parameter.zero and number == 0):
-        return 0.0
-    number, low, high = map(math.log if parameter.log else float, (number, parameter.low, parameter.high))
-    return max(low - number, number - high) / (high - low)
 
 
 def _choice(column: Column, cell: Cell, options: Sequence[Any]) -> Any:

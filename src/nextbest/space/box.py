@@ -9,8 +9,9 @@ from typing import Any, Self
 import numpy as np
 
 from nextbest.numerics.arrays import Array
+from nextbest.space.axes import ON_STEP, clip
 from nextbest.space.candidates import CandidateTable
-from nextbest.space.coding import ON_STEP, Coding, clip
+from nextbest.space.coding import Coding
 from nextbest.space.constraints import Rules
 from nextbest.support.errors import NoFeasiblePoint
 

@@ -9,7 +9,6 @@ import numpy as np
 from nextbest.numerics.arrays import CHUNK_ENTRIES, Array, in_chunks
 from nextbest.space.coding import Coding
 from nextbest.space.features import Features, squared_distances
-from nextbest.space.parameters import Options, Range
 from nextbest.space.scalars import is_number, shown
 from nextbest.space.tables import read_columns
 from nextbest.support.errors import InvalidInput, did_you_mean
@@ -89,10 +88,10 @@ def _read(candidates: Any, coding: Coding) -> Array:
     amounts = np.empty((len(columns[coding.names[0]]), len(coding.names)))
     for column, (name, parameter) in enumerate(coding.parameters.items()):
         cells = columns[name]
-        if isinstance(parameter, Range):
-            amounts[:, column] = cells if cells.dtype.kind in "fiu" else parameter.amounts(cells.tolist())
+        if parameter.options:
+            amounts[:, column] = parameter.exact_amounts(_choices(cells, name))
         else:
-            amounts[:, column] = Options.amounts(parameter, _choices(cells, name))
+            amounts[:, column] = cells if cells.dtype.kind in "fiu" else parameter.amounts(cells.tolist())
     active = in_chunks(lambda rows: coding.active(np.where(np.isnan(rows), axes.latent, rows)), amounts)
     np.copyto(amounts, axes.latent, where=~active)
     # A row with an unknown choice is left out below, whatever else it lacks.

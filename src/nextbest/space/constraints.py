@@ -11,7 +11,6 @@ from nextbest.numerics.arrays import Array
 from nextbest.numerics.counts import checked_count
 from nextbest.space.coding import Coding
 from nextbest.space.expression import INEQUALITIES, Expression, LinearForm
-from nextbest.space.parameters import Options, Range, Real
 from nextbest.space.polytope import LinearConstraint, Polytope
 from nextbest.space.scalars import finite, ordered, shown, whole
 from nextbest.support.errors import InvalidInput, did_you_mean
@@ -134,7 +133,7 @@ class Rules:
         columns = [self.coding.column(name, str(mixture)) for name in mixture.names]
         for name in mixture.names:
             part = self.coding.parameters[name]
-            if not isinstance(part, Range) or part.low < 0:
+            if part.options or min(part.bounds) < 0:
                 raise InvalidInput(
                     f"{shown(name)} is part of a Mixture, so it must be a Real or an Integer "
                     f"that is never negative, not {part}."
@@ -179,15 +178,14 @@ class Rules:
     def _linear(self, clause: Expression) -> LinearForm | None:
         """The difference between the sides of a comparison, if that is linear in numeric parameters."""
         form = clause.difference().linear() if clause.tree.operator in (*INEQUALITIES, "==") else None
-        return form if form and form[0] and all(map(self._is_numeric, form[0])) else None
-
-    def _is_numeric(self, name: str) -> bool:
-        parameter = self.coding.parameters[name]
-        return not isinstance(parameter, Options) or parameter.is_numeric
+        if form and form[0] and all(self.coding.parameters[name].is_numeric for name in form[0]):
+            return form
+        return None
 
     def _is_attainable(self, equality: Expression) -> bool:
         """Linear equalities, matches of a choice, and remainders of whole numbers."""
         sides = {side.operator for side in equality.tree.operands}
-        reals = any(isinstance(self.coding.parameters[name], Real) for name in equality.names)
+        are_whole = all(self.coding.parameters[name].is_whole for name in equality.names)
         simple = {"name", "constant", *INEQUALITIES, "==", "!="}
-        return sides <= (simple if reals else simple | {"%"}) or equality.difference().linear() is not None
+        allowed = simple | {"%"} if are_whole else simple
+        return sides <= allowed or equality.difference().linear() is not None

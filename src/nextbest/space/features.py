@@ -1,35 +1,144 @@
-"""What a model sees of a point."""
+"""The features of a point: the inputs that a model sees."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from nextbest.numerics.arrays import Array
-from nextbest.space.coding import Coding
-from nextbest.space.descriptors import principal_components, unit_apart
-from nextbest.space.parameters import RETIRED, Categorical, Molecule
+from nextbest.space.tables import Descriptors
 
-# Two rows of a one-hot block differ in two columns, so this puts them at distance 1.
+# Two rows of a one-hot group differ in two columns, so this puts them at distance 1.
 HOT = math.sqrt(0.5)
-# Where an inactive number is seen: no further from any value than it must be.
+# An inactive number is seen at the centre of its range, which is as near to all its values as can be.
 CENTRE = 0.5
 # A periodic number goes round the centre, so that its opposite values are at distance 1.
 RADIUS = 0.5
-# More choices than this make a library, if they have descriptors. It has no one-hot columns, since few of its
-# choices are ever met twice. Three columns of random tags of this size keep look-alikes apart instead.
-MOST_ONE_HOT, TAG = 100, 0.02
+# A category with descriptors and more choices than this is a library. It has no one-hot columns, since few
+# of its choices are ever tried twice.
+MOST_ONE_HOT = 100
+# Three columns of random tags of this size keep the look-alikes of a library apart instead.
+TAG = 0.02
+# Later principal components are mostly the noise of hundreds of near-copies, and each costs time in a model.
+MAX_COMPONENTS = 8
+# Of a long list of descriptors, the components that explain this share of the variance are kept.
+EXPLAINED_VARIANCE = 0.95
 
 
-class _FeatureGroup(NamedTuple):
-    """Columns of one parameter that share a lengthscale."""
+@dataclass(frozen=True, eq=False)
+class FeatureGroup:
+    """Columns of one parameter that share a lengthscale. In users' units they are offset + unit * features.
 
-    kind: str
-    owner: int
+    This class itself is the position of a number, which `Features` copies. Subclasses compute their columns.
+    """
+
+    # The position that stands for an inactive parameter.
+    blank: ClassVar[float] = CENTRE
+
+    kind: str = "position"
     width: int = 1
     offset: float = 0.0
     unit: float = 1.0
-    table: Array = np.empty(0)
+
+    def encode(self, positions: Array, active: Array) -> Array:
+        """(..., width) for (...,) `positions`, which are `blank` where the parameter is not `active`."""
+        raise NotImplementedError
+
+    def add_pullback(self, positions: Array, gradient: Array, total: Array) -> None:
+        """Add to `total` (...,) the gradient in the position, given that in these columns, (..., width)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Presence(FeatureGroup):
+    """Whether a conditional number is active."""
+
+    kind: str = "active"
+
+    def encode(self, positions: Array, active: Array) -> Array:
+        return active[..., None]
+
+
+@dataclass(frozen=True, eq=False)
+class Circle(FeatureGroup):
+    """A periodic number. In users' units, its columns are its cosine and its sine."""
+
+    kind: str = "circle"
+    width: int = 2
+    offset: float = -CENTRE / RADIUS
+    unit: float = 1 / RADIUS
+
+    def encode(self, positions: Array, active: Array) -> Array:
+        angle = 2 * np.pi * positions
+        radius = RADIUS * active[..., None]
+        return np.asarray(CENTRE + radius * np.stack([np.cos(angle), np.sin(angle)], axis=-1))
+
+    def add_pullback(self, positions: Array, gradient: Array, total: Array) -> None:
+        angle = 2 * np.pi * positions
+        along = gradient[..., 1] * np.cos(angle) - gradient[..., 0] * np.sin(angle)
+        total += 2 * np.pi * RADIUS * along
+
+
+@dataclass(frozen=True, eq=False)
+class OneHot(FeatureGroup):
+    """A column for each choice. An inactive category, or a retired choice, lies at their centre."""
+
+    blank = -1
+
+    kind: str = "one-hot"
+    unit: float = 1 / HOT
+
+    def encode(self, positions: Array, active: Array) -> Array:
+        choice = np.rint(positions)[..., None]
+        return np.where(choice < 0, HOT / self.width, HOT * (choice == np.arange(self.width)))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Lookup(FeatureGroup):
+    """A row of a `table` for each choice. The last row is for no choice, and lies at the others' centre."""
+
+    blank = -1
+
+    table: Array
+
+    @classmethod
+    def of(cls, kind: str, coordinates: Array) -> "Lookup":
+        """From centred `coordinates`, (choices, width)."""
+        return cls(kind, coordinates.shape[1], table=np.pad(coordinates, ((0, 1), (0, 0))))
+
+    def encode(self, positions: Array, active: Array) -> Array:
+        return np.asarray(self.table[np.rint(positions).astype(int)])
+
+
+def category_groups(count: int, coordinates: Sequence[Array]) -> list[FeatureGroup]:
+    """The features of `count` choices, of which each table of `coordinates` (count, few) is a description."""
+    if coordinates and count > MOST_ONE_HOT:
+        tags = TAG * np.random.default_rng(0).standard_normal((count, 3))
+        return [Lookup.of("library", each) for each in (np.hstack([coordinates[0], tags]), *coordinates[1:])]
+    described = [Lookup.of("descriptors", each) for each in coordinates]
+    if count <= 2:
+        return [Lookup("either", table=np.array([[0.0], [1.0], [CENTRE]])), *described]
+    return [OneHot(width=count), *described]
+
+
+def principal_components(descriptors: Descriptors) -> Array:
+    """(choices, few) coordinates, scaled so that the mean squared distance between two choices is 1."""
+    table = np.array(descriptors)
+    table /= np.abs(table).max(axis=0)
+    standard = (table - table.mean(axis=0)) / table.std(axis=0)
+    directions, sizes, _ = np.linalg.svd(standard, full_matrices=False)
+    explained = np.cumsum(sizes**2) / np.sum(sizes**2)
+    needed = int(np.searchsorted(explained, EXPLAINED_VARIANCE)) + 1
+    # A short list of descriptors was chosen by hand, so even its faint directions are meant.
+    kept = min(MAX_COMPONENTS, len(table) - 1, needed if table.shape[1] > MAX_COMPONENTS else len(sizes))
+    return unit_apart(directions[:, :kept] * sizes[:kept])
+
+
+def unit_apart(scores: Array) -> Array:
+    """Coordinates (choices, few), centred, with a mean squared distance of 1 between two choices."""
+    centred: Array = scores - scores.mean(axis=0)
+    return centred / float(np.sqrt(2 * scores.var(axis=0, ddof=1).sum()))
 
 
 class Features:
@@ -37,91 +146,58 @@ class Features:
 
     `groups`, `owners`, `numeric`, `offset` and `unit` are each (D,): which columns share a lengthscale, the
     parameter of each, whether it is a position, and the way to users' units, `offset + unit * features`.
-    A periodic number has two columns that are no positions, and in users' units are its cosine and sine.
     `kinds` says what each group is, such as "position", "one-hot", "descriptors" or "library".
+
+    It is made from the groups of each parameter. If some parameters are conditional, `active_at` gives
+    (m, P) bool for where each is active.
     """
 
-    def __init__(self, coding: Coding) -> None:
-        blocks = [block for name in coding.names for block in _blocks(coding, name)]
-        widths = [block.width for block in blocks]
-        self.groups: Array = np.repeat(np.arange(len(blocks)), widths)
-        self.owners: Array = np.array([block.owner for block in blocks])[self.groups]
-        self.numeric: Array = np.array([block.kind == "position" for block in blocks])[self.groups]
-        self.offset: Array = np.array([block.offset for block in blocks])[self.groups]
-        self.unit: Array = np.array([block.unit for block in blocks])[self.groups]
-        self.kinds = tuple(block.kind for block in blocks)
-        self._coding = coding
-        self._plain = bool(self.numeric.all())
+    def __init__(
+        self, by_parameter: Sequence[Sequence[FeatureGroup]], active_at: Callable[[Array], Array] | None
+    ) -> None:
+        groups = [group for own in by_parameter for group in own]
+        owners = [owner for owner, own in enumerate(by_parameter) for _ in own]
+        widths = [group.width for group in groups]
+        self.groups: Array = np.repeat(np.arange(len(groups)), widths)
+        self.owners: Array = np.array(owners)[self.groups]
+        self.numeric: Array = np.array([group.kind == "position" for group in groups])[self.groups]
+        self.offset: Array = np.array([group.offset for group in groups], dtype=float)[self.groups]
+        self.unit: Array = np.array([group.unit for group in groups], dtype=float)[self.groups]
+        self.kinds = tuple(group.kind for group in groups)
+        self._active_at = active_at
+        self._blanks = np.array([own[0].blank for own in by_parameter], dtype=float)
+        # There may be a thousand positions, so they are copied at once, and only other groups one by one.
         self._positions = np.flatnonzero(self.numeric)
         self._sources = self.owners[self._positions]
-        starts = (np.cumsum(widths) - widths).tolist()
-        self._others = [pair for pair in zip(starts, blocks, strict=True) if pair[1].kind != "position"]
+        self._others = [
+            (group, owner, slice(end - group.width, end))
+            for group, owner, end in zip(groups, owners, np.cumsum(widths).tolist(), strict=True)
+            if group.kind != "position"
+        ]
 
     def __call__(self, points: Array) -> Array:
-        if self._plain:
+        if not self._others:
             return points
-        if self._coding.conditions:
-            active = self._coding.active_at(points)
-            points = np.where(active, points, np.where(self._coding.axes.categorical, RETIRED, CENTRE))
-        features = np.zeros((*points.shape[:-1], len(self.groups)))
+        if self._active_at:
+            active = self._active_at(points)
+            points = np.where(active, points, self._blanks)
+        else:
+            active = np.ones(len(self._blanks), dtype=bool)
+        features = np.empty((*points.shape[:-1], len(self.groups)))
         features[..., self._positions] = points[..., self._sources]
-        for start, block in self._others:
-            columns = features[..., start : start + block.width]
-            if block.kind == "active":
-                columns[..., 0] = active[..., block.owner]
-                continue
-            if block.kind == "circle":
-                angle = 2 * np.pi * points[..., block.owner]
-                radius = RADIUS * active[..., block.owner, None] if self._coding.conditions else RADIUS
-                columns[...] = CENTRE + radius * np.stack([np.cos(angle), np.sin(angle)], axis=-1)
-                continue
-            choice = np.rint(points[..., block.owner]).astype(int)
-            if len(block.table):
-                columns[...] = block.table[choice]
-            else:
-                columns[...] = HOT * (choice[..., None] == np.arange(block.width))
-                columns[choice == RETIRED] = HOT / block.width
+        for group, owner, columns in self._others:
+            features[..., columns] = group.encode(points[..., owner], active[..., owner])
         return features
 
     def pullback(self, points: Array, gradient: Array) -> Array:
         """From a gradient in the features, (m, D), to one in the points, (m, P)."""
-        if self._plain:
+        if not self._others:
             return gradient
         pulled = np.zeros(points.shape)
         pulled[..., self._sources] = gradient[..., self._positions]
-        for start, block in self._others:
-            if block.kind == "circle":
-                angle = 2 * np.pi * points[..., block.owner]
-                along = gradient[..., start + 1] * np.cos(angle) - gradient[..., start] * np.sin(angle)
-                pulled[..., block.owner] = 2 * np.pi * RADIUS * along
-        return pulled * self._coding.active_at(points) if self._coding.conditions else pulled
-
-
-def _blocks(coding: Coding, name: str) -> list[_FeatureGroup]:
-    """Tables end with a row for no choice, at the centre of the others."""
-    parameter, owner, axes = coding.parameters[name], coding.index[name], coding.axes
-    if not isinstance(parameter, Categorical):
-        base = math.log(10) if axes.log[owner] else 1.0
-        position = _FeatureGroup("position", owner, 1, axes.origin[owner] / base, axes.span[owner] / base)
-        circle = _FeatureGroup("circle", owner, 2, -CENTRE / RADIUS, 1 / RADIUS)
-        number = circle if axes.periodic[owner] else position
-        return [number, _FeatureGroup("active", owner)] if name in coding.conditions else [number]
-    count = len(parameter.choices)
-    tables = [] if parameter.descriptors is None else [principal_components(parameter.descriptors)]
-    if isinstance(parameter, Molecule) and count > 2:
-        tables += [unit_apart(each) for each in parameter.structures.coordinates if each.size]
-    if is_library := bool(tables) and count > MOST_ONE_HOT:
-        blocks = []
-        tables[0] = np.hstack([tables[0], TAG * np.random.default_rng(0).standard_normal((count, 3))])
-    elif count <= 2:
-        blocks = [_FeatureGroup("either", owner, table=np.array([[0.0], [1.0], [CENTRE]]))]
-    else:
-        blocks = [_FeatureGroup("one-hot", owner, count, unit=1 / HOT)]
-    kind, padded = (
-        "library" if is_library else "descriptors",
-        (np.pad(each, ((0, 1), (0, 0))) for each in tables),
-    )
-    return blocks + [_FeatureGroup(kind, owner, table.shape[1], table=table) for table in padded]
+        for group, owner, columns in self._others:
+            group.add_pullback(points[..., owner], gradient[..., columns], pulled[..., owner])
+        return pulled * self._active_at(points) if self._active_at else pulled
 
 
 def squared_distances(first: Array, second: Array) -> Array:

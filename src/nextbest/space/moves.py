@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from nextbest.numerics.arrays import Array, Rng
+from nextbest.space.axes import clip
 from nextbest.space.box import Box
-from nextbest.space.coding import clip
 from nextbest.space.expression import Expression
 from nextbest.space.polytope import Polytope, mend, project
 

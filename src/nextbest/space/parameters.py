@@ -1,4 +1,4 @@
-"""The kinds of parameter.
+"""The types of parameter. All that differs between types is a member of `Parameter`.
 
 Inside the package a value is held as a float, its *amount*: the number itself for Real and Integer,
 and the index of the choice for Ordinal and Categorical.
@@ -6,19 +6,29 @@ and the index of the choice for Ordinal and Categorical.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, MISSING, dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields
 from enum import Enum
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, ClassVar
 
 import numpy as np
 
 from nextbest.numerics.arrays import Array
-from nextbest.space.descriptors import read_descriptors
+from nextbest.space.axes import Axis
 from nextbest.space.expression import Expression
+from nextbest.space.features import (
+    Circle,
+    FeatureGroup,
+    Presence,
+    category_groups,
+    principal_components,
+    unit_apart,
+)
 from nextbest.space.molecules import Structures, structures_of
-from nextbest.space.scalars import MAX_ITEMS, Choice, choice, finite, is_number, ordered, shown, whole
+from nextbest.space.scalars import MAX_ITEMS, Choice, choice, finite, is_number, listed, ordered, shown, whole
+from nextbest.space.tables import read_descriptors
 from nextbest.support.errors import InvalidInput, did_you_mean
+from nextbest.support.formatting import format_list, format_value
 
 # Finer steps than this share of the bounds cannot be told apart in floating point.
 FINEST_STEP = 2.0**-53
@@ -32,6 +42,10 @@ GUESS_ON_STEP = 1e-6
 # Choices that have descriptors need no column each in a model, so there can be this many.
 MOST_DESCRIBED = 1_000_000
 
+# A description lists at most this many choices.
+MOST_LISTED = 25
+
+# The amount of a choice that the parameter no longer has.
 RETIRED = -1
 
 
@@ -44,47 +58,162 @@ class _Guess(Enum):
         return "..."
 
 
-def _store(parameter: "Parameter", **checked: Any) -> None:
-    if parameter.when is not None:
-        Expression(parameter.when)
-    if not isinstance(parameter.fidelity, bool):
-        raise InvalidInput(f"fidelity must be True or False, not {shown(parameter.fidelity)}.")
-    if parameter.fidelity and (parameter.when or getattr(parameter, "periodic", False)):
-        raise InvalidInput(
-            "A fidelity has a highest value in every trial, so it takes no when= or periodic=."
-        )
-    vars(parameter).update(checked)
-
-
-# These fields are neither stored nor shown unless they are used.
+# With these values, a field is neither stored nor shown.
 _UNUSED = {"periodic": False, "zero": False, "fidelity": False, "guess": _Guess.NONE}
+# These fields are too long to show.
 _UNSHOWN = ("descriptors", "smiles")
 
 
-def stated(record: Any) -> dict[str, Any]:
-    """The fields of a dataclass, without those that may go unsaid."""
-    values = {each.name: getattr(record, each.name) for each in fields(record)}
-    return {name: value for name, value in values.items() if value is not _UNUSED.get(name, MISSING)}
+class Parameter:
+    """What a type of parameter supplies. Each type is a frozen dataclass, and is listed in `TYPES`."""
 
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+    # Its name in a stored space.
+    type_name: ClassVar[str]
+    # Whether its amounts are whole numbers.
+    is_whole: ClassVar[bool] = True
+    # Whether its values have an order.
+    is_ordered: ClassVar[bool] = True
 
-class _Stated:
+    when: str | None
+    guess: Any
+    step: float | None = None
+    log = periodic = zero = fidelity = False
+
+    @property
+    def options(self) -> Sequence[Choice]:
+        """Its values, if it is a list of them. A range has none."""
+        return ()
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        """Whether all of its values are numbers."""
+        return all(map(is_number, self.options))
+
+    @property
+    def has_guess(self) -> bool:
+        return self.guess is not _Guess.NONE
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The amounts at the two ends of its range, or of its list."""
+        raise NotImplementedError
+
+    @property
+    def axis(self) -> Axis:
+        """How its amounts map to positions."""
+        raise NotImplementedError
+
+    def admit(self, value: object, what: str) -> Any:
+        """A user's value as a plain one, or else an error that calls it `what`. Bounds are not checked."""
+        raise NotImplementedError
+
+    def exact_amounts(self, cells: list[Any]) -> Array:
+        """(m,) the amount of each cell, or NaN if the cell is not a value of this type."""
+        raise NotImplementedError
+
+    def amounts(self, cells: list[Any]) -> Array:
+        """As `exact_amounts`, but a value that lies between its own may get an amount between theirs."""
+        return self.exact_amounts(cells)
+
+    def column(self, amounts: Array) -> Array:
+        """An array of the values at any `amounts`, for expressions to compute with."""
+        raise NotImplementedError
+
+    def plain(self, amounts: Array) -> list[Any]:
+        """The plain Python values of (m,) `amounts` that are on their steps."""
+        raise NotImplementedError
+
+    def describe(self) -> str:
+        """Its values in words."""
+        raise NotImplementedError
+
+    def feature_groups(self) -> list[FeatureGroup]:
+        """The columns in which a model sees it."""
+        origin, span = self.axis.extent
+        number = Circle() if self.periodic else FeatureGroup(offset=origin, unit=span)
+        return [number] if self.when is None else [number, Presence()]
+
+    def descriptor_table(self) -> Array | None:
+        """(options, k) the numbers that describe its options, before any reduction, if it has such."""
+        return None
+
+    def smiles_of(self, choice: Choice) -> str | None:
+        """The structure of a value, if that is a molecule."""
+        return None
+
+    def on_scale(self, value: Any) -> bool:
+        """Whether a model can place `value`, within the bounds or not. A list can place a retired value."""
+        return True
+
+    def excess(self, value: Any) -> float:
+        """How far a value that is `on_scale` lies outside the bounds, as a share of the range."""
+        return 0.0
+
+    def to_json(self) -> dict[str, Any]:
+        return {"type": self.type_name, **{name: listed(value) for name, value in self._stated().items()}}
+
     def __repr__(self) -> str:
-        parts = (f"{name}={value!r}" for name, value in stated(self).items() if name not in _UNSHOWN)
+        parts = (f"{name}={value!r}" for name, value in self._stated().items() if name not in _UNSHOWN)
         return f"{type(self).__name__}({', '.join(parts)})"
 
+    def _stated(self) -> dict[str, Any]:
+        """Its fields, without those that are unused."""
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        unused = [name for name, default in _UNUSED.items() if values.get(name) is default]
+        return {name: value for name, value in values.items() if name not in unused}
 
-class Range(_Stated):
+    def _store(self, **checked: Any) -> None:
+        """Check the keywords that all types have, and put the `checked` values in the frozen fields."""
+        if self.when is not None:
+            Expression(self.when)
+        if not isinstance(self.fidelity, bool):
+            raise InvalidInput(f"fidelity must be True or False, not {shown(self.fidelity)}.")
+        if self.fidelity and (self.when or self.periodic):
+            raise InvalidInput(
+                "A fidelity has a highest value in every trial, so it takes no when= or periodic=."
+            )
+        vars(self).update(checked)
+
+
+class Range(Parameter):
     """What Real and Integer share."""
 
     low: float
     high: float
-    log: bool
-    step: float | None
-    guess: Any
-    periodic = zero = fidelity = False
 
-    def admit(self, value: object, what: str) -> float:
-        raise NotImplementedError
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.low, self.high
+
+    @property
+    def axis(self) -> Axis:
+        axis = Axis(self.low, self.high, self.high, log=self.log, periodic=self.periodic)
+        if self.zero:
+            return axis.with_zero()
+        return axis if self.step is None else axis.with_step(self.step)
+
+    def exact_amounts(self, cells: list[Any]) -> Array:
+        if not set(map(type, cells)) <= {float, int}:
+            cells = [cell if is_number(cell) else math.nan for cell in cells]
+        return np.array(cells, dtype=float)
+
+    def column(self, amounts: Array) -> Array:
+        return amounts
+
+    def describe(self) -> str:
+        span = f"{'0, or ' * self.zero}{format_value(self.low)} to {format_value(self.high)}"
+        step = f" in steps of {format_value(self.step)}" if self.step else ""
+        return f"{span}{step}{', log scale' * self.log}"
+
+    def on_scale(self, value: Any) -> bool:
+        return is_number(value) and (not self.log or value > 0 or (self.zero and value == 0))
+
+    def excess(self, value: Any) -> float:
+        if self.low <= value <= self.high or self.periodic or (self.zero and value == 0):
+            return 0.0
+        number, low, high = map(math.log if self.log else float, (value, self.low, self.high))
+        return max(low - number, number - high) / (high - low)
 
     def _check_range(self) -> None:
         for name in ("log", "periodic", "zero"):
@@ -120,23 +249,10 @@ class Range(_Stated):
         if self.step and abs(math.remainder(guess - self.low, self.step)) > GUESS_ON_STEP * self.step:
             raise InvalidInput(f"guess ({guess}) must be low ({self.low}) plus whole steps of {self.step}.")
 
-    def on_scale(self, value: float) -> bool:
-        """Whether the scale has a place for `value`, within the bounds or not."""
-        return not self.log or value > 0 or (self.zero and value == 0)
-
     def _check_sign(self, value: float, what: str) -> None:
-        if not self.on_scale(value):
+        if self.log and not self.on_scale(value):
             least = "at least" if self.zero else "above"
             raise InvalidInput(f"{what} is on a log scale, so it must be {least} 0, not {value}.")
-
-    def amounts(self, cells: list[Any]) -> Array:
-        """NaN for what is not a number."""
-        if not set(map(type, cells)) <= {float, int}:
-            cells = [cell if is_number(cell) else math.nan for cell in cells]
-        return np.array(cells, dtype=float)
-
-    def column(self, amounts: Array) -> Array:
-        return amounts
 
 
 @dataclass(frozen=True, repr=False)
@@ -151,6 +267,9 @@ class Real(Range):
     - `guess`: the value to try first.
     """
 
+    type_name = "real"
+    is_whole = False
+
     low: float
     high: float
     _: KW_ONLY
@@ -164,7 +283,7 @@ class Real(Range):
 
     def __post_init__(self) -> None:
         step = None if self.step is None else finite(self.step, "step")
-        _store(self, low=finite(self.low, "low"), high=finite(self.high, "high"), step=step)
+        self._store(low=finite(self.low, "low"), high=finite(self.high, "high"), step=step)
         self._check_range()
         if self.periodic and self.log:
             raise InvalidInput("A periodic parameter cannot be on a log scale. Drop one of the two.")
@@ -191,6 +310,8 @@ class Real(Range):
 class Integer(Range):
     """A whole number from `low` to `high`, both included. The keywords are as for `Real`."""
 
+    type_name = "integer"
+
     low: int
     high: int
     _: KW_ONLY
@@ -201,7 +322,7 @@ class Integer(Range):
     guess: Any = _Guess.NONE
 
     def __post_init__(self) -> None:
-        _store(self, **{name: whole(getattr(self, name), name) for name in ("low", "high", "step")})
+        self._store(**{name: whole(getattr(self, name), name) for name in ("low", "high", "step")})
         self._check_range()
         self._check_guess()
 
@@ -234,23 +355,26 @@ def _options(given: object, what: str, most: int = MAX_ITEMS) -> tuple[Choice, .
     return options
 
 
-class Options(_Stated):
+class Options(Parameter):
     """What Ordinal and Categorical share."""
-
-    guess: Any
-    fidelity = False
 
     def _check_guess(self) -> None:
         lacking = self.guess is _Guess.NONE or (self.guess is None and None not in self.options)
         vars(self)["guess"] = _Guess.NONE if lacking else self.admit(self.guess, "guess")
 
     @property
-    def options(self) -> Sequence[Choice]:
-        raise NotImplementedError
+    def bounds(self) -> tuple[float, float]:
+        return 0, len(self.options) - 1
 
-    @cached_property
-    def is_numeric(self) -> bool:
-        return all(map(is_number, self.options))
+    @property
+    def axis(self) -> Axis:
+        last = len(self.options) - 1
+        # The position of an unordered choice is its index.
+        end = max(last, 1) if self.is_ordered else 1
+        return Axis(0, end, last, last, stepped=True, listed=True, categorical=not self.is_ordered)
+
+    def describe(self) -> str:
+        return format_list([format_value(option) for option in self.options], MOST_LISTED)
 
     @cached_property
     def _indices(self) -> dict[tuple[bool, object], int]:
@@ -270,8 +394,7 @@ class Options(_Stated):
             )
         return self.options[index]
 
-    def amounts(self, cells: list[Any]) -> Array:
-        """NaN for what is not an option."""
+    def exact_amounts(self, cells: list[Any]) -> Array:
         return np.array([self._indices.get(_key(cell), math.nan) for cell in cells], dtype=float)
 
     def column(self, amounts: Array) -> Array:
@@ -290,6 +413,8 @@ class Ordinal(Options):
     The keywords are as for `Real`.
     """
 
+    type_name = "ordinal"
+
     values: Sequence[Choice]
     _: KW_ONLY
     fidelity: bool = False
@@ -297,7 +422,7 @@ class Ordinal(Options):
     guess: Any = _Guess.NONE
 
     def __post_init__(self) -> None:
-        _store(self, values=_options(self.values, "values"))
+        self._store(values=_options(self.values, "values"))
         self._check_guess()
 
     @property
@@ -306,10 +431,10 @@ class Ordinal(Options):
 
     def amounts(self, cells: list[Any]) -> Array:
         """A number that is not among sorted values lies between their ranks, or up to one rank beyond."""
-        amounts = super().amounts(cells)
+        amounts = self.exact_amounts(cells)
         if self._is_sorted and len(strays := np.flatnonzero(np.isnan(amounts))):
             numbers = [cells[row] if is_number(cells[row]) else math.nan for row in strays]
-            ranks, values = self._ruler
+            ranks, values = self._ranks
             rising = np.argsort(values)
             amounts[strays] = np.interp(np.array(numbers, dtype=float), values[rising], ranks[rising])
         return amounts
@@ -317,7 +442,7 @@ class Ordinal(Options):
     def column(self, amounts: Array) -> Array:
         """Numbers are interpolated between ranks, so that they have a slope."""
         if self._is_sorted:
-            return np.asarray(np.interp(amounts, *self._ruler))
+            return np.asarray(np.interp(amounts, *self._ranks))
         return super().column(np.maximum(amounts, 0))
 
     @cached_property
@@ -325,7 +450,7 @@ class Ordinal(Options):
         return self.is_numeric and len(set(np.sign(np.diff(self._column[:-1])))) == 1
 
     @cached_property
-    def _ruler(self) -> tuple[Array, Array]:
+    def _ranks(self) -> tuple[Array, Array]:
         """Ranks and their values, continued by one at each end."""
         values = np.pad(self._column[:-1], 1, mode="reflect", reflect_type="odd")
         return np.arange(-1.0, len(values) - 1), values
@@ -339,6 +464,9 @@ class Categorical(Options):
     and `guess` are as for `Real`.
     """
 
+    type_name = "categorical"
+    is_ordered = False
+
     choices: Sequence[Choice]
     _: KW_ONLY
     descriptors: Any = None
@@ -346,15 +474,27 @@ class Categorical(Options):
     guess: Any = _Guess.NONE
 
     def __post_init__(self) -> None:
-        is_described = self.descriptors is not None or isinstance(self, Molecule)
-        _store(self, choices=_options(self.choices, "choices", MOST_DESCRIBED if is_described else MAX_ITEMS))
+        self._store(choices=_options(self.choices, "choices", self._most_choices()))
         if self.descriptors is not None:
-            _store(self, descriptors=read_descriptors(self.descriptors, self.choices))
+            self._store(descriptors=read_descriptors(self.descriptors, self.choices))
         self._check_guess()
 
     @property
     def options(self) -> Sequence[Choice]:
         return self.choices
+
+    def feature_groups(self) -> list[FeatureGroup]:
+        return category_groups(len(self.choices), self._coordinates())
+
+    def descriptor_table(self) -> Array | None:
+        return None if self.descriptors is None else np.array(self.descriptors)
+
+    def _coordinates(self) -> list[Array]:
+        """Tables (choices, few) in which similar choices lie close together."""
+        return [] if self.descriptors is None else [principal_components(self.descriptors)]
+
+    def _most_choices(self) -> int:
+        return MAX_ITEMS if self.descriptors is None else MOST_DESCRIBED
 
 
 @dataclass(frozen=True, repr=False)
@@ -365,21 +505,19 @@ class Molecule(Categorical):
     `smiles` holds the structure of each choice, if the choices are names.
     """
 
+    type_name = "molecule"
+
     choices: Any
     _: KW_ONLY
     smiles: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.choices, Mapping):
-            _store(self, choices=list(self.choices), smiles=list(self.choices.values()))
+            self._store(choices=list(self.choices), smiles=list(self.choices.values()))
         super().__post_init__()
         if self.smiles is not None:
-            _store(
-                self,
-                smiles=tuple(
-                    choice(each, "A SMILES string") for each in ordered(self.smiles, "smiles", MOST_DESCRIBED)
-                ),
-            )
+            texts = ordered(self.smiles, "smiles", MOST_DESCRIBED)
+            self._store(smiles=tuple(choice(each, "A SMILES string") for each in texts))
         if len(self.structures.physical) != len(self.choices):
             raise InvalidInput(f"smiles must hold a string for each of the {len(self.choices)} choices.")
 
@@ -393,5 +531,20 @@ class Molecule(Categorical):
         index = self._indices.get(_key(choice))
         return None if index is None else (self.smiles or self.choices)[index]
 
+    def describe(self) -> str:
+        return f"molecules: {super().describe()}"
 
-Parameter: TypeAlias = Real | Integer | Ordinal | Categorical
+    def descriptor_table(self) -> Array | None:
+        return self.structures.fingerprints if self.descriptors is None else super().descriptor_table()
+
+    def _coordinates(self) -> list[Array]:
+        own = self.structures.coordinates if len(self.choices) > 2 else ()
+        return [*super()._coordinates(), *(unit_apart(each) for each in own if each.size)]
+
+    def _most_choices(self) -> int:
+        return MOST_DESCRIBED
+
+
+TYPES: dict[str, type[Parameter]] = {
+    each.type_name: each for each in (Real, Integer, Ordinal, Categorical, Molecule)
+}

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nextbest.numerics.arrays import Array, Rng, in_chunks
-from nextbest.space.coding import Coding, clip
+from nextbest.space.axes import clip
+from nextbest.space.coding import Coding
 
 # Half of the promised 1e-9, or for small units this share of the terms' size.
 ABSOLUTE_TOLERANCE = 5e-10

@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from nextbest.numerics.arrays import Array, Rng
+from nextbest.space.axes import clip
 from nextbest.space.box import Box, list_points
-from nextbest.space.coding import clip
 from nextbest.space.moves import allowed, descend, settle
 from nextbest.space.polytope import Polytope, Variables, project, walk
 from nextbest.support.errors import NoFeasiblePoint

@@ -69,13 +69,23 @@ def choice(value: object, what: str) -> Choice:
     )
 
 
+def listed(value: Any) -> Any:
+    """A value as JSON holds it, with lists in place of tuples."""
+    return list(map(listed, value)) if isinstance(value, tuple) else value
+
+
+def tupled(value: Any) -> Any:
+    """A stored value as it was: JSON holds a tuple as a list."""
+    return tuple(map(tupled, value)) if isinstance(value, list) else value
+
+
 def ordered(items: object, what: str, most: int = MAX_ITEMS) -> tuple[Any, ...]:
     """The items of a list. Sets are refused: their order changes from one process to the next."""
     if isinstance(items, str | bytes | Set) and not isinstance(items, KeysView):
         raise InvalidInput(f"{what} must be a list, not {shown(items)}. Write them as [first, second, ...].")
     if not isinstance(items, Iterable) or isinstance(items, Mapping) or getattr(items, "ndim", 1) != 1:
         raise InvalidInput(f"{what} must be a list, not {shown(items)}.")
-    listed = tuple(islice(items, most + 1))
-    if len(listed) > most:
+    taken = tuple(islice(items, most + 1))
+    if len(taken) > most:
         raise InvalidInput(f"{what} number more than the limit of {most:,}.")
-    return listed
+    return taken

@@ -25,13 +25,14 @@ import numpy as np
 
 from nextbest.numerics.arrays import CHUNK_ENTRIES, Array, Rng, Seed, in_chunks
 from nextbest.numerics.counts import checked_count
+from nextbest.space.axes import clip
 from nextbest.space.box import Box, list_points
 from nextbest.space.candidates import CandidateTable
-from nextbest.space.coding import Coding, clip
+from nextbest.space.coding import Coding
 from nextbest.space.constraints import Constraint, Mixture, Predicate, Rules, function_name
 from nextbest.space.features import Features
 from nextbest.space.moves import neighbours, repaired
-from nextbest.space.parameters import Categorical, Integer, Molecule, Ordinal, Parameter, Real, stated
+from nextbest.space.parameters import TYPES, Parameter
 from nextbest.space.sampling import Sampler
 from nextbest.space.scalars import ordered, shown
 from nextbest.support.errors import InvalidInput, NoFeasiblePoint
@@ -39,14 +40,6 @@ from nextbest.support.errors import InvalidInput, NoFeasiblePoint
 MAX_PARAMETERS = 1_000
 # Regions hold what their first sample worked out, so those of recent contexts are kept.
 KEPT_CONTEXTS = 8
-
-_TYPES: dict[str, type[Parameter]] = {
-    "real": Real,
-    "integer": Integer,
-    "ordinal": Ordinal,
-    "molecule": Molecule,
-    "categorical": Categorical,
-}
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -91,7 +84,7 @@ class Space:
     @cached_property
     def guess(self) -> Mapping[str, Any]:
         """The guessed values, by name, of those parameters that have one."""
-        guessed = {name: each.guess for name, each in self.parameters.items() if "guess" in stated(each)}
+        guessed = {name: each.guess for name, each in self.parameters.items() if each.has_guess}
         return MappingProxyType(guessed)
 
     @cached_property
@@ -119,7 +112,8 @@ class Space:
 
     @cached_property
     def features(self) -> Features:
-        return Features(self.coding)
+        groups = [parameter.feature_groups() for parameter in self.parameters.values()]
+        return Features(groups, self.coding.active_at if self.coding.conditions else None)
 
     def check(self, params: Mapping[str, Any], *, partial: bool = False) -> dict[str, Any]:
         """One setting as plain values in order, without inactive ones. If `partial`, any may be missing.
@@ -334,10 +328,7 @@ def _outline(space: Space) -> dict[str, Any]:
     """The stored form, but for the candidates."""
     names = iter(space.callables)
     return {
-        "parameters": [
-            {"name": name, "type": _kind(parameter), **_fields(parameter)}
-            for name, parameter in space.parameters.items()
-        ],
+        "parameters": [{"name": name, **parameter.to_json()} for name, parameter in space.parameters.items()],
         "constraints": [
             {"type": "callable", "name": next(names)} if callable(each) else _write_constraint(each)
             for each in space.constraints
@@ -351,7 +342,7 @@ def _read(
     """The arguments of Space."""
     try:
         parameters = {
-            entry["name"]: _TYPES[entry["type"]](**_without(entry, "name", "type"))
+            entry["name"]: TYPES[entry["type"]](**_without(entry, "name", "type"))
             for entry in data["parameters"]
         }
         constraints = [_read_constraint(entry, callables) for entry in data["constraints"]]
@@ -363,23 +354,6 @@ def _read(
         ) from error
 
 
-def tupled(value: Any) -> Any:
-    """A stored value as it was: JSON holds a tuple as a list."""
-    return tuple(map(tupled, value)) if isinstance(value, list) else value
-
-
-def _kind(parameter: Parameter) -> str:
-    return next(name for name, kind in _TYPES.items() if isinstance(parameter, kind))
-
-
-def _listed(value: Any) -> Any:
-    return list(map(_listed, value)) if isinstance(value, tuple) else value
-
-
-def _fields(record: Parameter | Mixture) -> dict[str, Any]:
-    return {name: _listed(value) for name, value in stated(record).items()}
-
-
 def _without(entry: Mapping[str, Any], *keys: str) -> dict[str, Any]:
     return {key: value for key, value in entry.items() if key not in keys}
 
@@ -387,7 +361,7 @@ def _without(entry: Mapping[str, Any], *keys: str) -> dict[str, Any]:
 def _write_constraint(constraint: str | Mixture) -> dict[str, Any]:
     if isinstance(constraint, str):
         return {"type": "expression", "text": constraint}
-    return {"type": "mixture", **_fields(constraint)}
+    return {"type": "mixture", **vars(constraint), "names": list(constraint.names)}
 
 
 def _read_constraint(entry: Mapping[str, Any], callables: Mapping[str, Predicate]) -> Constraint:

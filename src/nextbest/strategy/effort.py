@@ -12,7 +12,6 @@ from nextbest.history.costs import charges, fidelity_share, is_known, whole_cost
 from nextbest.numerics.arrays import Array, to_numpy
 from nextbest.numerics.linalg import squared_distances
 from nextbest.space import Space
-from nextbest.space.parameters import Options
 from nextbest.strategy.design import designing
 from nextbest.strategy.request import Request, Suggestion
 from nextbest.strategy.steps import Step, require_steps
@@ -100,12 +99,12 @@ def _levels(request: Request) -> list[Level]:
 def _lowered(space: Space, name: str, share: float) -> Any:
     """The value of a fidelity that is about this `share` of the way from its lowest to its highest."""
     parameter, full = space.parameters[name], space.full_fidelity
-    if isinstance(parameter, Options):
+    if parameter.options:
         lower = parameter.options[:-1] or parameter.options
         return min(lower, key=lambda each: abs(math.log(fidelity_share(space, {name: each}) / share)))
-    way = share * (full[name] - parameter.low)
+    way = share * (full[name] - parameter.bounds[0])
     way = round(way / parameter.step) * parameter.step if parameter.step else way
-    return parameter.admit(parameter.low + way, name)
+    return parameter.admit(parameter.bounds[0] + way, name)
 
 
 def _share(request: Request, level: Level) -> float:

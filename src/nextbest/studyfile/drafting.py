@@ -9,8 +9,8 @@ from nextbest.history.kinds import Bounded, Kind
 from nextbest.sheets import Layout
 from nextbest.sheets.cells import as_text
 from nextbest.sheets.guessing import Guess
-from nextbest.space import Categorical, Molecule, Real
-from nextbest.studyfile.keys import key_path
+from nextbest.space import Parameter
+from nextbest.studyfile.keys import ParameterKeys, key_path
 
 
 def draft(guess: Guess, maximized: int, layout: Layout, path: Path) -> str:
@@ -74,11 +74,10 @@ def _one_or_more(names: list[str]) -> str | list[str]:
     return names[0] if len(names) == 1 else names
 
 
-def _keys(parameter: Real | Categorical) -> dict[str, object]:
-    names = ("choices", "low", "high", "step", "log", "zero", "when")
-    return {"molecule": isinstance(parameter, Molecule)} | {
-        name: getattr(parameter, name, None) for name in names
-    }
+def _keys(parameter: Parameter) -> dict[str, object]:
+    """A study file has the keys of the stored form, but names some types as in `molecule = true`."""
+    stored, known = parameter.to_json(), ParameterKeys.model_fields
+    return {stored["type"]: stored["type"] in known} | {key: stored[key] for key in known if key in stored}
 
 
 def _table(keys: Mapping[str, object]) -> str:

@@ -27,7 +27,6 @@ from nextbest.sheets.values import (
     setting_reader,
 )
 from nextbest.space import Expression, Parameter, Space
-from nextbest.space.parameters import Range
 from nextbest.study import is_stored
 from nextbest.studyfile.keys import read_keys
 from nextbest.studyfile.spaces import at_key, build_space
@@ -252,7 +251,7 @@ def read_campaign(path: Path, space: Space, outcomes: Sequence[str], layout: Lay
 def _reader(column: Column, parameters: Mapping[str, Parameter], name: str) -> Callable[[Cell], Any]:
     if name not in parameters:
         return result_reader(column)
-    if isinstance(parameters[name], Range):
+    if not parameters[name].options:
         return partial(read_descriptor, column)
     read = setting_reader(column, parameters[name], keep_outside=True)
 

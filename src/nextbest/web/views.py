@@ -11,7 +11,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader
 from pydantic import BaseModel, Field
 
-from nextbest import Binary, Integer, Real, Space, Study, Trial
+from nextbest import Binary, Space, Study, Trial
 from nextbest.advice.forecasts import format_reading, legend
 from nextbest.front.briefing import has_functions
 from nextbest.front.media import structure
@@ -19,7 +19,7 @@ from nextbest.front.messages import Replaced, TrialChanged, json_text
 from nextbest.history.kinds import PASS_FAIL
 from nextbest.history.records import is_blank
 from nextbest.sheets.cells import CANCELLED, FAILED, positions
-from nextbest.sheets.values import MARGIN, excess
+from nextbest.sheets.values import MARGIN
 from nextbest.study.summary import aims, breach, leaders_title, needed_outcomes, standing
 from nextbest.support.errors import InvalidInput, NextbestError, SpaceExhausted, did_you_mean
 from nextbest.support.formatting import count, format_cell, format_chance, format_setting, format_value
@@ -108,12 +108,9 @@ def cards_of(
 def far_outside(space: Space, params: Mapping[str, Any]) -> dict[str, str]:
     """By name, a sentence on each setting that is more likely a slip than a choice, by a sheet's rule."""
     return {
-        name: f"{name} = {format_value(value)} is far outside "
-        f"{format_value(each.low)} to {format_value(each.high)}."
+        name: f"{name} = {format_value(value)} is far outside {' to '.join(map(format_value, each.bounds))}."
         for name, value in params.items()
-        if isinstance(each := space.parameters.get(name), Real | Integer)
-        and each.on_scale(value)
-        and excess(value, each) > MARGIN
+        if (each := space.parameters.get(name)) and each.on_scale(value) and each.excess(value) > MARGIN
     }
 
 

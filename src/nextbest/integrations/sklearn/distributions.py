@@ -11,8 +11,8 @@ import numpy as np
 from scipy.stats import randint, rv_discrete
 from sklearn.utils._param_validation import Interval
 
-from nextbest import Categorical, Integer, InvalidInput, Ordinal, Real, Space
-from nextbest.space.parameters import stated
+from nextbest import Categorical, Integer, InvalidInput, Real, Space
+from nextbest.space import Parameter
 from nextbest.space.scalars import is_number
 
 # The probability left out at each end of a distribution. An end may be infinite, or a value that an
@@ -27,7 +27,7 @@ GRID = "which grid"
 class Dimension(NamedTuple):
     """What is searched, unless there is only one value; and the maps to the estimator's value and back."""
 
-    parameter: Real | Integer | Ordinal | Categorical | None
+    parameter: Parameter | None
     value: Callable[[Any], Any] = lambda value: value
     place: Callable[[Any], Any] = lambda value: value
 
@@ -37,7 +37,7 @@ class Dimension(NamedTuple):
         `own` holds the ways to write that setting. The type must come back too, since 1 is often a count
         where 1.0 is a share.
         """
-        if self.parameter is None or "guess" in stated(self.parameter):
+        if self.parameter is None or self.parameter.has_guess:
             return self
         for value in own:
             with suppress(TypeError, ValueError):
@@ -109,7 +109,7 @@ def own_settings(estimator: Any) -> dict[str, list[Any]]:
 
 
 def _dimension(name: str, given: Any, random_state: np.random.RandomState) -> Dimension:
-    if isinstance(given, Real | Integer | Ordinal | Categorical):
+    if isinstance(given, Parameter):
         return Dimension(given)
     match given:
         case (Number() as low, Number() as high, "uniform" | "log-uniform" as prior):
