@@ -112,7 +112,7 @@ def test_a_trial_fails_when_its_process_dies_twice_and_the_rest_of_its_batch_is_
 
 
 def test_a_slow_trial_is_left_alone_until_its_process_dies(database, context, start, monkeypatch):
-    monkeypatch.setattr(dispatch, "BURIAL_SECONDS", 0)
+    monkeypatch.setattr(dispatch, "LIVENESS_SECONDS", 0)
     begun = context.Event()
     slow = start(programs.hang, database, begun)
     assert begun.wait(100)

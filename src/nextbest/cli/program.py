@@ -30,7 +30,7 @@ from nextbest.cli.output import (
     lines_of,
     resumed_at,
 )
-from nextbest.study.step_numbers import STEP, Refused, Step, StepNumbers
+from nextbest.study.reporting import STEP, Refused, Step, StepNumbers
 from nextbest.studyfile import StudyFile
 from nextbest.support.errors import InvalidInput
 from nextbest.support.process_trees import kill_programs

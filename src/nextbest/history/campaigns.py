@@ -11,9 +11,9 @@ from nextbest.space import Space
 from nextbest.space.parameters import Range
 from nextbest.space.scalars import is_number
 
-# Ranks say nothing with fewer results.
+# Only the ranks of results are used, which need at least this many different values.
 FEWEST_RESULTS = 2
-# A setting counts as at most this many ranges beyond the bounds, so that one slip cannot spoil the fit.
+# A setting counts as at most this many ranges beyond the bounds, so that one typo cannot spoil the fit.
 FARTHEST = 10
 
 
@@ -43,7 +43,7 @@ class Campaign:
         return np.array([is_shared(name) for name in space.names])
 
     def points(self, space: Space) -> Array:
-        """(n, P) its settings, in which what `space` has no place for gets a stand-in."""
+        """(n, P) its settings, with a substitute for any value that `space` cannot hold."""
         names = [name for name in space.names if name in self.columns]
         rows = zip(*(self.columns[name] for name in names), strict=True)
         points = space.encode([dict(zip(names, row, strict=True)) for row in rows])

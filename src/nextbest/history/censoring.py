@@ -12,12 +12,14 @@ from nextbest.numerics.arrays import Array
 
 # A formula may be any function, so it is tried at about this many of the values that limits leave open.
 PROBES = 1024
-# The nearest and the furthest of those from a limit, as shares of its size: they then lie 2% apart.
-NEAREST, FURTHEST = 1e-3, 1e6
+# The distance of the nearest probe from a limit, as a multiple of the limit's size.
+NEAREST = 1e-3
+# The same for the furthest probe. Neighbouring probes then lie 2% apart.
+FURTHEST = 1e6
 
 
 def computed(formula: Formula, readings: Mapping[str, Any], kinds: Mapping[str, Kind]) -> float | Censored:
-    """Its value at the limits. That is itself a limit if the truth lies to one side, and NaN if to either."""
+    """The formula at the limits: itself a limit if the truth lies to one side, and NaN if to either."""
     value = formula.value(limits_only(readings))
     possible = _possible(formula, readings, kinds)
     if possible is None or math.isnan(value):
@@ -37,7 +39,7 @@ def is_proved(verdict: Formula, readings: Mapping[str, Any], kinds: Mapping[str,
 
 
 def _possible(formula: Formula, readings: Mapping[str, Any], kinds: Mapping[str, Kind]) -> Array | None:
-    """Its values on a grid over all that the readings leave open; None if it reads no limit."""
+    """The formula on a grid over all that the readings leave open; None if it reads no limit."""
     if not any(isinstance(reading, Censored) for reading in readings.values()):
         return None
     values = limits_only(readings)

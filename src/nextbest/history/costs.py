@@ -1,4 +1,4 @@
-"""What a trial has cost, and how much of the real thing it was."""
+"""What a trial has cost, and what share it was of a whole trial at full fidelity."""
 
 import math
 import statistics
@@ -11,8 +11,10 @@ from nextbest.space import Space
 from nextbest.space.parameters import Options
 from nextbest.space.scalars import is_number
 
-# Without a `cost`, a level of fidelity that is no number costs this share of the next, and none is free.
-LEVEL_SHARE, LEAST_SHARE = 0.1, 0.01
+# Without a `cost`, a level of fidelity that is not a number costs this share of the next higher level.
+LEVEL_SHARE = 0.1
+# A numeric fidelity costs at least this share of its highest value, so that no trial is free.
+LEAST_SHARE = 0.01
 
 
 def fidelity_share(space: Space, params: Mapping[str, Any]) -> float:

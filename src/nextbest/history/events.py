@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, NotRequired, TypedDict
 
+from nextbest.history.goals import OPTIONS
 from nextbest.support.errors import StorageError
 
 # The newest format that this release reads.
@@ -58,7 +59,8 @@ class Created(LogEvent, type="created"):
 
     @property
     def format(self) -> int:
-        return 2 if self.goal.keys() & {"outcomes", "steps", "cost", "stand_ins"} else 1
+        formats = [option.format for name, option in OPTIONS.items() if name in self.goal]
+        return max([2 if "outcomes" in self.goal else 1, *formats])
 
 
 @dataclass(frozen=True)

@@ -60,14 +60,14 @@ class Formula:
         if self.names is not None:
             return self.names
         watched = _Watched(_arrays(example))
-        with _excused():
+        with _ignoring_errors():
             self._run(watched)
         return tuple(watched.read)
 
     def value(self, values: Mapping[str, Any]) -> float:
         """The number for one trial's `values`; NaN if they lack something or it has no finite value."""
         number = math.nan
-        with _excused():
+        with _ignoring_errors():
             number = float(self._run(_arrays(values)))
         return number if math.isfinite(number) else math.nan
 
@@ -76,7 +76,7 @@ class Formula:
         count = len(next(iter(varied.values())))
         stack = {name: np.broadcast_to(each, (count, *each.shape)) for name, each in _arrays(values).items()}
         numbers = np.full(count, math.nan)
-        with _excused():
+        with _ignoring_errors():
             numbers[:] = self._run({**stack, **varied})
         return numbers
 
@@ -133,8 +133,8 @@ class Formula:
 
 
 @contextmanager
-def _excused() -> Iterator[None]:
-    """`check` reports why a formula fails, and reading a history must not. Memory is another matter."""
+def _ignoring_errors() -> Iterator[None]:
+    """Ignore a formula's errors, which `check` reports, so that a history can always be read."""
     try:
         yield
     except MemoryError:

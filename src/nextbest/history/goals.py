@@ -1,10 +1,10 @@
 """What a study is after."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
 from functools import cached_property, partial
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Annotated, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
@@ -15,10 +15,12 @@ from nextbest.space import Expression, Space
 from nextbest.space.scalars import finite, ordered, shown, whole
 from nextbest.support.errors import InvalidInput, did_you_mean
 
-MAX_OBJECTIVES, MAX_STEPS = 32, 100_000
+# The most objectives that a study can have.
+MAX_OBJECTIVES = 32
+# The most steps that a trial can report.
+MAX_STEPS = 100_000
 # In a cost, this is the measured time, unless an outcome or a parameter has the name.
 DURATION = "duration"
-PAYING = ("steps", "cost", "stand_ins")
 
 OutcomeConstraint: TypeAlias = str | Callable[[Mapping[str, Any]], Any]
 
@@ -90,6 +92,17 @@ class Preference:
 
 
 @dataclass(frozen=True)
+class Option:
+    """Marks a field of `Goal` as a keyword of `Study`, which is stored with the study if it is given.
+
+    Storing it needs this `format` of the log. Unless it `may_change`, a study is resumed only with the same.
+    """
+
+    format: int
+    may_change: bool = False
+
+
+@dataclass(frozen=True)
 class Goal:
     """`objectives` or a `preference`, `constraints` on outcomes, and the `kinds` of outcomes by name.
 
@@ -101,43 +114,16 @@ class Goal:
     preference: Preference | None
     constraints: tuple[OutcomeConstraint, ...]
     kinds: Mapping[str, Kind] = field(default_factory=dict, hash=False)
-    steps: int | None = None
-    cost: str | None = None
-    stand_ins: Mapping[str, str] = field(default_factory=dict, hash=False)
-
-    def paying(self, steps: Any = None, cost: Any = None, stand_ins: Any = None) -> Self:
-        """This goal with what `Study` was given for those."""
-        if steps is not None:
-            steps = checked_count("steps", whole(steps, "steps"), least=2, most=MAX_STEPS)
-            if len(self.objectives) != 1:
-                raise InvalidInput("steps= follows the curve of one objective, so the study needs just one.")
-        if cost is not None and (not isinstance(cost, str) or self.subjective):
-            raise InvalidInput(
-                f"cost must be an expression such as 'rows * epochs' or 'duration', in a study that measures "
-                f"something; not {shown(cost)}."
-            )
-        if not isinstance(stand_ins, Mapping | None):
-            raise InvalidInput(
-                f"stand_ins must map each dear outcome to a cheap one, not {shown(stand_ins)}."
-            )
-        for dear, cheap in (stand_ins or {}).items():
-            if dear not in self.stated_names:
-                advice = did_you_mean(dear, self.stated_names)
-                raise InvalidInput(f"stand_ins names {shown(dear)}, which the goal does not read. {advice}")
-            if not isinstance(cheap, str) or cheap == dear:
-                raise InvalidInput(
-                    f"The stand-in for {dear!r} must name another outcome, not {shown(cheap)}."
-                )
-        return replace(self, steps=steps, cost=cost, stand_ins=dict(stand_ins or {}))
+    steps: Annotated[int | None, Option(format=2)] = None
+    cost: Annotated[str | None, Option(format=2, may_change=True)] = None
+    stand_ins: Annotated[Mapping[str, str], Option(format=2)] = field(default_factory=dict, hash=False)
 
     @cached_property
     def cost_formula(self) -> Formula | None:
         """What a trial costs, if that was said."""
-        return (
-            None
-            if self.cost is None
-            else Formula.expressing(f"The cost {self.cost!r}", Expression(self.cost))
-        )
+        if self.cost is None:
+            return None
+        return Formula.expressing(f"The cost {self.cost!r}", Expression(self.cost))
 
     @classmethod
     def of(
@@ -145,12 +131,14 @@ class Goal:
         objective: Any,
         constraints: Iterable[OutcomeConstraint] | OutcomeConstraint = (),
         outcomes: Mapping[str, Kind] | None = None,
+        **options: Any,
     ) -> Self:
-        """The goal for what `Study` was given."""
+        """The goal for what `Study` was given. An option that is None keeps its default."""
         listed = _listed(constraints)
         kinds = all_kinds(outcomes, listed)
+        options = {name: value for name, value in options.items() if value is not None}
         if isinstance(objective, Preference):
-            return cls((), objective, listed, kinds)
+            return cls((), objective, listed, kinds, **options)._with_checked_options()
         objectives = tuple(objective) if isinstance(objective, list | tuple) else (objective,)
         if not objectives or not all(isinstance(one, Maximize | Minimize) for one in objectives):
             raise InvalidInput(
@@ -162,7 +150,34 @@ class Goal:
             raise InvalidInput(f"Two objectives share a name: {names}.")
         if len(names) > MAX_OBJECTIVES:
             raise InvalidInput(f"There are {len(names)} objectives; the limit is {MAX_OBJECTIVES}.")
-        return cls(objectives, None, listed, kinds)
+        return cls(objectives, None, listed, kinds, **options)._with_checked_options()
+
+    def _with_checked_options(self) -> Self:
+        steps, cost, stand_ins = self.steps, self.cost, self.stand_ins
+        if steps is not None:
+            steps = checked_count("steps", whole(steps, "steps"), least=2, most=MAX_STEPS)
+            if len(self.objectives) != 1:
+                raise InvalidInput("steps= follows the curve of one objective, so the study needs just one.")
+        if cost is not None and (not isinstance(cost, str) or self.subjective):
+            raise InvalidInput(
+                f"cost must be an expression such as 'rows * epochs' or 'duration', in a study that measures "
+                f"something; not {shown(cost)}."
+            )
+        if not isinstance(stand_ins, Mapping):
+            raise InvalidInput(
+                f"stand_ins must map each expensive outcome to a cheap one, not {shown(stand_ins)}."
+            )
+        for expensive, cheap in stand_ins.items():
+            if expensive not in self.stated_names:
+                advice = did_you_mean(expensive, self.stated_names)
+                raise InvalidInput(
+                    f"stand_ins names {shown(expensive)}, which the goal does not read. {advice}"
+                )
+            if not isinstance(cheap, str) or cheap == expensive:
+                raise InvalidInput(
+                    f"The stand-in for {expensive!r} must name another outcome, not {shown(cheap)}."
+                )
+        return replace(self, steps=steps, stand_ins=dict(stand_ins))
 
     @cached_property
     def formulas(self) -> tuple[Formula, ...]:
@@ -222,6 +237,11 @@ class Goal:
         """Whether a person compares the settings themselves, so that nothing is measured."""
         return self.preference is not None and self.preference.outcomes is None
 
+    def require_measurements(self, message: str) -> None:
+        """Refuse, with this `message`, what makes no sense if nothing is measured."""
+        if self.subjective:
+            raise InvalidInput(message)
+
     @cached_property
     def all_formulas(self) -> tuple[Formula, ...]:
         """Everything that reads outcomes."""
@@ -268,12 +288,12 @@ class Goal:
         self._check_kinds(parameters)
         for name in {*self.stand_ins, *self.stand_ins.values()} & set(parameters):
             raise InvalidInput(f"stand_ins names {name!r}, which is a parameter and not an outcome.")
-        if self.subjective and space.full_fidelity:
-            raise InvalidInput("Preference() measures nothing, so it has no use for a fidelity.")
+        if space.full_fidelity:
+            self.require_measurements("Preference() measures nothing, so it has no use for a fidelity.")
         if self.cost_formula and set(names := self.cost_formula.names or ()) <= set(parameters):
             self._check_cost(space, names)
-        if (margins := self.measured_margins(parameters)) and self.subjective:
-            raise InvalidInput(
+        if margins := self.measured_margins(parameters):
+            self.require_measurements(
                 f"{margins[0].label} needs a measurement, but Preference() measures nothing. "
                 "Name what is measured with Preference(outcomes=[...]), or give the constraint to Space."
             )
@@ -284,14 +304,8 @@ class Goal:
         points = space.region(space.full_fidelity).sample(64, np.random.default_rng(0))
         for point in points:
             setting = space.decode(point)
-            if (
-                not (
-                    cost := self.cost_formula.value(
-                        setting | {name: setting.get(name, np.nan) for name in names}
-                    )
-                )
-                > 0
-            ):
+            cost = self.cost_formula.value(dict.fromkeys(names, np.nan) | setting)
+            if not cost > 0:
                 raise InvalidInput(
                     f"{self.cost_formula.label} must be positive, but is {cost:g} at {shown(setting)}. "
                     "A parameter that may be inactive needs where(condition, name, 0)."
@@ -302,8 +316,8 @@ class Goal:
             if name in parameters or name in self.computed:
                 what = "a parameter" if name in parameters else "computed with of="
                 raise InvalidInput(f"{name!r} is {what}, but only what is measured can be Bounded or Binary.")
-        if self.kinds and self.subjective:
-            raise InvalidInput("Preference() measures nothing, so it has no outcomes to declare.")
+        if self.kinds:
+            self.require_measurements("Preference() measures nothing, so it has no outcomes to declare.")
         read = [name for name in self.stated_names if name not in parameters]
         for name in self.kinds.keys() - read:
             # Names such as conc_1 and conc_2 are alike on purpose.
@@ -323,7 +337,7 @@ class Goal:
         if self.preference:
             outcomes = self.preference.outcomes and list(self.preference.outcomes)
             preference = {"outcomes": outcomes, "challenge": bool(self.preference.challenge)}
-        optional = {"outcomes": kinds_to_json(self.kinds)} | {key: getattr(self, key) for key in PAYING}
+        optional = {"outcomes": kinds_to_json(self.kinds)} | {key: getattr(self, key) for key in OPTIONS}
         return {
             "objectives": [
                 {
@@ -361,14 +375,19 @@ class Goal:
             for one in data["objectives"]
         ]
         constraints, kinds = map(revived, data["constraints"]), kinds_from_json(data.get("outcomes", {}))
-        goal = cls.of(objectives or Preference(**data["preference"]), constraints, kinds)
-        return goal.paying(*map(data.get, PAYING))
+        options = {name: data.get(name) for name in OPTIONS}
+        return cls.of(objectives or Preference(**data["preference"]), constraints, kinds, **options)
 
     def _function_name(self, index: int) -> str:
         """A constraint's own name, unless it has none or shares it."""
         names = [getattr(each, "__name__", "") for each in self.constraints]
         unique = [*names, *self.computed].count(names[index]) == 1
         return names[index] if unique and names[index].isidentifier() else f"constraint {index + 1}"
+
+
+OPTIONS: dict[str, Option] = {
+    each.name: mark for each in fields(Goal) for mark in getattr(each.type, "__metadata__", ())
+}
 
 
 def _listed(constraints: Any) -> tuple[OutcomeConstraint, ...]:
@@ -423,7 +442,7 @@ def _margins(constraint: OutcomeConstraint) -> list[Formula]:
 
 
 def _step(label: str, holds: Callable[[Mapping[str, Any]], Any], values: Mapping[str, Any]) -> Any:
-    """The margin of a function that says only whether it holds."""
+    """The margin, 1 or -1, of a constraint whose function says only whether it holds."""
     verdict = np.asarray(holds(values))
     if verdict.dtype != bool:
         raise InvalidInput(

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,15 +13,34 @@ from nextbest.space.scalars import finite, shown
 from nextbest.support.errors import InvalidInput
 from nextbest.support.formatting import format_value
 
-# What stands before a limit. Nothing tells "at most" from "less than", since no measurement is that exact.
+# The sign before a limit. "At most" and "less than" count as the same, since no measurement is that exact.
 LIMIT_SIGN = re.compile(r"(?:(?P<below>[<≤⩽≦＜])|[>≥⩾≧＞])=?")
-PASS_FAIL = dict.fromkeys(("pass", "passed", "yes", "true"), 1.0) | dict.fromkeys(
-    ("fail", "no", "false"), 0.0
-)
+PASS_FAIL = {"pass": 1.0, "passed": 1.0, "yes": 1.0, "true": 1.0, "fail": 0.0, "no": 0.0, "false": 0.0}
+
+
+class Kind:
+    """Which readings an outcome can have. This base class is any number, as for one that is not declared."""
+
+    # The words that stand for readings.
+    words: ClassVar[Mapping[str, float]] = {}
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The least and the greatest value."""
+        return -math.inf, math.inf
+
+    def misfit(self, reading: Any) -> str | None:
+        """Why the outcome cannot have `reading`, as the rest of a sentence about it; or None if it can."""
+        return None
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain data: the kind's name, and its fields, which are numbers."""
+        numbers = {name: None if value is None else float(value) for name, value in vars(self).items()}
+        return {"type": type(self).__name__.lower(), **numbers}
 
 
 @dataclass(frozen=True)
-class Bounded:
+class Bounded(Kind):
     """An outcome that cannot be less than `low` or more than `high`. None leaves that end open."""
 
     low: float | None = None
@@ -44,18 +63,31 @@ class Bounded:
         low, high = self.low, self.high
         return -math.inf if low is None else float(low), math.inf if high is None else float(high)
 
+    def misfit(self, reading: Any) -> str | None:
+        low, high = self.limits
+        values = [reading.limit, reading.span(self.limits)[0]] if isinstance(reading, Censored) else reading
+        if not np.any(np.less(values, low) | np.greater(values, high)):
+            return None
+        return f"is outside its bounds, {low:g} to {high:g}. Correct it, or widen the bounds in `outcomes`."
+
 
 @dataclass(frozen=True)
-class Binary:
+class Binary(Kind):
     """An outcome that passes (True or 1) or fails (False or 0). Its mean is its chance of passing."""
+
+    words = PASS_FAIL
 
     @property
     def limits(self) -> tuple[float, float]:
         """The least and the greatest value."""
         return 0.0, 1.0
 
+    def misfit(self, reading: Any) -> str | None:
+        fits = isinstance(reading, float) and (reading in (0, 1) or math.isnan(reading))
+        return None if fits else "is not one pass (True or 1) or fail (False or 0)."
 
-Kind: TypeAlias = Bounded | Binary
+
+ANY_NUMBER = Kind()
 
 
 @dataclass(frozen=True)
@@ -113,7 +145,7 @@ def reading_in(
     if sign := LIMIT_SIGN.match(text):
         with suppress(ValueError):
             return (Below if sign["below"] else Above)(number(text[sign.end() :].lstrip()))
-    return PASS_FAIL.get(text.casefold()) if isinstance(kind, Binary) else None
+    return (kind or ANY_NUMBER).words.get(text.casefold())
 
 
 def readings_of(outcomes: Mapping[str, Any], censored: Mapping[str, str]) -> dict[str, Any]:
@@ -133,21 +165,12 @@ def sides_of(readings: Mapping[str, Any]) -> dict[str, str]:
 
 def limits_of(kinds: Mapping[str, Kind], name: str) -> tuple[float, float]:
     """The least and the greatest value of an outcome, which need not be among `kinds`."""
-    return kinds[name].limits if name in kinds else (-math.inf, math.inf)
+    return kinds.get(name, ANY_NUMBER).limits
 
 
 def misfit(kind: Kind | None, reading: Any) -> str | None:
-    """Why an outcome of this `kind` cannot have `reading`, as the rest of a sentence about the reading."""
-    if kind is None:
-        return None
-    if isinstance(kind, Binary):
-        fits = isinstance(reading, float) and (reading in (0, 1) or math.isnan(reading))
-        return None if fits else "is not one pass (True or 1) or fail (False or 0)."
-    low, high = kind.limits
-    values = [reading.limit, reading.span(kind.limits)[0]] if isinstance(reading, Censored) else reading
-    if np.any(np.less(values, low) | np.greater(values, high)):
-        return f"is outside its bounds, {low:g} to {high:g}. Correct it, or widen the bounds in `outcomes`."
-    return None
+    """`kind.misfit`, for an outcome that may have no kind."""
+    return (kind or ANY_NUMBER).misfit(reading)
 
 
 def checked_kinds(given: Any) -> dict[str, Kind]:
@@ -163,11 +186,7 @@ def checked_kinds(given: Any) -> dict[str, Kind]:
 
 def kinds_to_json(kinds: Mapping[str, Kind]) -> dict[str, Any]:
     """Plain data, which `kinds_from_json` reads."""
-    return {
-        name: {"type": type(kind).__name__.lower()}
-        | {end: None if value is None else float(value) for end, value in vars(kind).items()}
-        for name, kind in kinds.items()
-    }
+    return {name: kind.to_json() for name, kind in kinds.items()}
 
 
 def kinds_from_json(data: Mapping[str, Any]) -> dict[str, Kind]:

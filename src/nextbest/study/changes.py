@@ -1,8 +1,11 @@
 """Which changes a study accepts, and the events that record them."""
 
+import hashlib
+import json
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from datetime import date
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,16 +19,16 @@ from nextbest.history.events import (
     Failed,
     LogEvent,
     Queued,
+    Receipt,
     Replaced,
     Stopped,
     Told,
 )
 from nextbest.history.ledger import Ledger, stored
-from nextbest.history.records import ENDED, NO_NUMBER, is_blank, named_values, same_setting
+from nextbest.history.records import ENDED, NO_NUMBER, Block, is_blank, named_values, same_setting
 from nextbest.history.rows import checked_setting
-from nextbest.space.scalars import shown
-from nextbest.study.result_checks import is_failure, require_usable
-from nextbest.study.results import Result
+from nextbest.space.scalars import is_number, shown
+from nextbest.study.results import Result, is_failure, require_usable
 from nextbest.study.session import Session
 from nextbest.support.errors import InvalidInput
 
@@ -105,9 +108,10 @@ def correct_setting(session: Session, which: Which, params: Mapping[str, Any]) -
         params = checked_setting(ledger.space, params, [old])
         if old.id == len(ledger.trials):
             raise InvalidInput(f"No trial has the setting {shown(old.params)}, so none can be replaced.")
-        if ledger.goal.subjective or old.curve:
-            what = "is an option that was put to a person" if ledger.goal.subjective else "has reported steps"
-            raise InvalidInput(f"Trial {old.id} {what} at its settings, so it can only be withdrawn.")
+        remedy = "at its settings, so it can only be withdrawn."
+        ledger.goal.require_measurements(f"Trial {old.id} is an option that was put to a person {remedy}")
+        if old.curve:
+            raise InvalidInput(f"Trial {old.id} has reported steps {remedy}")
         if same_setting(ledger.space, params, old.params):
             return old
         result = replace(_result_of(ledger, old), duration=old.duration)
@@ -316,3 +320,50 @@ def _contradiction(trial: Trial, what: str, name: str, old: Any, new: Any) -> In
 
 def _stored(values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: stored(value) for name, value in values.items()}
+
+
+def checked_block(given: Any) -> Block | None:
+    """A block's name as it is stored. What is blank or NaN is none."""
+    given = given.item() if isinstance(given, np.generic) and given.dtype.kind != "M" else given
+    if given is None or given != given:
+        return None
+    if isinstance(given, str | date | np.datetime64):
+        return str(given).strip().removesuffix(" 00:00:00") or None
+    if is_number(given) and not isinstance(given, bool) and given % 1 == 0:
+        return int(given)
+    raise InvalidInput(f"A block is named by text, a whole number or a date, not {shown(given)}.")
+
+
+def place(session: Session, trial: Trial, block: Block | None, *, correct: bool) -> Trial:
+    """Put a trial in `block`, if that is given. Returns it as it then stands."""
+    if block is None or (trial.block is not None and str(block) == str(trial.block)):
+        return trial
+    if trial.block is not None and not correct:
+        raise InvalidInput(
+            f"Trial {trial.id} is in block {trial.block!r}, not {block!r}. To move it, pass correct=True."
+        )
+    with session.transaction() as ledger:
+        session.record(Blocked(trial.id, block))
+        return ledger.trials[trial.id]
+
+
+def once(session: Session, key: str, change: Callable[[], Any], request: str) -> Any:
+    """What `change()` answered the first time that `key` was given."""
+    if not (isinstance(key, str) and key and isinstance(request, str)):
+        raise InvalidInput(f"The key and the request must be text, not {shown(key)} and {shown(request)}.")
+    digest = hashlib.sha256(request.encode(errors="surrogatepass")).hexdigest()
+    with session.transaction() as ledger:
+        if key not in ledger.receipts:
+            session.record(Receipt(key, digest, _copied(change())))
+        receipt = ledger.receipts[key]
+    if receipt.request != digest:
+        raise InvalidInput(f"The idempotency key {shown(key)} was used for another request. Use a new one.")
+    return _copied(receipt.answer)
+
+
+def _copied(answer: Any) -> Any:
+    """The answer as it comes back from a storage."""
+    try:
+        return json.loads(json.dumps(answer, allow_nan=False))
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(f"The change must return plain JSON data, so it was not made: {error}.") from error

@@ -6,6 +6,7 @@ from typing import Any
 
 from nextbest.history import Trial
 from nextbest.history.events import ParameterAdded
+from nextbest.history.goals import OPTIONS
 from nextbest.history.kinds import misfit
 from nextbest.history.ledger import Ledger
 from nextbest.history.records import named_values
@@ -16,6 +17,8 @@ from nextbest.support.errors import InvalidInput
 
 # Another machine, or another release of NumPy, may change a function's last digits.
 SCORE_TOLERANCE = 1e-6
+
+_LASTING_OPTIONS = [name for name, option in OPTIONS.items() if not option.may_change]
 
 
 def additions(
@@ -33,10 +36,8 @@ def additions(
         for name in new
         if name in earlier
     }
-    active, events = (
-        space.coding.active(space.coding.amounts([{**each.params, **values} for each in trials])),
-        [],
-    )
+    active = space.coding.active(space.coding.amounts([{**each.params, **values} for each in trials]))
+    events = []
     for name in new:
         if any(name in each.outcomes or name in each.notes for each in trials):
             raise InvalidInput(
@@ -73,9 +74,9 @@ def _require_old_parameters(before: Space, space: Space, trials: Sequence[Trial]
 
 def require_same_goal(stored: Mapping[str, Any], given: Mapping[str, Any]) -> None:
     """Refuse a goal, as JSON, that is not `stored`. Thresholds, kinds, cost and `challenge` may differ."""
-    if _said(stored) != _said(given):
+    if _identity(stored) != _identity(given):
         raise InvalidInput(
-            f"The stored study is to {_said(stored)}, not to {_said(given)}. "
+            f"The stored study is to {_in_words(stored)}, not to {_in_words(given)}. "
             "Open it with Study.load, or use another storage or name."
         )
 
@@ -129,13 +130,19 @@ def _has_place(value: Any, parameter: Parameter) -> bool:
     return not isinstance(parameter, Range) or (is_number(value) and parameter.on_scale(value))
 
 
-def _said(goal: Mapping[str, Any]) -> str:
+def _identity(goal: Mapping[str, Any]) -> tuple[Any, ...]:
+    """The parts of a goal that stay the same throughout a study."""
+    aims = [(one["direction"], one["name"], one["of"]) for one in goal["objectives"]]
+    compared = goal["preference"] and goal["preference"]["outcomes"]
+    return aims, compared, goal["constraints"], *map(goal.get, _LASTING_OPTIONS)
+
+
+def _in_words(goal: Mapping[str, Any]) -> str:
     aims = [
         f"{one['direction']} {one['name']!r}" + (f" of {one['of']!r}" if one["of"] else "")
         for one in goal["objectives"]
     ]
     aims = aims or [f"learn preferences over {goal['preference']['outcomes'] or 'settings'}"]
-    terms = {"subject to": "constraints", "with steps =": "steps", "with stand_ins =": "stand_ins"}
-    return " and ".join(aims) + "".join(
-        f" {words} {goal[key]}" for words, key in terms.items() if goal.get(key)
-    )
+    terms = [f" subject to {goal['constraints']}"] if goal["constraints"] else []
+    terms += [f" with {name} = {goal[name]}" for name in _LASTING_OPTIONS if goal.get(name)]
+    return " and ".join(aims) + "".join(terms)

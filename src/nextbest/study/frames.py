@@ -17,10 +17,8 @@ from nextbest.history.records import FILE_ROUNDING, Block, is_blank, same_settin
 from nextbest.history.rows import checked_setting, records_of, settings_of
 from nextbest.space import Space
 from nextbest.space.scalars import is_number, shown
-from nextbest.study.blocks import checked_block, place
-from nextbest.study.changes import end, require_room, tell, to_correct, trial_for
-from nextbest.study.result_checks import is_failure
-from nextbest.study.results import Result
+from nextbest.study.changes import checked_block, end, place, require_room, tell, to_correct, trial_for
+from nextbest.study.results import Result, is_failure
 from nextbest.study.session import Session
 from nextbest.support.errors import InvalidInput
 

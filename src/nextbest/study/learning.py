@@ -9,7 +9,7 @@ import numpy as np
 from nextbest.history import Goal, History
 from nextbest.history.campaigns import Campaign
 from nextbest.history.events import CampaignAdded
-from nextbest.history.kinds import Censored, limits_only, reading_in
+from nextbest.history.kinds import Censored, reading_in
 from nextbest.history.ledger import Ledger
 from nextbest.history.rows import records_of
 from nextbest.space.scalars import choice, is_number, shown
@@ -19,15 +19,16 @@ from nextbest.support.errors import InvalidInput
 
 # Rows in these states, as `to_frame` writes them, may hold numbers that are not results.
 UNFINISHED = ("pending", "stopped", "failed", "cancelled")
-# Each is one more input of the model, and is fitted again in each process.
+# Each campaign is one more input of the model, and is fitted again in each process.
 MAX_CAMPAIGNS = 500
 
 
 def campaign_event(ledger: Ledger, old: Any, name: str | None) -> CampaignAdded | None:
     """What stores `old`, a study's History or a DataFrame; or None if that is stored already."""
     space, goal = ledger.space, ledger.goal
-    if goal.subjective:
-        raise InvalidInput("A study of preferences has no measured outcome to learn about from a campaign.")
+    goal.require_measurements(
+        "A study of preferences has no measured outcome to learn about from a campaign."
+    )
     if not (name is None or (isinstance(name, str) and name)):
         raise InvalidInput(f"A campaign's name must be text, not {shown(name)}.")
     rows = _rows(old, goal)
@@ -94,6 +95,6 @@ def _result(cell: Any, name: str, goal: Goal) -> float | None:
         except ValueError:
             cell = reading_in(cell, goal.kinds.get(name))
     if isinstance(cell, Censored):
-        cell = limits_only({name: cell})[name]
+        cell = cell.limit
     usable = (is_number(cell) or isinstance(cell, bool | np.bool_)) and math.isfinite(cell)
     return float(cell) if usable else None

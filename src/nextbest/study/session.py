@@ -48,14 +48,15 @@ class Session:
         self.log, self._ledger, self._position = log, ledger, 0
         self.lock = threading.RLock()
         self.on_result: Callable[[Trial], None] = lambda trial: None
-        # The events of the open transaction, if there is one, and whether a part of it has failed halfway.
+        # The events of the open transaction, if there is one.
         self._staged: list[LogEvent] | None = None
-        self._spoilt = False
+        # Whether a transaction within that one has raised after recording events.
+        self._part_failed = False
         # A study file's edit that waits for an ask, and the space that it is to replace.
         self._edit: tuple[FileSpace, Space] | None = None
         # The kinds of outcome that are in force here, if they are yet to be stored.
         self._new_kinds: KindsChanged | None = None
-        # Kinds and spaces before this position are passed over: spaces may need functions long gone.
+        # Kinds and spaces before this position are skipped, since old spaces may need functions we lack.
         self._superseded = len(records)
         self._absorb(records)
 
@@ -81,7 +82,7 @@ class Session:
         declared = _latest_space([records[0], *(record for record in records if record.get("declared"))])
         before = space
         if not _is_stored_as(space, stored):
-            # Constraints may be functions that are long gone, so they are rebuilt only to stay in force.
+            # Constraints may be functions that we no longer have, so rebuild them only if they stay in force.
             bare: dict[str, Any] = {**stored, "constraints": [], "candidates": None}
             before = Space.from_json(stored if isinstance(given, FileSpace) else bare)
         in_force = before if isinstance(given, FileSpace) else space
@@ -157,7 +158,7 @@ class Session:
                 try:
                     yield self._ledger
                 except BaseException:
-                    self._spoilt |= len(self._staged) > before
+                    self._part_failed |= len(self._staged) > before
                     raise
                 return
             with self._staging() as staged:
@@ -208,9 +209,9 @@ class Session:
         try:
             with self.log.transaction(self._position) as missed:
                 self._absorb(missed)
-                space, self._staged, self._spoilt = self._ledger.space, staged, False
+                space, self._staged, self._part_failed = self._ledger.space, staged, False
                 yield staged
-                if self._spoilt:
+                if self._part_failed:
                     raise InvalidInput("A change failed within this transaction, so none of it was stored.")
                 self.log.append(self._position, [event.to_record() for event in staged])
             self._position += len(staged)
@@ -238,9 +239,9 @@ class Session:
 
     def _rewind(self, space: Space) -> None:
         """Make the next read start over. `space` is the one in force at the present position."""
-        torn = self._ledger
+        discarded = self._ledger
         self._superseded = max(self._superseded, self._position)
-        self._ledger, self._position = Ledger(space, torn.goal, torn.seed, torn.callables), 0
+        self._ledger, self._position = Ledger(space, discarded.goal, discarded.seed, discarded.callables), 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Only the log and what it cannot hold. `replace` leaves the goal's cached closures behind."""

@@ -38,7 +38,7 @@ from nextbest.history.events import (
     SpaceChanged,
     Undone,
 )
-from nextbest.history.goals import PAYING, OutcomeConstraint
+from nextbest.history.goals import OPTIONS, OutcomeConstraint
 from nextbest.history.kinds import Kind
 from nextbest.history.leaders import leaders
 from nextbest.history.records import FileSpace
@@ -56,13 +56,11 @@ from nextbest.strategy.settings import Settings
 from nextbest.strategy.stopping import Stopping
 from nextbest.study import changes, reporting
 from nextbest.study.asking import MAX_BATCH, Asker, real_region, shared_names
-from nextbest.study.blocks import checked_block, place
 from nextbest.study.callbacks import Event
-from nextbest.study.changes import Which
+from nextbest.study.changes import Which, checked_block, once, place
 from nextbest.study.compatibility import additions, require_same_functions
 from nextbest.study.frames import frame_of, record_rows, rows_of
 from nextbest.study.learning import campaign_event
-from nextbest.study.receipts import once
 from nextbest.study.results import Result
 from nextbest.study.session import Session
 from nextbest.study.summary import summary_html
@@ -85,7 +83,7 @@ class Study:
 
     `outcomes` declares, by name, those that are `Bounded` or `Binary`. With `steps`, trials report that many
     and may be stopped early. `cost` is an expression of parameters and outcomes, or "duration". `stand_ins`
-    maps a costly outcome to a cheap one that foretells it.
+    maps a costly outcome to a cheap one that predicts it.
     `storage` is a SQLite file or a postgresql:// URL, where the study called `name` is created or
     resumed. The other keywords swap parts of the default:
 
@@ -124,7 +122,7 @@ class Study:
         device: str | None = None,
     ) -> None:
         space = space if isinstance(space, Space | FileSpace) else Space(space)
-        goal = Goal.of(objective, constraints, outcomes).paying(steps, cost, stand_ins)
+        goal = Goal.of(objective, constraints, outcomes, steps=steps, cost=cost, stand_ins=stand_ins)
         goal.check_against(space if isinstance(space, Space) else space.space)
         seed = None if seed is None else checked_count("seed", seed, least=0)
         stopping = stopping and _callable("stopping", stopping, "trial", "history")
@@ -152,7 +150,7 @@ class Study:
         `options` are `Study`'s keywords from `model` on, which are not stored.
         """
         for keyword in options:
-            if keyword in ("space", "objective", "constraints", "outcomes", "seed", *PAYING):
+            if keyword in ("space", "objective", "constraints", "outcomes", "seed", *OPTIONS):
                 raise InvalidInput(f"Study.load takes no {keyword}=: the stored study has its own.")
         if not isinstance(callables, Mapping | None):
             raise InvalidInput(f"callables must be a dict from names to functions, not {shown(callables)}.")
@@ -381,8 +379,8 @@ class Study:
         - `progress`: whether to show a bar on a terminal or in a notebook.
         - `pass_trial`: call `function(trial)`, which has the `id` as well as the `params`.
         """
+        from nextbest.study.running.claims import Plan
         from nextbest.study.running.dispatch import run
-        from nextbest.study.running.plan import Plan
 
         plan = Plan(
             function,

@@ -14,7 +14,10 @@ from nextbest.space.constraints import Constraint, function_name
 from nextbest.support.errors import InvalidInput
 from nextbest.support.formatting import count, format_cell, format_list, format_value
 
-ROWS_SHOWN, COLUMNS_SHOWN = 5, 12
+# The most trials in each table of a notebook's summary.
+ROWS_SHOWN = 5
+# The most parameters and outcomes in those tables.
+COLUMNS_SHOWN = 12
 
 
 def summary_html(history: History, leading: Sequence[Trial]) -> str:
@@ -78,7 +81,7 @@ def needed_outcomes(space: Space, goal: Goal, trials: Sequence[Trial]) -> list[s
     told = [each for trial in trials for each in trial.outcomes.items()]
     latest = dict(told) | {name: value for name, value in told if not is_blank(value)}
     values = named_values(space, trials[-1].params if trials else {}, latest)
-    # A function stops at the first name that it lacks, so it gives them away one at a time.
+    # A function stops at the first name that it lacks, so its names are found one at a time.
     while lacking := (read := goal.readers(values)).keys() - values.keys():
         values |= dict.fromkeys(lacking, math.nan)
     others = {*space.names, *goal.computed}

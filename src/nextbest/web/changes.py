@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from nextbest import InvalidInput, Trial
 from nextbest.front.messages import Message, Replaced, TrialChanged, record_message, require_unchanged
-from nextbest.history.kinds import Kind, misfit, reading_in
+from nextbest.history.kinds import Kind, reading_in
 from nextbest.history.records import Block
 from nextbest.space.scalars import is_number
 from nextbest.studyfile.keys import Keys
@@ -161,5 +161,5 @@ def _record(source: Source, message: Message) -> Trial:
 
 def _is_misfit(kind: Kind, told: Any) -> bool:
     if isinstance(told, str):
-        return (reading := reading_in(told, kind)) is None or bool(misfit(kind, reading))
-    return is_number(told) and abs(told) <= sys.float_info.max and bool(misfit(kind, float(told)))
+        return (reading := reading_in(told, kind)) is None or bool(kind.misfit(reading))
+    return is_number(told) and abs(told) <= sys.float_info.max and bool(kind.misfit(float(told)))

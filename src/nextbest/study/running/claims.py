@@ -1,12 +1,15 @@
-"""Which trials a run may start, when other runs share its study and any of them may die."""
+"""A run's limits, and which trials it may start when other runs share its study and any of them may die."""
 
 import logging
 import math
 import secrets
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +17,10 @@ from nextbest.history import Trial
 from nextbest.history.costs import charges, step_share, whole_cost
 from nextbest.history.events import Cancelled, Failed, LogEvent, Queued, Started
 from nextbest.history.ledger import Ledger
-from nextbest.study.asking import Asker
-from nextbest.study.changes import YOUR_OWN
-from nextbest.study.running.plan import Plan
+from nextbest.numerics.counts import checked_count
+from nextbest.space.scalars import is_number
+from nextbest.study.asking import MAX_BATCH, Asker
+from nextbest.study.changes import MAX_TRIALS, YOUR_OWN
 from nextbest.support.errors import InvalidInput, RunError, SpaceExhausted, StorageError, retried
 
 logger = logging.getLogger("nextbest.run")
@@ -24,9 +28,75 @@ logger = logging.getLogger("nextbest.run")
 DIED_TWICE = "its process died twice"
 LEFT_OUTSIDE = "the space no longer holds it"
 # A run with a cost budget gives up if this many trials end and none has a cost.
-BLIND_TRIALS = 10
-# Fifty steps of 1/50 need not add up to exactly 1.
+MAX_TRIALS_WITHOUT_COST = 10
+# The share of a cost budget that is put down to rounding: fifty steps of 1/50 need not add up to exactly 1.
 ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class Plan:
+    """See `Study.run`."""
+
+    function: Callable[[Any], Any]
+    budget: int | None
+    workers: int
+    executor: Executor | None
+    timeout: float | None
+    time_budget: float | None
+    batch: int
+    fixed: Mapping[str, Any]
+    shared: tuple[str, ...]
+    progress: bool
+    pass_trial: bool
+    cost_budget: float | None = None
+
+    @property
+    def in_this_thread(self) -> bool:
+        """Whether evaluations need no other thread or process."""
+        return self.executor is None and self.workers == 1 and self.timeout is None
+
+    @property
+    def dask_client(self) -> Any:
+        """The client behind the executor, or None if that is not Dask's."""
+        return (
+            vars(self.executor)["_client"]
+            if type(self.executor).__module__.startswith("distributed.")
+            else None
+        )
+
+    @property
+    def evaluates_beside_searches(self) -> bool:
+        """Whether the function may run in this process while the run searches for the next trial."""
+        if self.executor is None or isinstance(self.executor, ProcessPoolExecutor):
+            return False
+        if self.dask_client and getattr(self.dask_client.cluster, "processes", True):
+            return False
+        # A trial that has timed out goes on running.
+        return self.workers > 1 or self.timeout is not None
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise InvalidInput(f"run needs a function of the parameters, not {self.function!r}.")
+        if self.budget is None and self.time_budget is None and self.cost_budget is None:
+            raise InvalidInput(
+                "run needs to know when to end. Give budget= trials, time_budget= seconds, or cost_budget=."
+            )
+        if self.budget is not None:
+            checked_count("budget", self.budget, least=0, most=MAX_TRIALS)
+        checked_count("workers", self.workers, most=MAX_BATCH)
+        checked_count("batch", self.batch, most=MAX_BATCH)
+        for name, seconds in (("timeout", self.timeout), ("time_budget", self.time_budget)):
+            if seconds is not None and not (is_number(seconds) and seconds > 0):
+                raise InvalidInput(f"{name} must be a positive number of seconds, not {seconds!r}.")
+        if self.cost_budget is not None and not (is_number(self.cost_budget) and self.cost_budget > 0):
+            raise InvalidInput(f"cost_budget must be a positive number, not {self.cost_budget!r}.")
+        if self.executor is not None and not isinstance(self.executor, Executor):
+            raise InvalidInput(
+                f"executor must be a concurrent.futures.Executor, not {self.executor!r}. "
+                "For Dask, pass client.get_executor()."
+            )
+        if self.shared and self.batch == 1:
+            raise InvalidInput(f"{list(self.shared)} can be shared only within a batch. Give batch= as well.")
 
 
 class _NoRoom(Exception):
@@ -40,7 +110,7 @@ class Claims:
         self._asker, self.session, self._plan, self.stopping = asker, asker.session, plan, stopping
         self._budget = math.inf if plan.budget is None else plan.budget
         self._fixed = self.session.ledger.space.check(plan.fixed, partial=True)
-        # Exact in any JSON reader.
+        # 53 bits are exact in any JSON reader.
         self._run = secrets.randbits(53)
         self._exhausted = False
         # Trials before this one may have been suggested in another space.
@@ -48,7 +118,7 @@ class Claims:
 
     @contextmanager
     def joined(self) -> Iterator[None]:
-        """Be alive to other runs. However this ends, trials still under way go back in the queue."""
+        """Show other runs that this one is alive. At any exit, trials under way go back in the queue."""
         try:
             with self.session.lock:
                 self.session.log.join(self._run)
@@ -84,19 +154,19 @@ class Claims:
                 used_up or ledger.ended >= self._budget or (not ledger.running and self._affords(ledger) <= 0)
             )
 
-    def bury_dead_runs(self) -> set[int]:
-        """Queue the trials of runs whose process is gone. Gives the runs that may only be cut off."""
+    def requeue_dead_runs(self) -> set[int]:
+        """Queue the trials of runs whose process is gone. Returns those that may just be disconnected."""
         with self.session.lock:
             others = set(self.session.ledger.running.values()) - {self._run}
             alive = {run: self.session.log.is_alive(run) for run in others}
         for run in others:
             if alive[run] is False:
-                self._bury(run)
+                self._requeue(run)
         return {run for run in others if alive[run] is None}
 
-    def bury(self, trial: Trial) -> None:
+    def requeue(self, trial: Trial) -> None:
         """Queue a trial of this run whose worker is gone."""
-        self._bury(self._run, trial.id)
+        self._requeue(self._run, trial.id)
 
     @retried
     def _hand_back(self) -> None:
@@ -104,7 +174,7 @@ class Claims:
             self.session.record(*map(Queued, _of(ledger, self._run)))
 
     @retried
-    def _bury(self, run: int, only: int | None = None) -> None:
+    def _requeue(self, run: int, only: int | None = None) -> None:
         with self.session.transaction() as ledger:
             for number in [number for number in _of(ledger, run) if only in (None, number)]:
                 if ledger.deaths[number]:
@@ -168,7 +238,7 @@ class Claims:
             return math.inf
         trials, whole = ledger.trials, whole_cost(ledger.goal, ledger.space, ledger.trials)
         if math.isnan(whole):  # Until a cost is known, each worker gets a trial.
-            if ledger.ended >= BLIND_TRIALS + self._plan.workers:
+            if ledger.ended >= MAX_TRIALS_WITHOUT_COST + self._plan.workers:
                 raise RunError(f"No trial has given the cost {ledger.goal.cost!r}, which cost_budget needs.")
             return math.inf
         left = self._plan.cost_budget * (1 - ROUNDING) - math.fsum(charges(trials))

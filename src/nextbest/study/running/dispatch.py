@@ -1,37 +1,37 @@
-"""The loop of a run: start a trial whenever a worker is free, and record each as it ends."""
+"""The loop of a run: start a trial whenever a worker is free, record each as it ends, and show progress."""
 
 import math
+import sys
 import threading
 import time
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from importlib.util import find_spec
 
+from nextbest.history.costs import charges
+from nextbest.history.ledger import Ledger
 from nextbest.numerics.threads import threads_left_alone
 from nextbest.study.asking import Asker
-from nextbest.study.running.claims import Claims
-from nextbest.study.running.executors import OnExecutor
-from nextbest.study.running.plan import Plan
-from nextbest.study.running.progress import progress_bar
+from nextbest.study.running.claims import Claims, Plan
 from nextbest.study.running.recording import Recorder
 from nextbest.study.running.repeats import asker_for
 from nextbest.study.running.stepping import stepping
-from nextbest.study.running.workers import Relay, ThisThread, Workers
-from nextbest.support.errors import InvalidInput
+from nextbest.study.running.workers import OnExecutor, Relay, ThisThread, Workers
 from nextbest.support.signals import exiting_on
 
 # How often a run that waits looks at the storage and at its clocks.
 POLL_SECONDS = 0.2
 # How often it asks whether other runs are alive, which costs a query for each.
-BURIAL_SECONDS = 2
+LIVENESS_SECONDS = 2
 
 
 def run(asker: Asker, plan: Plan, stopping: threading.Event) -> None:
     """See `Study.run`. Suggestions and callbacks all happen in the calling thread."""
-    if asker.session.ledger.goal.subjective:
-        raise InvalidInput(
-            "A preference study has no function to run: a person answers. "
-            "Use a, b = study.ask(2), and then study.prefer(a, over=b)."
-        )
+    asker.session.ledger.goal.require_measurements(
+        "A preference study has no function to run: a person answers. "
+        "Use a, b = study.ask(2), and then study.prefer(a, over=b)."
+    )
     claims = Claims(asker_for(asker, plan.fixed), plan, stopping)
     recorder = Recorder(asker.session, claims, plan.timeout)
     stopping.clear()
@@ -49,29 +49,26 @@ def run(asker: Asker, plan: Plan, stopping: threading.Event) -> None:
 
 
 def _dispatch(plan: Plan, claims: Claims, recorder: Recorder, workers: Workers) -> None:
-    deadline, next_burial = (
-        time.monotonic() + (plan.time_budget or math.inf),
-        time.monotonic() + BURIAL_SECONDS,
-    )
+    deadline = time.monotonic() + (plan.time_budget or math.inf)
+    next_check = time.monotonic() + LIVENESS_SECONDS
     # The trials of a run that has died go first, even if it takes a while to be sure of its death.
-    missing = claims.bury_dead_runs()
+    missing = claims.requeue_dead_runs()
     while missing and time.monotonic() < deadline:
         time.sleep(POLL_SECONDS)
-        missing &= claims.bury_dead_runs()
+        missing &= claims.requeue_dead_runs()
     with progress_bar(plan) as show:
         while True:
-            if time.monotonic() >= next_burial:
-                claims.bury_dead_runs()
-                next_burial = time.monotonic() + BURIAL_SECONDS
+            if time.monotonic() >= next_check:
+                claims.requeue_dead_runs()
+                next_check = time.monotonic() + LIVENESS_SECONDS
             if time.monotonic() >= deadline:
                 claims.stopping.set()
             while (free := workers.capacity - len(workers)) > 0 and (trials := claims.take(free)):
                 for trial in trials:
                     recorder.expect(trial)
                     argument = trial if plan.pass_trial else dict(trial.params)
-                    workers.start(
-                        trial, (trial.id, argument) if claims.session.ledger.goal.steps else argument
-                    )
+                    has_steps = claims.session.ledger.goal.steps
+                    workers.start(trial, (trial.id, argument) if has_steps else argument)
             show(claims.session.ledger)
             if len(workers):
                 recorder.record(workers.collect(POLL_SECONDS))
@@ -89,3 +86,57 @@ def _workers(plan: Plan) -> Workers:
     from nextbest.study.running.processes import InProcesses
 
     return Relay(InProcesses(plan.function, plan.timeout), plan.workers)
+
+
+@contextmanager
+def progress_bar(plan: Plan) -> Iterator[Callable[[Ledger], None]]:
+    """Gives a function that shows the study's state, if a person is watching."""
+    on_terminal = sys.stderr is not None and sys.stderr.isatty()
+    # rich draws in a notebook through ipywidgets.
+    in_notebook = "ipykernel" in sys.modules and find_spec("ipywidgets")
+    if not (plan.progress and (on_terminal or in_notebook)):
+        yield lambda ledger: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    bar = progress.Progress(
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        console=Console(stderr=True),
+        # Otherwise the function's prints would go to the terminal, not to the file they were sent to.
+        redirect_stdout=sys.stdout.isatty(),
+    )
+    task, tally = bar.add_task("", total=plan.cost_budget or plan.budget), Tally()
+
+    def show(ledger: Ledger) -> None:
+        completed = sum(charges(ledger.trials)) if plan.cost_budget else ledger.ended
+        bar.update(task, completed=completed, description=tally.summary(ledger))
+
+    with bar:
+        yield show
+
+
+class Tally:
+    """The best result and the number of failures, from looking at each settled trial once."""
+
+    def __init__(self) -> None:
+        self._seen, self._failed, self._best = 0, 0, -math.inf
+        self._pending: list[int] = []
+
+    def summary(self, ledger: Ledger) -> str:
+        """Such as "best loss 0.31, 2 failed"."""
+        objectives, count = ledger.goal.objectives, len(ledger.trials)
+        trials = [ledger.trials[number] for number in (*self._pending, *range(self._seen, count))]
+        self._seen, self._pending = count, [trial.id for trial in trials if trial.state == "pending"]
+        self._failed += sum(trial.state == "failed" for trial in trials)
+        parts = []
+        if len(objectives) == 1:
+            name, sign = objectives[0].name, objectives[0].sign
+            # max keeps its first argument over a NaN.
+            values = (sign * trial.outcomes.get(name, math.nan) for trial in trials if trial.counts)
+            self._best = max([self._best, *values])
+            parts += [f"best {name} {sign * self._best:.5g}"] if self._best > -math.inf else []
+        return ", ".join([*parts, f"{self._failed} failed"] if self._failed else parts)

@@ -19,9 +19,8 @@ from typing import Any
 import cloudpickle
 
 from nextbest.history import Trial
-from nextbest.study.running.endings import Died, Ending, Raised, Returned, TimedOut
-from nextbest.study.running.executors import LOOK_SECONDS, Task, Tasks
-from nextbest.study.running.inheritance import draw_seeds, pack
+from nextbest.study.running.serving import draw_seeds, pack
+from nextbest.study.running.workers import POLL_SECONDS, Died, Ending, Raised, Returned, Task, Tasks, TimedOut
 from nextbest.support.errors import InvalidInput, RunError
 from nextbest.support.process_trees import kill_trees
 
@@ -76,7 +75,7 @@ class _Worker:
         try:
             self._connection.send_bytes(message)
             # A process that the function has forked keeps the pipe open after the worker's death.
-            while not self._connection.poll(LOOK_SECONDS):
+            while not self._connection.poll(POLL_SECONDS):
                 if not self.is_alive and not self._connection.poll():
                     return Died()
             answer = self._connection.recv_bytes()

@@ -1,24 +1,30 @@
 """Telling a study how evaluations ended, and telling a bug from a region where the function fails."""
 
+import json
 import logging
 import math
+import os
 import re
+import tempfile
+from collections.abc import Mapping, Set
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
-from nextbest.history import Trial
+from nextbest.history import Goal, Trial
 from nextbest.history.events import Added, Cancelled, Failed
-from nextbest.history.ledger import Ledger
+from nextbest.history.ledger import Ledger, stored
 from nextbest.history.records import same_values
+from nextbest.space import Space
 from nextbest.space.scalars import shown
 from nextbest.study.changes import end, tell
-from nextbest.study.reporting import objective_in, stop
+from nextbest.study.reporting import Refused, objective_in, stop
 from nextbest.study.results import Result
 from nextbest.study.running.claims import Claims, log_failure
-from nextbest.study.running.endings import Died, Ending, Raised, Returned, TimedOut
 from nextbest.study.running.stepping import Halted
-from nextbest.study.running.unsaved import set_aside
+from nextbest.study.running.workers import Died, Ending, Raised, Returned, TimedOut
 from nextbest.study.session import Session
-from nextbest.study.step_numbers import Refused
 from nextbest.support.errors import InvalidInput, NextbestError, RunError, StorageError, retried
 
 logger = logging.getLogger("nextbest.run")
@@ -35,17 +41,17 @@ class Recorder:
 
     def __init__(self, session: Session, claims: Claims, timeout: float | None) -> None:
         self._session, self._claims, self._timeout = session, claims, timeout
-        # Those that are in, and not yet stored.
+        # The results that have arrived and are not yet stored.
         self._results: dict[Trial, Returned] = {}
-        # What became of those when storing them was last tried, which may have got as far as the commit.
+        # Their trials as the last attempt to store them left them. That attempt may have been committed.
         self._attempted: dict[int, Trial] = {}
         self._timed_out: set[int] = set()
-        # Kept here, since results are set aside when the study cannot be read.
+        # Kept here, since results are written to a file when the study cannot be read.
         self._space, self._goal = session.ledger.space, session.ledger.goal
-        # The first to start, not to end: with workers, failures often end long before results do.
+        # The first trials to start. The first to end would mislead, since failures often end soonest.
         self._first: list[int] = []
         # Every ending so far, while they are all the same exception; otherwise None.
-        self._alike: dict[int, Raised] | None = {}
+        self._same_errors: dict[int, Raised] | None = {}
 
     def expect(self, trial: Trial) -> None:
         """Note that `trial` starts."""
@@ -58,7 +64,7 @@ class Recorder:
         self._store_results()
         for trial, ending in endings:
             if isinstance(ending, Died):
-                self._claims.bury(trial)
+                self._claims.requeue(trial)
             elif not isinstance(ending, Returned):
                 self._fail(trial, ending)
 
@@ -69,7 +75,7 @@ class Recorder:
             self._store_results()
         except (StorageError, KeyboardInterrupt, SystemExit) as error:
             cause = error if isinstance(error, StorageError) else "The run was stopped."
-            whereabouts = set_aside(self._results, self._timed_out, self._space, self._goal)
+            whereabouts = _write_unsaved(self._results, self._timed_out, self._space, self._goal)
             raise StorageError(f"{cause}\n{whereabouts}") from None
         except NextbestError as error:
             logger.error("%s", error)
@@ -79,7 +85,7 @@ class Recorder:
         """In one transaction, which waits for the disk once."""
         if not self._results:
             return
-        self._alike = None
+        self._same_errors = None
         with self._session.transaction() as ledger:
             stored = {number for number, trial in self._attempted.items() if _holds(ledger, trial)}
             told = {
@@ -94,7 +100,7 @@ class Recorder:
             raise RunError(f"The run stopped at trial {trial.id}, which is cancelled: {trial.error}")
 
     def _tell(self, ledger: Ledger, trial: Trial, returned: Returned) -> Trial:
-        """A result outranks a presumed death or a timeout, but not what a person has said of its trial."""
+        """A result replaces a presumed crash or a timeout, but not what a person has said of its trial."""
         trial = ledger.trials[trial.id]
         was_given_up = ledger.deaths[trial.id] or trial.id in self._timed_out
         if halted := isinstance(returned.result, Halted):
@@ -158,26 +164,64 @@ class Recorder:
         if isinstance(ending, TimedOut):
             self._timed_out.add(trial.id)
         if isinstance(ending, Raised) and state == "pending":
-            self._suspect(trial, ending)
+            self._check_for_bug(trial, ending)
         else:
-            self._alike = None
+            self._same_errors = None
 
-    def _suspect(self, trial: Trial, raised: Raised) -> None:
-        if self._alike is None:
+    def _check_for_bug(self, trial: Trial, raised: Raised) -> None:
+        if self._same_errors is None:
             return
-        first = next(iter(self._alike.values()), raised)
+        first = next(iter(self._same_errors.values()), raised)
         if _NUMBER.sub("", raised.reason) != _NUMBER.sub("", first.reason):
-            self._alike = None
+            self._same_errors = None
             return
-        self._alike[trial.id] = raised
-        if len(self._first) == BUG_TRIALS and all(number in self._alike for number in self._first):
-            for number, each in self._alike.items():
+        self._same_errors[trial.id] = raised
+        if len(self._first) == BUG_TRIALS and all(number in self._same_errors for number in self._first):
+            for number, each in self._same_errors.items():
                 retried(end)(self._session, number, Cancelled, each.reason, correct=True)
             raise RunError(
-                f"The first {len(self._alike)} trials all raised the same exception, which looks like a bug. "
-                f"They are cancelled and cost no budget; fix it and run again.\n{first.reason}"
+                f"The first {len(self._same_errors)} trials all raised the same exception, which looks like "
+                f"a bug. They are cancelled and cost no budget; fix it and run again.\n{first.reason}"
             ) from first.error
 
 
 def _holds(ledger: Ledger, trial: Trial) -> bool:
     return trial.id < len(ledger.trials) and ledger.trials[trial.id] == trial
+
+
+def _write_unsaved(results: Mapping[Trial, Returned], timed_out: Set[int], space: Space, goal: Goal) -> str:
+    """Write the results to a file in the working folder, or else the temporary one, and say where."""
+    messages = (
+        {
+            "id": trial.id,
+            "params": trial.params,
+            **_told(returned, space, goal),
+            "correct": trial.id in timed_out,
+        }
+        for trial, returned in results.items()
+    )
+    lines = "".join(f"{json.dumps(message)}\n" for message in messages)
+    listed = "".join(f"\nTrial {trial.id} {returned}." for trial, returned in results.items())
+    for folder in (os.curdir, None):
+        with suppress(OSError):
+            descriptor, name = tempfile.mkstemp(".jsonl", "nextbest-unsaved-", folder)
+            os.close(descriptor)
+            Path(name).write_text(lines)
+            return (
+                f"These results are not stored, but are in {name}. Before you run again, give that file to "
+                f"`nextbest tell STUDY.toml` as its standard input.{listed}"
+            )
+    return f"These results are not stored, and no file could be written. Tell them by hand.{listed}"
+
+
+def _told(returned: Returned, space: Space, goal: Goal) -> dict[str, Any]:
+    if isinstance(returned.result, Halted):
+        return {"cancelled": "it was stopped early"}
+    if isinstance(returned.result, Refused):
+        return {"failed": returned.result.reason}
+    with suppress(InvalidInput):
+        if not (result := Result.of(returned.result, None, space, goal)).blank:
+            numbers = {name: stored(value) for name, value in result.outcomes.items()}
+            limits = {name: str(result.readings[name]) for name in result.censored}
+            return {"result": numbers | limits | result.notes}
+    return {"failed": f"it {returned}"}

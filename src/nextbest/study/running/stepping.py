@@ -15,10 +15,9 @@ from multiprocessing.connection import Client, Listener
 from typing import Any, TypeAlias
 
 from nextbest.study.asking import Asker
-from nextbest.study.reporting import record_step
+from nextbest.study.reporting import Refused, Step, StepNumbers, record_step
 from nextbest.study.results import Result
-from nextbest.study.running.plan import Plan
-from nextbest.study.step_numbers import Refused, Step, StepNumbers
+from nextbest.study.running.claims import Plan
 from nextbest.support.errors import InvalidInput, RunError, StorageError, retried
 
 logger = logging.getLogger("nextbest.run")
@@ -91,7 +90,7 @@ def stepping(asker: Asker, plan: Plan, stopping: threading.Event) -> Iterator[Ca
             return retried(record_step)(session, asker.settings.stopping, number, step, result)
         except InvalidInput as error:
             return str(error)
-        except StorageError:  # The result may yet be stored, or set aside.
+        except StorageError:  # The trial goes on: its result may yet be stored, or written to a file.
             return True
         except Exception as error:  # A fault in the rule for stopping is no fault of the trial.
             errors.append(error)
