@@ -202,7 +202,7 @@ def test_tried_points_are_passed_over_in_order_until_none_is_left():
         searched(score, space, 0, Exclusion(space.features, tried, tried[:0]))
 
 
-def test_a_pending_point_is_given_a_berth():
+def test_a_distance_is_kept_from_a_pending_point():
     space, top = unit_space(2), np.array([[0.4, 0.6]])
     point = searched(
         lambda x: -((x - top) ** 2).sum(axis=1), space, 0, Exclusion(space.features, top[:0], top)

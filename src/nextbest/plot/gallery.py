@@ -27,10 +27,15 @@ from nextbest.plot.style import SIZE, canvas, within_bounds
 
 # A model of fewer results than this shows only its prior.
 FEWEST_RESULTS = 3
-# A page stays readable, and quick, with this many outcomes and this many slices of each.
-MOST_OUTCOMES, MOST_SLICES = 4, 12
+# A page stays readable, and quick, with plots of at most this many outcomes.
+MOST_OUTCOMES = 4
+# Each outcome is shown along at most this many parameters.
+MOST_SLICES = 12
 WIDE = 2 * SIZE[0]
-ROW_INCHES, LEGEND_INCHES = 3.0, 1.6
+# The height of a row of slices.
+ROW_INCHES = 3.0
+# The width of a column of a legend.
+LEGEND_INCHES = 1.6
 # The margin of a figure, in heights of a letter.
 PAD = 0.5
 SVG_SETTINGS: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "nextbest"}

@@ -40,10 +40,13 @@ from nextbest.support.formatting import format_roughly
 # More results than this are thinned evenly, for the picture only.
 MOST_BARS = 1_500
 # A rate of passing needs this many results to mean anything.
-FEWEST_GROUPED, MOST_GROUPS = 8, 10
+FEWEST_GROUPED = 8
+# The results are put in at most this many groups.
+MOST_GROUPS = 10
 # Up to this many tasks, each cell has room for its number.
 MOST_PRINTED = 8
 
+# The most bars of importance. The last one sums up any further parameters.
 MOST_PARAMETERS = 20
 
 
@@ -100,8 +103,8 @@ def _draw_results(
     known = np.isfinite(validation.errors)
     observed, mean, low, high, censoring = (column[known] for column in columns)
     inside = validation.inside(level)[known]
-    wild = is_wild(observed)
-    shown = ~wild & (np.arange(len(observed)) % -(-len(observed) // MOST_BARS) == 0)
+    outliers = is_wild(observed)
+    shown = ~outliers & (np.arange(len(observed)) % -(-len(observed) // MOST_BARS) == 0)
     groups = (inside, MODEL, f"within their {level:.0%} range"), (~inside, FAILED, "outside")
     for rows, color, words in groups:
         some = rows & shown
@@ -123,7 +126,7 @@ def _draw_results(
     view = (least - reach[0], most + reach[1])
     on_edge(ax, observed[shown & (mean > view[1])], 1, "^", DATA, "Above the scale")
     on_edge(ax, observed[shown & (mean < view[0])], 0, "v", DATA, "Below the scale")
-    aside = f" ({wild.sum()} off the scale)" if wild.any() else ""
+    aside = f" ({outliers.sum()} off the scale)" if outliers.any() else ""
     ax.set(
         xlim=view,
         ylim=view,

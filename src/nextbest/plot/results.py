@@ -15,6 +15,7 @@ from nextbest.advice.naming import BY_ID, Naming
 from nextbest.advice.verdict import is_wild
 from nextbest.front.briefing import leaders
 from nextbest.history.costs import charges
+from nextbest.history.goals import Objective
 from nextbest.history.leaders import credited
 from nextbest.history.leaders import leaders as best_trials
 from nextbest.numerics.arrays import Array
@@ -71,11 +72,9 @@ def progress(
     ax: Axes | None = None,
 ) -> Axes:
     """Each result in the order of the trials, and the best feasible one so far."""
-    aims = {each.name: each for each in study.goal.objectives}
-    if not aims:
-        raise InvalidInput("A preference study has no objective to follow. Use plot.ranking(study).")
-    name = outcomes.chosen(objective, list(aims), "objective")
-    ax, trials, sign = canvas(ax), [each for each in study.trials if each.is_within(fixed)], aims[name].sign
+    aim = _objective(study, objective)
+    name, sign = aim.name, aim.sign
+    ax, trials = canvas(ax), [each for each in study.trials if each.is_within(fixed)]
     ids = np.array([trial.id for trial in trials])
     values, feasible = outcomes.values(trials, name), np.array([each.counts for each in trials], dtype=bool)
     shown = np.isfinite(values) & ~off_scale(ax, ids, values)
@@ -83,7 +82,7 @@ def progress(
     arrows(ax, ids, values, outcomes.censoring(trials, name) * shown)
     on_edge(ax, ids[[trial.state == "failed" for trial in trials]], 0, "x", FAILED, "Failed")
 
-    credits = np.array([credited(study.goal, aims[name], trial) for trial in trials])
+    credits = np.array([credited(study.goal, aim, trial) for trial in trials])
     best = sign * np.fmax.accumulate(np.where(feasible & np.isfinite(credits), sign * credits, np.nan))
     if np.isfinite(best).any():
         winner = int(np.nanargmax(sign * best))
@@ -210,6 +209,14 @@ def vector(
     return ax
 
 
+def _objective(study: Study, name: str | None) -> Objective:
+    """The objective of that name; by default the first."""
+    objectives = {each.name: each for each in study.goal.objectives}
+    if not objectives:
+        raise InvalidInput("A preference study has no objective to follow. Use plot.ranking(study).")
+    return objectives[outcomes.chosen(name, list(objectives), "objective")]
+
+
 def _results(
     ax: Axes, study: Study, trials: Sequence[Trial], x: Array, y: Array, label: str, color: str
 ) -> None:
@@ -260,10 +267,7 @@ def spending(
     study: Study, objective: str | None = None, *, fixed: Setting | None = None, ax: Axes | None = None
 ) -> Axes:
     """Each result against the total cost so far, and the best result of a full trial up to there."""
-    aims = {each.name: each for each in study.goal.objectives}
-    if not aims:
-        raise InvalidInput("A preference study has no objective to follow. Use plot.ranking(study).")
-    aim = aims[outcomes.chosen(objective, list(aims), "objective")]
+    aim = _objective(study, objective)
     ax, trials = canvas(ax), [each for each in study.trials if each.is_within(fixed)]
     spent, values = np.cumsum(charges(trials)), outcomes.values(trials, aim.name)
     for row, trial in enumerate(trials):

@@ -46,9 +46,8 @@ class Ruler:
         if parameter.options:
             return cls(name, label, parameter, parameter.options)
         alone = Space({name: replace(parameter, when=None)})
-        return cls(
-            name, label, parameter, sorted({alone.decode(at)[name] for at in np.linspace([0], [1], count)})
-        )
+        values = {alone.decode(point)[name] for point in np.linspace([0], [1], count)}
+        return cls(name, label, parameter, sorted(values))
 
     @property
     def has_choices(self) -> bool:

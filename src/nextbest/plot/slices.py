@@ -35,7 +35,10 @@ from nextbest.plot.style import (
 )
 from nextbest.study.callbacks import Event
 
-LINE_POINTS, PLANE_POINTS = 201, 31
+# The number of predictions along a line.
+LINE_POINTS = 201
+# The number of predictions along each side of a plane.
+PLANE_POINTS = 31
 BARRED: dict[str, Any] = {
     "facecolor": "none",
     "edgecolor": FAINT,
@@ -51,6 +54,7 @@ RISKY: dict[str, Any] = {
     "label": "Expected to break a constraint",
 }
 ACQUISITION: dict[str, Any] = {"color": SCORE, "alpha": 0.45, "linewidth": 0, "label": "Acquisition"}
+# The translucent colour over the part of a plane that is expected to break a constraint.
 VEIL = "#e3c8c0c0"
 # The share of the axes' height that the acquisition takes.
 STRIP = 0.2

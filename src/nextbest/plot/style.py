@@ -15,7 +15,13 @@ from nextbest.advice.verdict import is_wild
 from nextbest.numerics.arrays import Array
 
 # From Okabe and Ito's palette, which stays distinct with colour blindness.
-MODEL, BEST, FAILED, SCORE, DATA, FAINT = "#0072b2", "#e69f00", "#d55e00", "#009e73", "#333b44", "#a9b1ba"
+MODEL = "#0072b2"
+BEST = "#e69f00"
+FAILED = "#d55e00"
+SCORE = "#009e73"
+# Greys, for results and for what is in the background.
+DATA = "#333b44"
+FAINT = "#a9b1ba"
 STAR: dict[str, Any] = {
     "marker": "*",
     "markersize": 14,
@@ -132,12 +138,12 @@ def within_bounds(ax: Axes, limits: tuple[float, float], which: str = "y") -> No
 
 
 def off_scale(ax: Axes, x: Array, values: Array) -> Array:
-    """Mark wild `values` (n,), such as one loss of 1e30, on the edge of the axes. Returns where they are."""
-    wild = is_wild(values)
+    """Mark outliers of `values` (n,), such as one loss of 1e30, on the edge of the axes. Returns which."""
+    outliers = is_wild(values)
     for side, edge, marker in ((1, 1, "^"), (-1, 0, "v")):
-        if wild.any() and (beyond := wild & (side * values > side * np.nanmedian(values))).any():
+        if outliers.any() and (beyond := outliers & (side * values > side * np.nanmedian(values))).any():
             on_edge(ax, x[beyond], edge, marker, DATA, "Off the scale")
-    return wild
+    return outliers
 
 
 def on_edge(ax: Axes, x: Array, edge: float, marker: str, color: str, label: str) -> None:

@@ -1,4 +1,4 @@
-"""A function to minimise whose answer is known, and the ways to disguise it."""
+"""A function to minimise whose answer is known, and its shifted, rotated, embedded and noisy variants."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -15,8 +15,11 @@ ArrayFunction = Callable[[Array], Array]
 
 # A shifted minimiser keeps this share of the width from each face: optimisers find faces too easily.
 MARGIN = 0.05
-# Each disguise has a random stream of its own, so that an optimiser given the same seed learns nothing of it.
-SHIFT_STREAM, ROTATION_STREAM, EMBEDDING_STREAM, NOISE_STREAM = 1, 2, 3, 4
+# Each variant has a random stream of its own, so that an optimiser given the same seed learns nothing of it.
+SHIFT_STREAM = 1
+ROTATION_STREAM = 2
+EMBEDDING_STREAM = 3
+NOISE_STREAM = 4
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from nextbest.numerics.arrays import Array, Rng, in_chunks
 from nextbest.numerics.differentiate import FORWARD_STEP, values_and_gradients
 from nextbest.numerics.quasi_newton import descend
 from nextbest.search.exclusion import Exclusion
-from nextbest.search.maximiser import RACE, REACH, WORST_LOSS, Score, Search, best_point
+from nextbest.search.maximiser import FIRST_STEP, LOOKAHEAD_STEPS, WORST_LOSS, Score, Search, best_point
 from nextbest.search.moves import around
 from nextbest.space import Region
 from nextbest.support.errors import InvalidInput, SpaceExhausted
@@ -34,7 +34,7 @@ def of_one_more(score: BatchScore, others: Array) -> Score:
 def best_batch(
     score: BatchScore, size: int, region: Region, rng: Rng, search: Search, near: Array, exclusion: Exclusion
 ) -> Array:
-    """Up to `size` new points (size, P). All climb at once, and then each may give way to a better one."""
+    """Up to `size` new points (size, P). They are optimised jointly, and then each given the others."""
     pool = region.sample(search.samples, rng)
     if len(near):
         pool = np.concatenate([pool, around(region, near[rng.integers(len(near), size=len(pool))], rng)])
@@ -59,12 +59,18 @@ def best_batch(
         return -found, -gradients
 
     ends = (np.where(moving, end, starts) for end in (low, high))
-    peaks = descend(
-        loss, starts, *ends, reach=REACH, tolerance=tolerance, evaluations=2 * search.steps, race=RACE
+    optima = descend(
+        loss,
+        starts,
+        *ends,
+        reach=FIRST_STEP,
+        tolerance=tolerance,
+        evaluations=2 * search.steps,
+        race=LOOKAHEAD_STEPS,
     )
     anchors = starts.reshape(-1, len(region.low))
-    landed, feasible = region.repair(peaks.points.reshape(anchors.shape), anchors)
-    finalists = np.concatenate([np.where(feasible[:, None], landed, anchors).reshape(starts.shape), starts])
+    repaired, feasible = region.repair(optima.points.reshape(anchors.shape), anchors)
+    finalists = np.concatenate([np.where(feasible[:, None], repaired, anchors).reshape(starts.shape), starts])
     batch = finalists[values(finalists).argmax()].reshape(size, -1)
 
     for _ in range(size):  # the first point is reconsidered and goes to the back, so each has its turn
@@ -72,11 +78,11 @@ def best_batch(
         rule = replace(exclusion, pending=np.concatenate([exclusion.pending, others]))
         single = replace(of_one_more(score, others), tolerance=tolerance)
         try:
-            rival = best_point(single, region, rng, search.scaled(0.25), point, rule)[None]
+            replacement = best_point(single, region, rng, search.scaled(0.25), point, rule)[None]
         except SpaceExhausted:
             if not len(others) and rule.first_allowed(point) is None:
                 raise
-            rival = point[:0]
-        options = np.concatenate([point[:0] if rule.first_allowed(point) is None else point, rival])
+            replacement = point[:0]
+        options = np.concatenate([point[:0] if rule.first_allowed(point) is None else point, replacement])
         batch = np.concatenate([others, options[[single(options).argmax()]] if len(options) else options])
     return np.asarray(batch)

@@ -7,42 +7,43 @@ import numpy as np
 
 from nextbest.numerics.arrays import CHUNK_ENTRIES, Array
 
-# Distances between features, where each numeric range is 1 long.
+# Points whose features are this close are the same point. Each numeric range is 1 long.
 SAME_POINT = 1e-9
+# Points whose features are closer than this are near-duplicates.
 MATERIALLY_DIFFERENT = 0.02
 
 
 @dataclass(frozen=True)
 class Exclusion:
-    """`tried` points (n, P) are never repeated, and `pending` ones are given a `berth` if there is room.
+    """`tried` points (n, P) are never repeated, and a `min_distance` from `pending` ones is kept.
 
-    If there is none, a pending point itself is allowed only with `repeat_pending`.
+    If no point is that far from them, a nearer one is taken: with `repeat_pending`, even a pending point.
     """
 
     features: Callable[[Array], Array]
     tried: Array
     pending: Array
     repeat_pending: bool = False
-    berth: float = MATERIALLY_DIFFERENT
+    min_distance: float = MATERIALLY_DIFFERENT
 
     def first_allowed(self, points: Array) -> Array | None:
         """The first of `points` (m, P) that is allowed, or None."""
         tried, pending = self.features(self.tried), self.features(self.pending)
-        crowded, start, size = None, 0, 1
+        fallback, start, size = None, 0, 1
         most = max(CHUNK_ENTRIES // (tried.size + pending.size + 1), 1)
         while len(chunk := points[start : start + size]):  # the first usually is, so chunks start small
             rows = self.features(chunk)
-            room = _distances(rows, pending)
-            wanted = room > self.berth
-            if crowded is None:
-                wanted |= (room > SAME_POINT) | self.repeat_pending
+            distance = _distances(rows, pending)
+            wanted = distance > self.min_distance
+            if fallback is None:
+                wanted |= (distance > SAME_POINT) | self.repeat_pending
             wanted[wanted] = _distances(rows[wanted], tried) > SAME_POINT
-            if (roomy := wanted & (room > self.berth)).any():
-                return np.array(chunk[roomy.argmax()])
+            if (distant := wanted & (distance > self.min_distance)).any():
+                return np.array(chunk[distant.argmax()])
             if wanted.any():
-                crowded = chunk[wanted.argmax()]
+                fallback = chunk[wanted.argmax()]
             start, size = start + size, min(4 * size, most)
-        return crowded
+        return fallback
 
 
 def nearest(row: Array, others: Array) -> float:

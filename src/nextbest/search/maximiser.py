@@ -29,18 +29,24 @@ Linearisation = Callable[[Array], tuple[Array, Callable[[], Array]]]
 LISTING_FACTOR = 22
 # Before a space is called exhausted, it is listed if it has at most this many points.
 LARGEST_LISTING = 1_000_000
+# The most rounds of discrete moves after the gradient steps.
 POLISH_ROUNDS = 12
+# Where gradients are lacking or constraints bind, each round also tries this many random steps.
 RANDOM_MOVES = 16
-# A climb is dropped once this many more steps like its next would not reach the leader. Likewise for moves.
-RACE, RACE_OF_MOVES = 1.5, 5.0
-# The longest first step of a climb, as a share of each range.
-REACH = 0.2
-# What stands for the loss where a score is NaN or -inf.
+# A local optimisation is dropped once this many more steps like its next would not reach the best one.
+LOOKAHEAD_STEPS = 1.5
+# The same for the rounds of discrete moves.
+LOOKAHEAD_ROUNDS = 5.0
+# The longest first step of a local optimisation, as a share of each range.
+FIRST_STEP = 0.2
+# The loss that is used where a score is NaN or -inf.
 WORST_LOSS = 1e300
-# A rough score picks this many points of a listing for the full one.
+# Of a long listing, the rough score picks this many points to get the full score.
 SHORTLIST = 256
-# Scores count as equal within this share of their size, or this share of the tolerance.
-ROUNDING, NEGLIGIBLE = 1e-12, 1e-3
+# Scores that differ by less than this share of their size count as equal.
+ROUNDING = 1e-12
+# So do scores that differ by less than this share of the tolerance.
+NEGLIGIBLE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -126,7 +132,7 @@ class Search:
         return cls(maximiser=given)
 
     def scaled(self, share: float) -> "Search":
-        """About `share` of this effort."""
+        """A search with about `share` of these samples and steps."""
         return replace(self, samples=math.ceil(share * self.samples), steps=math.ceil(share * self.steps))
 
 
@@ -144,7 +150,7 @@ def best_point(
     elif (listing := region.listing(max(LISTING_FACTOR * search.samples, region.most_choices))) is None:
         pool.search(search, near)
     elif score.rough and len(listing) > 2 * SHORTLIST:
-        pool.add(listing[np.argsort(-pool.untied(score.rough(listing)))[:SHORTLIST]])
+        pool.add(listing[np.argsort(-pool.with_ties_broken(score.rough(listing)))[:SHORTLIST]])
     else:
         pool.add(listing)
     point = pool.best(exclusion)
@@ -208,8 +214,8 @@ class _Pool:
         self.points: list[Array] = []
         self.values: list[Array] = []
 
-    def untied(self, values: Array) -> Array:
-        """Scores, blurred by more than rounding error, which would always favour the same choice."""
+    def with_ties_broken(self, values: Array) -> Array:
+        """Scores plus noise that exceeds their rounding error, which would always favour one choice."""
         relative, absolute = self.rng.random((2, len(values)))
         blurred = values * (1 + ROUNDING * relative) + NEGLIGIBLE * self.score.tolerance * absolute
         return np.asarray(np.maximum(blurred, -WORST_LOSS))
@@ -218,7 +224,7 @@ class _Pool:
         if values is None:
             values = self.score(points) if len(points) else np.empty(0)
         self.points.append(points)
-        self.values.append(self.untied(values))
+        self.values.append(self.with_ties_broken(values))
         return self.values[-1]
 
     def offer(self, answer: Any) -> None:
@@ -246,35 +252,40 @@ class _Pool:
         starts, values, reach = self._screen(search, near)
         region, tolerance = self.region, self.score.tolerance
         if not (self.score.smooth and region.relaxed.any()):
-            self._polish(starts, values, wander=True)
+            self._polish(starts, values, random_steps=True)
             return
-        peaks = self._climb(starts, region.relaxed, reach, search.steps)
-        points, landed = self._land(starts, values, peaks)
-        heights = -peaks.values
+        optima = self._optimise_locally(starts, region.relaxed, reach, search.steps)
+        points, repaired_values = self._make_feasible(starts, values, optima)
+        relaxed_values = -optima.values
         has_choices = (region.free & ~region.relaxed).any()
-        if not (has_choices or region.constrained) and heights.max() <= landed.max() + tolerance:
-            return  # no step leads higher than the peak beside it, and rounding has cost next to nothing
-        points, values = self._polish(points, landed, wander=region.constrained)
-        # Another climb may win back what rounding cost, or gain as much again as the moves did.
-        again = np.maximum(heights, 2 * values - landed) > values.max() + tolerance
+        if (
+            not (has_choices or region.constrained)
+            and relaxed_values.max() <= repaired_values.max() + tolerance
+        ):
+            return  # rounding has cost next to nothing, so no discrete move can gain
+        points, values = self._polish(points, repaired_values, random_steps=region.constrained)
+        # Optimising again may win back what rounding cost, or gain as much again as the moves did.
+        again = np.maximum(relaxed_values, 2 * values - repaired_values) > values.max() + tolerance
         if again.any() and (moving := region.relaxed & ~region.discrete).any():
             points, values = points[again], values[again]
-            self._land(points, values, self._climb(points, moving, reach[again], search.steps))
+            self._make_feasible(
+                points, values, self._optimise_locally(points, moving, reach[again], search.steps)
+            )
 
     def _screen(self, search: Search, near: Array) -> tuple[Array, Array, Array]:
         """The starts, their scores and the length of their first steps: half from afar, half from nearby."""
         region = self.region
         points = region.sample(search.samples // 2 + 1 if len(near) else search.samples, self.rng)
         far = len(points)
-        reach = np.full(far, REACH)
+        reach = np.full(far, FIRST_STEP)
         if len(near):
             proposals, origins = scattered(near, region, search.samples // 2, self.rng)
             proposals, feasible = region.repair(np.concatenate([proposals, near]))
             moved = np.abs(proposals - np.concatenate([origins, near])).max(axis=1)
             points = np.concatenate([points, proposals[feasible]])
-            reach = np.concatenate([reach, clip(moved[feasible], 1e-3 * REACH, REACH)])
+            reach = np.concatenate([reach, clip(moved[feasible], 1e-3 * FIRST_STEP, FIRST_STEP)])
         rough = self.score.rough
-        values = self.add(points) if rough is None else self.untied(rough(points))
+        values = self.add(points) if rough is None else self.with_ties_broken(rough(points))
         nearby = far + np.argsort(-values[far:])[: search.restarts // 2]
         starts = np.concatenate([nearby, np.argsort(-values[:far])[: search.restarts - len(nearby)]])
         if rough is not None:
@@ -282,8 +293,8 @@ class _Pool:
         starts = starts[(values[starts] > -WORST_LOSS) | (starts == starts[0])]
         return points[starts], values[starts], reach[starts]
 
-    def _climb(self, starts: Array, moving: Array, reach: Array, steps: int) -> Descent:
-        """Ascents along the `moving` columns, which heed the bounds but neither steps nor constraints."""
+    def _optimise_locally(self, starts: Array, moving: Array, reach: Array, steps: int) -> Descent:
+        """Gradient ascent in the `moving` columns, within the bounds but ignoring steps and constraints."""
         region = self.region
 
         def loss(points: Array) -> tuple[Array, Array]:
@@ -294,17 +305,24 @@ class _Pool:
         low, high = np.where(moving, bounds[:, None, :], starts)
         tolerance = self.score.tolerance
         return descend(
-            loss, starts, low, high, reach=reach[:, None], tolerance=tolerance, evaluations=steps, race=RACE
+            loss,
+            starts,
+            low,
+            high,
+            reach=reach[:, None],
+            tolerance=tolerance,
+            evaluations=steps,
+            race=LOOKAHEAD_STEPS,
         )
 
-    def _land(self, starts: Array, values: Array, peaks: Descent) -> tuple[Array, Array]:
-        """The feasible points by the `peaks`, or the `starts` where those are better; and their scores."""
-        points, feasible = self.region.repair(peaks.points, starts)
-        if feasible.all() and np.abs(points - self.region.wrapped(peaks.points)).max() <= ROUNDING:
-            return points, self.add(points, -peaks.values)
+    def _make_feasible(self, starts: Array, values: Array, optima: Descent) -> tuple[Array, Array]:
+        """The feasible points near the `optima`, or the `starts` if those are better, and their scores."""
+        points, feasible = self.region.repair(optima.points, starts)
+        if feasible.all() and np.abs(points - self.region.wrapped(optima.points)).max() <= ROUNDING:
+            return points, self.add(points, -optima.values)
         return self._better(starts, values, points[:, None, :], feasible)
 
-    def _polish(self, points: Array, values: Array, *, wander: bool) -> tuple[Array, Array]:
+    def _polish(self, points: Array, values: Array, *, random_steps: bool) -> tuple[Array, Array]:
         """Take the best of a batch of moves from each point, for as long as that gains."""
         region, rng = self.region, self.rng
         points, values = points.copy(), values.copy()
@@ -313,7 +331,7 @@ class _Pool:
         for round_ in range(POLISH_ROUNDS):
             starts, before = points[rows], values[rows]
             moves = region.neighbours(starts, rng)
-            if wander:
+            if random_steps:
                 sizes = 0.7**round_ * 10 ** rng.uniform(-2, -0.5, (len(starts), RANDOM_MOVES))
                 steps = [jitter(region, sizes, rng), uphill((starts - earlier) * region.relaxed)]
                 if self.score.smooth:
@@ -326,11 +344,13 @@ class _Pool:
             feasible &= (repaired != anchors).any(axis=1)
             points[rows], values[rows] = self._better(starts, before, repaired.reshape(moves.shape), feasible)
             gains = values[rows] - before
-            hopeful = gains > np.maximum(self.score.tolerance, (values.max() - values[rows]) / RACE_OF_MOVES)
+            hopeful = gains > np.maximum(
+                self.score.tolerance, (values.max() - values[rows]) / LOOKAHEAD_ROUNDS
+            )
             stalled = 0 if hopeful.any() else stalled + 1
-            if stalled > 2 * wander:
+            if stalled > 2 * random_steps:
                 break
-            rows = rows if wander else rows[hopeful]
+            rows = rows if random_steps else rows[hopeful]
         return points, values
 
     def _better(self, points: Array, values: Array, moves: Array, feasible: Array) -> tuple[Array, Array]:

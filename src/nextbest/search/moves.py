@@ -7,8 +7,9 @@ from nextbest.space import Region
 
 # In many dimensions a good move changes few coordinates (Regis and Shoemaker 2013).
 COORDINATES_MOVED = 8
-# The logs of the least and the greatest share of a range by which a nearby point lies off.
+# A nearby point is moved by a share of each range that lies between these powers of ten.
 NEARBY = (-2.3, -0.6)
+# The lengths that are tried along a direction, in positions.
 GRADIENT_STEPS = np.geomspace(1e-3, 1.0, 10)
 
 

@@ -87,14 +87,14 @@ def unescape(text: str) -> str:
 
 
 def readings(cell: Cell, column_name: str = "") -> dict[str, float]:
-    """The number that `cell` spells under each decimal mark that fits it: 1,234 has two, and a word none.
+    """The number that `cell` means under each decimal mark that fits it: 1,234 has two, and a word none.
 
     A per cent sign may follow the number, and so may the unit that ends the column's name.
     """
     if isinstance(cell, float):
         return dict.fromkeys(_NUMBER, cell)
     text = cell if cell.isascii() else cell.translate(_PLAIN_SIGNS)
-    return _spelt(text.removesuffix(_unit(column_name)).removesuffix("%").rstrip())
+    return _parsed(text.removesuffix(_unit(column_name)).removesuffix("%").rstrip())
 
 
 @lru_cache
@@ -104,7 +104,7 @@ def _unit(column_name: str) -> str:
 
 
 @lru_cache(maxsize=2**17)
-def _spelt(text: str) -> dict[str, float]:
+def _parsed(text: str) -> dict[str, float]:
     numbers = {}
     for decimal, group in (".,", ",."):
         if _NUMBER[decimal].fullmatch(text):

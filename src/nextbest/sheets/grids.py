@@ -18,8 +18,9 @@ from nextbest.support.errors import InvalidInput, did_you_mean
 from nextbest.support.files import refuse_address
 from nextbest.support.formatting import legible
 
-# A study of 100,000 rows by 50 columns fits in both.
+# The largest file that is read. A study of 100,000 rows by 50 columns fits.
 MAX_BYTES = 64 * 2**20
+# The same limit for a worksheet, whose file is compressed.
 MAX_CELLS = 5_000_000
 # The header is looked for below at most this many rows of titles and export details.
 HEADER_DEPTH = 200

@@ -22,14 +22,16 @@ from nextbest.space import Categorical, Mixture, Molecule, Real
 from nextbest.support.errors import InvalidInput, MissingExtra
 from nextbest.support.formatting import count, format_argument
 
-# Nobody sets a dial more finely than about a thousandth of its range. Round numbers must leave a few steps.
-MOST_STEPS, FEWEST_STEPS = 1_000, 8
+# Nobody sets a dial more finely than about a thousandth of its range.
+MOST_STEPS = 1_000
+# A round step must still divide the range into this many.
+FEWEST_STEPS = 8
 # A rig is run at round numbers if this share of its distinct settings are.
 ROUND_SHARE = 0.85
 # Values that span this ratio, and crowd at the low end, were spread on a log scale.
 LOG_RATIO = 100
-# A gap this many times the spread of all other values marks a likely slip.
-LONELY_GAP = 3
+# A value is an outlier, and likely a slip, beyond a gap this many times the spread of all others.
+OUTLIER_GAP = 3
 # What sets "NMP (5)" and "NMP." apart from "NMP".
 TRAILING_LABEL = re.compile(r"\(\d+\)$|[.,*?]+$")
 # Results that are shares of a whole, unless the name goes on to a unit such as grams.
@@ -262,6 +264,6 @@ def likely_slips(column: Column) -> Iterator[str]:
                 yield f"{column.name!r}: {first!r} and {usual!r} are two choices. Are they meant to be one?"
         return
     *rest, highest = _numbers(column)
-    is_lonely = len(rest) >= FEWEST_VALUES and highest - rest[-1] > LONELY_GAP * (rest[-1] - rest[0])
-    if is_lonely and column.numbers.count(highest) == 1:
+    is_outlier = len(rest) >= FEWEST_VALUES and highest - rest[-1] > OUTLIER_GAP * (rest[-1] - rest[0])
+    if is_outlier and column.numbers.count(highest) == 1:
         yield f"{column.name!r}: {highest:g} is far above all other values, and sets the range. Is it a slip?"

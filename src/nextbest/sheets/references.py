@@ -12,7 +12,10 @@ from functools import partial
 
 from nextbest.sheets.cells import column_letters
 
-LAST_ROW, LAST_INDEX = 1_048_576, 16_383
+# The last row of a worksheet, counted from 1.
+LAST_ROW = 1_048_576
+# The last column of a worksheet, counted from 0.
+LAST_INDEX = 16_383
 # Letters beyond XFD, the last column, are the start of a name.
 _COLUMN = r"\$?(?:[A-W][A-Z]{2}|X[A-E][A-Z]|XF[A-D]|[A-Z]{1,2})"
 _ROW = r"\$?[1-9][0-9]{0,6}"

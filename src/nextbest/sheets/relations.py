@@ -13,14 +13,20 @@ from nextbest.sheets.cells import Column, as_text, fold, unescape
 from nextbest.space import Mixture
 from nextbest.support.formatting import format_list
 
-# With fewer rows, or fewer distinct values, columns fit a pattern by chance.
-ENOUGH_ROWS, FEWEST_VALUES = 8, 4
+# With fewer rows than this, columns fit a pattern by chance.
+ENOUGH_ROWS = 8
+# So they do with fewer distinct values than this.
+FEWEST_VALUES = 4
 # Values that agree to this share of their size differ only by the jitter of a dispenser.
 JITTER = 1e-4
-# A formula may miss by the column's last decimal place, kept between these shares of its range.
-LEAST_MISS, MOST_MISS = 0.005, 0.05
-# Formulas are tried on this many rows, and products among this many of the nearest columns.
-TRIED_ROWS, FACTORS = 200, 8
+# A formula may miss by the column's last decimal place, and at least by this share of its range.
+LEAST_MISS = 0.005
+# It may never miss by more than this share of the range.
+MOST_MISS = 0.05
+# Formulas are tried on at most this many rows.
+TRIED_ROWS = 200
+# Products are tried among this many of the nearest columns.
+FACTORS = 8
 # Parts that were weighed out miss their total by up to this share, and rounded ones by their rounding.
 MIXTURE_TOLERANCE = 0.005
 # The sum of a mixture varies by at most this share of what its two widest parts each do.
@@ -70,7 +76,7 @@ def find_rule(column: Column, sources: Sequence[Column]) -> Rule | None:
             rule, miss = min(formulas, key=lambda each: round(each[1] / allowed, 6))
         if miss <= allowed:
             return _rounded(rule, -last_place(values).adjusted())
-    return next((_twin(column, source) for source in sources if _are_twins(column, source)), None)
+    return next((_lookup_rule(column, source) for source in sources if _are_one_to_one(column, source)), None)
 
 
 def _rounded(rule: Rule, decimals: int) -> Rule:
@@ -121,14 +127,14 @@ def _best_line(
     return best, float(slopes[best]), float(centre - slopes[best] * centres[best]), float(misses[best])
 
 
-def _are_twins(column: Column, source: Column) -> bool:
+def _are_one_to_one(column: Column, source: Column) -> bool:
     """Two real factors can keep company for a few rows, but not "Ligand" and "Ligand SMILES" by chance."""
     repeats = 2 if fold(source.name) in fold(column.name) else ENOUGH_ROWS
     levels = len(column.levels)
     return 1 < levels == len(source.levels) <= len(column.cells) / repeats and determines(source, column)
 
 
-def _twin(column: Column, source: Column) -> Rule:
+def _lookup_rule(column: Column, source: Column) -> Rule:
     table = {source.value(key): _plain(column, cell) for key, cell in _lookup(source, column)}
 
     def compute(row: Mapping[str, Any]) -> Any:

@@ -33,9 +33,11 @@ RECORD = re.compile(
 )
 # What may name a row, or a choice.
 LABEL = re.compile(r"(.* )?(id|code|label|file|index|idx|no|#)|.*name")
+# Numbers under such a name are codes of choices, and not amounts.
 CODED = re.compile(r".* (id|code|no|#)")
 # What may be a stage of the work, or a setting.
 PHASE = re.compile(r"type|phase|stage|round|batch|lot|iteration|set|source|state|campaign|day|week")
+# Names of a column of people.
 PERSON = re.compile(
     r"(.* )?(chemist|scientist|technician|researcher|experimenter|student|tester|person|staff|user|who)"
     r"|(run|done|made|performed|prepared|tested|measured|entered) by"
@@ -44,10 +46,12 @@ PERSON = re.compile(
 SURNAME = re.compile(r"([A-Z]\. ?)+[A-Z][a-z]+|(Dr|Mr|Mrs|Ms|Prof)\.? \w+|[A-Z][a-z]+,? ([A-Z]\. ?)+")
 # What may shift the results that share it.
 BLOCK = re.compile(r"(run )?(day|date|week|plate|operator|analyst|batch|lot|block)( ?(#|no|number|id))?")
+# The usual names of measurements.
 MEASURED = re.compile(
     r"(.* )?(conversion|conv|yield|yld|selectivity|purity|impurity|impurities|ee|titer|titre|viability"
     r"|loss|accuracy|measured|observed|actual|final)( .*)?"
 )
+# Cells that name a stage of the work, without their spaces.
 STAGES = re.compile(
     r"train(ing)?|test|validation|initial|optimi[sz]ation|suggested|planned|pending|running|done|completed?|notrun"
     r"|failed|cancelled|control|replicate|repeat"
@@ -61,8 +65,10 @@ TRACKING = 0.85
 BLANK_SHARE = 0.1
 # A choice comes in at least this many rows, on average.
 REPEATS = 4
-# A list of levels is seldom longer than the first, and never than the second, however long the sheet.
-FEW_LEVELS, MANY_LEVELS = 8, 200
+# A list of levels is seldom longer than this.
+FEW_LEVELS = 8
+# It is never longer than this, however long the sheet.
+MANY_LEVELS = 200
 # Numbers with a standard deviation below this share of their mean may be one weight, never hit exactly.
 SCATTER = 0.005
 # Settings that are chosen by hand seldom differ by less than one part in this many of their range.

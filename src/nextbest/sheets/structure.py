@@ -18,6 +18,7 @@ from nextbest.sheets.references import Area, areas_in, copied, corner_of
 MAIN = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
 STRICT = "{http://purl.oclc.org/ooxml/spreadsheetml/main}"
 LINK_ID = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}id"
+# A small zip file can unpack to any size, so a larger part is refused.
 MAX_XML_BYTES = 512 * 2**20
 TRUE = ("1", "true")
 # What a number format shows as it stands: quoted text, a colour or a condition, padding, and an exponent.

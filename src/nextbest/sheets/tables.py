@@ -47,12 +47,14 @@ DOUBTFUL_LABELS = {"min", "max", "minimum", "maximum", "count"}
 
 # A trial that was stopped early has only an early reading, which cannot be compared with the others.
 STOPPED = ("PRUNED", "EARLY_STOPPED")
+# What each state in an export means here. With None, the results of the row decide.
 STATES = {
     **dict.fromkeys(("COMPLETE", "COMPLETED", ""), None),
     **dict.fromkeys(("FAIL", "FAILED"), FAILED),
     **dict.fromkeys(("ABANDONED", "STALE", *STOPPED), CANCELLED),
     **dict.fromkeys(("RUNNING", "WAITING", "CANDIDATE", "STAGED"), "pending"),
 }
+# The columns of Ax's export that are neither parameters nor metrics.
 AX_RECORDS = {
     "trial_index",
     "arm_name",
@@ -60,8 +62,10 @@ AX_RECORDS = {
     "generation_node",
     "generation_method",
     "is_feasible",
+    "status_reason",
+    "fail_reason",
+    "reason",
 }
-AX_RECORDS |= {"status_reason", "fail_reason", "reason"}
 
 
 @dataclass(frozen=True)

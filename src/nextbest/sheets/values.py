@@ -26,8 +26,10 @@ from nextbest.support.formatting import count, format_list
 
 # A setting beyond its range by more than this share of the range is more likely a slip than a choice.
 MARGIN = 0.25
-# A message has this many lines for each column, and a line names this many cells.
-FAULTS_SHOWN, CELLS_SHOWN = 10, 3
+# A message has at most this many lines for each column.
+FAULTS_SHOWN = 10
+# More cells than this with the same fault share a line, which names this many.
+CELLS_SHOWN = 3
 # How programs write a descriptor that they could not compute.
 UNKNOWN = ("", "nan", "na", "n/a")
 # How people write a result that lies below a limit of detection.

@@ -26,27 +26,32 @@ from nextbest.support.formatting import legible
 
 # An element with a reference `r`, and its content if it has any. Neither rows nor cells nest.
 ELEMENT = r'(?s)(?P<tag><{0} (?:[^>]*? )?r="(?P<r>\w+)"[^>]*?)(?:/>|>(?P<content>.*?)</{0}>)'
-ROW, CELL = re.compile(ELEMENT.format("row")), re.compile(ELEMENT.format("c"))
+ROW = re.compile(ELEMENT.format("row"))
+CELL = re.compile(ELEMENT.format("c"))
 VALUE = re.compile(r"<v>[^<]*</v>")
 
 NewRows = Mapping[int, Sequence[object]]
 
 logger = logging.getLogger("nextbest")
 
+# In a number format, the placeholders for digits before and after the point.
 DIGITS = re.compile(rf"{LITERAL}|(?P<whole>[0#?][0#?,]*|(?=\.[0#?]))(?:\.(?P<decimals>[0#?]*))?")
+# One entry in the list of a workbook's styles.
 STYLE = re.compile(r"(?s)<xf\b[^>]*?(?:/>|>.*?</xf>)")
 FORMAT_ID = re.compile(r' numFmtId="(\d+)"')
 # Lower numbers are those of the built-in formats.
 FIRST_CUSTOM_ID = 164
-# A setting with more digits than this is on no step. It is shown with as many as the commands print.
-EXACT_DIGITS, PRINTED_DIGITS = 10, 6
+# A setting with more digits than this is on no step.
+EXACT_DIGITS = 10
+# Such a setting is shown with as many digits as the commands print.
+PRINTED_DIGITS = 6
 
 
 class Obstacle(InvalidInput):
     """Why rows cannot be added to a workbook without harm."""
 
 
-class Model(NamedTuple):
+class FillDown(NamedTuple):
     """A `formula` to fill down, the `row` that it is written for, and `keys` that its cell must have."""
 
     formula: CellFormula
@@ -205,15 +210,15 @@ class _Filler:
         self._style = _column_styles(xml, len(table.header))
         calculated = own.formulas if own else {}
         self._formula = {
-            i: Model(CellFormula(text), table.header_row + 1, "") for i, text in calculated.items()
+            i: FillDown(CellFormula(text), table.header_row + 1, "") for i, text in calculated.items()
         }
 
     def spliced(self, new: NewRows) -> str:
         if self._last > self._table.header_row:
-            self._taken_as_model(self._last)
+            self._copy_from(self._last)
         written = []
         for number, values in new.items():
-            cells = self._taken_as_model(number)
+            cells = self._copy_from(number)
             for index, value in enumerate(values):
                 cells[index] = self._filled(number, index, value, cells.get(index, ""))
             row = self._rows.get(number)
@@ -226,7 +231,7 @@ class _Filler:
             r'(<dimension ref="\w+:\D+)(\d+)', lambda ref: f"{ref[1]}{max(int(ref[2]), *new)}", xml, count=1
         )
 
-    def _taken_as_model(self, number: int) -> dict[int, str]:
+    def _copy_from(self, number: int) -> dict[int, str]:
         """The cells that a row has, by index. Their styles and formulas hold for the rows below."""
         content = self._rows[number]["content"] if number in self._rows else None
         cells = {}
@@ -237,15 +242,16 @@ class _Filler:
             self._style[index] = int(style[1]) if style else 0
             if formula := self._table.grid.structure.formulas.get((number, index)):
                 # This key tells a dynamic array from one that was entered with Ctrl+Shift+Enter.
-                self._formula[index] = Model(formula, number, "".join(re.findall(r' cm="\d+"', cell["tag"])))
+                keys = "".join(re.findall(r' cm="\d+"', cell["tag"]))
+                self._formula[index] = FillDown(formula, number, keys)
         return cells
 
     def _filled(self, number: int, index: int, value: object, there: str) -> str:
         """One cell of a new row, where the cell `there` may have been prepared."""
         place, is_typed = f"{column_letters(index)}{number}", index in self._typed
-        style, model = self._style.get(index, 0), self._formula.get(index)
+        style, fill = self._style.get(index, 0), self._formula.get(index)
         arrays = [area for area in self._arrays if index in area.indices]
-        is_calculated = (model and model.row == number and "<f" in there) or any(
+        is_calculated = (fill and fill.row == number and "<f" in there) or any(
             number in a.rows for a in arrays
         )
         if is_typed and value is not None:
@@ -263,11 +269,11 @@ class _Filler:
         if unfilled := [area for area in arrays if self._last in area.rows]:
             self.left_out |= dict.fromkeys(unfilled)
             return _cell(keys, None)
-        if not (model and model.formula.text):
+        if not (fill and fill.formula.text):
             return _cell(keys, value)
-        kind = f' t="array" ref="{place}"' if model.formula.area else ""
-        text = copied(self._growth.formula_moved(model.formula.text), number - model.row)
-        return _cell(keys + model.keys, value, f"<f{kind}>{escape(text, quote=False)}</f>")
+        kind = f' t="array" ref="{place}"' if fill.formula.area else ""
+        text = copied(self._growth.formula_moved(fill.formula.text), number - fill.row)
+        return _cell(keys + fill.keys, value, f"<f{kind}>{escape(text, quote=False)}</f>")
 
     def _fitted(self, style: int, index: int, value: object) -> tuple[int, object]:
         """A setting, and a style that shows all of it."""

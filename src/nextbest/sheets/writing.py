@@ -33,6 +33,7 @@ AFTER_MARK = {
 PLAIN = Dialect()
 # A spreadsheet may end a cell at any of these, and run what follows. The csv module quotes only some.
 BREAKS = '",;\t\r\n'
+# The greatest width of a column in a new workbook, in characters.
 WIDEST_COLUMN = 40
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 

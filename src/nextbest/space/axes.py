@@ -11,9 +11,9 @@ import numpy as np
 from nextbest.numerics.arrays import Array
 from nextbest.space.scalars import LARGEST_INTEGER
 
-# An amount within this many steps of a level is that level, blurred by rounding.
+# An amount within this many steps of a level is that level, with a rounding error.
 ON_STEP = 1e-9
-# As is one within this share of the floor of a log scale with 0.
+# On a log scale with 0, an amount within this share of the floor is the floor.
 ON_FLOOR = 1e-12
 # Steps such as 1/3 are recognised up to this denominator; others are read as the decimals they print as.
 SIMPLE_FRACTION = 10_000

@@ -15,7 +15,7 @@ from nextbest.space.coding import Coding
 from nextbest.space.constraints import Rules
 from nextbest.support.errors import NoFeasiblePoint
 
-# Constraints may leave few of many points, so this many times the limit are worth a look.
+# Constraints may leave few of many points, so a listing looks through this many times its limit.
 LOOK_BEYOND = 10
 # The most numbers to hold while looking.
 MAX_CELLS = 20_000_000

@@ -19,32 +19,41 @@ from nextbest.space.space import Region, Space
 from nextbest.support.errors import InvalidInput, did_you_mean
 
 KINDS = ("spread", "sobol", "halton", "lhs", "random")
+# The most points in a design.
 MAX_SIZE = 10_000
 
-# Points whose features are closer than the root of this are the same point.
+# Two points count as the same if the squared distance between their features is below this.
 SAME = 1e-12
-# "spread" is the best of up to this many Latin hypercubes, as far as this many operations allow.
-HYPERCUBES, HYPERCUBE_WORK = 24, 400_000
+# "spread" is the best of up to this many Latin hypercubes.
+HYPERCUBES = 24
+# Fewer are tried if comparing them would take more operations than this.
+HYPERCUBE_WORK = 400_000
 # A plan is kept if points from elsewhere, such as a guess or a control, are at most this share of it.
 STRAY_SHARE = 0.1
-# Gaps are filled from a pool of samples, which is drawn afresh after every few points.
-POOL_SIZE, POINTS_PER_POOL = 256, 32
-# When a pool holds nothing new, a finite region is listed if it has up to this many more points than tried.
+# Gaps are filled from a pool of this many samples.
+POOL_SIZE = 256
+# The pool is drawn afresh after this many points.
+POINTS_PER_POOL = 32
+# When a pool has no new point, a finite region is listed if it has up to this many untried points.
 LISTING_ROOM = 20_000
 # How far along a sequence to look for a point that is new.
 LOOK_AHEAD = 32
-# Decides between equal gaps, which rounding would otherwise do.
+# Random noise of this relative size decides between equal gaps, so that rounding error does not.
 TIE_BREAK = 1e-6
 # Where there are categories, columns with at most this many values are kept balanced. Gaps are then mostly
 # between choices, and filling them would take the middle level and the most typical choice every time.
 FEW_LEVELS = 50
 # A plan for several factors goes on past its size in stages, each of which ends as evenly as it can.
 PLATES = (12, 24, 48, 96, 192, 384)
-# Without a plan, the best balanced point is looked for among this many, if their features are few.
-BALANCING_POOL, FEW_FEATURES = 2048, 500
+# Without a plan, the best balanced point is looked for in a pool of this size.
+BALANCING_POOL = 2048
+# That larger pool is used only with at most this many features, to bound its cost.
+FEW_FEATURES = 500
 
-# Swaps tried for each level to be placed, and the most entries that they may compute in all.
-SWAPS, SWAP_WORK = 8, 20_000_000
+# Balancing tries this many swaps for each level to be placed.
+SWAPS = 8
+# The swaps may compute at most this many array entries in all.
+SWAP_WORK = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -256,7 +265,7 @@ def _from_pools(tried: _Tried, seed: int, *, evenly: bool = True) -> Iterator[Ar
         gaps = tried.gaps(pool)
         while len(tried) // POINTS_PER_POOL == epoch:
             if not len(new := np.flatnonzero(gaps > SAME)):
-                if (point := _straggler(tried, seed)) is None:
+                if (point := _last_untried(tried, seed)) is None:
                     return
                 yield tried.add(point)
                 continue
@@ -271,7 +280,7 @@ def _from_pools(tried: _Tried, seed: int, *, evenly: bool = True) -> Iterator[Ar
             yield tried.add(pool[best])
 
 
-def _straggler(tried: _Tried, seed: int) -> Array | None:
+def _last_untried(tried: _Tried, seed: int) -> Array | None:
     """A new point of a region that is nearly used up, if there is one."""
     rng = np.random.default_rng([seed, len(tried), 1])
     listed = tried.region.listing(LISTING_ROOM * (1 + len(tried) // LISTING_ROOM))

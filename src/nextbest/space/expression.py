@@ -24,8 +24,9 @@ LinearForm: TypeAlias = tuple[dict[str, float], float]
 
 INEQUALITIES = ("<", "<=", ">", ">=")
 
-# Room for a weighted sum of a thousand parameters, which counts as one level.
+# The most characters. It leaves room for a weighted sum of a thousand parameters.
 MAX_LENGTH = 20_000
+# The most levels of nesting, which bounds recursion. A sum of any length counts as one.
 MAX_DEPTH = 50
 
 _TOKEN = re.compile(

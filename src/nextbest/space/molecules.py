@@ -10,10 +10,14 @@ from nextbest.numerics.arrays import Array, in_chunks
 from nextbest.space.scalars import shown
 from nextbest.support.errors import InvalidInput, needs_extra
 
-# Morgan fingerprints count the neighbourhoods of each atom out to this many bonds, in this many bins.
-RADIUS, BINS = 2, 1024
-# Similarity is measured to at most this many of the molecules, and kept in this many principal components.
-LANDMARKS, COMPONENTS = 400, 24
+# Morgan fingerprints count the neighbourhoods of each atom out to this many bonds.
+RADIUS = 2
+# The counts are hashed into this many bins.
+BINS = 1024
+# Similarity is measured to at most this many of the molecules.
+LANDMARKS = 400
+# This many principal components of the similarities are kept.
+COMPONENTS = 24
 # Size, polarity, hydrogen bonds, flexibility and flatness, by RDKit's names. Crippen's logP joins them.
 PHYSICAL = ("ExactMolWt", "TPSA", "NumHBD", "NumHBA", "NumRotatableBonds", "NumAromaticRings", "FractionCSP3")
 # An odd molecule, such as a salt or a polymer, counts as at most this many standard deviations out.
@@ -59,8 +63,8 @@ def structures_of(smiles: tuple[str, ...]) -> Structures:
                 'valences. To name molecules, give a dict such as {"ethanol": "CCO"}.'
             )
         fingerprints[row] = np.minimum(morgan.GetCountFingerprintAsNumPy(molecule), 255)
-        greasiness = rdMolDescriptors.CalcCrippenDescriptors(molecule)[0]
-        physical.append([greasiness, *(function(molecule) for function in functions)])
+        log_p = rdMolDescriptors.CalcCrippenDescriptors(molecule)[0]
+        physical.append([log_p, *(function(molecule) for function in functions)])
     return Structures(fingerprints, np.array(physical))
 
 

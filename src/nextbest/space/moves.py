@@ -8,23 +8,34 @@ from nextbest.numerics.arrays import Array, Rng
 from nextbest.space.axes import clip
 from nextbest.space.box import Box
 from nextbest.space.expression import Expression
-from nextbest.space.polytope import Polytope, mend, project
+from nextbest.space.polytope import Polytope, project, round_within
 
-# The most moves of each kind; where there are more, each call draws others.
-CHOICE_MOVES, STEP_MOVES, TRANSFER_MOVES, SWAP_MOVES = 40, 32, 20, 12
+# The most neighbours that change a category. Of each kind, a call draws others if there are more.
+CHOICE_MOVES = 40
+# The most neighbours that move one stepped number.
+STEP_MOVES = 32
+# The most neighbours that move an amount between two terms of a linear constraint.
+TRANSFER_MOVES = 20
+# The most neighbours that swap one part of a sparse mixture for another.
+SWAP_MOVES = 12
 # Jumps are from this share of the range up to half of it.
 SHORTEST_JUMP = 0.02
 # With fewer levels than this, single steps reach far enough.
 LEVELS_WORTH_JUMPING = 4
-# The share of transfers that run from the taker to the giver.
+# The share of transfers whose direction is reversed.
 REVERSED = 0.3
 
 # Newton's steps towards a curved boundary before a repair falls back on its anchor.
 REPAIR_STEPS = 7
-# Newton's steps near a curved boundary from outside, so each aims a little beyond it, and then further.
-FIRST_OVERSHOOT, OVERSHOOT_GROWTH, MOST_OVERSHOOT = 1e-4, 6.0, 0.6
-# Ends a little inside the boundary, in positions, so that rounding cannot decide the verdict.
+# Newton's steps approach a curved boundary from outside, so the first aims this share beyond it.
+FIRST_OVERSHOOT = 1e-4
+# Each later step overshoots by this factor more.
+OVERSHOOT_GROWTH = 6.0
+# No step overshoots by more than this share of its length.
+MOST_OVERSHOOT = 0.6
+# A step ends this far inside the boundary, in positions, so that rounding cannot make it infeasible.
 CLEARANCE = 1e-10
+# The step of the finite differences of a constraint, in positions.
 DIFFERENCE_STEP = 1e-7
 # Slopes are taken for this many parameters at a time, which bounds memory.
 SLOPES_AT_ONCE = 16
@@ -99,23 +110,23 @@ def _transfers(box: Box, amounts: Array, rng: Rng) -> Iterator[Array]:
         return
     rows = rng.choice(np.flatnonzero(leaders.any(axis=1)), TRANSFER_MOVES)
     point, move = np.indices((len(amounts), TRANSFER_MOVES))
-    # The giver has something to give. Half of the takers are in use too, as a sparse mixture needs.
+    # The donor is above its least amount. So are half of the receivers, as a sparse mixture needs.
     used = (amounts > box.least)[:, None, polytope.columns]
-    giver = ((1 + rng.random((*move.shape, parts.shape[1])) + used) * leaders[rows]).argmax(axis=2)
+    donor = ((1 + rng.random((*move.shape, parts.shape[1])) + used) * leaders[rows]).argmax(axis=2)
     draws = (1 + rng.random((*move.shape, parts.shape[1])) + used * (move[..., None] % 2)) * parts[rows]
-    draws[point, move, giver] = 0
-    taker = draws.argmax(axis=2)
-    rate = polytope.matrix[rows, giver] / polytope.matrix[rows, taker]
-    giver, taker = polytope.columns[giver], polytope.columns[taker]
+    draws[point, move, donor] = 0
+    receiver = draws.argmax(axis=2)
+    rate = polytope.matrix[rows, donor] / polytope.matrix[rows, receiver]
+    donor, receiver = polytope.columns[donor], polytope.columns[receiver]
     # Half of the transfers are the smallest that both columns can make, and the rest are longer.
-    least = np.maximum(step[giver], step[taker] / np.abs(rate))
-    stock = amounts[point, giver] - box.least[giver]
+    least = np.maximum(step[donor], step[receiver] / np.abs(rate))
+    stock = amounts[point, donor] - box.least[donor]
     change = least * np.rint(np.maximum(stock / least, 1) ** (rng.random(move.shape) * (move % 4 < 2)))
-    # A giver that is the only stepped column, or that is empty, must be able to go up as well.
+    # A donor that is the only stepped column, or that is empty, must be able to go up as well.
     change = np.where((stock < change) | (rng.random(move.shape) < REVERSED), -change, change)
     moved = _copies(amounts, TRANSFER_MOVES)
-    moved[point, move, giver] -= change
-    moved[point, move, taker] += change * rate
+    moved[point, move, donor] -= change
+    moved[point, move, receiver] += change * rate
     yield moved
 
 
@@ -127,26 +138,30 @@ def _swaps(box: Box, amounts: Array, rng: Rng) -> Iterator[Array]:
             continue
         moved = _copies(amounts, max(SWAP_MOVES // len(sparsities), 1))
         order = (moved[:, :, columns] > 0) + rng.random((*moved.shape[:2], len(columns)))
-        giver, taker = columns[order.argmax(axis=2)], columns[order.argmin(axis=2)]
-        point, move = np.indices(giver.shape)
-        moved[point, move, taker] += moved[point, move, giver]
-        moved[point, move, giver] = 0.0
+        donor, receiver = columns[order.argmax(axis=2)], columns[order.argmin(axis=2)]
+        point, move = np.indices(donor.shape)
+        moved[point, move, receiver] += moved[point, move, donor]
+        moved[point, move, donor] = 0.0
         yield moved
 
 
 def repaired(box: Box, points: Array, anchors: Array | None) -> tuple[Array, Array]:
-    """Settle (m, P) points, then descend, then retreat to `anchors`. Also (m,) bool for success."""
-    points = settle(box, box.wrapped(points))
+    """Feasible points near (m, P) points, and (m,) bool for success.
+
+    They are projected onto the linear constraints, and then the nonlinear ones. Where that fails, they are
+    moved towards their feasible `anchors`.
+    """
+    points = project_linear(box, box.wrapped(points))
     feasible = box.holds(points)
     if len(rows := np.flatnonzero(~feasible)):
-        points[rows], feasible[rows] = descend(box, points[rows], REPAIR_STEPS)
+        points[rows], feasible[rows] = project_nonlinear(box, points[rows], REPAIR_STEPS)
     if anchors is not None and len(rows := np.flatnonzero(~feasible)):
-        points[rows] = _retreat(box, points[rows], settle(box, anchors[rows]))
+        points[rows] = _bisect_towards(box, points[rows], project_linear(box, anchors[rows]))
         feasible[rows] = box.holds(points[rows])
     return points, feasible
 
 
-def settle(box: Box, points: Array) -> Array:
+def project_linear(box: Box, points: Array) -> Array:
     """(m, P) points within the box, on the steps and, where that can be done, on the linear constraints."""
     points = clip(points, box.low, box.high)
     axes, polytope = box.coding.axes, box.rules.polytope
@@ -160,8 +175,8 @@ def settle(box: Box, points: Array) -> Array:
     return box.points(amounts)
 
 
-def descend(box: Box, points: Array, steps: int) -> tuple[Array, Array]:
-    """Take settled, infeasible points down the slope of their most broken nonlinear inequality.
+def project_nonlinear(box: Box, points: Array, steps: int) -> tuple[Array, Array]:
+    """Take points from `project_linear` by Newton steps to meet their most violated nonlinear inequality.
 
     Returns the points and (m,) bool for those that became feasible.
     """
@@ -175,7 +190,7 @@ def descend(box: Box, points: Array, steps: int) -> tuple[Array, Array]:
         overshoot = min(FIRST_OVERSHOOT * OVERSHOOT_GROWTH**attempt, MOST_OVERSHOOT)
         rows, targets = rows[moving], (targets + (1 + overshoot) * step)[moving]
         targets = clip(targets, box.low, box.high)
-        points[rows] = settle(box, targets)
+        points[rows] = project_linear(box, targets)
         feasible[rows] = done = box.holds(points[rows])
         rows, targets = rows[~done], targets[~done]
         if not len(rows):
@@ -183,19 +198,19 @@ def descend(box: Box, points: Array, steps: int) -> tuple[Array, Array]:
     return points, feasible
 
 
-def _retreat(box: Box, points: Array, anchors: Array) -> Array:
+def _bisect_towards(box: Box, points: Array, anchors: Array) -> Array:
     """The feasible points furthest along the way from `anchors` to `points`, or else the anchors."""
     start = np.where(box.coding.axes.categorical, points, anchors)
     best, reached = anchors.copy(), np.zeros((len(points), 1))
     for halving in range(1, BISECTIONS + 1):
-        trial = settle(box, start + (reached + 0.5**halving) * (points - start))
+        trial = project_linear(box, start + (reached + 0.5**halving) * (points - start))
         feasible = box.holds(trial)
         best[feasible] = trial[feasible]
         reached[feasible] += 0.5**halving
     return best
 
 
-def allowed(box: Box, columns: Array, at_most: int, priority: Array) -> Array:
+def nonzero_parts(box: Box, columns: Array, at_most: int, priority: Array) -> Array:
     """(m, parts) bool: the `at_most` parts that stay. Those that cannot be zero come first."""
     priority = np.where(box.most[columns] > 0, priority, -np.inf)
     order = np.argsort(-np.where(box.least[columns] > 0, np.inf, priority), axis=1, kind="stable")
@@ -206,7 +221,7 @@ def _meet_linear(box: Box, polytope: Polytope, amounts: Array) -> Array:
     coding = box.coding
     active, most = coding.active(box.snap(amounts)), box.most
     for _, columns, at_most, _ in box.rules.sparsities:
-        stays = allowed(box, columns, at_most, amounts[:, columns])
+        stays = nonzero_parts(box, columns, at_most, amounts[:, columns])
         stays |= ~active[:, columns].all(axis=1, keepdims=True)
         most = np.broadcast_to(most, amounts.shape).copy()
         most[:, columns] = np.where(stays, most[:, columns], box.least[columns])
@@ -218,7 +233,7 @@ def _meet_linear(box: Box, polytope: Polytope, amounts: Array) -> Array:
         return amounts
     step = (coding.axes.step * stepped)[polytope.columns]
     rounded = polytope.numbers(box.snap(amounts))
-    rounded[met] = mend(polytope, variables._replace(values=values).take(met), rounded[met], step)
+    rounded[met] = round_within(polytope, variables._replace(values=values).take(met), rounded[met], step)
     amounts = box.snap(polytope.written(amounts, rounded))
     if stepped[polytope.columns].all():
         return amounts
@@ -227,7 +242,7 @@ def _meet_linear(box: Box, polytope: Polytope, amounts: Array) -> Array:
 
 
 def _newton_step(box: Box, points: Array) -> Array:
-    """(m, P): the step that, to first order, mends the inequality that is furthest from holding."""
+    """(m, P): the step that, to first order, satisfies the inequality that is furthest from holding."""
     coding = box.coding
     amounts = coding.axes.amounts(points)
     nudged = coding.axes.amounts(points + DIFFERENCE_STEP * box.relaxed)
@@ -235,33 +250,33 @@ def _newton_step(box: Box, points: Array) -> Array:
     steps, longest = np.zeros_like(points), np.zeros(len(points))
     for margin, reads in box.rules.margins:
         values = coding.values(amounts, margin.names)
-        heights = np.broadcast_to(margin(values), len(points))
-        if not (broken := (heights <= 0) & active[:, reads].all(axis=1)).any():
+        slacks = np.broadcast_to(margin(values), len(points))
+        if not (broken := (slacks <= 0) & active[:, reads].all(axis=1)).any():
             continue
         slopes = np.zeros_like(points)
         with np.errstate(all="ignore"):
             movable = [name for name in margin.names if box.relaxed[coding.index[name]]]
-            for name, height in _nudged_heights(margin, values, coding.values(nudged, movable)).items():
-                slopes[:, coding.index[name]] = (height - heights) / DIFFERENCE_STEP
+            for name, slack in _nudged_slacks(margin, values, coding.values(nudged, movable)).items():
+                slopes[:, coding.index[name]] = (slack - slacks) / DIFFERENCE_STEP
             direction = box.along_equalities(np.where(np.isfinite(slopes), slopes, 0.0))
             direction[np.where(direction > 0, points >= box.high, points <= box.low)] = 0.0
             direction /= np.linalg.norm(direction, axis=1, keepdims=True)
-            length = CLEARANCE - heights / np.nansum(direction * slopes, axis=1)
+            length = CLEARANCE - slacks / np.nansum(direction * slopes, axis=1)
         further = broken & np.isfinite(length) & (length > longest)
         steps[further], longest[further] = (direction[further] * length[further, None]), length[further]
     return steps
 
 
-def _nudged_heights(
+def _nudged_slacks(
     margin: Expression, values: dict[str, Array], nudged: dict[str, Array]
 ) -> dict[str, Array]:
     """The margin with one name at a time taken from `nudged`."""
-    heights: dict[str, Array] = {}
+    slacks: dict[str, Array] = {}
     for start in range(0, len(nudged), SLOPES_AT_ONCE):
         names = list(nudged)[start : start + SLOPES_AT_ONCE]
         turns = np.eye(len(names), dtype=bool)[:, :, None]
         mixed = {
             name: np.where(turn, nudged[name], values[name]) for name, turn in zip(names, turns, strict=True)
         }
-        heights.update(zip(names, margin(values | mixed), strict=True))
-    return heights
+        slacks.update(zip(names, margin(values | mixed), strict=True))
+    return slacks

@@ -14,11 +14,13 @@ from nextbest.numerics.arrays import Array, Rng, in_chunks
 from nextbest.space.axes import clip
 from nextbest.space.coding import Coding
 
-# Half of the promised 1e-9, or for small units this share of the terms' size.
+# A constraint may be missed by this much, which is half of the promised 1e-9.
 ABSOLUTE_TOLERANCE = 5e-10
+# In small units, it may be missed by only this share of the size of its terms.
 RELATIVE_TOLERANCE = 1e-12
-# Large terms cannot be summed better than this share of their size, nor logarithms undone.
+# Large terms cannot be summed more exactly than to this share of their size.
 SUM_ROUNDING = 2 * np.finfo(float).eps
+# A term on a log scale has this many times that error, from the logarithm and back.
 LOG_ROUNDING = 16
 # A strict inequality keeps this share of its range clear: well above the tolerance, and too little to matter.
 STRICT_CLEARANCE = 1e-10
@@ -31,12 +33,15 @@ RIDGE = 1e-11
 LEAST_LOG_SCALE = 1e-4
 # Leaves most of the tolerance for the way from amounts to points and back.
 TOLERANCE_SHARE = 0.1
-# Each step changes the set of active bounds; a few for each constraint is ample.
-BASE_STEPS, STEPS_PER_CONSTRAINT = 12, 3
+# A projection takes at most this many Newton steps, and a few more for each constraint.
+BASE_STEPS = 12
+# Each step changes the set of active bounds, so a few for each constraint are ample.
+STEPS_PER_CONSTRAINT = 3
 
-# Enough to walk out of a miss in 7a + 11b = c; each stepped column adds one.
+# Rounding makes up to this many moves, and one more for each stepped column. That is enough to reach a
+# solution of 7a + 11b = c from a near miss.
 BASE_MOVES = 24
-# Nearness to the unrounded point only breaks ties between moves that mend equally well.
+# Nearness to the unrounded point only breaks ties between moves that reduce the violation equally.
 NEARNESS = 1e-6
 
 # In a tableau whose rows start with a largest entry of 1, anything smaller is rounding.
@@ -213,7 +218,7 @@ def _line_search(variables: Variables, pull: Array, velocity: Array, slope: Arra
     return Variables(values - time[:, None] * velocity, low, high), below
 
 
-def mend(polytope: Polytope, variables: Variables, rounded: Array, step: Array) -> Array:
+def round_within(polytope: Polytope, variables: Variables, rounded: Array, step: Array) -> Array:
     """Move (m, Q) `rounded` values by whole steps (Q,) until the columns without a step can do the rest.
 
     Each move goes towards the most broken constraint, in the column that leaves least broken: for a plain

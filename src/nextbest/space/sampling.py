@@ -11,22 +11,36 @@ import numpy as np
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.space.axes import clip
 from nextbest.space.box import Box, list_points
-from nextbest.space.moves import allowed, descend, settle
+from nextbest.space.moves import nonzero_parts, project_linear, project_nonlinear
 from nextbest.space.polytope import Polytope, Variables, project, walk
 from nextbest.support.errors import NoFeasiblePoint
 
-# What is kept between calls comes from its own generator, so no result depends on earlier calls.
+# The points kept between calls come from their own generator, so no result depends on earlier calls.
 STOCK_SEED = 0
+# The number of feasible points that are kept, as starts for later draws.
 STOCK_SIZE = 512
-# A sweep about halves the memory of the start in a simplex; ordered and skewed polytopes are slower.
-FIRST_SWEEPS, LATER_SWEEPS = 24, 2
+# Burn-in of the walk in a polytope. In a simplex, a sweep about halves the correlation with the start;
+# ordered and skewed polytopes mix more slowly.
+FIRST_SWEEPS = 24
+# Sweeps from the kept points, which are evenly spread already.
+LATER_SWEEPS = 2
 # Below this share of feasible proposals, rejection costs more than moving the stock.
 WORTH_REJECTING = 0.2
-# The bounded search for a first feasible point: random proposals, Newton steps, and a grid to list.
-SEARCH_ROUNDS, SEARCH_BATCH, SEARCH_STEPS, SEARCH_GRID = 16, 2048, 50, 20_000
-FIRST_SHUFFLES, LATER_SHUFFLES = 60, 3
-# Shuffles try lengths from the whole region down to this share of it, since its thickness is unknown.
+# The search for a first feasible point gives up after this many batches of random proposals.
+SEARCH_ROUNDS = 16
+# The number of proposals in such a batch.
+SEARCH_BATCH = 2048
+# If the first batch finds few, its points take up to this many Newton steps towards feasibility.
+SEARCH_STEPS = 50
+# If those fail too, a finite region of up to this many points is listed.
+SEARCH_GRID = 20_000
+# Metropolis steps that spread the first feasible points through the region.
+FIRST_SHUFFLES = 60
+# Metropolis steps that move a draw away from the kept point that it starts at.
+LATER_SHUFFLES = 3
+# The steps have lengths from the whole region down to this share of it, since its thickness is unknown.
 SHORTEST_SHUFFLE = 3e-3
+# The chance that a step draws a category's choice anew.
 CHOICE_CHANGE = 0.2
 
 
@@ -90,10 +104,12 @@ class Sampler:
         amounts = clip(amounts, box.least, box.most)
         for _, columns, at_most, total in box.rules.sparsities:
             # Some parts of an even mixture, scaled up, are an even mixture of those parts.
-            parts = amounts[:, columns] * allowed(box, columns, at_most, rng.random((count, len(columns))))
+            parts = amounts[:, columns] * nonzero_parts(
+                box, columns, at_most, rng.random((count, len(columns)))
+            )
             parts *= total / np.maximum(parts.sum(axis=1, keepdims=True), total * np.finfo(float).eps)
             amounts[:, columns] = np.maximum(parts, box.least[columns])
-        return settle(box, axes.points(amounts))
+        return project_linear(box, axes.points(amounts))
 
     def _enter(self, polytope: Polytope, amounts: Array, rng: Rng) -> tuple[Variables, Array]:
         """Project and walk. Returns the variables of the points that got inside, and (m,) bool for which."""
@@ -124,7 +140,7 @@ class Sampler:
             if len(found) >= STOCK_SIZE:
                 return found[:STOCK_SIZE]
             if attempt == 0 and len(found) * SEARCH_ROUNDS < STOCK_SIZE:
-                descended, arrived = descend(box, tried[~feasible][:STOCK_SIZE], SEARCH_STEPS)
+                descended, arrived = project_nonlinear(box, tried[~feasible][:STOCK_SIZE], SEARCH_STEPS)
                 if arrived.any():
                     found = np.vstack([found, descended[arrived]])
                     break
@@ -146,7 +162,7 @@ class Sampler:
             choices = np.where(rng.random(points.shape) < CHOICE_CHANGE, first, points)
             trial = np.where(categorical, choices, trial)
             inside = (trial >= self._low) & (trial <= self._low + self._width)
-            trial = settle(box, np.where(inside, trial, points))
+            trial = project_linear(box, np.where(inside, trial, points))
             points = np.where(box.holds(trial)[:, None], trial, points)
         return points
 

@@ -134,7 +134,7 @@ class Request:
         exclusion = self.exclusion
         if len(pending) and (belief.noisy or belief.margin):
             spacing = (len(pending) + 1) ** (-1 / max(region.relaxed.sum(), 1))
-            exclusion = replace(exclusion, berth=max(WIDE_BERTH * spacing, exclusion.berth))
+            exclusion = replace(exclusion, min_distance=max(WIDE_BERTH * spacing, exclusion.min_distance))
         how = region, self.rng, search, good_points(belief), exclusion
         if isinstance(acquisition, BatchAcquisition):
             if not (self.planned and region.contains(np.array(self.planned)).all()):

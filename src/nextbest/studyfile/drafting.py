@@ -88,7 +88,7 @@ def _table(keys: Mapping[str, object]) -> str:
 
 
 def _value(value: object) -> str:
-    """JSON spells text and truth values as TOML does, but for one control character."""
+    """JSON writes text and truth values as TOML does, but for one control character."""
     if isinstance(value, Sequence) and not isinstance(value, str):
         return f"[{', '.join(map(_value, value))}]"
     if isinstance(value, float):

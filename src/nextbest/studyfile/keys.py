@@ -59,7 +59,7 @@ def describe_faults(error: ValidationError, whole: str) -> list[str]:
 
 
 def key_path(keys: Sequence[str | int]) -> str:
-    """Nested keys as TOML spells them, such as parameters."Temp /°C".low or maximize[1].of."""
+    """Nested keys as TOML writes them, such as parameters."Temp /°C".low or maximize[1].of."""
     return "".join(map(_step, keys)).removeprefix(".")
 
 

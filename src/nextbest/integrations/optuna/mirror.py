@@ -89,7 +89,7 @@ class Mirror:
         # The rest are by Optuna's trial numbers.
         self._unfinished: list[int] = []
         self._suggested: dict[int, dict[str, Any]] = {}
-        self._twins: dict[int, Trial] = {}
+        self._mirrored: dict[int, Trial] = {}
         self._told: dict[int, dict[str, float] | None] = {}
 
     def follow(self, trials: Sequence[FrozenTrial]) -> None:
@@ -102,7 +102,7 @@ class Mirror:
             if self._study and self.outline.differs_only_in_ranges(before):
                 self._study.change_space(self.outline.space())
             else:
-                self._study, self._twins, self._told, changed = self._new_study(), {}, {}, list(trials)
+                self._study, self._mirrored, self._told, changed = self._new_study(), {}, {}, list(trials)
         self._seen = len(trials)
         self._unfinished = [trial.number for trial in changed if not trial.state.is_finished()]
         if self._study:
@@ -123,16 +123,18 @@ class Mirror:
             asked = self._study.ask(fixed=self.outline.inward(held | _decided(trial), trial.number))
         except SpaceExhausted:
             return None
-        if earlier := self._twins.get(trial.number):
+        if earlier := self._mirrored.get(trial.number):
             self._study.cancel(earlier)
-        self._twins[trial.number] = asked
+        self._mirrored[trial.number] = asked
         self._suggested[trial.number] = params = self.outline.outward(asked.params)
         return params
 
     def has_stopped(self, number: int) -> bool:
-        """Whether the reports of Optuna's trial `number` have ended its twin."""
-        twin = self._twins.get(number)
-        return bool(self._study and twin and self._study.trials[twin.id].state in ("stopped", "failed"))
+        """Whether the reports of Optuna's trial `number` have ended the trial that mirrors it."""
+        mirrored = self._mirrored.get(number)
+        return bool(
+            self._study and mirrored and self._study.trials[mirrored.id].state in ("stopped", "failed")
+        )
 
     def _new_study(self) -> Study | None:
         if not self.outline.distributions:
@@ -150,14 +152,14 @@ class Mirror:
             setting = study.space.check(self.outline.inward(params, trial.number))
         except ValueError:  # it has not asked for all of its parameters, or never got that far
             setting = None
-        twin = self._twins.pop(trial.number, None)
-        if twin and twin.params != setting:
-            study.cancel(twin, correct=True)
-            twin = None
+        mirrored = self._mirrored.pop(trial.number, None)
+        if mirrored and mirrored.params != setting:
+            study.cancel(mirrored, correct=True)
+            mirrored = None
         if setting is not None:
-            self._twins[trial.number] = twin = twin or study.add(setting)
+            self._mirrored[trial.number] = mirrored = mirrored or study.add(setting)
             if study.goal.steps:
-                _report(study, study.trials[twin.id], trial)
+                _report(study, study.trials[mirrored.id], trial)
 
     def _tell(self, study: Study, finished: Sequence[FrozenTrial]) -> None:
         """Tell the new results, and correct the earlier ones that they change."""
@@ -172,24 +174,24 @@ class Mirror:
                 result[f"excess{index}"] = known.get(number, math.nan)
         states = [each.state for each in study.trials]
         for trial in finished:
-            twin, outcomes = self._twins.get(trial.number), results.get(trial.number)
-            if twin and trial.state == TrialState.PRUNED and states[twin.id] == "stopped":
+            mirrored, outcomes = self._mirrored.get(trial.number), results.get(trial.number)
+            if mirrored and trial.state == TrialState.PRUNED and states[mirrored.id] == "stopped":
                 continue  # Its curve tells of it.
             # Dicts that hold the same object `math.nan` are equal.
-            if twin and self._told.get(trial.number, {}) != outcomes:
+            if mirrored and self._told.get(trial.number, {}) != outcomes:
                 self._told[trial.number] = outcomes
                 if outcomes:
-                    study.tell(twin, outcomes, correct=True)
+                    study.tell(mirrored, outcomes, correct=True)
                 else:
-                    study.fail(twin, correct=True)
+                    study.fail(mirrored, correct=True)
 
 
-def _report(study: Study, twin: Trial, trial: FrozenTrial) -> None:
+def _report(study: Study, mirrored: Trial, trial: FrozenTrial) -> None:
     """Pass on the new reports, counted from 1. The last step is left to the trial's final value."""
     reported = sorted(trial.intermediate_values)
-    for step in range(len(twin.curve) + 1, min(len(reported) + 1, study.goal.steps or 0)):
-        if study.trials[twin.id].state in ("pending", "stopped"):
-            study.report(twin, step, trial.intermediate_values[reported[step - 1]])
+    for step in range(len(mirrored.curve) + 1, min(len(reported) + 1, study.goal.steps or 0)):
+        if study.trials[mirrored.id].state in ("pending", "stopped"):
+            study.report(mirrored, step, trial.intermediate_values[reported[step - 1]])
 
 
 def _decided(trial: FrozenTrial) -> dict[str, Any]:

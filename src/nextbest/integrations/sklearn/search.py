@@ -1,6 +1,7 @@
 """Cross-validated search, with a study in place of random draws."""
 
 import math
+import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from numbers import Integral
@@ -143,7 +144,7 @@ class Evaluator:
             folds: list[Fold | None] = self._results[FOLDS][-fits:]
         except ValueError as error:
             # scikit-learn gives up when every fit of a call fails, but here a call is only one batch.
-            if self._error_score == "raise" or f"All the {fits} fits failed" not in str(error):
+            if self._error_score == "raise" or not _is_total_failure(error):
                 raise
             folds, self._failure = [None] * fits, f"For {batch}: {error}"
             warnings.warn(self._failure, FitFailedWarning, stacklevel=1)
@@ -169,6 +170,11 @@ class _SameFolds:
     def split(self, *data: Any, **metadata: Any) -> list[Any]:
         self._splits = self._splits or list(self._splitter.split(*data, **metadata))
         return self._splits
+
+
+def _is_total_failure(error: ValueError) -> bool:
+    """Whether it says that every fit failed. It has no class of its own, so its origin must tell."""
+    return traceback.extract_tb(error.__traceback__)[-1].name == "_warn_or_raise_about_fit_failures"
 
 
 def _failed_like(fold: Fold, error_score: float) -> Fold:
