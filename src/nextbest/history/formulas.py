@@ -108,7 +108,7 @@ class Formula:
         nudges = 0.01 * np.arange(6).reshape(2, 3)
         stacked = {
             name: np.broadcast_to(value, (2, 3))
-            if value.dtype == object or getattr(space.parameters.get(name), "options", ())
+            if value.dtype == object or (name in space.parameters and space.parameters[name].options)
             else value + np.multiply.outer(nudges, np.where(value == 0, 1.0, value))
             for name, value in values.items()
         }
