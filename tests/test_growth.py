@@ -110,15 +110,14 @@ def test_the_chance_of_a_gain_in_a_long_curve_takes_little_memory(peak_bytes):
     assert peaks[0] < 80e6
 
 
-def test_told_gradients_give_way_to_the_usual_model_among_many_results(monkeypatch):
-    monkeypatch.setattr("nextbest.surrogates.gradients.MOST_RESULTS", 10)
-
-    def forecast(size, slope):
-        study = told(size, lambda a, b: {"y": np.sin(5 * a) + b, "dy/db": slope})
-        return study.predict({"a": 0.5, "b": 0.9})["y"].mean
-
-    assert forecast(10, 1.0) != forecast(10, 2.0)
-    assert forecast(11, 1.0) == forecast(11, 2.0)
+def test_only_the_derivatives_of_the_best_results_are_used(monkeypatch):
+    monkeypatch.setattr("nextbest.surrogates.datasets.MOST_DERIVATIVES", 10)
+    study = told(40, lambda a, b: {"y": np.sin(5 * a) + b, "dy/db": 1.0})
+    study.recommend()
+    data = study._fitted.dataset("y")
+    assert sorted(np.flatnonzero(np.isfinite(data.gradients[:, 1]))) == sorted(
+        np.argsort(-data.sign * data.values)[:10]
+    )
 
 
 def test_too_many_steps_are_refused():

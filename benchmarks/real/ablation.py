@@ -22,15 +22,16 @@ from benchmarks.quality.task import run_task
 from benchmarks.real.runs import corpus, run
 from benchmarks.real.searchers import Nextbest
 from benchmarks.real.tables import FAMILIES, table
+from nextbest.gp import priors
 from nextbest.strategy import Alternate, DesignThen, GlobalStep, OffPlateau, Repeating, UnlessNoisy
 from nextbest.strategy.default import GLOBAL, LOCAL
-from nextbest.surrogates import Automatic, priors
+from nextbest.surrogates import Automatic, automatic
 
-NIL = [-30.0, 1e-3, 0.0]
+NIL = [-12.0, 1e-3, 0.0]
 # What to replace in order to leave out each part that is not a step: a constant, or kinds of prior.
 PATCHED = {
     "The frame that follows curvature": ("nextbest.strategy.neighbourhood.ADAPTATION", 0.0),
-    "Warps": ("nextbest.surrogates.targets.STRONGEST_BEND", 0.0),
+    "Warps": ("nextbest.gp.warps.STRONGEST", 1e-9),
     "Simple effects": dict.fromkeys(("bowl", "slope", "choice", "square", "product"), NIL),
     "The rough part": {"rough": NIL},
 }
@@ -55,9 +56,9 @@ def scored(score: Callable[..., float], kept: set[str]) -> float:
     with ExitStack() as stack:
         for change in (PATCHED[part] for part in PATCHED.keys() - kept):
             stack.enter_context(
-                patch.dict(priors.PRIORS, change) if isinstance(change, dict) else patch(*change)
+                patch.dict(priors.USUAL, change) if isinstance(change, dict) else patch(*change)
             )
-        priors.prior_for.cache_clear()
+        automatic._configured.cache_clear()
         return score(strategy=DesignThen(step), model=Automatic(4 if "Four members" in kept else 1))
 
 

@@ -20,15 +20,14 @@ from benchmarks.quality import suite
 from benchmarks.quality.task import run_task
 from benchmarks.real.runs import corpus, run
 from benchmarks.real.searchers import Nextbest
-from nextbest.surrogates import Automatic, Dataset, priors
-from nextbest.surrogates.transforms import Frame
+from nextbest.gp import priors
+from nextbest.surrogates import Automatic, Dataset, automatic
 
-# No problem here has told error bars, blocks, or results that pass or fail. Most have no noise at all, which
-# would teach a prior that is too sure of that. The rest of these are wider than the evidence has them,
-# because searches then do better. The lengthscales of single inputs have a median of 0: `detail` holds their
-# level.
-UNLEARNT = ("size", "told level", "told trust", "block", "noise", "rough")
-UNLEARNT += ("detail", "choice detail", "joint", "choice", "choice relevance", "bend")
+# The others are not learnt. No problem here has told error bars, blocks, or results that pass or fail. Most
+# have no noise at all, which would teach a prior that is too sure of that. The rest are wider than the
+# evidence has them, because searches then do better.
+LEARNT = ("smooth", "relevance", "bowl", "slope", "square", "product")
+# The logarithms of single inputs' relevance have a median of 0, since `detail` holds their level.
 CENTRED = ("relevance",)
 # Users' problems differ more than these do, so no prior is narrower than this.
 NARROWEST = 0.3
@@ -77,16 +76,19 @@ def improved(found: list[Example]) -> dict[str, list[float]]:
     )
     draws, weights = defaultdict(list), defaultdict(list)
     for family, source, data in found:
-        frame = Frame.centred(data.space.features)
-        prior = priors.prior_for(tuple(frame.groups.tolist()), tuple(frame.numeric.tolist()), False)
-        z = Automatic(8, narrow_from=1000, spread=1.0).fit(data, None)[1].z
-        used = np.vstack([prior.weights, prior.bend])
-        for kind in set(np.array(prior.kinds)[used.any(axis=0)].tolist()):
-            own = z[:, np.array(prior.kinds) == kind].ravel()
+        outcome = Automatic(8, narrow_from=1000, spread=1.0).fit(data, None)[0]
+        samples = [each.hyperparameters for each in outcome.posterior.members]
+        is_number = np.array(outcome.transform.frame.priors) == "relevance"
+        # The terms of the quadratic need one number, and its products need two.
+        for kind in LEARNT[: (1, -1, None)[min(is_number.sum(), 2)]]:
+            values = np.array([each[f"kernel.{kind}"] for each in samples])
+            median, spread, skew = priors.USUAL[kind]
+            logs = np.log(values[:, is_number] if kind == "relevance" else values).ravel()
+            own = priors.unskewed((logs - median) / spread, np.asarray(skew))
             draws[kind] += own.tolist()
             weights[kind] += [1 / (len(own) * runs[source] * sources[family])] * len(own)
-    learnt = dict(priors.PRIORS)
-    for kind in draws.keys() - set(UNLEARNT):
+    learnt = dict(priors.USUAL)
+    for kind in draws:
         (median, spread, skew), mean = learnt[kind], np.average(draws[kind], weights=weights[kind])
         std = np.average((np.array(draws[kind]) - mean) ** 2, weights=weights[kind]) ** 0.5
         median += spread * mean * exprel(-skew * mean) * (kind not in CENTRED)
@@ -105,10 +107,10 @@ def main() -> None:
     with threadpool_limits(1):
         found = examples(options.folder, options.seeds, options.without)
         for _ in range(options.rounds):
-            priors.PRIORS.update(improved(found))
-            priors.prior_for.cache_clear()
-            print(priors.PRIORS, flush=True)
-    lines = ",\n".join(f"  {json.dumps(kind)}: {json.dumps(pair)}" for kind, pair in priors.PRIORS.items())
+            priors.USUAL.update(improved(found))
+            automatic._configured.cache_clear()
+            print(priors.USUAL, flush=True)
+    lines = ",\n".join(f"  {json.dumps(kind)}: {json.dumps(pair)}" for kind, pair in priors.USUAL.items())
     options.save.write_text(f"{{\n{lines}\n}}\n")
 
 

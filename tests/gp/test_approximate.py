@@ -17,7 +17,9 @@ from nextbest.gp import (
     Tanimoto,
     ZeroMean,
 )
-from nextbest.gp.approximate import Propagation
+from nextbest.gp.approximate import ApproximateFit
+from nextbest.gp.evidence import Sweeps
+from nextbest.gp.observations import Observations
 from nextbest.testing import CheckFailed, check_gradient, check_kernel, check_likelihood
 from nextbest.testing.parts import nudged
 
@@ -99,9 +101,9 @@ def test_the_posterior_and_the_evidence_agree_with_weighted_draws_from_the_prior
     ],
 )
 def test_the_gradient_of_the_evidence(likelihood, y, sides, monkeypatch):
-    monkeypatch.setattr("nextbest.gp.approximate.SETTLED", 1e-8)
-    data = Propagation(likelihood, X, np.array(y, float), np.full(5, np.nan), np.array(sides))
-    model = nudged(GP(likelihood=likelihood), X, data.guesses)
+    monkeypatch.setattr("nextbest.gp.approximate.SWEEPS", Sweeps(60, 60, 1e-8))
+    data = ApproximateFit(GP(likelihood=likelihood), Observations.of(X, y, censoring=sides))
+    model = nudged(GP(likelihood=likelihood), X, data.scales.centre + data.scales.spread * np.array([-1, 1]))
     check_gradient(lambda moved: data.loss(moved)[0], model, data.loss(model)[1], tolerance=3e-3, step=1e-4)
 
 

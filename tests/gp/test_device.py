@@ -113,7 +113,7 @@ def answers(posterior, new, *, paths=True):
 def agree(gpu, make, y, *, paths=True, **options):
     expected = answers(make(optimizer=BRIEF, **options).fit(X, y), NEW, paths=paths)
     posterior = make(optimizer=BRIEF, device="cuda", **options).fit(X, y)
-    assert gpu.syncs
+    assert gpu.uploads
     for new in NEW, gpu.tensor(NEW, requires_grad=True):
         np.testing.assert_allclose(answers(posterior, new, paths=paths), expected, atol=1e-5)
     assert repr(posterior)
@@ -221,7 +221,7 @@ def test_running_out_of_memory_is_raised(gpu, name, where):
     make, y = MODELS[name]
     gpu.faults = dict.fromkeys(where, torch.OutOfMemoryError("CUDA out of memory"))
     with pytest.raises(torch.OutOfMemoryError):
-        make(optimizer=BRIEF, device="cuda").fit(X, y)
+        make(optimizer=BRIEF, device="cuda").fit(X, y).worlds(NEW, np.zeros((2, len(NEW) + 1, 9)))
 
 
 def test_a_failed_decomposition_only_rejects_that_step(gpu):

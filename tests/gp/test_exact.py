@@ -194,7 +194,7 @@ def test_degenerate_data_give_their_own_mean(x, y):
         (lambda: GP().fit([[0.0], [1.0]], [None, 2]), "y holds NaN or infinity in row 0"),
         (lambda: GP().fit(X, Y, noise=-1), "cannot be negative"),
         (lambda: GP().fit(X, Y, noise=[1, 2]), r"shape \(20,\)"),
-        (lambda: GP().fit(np.zeros((MAX_POINTS + 1, 1)), Y), "at most 20,000"),
+        (lambda: GP().fit(np.zeros((MAX_POINTS + 1, 1)), np.zeros(MAX_POINTS + 1)), "at most 20,000"),
         (lambda: GP(kernel=RBF), r"Call it: RBF\(\)"),
         (lambda: GP(RBF()), "mean must be an instance of Mean"),
         (lambda: GP(likelihood=0.1), "such as Gaussian"),

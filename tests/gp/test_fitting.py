@@ -61,9 +61,34 @@ def test_the_fit_is_the_mode_of_the_posterior_on_the_log_scale(prior, density):
     assert fitted == pytest.approx(minimize_scalar(loss, bounds=(0.02, 1)).x, rel=1e-3)
 
 
-def test_priors_can_be_switched_off():
-    strong, weak = (with_noise(Learnt(prior=LogNormal(1.0, sd)), priors=False).fit(X, Y) for sd in (0.01, 9))
-    assert strong.hyperparameters == weak.hyperparameters
+def test_default_priors_can_be_switched_off_and_a_given_one_stays():
+    def noise(given):
+        return with_noise(given, priors=False).fit(X, Y).hyperparameters["likelihood.noise"]
+
+    likeliest = minimize_scalar(
+        lambda sd: -with_noise(Fixed(sd)).fit(X, Y).log_marginal_likelihood, bounds=(0.02, 1)
+    )
+    assert noise(None) == pytest.approx(likeliest.x, rel=1e-3)
+    assert noise(Learnt(prior=LogNormal(1.0, 0.01))) == pytest.approx(1, rel=0.02)
+
+
+def test_a_prior_may_be_one_joint_density():
+    each = stats.lognorm(0.3, scale=[0.5, 1, 2]).logpdf
+    fits = [
+        GP(kernel=RBF(lengthscales=Learnt(prior=prior))).fit(X, Y)
+        for prior in (each, lambda values: each(values).sum())
+    ]
+    assert fits[1].log_marginal_likelihood == pytest.approx(fits[0].log_marginal_likelihood, abs=1e-3)
+
+
+def test_a_skewed_prior_is_the_density_of_its_formula():
+    z = np.linspace(-3, 3, 601)
+    values = 2 * np.exp(0.5 * (1 - np.exp(-0.4 * z)) / 0.4)
+    expected = stats.norm.logpdf(z) - np.log(np.gradient(values, z))
+    np.testing.assert_allclose(LogNormal(2, 0.5, 0.4)(values)[1:-1], expected[1:-1], atol=1e-3)
+    prior = LogNormal(0.5, 0.5, 0.4)
+    built_in, plain = (with_noise(Learnt(0.3, (0.01, 1), each)).fit(X, Y) for each in (prior, prior.__call__))
+    assert built_in.model.likelihood.noise == pytest.approx(plain.model.likelihood.noise, rel=1e-3)
 
 
 def test_fixed_values_stay_and_bounds_hold():

@@ -3,7 +3,8 @@ import pytest
 
 from nextbest import Categorical, InvalidInput, Minimize, Real, Study
 from nextbest.gp import GP, RBF, Fixed, Gaussian, LinearMean, Poisson, ZeroMean
-from nextbest.gp.gradients import Steps
+from nextbest.gp.approximate import ApproximateFit
+from nextbest.gp.observations import Observations
 from nextbest.testing import check_gradient
 from nextbest.testing.parts import nudged
 
@@ -31,7 +32,9 @@ def test_against_the_dense_formula_with_derivatives_of_the_kernel():
 
 
 def test_the_gradient_of_the_evidence():
-    steps = Steps.of(X, Y, np.array([np.nan, 0.1, np.nan]), np.where(X > 0, SLOPES, np.nan))
+    steps = ApproximateFit(
+        GP(LinearMean()), Observations.of(X, Y, [np.nan, 0.1, np.nan], None, np.where(X > 0, SLOPES, np.nan))
+    )
     model = nudged(GP(LinearMean()), X, Y)
     check_gradient(lambda moved: steps.loss(moved)[0], model, steps.loss(model)[1], tolerance=2e-3, step=1e-3)
 

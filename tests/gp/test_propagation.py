@@ -8,8 +8,8 @@ X = np.array([0.0, 0.3, 0.5, 0.9])
 COVARIANCE = np.exp(-((X - X[:, None]) ** 2) / 0.3) + 0.05 * np.eye(4)
 
 
-def approximated(values, censoring, covariance=COVARIANCE, mistakes=0.0):
-    readings = Readings(np.array([values]), np.array(censoring), mistakes)
+def approximated(values, censoring, covariance=COVARIANCE, outliers=0.0):
+    readings = Readings(np.array([values]), np.array(censoring), outliers)
     return readings, propagate(covariance[None].copy(), readings, readings.first_sites(), 30)
 
 
@@ -31,11 +31,11 @@ def test_censored_readings_against_rejection_sampling():
     assert variances**0.5 == pytest.approx(kept.std(axis=0), abs=0.04)
 
 
-def test_a_mistake_is_set_aside_and_its_neighbours_are_not():
+def test_an_outlier_is_set_aside_and_its_neighbours_are_not():
     x = np.linspace(0, 1, 12)
     covariance = np.exp(-((x - x[:, None]) ** 2) / 0.3) + 1e-4 * np.eye(12)
     values = np.sin(3 * x) + 2 * (np.arange(12) == 5)
-    readings, fit = approximated(values, np.zeros(12), covariance, mistakes=1e-3)
+    readings, fit = approximated(values, np.zeros(12), covariance, outliers=1e-3)
     rest = np.arange(12) != 5
     expected = stats.multivariate_normal(cov=covariance[rest][:, rest]).logpdf(values[rest]) + np.log(1e-3)
     assert np.flatnonzero(readings.outliers(fit.sites)).tolist() == [5]

@@ -12,8 +12,7 @@ from nextbest import (
     minimize,
     problems,
 )
-from nextbest.gp import SparseGP
-from nextbest.surrogates.conditioning import SPARSE_FROM
+from nextbest.gp.conditioning import SPARSE_FROM
 
 SQUARE = {"x": Real(0, 1), "z": Real(0, 1)}
 
@@ -57,10 +56,10 @@ def test_a_large_study_turns_sparse_and_still_improves():
     rng = np.random.default_rng(0)
     for x, z in rng.random((SPARSE_FROM, 2)):
         study.tell({"x": x, "z": z}, (x - 0.3) ** 2 + np.sin(z - 0.6) ** 2 + 0.01 * rng.standard_normal())
-    seen = study.ask(3)
-    assert all(abs(trial.params["x"] - 0.3) < 0.2 and abs(trial.params["z"] - 0.6) < 0.2 for trial in seen)
+    # Once a trial under way leaves nothing to hope for, later ones fill gaps.
+    assert list(study.ask(3)[0].params.values()) == pytest.approx([0.3, 0.6], abs=0.1)
     assert list(study.recommend().params.values()) == pytest.approx([0.3, 0.6], abs=0.03)
-    assert isinstance(study._fitted.outcome("y").posterior.model, SparseGP)
+    assert len(study._fitted.outcome("y").posterior.latent.support) < SPARSE_FROM / 2
 
 
 @pytest.mark.parametrize("sign", [1, -1], ids=["alike", "opposed"])

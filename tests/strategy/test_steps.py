@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
 
-from nextbest import Integer, InvalidInput, Maximize, Minimize, Real, SpaceExhausted, Study, problems
+from nextbest import Integer, InvalidInput, Maximize, Minimize, Real, Space, SpaceExhausted, Study, problems
 from nextbest.acquisition import EI, UCB, Thompson
+from nextbest.acquisition.outcome import Outcome
 from nextbest.gp import GP, Fixed, Matern
 from nextbest.strategy import (
     Alternate,
@@ -20,7 +21,8 @@ from nextbest.strategy import (
     UnlessNoisy,
     trust_region,
 )
-from nextbest.strategy.neighbourhood import adapted
+from nextbest.strategy.neighbourhood import Neighbourhood, adapted
+from nextbest.surrogates.transforms import Frame
 
 SQUARE = {"x": Real(0, 1), "z": Real(0, 1)}
 PROBLEM = problems.goldstein_price()
@@ -172,11 +174,11 @@ def test_one_known_noise_leaves_local_steps_and_warps_working(local_models):
 
     def watch(study, event):
         if event.kind == "ask" and event.posterior:
-            warps.append(event.posterior._outcome.warp.bend.mean())
+            warps.append(np.log1p(event.posterior._outcome.warp.curvature).mean())
 
     study = Study(SQUARE, Minimize("y"), seed=0, callbacks=watch)
     study.tell(centre := {"x": 0.4, "z": 0.6}, steep(centre), noise=1e-9)
-    study.run(steep, 22)
+    study.run(steep, 30)
     assert local_models
     assert max(warps) > 2
 
@@ -230,7 +232,11 @@ def test_a_frame_follows_curvature_wherever_the_points_lie():
     x = np.random.default_rng(0).normal(size=(30, 2))
     y = (x[:, 0] + x[:, 1]) ** 2 + 0.01 * (x[:, 0] - x[:, 1]) ** 2
     model = GP(kernel=Matern(lengthscales=Fixed([5, 5])))
-    here, there = (adapted(np.eye(2), model.fit(at, y).latent, at) for at in (x, np.add(x, [40, 0])))
+    frame = Frame.local(Space(SQUARE).features, np.zeros(2), np.eye(2))
+    here, there = (
+        adapted(Neighbourhood(None, at, frame, np.eye(2), None), Outcome(model.fit(at, y), frame), at)
+        for at in (x, np.add(x, [40, 0]))
+    )
     np.testing.assert_allclose(here, there, atol=1e-3)
     assert np.linalg.norm(here @ [1, 1]) > 1.5 * np.linalg.norm(here @ [1, -1])
 

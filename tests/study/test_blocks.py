@@ -84,7 +84,7 @@ def test_a_good_day_is_no_gain_to_wait_for():
 
 def test_a_batch_has_a_control_and_a_replicate_only_while_they_are_needed():
     study = shifted()
-    control, replicate, *others = study.ask(4)
+    control, replicate, *others = sorted(study.ask(4), key=lambda trial: "control" not in trial.reason)
     assert control.reason.startswith("a control") and replicate.reason.startswith("a replicate")
     assert control.params == replicate.params == {"x": pytest.approx(0.3, abs=0.051)}
     assert len({trial.params["x"] for trial in (control, *others)}) == 3

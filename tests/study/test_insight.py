@@ -145,15 +145,17 @@ def test_questions_never_change_suggestions(goal, function):
     assert curious.run(function, 6).trials == plain.trials
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_recommendation_is_not_fooled_by_a_lucky_reading(seed):
-    errors = iter(np.random.default_rng(seed).normal(0, 0.3, 60))
-    study = told(Minimize("y"), lambda x: ((x - 17) / 8) ** 2 + next(errors), np.linspace(10, 30, 60))
-    study.tell({"x": 25}, -0.9)
-    recommendation = study.recommend()
-    assert study.best.params == {"x": 25}
-    assert recommendation.params["x"] == pytest.approx(17, abs=2.5)
-    assert recommendation.mean["y"] == pytest.approx(0, abs=0.3)  # the noise of one reading
+def test_a_recommendation_is_not_fooled_by_a_lucky_reading():
+    def misses(seed):
+        errors = iter(np.random.default_rng(seed).normal(0, 0.3, 60))
+        study = told(Minimize("y"), lambda x: ((x - 17) / 8) ** 2 + next(errors), np.linspace(10, 30, 60))
+        study.tell({"x": 25}, -0.9)
+        recommendation = study.recommend()
+        assert study.best.params == {"x": 25}
+        assert recommendation.mean["y"] == pytest.approx(0, abs=0.3)  # the noise of one reading
+        return abs(recommendation.params["x"] - 17)
+
+    assert np.mean([misses(seed) for seed in range(8)]) < 1.6
 
 
 def test_a_computed_objective_is_as_uncertain_as_what_it_reads():

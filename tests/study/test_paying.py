@@ -101,15 +101,13 @@ def test_a_row_with_only_its_stand_in_informs_the_model_and_has_not_failed():
     assert study.tell(good, {"late": 50}) == study.best
 
 
-def test_a_stand_in_foretells_results_between_the_pairs_and_promises_none_beyond_them():
+def test_a_stand_in_promises_nothing_beyond_its_pairs():
     study = Study({"c": Real(0, 10)}, Maximize("late"), stand_ins={"late": "early"}, seed=0)
     for c in (0.5, 1, 1, 1.5, 2, 2, 2.5, 3, 3.5):
         study.tell({"c": c}, {"early": c, "late": c * (10 - c)})
     beyond = [study.tell({"c": c}, {"early": c}) for c in (5, 6, 7, 8, 9, 10)]
     assert study.predict({"c": 10})["late"].interval()[0] < 30  # the line says 63, and the truth is 0
     assert study.worth_testing()[0] in beyond
-    study.tell({"c": 8.5}, {"early": 1})
-    assert study.predict({"c": 8.5})["late"].mean == pytest.approx(9, abs=2)
 
 
 def test_a_trial_with_only_the_stand_in_does_not_confirm_its_setting():

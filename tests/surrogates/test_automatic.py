@@ -6,9 +6,9 @@ from scipy import stats
 
 from nextbest import Categorical, InvalidInput, Minimize, Real, Space, Study
 from nextbest.advice.predicting import estimate_outcome
-from nextbest.gp import RBF, Matern
+from nextbest.gp import RBF, Matern, StudentT
+from nextbest.gp.kernels.response import ROUGH_LENGTHSCALE
 from nextbest.surrogates import Automatic, Dataset
-from nextbest.surrogates.kernel import ROUGH_LENGTHSCALE
 from nextbest.testing import check_gradient
 
 SPACE = Space({"a": Real(0, 1), "b": Real(0, 1), "c": Categorical(["x", "y", "z"])})
@@ -42,9 +42,9 @@ def members(outcome):
 def test_the_kernel_against_its_formula(outcome):
     kernel, x = members(outcome)[1].posterior.latent.kernel, outcome.transform(NEW)
     near = x + 0.002
-    expected = Matern(lengthscales=np.sqrt(5 / kernel.precisions), scale=kernel.joint[0] ** 0.5)(x, near)
+    expected = Matern(lengthscales=np.sqrt(5 / kernel.precisions), scale=kernel.smooth[0] ** 0.5)(x, near)
     expected += RBF(lengthscales=ROUGH_LENGTHSCALE, scale=kernel.rough[0] ** 0.5)(x, near)
-    expected += kernel.basis(x)[0] * kernel.effects @ kernel.basis(near)[0].T
+    expected += kernel.basis(x)[0] * kernel.terms @ kernel.basis(near)[0].T
     np.testing.assert_allclose(kernel(x, near), expected, atol=1e-9)
     np.testing.assert_allclose(kernel.diagonal(x), kernel(x, x).diagonal())
 
@@ -150,24 +150,24 @@ def test_the_posterior_against_the_dense_formula(count):
     check_gradient(lambda moved: latent.moments(moved.copy()).variance.sum(), new, gradient, tolerance=1e-4)
 
 
-def test_scouts_move_members_off_a_lesser_peak_once_the_results_have_grown():
+def test_a_restart_leaves_a_lesser_mode_once_the_results_have_grown():
     data = dataset(SPACE.region().sample(60, np.random.default_rng(8)), noise=0.0)
     _, good = Automatic().fit(data, None)
-    stuck = replace(good, z=np.full_like(good.z, 2.0), height=-np.inf)
-    assert Automatic().fit(data, stuck)[1].height < good.height - 20
-    assert Automatic().fit(data, replace(stuck, scouted=30))[1].height > good.height - 10
+    stuck = replace(good, values=np.full_like(good.values, 2.0), checks=(-np.inf,))
+    assert Automatic().fit(data, stuck)[1].checks[0] < good.checks[0] - 20
+    assert Automatic().fit(data, replace(stuck, restarted=30))[1].checks[0] > good.checks[0] - 10
 
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_lone_member_finds_the_warp_that_results_need(sign):
     data = dataset(SPACE.region().sample(60, np.random.default_rng(9)))
     outcome = Automatic(1).fit(replace(data, values=np.exp(2 * data.values), sign=sign), None)[0]
-    assert -sign * outcome.warp.bend.item() > 3
+    assert -sign * np.log1p(outcome.warp.curvature.item()) > 3
 
 
 def test_members_differ_less_with_less_spread():
     wide, close = (
-        Automatic(8, spread=each).fit(dataset(), None)[1].z.std(axis=0).mean() for each in (1, 0.3)
+        Automatic(8, spread=each).fit(dataset(), None)[1].values.std(axis=0).mean() for each in (1, 0.3)
     )
     assert close < 0.6 * wide
 
@@ -176,3 +176,16 @@ def test_members_differ_less_with_less_spread():
 def test_wrong_options_are_refused(given, cause):
     with pytest.raises(InvalidInput, match=cause):
         Automatic(**given)
+
+
+@pytest.mark.parametrize(
+    "parts", [{"kernel": Matern()}, {"likelihood": StudentT()}], ids=["kernel", "likelihood"]
+)
+def test_another_part_keeps_the_warp_and_the_blocks(parts):
+    clean = dataset(SPACE.region().sample(48, np.random.default_rng(5)), noise=0.02)
+    blocks = np.arange(48) % 3
+    values = np.exp(2 * (clean.values + np.array([0.5, -0.5, 0])[blocks]))
+    outcome = Automatic(**parts).fit(replace(clean, values=values, blocks=blocks, sign=-1), None)[0]
+    assert np.std(np.log(estimate_outcome(outcome, NEW).mean) / 2 - dataset(NEW, noise=0).values) < 0.1
+    ((name, given),), model = parts.items(), outcome.posterior.model
+    assert isinstance({"kernel": model.kernel.kernel, "likelihood": model.likelihood}[name], type(given))

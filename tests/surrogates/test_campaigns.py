@@ -7,10 +7,8 @@ import pytest
 from nextbest import Categorical, Maximize, Real, Study
 from nextbest.numerics.ranks import normal_scores, rank_correlation
 from nextbest.surrogates import campaigns
-from nextbest.surrogates.automatic import Automatic
+from nextbest.surrogates.automatic import Automatic, lengthscales
 from nextbest.surrogates.base import Dataset
-from nextbest.surrogates.forecasts import Informed
-from nextbest.surrogates.transforms import Frame
 
 SPACE = {"a": Real(0, 1), "b": Real(0, 1), "c": Categorical(["p", "q", "r"])}
 
@@ -47,8 +45,8 @@ def test_the_batched_forecasts_are_the_means_of_the_campaigns_own_models():
     space = history.space
     for each, found in zip(tables, forecasts(points).T, strict=True):
         blank, tried = np.zeros(len(each)), space.encode(each.to_dict("records"))
-        scores, frame = normal_scores(each.y.to_numpy()), Frame.centred(space.features)
-        data = Dataset("y", space, np.arange(len(each)), tried, scores, blank + np.nan, blank, frame=frame)
+        scores = normal_scores(each.y.to_numpy())
+        data = Dataset("y", space, np.arange(len(each)), tried, scores, blank + np.nan, blank)
         np.testing.assert_allclose(found, Automatic(members=1).fit(data, None)[0].means(points)[0], atol=1e-5)
 
 
@@ -74,10 +72,10 @@ def test_the_gradient_of_the_model_passes_through_the_forecasts():
         "y", history.space, np.arange(8), points[:8], values, blank + np.nan, blank, forecasts=forecasts
     )
     outcome, at = Automatic().fit(data, None)[0], points[8:12]
-    assert isinstance(outcome.transform, Informed)
+    assert outcome.transform(at).shape[1] > history.space.features(at).shape[1]
     moments = outcome.posterior.latent.moments(outcome.transform(at))
     gradient = outcome.transform.pullback(at, moments.pullback(np.ones((4, 4)), np.ones((4, 4))))
     for column, step in enumerate(1e-5 * np.eye(3)[:2]):
         high, low = (np.sum(outcome.moments(at + each), axis=(0, 1)) for each in (step, -step))
         np.testing.assert_allclose(gradient[:, column], (high - low) / 2e-5, rtol=1e-3, atol=1e-4)
-    assert outcome.lengthscales.shape == (5,)
+    assert lengthscales(outcome).shape == (5,)

@@ -8,6 +8,7 @@ import pytest
 from nextbest import Minimize, Preference, Real, Study
 from nextbest.gp import GP, LBFGS, Fixed, Independent, MultiTaskGP, PreferenceGP
 from nextbest.gp.parts import flat
+from nextbest.surrogates.estimators import Fitted
 
 SPACE = {"a": Real(0, 1), "b": Real(0, 1)}
 X = np.random.default_rng(0).random((60, 2))
@@ -52,9 +53,20 @@ def test_a_fixed_start_is_kept_unless_it_is_of_another_model(kind):
     np.testing.assert_allclose(fit(other, Fixed([1.0]))[1], fit(other, None)[1])
 
 
-def test_hyperparameters_are_learnt_again_after_enough_new_results_or_a_surprise():
+def test_a_users_model_learns_at_every_ask():
     counted = Counted()
     study = Study(SPACE, Minimize("y"), model=GP(optimizer=counted), strategy=look, seed=0)
+    for x in X[:53]:
+        study.tell(setting(x), np.sin(5 * x.sum()))
+        if len(study.trials) >= 50:
+            study.cancel(study.ask())
+    assert counted.calls == 4
+
+
+def test_the_default_for_vectors_learns_again_after_enough_new_results_or_a_surprise():
+    counted = Counted()
+    model = Fitted(GP(optimizer=counted), is_own=False)
+    study = Study(SPACE, Minimize("y"), model=model, strategy=look, seed=0)
 
     def calls_after(rows, shift=0.0):
         for x in rows:
@@ -62,24 +74,19 @@ def test_hyperparameters_are_learnt_again_after_enough_new_results_or_a_surprise
         study.ask()
         return counted.calls
 
-    assert [calls_after(X[:50]), calls_after(X[50:52]), calls_after(X[52:54])] == [1, 1, 1]
-    assert calls_after(X[54:56]) == 2
+    assert [calls_after(X[:50]), calls_after(X[50:51]), calls_after(X[51:52])] == [1, 1, 1]
+    assert calls_after(X[52:56]) == 2
     assert calls_after(X[56:57], shift=30.0) == 3
 
 
-def test_a_utility_is_learnt_again_after_enough_new_answers_or_the_first_tie():
+def test_a_users_utility_learns_at_every_ask():
     counted = Counted()
     study = Study(SPACE, Preference(), model=PreferenceGP(optimizer=counted), seed=0)
-    pairs = [[setting(x) for x in sorted(pair, key=sum)] for pair in X.reshape(-1, 2, 2)]
-
-    def calls_after(answer, some):
-        for pair in some:
-            answer(*pair)
-        study.ask(2)
-        return counted.calls
-
-    assert [calls_after(study.prefer, some) for some in (pairs[:25], pairs[25:26], pairs[26:28])] == [1, 1, 2]
-    assert calls_after(study.tie, pairs[28:29]) == 3
+    for number, pair in enumerate(X.reshape(-1, 2, 2)):
+        study.prefer(*map(setting, sorted(pair, key=sum)))
+        if number >= 27:
+            study.ask(2)
+    assert counted.calls == 3
 
 
 def test_an_ask_stores_little_of_a_long_curve():

@@ -105,8 +105,8 @@ class Belief:
     def of(cls, posterior: AnyPosterior, objective: Callable[[Array], Array] | None = None) -> "Belief":
         """The belief for maximising a posterior that was fitted on arrays, or an `objective` of it."""
         tried, noise = to_numpy(posterior.x), np.asarray(posterior.noise_variance)
-        typical = posterior.predict(tried).mean
-        outcome = Outcome(posterior, shape=noise.shape, noisy=is_noisy(noise, typical.var(axis=0)))
+        outcome = Outcome(posterior, shape=noise.shape)
+        outcome = replace(outcome, noisy=is_noisy(noise, outcome.means(tried).mean(axis=0).var(axis=0)))
         wanted = (
             Quantity(("y",), lambda values: objective(values["y"])) if objective else Quantity.straight("y")
         )
@@ -175,7 +175,7 @@ class Belief:
     def noisy(self) -> bool:
         """Whether the objectives or constraints are uncertain even at the tried points."""
         read = {name for quantity in self.objectives + self.constraints for name in quantity.reads}
-        return any(outcome.noisy for name, outcome in self.outcomes.items() if name in read)
+        return any(each.noisy or each.indirect for name, each in self.outcomes.items() if name in read)
 
     @property
     def smooth(self) -> bool:

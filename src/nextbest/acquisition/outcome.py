@@ -6,8 +6,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from nextbest.gp import Posterior, Prediction
-from nextbest.numerics.arrays import Array, Rng, Seed, in_chunks, to_numpy
+from nextbest.gp.mixture import AveragedPosterior
+from nextbest.gp.posterior import Posterior, Prediction
+from nextbest.gp.quadrature import Link
+from nextbest.gp.warps import IDENTITY, Warp
+from nextbest.numerics.arrays import Array, Rng, Seed, to_numpy
 
 
 class AnyPosterior(Protocol):
@@ -37,57 +40,29 @@ class InputTransform:
         return gradient
 
 
-class Warp:
-    """A monotone map from measured values to modelled ones. This one leaves them as they are.
-
-    Arrays have a first axis of worlds. Each member of a mixture may have its own warp, and then a first
-    axis of 1 becomes one of members.
-    """
-
-    @property
-    def orientation(self) -> float:
-        """1 if it increases, and −1 if it decreases."""
-        return 1.0
-
-    @property
-    def limits(self) -> tuple[float, float]:
-        """The least and the greatest that can be measured."""
-        return -np.inf, np.inf
-
-    def forward(self, values: Array) -> Array:
-        """Measured values to modelled ones."""
-        return values
-
-    def inverse(self, values: Array) -> Array:
-        """Modelled values to measured ones."""
-        return values
-
-    def member(self, index: int) -> "Warp":
-        """The warp of one member."""
-        return self
-
-    def threshold(self, values: Array) -> Array:
-        """The modelled values, noise included, at which a reading passes `values`."""
-        return self.forward(values)
-
-    def reading(self, values: Array) -> Array:
-        """What is read for modelled values that include their noise."""
-        return self.inverse(values)
-
-
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """`shape` is that of one measurement. It is `noisy` if a measurement leaves the truth uncertain.
+    """A fitted model of one outcome: a `posterior` on the inputs that `transform` makes of points.
 
-    A search multiplies standard deviations by `exploration`, and is the greedier the smaller that is.
+    `warp` maps measured values to the posterior's, and `shape` is that of one measurement. It is `noisy` if a
+    measurement leaves the truth uncertain, and `indirect` if some of its evidence is not of the target.
+    `outliers` are the ids of the trials whose reading was set aside. A search multiplies standard deviations
+    by `exploration`, and is the greedier the smaller that is.
     """
 
     posterior: AnyPosterior
     transform: InputTransform = field(default_factory=InputTransform)
-    warp: Warp = field(default_factory=Warp)
+    warp: Warp = IDENTITY
     shape: tuple[int, ...] = ()
     noisy: bool = False
     exploration: float = 1.0
+    indirect: bool = False
+    outliers: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        if isinstance(self.posterior, AveragedPosterior) and self.posterior.warp is not IDENTITY:
+            # Closed forms need the modelled values, so the posterior's own warp is applied here instead.
+            vars(self).update(warp=self.posterior.warp, posterior=self.posterior.unwarped)
 
     @property
     def normal(self) -> bool:
@@ -96,7 +71,7 @@ class Outcome:
 
     @property
     def members(self) -> int:
-        """The size of that mixture, a power of 2. Any number of worlds must be a multiple of it."""
+        """The number of hyperparameter samples, a power of 2. The fantasies must be a multiple of it."""
         return self.posterior.latent.members if isinstance(self.posterior, Posterior) else 1
 
     @property
@@ -105,50 +80,46 @@ class Outcome:
         parts = getattr(self.posterior, "parts", [self.posterior])
         return all(getattr(part, "smooth", True) for part in parts)
 
-    @property
-    def outliers(self) -> Array:
-        """The ids of the trials whose reading the model takes for a mistake."""
-        return np.empty(0, dtype=int)
-
-    @property
-    def lengthscales(self) -> Array | None:
-        """One for each input (D,), if the inputs are the space's own features."""
-        return None
-
     def member(self, rng: Rng) -> "Outcome":
-        """One member of the mixture, at random."""
-        return replace(self, posterior=_one_member(self.posterior, rng))
+        """The model under one hyperparameter sample, at random."""
+        if parts := getattr(self.posterior, "parts", None):  # These are `Independent`'s.
+            alone = (each.member(rng.integers(each.latent.members)) for each in parts)
+            joined = replace(self.posterior, parts=tuple(alone))  # type: ignore[type-var]
+            return replace(self, posterior=joined)
+        if self.members == 1:
+            return self
+        assert isinstance(self.posterior, Posterior)
+        index = int(rng.integers(self.members))
+        return replace(self, posterior=self.posterior.member(index), warp=self.warp.of_sample(index))
 
     @property
     def usual_noise(self) -> Array:
         """The variance of a typical measurement, in modelled units. It broadcasts to (members, m, *shape)."""
+        if isinstance(self.posterior, AveragedPosterior):
+            return self.posterior.typical_noise
         return np.reshape(self.posterior.noise_variance, (1, 1, *self.shape))
 
     def noise_variance(self, points: Array) -> Array:
         """The same, of new measurements at `points`."""
+        if isinstance(self.warp, Link):
+            return self.warp.noise_variance(self.means(points))
+        if isinstance(self.posterior, AveragedPosterior):
+            return self.posterior.noise_variances(self.transform(points))
         return self.usual_noise
 
     def means(self, points: Array) -> Array:
         """The posterior means (members, m, *shape), in modelled units."""
         if isinstance(self.posterior, Posterior):
-            return self.shaped(self.posterior.latent.means(self.transform(points)))
+            return self.shaped(self.posterior.means(self.transform(points)))
         return self.shaped(to_numpy(self.posterior.predict(self.transform(points)).mean)[None])
 
     def moments(self, points: Array) -> tuple[Array, Array]:
         """Those means, and the variances."""
-        if not isinstance(self.posterior, Posterior):
+        if isinstance(self.posterior, Posterior):
+            mean, variance = self.posterior.latent.marginals(self.transform(points))
+        else:
             prediction = self.posterior.predict(self.transform(points))
-            return self.shaped(to_numpy(prediction.mean)[None]), self.shaped(
-                to_numpy(prediction.variance)[None]
-            )
-        latent = self.posterior.latent
-        width = self.members * latent.support.shape[0]
-
-        def pairs(x: Array) -> Array:
-            mean, variance, _ = latent.moments(x)
-            return np.array([mean, variance.reshape(mean.shape)]).T
-
-        mean, variance = in_chunks(pairs, self.transform(points), width).T
+            mean, variance = to_numpy(prediction.mean)[None], to_numpy(prediction.variance)[None]
         return self.shaped(mean), self.shaped(variance)
 
     def worlds(self, baseline: Array, normals: Array) -> tuple[Array, Callable[[Array], Array]]:
@@ -163,13 +134,6 @@ class Outcome:
     def measured(self, draws: Array) -> Array:
         """The posterior's `draws` (s, m, ...) in the measurement's shape and units."""
         return self.warp.inverse(self.shaped(draws))
-
-
-def _one_member(posterior: Any, rng: Rng) -> Any:
-    if parts := getattr(posterior, "parts", None):  # of `Independent`
-        return replace(posterior, parts=tuple(_one_member(part, rng) for part in parts))
-    members = getattr(posterior, "members", None)  # of `Averaged`
-    return members[rng.integers(len(members))] if members else posterior
 
 
 def for_worlds(values: Array, count: int) -> Array:

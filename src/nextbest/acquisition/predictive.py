@@ -8,7 +8,7 @@ import numpy as np
 
 from nextbest.acquisition.outcome import Outcome, for_worlds
 from nextbest.gp.latent import Latent, jittered_cholesky
-from nextbest.numerics.arrays import Array, Rng, in_chunks, like, to_numpy
+from nextbest.numerics.arrays import Array, Rng, like, to_numpy
 from nextbest.numerics.normals import base_samples
 from nextbest.search import Score
 from nextbest.support.errors import InvalidInput
@@ -36,11 +36,7 @@ class Predictive:
 
     def moments(self, points: Array) -> tuple[Array, Array]:
         """The means and the variances of the true values, each (w, m)."""
-
-        def rows(x: Array) -> Array:
-            return np.array(np.broadcast_arrays(*self._latent.moments(x)[:2])).T
-
-        mean, variance = in_chunks(rows, self._outcome.transform(points), self._width).T
+        mean, variance = self._latent.marginals(self._outcome.transform(points))
         return self._sign * mean, variance
 
     def covariance(self, a: Array, b: Array) -> Array:

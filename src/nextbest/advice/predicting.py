@@ -4,26 +4,20 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr
 
 from nextbest.acquisition.belief import Quantity
-from nextbest.acquisition.outcome import Outcome, Warp, for_worlds
+from nextbest.acquisition.outcome import Outcome, for_worlds
 from nextbest.advice.estimates import ByName, Estimate
-from nextbest.gp.posterior import interval_width
+from nextbest.gp.warps import ProbitLink
 from nextbest.history.rows import encoded, is_setting
 from nextbest.numerics.arrays import Array, in_chunks
 from nextbest.numerics.normals import base_samples
 from nextbest.numerics.threads import threads_for
 from nextbest.surrogates.choice import UTILITY
 from nextbest.surrogates.models import Models
-from nextbest.surrogates.warps import Probit
 
 # What has no closed form, such as a computed objective, is estimated from this many draws of the outcomes.
 DRAWS = 512
-# Gauss–Hermite nodes take a normal's mean and spread back through a warp.
-QUADRATURE_NODES = 11
-# The end of a mixture's range is sought between its members' ends, with this many halvings.
-HALVINGS = 10
 
 
 def measured_names(models: Models) -> tuple[str, ...]:
@@ -72,38 +66,15 @@ def _is_modelled(models: Models, name: str) -> bool:
 def estimate_outcome(outcome: Outcome, points: Array) -> Estimate:
     """A modelled outcome at points (m, P)."""
     warp, (mean, variance) = outcome.warp, outcome.moments(points)
-    std, is_chance = np.sqrt(variance), isinstance(warp, Probit)
+    std, is_chance = np.sqrt(variance), isinstance(warp, ProbitLink)
 
     def interval(level: float, noise: bool) -> tuple[Array, Array]:
         # A pass or a fail has no range that is of any use, so it is always that of the chance.
         noisy = noise and not is_chance
         spread = np.sqrt(variance + outcome.noise_variance(points)) if noisy else std
-        return _end(warp, mean, spread, level, -1), _end(warp, mean, spread, level, 1)
+        return warp.interval(mean, spread, level)
 
-    if type(warp) is Warp and outcome.members == 1:
-        return Estimate(mean[0], std[0], interval)
-    nodes, weights = np.polynomial.hermite_e.hermegauss(QUADRATURE_NODES)
-    weights /= weights.sum()
-    # Offsets from a median, and hypot, keep every digit whatever the results' level and size.
-    median = warp.inverse(mean)[0]
-    offsets = warp.inverse(mean[..., None] + std[..., None] * nodes) - median[..., None]
-    shift = (offsets @ weights).mean(axis=0)
-    size = np.abs(offsets).max(axis=(0, -1)) + 1e-300
-    squares = ((offsets - shift[..., None]) / size[..., None]) ** 2
-    spread = size * np.sqrt((squares @ weights).mean(axis=0))
-    return Estimate(np.clip(median + shift, *warp.limits), spread, interval, is_chance)
-
-
-def _end(warp: Warp, mean: Array, std: Array, level: float, side: int) -> Array:
-    """The lower (−1) or upper (1) end of a central range of a mixture, whose members are (k, m, ...)."""
-    direction = side * warp.orientation
-    ends = side * warp.inverse(mean + direction * interval_width(level) * std)
-    inner, outer = side * ends.min(axis=0), side * ends.max(axis=0)
-    for _ in range(HALVINGS if len(ends) > 1 else 0):
-        middle = (inner + outer) / 2
-        enough = ndtr(direction * (warp.forward(middle[None]) - mean) / std).mean(axis=0) >= 0.5 + level / 2
-        inner, outer = np.where(enough, inner, middle), np.where(enough, middle, outer)
-    return np.asarray(outer)
+    return Estimate(*warp.moments(mean, std), interval, is_chance)
 
 
 class Sampler:

@@ -210,9 +210,10 @@ def _contradicted(models: Models, belief: Belief, points: Array) -> Array:
     """(m,) whether the nearest trial failed or has a discounted reading, and no sound one is as near."""
     history, features = models.history, models.history.space.features
     ids = history.ids("done", "failed")
-    suspect = np.concatenate(
-        [history.ids("failed"), *(belief.outcomes[name].outliers for name in models.needed)]
-    )
+    suspect = [
+        *history.ids("failed"),
+        *(each for name in models.needed for each in belief.outcomes[name].outliers),
+    ]
     distances, trusted = (
         np.sqrt(squared_distances(features(points), features(history.points[ids]))),
         ~np.isin(ids, suspect),

@@ -1,14 +1,12 @@
 """Which trials that have only a cheap stand-in deserve the dear test."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from nextbest.acquisition import PI
 from nextbest.history import Trial
 from nextbest.space import Region
+from nextbest.surrogates.datasets import FEWEST_PAIRS
 from nextbest.surrogates.models import Models
-from nextbest.surrogates.unfinished import FEWEST_PAIRS
 
 # The dear test is worth making with this chance of a new best.
 WORTH_TESTING = 0.1
@@ -29,9 +27,8 @@ def worth_testing(models: Models, region: Region) -> list[Trial]:
         waiting += cheap.ids[rows].tolist()
     if not len(ids := np.unique(waiting)):
         return []
-    hopeful = type(models)(history, replace(models.choice, hopeful=True), models.context)
     score = PI().score(
-        hopeful.measured_belief(region), history.points[:0], np.random.default_rng(history.seed)
+        models.measured_belief(region), history.points[:0], np.random.default_rng(history.seed)
     )
     chances = np.exp(score(history.points[ids]))
     return [history.trials[ids[row]] for row in np.argsort(-chances) if chances[row] >= WORTH_TESTING]

@@ -6,17 +6,21 @@ from nextbest.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from nextbest.gp.approximate import ApproximatePosterior
-    from nextbest.gp.averaged import Averaged
+    from nextbest.gp.averaged import Averaged, default_model
     from nextbest.gp.exact import GP, ExactPosterior
     from nextbest.gp.independent import Independent
     from nextbest.gp.kernels.base import Constant, Kernel, NoSpectrum
     from nextbest.gp.kernels.quadratic import Quadratic
+    from nextbest.gp.kernels.response import ResponseSurface
+    from nextbest.gp.kernels.sources import MultiSource
     from nextbest.gp.kernels.stationary import RBF, Matern, RationalQuadratic, Stationary
     from nextbest.gp.kernels.structured import Categorical, Linear, Periodic, Tanimoto, Tasks
     from nextbest.gp.kernels.warped import InputWarped
     from nextbest.gp.likelihoods import Bernoulli, Gaussian, Likelihood, Poisson, StudentT
     from nextbest.gp.means import ConstantMean, LinearMean, Mean, ZeroMean
+    from nextbest.gp.mixture import AveragedPosterior
     from nextbest.gp.multitask.model import MultiTaskGP, MultiTaskPosterior
+    from nextbest.gp.noise import Robust
     from nextbest.gp.objectives import leave_one_out, marginal_likelihood
     from nextbest.gp.optimizers import BFGS, LBFGS, Adam
     from nextbest.gp.parts import Fixed, Learnt
@@ -27,12 +31,14 @@ if TYPE_CHECKING:
     from nextbest.gp.priors import Gamma, LogNormal, Normal
     from nextbest.gp.sparse import SparseGP, SparsePosterior
     from nextbest.gp.surrogate import Surrogate
+    from nextbest.gp.warps import OutputWarp
 else:
     __getattr__, __dir__ = lazy_exports(
         __name__,
         ".priors .parts .means .posterior .kernels.base .kernels.stationary .kernels.structured "
         ".kernels.quadratic .kernels.warped .likelihoods .objectives .optimizers .surrogate .exact "
-        ".approximate .averaged .independent .sparse .multitask.model .preference.likelihoods "
+        ".warps .noise .kernels.response .kernels.sources .mixture .averaged "
+        ".approximate .independent .sparse .multitask.model .preference.likelihoods "
         ".preference.utility .preference.model",
     )
 
@@ -44,6 +50,7 @@ __all__ = [
     "Adam",
     "ApproximatePosterior",
     "Averaged",
+    "AveragedPosterior",
     "Bernoulli",
     "Categorical",
     "Constant",
@@ -64,10 +71,12 @@ __all__ = [
     "Logit",
     "Matern",
     "Mean",
+    "MultiSource",
     "MultiTaskGP",
     "MultiTaskPosterior",
     "NoSpectrum",
     "Normal",
+    "OutputWarp",
     "Periodic",
     "Poisson",
     "Posterior",
@@ -77,6 +86,8 @@ __all__ = [
     "Probit",
     "Quadratic",
     "RationalQuadratic",
+    "ResponseSurface",
+    "Robust",
     "SparseGP",
     "SparsePosterior",
     "Stationary",
@@ -85,6 +96,7 @@ __all__ = [
     "Tanimoto",
     "Tasks",
     "ZeroMean",
+    "default_model",
     "leave_one_out",
     "marginal_likelihood",
     "utility_kernel",

@@ -1,4 +1,4 @@
-"""A `GP` whose readings are not normal, or are only limits, by expectation propagation."""
+"""A `GP` whose readings are limits, derivatives or not normal, at its most probable hyperparameters."""
 
 import math
 from dataclasses import dataclass
@@ -6,83 +6,62 @@ from typing import Any
 
 import numpy as np
 
-from nextbest.gp.latent import FITTING_JITTER, Latent
+from nextbest.gp.evidence import Evaluation, Evidence, Sweeps, explained
+from nextbest.gp.fitting import SingleOutput
+from nextbest.gp.latent import Latent
 from nextbest.gp.layout import Layout
-from nextbest.gp.likelihoods import Bernoulli, Gaussian, Likelihood
-from nextbest.gp.parts import Scales, flat
+from nextbest.gp.observations import Observations
 from nextbest.gp.posterior import Posterior
-from nextbest.gp.propagation import Approximation, Readings, Sites, propagate
-from nextbest.gp.quadrature import Integrated, Link, explanations
+from nextbest.gp.propagation import Sites
+from nextbest.gp.quadrature import Link
+from nextbest.gp.warps import IDENTITY, Warping
 from nextbest.numerics.arrays import Array, like, returned, to_numpy
-from nextbest.numerics.linalg import add_to_diagonal
 from nextbest.support.errors import ModelError
 
 # The gradient of the evidence holds only where the sites have settled, so they settle closely.
-SWEEPS, SETTLED = 60, 1e-3
+SWEEPS = Sweeps(cold=60, warm=60, settled=1e-3)
 
 
-class Propagation:
-    """Readings y (n,) at x, with their `known` noise and `censoring`; and the best sites met so far."""
+class ApproximateFit:
+    """The evidence as an optimiser needs it. Each evaluation starts from the best sites met so far."""
 
-    def __init__(
-        self, likelihood: Gaussian | Likelihood, x: Array, y: Array, known: Array, censoring: Array
-    ) -> None:
-        self.x, self.y, self.known, self.censoring = x, to_numpy(y), to_numpy(known), censoring
-        self.peaks = self.guesses = self.y
-        if isinstance(likelihood, Likelihood):
-            layout = Layout(likelihood, Scales.of(x, y))
-            self.peaks, self.guesses = explanations(layout.bind(layout.start), self.y)
-        vague = np.abs(censoring) if isinstance(likelihood, Gaussian) else np.ones(len(self.y))
-        self._sites = Sites(self.guesses[None], 0.3 * Scales.of(x, self.guesses).spread ** 2 * vague[None])
-        self._lowest = math.inf
+    def __init__(self, model: SingleOutput, data: Observations) -> None:
+        found = explained(model, data)
+        self.scales = model.scales(data.x, found.guesses if found else data.y)
+        layout = Layout(model, self.scales)
+        self._evidence = Evidence(layout.bind(layout.start), Warping(data), self.scales.spread, SWEEPS, found)
+        self._sites: Sites | None = None
+        self._highest = -math.inf
 
-    def loss(self, model: Any) -> tuple[float, Array]:
-        """Minus the log evidence at a `GP`'s values, and its gradient: that of normal noise at the sites."""
-        trend, gram = model.mean.linearise(self.x), model.kernel.linearise(self.x, self.x)
+    def loss(self, model: SingleOutput) -> tuple[float, Array]:
+        """Minus the log evidence at a model's values, and its gradient."""
         try:
-            found, readings = self._propagated(model, to_numpy(trend.value), to_numpy(gram.value))
+            found = self._evaluated(model, derivatives=1)
         except ModelError:
             return math.inf, np.empty(0)
-        root, weights = found.root[0], found.weights[0]
-        by_matrix = 0.5 * (root @ root.T - np.outer(weights, weights))
-        if isinstance(readings, Integrated):
-            own = -readings.by_hyperparameters(found.cavity, found.sites)
-        else:
-            own = 2 * model.likelihood.noise * by_matrix.diagonal() @ model.likelihood.shares(self.known)[1]
-        by_mean = trend.by_hyperparameters(like(-weights, self.x))
-        return -float(found.evidence[0]), flat(by_mean, gram.by_hyperparameters(like(by_matrix, self.x)), own)
+        assert found.gradient is not None
+        return -float(found.evidence[0]), -found.gradient[0]
 
-    def conditioned(self, model: Any) -> "ApproximatePosterior":
-        """The posterior at a `GP`'s values, which must be plain numbers."""
-        x, likelihood = self.x, model.likelihood
-        found, _ = self._propagated(model, to_numpy(model.mean(x)), to_numpy(model.kernel(x, x)))
-        latent = Latent(model.mean, model.kernel, x, like(found.weights.T, x), like(found.root[0], x))
-        if isinstance(likelihood, Gaussian):
-            link, noise = None, np.median(model.noise_variances(self.known))
-        else:
-            link = Link.of(likelihood, self.y, self.peaks, Scales.of(x, self.guesses))
-            exact = found.sites.variance[0, np.abs(self.censoring) == np.abs(self.censoring).min()]
-            noise = 1.0 if isinstance(likelihood, Bernoulli) else 1 / np.mean(1 / exact)
-        return ApproximatePosterior(model, x, latent, float(found.evidence[0]), self.y, link, float(noise))
+    def posterior(self, model: SingleOutput, x: Array) -> "ApproximatePosterior":
+        """The posterior at a model's values, on the device of its inputs `x`."""
+        evidence, values, found = self._evidence, model.flat_values()[None], self._evaluated(model)
+        data = evidence.data
+        arrays = data.support, data.to_support(found.weights.T), data.to_support(found.root[0])
+        support, weights, root = (like(each, x) for each in arrays)
+        latent = Latent(model.mean, model.kernel, support, weights, root)
+        noise = evidence.modelled(values, evidence.warping.under(IDENTITY)).noise.variances
+        typical = evidence.typical_noise(noise, found.variances).item()
+        # The derivatives were read along whole ranges, but their density is that of the user's units.
+        log_evidence = found.evidence[0] + np.log(np.linalg.norm(data.derivatives.directions, axis=1)).sum()
+        return ApproximatePosterior(
+            model, x, latent, float(log_evidence), data.y, evidence.link(values[0]), typical
+        )
 
-    def _propagated(
-        self, model: Any, trend: Array, gram: Array
-    ) -> tuple[Approximation, Readings | Integrated]:
-        covariance, readings = gram.copy(), self._readings(model.likelihood, trend)
-        add_to_diagonal(covariance, FITTING_JITTER * gram.diagonal())
-        if isinstance(readings, Readings):
-            add_to_diagonal(covariance, model.noise_variances(self.known))
-        start = Sites(self._sites.location - trend, self._sites.variance)
-        found = propagate(covariance[None], readings, start, SWEEPS, SETTLED)
-        if -found.evidence[0] < self._lowest:
-            self._lowest = -found.evidence[0]
-            self._sites = Sites(found.sites.location + trend, found.sites.variance)
-        return found, readings
-
-    def _readings(self, likelihood: Gaussian | Likelihood, trend: Array) -> Readings | Integrated:
-        if isinstance(likelihood, Gaussian):
-            return Readings((self.y - trend)[None], self.censoring)
-        return Integrated(likelihood, self.y, self.peaks, self.censoring, trend)
+    def _evaluated(self, model: SingleOutput, derivatives: int = 0) -> Evaluation:
+        found = self._evidence.at(model.flat_values()[None], self._sites, derivatives)
+        if found.evidence[0] > self._highest:
+            self._highest, self._sites = found.evidence[0], Sites(found.offsets, found.variances)
+        return found
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,4 +84,4 @@ class ApproximatePosterior(Posterior):
             return prediction.mean
         nodes, weights = np.polynomial.hermite_e.hermegauss(41)
         values = to_numpy(prediction.mean)[:, None] + to_numpy(prediction.std)[:, None] * nodes
-        return returned(self.link.reading(values) @ weights / weights.sum(), x)
+        return returned(self.link.inverse(values) @ weights / weights.sum(), x)

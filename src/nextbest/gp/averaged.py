@@ -1,126 +1,156 @@
-"""Averaging over hyperparameters, for when few points leave them uncertain."""
+"""A Gaussian process averaged over its hyperparameters, with any mean, kernel, likelihood and warp."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextbest.gp.exact import GP, ExactPosterior
-from nextbest.gp.fitting import require_gaussian, require_part
-from nextbest.gp.inputs import checked_noise
+from nextbest.gp.conditioning import SPARSE_FROM, Conditioning, sorting_keys
+from nextbest.gp.evidence import Evidence, Sweeps, explained
+from nextbest.gp.exact import GP
+from nextbest.gp.fitting import require_part
+from nextbest.gp.inputs import LARGEST, checked_bounds
+from nextbest.gp.kernels.base import Kernel
+from nextbest.gp.kernels.response import ResponseSurface
 from nextbest.gp.layout import Layout
-from nextbest.gp.optimizers import Loss
-from nextbest.gp.parts import flat
-from nextbest.gp.posterior import Estimator, Prediction
-from nextbest.numerics.arrays import Array, Rng, Seed, fetched, like, returned
+from nextbest.gp.likelihoods import NormalNoise
+from nextbest.gp.means import Mean, ZeroMean
+from nextbest.gp.mixture import AveragedPosterior
+from nextbest.gp.noise import Robust
+from nextbest.gp.objectives import marginal_likelihood
+from nextbest.gp.observations import Observations
+from nextbest.gp.parts import Part, ShapeParameter
+from nextbest.gp.posterior import Estimator
+from nextbest.gp.sampling import Sampler, WarmStart, even_normals
+from nextbest.gp.warps import OutputWarp, Warping
+from nextbest.numerics.arrays import Array, returned, to_device
 from nextbest.numerics.counts import checked_count
 from nextbest.numerics.threads import threads_for
+from nextbest.support.errors import InvalidInput
 
-# Hamiltonian Monte Carlo, in coordinates that the curvature at the mode makes round. Together the steps
-# cover about a quarter turn, after which a draw has forgotten the last.
-LEAPFROG_STEPS, STEP_SIZE = 5, 0.3
-# The least curvature, so that a direction without a prior or any evidence still has a scale.
-FLATTEST = 0.1
+# Hyperparameters are learnt from at most this many points, and as many more for each input.
+LEARNING_POINTS, LEARNING_POINTS_PER_INPUT = 130, 5
+# The samples differ by far more than the sites would after further sweeps.
+SWEEPS = Sweeps(cold=8, warm=3, settled=0.1)
+# Sites that come from quadrature move in short steps, and the evidence is far too high until they have
+# settled.
+DAMPED_SWEEPS = Sweeps(cold=40, warm=40, settled=0.01)
+# Each sample has a covariance matrix of its own.
+MAX_SAMPLES = 1024
+# A warp takes results up to this size. Differences between larger ones overflow.
+HUGE = 1e300
+
+
+class _Prepared(NamedTuple):
+    """The layout for data of one size, the `model` at its start, and whether its mean is fixed."""
+
+    layout: "Layout[Averaged]"
+    model: GP
+    fixed_mean: bool
 
 
 @dataclass(frozen=True)
-class Averaged(Estimator):
-    """An even mixture of `samples` copies of `model`, with hyperparameters drawn from their posterior."""
+class Averaged(Part, Estimator):
+    """An even mixture of copies of `model`, with `samples` sets of hyperparameters from their posterior.
+
+    `samples` is rounded up to a power of 2. With a `spread` of 1 they differ as much as the data allow, and
+    with 0 all are the mode. A `warp` is applied to the outputs, and its strength is sampled with the rest.
+    """
 
     model: GP = field(default_factory=GP)
     samples: int = 8
+    spread: ShapeParameter = 1.0
+    warp: OutputWarp | None = None
+    # A study fits one model again and again in one box, so the latest layout is kept.
+    _layouts: dict[bytes, _Prepared] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         require_part("model", self.model, GP)
-        require_gaussian(self.model.likelihood)
-        checked_count("samples", self.samples)
+        if self.model.objective is not marginal_likelihood:
+            raise InvalidInput(
+                "Averaged samples by the marginal likelihood, so its model takes no objective=."
+            )
+        checked_count("samples", self.samples, most=MAX_SAMPLES)
+        if self.warp is not None:
+            require_part("warp", self.warp, OutputWarp)
+        if not isinstance(self.spread, int | float) or not 0 <= self.spread <= 1:
+            raise InvalidInput(f"spread must be a number from 0 to 1, not {self.spread!r}.")
 
-    def fit(self, x: Any, y: Any, noise: Any = None, *, start: Any = None) -> "AveragedPosterior":
-        """As `GP.fit`. The draws start from the most probable values, and are the same each time."""
-        mode = self.model.fit(x, y, noise, start=start)
-        x, y, known = mode.x, mode.y, like(checked_noise(noise, (mode.x.shape[0],)), mode.x)
-        layout = Layout(self.model, self.model.scales(x, y))
-        shares = self.model.gaussian.shares(known)
-        loss = layout.objective(lambda model: model.loss(x, y, *shares), priors=self.model.priors)
-        with threads_for(x.shape[0]), np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            centre = layout.raw_of(flat(*mode.hyperparameters.values()))
-            draws = _draws(loss, centre, layout, self.samples, np.random.default_rng(0))
-            return AveragedPosterior(mode, tuple(layout.bind(raw).conditioned(x, y, known) for raw in draws))
+    def fit(
+        self,
+        x: Any,
+        y: Any,
+        noise: Any = None,
+        *,
+        start: Any = None,
+        censoring: Any = None,
+        gradients: Any = None,
+        bounds: Any = None,
+    ) -> AveragedPosterior:
+        """As `GP.fit`. The samples are the same each time, whatever the order of the rows.
+
+        `start` may be an earlier fit's `warm_start`. `bounds` (d, 2) is the box that inputs come from, which
+        sets the default priors. Without it, the range of x does.
+        """
+        given = Observations.of(x, y, noise, censoring, gradients, largest=HUGE if self.warp else LARGEST)
+        keys = sorting_keys(given.x)
+        order = np.lexsort((given.y, keys))
+        data, keys = given.rows(order), keys[order]
+        with threads_for(len(data.owners)), np.errstate(over="ignore"):
+            whole, layout = self._evidence(data, bounds)
+            rows = _learning_rows(whole.warping, keys)
+            evidence = whole.rows(rows) if len(rows) < len(order) else whole
+            count = 1 if len(order) >= SPARSE_FROM else 1 << (self.samples - 1).bit_length()
+            sampler = Sampler(evidence, layout, self.spread * even_normals(count, len(layout.free)))
+            found, restarted = sampler.sample(start if isinstance(start, WarmStart) else None)
+            inputs = to_device(returned(given.x, x), self.model.device)
+            fit = Conditioning(whole, evidence, rows, order, keys, found, restarted)
+            mode = partial(self._mode, inputs, given, bounds)
+            return AveragedPosterior.of(fit, inputs, lambda values: layout.with_values(values).model, mode)
+
+    def _mode(self, x: Array, data: Observations, bounds: Any) -> Any:
+        fit = partial(replace(self, samples=1).fit, bounds=bounds) if self.warp else self.model.fit
+        return fit(x, data.y, data.noise, censoring=data.censoring, gradients=data.derivatives)
+
+    def _evidence(self, data: Observations, bounds: Any) -> tuple[Evidence, "Layout[Averaged]"]:
+        """A likelihood with units of its own, such as Poisson's, takes the place of the warp."""
+        found = explained(self.model, data)
+        warping = self.warp.of(data) if self.warp and not found else Warping(data)
+        box = data.x if bounds is None else checked_bounds(bounds, data.x.shape[1]).T
+        outputs = found.guesses if found else np.array([-1.0, 1.0]) if self.warp else data.y
+        scales = self.model.scales(box, outputs)
+        key = np.concatenate([scales.low, scales.span, [scales.centre, scales.spread]]).tobytes()
+        if not (prepared := self._layouts.get(key)):
+            layout = Layout(self, scales, priors=self.model.priors)
+            model = layout.bind(layout.start).model
+            model.check(data.x)
+            prepared = _Prepared(layout, model, not (layout.free < model.mean.size).any())
+            self._layouts.clear()
+            self._layouts[key] = prepared
+        layout, model, fixed_mean = prepared
+        sweeps = SWEEPS if isinstance(model.likelihood, NormalNoise) else DAMPED_SWEEPS
+        return Evidence(model, warping, scales.spread, sweeps, found, fixed_mean), layout
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_layouts": {}}
 
 
-@dataclass(frozen=True, eq=False)
-class AveragedPosterior:
-    """The mixture of `members`. Its `hyperparameters` are those of `mode`, the most probable fit."""
-
-    mode: ExactPosterior
-    members: tuple[ExactPosterior, ...] = field(repr=False)
-    channels: int = field(default=1, init=False, repr=False)
-
-    @property
-    def x(self) -> Array:
-        """The training inputs."""
-        return self.mode.x
-
-    @property
-    def hyperparameters(self) -> dict[str, Any]:
-        """The most probable hyperparameters."""
-        return self.mode.hyperparameters
-
-    @property
-    def noise_variance(self) -> float:
-        """The variance of a new measurement, averaged."""
-        return float(np.mean([member.noise_variance for member in self.members]))
-
-    def predict(self, x: Any, *, noise: bool = False) -> Prediction:
-        """The mixture's mean and variance at x: (m, d)."""
-        each = [member.predict(x, noise=noise) for member in self.members]
-        means = np.array(fetched(*(one.mean for one in each)))
-        variances = np.array(fetched(*(one.variance for one in each)))
-        variance = variances.mean(axis=0) + means.var(axis=0)
-        return Prediction(returned(means.mean(axis=0), x), returned(variance, x))
-
-    def paths(self, count: int = 1, *, seed: Seed = None, features: int = 1024) -> Callable[[Any], Array]:
-        """Whole random functions, each from a random member."""
-        rng = np.random.default_rng(seed)
-        shares = rng.multinomial(
-            checked_count("count", count), np.full(len(self.members), 1 / len(self.members))
-        )
-        each = [
-            one.paths(n, seed=rng, features=features)
-            for one, n in zip(self.members, shares, strict=True)
-            if n
-        ]
-        return lambda x: returned(np.concatenate(fetched(*(path(x) for path in each))), x)
-
-    def worlds(self, baseline: Array, normals: Array) -> tuple[Array, Callable[[Array], Array]]:
-        """As `Posterior.worlds`, with the worlds shared out among the members."""
-        blocks = zip(self.members, np.array_split(normals, len(self.members)), strict=True)
-        each = [member.worlds(baseline, block) for member, block in blocks if len(block)]
-        values = np.concatenate([values for values, _ in each])
-        return values, lambda x: np.concatenate([draw(x) for _, draw in each])
+def default_model(
+    mean: Mean | None = None, kernel: Kernel | None = None, likelihood: Any = None, *, samples: int = 16
+) -> Averaged:
+    """The model that a study uses for a number, with any of its three parts replaced by yours."""
+    model = GP(mean or ZeroMean(), kernel or ResponseSurface(), likelihood or Robust())
+    return Averaged(model, samples, warp=OutputWarp())
 
 
-def _draws(loss: Loss, centre: Array, layout: Layout[GP], count: int, rng: Rng) -> list[Array]:
-    """A chain of `count` raw vectors that starts at the mode, `centre`."""
-    current = (centre, *loss(centre))
-    curvature = np.array(
-        [(loss(centre + 1e-3 * axis)[1] - current[2]) / 1e-3 for axis in np.eye(len(centre))]
-    )
-    values, vectors = np.linalg.eigh((curvature + curvature.T).reshape(len(centre), len(centre)) / 2)
-    steps = STEP_SIZE * vectors / np.sqrt(np.maximum(values, FLATTEST))
-    draws = []
-    for _ in range(count):
-        raw, value, gradient = current
-        momentum = rng.standard_normal(len(centre))
-        energy = value + momentum @ momentum / 2
-        for _ in range(LEAPFROG_STEPS):
-            momentum = momentum - gradient @ steps / 2
-            raw = raw + steps @ momentum
-            value, gradient = loss(np.clip(raw, layout.low, layout.high))
-            momentum = momentum - gradient @ steps / 2
-        within = ((layout.low <= raw) & (raw <= layout.high)).all()
-        if within and rng.exponential() > value + momentum @ momentum / 2 - energy:
-            current = raw, value, gradient
-        draws.append(current[0])
-    return draws
+def _learning_rows(warping: Warping, keys: Array) -> Array:
+    """All rows, or else a sample: a third are the best, and the rest favour unusual inputs."""
+    x, y = warping.data.x, warping.data.y
+    most = LEARNING_POINTS + LEARNING_POINTS_PER_INPUT * x.shape[1]
+    if len(x) <= most:
+        return np.arange(len(x))
+    distances = np.square((x - x.mean(axis=0)) / (x.std(axis=0) + 1e-300)).sum(axis=1)
+    lots = -np.log(np.maximum(1e3 * keys % 1, 1e-300)) / (distances + distances.mean() + 1e-300)
+    best = np.lexsort((lots, -warping.sign * y))[: most // 3]
+    return np.union1d(best, np.argsort(lots)[: most - most // 3])

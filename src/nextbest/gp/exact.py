@@ -1,27 +1,20 @@
 """Exact inference for one output with Gaussian noise."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 import numpy as np
 
-from nextbest.gp.approximate import Propagation
-from nextbest.gp.fitting import Process, require_gaussian
-from nextbest.gp.gradients import Steps
+from nextbest.gp.approximate import ApproximateFit
+from nextbest.gp.fitting import SingleOutput, require_gaussian
 from nextbest.gp.gram import lower_gram
-from nextbest.gp.inputs import (
-    checked_censoring,
-    checked_gradients,
-    checked_inputs,
-    checked_noise,
-    checked_outputs,
-)
+from nextbest.gp.inputs import checked_inputs, checked_noise, checked_outputs
 from nextbest.gp.latent import FITTING_JITTER, Latent, jittered_cholesky
-from nextbest.gp.likelihoods import Gaussian, Likelihood, as_likelihood
-from nextbest.gp.means import ZeroMean
+from nextbest.gp.likelihoods import Gaussian
 from nextbest.gp.objectives import FitCriterion, marginal_likelihood
-from nextbest.gp.parts import Scales, flat
+from nextbest.gp.observations import Observations
+from nextbest.gp.parts import flat
 from nextbest.gp.posterior import MeasuredPosterior, Prediction
 from nextbest.numerics.arrays import Array, Rng, like, namespace, to_numpy
 from nextbest.numerics.linalg import add_to_diagonal, cholesky, diagonal, inverse_root, solve_from_factor
@@ -34,19 +27,17 @@ MAX_POINTS = 20_000
 
 
 @dataclass(frozen=True)
-class GP(Process):
+class GP(SingleOutput):
     """A Gaussian process for one output: by default a constant mean, Matérn 5/2 and learnt noise.
 
     `objective` is what fitting minimises: `marginal_likelihood` or `leave_one_out`. With a `likelihood`
     other than `Gaussian`, or with censored readings, it is always the first, and inference is approximate.
     """
 
-    likelihood: Gaussian | Likelihood = field(default_factory=Gaussian)
     objective: FitCriterion = field(default=marginal_likelihood, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "likelihood", as_likelihood(self.likelihood))
         if not callable(self.objective):
             raise InvalidInput(f"objective must be callable, such as leave_one_out, not {self.objective!r}.")
 
@@ -68,22 +59,15 @@ class GP(Process):
         otherwise 0. `gradients` (n, d) are the derivatives of y by x, NaN where unknown.
         """
         x = self.placed(x)
-        slopes = checked_gradients(gradients, x)
-        if (size := x.shape[0] + int(np.sum(~np.isnan(slopes)))) > MAX_POINTS:
+        data = Observations.of(x, y, noise, censoring, gradients)
+        if (size := len(data.owners)) > MAX_POINTS:
             hint = "Use SparseGP." if gradients is None else "Each derivative counts as one, so give fewer."
             raise InvalidInput(f"GP takes at most {MAX_POINTS:,} points, not {size:,}. {hint}")
-        y = checked_outputs(y, x)
-        known = like(checked_noise(noise, (x.shape[0],)), x)
-        sides = checked_censoring(censoring, x.shape[0])
         with threads_for(size):
-            if size > x.shape[0]:
-                if sides.any() or not isinstance(self.likelihood, Gaussian):
-                    raise InvalidInput("gradients need a Gaussian likelihood, and no censoring.")
-                steps = Steps.of(x, y, known, slopes)
-                return steps.conditioned(self.optimised(steps.loss, x, self.scales(x, y), start))
-            if sides.any() or not isinstance(self.likelihood, Gaussian):
-                data = Propagation(self.likelihood, x, y, known, sides)
-                return data.conditioned(self.optimised(data.loss, x, self.scales(x, data.guesses), start))
+            if data.has_derivatives or data.censoring.any() or not isinstance(self.likelihood, Gaussian):
+                fit = ApproximateFit(self, data)
+                return fit.posterior(self.optimised(fit.loss, x, fit.scales, start), x)
+            y, known = like(data.y, x), like(data.noise, x)
             shares = self.likelihood.shares(known)
             fitted = self.optimised(lambda model: model.loss(x, y, *shares), x, self.scales(x, y), start)
             return fitted.conditioned(x, y, known)
@@ -98,13 +82,6 @@ class GP(Process):
         super().check(x)
         if isinstance(self.likelihood, Gaussian) and np.ndim(self.likelihood.noise):
             raise InvalidInput("Gaussian.noise must be one number. Give one for each point as fit(noise=).")
-
-    def scales(self, x: Array, y: Array) -> Scales:
-        """The size of the data. About a zero mean, the outputs' spread includes their level."""
-        scales = Scales.of(x, y)
-        if isinstance(self.mean, ZeroMean):
-            return replace(scales, spread=math.hypot(scales.centre, scales.spread))
-        return scales
 
     def loss(self, x: Array, y: Array, known_variance: Array, applies: Array) -> tuple[float, Array]:
         """The objective at this model's values, and its gradient. The last two are `Gaussian.shares`."""

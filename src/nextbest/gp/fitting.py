@@ -1,7 +1,8 @@
 """The settings and the steps that every kind of Gaussian process is fitted by."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +11,8 @@ from nextbest.gp.inputs import checked_inputs, checked_start
 from nextbest.gp.kernels.base import Kernel
 from nextbest.gp.kernels.stationary import Matern
 from nextbest.gp.layout import Layout
-from nextbest.gp.likelihoods import Gaussian
-from nextbest.gp.means import ConstantMean, Mean
+from nextbest.gp.likelihoods import Gaussian, Likelihood, NormalNoise, as_likelihood
+from nextbest.gp.means import ConstantMean, Mean, ZeroMean
 from nextbest.gp.optimizers import LBFGS, Optimizer
 from nextbest.gp.parts import Fixed, Part, Scales
 from nextbest.gp.posterior import Estimator
@@ -29,8 +30,9 @@ RESTARTS_WITHOUT_PRIORS = 4
 class Process(Part, Estimator):
     """A mean and a kernel, and how to fit their hyperparameters.
 
-    `priors=False` turns maximum a posteriori into plain maximum likelihood. `restarts` adds fits from
-    other starts: by default none with priors, and four without. `device` names a PyTorch device.
+    `priors=False` leaves out the default priors, which gives plain maximum likelihood unless you have set
+    some. `restarts` adds fits from other starts: by default none with priors, and four without. `device`
+    names a PyTorch device.
     """
 
     mean: Mean = field(default_factory=ConstantMean)
@@ -66,7 +68,7 @@ class Process(Part, Estimator):
         `start` is an earlier fit's `hyperparameters`, or their values in one flat sequence. Marked as
         `Fixed`, it is kept as it is. It is ignored if it does not fit this model.
         """
-        layout = Layout(self, scales)
+        layout = Layout(self, scales, priors=self.priors)
         first, values = layout.start, checked_start(start)
         if fits := values.shape == layout.first_values.shape:
             first = layout.raw_of(values)
@@ -75,7 +77,7 @@ class Process(Part, Estimator):
         if not len(first) or (fits and isinstance(start, Fixed)):
             return initial
 
-        objective = layout.objective(loss, priors=self.priors)
+        objective = layout.objective(loss)
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):  # such steps are rejected
             best = self.optimizer(objective, first, layout.low, layout.high)
             if restarts := self._restart_count():
@@ -90,6 +92,24 @@ class Process(Part, Estimator):
         if self.restarts is None:
             return 0 if self.priors else RESTARTS_WITHOUT_PRIORS
         return checked_count("restarts", self.restarts, least=0)
+
+
+@dataclass(frozen=True)
+class SingleOutput(Process):
+    """A process of one output, which is read through any `likelihood`."""
+
+    likelihood: NormalNoise | Likelihood = field(default_factory=Gaussian)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "likelihood", as_likelihood(self.likelihood))
+
+    def scales(self, x: Array, y: Array) -> Scales:
+        """The size of the data. About a zero mean, the outputs' spread includes their level."""
+        scales = Scales.of(x, y)
+        if isinstance(self.mean, ZeroMean):
+            return replace(scales, spread=math.hypot(scales.centre, scales.spread))
+        return scales
 
 
 def require_part(name: str, part: object, kind: type, example: str = "") -> None:

@@ -20,16 +20,16 @@ def numbers(name: str, values: Any) -> Array:
         raise InvalidInput(f"{name} must be an array of numbers: {error}.") from error
 
 
-def require_finite(name: str, array: Array) -> None:
+def require_finite(name: str, array: Array, largest: float = LARGEST) -> None:
     """Refuse NaN, infinity and what is nearly infinite, naming the first row that holds one."""
-    usable = np.abs(array) <= LARGEST
+    usable = np.abs(array) <= largest
     if usable.all():
         return
     at = tuple(np.argwhere(~usable)[0])
     if not np.isfinite(array[at]):
         raise InvalidInput(f"{name} holds NaN or infinity in row {at[0]}. Remove or replace that row.")
     raise InvalidInput(
-        f"{name} holds {array[at]:.3g} in row {at[0]}, but a model takes at most {LARGEST:g}. "
+        f"{name} holds {array[at]:.3g} in row {at[0]}, but a model takes at most {largest:g}. "
         f"Rescale {name}, or remove that row."
     )
 
@@ -47,7 +47,7 @@ def checked_inputs(x: Any, dimension: int | None = None) -> Array:
     return array
 
 
-def checked_outputs(y: Any, x: Array) -> Array:
+def checked_outputs(y: Any, x: Array, largest: float = LARGEST) -> Array:
     """y as a finite (n,) array beside x."""
     array = numbers("y", y)
     if array.shape != (x.shape[0],):
@@ -55,7 +55,7 @@ def checked_outputs(y: Any, x: Array) -> Array:
             f"y must have shape ({x.shape[0]},), one value for each row of x, not {array.shape}. "
             "For several outputs use MultiTaskGP."
         )
-    require_finite("y", array)
+    require_finite("y", array, largest)
     return like(array, x)
 
 

@@ -64,7 +64,8 @@ class Latent:
         variance = xp.maximum(prior - xp.vecdot(explained, explained), VARIANCE_FLOOR * prior + 1e-300)
 
         def pullback(by_mean: Array, by_variance: Array) -> Array:
-            gradient = trend.by_inputs(like(summed(by_mean), x))
+            by_trend = np.add.reduce(self._by_member(by_mean), 1) if trend.value.ndim > 1 else summed(by_mean)
+            gradient = trend.by_inputs(like(by_trend, x))
             if mixed:
                 by_mean, by_variance = (
                     self._by_member(by_mean),
@@ -79,6 +80,16 @@ class Latent:
         if mixed:
             means, variances = _by_world(means), variances.repeat(means.shape[1], axis=0)
         return Moments(means, variances, pullback)
+
+    def marginals(self, x: Array) -> tuple[Array, Array]:
+        """The means (s, m) and the variances (s, m) at any number of points, a few at a time."""
+
+        def rows(chunk: Array) -> Array:
+            return np.array(np.broadcast_arrays(*self.moments(chunk)[:2])).T
+
+        width = self.members * (self.support.shape[0] + self.weights.shape[-1])
+        mean, variance = in_chunks(rows, x, width).T
+        return mean, variance
 
     def means(self, x: Array) -> Array:
         """The means (s, m) alone, which cost O(n) for each point where the variance costs O(n²)."""

@@ -7,15 +7,18 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from nextbest.gp.parts import Fixed, Learnt, Part, Scales, hyperparameter_names
-from nextbest.gp.priors import LogNormal, Normal, Prior
+from nextbest.gp.priors import LogNormal, Normal, Prior, skewed, unskewed
 from nextbest.numerics.arrays import Array, to_numpy
-from nextbest.numerics.differentiate import central
+from nextbest.numerics.differentiate import partial_derivative
 from nextbest.support.errors import InvalidInput
 
 Model = TypeVar("Model", bound=Part)
 
 # Without stated bounds, a positive value stays within this factor of its start.
 DEFAULT_RANGE = 1e6
+# A skewed prior has an upper end. The value stays below this many standard deviations, which is just short of
+# it.
+HIGHEST_Z = 10.0
 
 
 class _Placement(NamedTuple):
@@ -27,16 +30,36 @@ class _Placement(NamedTuple):
     unit: Any = 1.0
     low: Any = -np.inf
     high: Any = np.inf
-    prior_centre: Any = 0.0  # a prior that is normal in raw coordinates
-    prior_precision: Any = 0.0
+    # A prior that is normal in raw coordinates, but for its skew. Without one, the sd is NaN.
+    prior_centre: Any = 0.0
+    prior_sd: Any = np.nan
+    prior_skew: Any = 0.0
+
+
+class Whitened(NamedTuple):
+    """The flat `values` (k, P) at whitened vectors z: (k, p), and the `slopes` (k, p) of the free ones by z.
+
+    `log_prior` (k,) is the density of z, up to a constant, and `gradient` (k, p) is its derivative.
+    """
+
+    values: Array
+    slopes: Array
+    log_prior: Array
+    gradient: Array
 
 
 class Layout(Generic[Model]):
-    """Maps between a model and its raw vector: logs of positive values, and others over their unit."""
+    """Maps between a model and its raw vector: logs of positive values, and others over their unit.
 
-    def __init__(self, model: Model, scales: Scales) -> None:
+    Without `priors`, only those that the user gave count, and not the parts' defaults. `names` are the
+    fields that the entries of the raw vector belong to.
+    """
+
+    def __init__(self, model: Model, scales: Scales, *, priors: bool = True) -> None:
+        self._uses_default_priors = priors
         self._placements: list[_Placement] = []
         self._other_priors: list[tuple[slice, Prior]] = []
+        self._fields: list[str] = []
         self._size = 0
         self._build = self._compile(model, scales)
         table = np.empty((len(_Placement._fields), self._size))
@@ -48,13 +71,16 @@ class Layout(Generic[Model]):
                     np.broadcast_to(field, placement.value.shape).ravel() if np.ndim(field) > 1 else field
                 )
         self._values = table[0]
-        self._free = np.flatnonzero(table[1])
-        _, _, positive, self._unit, low, high, self._prior_centre, self._prior_precision = table[
-            :, self._free
-        ]
-        self._positive = positive > 0
+        self.free = np.flatnonzero(table[1])
+        self.names = np.array(self._fields, dtype=str)[self.free]
+        _, _, positive, self._unit, low, high, centre, sd, skew = table[:, self.free]
+        self._positive, self._is_normal = positive > 0, ~np.isnan(sd)
+        self._sd, self._skew = np.where(self._is_normal, sd, 1.0), skew
         self.low, self.high = self._raw(low), self._raw(high)
+        ceiling = np.where(skew > 0, centre + sd * skewed(np.array(HIGHEST_Z), self._skew), np.inf)
+        self.high = np.minimum(self.high, ceiling)
         self.start = self.raw_of(self._values)
+        self._centre = np.where(self._is_normal, centre, self.start)
 
     @property
     def first_values(self) -> Array:
@@ -63,53 +89,85 @@ class Layout(Generic[Model]):
 
     def raw_of(self, values: Array) -> Array:
         """The raw vector, within bounds, for the flat values of all hyperparameters."""
-        return np.minimum(np.maximum(self._raw(values[self._free]), self.low), self.high)
+        return np.minimum(np.maximum(self._raw(values[self.free]), self.low), self.high)
 
     def values_at(self, raw: Array) -> Array:
-        """The flat values of all hyperparameters, fixed ones included."""
-        values: Array = self._values.copy()
-        values[self._free] = np.exp(raw, where=self._positive, out=raw * self._unit)
+        """The flat values (..., P) of all hyperparameters, fixed ones included, for raw vectors (..., p)."""
+        values = np.empty((*raw.shape[:-1], self._size))
+        values[...] = self._values
+        values[..., self.free] = np.exp(raw, where=self._positive, out=raw * self._unit)
         return values
 
     def bind(self, raw: Array) -> Model:
         """The model with plain values in place of every mark."""
-        model: Model = self._build(self.values_at(raw))
+        return self.with_values(self.values_at(raw))
+
+    def with_values(self, values: Array) -> Model:
+        """The same, from the flat values of all hyperparameters."""
+        model: Model = self._build(values)
         return model
 
     def objective(
-        self, loss: Callable[[Model], tuple[float, Array]], *, priors: bool = True
+        self, loss: Callable[[Model], tuple[float, Array]]
     ) -> Callable[[Array], tuple[float, Array]]:
-        """A loss of a bound model, with its flat gradient, as a function of the raw vector."""
+        """A bound model's loss and flat gradient, less the log prior, as a function of the raw vector."""
 
         def evaluate(raw: Array) -> tuple[float, Array]:
             values = self.values_at(raw)
             value, gradient = loss(self._build(values))
             if not np.isfinite(value):
                 return np.inf, np.zeros_like(raw)
-            gradient = gradient[self._free] * np.where(self._positive, values[self._free], self._unit)
-            if not priors:
-                return value, gradient
             penalty, slope = self.penalty(raw)
-            return value + penalty, gradient + slope
+            return value + penalty, gradient[self.free] * self._slopes(values) + slope
 
         return evaluate
 
     def penalty(self, raw: Array) -> tuple[float, Array]:
         """Minus the log prior density of the raw vector, up to a constant, and its gradient."""
-        slope = self._prior_precision * (raw - self._prior_centre)
-        value = 0.5 * float(slope @ (raw - self._prior_centre))
+        z = self.whitened(raw) * self._is_normal
+        value = float(z @ (0.5 * z - self._skew))
+        slope = (z - self._skew) * np.exp(self._skew * z) / self._sd
         if self._other_priors:
-            value -= float(self._other_log_densities(raw).sum())
-            slope -= central(lambda t: self._other_log_densities(raw + t))
+            density, by_raw = self._other_log_density(raw)
+            return value - density, slope - by_raw
         return value, slope
 
-    def _other_log_densities(self, raw: Array) -> Array:
-        values = self.values_at(raw)
-        densities, jacobians = np.zeros(self._size), np.zeros(self._size)
-        jacobians[self._free] = raw * self._positive
+    def whitened(self, raw: Array) -> Array:
+        """The raw vector in coordinates z, in which each normal prior is a standard normal."""
+        return unskewed((raw - self._centre) / self._sd, self._skew)
+
+    def at(self, z: Array) -> "Whitened":
+        """The hyperparameters and their prior at k whitened vectors z: (k, p)."""
+        offsets = skewed(z, self._skew)
+        unbounded = self._centre + self._sd * offsets
+        raw = np.minimum(np.maximum(unbounded, self.low), self.high)
+        by_z = self._sd * (1 - self._skew * offsets) * (raw == unbounded)
+        values, gradient = self.values_at(raw), -z * self._is_normal
+        log_prior = 0.5 * np.vecdot(z, gradient)
+        if self._other_priors:
+            densities, by_raw = map(np.array, zip(*map(self._other_log_density, raw), strict=True))
+            log_prior, gradient = log_prior + densities, gradient + by_raw * by_z
+        return Whitened(values, by_z * self._slopes(values), log_prior, gradient)
+
+    def _slopes(self, values: Array) -> Array:
+        """The derivative of each free value by its raw one."""
+        return np.where(self._positive, values[..., self.free], self._unit)
+
+    def _other_log_density(self, raw: Array) -> tuple[float, Array]:
+        """That of the raw vector under the priors that are plain functions, and its gradient."""
+        total, gradient = 0.0, np.zeros(len(raw))
         for where, prior in self._other_priors:
-            densities[where] = prior(values[where]) + jacobians[where]
-        return densities[self._free]
+            rows = np.flatnonzero((where.start <= self.free) & (self.free < where.stop))
+
+            def density(
+                moved: Array, where: slice = where, prior: Prior = prior, rows: Array = rows
+            ) -> Array:
+                jacobian = moved[rows] @ self._positive[rows]
+                return np.asarray(np.sum(prior(self.values_at(moved)[where])) + jacobian)
+
+            total += float(density(raw))
+            gradient[rows] = [partial_derivative(density, raw, row) for row in rows.tolist()]
+        return total, gradient
 
     def _raw(self, values: Array) -> Array:
         return np.log(np.maximum(values, 1e-300), where=self._positive, out=values / self._unit)
@@ -117,10 +175,14 @@ class Layout(Generic[Model]):
     def _compile(self, part: Part, scales: Scales) -> Callable[[Array], Any]:
         """Register the part's hyperparameters, and return what rebuilds it from their flat values."""
         defaults = part.defaults(scales)
-        readers = {
-            name: self._register(f"{type(part).__name__}.{name}", getattr(part, name), defaults.get(name))
-            for name in hyperparameter_names(part)
-        }
+        part = part.for_data(scales)
+        readers = {}
+        for name in hyperparameter_names(part):
+            label, default = f"{type(part).__name__}.{name}", defaults.get(name)
+            if isinstance(default, Learnt) and not self._uses_default_priors:
+                default = dataclasses.replace(default, prior=None)
+            readers[name] = self._register(label, getattr(part, name), default)
+            self._fields += [name] * (self._size - len(self._fields))
         for index, (name, child) in enumerate(part.children()):
             readers[name] = self._compile(child, part.scales_for(index, scales))
         return lambda values: part.changed({name: read(values) for name, read in readers.items()})
@@ -161,12 +223,10 @@ class Layout(Generic[Model]):
             raise InvalidInput(f"{name} has no value within its bounds {mark.bounds}. Give (low, high).")
         placement = _Placement(value, True, positive, unit, low, high)
         match mark.prior:
-            case LogNormal(median, log_sd) if positive:
-                return placement._replace(prior_centre=np.log(median), prior_precision=1 / np.square(log_sd))
+            case LogNormal(median, log_sd, skew) if positive:
+                return placement._replace(prior_centre=np.log(median), prior_sd=log_sd, prior_skew=skew)
             case Normal(mean, sd) if not positive:
-                return placement._replace(
-                    prior_centre=np.divide(mean, unit), prior_precision=np.divide(unit, sd) ** 2
-                )
+                return placement._replace(prior_centre=np.divide(mean, unit), prior_sd=np.divide(sd, unit))
             case prior if prior is not None:
                 self._other_priors.append((where, prior))
         return placement
@@ -196,7 +256,11 @@ def _shared(default: Learnt) -> Learnt:
     """A default for each input, reduced to one that serves a single shared value."""
     prior = default.prior
     if isinstance(prior, LogNormal):
-        prior = LogNormal(float(np.exp(np.mean(np.log(prior.median)))), float(np.mean(prior.log_sd)))
+        prior = LogNormal(
+            float(np.exp(np.mean(np.log(prior.median)))),
+            float(np.mean(prior.log_sd)),
+            float(np.mean(prior.skew)),
+        )
     elif isinstance(prior, Normal):
         prior = Normal(float(np.mean(prior.mean)), float(np.max(prior.sd)))
     bounds = default.bounds and (np.min(default.bounds[0]), np.max(default.bounds[1]))

@@ -1,12 +1,13 @@
 """How a reading comes from the function's value."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 from scipy.special import betaln, gammaln, log_ndtr
 
+from nextbest.gp.observations import Observations
 from nextbest.gp.parts import Fixed, Hyperparameter, Learnt, Part, Scales
 from nextbest.gp.priors import LogNormal
 from nextbest.numerics.arrays import Array, namespace
@@ -16,8 +17,41 @@ from nextbest.support.errors import InvalidInput
 IMPOSSIBLE = -1e100
 
 
+class Noise(NamedTuple):
+    """The noise `variances` (k, N) of N readings, under k sets of q hyperparameters.
+
+    The log of each standard deviation has the derivatives `by_values` (k, N, q) by the hyperparameters, and
+    `by_slope` (k, N) by the log of a warp's slope at the reading, which a known noise is scaled by.
+    """
+
+    variances: Array
+    by_values: Array
+    by_slope: Array
+
+
+# Flat hyperparameters (k, q), and the log slopes (k, N) of a warp → the noise.
+NoiseModel: TypeAlias = Callable[[Array, Array], Noise]
+
+
 @dataclass(frozen=True)
-class Gaussian(Part):
+class NormalNoise(Part):
+    """A likelihood under which a reading is the function's value plus normal noise, or an outlier."""
+
+    def noise_model(self, data: Observations) -> NoiseModel:
+        """The noise of these readings."""
+        raise NotImplementedError
+
+    def outlier_densities(self, data: Observations) -> Array:
+        """(n,) the prior density of each value as an outlier, per standard deviation of the outputs."""
+        return np.zeros(len(data.y))
+
+    def source_factors(self, values: Array, x: Array) -> Array:
+        """(k, m) or less: how many times the target's noise variance a reading at x: (m, d) has."""
+        return np.ones((1, 1))
+
+
+@dataclass(frozen=True)
+class Gaussian(NormalNoise):
     """Normal noise with standard deviation `noise`, learnt unless it is `Fixed`.
 
     A point whose own noise is known, through `fit(..., noise=)`, has that instead; with `extra=True`
@@ -37,6 +71,17 @@ class Gaussian(Part):
         unknown = xp.isnan(known)
         applies = xp.ones_like(known) if self.extra else xp.astype(unknown, known.dtype)
         return xp.where(unknown, xp.zeros_like(known), known * known), applies
+
+    def noise_model(self, data: Observations) -> NoiseModel:
+        known, applies = self.shares(data.noise[data.owners])
+
+        def noise(values: Array, log_slopes: Array) -> Noise:
+            told = np.square(np.sqrt(known) * np.exp(log_slopes))
+            variances = told + values**2 * applies
+            total = np.maximum(variances, 1e-300)
+            return Noise(variances, (values * applies / total)[..., None], told / total)
+
+        return noise
 
 
 @dataclass(frozen=True)
@@ -105,9 +150,9 @@ class _Adapted(Likelihood):
         return np.asarray(cast(Likelihood, self.given).log_prob(y, f))
 
 
-def as_likelihood(given: Any) -> Gaussian | Likelihood:
+def as_likelihood(given: Any) -> NormalNoise | Likelihood:
     """What a user gave as a likelihood. Any other object with `log_prob` has nothing to learn."""
-    if isinstance(given, Gaussian | Likelihood):
+    if isinstance(given, NormalNoise | Likelihood):
         return given
     if isinstance(given, type) or not callable(getattr(given, "log_prob", None)):
         raise InvalidInput(

@@ -47,6 +47,28 @@ class Mean(Part):
             lambda gradient: differenced_inputs(self, x, gradient, x),
         )
 
+    def stacked(self, values: Array) -> "Mean":
+        """This mean at k sets of flat hyperparameters (k, P). Its values are (k, 1, n) if they differ."""
+        if values.ndim == 2 and (values != values[0]).any():
+            return _Stack(tuple(map(self.with_values, values)))
+        return self.with_values(np.atleast_2d(values)[0])
+
+
+@dataclass(frozen=True, eq=False)
+class _Stack(Mean):
+    means: tuple[Mean, ...]
+
+    def __call__(self, x: Array) -> Array:
+        return self.linearise(x).value
+
+    def linearise(self, x: Array) -> Linearised:
+        each = [mean.linearise(x) for mean in self.means]
+        return Linearised(
+            namespace(x).stack([one.value for one in each])[:, None, :],
+            lambda _: np.empty(0),
+            lambda gradient: sum((one.by_inputs(gradient[k, :]) for k, one in enumerate(each)), 0 * x),
+        )
+
 
 @dataclass(frozen=True)
 class ConstantMean(Mean):

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, cast
 
 import numpy as np
 
-from nextbest.gp.priors import Prior
+from nextbest.gp.priors import LogNormal, Prior
 from nextbest.numerics.arrays import Array, fetched, is_foreign, like, namespace, to_numpy
 from nextbest.numerics.differentiate import central
 from nextbest.support.errors import InvalidInput
@@ -50,6 +50,11 @@ class Learnt:
                 f"prior must be a function from a value to its log density, not {self.prior!r}. "
                 "Use LogNormal, Normal or Gamma, or the logpdf of a SciPy distribution."
             )
+
+
+def from_prior(prior: LogNormal) -> Learnt:
+    """A positive hyperparameter that starts at the median of its prior."""
+    return Learnt(prior.median, prior=prior)
 
 
 def unmarked(given: Hyperparameter) -> Any:
@@ -132,6 +137,10 @@ class Part:
         """How each hyperparameter is treated unless the user says otherwise."""
         return {}
 
+    def for_data(self, scales: Scales) -> Self:
+        """This part with any constants that it takes from the size of the data."""
+        return self
+
     def scales_for(self, child: int, scales: Scales) -> Scales:
         """The data as the `child`-th inner part sees them."""
         return scales
@@ -148,6 +157,23 @@ class Part:
         for name, child in self.children():
             found |= {f"{name}.{path}": value for path, value in child.hyperparameters().items()}
         return found
+
+    @property
+    def size(self) -> int:
+        """How many numbers those hyperparameters hold."""
+        return sum(getattr(value, "size", 1) for value in self.hyperparameters().values())
+
+    def flat_values(self) -> Array:
+        """Those hyperparameters in one vector (P,). They must be plain numbers."""
+        return flat([], *self.hyperparameters().values())
+
+    def with_values(self, values: Array) -> Self:
+        """A copy with other `flat_values`."""
+        copy, start = self, 0
+        for path, value in self.hyperparameters().items():
+            own, start = values[start : start + np.size(value)], start + np.size(value)
+            copy = copy.with_hyperparameter(path, plain(own.reshape(np.shape(value))))
+        return copy
 
     def changed(self, values: Mapping[str, Any]) -> Self:
         """A copy with other field values. Unlike `dataclasses.replace`, it is quick and does not validate."""

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import ndtri
@@ -72,22 +72,28 @@ class Posterior:
         """The variance of a new measurement: in a `GP` or `SparseGP`, that of a typical training point."""
         return 0.0
 
+    def noise_variances(self, x: Array) -> Array:
+        """The same at checked inputs x: (m, d), in a shape that broadcasts to (samples, m)."""
+        return np.full((1, 1), self.noise_variance)
+
     def predict(self, x: Any, *, noise: bool = False, covariance: bool = False) -> Prediction:
         """The function at x: (m, d), or a new measurement of it if `noise` is set."""
         points = checked_inputs(x, self.x.shape[1])
         extra = self.noise_variance if noise else 0.0
-        size = self.latent.support.shape[0]
-
-        def moments(rows: Array) -> Array:
-            mean, variance, _ = self.latent.moments(rows)
-            return np.stack([mean[0], variance + extra], axis=1)
-
-        with threads_for(size):
-            mean, variance = in_chunks(moments, points, size).T
+        with threads_for(self.latent.support.shape[0]):
+            (mean,), (variance,) = self.latent.marginals(points)
             joint = self.latent.covariance(points, points) if covariance else None
         if joint is not None:
             joint = returned(joint + extra * np.eye(len(points)), x)
-        return Prediction(returned(mean, x), returned(variance, x), joint)
+        return Prediction(returned(mean, x), returned(variance + extra, x), joint)
+
+    def member(self, index: int) -> Self:
+        """The posterior under one sample of the hyperparameters. This one has no others."""
+        return self
+
+    def means(self, x: Array) -> Array:
+        """The means (samples, m) of the latent function at checked inputs x: (m, d)."""
+        return self.latent.means(x)
 
     def sample(self, x: Any, count: int = 1, *, seed: Seed = None, noise: bool = False) -> Array:
         """`count` joint draws at x: (m, d). Returns (count, m)."""

@@ -57,6 +57,9 @@ def damped(old: Sites, new: Sites, share: float = DAMPING) -> Sites:
 class Matching(Protocol):
     """What propagation needs of the readings."""
 
+    def first_sites(self) -> Sites:
+        """Sites to start from."""
+
     def matched(self, cavity: Cavity, sites: Sites) -> tuple[Sites, Array]:
         """Better `sites`; and the log probability (k, n) of each reading under its `cavity`."""
 
@@ -108,20 +111,21 @@ def propagate(
 class Readings:
     """`values` (k, n) that are exact, or are limits: the truth is above where `censoring` is 1, below at −1.
 
-    An exact reading may also be a mistake, which has the density `mistakes` wherever it lies. That gives
-    the likelihood heavy tails. Such an outlier's site says nothing.
+    An exact reading may also be an outlier, which has the density `outlier_density` wherever it lies. That
+    gives the likelihood heavy tails. An outlier's site says nothing. `spread` is the size of the values.
     """
 
     values: Array
     censoring: Array
-    mistakes: Array | float = 0.0
+    outlier_density: Array | float = 0.0
+    spread: float = 1.0
 
     def first_sites(self) -> Sites:
-        """Sites to start from, for values of about unit size."""
-        return Sites(self.values + 0.5 * self.censoring, 0.3 * np.abs(self.censoring) + 0 * self.values)
+        beyond = self.spread * self.censoring + 0 * self.values
+        return Sites(self.values + 0.5 * beyond, 0.3 * beyond**2)
 
     def outliers(self, sites: Sites) -> Array:
-        """(k, n) whether each reading is taken for a mistake."""
+        """(k, n) whether each reading is set aside as an outlier."""
         return np.asarray((sites.variance > 0) & (self.censoring == 0))
 
     def matched(self, cavity: Cavity, sites: Sites) -> tuple[Sites, Array]:
@@ -140,10 +144,12 @@ class Readings:
 
     def _as_numbers(self, cavity: Cavity, sites: Sites) -> tuple[Sites, Array]:
         exact = Sites(self.values, np.zeros(self.values.shape))
-        logs, mistaken = cavity.log_density(exact), np.log(self.mistakes + 1e-300)
-        odds, before = (mistaken - logs) * (self.mistakes * (self.censoring == 0) > 0), self.outliers(sites)
+        logs, as_outlier = cavity.log_density(exact), np.log(self.outlier_density / self.spread + 1e-300)
+        is_suspect = self.outlier_density * (self.censoring == 0) > 0
+        odds, before = (as_outlier - logs) * is_suspect, self.outliers(sites)
         if not (odds.max() > 0 or before.any()):
             return exact, logs
         # One outlier makes its neighbours look wrong too, so only the worst join at each sweep.
         worst = odds >= 0.8 * np.where(before, 0, odds).max(axis=1, keepdims=True)
-        return Sites(self.values, VAGUEST * ((odds > 0) & (before | worst))), np.where(before, mistaken, logs)
+        variances = VAGUEST * self.spread**2 * ((odds > 0) & (before | worst))
+        return Sites(self.values, variances), np.where(before, as_outlier, logs)

@@ -1,15 +1,17 @@
 """What inference needs of a likelihood, worked out from its `log_prob` alone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from nextbest.gp.likelihoods import IMPOSSIBLE, Likelihood
-from nextbest.gp.parts import Scales, differenced_hyperparameters
+from nextbest.gp.parts import Scales
 from nextbest.gp.propagation import Cavity, Sites, damped
+from nextbest.gp.warps import Warp
 from nextbest.numerics.arrays import Array
-from nextbest.numerics.differentiate import central
+from nextbest.numerics.differentiate import central, jacobian
 from nextbest.numerics.special import LOG_SQRT_2PI, log_sum_exp
 from nextbest.support.errors import InvalidInput
 
@@ -56,62 +58,85 @@ def explanations(likelihood: Likelihood, y: Array) -> tuple[Array, Array]:
     return peaks, np.where(endless & good.any(axis=1), inner, peaks)
 
 
+def is_location(y: Array, peaks: Array) -> bool:
+    """Whether each reading is its own peak, so that the function is in the readings' units."""
+    return np.allclose(peaks, y, rtol=1e-6, atol=1e-3 * Scales.of(y[:, None], y).spread)
+
+
 @dataclass(frozen=True, eq=False)
 class Integrated:
-    """Readings y (n,) under a `likelihood` that `peaks` at these values, for a prior mean `trend`.
+    """Readings y (k, n) under each of k `likelihoods`, which have their `peaks` (k, n) at these values.
 
-    A reading with `censoring` 1 or −1 is a limit. Every value beyond its peak then explains it equally well.
+    The sites are about the prior mean `trend` (k, n), and start from `first`. A reading with `censoring` (n,)
+    of 1 or −1 is a limit. Every value beyond its peak then explains it equally well.
     """
 
-    likelihood: Likelihood
+    likelihoods: Sequence[Likelihood]
     y: Array
     peaks: Array
     censoring: Array
     trend: Array
+    first: Sites
+
+    def first_sites(self) -> Sites:
+        return self.first
 
     def matched(self, cavity: Cavity, sites: Sites) -> tuple[Sites, Array]:
         nodes, shares, log_probabilities = self._tilted(cavity, sites)
         mean = np.vecdot(shares, nodes)
-        variance = np.vecdot(shares, (nodes - mean[:, None]) ** 2)
+        variance = np.vecdot(shares, (nodes - mean[..., None]) ** 2)
         # Heavy tails can leave more variance than the cavity had. No site can, so it matches the mean alone.
         slope, curvature = (mean - cavity.mean), 1 - variance / cavity.variance
         better = cavity.sites(slope / cavity.variance, curvature / cavity.variance)
-        return damped(sites, better, DAMPING), log_probabilities[None]
+        return damped(sites, better, DAMPING), log_probabilities
 
-    def by_hyperparameters(self, cavity: Cavity, sites: Sites) -> Array:
-        """The gradient of the evidence with respect to the likelihood's own hyperparameters."""
+    def scores(self, cavity: Cavity, sites: Sites) -> Array:
+        """(k, n, q) each reading's share of the evidence's gradient by the likelihood's hyperparameters."""
         nodes, shares, _ = self._tilted(cavity, sites)
         shares = np.where(shares > 1e-30, shares, 0.0)
-        return differenced_hyperparameters(self.likelihood, lambda moved: self._logs(moved, nodes), shares)
 
-    def _logs(self, likelihood: Likelihood, nodes: Array) -> Array:
-        f, peaks, side = nodes + self.trend[:, None], self.peaks[:, None], self.censoring[:, None]
+        def of_one(row: int, likelihood: Likelihood) -> Array:
+            return jacobian(
+                lambda moved: np.vecdot(shares[row], self._logs(row, likelihood.with_values(moved), nodes)),
+                likelihood.flat_values(),
+            )
+
+        return np.array([of_one(*each) for each in enumerate(self.likelihoods)])
+
+    def _logs(self, row: int, likelihood: Likelihood, nodes: Array) -> Array:
+        y, peaks, side = self.y[row], self.peaks[row, :, None], self.censoring[:, None]
+        f = nodes[row] + self.trend[row, :, None]
         if not side.any():
-            return likelihood.table(self.y, f)
-        logs = likelihood.table(self.y, np.where(side * (f - peaks) > 0, peaks, f))
-        return np.asarray(logs - np.abs(side) * likelihood.table(self.y, peaks))
+            return likelihood.table(y, f)
+        logs = likelihood.table(y, np.where(side * (f - peaks) > 0, peaks, f))
+        return np.asarray(logs - np.abs(side) * likelihood.table(y, peaks))
 
     def _tilted(self, cavity: Cavity, sites: Sites) -> tuple[Array, Array, Array]:
-        """Nodes (n, j), their shares of the cavity times the likelihood, and the log of its integral (n,)."""
-        mean, variance, location, vagueness = (each.T for each in (*cavity, *sites))
-        std, gain = np.sqrt(variance), variance / (variance + vagueness)
+        """Nodes (k, n, j), their shares of the cavity times the likelihood, and the log of its integral."""
+        mean, variance, location, site_variance = (each[..., None] for each in (*cavity, *sites))
+        std, gain = np.sqrt(variance), variance / (variance + site_variance)
         edges = [
             mean + std * ABOUT_CAVITY,
-            mean + gain * (location - mean) + np.sqrt(gain * vagueness) * ABOUT_POSTERIOR,
-            (self.peaks - self.trend)[:, None] + std * ABOUT_PEAK,
+            mean + gain * (location - mean) + np.sqrt(gain * site_variance) * ABOUT_POSTERIOR,
+            (self.peaks - self.trend)[..., None] + std * ABOUT_PEAK,
         ]
-        ordered = np.sort(np.concatenate(edges, axis=1))[..., None]
-        halves = np.diff(ordered, axis=1) / 2
-        nodes = (ordered[:, :-1] + halves * (1 + NODES)).reshape(len(mean), -1)
+        ordered = np.sort(np.concatenate(edges, axis=-1))[..., None]
+        halves = np.diff(ordered, axis=-2) / 2
+        nodes = (ordered[:, :, :-1] + halves * (1 + NODES)).reshape(*mean.shape[:2], -1)
         widths = (halves * WEIGHTS).reshape(nodes.shape) / std + 1e-300
-        logs = np.log(widths) - 0.5 * (nodes - mean) ** 2 / variance + self._logs(self.likelihood, nodes)
-        total, shares = log_sum_exp(logs, axis=1)
+        likelihoods = np.array([self._logs(*each, nodes) for each in enumerate(self.likelihoods)])
+        total, shares = log_sum_exp(
+            np.log(widths) - 0.5 * (nodes - mean) ** 2 / variance + likelihoods, axis=2
+        )
         return nodes, shares, total - LOG_SQRT_2PI
 
 
 @dataclass(frozen=True, eq=False)
-class Link:
-    """A table of the function's `values` (j,), the `expected` readings there, which rise, and their `stds`.
+class Link(Warp):
+    """The warp from the readings that a likelihood expects, such as rates, to the function's values.
+
+    It is a table of the function's `values` (j,), the `expected` readings there, which rise, and their
+    `stds`.
 
     The expected reading is the one that pulls the value neither up nor down. That is the mean in every
     exponential family, where the pull is linear in the reading; so it is interpolated between real readings.
@@ -120,11 +145,12 @@ class Link:
     values: Array
     expected: Array
     stds: Array
+    bounds: tuple[float, float] = (-np.inf, np.inf)
 
     @classmethod
     def of(cls, likelihood: Likelihood, y: Array, peaks: Array, scales: Scales) -> Self | None:
-        """None if each reading is its own peak, so that the function is in the readings' units already."""
-        if np.allclose(peaks, y, rtol=1e-6, atol=1e-3 * scales.spread):
+        """None if the function is in the readings' units already."""
+        if is_location(y, peaks):
             return None
         readings, first = np.unique(y, return_index=True)
         rising = len(readings) == 1 or peaks[first[-1]] > peaks[first[0]]
@@ -143,18 +169,24 @@ class Link:
         expected[middle:] = np.maximum.accumulate(expected[middle:])
         return cls(values, expected, np.sqrt(np.abs(np.gradient(expected, values / unit)) / slopes))
 
-    def reading(self, values: Array) -> Array:
-        """The expected reading at each of `values`."""
-        return self._at(values, self.expected)
+    @property
+    def orientation(self) -> float:
+        return float(np.sign(self.values[-1] - self.values[0]))
 
-    def value(self, readings: Array) -> Array:
-        """The inverse of `reading`."""
-        return np.asarray(np.interp(readings, self.expected, self.values))
+    @property
+    def limits(self) -> tuple[float, float]:
+        return self.bounds
+
+    def forward(self, values: Array) -> Array:
+        return np.asarray(np.interp(values, self.expected, self.values))
+
+    def inverse(self, values: Array) -> Array:
+        return np.clip(self._at(values, self.expected), *self.bounds)
 
     def noise_variance(self, values: Array) -> Array:
         """That of normal noise on `values` which would spread the readings as much."""
-        return np.asarray((self.value(self.reading(values) + self._at(values, self.stds)) - values) ** 2)
+        one_above = self._at(values, self.expected) + self._at(values, self.stds)
+        return np.asarray((self.forward(one_above) - values) ** 2)
 
     def _at(self, values: Array, column: Array) -> Array:
-        sign = np.sign(self.values[-1] - self.values[0])
-        return np.asarray(np.interp(sign * values, sign * self.values, column))
+        return np.asarray(np.interp(self.orientation * values, self.orientation * self.values, column))

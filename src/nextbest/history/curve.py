@@ -1,6 +1,6 @@
 """A trial's reports, as a mapping that takes one more without copying those before."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
@@ -38,6 +38,11 @@ class Curve(Mapping[int, Any]):
     def last_step(self) -> int:
         """The highest step that was reported, or 0."""
         return self._steps[self._size - 1] if self._size else 0
+
+    def latest_by(self, step: float) -> int:
+        """The highest step that was reported, of those up to `step`; or 0."""
+        row = bisect_right(self._steps, step, hi=self._size)
+        return self._steps[row - 1] if row else 0
 
     def report(self, step: int) -> Report:
         """All that was told at `step`."""

@@ -111,13 +111,14 @@ class CampaignAdded(LogEvent, type="campaign"):
 class Asked(LogEvent, type="asked"):
     """Suggested trials, the names that were held fixed, and the state left for the next ask.
 
-    Where durations are the cost, it has its Unix `time`.
+    Where durations are the cost, it has its Unix `time`. The `shared` parameters have one value in all.
     """
 
     trials: Sequence[NewTrial]
     context: Sequence[str]
     memory: Mapping[str, Any]
     time: float | None = None
+    shared: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,7 @@ class Ledger:
         self._answered: list[tuple[int, ...]] = []
         self._passed_over: tuple[tuple[int, ...], ...] = ()
         self._context: tuple[str, ...] = ()
+        self._shared: tuple[str, ...] = ()
         self._memory: Mapping[str, Any] = {}
         self._points: Array
         self._history: History | None = None
@@ -88,6 +89,7 @@ class Ledger:
                 self._context,
                 self._memory,
                 campaigns=tuple(self.campaigns.values()),
+                shared=self._shared,
             )
         return self._history
 
@@ -101,7 +103,8 @@ class Ledger:
         """Take one more event into account."""
         self._history = None
         match event:
-            case events.Asked(trials, context, memory, time):
+            case events.Asked(trials, context, memory, time, shared):
+                self._shared = tuple(dict.fromkeys([*self._shared, *shared]))
                 if time:
                     self.asked_at |= dict.fromkeys(
                         range(len(self.trials), len(self.trials) + len(trials)), time
@@ -215,6 +218,9 @@ class Ledger:
         trial, (formula,) = self.trials[event.trial], self.goal.formulas
         readings = readings_of({name: revived(each) for name, each in event.outcomes.items()}, event.censored)
         value = revived(event.value)
+        readings = readings or dict.fromkeys(
+            self.goal.plain_names, value
+        )  # Format 2 kept only the objective.
         if event.censored:
             value = computed(formula, named_values(self.space, trial.params, readings), self.goal.kinds)
         curve = trial.curve.with_report(event.step, Report(value, readings, _frozen(event.notes)))

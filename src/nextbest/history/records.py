@@ -213,7 +213,8 @@ class History:
     `allowed` is the space under those of the goal's constraints that read only parameters.
     `points` (n, P) encodes the trials. `passed_over` are the questions, as ids, offered since the last
     answer, and `context` the names last held by `ask(fixed=...)`. `memory` is what the last ask left for
-    the next, such as hyperparameters to start from. `campaigns` are the related ones.
+    the next, such as hyperparameters to start from. `campaigns` are the related ones. `shared` are the
+    parameters that some batch has shared.
     """
 
     space: Space
@@ -227,6 +228,7 @@ class History:
     context: tuple[str, ...] = ()
     memory: Mapping[str, Any] = field(default_factory=dict)
     campaigns: tuple[Campaign, ...] = field(default=(), kw_only=True)
+    shared: tuple[str, ...] = field(default=(), kw_only=True)
 
     def ids(self, *states: State) -> Array:
         """The ids of the trials in any of these states."""
@@ -254,6 +256,16 @@ class History:
     def blocks_of(self, ids: Array) -> Array | None:
         """(n,) a number for the block of each of these trials; or None, if all are in the same one."""
         return self.blocks[ids] if self.blocks.any() and len(set(self.blocks[ids])) > 1 else None
+
+    def batches_of(self, ids: Array) -> Array | None:
+        """The same for batches, which are runs of trials with equal values of the `shared` parameters."""
+        if not (
+            columns := [self.space.names.index(name) for name in self.shared if name in self.space.names]
+        ):
+            return None
+        changes = np.diff(self.points[:, columns], axis=0).any(axis=1)
+        batches = np.cumsum(np.append(0, changes))[ids]
+        return batches if len(set(batches)) > 1 else None
 
     @cached_property
     def blocks(self) -> Array:

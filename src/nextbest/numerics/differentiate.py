@@ -17,6 +17,18 @@ def central(function: Callable[[float], Array]) -> Array:
     return slope
 
 
+def partial_derivative(function: Callable[[Array], Array], at: Array, index: int, unit: float = 1.0) -> Array:
+    """The derivative of a function of a vector by the entry at `index`, whose natural size is `unit`."""
+    step = unit * (np.arange(len(at)) == index)
+    return central(lambda t: function(at + t * step)) / unit
+
+
+def jacobian(function: Callable[[Array], Array], at: Array) -> Array:
+    """The derivatives (..., P) of a function by each entry of `at` (P,), with steps relative to its size."""
+    slopes = [partial_derivative(function, at, index, abs(value) or 1.0) for index, value in enumerate(at)]
+    return np.stack(slopes, axis=-1) if slopes else np.empty((*np.shape(function(at)), 0))
+
+
 def values_and_gradients(
     function: Callable[[Array], Array], points: Array, steps: Array
 ) -> tuple[Array, Array]:

@@ -28,6 +28,11 @@ def squared_distances(a: Array, b: Array) -> Array:
     return clipped
 
 
+def along_a_slant(x: Array) -> Array:
+    """(n,) each of x: (n, D) projected on a slanting line, where only equal rows are likely to meet."""
+    return np.asarray(x @ np.sqrt(np.arange(x.shape[1]) + np.pi))
+
+
 def diagonal(matrix: Array) -> Array:
     """The diagonal of a square matrix."""
     return matrix.diagonal() if type(matrix) is np.ndarray else namespace(matrix).linalg.diagonal(matrix)

@@ -112,7 +112,7 @@ def _informative(request: Request) -> bool:
             f"No result holds {unknown[0]!r}, which the goal needs. "
             f"They hold {list(history.outcome_names)}. Tell the same trials again with the goal's name."
         )
-    measured = [request.models.known(name).values for name in history.needed]
+    measured = [request.models.dataset(name).values for name in history.needed]
     if not all(len(values) for values in measured):
         return False
     return not measured or any((np.fmax.reduce(values) > np.fmin.reduce(values)).any() for values in measured)

@@ -8,6 +8,7 @@ import numpy as np
 
 from nextbest.acquisition.outcome import Outcome
 from nextbest.gp import Posterior
+from nextbest.history import History
 from nextbest.history.costs import charges, fidelity_share, is_known, whole_cost
 from nextbest.numerics.arrays import Array, to_numpy
 from nextbest.numerics.linalg import squared_distances
@@ -18,8 +19,8 @@ from nextbest.strategy.steps import Step, require_steps
 from nextbest.strategy.stopping import CurveForecast
 from nextbest.support.errors import NoFeasiblePoint, SpaceExhausted
 from nextbest.surrogates.curves import FIRST_SHARE, Curves, rungs_of
-from nextbest.surrogates.short_runs import WithEffort, at_steps
-from nextbest.surrogates.unfinished import unfinished
+from nextbest.surrogates.datasets import STEP, shortfall
+from nextbest.surrogates.transforms import WithSources
 
 # The opening has this many cheap trials, and more for each parameter, unless they cost this many whole ones.
 OPENING, OPENING_PER_PARAMETER, OPENING_COST = 6, 2, 1.5
@@ -144,17 +145,11 @@ def _cheapened(request: Request, suggestion: Suggestion, cheap: list[Level]) -> 
     settings = [{**suggestion.params, **level.fidelities} for level in levels]
     points = space.encode(settings)
     costs = np.array([_share(request, level) for level in levels])
-    if request.fidelities:
-        if models.log_cost:
-            costs = np.exp(models.log_cost(points)) * (1 if is_known(history.goal, space) else costs)
-        settled = np.min([_settled(models.outcome(name), points) for name in models.needed], axis=0)
-    elif isinstance((outcome := models.outcome(history.goal.plain_names[0])).transform, WithEffort):
-        steps = history.goal.steps or 0
-        settled = _settled(
-            outcome, at_steps(points, np.array([each.steps or steps for each in levels]), steps)
-        )
-    else:
-        return suggestion
+    if request.fidelities and models.log_cost:
+        costs = np.exp(models.log_cost(points)) * (1 if is_known(history.goal, space) else costs)
+    steps = history.goal.steps
+    sources = {STEP: shortfall(np.array([each.steps or steps for each in levels]), steps)} if steps else {}
+    settled = np.min([_settled(models.outcome(name), points, sources) for name in models.needed], axis=0)
     worth = np.where(settled >= LEAST_SETTLED, settled * costs[0] / costs, 0)
     for row in np.argsort(-worth)[: (worth > settled[0]).sum()]:
         point, reason = points[[row]], f"{suggestion.reason}, cheaply at first"
@@ -171,14 +166,20 @@ def _is_allowed(request: Request, point: Array) -> bool:
     return bool(is_listed and holds) and request.exclusion.first_allowed(point) is not None
 
 
-def _settled(outcome: Outcome, points: Array) -> Array:
+def _settled(outcome: Outcome, points: Array, sources: dict[str, Array]) -> Array:
     """(m,) the share of the variance at the first of `points` that a reading at each would remove."""
     if not (outcome.normal and isinstance(outcome.posterior, Posterior)):
         return np.zeros(len(points))
-    x = outcome.transform(points)
+    if isinstance(outcome.transform, WithSources):
+        x = outcome.transform.at(points, sources)
+    elif any(each.any() for each in sources.values()):
+        return np.zeros(len(points))
+    else:
+        x = outcome.transform(points)
+    noise = outcome.posterior.noise_variances(x)
     covariance = to_numpy(outcome.posterior.latent.covariance(x, x)).reshape(-1, len(x), len(x))
     variances = np.maximum(np.einsum("kii->ki", covariance), 1e-300)
-    shares = covariance[:, 0] ** 2 / variances[:, :1] / (variances + outcome.noise_variance(points))
+    shares = covariance[:, 0] ** 2 / variances[:, :1] / (variances + noise)
     return np.asarray(shares.mean(axis=0))
 
 
@@ -198,3 +199,10 @@ def _to_finish(request: Request, least: float) -> Suggestion | None:
     if (paths[row] < 0).mean() <= least or (least and not curves.can_judge([trials[row]])[0]):
         return None
     return Suggestion(trials[row].params, f"trial {trials[row].id} in full", steps=history.goal.steps)
+
+
+def unfinished(history: History) -> Array:
+    """The ids of the stopped trials whose setting no other trial has gone on with."""
+    ids = history.ids("stopped")
+    others = {point.tobytes() for point in history.points[history.ids("done", "failed", "pending")]}
+    return ids[[history.points[number].tobytes() not in others for number in ids]]

@@ -6,7 +6,7 @@ from nextbest.numerics.arrays import Array
 from nextbest.numerics.linalg import squared_distances
 from nextbest.space import Region
 from nextbest.strategy.request import Request, Suggestion
-from nextbest.surrogates.forecasts import Forecasts
+from nextbest.surrogates.campaigns import Forecasts
 
 # With related campaigns, the model takes over after this many results. The last is at this low quantile of
 # their forecasts, since results at their favourites alone would not show whether they are right.

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextbest.gp.latent import Latent
+from nextbest.acquisition.outcome import Outcome
+from nextbest.gp import Posterior
 from nextbest.numerics.arrays import Array
 from nextbest.space import Region
 from nextbest.surrogates.transforms import Frame
@@ -61,17 +62,20 @@ def neighbourhood(region: Region, points: Array, centre: Array, axes: Array | No
     radius = REACH * np.median(distances[nearest]) / size / dimension**0.25
     reach[features.owners[moving]] = radius * np.linalg.norm(np.linalg.inv(axes), axis=0)
     return Neighbourhood(
-        alike[nearest], offsets[alike[nearest]] @ padded, Frame(features, origin, padded), axes, reach
+        alike[nearest], offsets[alike[nearest]] @ padded, Frame.local(features, origin, padded), axes, reach
     )
 
 
-def adapted(frame: Array, latent: Latent, x: Array) -> Array:
-    """The frame, stretched along the directions in which the model's slope changes fastest.
+def adapted(near: Neighbourhood, outcome: Outcome, points: Array) -> Array:
+    """The axes, stretched along the directions in which the model's slope at its `points` changes fastest.
 
     For a quadratic with Hessian H, the slopes at points with covariance S have covariance H S H.
     """
-    moments = latent.moments(x)
-    slopes = moments.pullback(np.ones_like(moments.mean), np.zeros_like(moments.variance))
+    assert isinstance(outcome.posterior, Posterior)
+    moments, frame, x = outcome.posterior.latent.moments(outcome.transform(points)), near.axes, near.x
+    by_inputs = moments.pullback(np.ones_like(moments.mean), np.zeros_like(moments.variance))
+    by_points = outcome.transform.pullback(points, by_inputs)
+    slopes = by_points[:, near.frame.features.owners] @ np.linalg.pinv(near.frame.axes).T
     # Far points must not decide alone.
     slopes /= np.linalg.norm(slopes, axis=1, keepdims=True) ** 0.5 + 1e-300
     slopes -= slopes.mean(axis=0)

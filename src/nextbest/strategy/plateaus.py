@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from nextbest.gp.warps import is_plateau
 from nextbest.history.records import NOTHING
 from nextbest.strategy.ranking import measured_merits
 from nextbest.strategy.request import Request, Suggestion
 from nextbest.strategy.steps import Step, require_steps
-from nextbest.surrogates.targets import is_plateau
 
 # Ties at the top are a plateau, and not just coarse readings, if they are this share of the results.
 PLATEAU_SHARE = 0.25

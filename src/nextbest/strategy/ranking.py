@@ -27,6 +27,16 @@ class Merits(NamedTuple):
         best = float(self.values.max(initial=-np.inf))
         return best if math.isfinite(best) else None
 
+    @property
+    def leader(self) -> int | None:
+        """The id of the first trial that has the highest."""
+        return None if self.best is None else int(self.ids[self.values.argmax()])
+
+
+def merits_of(request: Request) -> Merits:
+    """By the measured objective if the results can be compared as they are, and otherwise by the models."""
+    return (measured_merits(request) if request.models.is_direct else None) or modelled_merits(request)
+
 
 def measured_merits(request: Request) -> Merits | None:
     """By the measured objective, if there is just one and no block shifts its readings."""
@@ -34,7 +44,7 @@ def measured_merits(request: Request) -> Merits | None:
     if len(history.goal.objectives) != 1 or history.has_blocks:
         return None
     (objective,) = history.goal.objectives
-    ids, values = request.models.known(objective.name)[:2]
+    ids, values = history.measured(objective.name)[:2]
     values = objective.sign * values
     if history.goal.constraints:
         values[[not history.trials[number].feasible for number in ids]] = -np.inf
@@ -43,9 +53,9 @@ def measured_merits(request: Request) -> Merits | None:
 
 
 def modelled_merits(request: Request) -> Merits:
-    """By the models' order of the results, for any goal."""
+    """By the models' order of the results, for any goal and any sources."""
     history = request.history
-    ids = history.ids("done")
+    ids = request.models.succeeded
     if not len(ids := ids[request.models.inside(request.region, ids)]):
         return Merits(ids, np.empty(0))
     order = replace(request.models.belief(request.region), tried=history.points[ids]).standing.order

@@ -9,7 +9,7 @@ from nextbest.acquisition.improvement import HOPELESS
 from nextbest.history.state import State, from_json, to_json
 from nextbest.space import Design
 from nextbest.strategy.design import designed, designing
-from nextbest.strategy.ranking import measured_merits
+from nextbest.strategy.ranking import merits_of
 from nextbest.strategy.request import Request, Suggestion
 from nextbest.strategy.settings import as_acquisition
 from nextbest.support.errors import InvalidInput, SpaceExhausted
@@ -105,14 +105,14 @@ class GlobalStep(Step[Any]):
 
 @dataclass(frozen=True, eq=False)
 class Turn(State):
-    """Whether it is the second step's turn, the `misses` in this turn, and the best `merit` when last seen.
+    """Whether it is the second step's turn, the `misses` in this turn, and the `leader` when last seen.
 
     `trial` is the second step's latest, and `states` are those of the two.
     """
 
     second: bool = True
     misses: int = 0
-    merit: float | None = None
+    leader: int | None = None
     trial: int | None = None
     states: tuple[State | None, State | None] = (None, None)
 
@@ -122,7 +122,7 @@ class Alternate(Step[Turn]):
     """Takes turns between two steps. A turn ends after its `patience` of results in a row with no new best.
 
     While several trials are under way, `second` chooses one of them and `first` the rest. `first` also takes
-    over whenever `second` has nothing to offer, or there is no single measured objective to judge by.
+    over whenever `second` has nothing to offer, or there is no single objective to judge by.
     """
 
     first: Step[Any]
@@ -136,8 +136,8 @@ class Alternate(Step[Turn]):
 
     def propose(self, request: Request, state: Turn) -> tuple[Suggestion | None, Turn]:
         waiting = state.trial is not None and not request.has_ended(state.trial)
-        if not waiting and (merits := measured_merits(request)) is not None:
-            state = self._judged(state, merits.without(request.models.outliers).best)
+        if not waiting and len(request.history.goal.objectives) == 1:
+            state = self._judged(state, merits_of(request).without(request.models.outliers).leader)
             if state.second or request.count > 1 or len(request.pending):
                 suggestion, own = self.second.resume(request, state.states[1])
                 state = replace(state, states=(state.states[0], own))
@@ -146,12 +146,12 @@ class Alternate(Step[Turn]):
         suggestion, own = self.first.resume(request, state.states[0])
         return suggestion, replace(state, states=(own, state.states[1]))
 
-    def _judged(self, state: Turn, merit: float | None) -> Turn:
-        gained = merit is not None and (state.merit is None or merit > state.merit)
+    def _judged(self, state: Turn, leader: int | None) -> Turn:
+        gained = leader is not None and (state.leader is None or leader > state.leader)
         misses = 0 if gained else state.misses + 1
         if misses >= self.patience[state.second]:
-            return replace(state, second=not state.second, misses=0, merit=merit)
-        return replace(state, misses=misses, merit=merit)
+            return replace(state, second=not state.second, misses=0, leader=leader)
+        return replace(state, misses=misses, leader=leader)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,20 +7,21 @@ import numpy as np
 
 from nextbest.acquisition import EI
 from nextbest.acquisition.belief import Belief
-from nextbest.gp import Posterior
+from nextbest.gp.warps import is_plateau
 from nextbest.history.state import State
 from nextbest.numerics.arrays import Array
 from nextbest.search.exclusion import nearest
 from nextbest.space import Region
 from nextbest.strategy.design import design_size, designed, designing
 from nextbest.strategy.neighbourhood import adapted, neighbourhood
-from nextbest.strategy.ranking import Merits, measured_merits, modelled_merits
+from nextbest.strategy.ranking import Merits, merits_of
 from nextbest.strategy.request import Request, Suggestion
 from nextbest.strategy.settings import as_acquisition
 from nextbest.strategy.steps import Step
 from nextbest.support.errors import InvalidInput, NoFeasiblePoint, SpaceExhausted
+from nextbest.surrogates.automatic import lengthscales
 from nextbest.surrogates.models import WarmStarts
-from nextbest.surrogates.targets import is_plateau
+from nextbest.surrogates.transforms import WithSources
 
 # A model that calls an input idle must not stretch the box's other sides to nothing.
 LARGEST_STRETCH = 4.0
@@ -74,7 +75,7 @@ class LocalStep(Step[Box]):
         object.__setattr__(self, "acquisition", as_acquisition(self.acquisition))
 
     def propose(self, request: Request, state: Box) -> tuple[Suggestion | None, Box]:
-        merits = (measured_merits(request) or modelled_merits(request)).without(request.models.outliers)
+        merits = merits_of(request).without(request.models.outliers)
         eligible = np.where(merits.ids >= state.since, merits.values, -np.inf)
         if not np.isfinite(eligible).any() or not request.region.relaxed.any():
             return None, state
@@ -117,9 +118,8 @@ class LocalStep(Step[Box]):
             read, warm = {name for each in models.objectives for name in each.reads}, dict(state.warm)
             ids = merits.ids[near.rows]
             local = {name: models.fit(name, warm, ids, near.frame) for name in models.needed if name in read}
-            framed = (each.posterior for each in local.values() if each.transform is near.frame)
-            posterior = next(framed, None)
-            axes = adapted(near.axes, posterior.latent, near.x) if isinstance(posterior, Posterior) else None
+            framed = next((each for each in local.values() if isinstance(each.transform, WithSources)), None)
+            axes = adapted(near, framed, points[near.rows]) if framed else None
             state, half = replace(state, axes=axes, warm=warm), np.minimum(half, near.reach)
             beaten &= np.isin(merits.ids, ids)
         else:
@@ -167,7 +167,7 @@ def _about(region: Region, point: Array, half: Array, *, hold: bool) -> Region:
 def _proportions(belief: Belief, region: Region) -> Array:
     """The relative sides (P,) of a box: the first model's lengthscales, or equal if it has none to show."""
     features, sides = region.space.features, np.ones(region.space.dimension)
-    lengths = next((each.lengthscales for each in belief.outcomes.values()), None)
+    lengths = lengthscales(next(iter(belief.outcomes.values()))) if belief.outcomes else None
     if lengths is not None and features.numeric.any():
         logs = np.log(lengths[np.flatnonzero(features.numeric)])
         sides[features.owners[features.numeric]] = np.exp(logs - logs.mean())

@@ -74,6 +74,8 @@ class Asker:
         """Up to `count` new pending trials."""
         for spares, berth in ATTEMPTS:
             history = self.session.history
+            if not set(shared) <= set(history.shared):
+                history = replace(history, shared=(*history.shared, *shared))
             if spares:  # It also leaves the design that the others follow.
                 history = replace(history, seed=secrets.randbits(48))
             request = self._request(history, count + spares, real_region(history, fixed), shared)
@@ -120,7 +122,7 @@ class Asker:
         context = [name for name in request.region.fixed if name not in ledger.space.full_fidelity]
         cost = ledger.goal.cost_formula
         now = time.time() if cost and DURATION in (cost.names or ()) else None
-        self.session.record(Asked(entries, context, memory, now), *claim(ids))
+        self.session.record(Asked(entries, context, memory, now, request.shared), *claim(ids))
         if subjective:
             self.session.record(Offered(list(ids)))
         return ids

@@ -1,129 +1,221 @@
-"""The default model of one number: a Gaussian process averaged over its hyperparameters."""
+"""The default model of one number: `gp.default_model`, set up for a study's inputs and sources."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nextbest.acquisition.belief import is_noisy
 from nextbest.acquisition.outcome import Outcome
-from nextbest.gp.latent import Latent
-from nextbest.gp.propagation import Readings, Sites
+from nextbest.gp.averaged import HUGE, Averaged, default_model
+from nextbest.gp.kernels.base import Kernel
+from nextbest.gp.kernels.response import FittedSurface, ResponseSurface
+from nextbest.gp.kernels.sources import FittedSources, MultiSource
+from nextbest.gp.likelihoods import NormalNoise
+from nextbest.gp.mixture import AveragedPosterior
+from nextbest.gp.noise import Robust
+from nextbest.gp.observations import Derivatives
+from nextbest.gp.parts import Fixed, from_prior
+from nextbest.gp.priors import USUAL, usual_prior
+from nextbest.gp.sampling import WarmStart
+from nextbest.gp.warps import OutputWarp, ProbitLink
 from nextbest.history.state import State
-from nextbest.numerics.arrays import Array, summed, to_numpy
+from nextbest.numerics.arrays import Array
 from nextbest.numerics.counts import checked_count
+from nextbest.space import Categorical
 from nextbest.support.errors import InvalidInput
-from nextbest.surrogates.averaging import Averaging, Tried, sorting_keys
 from nextbest.surrogates.base import Dataset, Model
-from nextbest.surrogates.conditioning import NO_MEAN, SPARSE_FROM, conditioned, extended, placed
-from nextbest.surrogates.evidence import JITTER, Evidence, Point
-from nextbest.surrogates.forecasts import Informed
-from nextbest.surrogates.members import Members, even_normals, learnt
-from nextbest.surrogates.noise import noise_factor
-from nextbest.surrogates.priors import prior_for
-from nextbest.surrogates.targets import Targets
-from nextbest.surrogates.transforms import Frame
+from nextbest.surrogates.campaigns import Related
+from nextbest.surrogates.datasets import STAND_IN
+from nextbest.surrogates.estimators import linked
+from nextbest.surrogates.refitting import Hyperparameters
+from nextbest.surrogates.transforms import Chain, Frame, WithSources
 
-# Hyperparameters are learnt from at most this many results, and as many more for each input.
-LEARNING_POINTS, LEARNING_POINTS_PER_INPUT = 130, 5
+# The samples take a step or two once this share of the results is new.
+NEW_SHARE = 0.04
+# A pass or a fail says far less than a number does, so more of those are awaited.
+BINARY_NEW_SHARE = 0.2
+# The slope of the probit's inverse near a chance of one half, over which a stand-in's readings spread.
+PROBIT_SLOPE = 4.0
+# A held category is a task if it has at most this many choices, since each has hyperparameters of its own.
+MOST_TASKS = 12
+# Sums and volumes need an outcome's own scale, so its warp only standardises it.
+NO_CURVATURE = Fixed(0.0)
 
 
 @dataclass(frozen=True)
 class Automatic(Model):
-    """A mixture of Gaussian processes that differ in lengthscales, structure, noise and warp.
+    """A Gaussian process averaged over its hyperparameters, for every kind of evidence.
 
-    It has `members` of them, a power of 2, up to `narrow_from` results. Beyond that the hyperparameters are
-    better known, and the members are halved each time that the results grow by half. `device` names a
-    PyTorch device for the posterior. With a `spread` of 1, the members differ as much as the results allow,
-    which gives the truest ranges. Closer ones search better.
+    It has `members` hyperparameter samples, a power of 2, up to `narrow_from` results. Beyond that the
+    hyperparameters are better known, and the samples are halved each time that the results grow by half.
+    `device` names a PyTorch device for the posterior. With a `spread` of 1, the samples differ as much as the
+    results allow, which gives the truest ranges. Closer ones search better.
+
+    A `kernel` or a `likelihood` replaces that part of `gp.default_model`. The kernel sees the setting, in
+    inputs from −½ to ½, and the results are standardised.
     """
 
     members: int = 4
     narrow_from: int = 40
     device: str | None = None
     spread: float = 0.6
+    kernel: Kernel | None = field(default=None, kw_only=True)
+    likelihood: Any = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if checked_count("members", self.members, most=32).bit_count() != 1:
             raise InvalidInput(f"members must be a power of 2, not {self.members}.")
         checked_count("narrow_from", self.narrow_from)
-        if not isinstance(self.spread, int | float) or not 0 <= self.spread <= 1:
-            raise InvalidInput(f"spread must be a number from 0 to 1, not {self.spread!r}.")
+        # Building the model checks the other fields.
+        replace(default_model(None, self.kernel, self.likelihood), spread=self.spread)
 
     def fit(self, data: Dataset, warm: State | None) -> tuple[Outcome, State | None]:
-        frame = data.frame or (
-            Informed(data.forecasts) if data.forecasts else Frame.centred(data.space.features)
+        related = Related.of(data.forecasts, data.points, data.sign * data.values) if data.forecasts else None
+        transform = _transform(data, related)
+        setting, derivatives = transform.setting, _unit_derivatives(data, transform)
+        x = transform.at(data.points, data.sources, list(data.labels.values()))
+        readings = len(x) + (len(derivatives.rows) if derivatives else 0)
+        as_signs = data.binary and isinstance(self.likelihood, NormalNoise | None)
+        model = self._model(data, transform, readings, as_signs)
+        if related:
+            model = replace(model, model=replace(model.model, mean=related.mean(x, len(setting.groups))))
+
+        y, noise, censoring = np.clip(data.values, -HUGE, HUGE), data.noise, data.censoring
+        if as_signs:
+            is_number = data.sources.get(STAND_IN, 0 * y) > 0
+            y, censoring = is_number * PROBIT_SLOPE * (y - 0.5), np.where(is_number, censoring, 2 * y - 1)
+            noise = np.nan * y
+        bounds = np.where(np.arange(x.shape[1])[:, None] < len(setting.groups), [-0.5, 0.5], [0.0, 1.0])
+        last, trials = Hyperparameters.of(warm), int(data.ids.max()) + 1
+        awaited = len(x) * (BINARY_NEW_SHARE if data.binary else NEW_SHARE)
+        start = _warm_start(last, trials, awaited) if last else None
+        posterior = model.fit(
+            x, y, noise, start=start, censoring=censoring, gradients=derivatives, bounds=bounds
         )
-        prior = prior_for(
-            tuple(frame.groups.tolist()), tuple(frame.numeric.tolist()), data.binary, frame.kinds
+
+        outliers = tuple(data.ids[posterior.outliers].tolist())
+        noisy = as_signs or is_noisy(posterior.noise_variance, 1.0) or posterior.has_good_limits
+        outcome = Outcome(posterior, transform, noisy=noisy, indirect=not data.is_direct, outliers=outliers)
+        outcome = replace(outcome, warp=ProbitLink()) if as_signs else linked(outcome, data.limits)
+        return outcome, _next_start(posterior, last, start, trials, outliers)
+
+    def _model(self, data: Dataset, transform: WithSources, readings: int, as_signs: bool) -> Averaged:
+        """A model of a neighbourhood only has to point the way, so it has just one sample."""
+        halvings = max(math.ceil(math.log(readings / self.narrow_from, 1.5)), 0)
+        samples, setting = 1 if data.frame else max(self.members >> halvings, 1), transform.setting
+        columns = _Columns(
+            tuple(setting.groups.tolist()),
+            tuple(setting.numeric.tolist()),
+            setting.priors,
+            transform.sources,
+            tuple(data.labels),
+            data.gradients is not None,
         )
-        # In an order of their own, so that the order of the trials makes no difference.
-        keys = sorting_keys(x := frame(data.points))
-        order = np.lexsort((data.sign * data.values, keys))
-        data, x, keys = data.rows(order), x[order], keys[order]
-        targets, rows = Targets.of(data), _learning_rows(data, x, keys, frame.groups.max() + 1)
-        mean = frame.trend(x, data.sign * data.values) if isinstance(frame, Informed) else NO_MEAN
-        trend, has_more = mean(x), len(rows) < len(x)
-        evidence = Evidence(prior, x[rows], targets.rows(rows) if has_more else targets, trend[rows])
-        normals = self.spread * even_normals(self._count(data), len(prior.kinds))
-        found, trials, scouted = learnt(evidence, normals, warm, int(data.ids.max()) + 1)
-
-        values, _ = prior.values(found.z)
-        kernel, warp = prior.kernel(prior.sizes(values)), evidence.targets.warp_for(values @ prior.bend)
-        modelled, _, log_noise = targets.under(warp)
-        noise = prior.variances(values, prior.noise(targets.told), log_noise)
-        readings = Readings(modelled - trend + 0 * noise, targets.censoring)
-        latent = Latent(NO_MEAN, kernel, evidence.x, found.weights[..., None], found.root)
-        sites = Sites(readings.values[:, rows] + found.offsets, found.variances)
-        sites = extended(latent, x, rows, readings, sites, noise) if has_more else sites
-        measured = Sites(sites.location, sites.variance + noise + JITTER * kernel.diagonal(x))
-        if has_more:
-            shift = prior.variances(values, prior.block[None])
-            posterior = conditioned(kernel, x, measured, data.blocks, shift, self.device)
-        else:
-            posterior = placed(latent, self.device)
-        if mean is not NO_MEAN:
-            posterior = replace(posterior, latent=replace(posterior.latent, mean=mean))
-        tried = None
-        if data.blocks is None and len(x) < SPARSE_FROM:  # (K + D) α = y, so the means K α are y − D α
-            weights = to_numpy(posterior.latent.weights)[..., 0]
-            tried = Tried(keys, x, trend + measured.location - measured.variance * weights)
-
-        fitted = Averaging(
-            posterior,
-            frame,
-            warp,
-            noisy=is_noisy(noise.mean(), 1.0) or bool(targets.censoring.max() > 0) or data.blocks is not None,
-            noise=noise,
-            rough=kernel.rough,
-            variation=cache(lambda: _variation(evidence, found, frame.groups)),
-            mistaken=data.ids[summed(readings.outliers(sites)) > len(values) / 2],
-            tried=tried,
+        warp = (
+            None if as_signs else OutputWarp(None if data.warpable else NO_CURVATURE, data.sign, data.limits)
         )
-        height, outliers = float(found.height.mean()), tuple(fitted.mistaken.tolist())
-        return fitted, Members(found.z.round(3), trials, height, outliers, scouted)
-
-    def _count(self, data: Dataset) -> int:
-        """Of members. A model of a neighbourhood only has to point the way, so it has just one."""
-        halvings = max(math.ceil(math.log(len(data.ids) / self.narrow_from, 1.5)), 0)
-        alone = (data.frame is not None and data.frame.axes is not None) or len(data.ids) >= SPARSE_FROM
-        return 1 if alone else max(self.members >> halvings, 1)
+        # A user's parts may hold arrays, which a cache cannot take for keys.
+        build = _configured if self.kernel is self.likelihood is None else _configured.__wrapped__
+        return build(self, samples, columns, warp)
 
 
-def _variation(evidence: Evidence, found: Point, groups: Array) -> Callable[[Array], Array]:
-    """How the noise varies, by the standardised errors that come of leaving each result out."""
-    squares = np.mean(found.weights**2 / np.vecdot(found.root, found.root), axis=0)
-    return noise_factor(evidence.x, groups, np.where(evidence.targets.censoring, 1.0, squares))
+def _transform(data: Dataset, related: Related | None) -> WithSources:
+    """For the sources in `data`, with any inputs from `related` campaigns after those of the setting."""
+    space, tasks, fidelities = data.space, {}, {}
+    # Within a neighbourhood, the task and the fidelity never vary.
+    for column, (name, parameter) in enumerate(space.parameters.items() if data.frame is None else ()):
+        choices = len(parameter.choices) if isinstance(parameter, Categorical) else math.inf
+        if name in space.full_fidelity:
+            fidelities[name] = column, space.encode([space.full_fidelity])[0, column]
+        elif name in data.context and choices <= MOST_TASKS:
+            tasks[name] = column, int(choices)
+    names = (*tasks, *fidelities) if len(tasks) + len(fidelities) < space.dimension else ()
+    frame = data.frame or Frame.centred(space, names)
+    setting = Chain((frame, related)) if related else frame
+    sources = tuple(tasks.values()), tuple(fidelities.values()), tuple(data.sources)
+    return WithSources(frame, setting, *sources, len(data.labels))
 
 
-def _learning_rows(data: Dataset, x: Array, keys: Array, inputs: int) -> Array:
-    """All rows; or the best third of a sample, and the rest by lots that favour outlying points."""
-    most = LEARNING_POINTS + LEARNING_POINTS_PER_INPUT * inputs
-    if len(x) <= most:
-        return np.arange(len(x))
-    distances = np.square(x - x.mean(axis=0)).sum(axis=1)
-    lots = -np.log(np.maximum(1e3 * keys % 1, 1e-300)) / (distances + distances.mean() + 1e-300)
-    best = np.lexsort((lots, -data.sign * data.values))[: most // 3]
-    return np.union1d(best, np.argsort(lots)[: most - most // 3])
+class _Columns(NamedTuple):
+    """The inputs of the setting, as in `Inputs`, and the number of `sources` and the `labels` after them."""
+
+    groups: tuple[int, ...]
+    numeric: tuple[bool, ...]
+    priors: tuple[str, ...]
+    sources: int
+    labels: tuple[str, ...]
+    has_derivatives: bool
+
+
+@lru_cache(maxsize=32)
+def _configured(automatic: Automatic, samples: int, columns: _Columns, warp: OutputWarp | None) -> Averaged:
+    """Without a `warp`, the readings are signs, which show only the function's size beside a noise of 1."""
+    groups, numeric, priors, sources, labels, has_derivatives = columns
+    model = default_model(None, automatic.kernel, automatic.likelihood).model
+    kernel, likelihood = model.kernel, model.likelihood
+    if isinstance(kernel, ResponseSurface):
+        weights = [weight for each in priors if (weight := each.replace("relevance", "weight")) in USUAL]
+        defaults: dict[str, Any] = {
+            "relevance": from_prior(usual_prior(priors)),
+            "weights": from_prior(usual_prior(weights)),
+        }
+        defaults |= {} if warp else {"scale": from_prior(usual_prior("latent_scale"))}
+        # Short-range detail is so steep that even a trace of it would explain away any told derivative.
+        defaults |= {"rough": Fixed(0.0)} if has_derivatives else {}
+        unset = {name: each for name, each in defaults.items() if getattr(kernel, name) is None}
+        kernel = replace(kernel, **unset, groups=groups, numeric=numeric)
+    if not warp:
+        likelihood = Robust(noise=Fixed(1.0), told_level=Fixed(1.0), told_trust=Fixed(1.0), outliers=0)
+    if isinstance(likelihood, Robust):
+        likelihood = replace(likelihood, sources=sources, labels=len(labels))
+    if sources or labels:
+        kernel = MultiSource(kernel, sources, len(labels), offsets=from_prior(usual_prior(labels)))
+    model = replace(model, kernel=kernel, likelihood=likelihood, device=automatic.device)
+    return Averaged(model, samples, automatic.spread, warp)
+
+
+def lengthscales(outcome: Outcome) -> Array | None:
+    """(D,) one for each of the space's features, if the `outcome`'s model has the default kernel."""
+    if not (isinstance(outcome.transform, WithSources) and isinstance(outcome.posterior, AveragedPosterior)):
+        return None
+    kernel, axes = outcome.posterior.latent.kernel, outcome.transform.frame.axes
+    kernel = kernel.kernel if isinstance(kernel, FittedSources) else kernel
+    return (
+        axes @ kernel.lengthscales[: axes.shape[1]] + ~axes.any(axis=1)
+        if isinstance(kernel, FittedSurface)
+        else None
+    )
+
+
+def _unit_derivatives(data: Dataset, transform: WithSources) -> Derivatives | None:
+    """Along directions of length 1, which a neighbourhood's transform may have stretched."""
+    if not (found := data.derivatives(transform)):
+        return None
+    lengths = np.linalg.norm(found.directions, axis=1)
+    return Derivatives(found.rows, found.directions / lengths[:, None], found.slopes / lengths)
+
+
+def _warm_start(last: Hyperparameters, trials: int, awaited: float) -> WarmStart | None:
+    """Each new result may cost the log posterior a nat without being a surprise."""
+    if np.ndim(last.values) != 2:
+        return None
+    new = last.new_trials(trials)
+    restart_below = np.inf if last.must_restart(trials) else last.checks[0] - new
+    return WarmStart(last.values, min(new, 2) if new >= awaited else 0, restart_below)
+
+
+def _next_start(
+    posterior: AveragedPosterior,
+    last: Hyperparameters | None,
+    start: WarmStart | None,
+    trials: int,
+    outliers: tuple[int, ...],
+) -> Hyperparameters:
+    z, _, restart_below = posterior.warm_start
+    updated = restarted = trials * posterior.restarted
+    if last and start and not posterior.restarted:
+        updated, restarted = trials if start.steps else last.updated, last.restarted
+    return Hyperparameters(z.round(3), updated, restarted, (restart_below,), outliers)

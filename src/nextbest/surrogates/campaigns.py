@@ -1,27 +1,153 @@
-"""Fitting related campaigns, each once, so that their forecasts can inform a study."""
+"""Related campaigns: each is fitted once, and its forecasts are further inputs and a prior mean."""
 
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from nextbest.gp import Posterior
+from nextbest.gp.averaged import default_model
+from nextbest.gp.kernels.response import Basis, FittedSurface, ResponseSurface, matern52
+from nextbest.gp.means import Mean
+from nextbest.gp.parts import Fixed, Linearised, ShapeParameter, from_prior
+from nextbest.gp.priors import usual_prior
+from nextbest.gp.warps import OutputWarp
 from nextbest.history import History
 from nextbest.history.campaigns import Campaign
+from nextbest.numerics.arrays import Array, in_chunks, like
 from nextbest.numerics.linalg import squared_distances
-from nextbest.numerics.ranks import normal_scores
+from nextbest.numerics.ranks import normal_scores, rank_correlation
 from nextbest.space import Space
-from nextbest.surrogates.automatic import Automatic
-from nextbest.surrogates.base import Dataset
-from nextbest.surrogates.forecasts import Forecast, Forecasts
-from nextbest.surrogates.kernel import AutomaticKernel, matern
-from nextbest.surrogates.transforms import Frame
+from nextbest.surrogates.transforms import Frame, Inputs
 
 # A campaign is fitted to at most this many results: its best third of those, and others at random.
 MOST_RESULTS = 600
-# Every score costs time for each point that carries a forecast. They share this many, but each has a few.
-MOST_POINTS, FEWEST_POINTS = 1200, 24
+# Every score costs time for each point that carries a forecast, so all campaigns share this many.
+MOST_POINTS = 1200
+# Each campaign still has at least this many.
+FEWEST_POINTS = 24
 # A point that those before it explain but for this share adds only rounding error.
 EXPLAINED = 1e-8
+# A forecast is in standard deviations, and an input should be about 1 wide.
+INPUT_PER_DEVIATION = 0.25
+# Results that agree with the forecast are expected to rise by this many deviations for each of its own.
+TRUST = 1.5
+# Before any evidence, a campaign counts as having agreed with this many results.
+GOODWILL = 1.0
+
+
+class CampaignMean(NamedTuple):
+    """One campaign's mean: Σ `weights` (n,) · Matérn(x, `support` (n, D)) + Σ `terms` (F,) · φ(x)."""
+
+    precisions: Array
+    support: Array
+    weights: Array
+    terms: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Forecasts:
+    """The posterior means of C campaigns' normal scores, on the inputs of `frame`, all found at once.
+
+    (x², x, 1) times `distances` (2D + 1, C · n) gives the squared distances to each one's n points, which
+    have `weights` (C, n). `terms` are (F, C).
+    """
+
+    names: tuple[str, ...]
+    frame: Frame
+    distances: Array
+    weights: Array
+    terms: Array
+
+    @classmethod
+    def of(cls, names: Sequence[str], frame: Frame, each: Sequence[CampaignMean]) -> Self:
+        """Those with fewer points are padded with some of no weight."""
+        size, blocks = max(len(one.weights) for one in each), []
+        for precisions, support, _, _ in each:
+            padded = np.resize(support, (size, len(precisions)))
+            scaled = precisions * padded
+            blocks.append(np.column_stack([precisions + 0 * scaled, -2 * scaled, np.vecdot(scaled, padded)]))
+        weights = np.array([np.pad(one.weights, (0, size - len(one.weights))) for one in each])
+        terms = np.array([one.terms for one in each]).T
+        return cls(tuple(names), frame, np.concatenate(blocks).T.copy(), weights, terms)
+
+    def __call__(self, points: Array) -> Array:
+        """(m, C) at points (m, P)."""
+        return in_chunks(lambda x: self.linearise(x)[0], self.frame(points), 16 * self.weights.size)
+
+    def linearise(self, x: Array) -> tuple[Array, Callable[[Array], Array]]:
+        """(m, C) at the frame's inputs x: (m, D), and the pullback to those."""
+        (terms, by_terms), width = self._basis(x), x.shape[1]
+        squared = np.hstack([x * x, x, np.ones((len(x), 1))]) @ self.distances
+        values, slope = matern52(squared.reshape(len(x), *self.weights.shape), self.weights)
+
+        def pullback(gradient: Array) -> Array:
+            by_powers = (slope() * gradient[..., None]).reshape(squared.shape) @ self.distances.T
+            by_distances = 2 * x * by_powers[:, :width] + by_powers[:, width:-1]
+            return np.asarray(by_distances + by_terms(gradient @ self.terms.T))
+
+        return values.sum(axis=2) + terms @ self.terms, pullback
+
+    @cached_property
+    def _basis(self) -> Basis:
+        return Basis(tuple(self.frame.numeric.tolist()))
+
+
+@dataclass(frozen=True, eq=False)
+class Related(Inputs):
+    """A weighted average of the `forecasts`, and with several, how each departs from that.
+
+    `mixing` (C, inputs) maps the forecasts to those. The results follow the average with this `agreement`.
+    """
+
+    forecasts: Forecasts
+    mixing: Array
+    agreement: float
+    groups: Array
+    numeric: Array
+    priors: tuple[str, ...]
+
+    @classmethod
+    def of(cls, forecasts: Forecasts, points: Array, values: Array) -> Self:
+        """For the `values` (n,) at `points` (n, P), of which high ones are good."""
+        count, size = len(forecasts.names), len(values)
+        weights = np.full(count, 1 / count)
+        departures = (np.eye(count) - weights[:, None])[:, : count * (count > 1)] / count**0.5
+        mixing = INPUT_PER_DEVIATION * np.column_stack([weights, departures])
+        agreement = rank_correlation(forecasts(points) @ weights, values)
+        agreement = (GOODWILL + size * agreement) / (GOODWILL + size)
+        groups = np.minimum(np.arange(mixing.shape[1]), 1)
+        priors = ("forecast_relevance", "departure_relevance")[: mixing.shape[1]]
+        return cls(forecasts, mixing, agreement, groups, groups < 0, priors)
+
+    def mean(self, x: Array, end: int) -> Mean:
+        """The prior mean, for training inputs x: (n, D) in which these end before the column `end`."""
+        slopes = np.zeros(x.shape[1])
+        slopes[end - len(self.groups)] = TRUST * self.agreement / INPUT_PER_DEVIATION
+        return _Plane(slopes, float(x.mean(axis=0) @ slopes))
+
+    def __call__(self, points: Array) -> Array:
+        return self.forecasts(points) @ self.mixing
+
+    def pullback(self, points: Array, gradient: Array) -> Array:
+        frame = self.forecasts.frame
+        return frame.pullback(points, self.forecasts.linearise(frame(points))[1](gradient @ self.mixing.T))
+
+
+@dataclass(frozen=True, eq=False)
+class _Plane(Mean):
+    """x · `slopes` − `level`, of which nothing is learnt."""
+
+    slopes: Array
+    level: ShapeParameter
+
+    def __call__(self, x: Array) -> Array:
+        values: Array = x @ like(self.slopes, x) - self.level
+        return values
+
+    def linearise(self, x: Array) -> Linearised:
+        return Linearised(self(x), lambda _: np.empty(0), lambda by: by[:, None] * like(self.slopes, x))
 
 
 def forecasts_of(history: History, outcome: str, sign: float) -> Forecasts | None:
@@ -39,41 +165,41 @@ def forecasts_of(history: History, outcome: str, sign: float) -> Forecasts | Non
                 each.fits[key[:3]] = _fitted(each, space, outcome, sign)
         thinned = [_thinned(each.fits[key[:3]], size) for each in useful]
         names = [each.name for each in useful]
-        kept[key] = Forecasts.of(names, Frame.centred(space.features), thinned) if useful else None
+        kept[key] = Forecasts.of(names, Frame.centred(space), thinned) if useful else None
     found: Forecasts | None = kept[key]
     return found
 
 
-def _fitted(campaign: Campaign, space: Space, outcome: str, sign: float) -> Forecast:
-    """The mean of one member, which is flat along the parameters that the campaign does not share."""
+def _fitted(campaign: Campaign, space: Space, outcome: str, sign: float) -> CampaignMean:
+    """The mean at the most probable hyperparameters. It is flat along the parameters that are not shared."""
     values = sign * campaign.results(outcome)
     rows = np.flatnonzero(~np.isnan(values))
     scores, lots = normal_scores(values[rows]), np.random.default_rng(0).random(len(rows))
     lots[np.argsort(-scores)[: MOST_RESULTS // 3]] = 0
-    some = np.argsort(lots)[:MOST_RESULTS]
-    shared, blank = campaign.shares(space)[space.features.owners], np.zeros(len(some))
-    frame = replace(Frame.centred(space.features), seen=shared)
-    points = campaign.points(space)[rows[some]]
-    data = Dataset(outcome, space, some, points, scores[some], blank + np.nan, blank, frame=frame)
-    posterior = Automatic(members=1).fit(data, None)[0].posterior
-    assert isinstance(posterior, Posterior)
-    kernel, x, weights = posterior.latent.kernel, posterior.latent.support, posterior.latent.weights[:, 0]
-    assert isinstance(kernel, AutomaticKernel)
-    effects, (left, right) = kernel.effects * (weights @ kernel.basis(x)[0]), kernel.basis.pairs
+    some, frame = np.argsort(lots)[:MOST_RESULTS], Frame.centred(space)
+    shared = campaign.shares(space)[space.features.owners] @ frame.axes > 0
+    groups, numeric = tuple(frame.groups.tolist()), tuple(frame.numeric.tolist())
+    surface = ResponseSurface(from_prior(usual_prior(frame.priors)), groups=groups, numeric=numeric)
+    model = replace(default_model(kernel=surface, samples=1), warp=OutputWarp(Fixed(0.0)))
+    x = frame(campaign.points(space)[rows[some]]) * shared
+    latent = model.fit(x, scores[some], bounds=(-0.5, 0.5)).latent
+    kernel, x, weights = latent.kernel, latent.support, latent.weights[:, 0]
+    assert isinstance(kernel, FittedSurface)
+    terms, (left, right) = kernel.terms * (weights @ kernel.basis(x)[0]), kernel.basis.pairs
     # The bowl is round in every number, so the squares of those that are not shared must cancel it.
-    effects[len(effects) - len(left) :] -= effects[1] * ((left == right) & ~shared[left])
-    return Forecast(kernel.precisions * shared, x, kernel.joint * weights, effects)
+    terms[len(terms) - len(left) :] -= terms[1] * ((left == right) & ~shared[left])
+    return CampaignMean(kernel.precisions * shared, x, kernel.smooth * weights, terms)
 
 
-def _thinned(forecast: Forecast, size: int) -> Forecast:
+def _thinned(mean: CampaignMean, size: int) -> CampaignMean:
     """Nearly the same on at most `size` points, each taken where those before miss the forecast most."""
-    if len(forecast.weights) <= size:
-        return forecast
-    scaled = forecast.support * np.sqrt(forecast.precisions)
-    covariance = matern(squared_distances(scaled, scaled), np.ones(1))[0]
-    target, rest, rows = covariance @ forecast.weights, covariance.copy(), list[int]()
-    while len(rows) < size and (open_ := rest.diagonal() > EXPLAINED).any():
-        rows.append(row := int(np.argmax(open_ * np.abs(rest @ forecast.weights))))
+    if len(mean.weights) <= size:
+        return mean
+    scaled = mean.support * np.sqrt(mean.precisions)
+    covariance = matern52(squared_distances(scaled, scaled), np.ones(1))[0]
+    target, rest, rows = covariance @ mean.weights, covariance.copy(), list[int]()
+    while len(rows) < size and (is_open := rest.diagonal() > EXPLAINED).any():
+        rows.append(row := int(np.argmax(is_open * np.abs(rest @ mean.weights))))
         rest -= np.outer(rest[row], rest[row] / rest[row, row])
     weights = np.linalg.lstsq(covariance[:, rows], target)[0]
-    return forecast._replace(support=forecast.support[rows], weights=weights)
+    return mean._replace(support=mean.support[rows], weights=weights)

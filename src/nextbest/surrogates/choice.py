@@ -9,12 +9,13 @@ import numpy as np
 
 from nextbest import gp
 from nextbest.history import Goal
+from nextbest.history.kinds import Binary
 from nextbest.numerics.arrays import to_device
 from nextbest.support.errors import InvalidInput
 from nextbest.surrogates.automatic import Automatic
-from nextbest.surrogates.base import Dataset, Model, is_vector
-from nextbest.surrogates.gradients import gains_from_gradients
-from nextbest.surrogates.transforms import Frame, UnitScale
+from nextbest.surrogates.base import Dataset, Model
+from nextbest.surrogates.estimators import Fitted, as_model
+from nextbest.surrogates.transforms import UnitScale
 
 if TYPE_CHECKING:
     from nextbest.gp import PreferenceGP
@@ -24,15 +25,11 @@ UTILITY = "utility"
 
 @dataclass(frozen=True)
 class ModelChoice:
-    """The user's `own` models by outcome, where None stands for the rest; and their model of a `utility`.
-
-    A search is `hopeful`: it follows a stand-in's line beyond the values that it was fitted to.
-    """
+    """The user's `own` models by outcome, where None stands for the rest; and their model of a `utility`."""
 
     own: Mapping[str | None, Model]
     utility: "PreferenceGP | None"
     automatic: Automatic
-    hopeful: bool = True
 
     @classmethod
     def of(cls, model: Any, goal: Goal, device: str | None) -> Self:
@@ -55,28 +52,25 @@ class ModelChoice:
             elif goal.subjective or (goal.preference and name == UTILITY):
                 raise InvalidInput("Comparisons need model=PreferenceGP(...), not a model of measurements.")
             else:
-                from nextbest.surrogates.estimators import as_model
-
                 own[name] = as_model(each)
-        return cls(own, utility, Automatic(device=device))
+        choice = cls(own, utility, Automatic(device=device))
+        for name in (name for name, kind in goal.kinds.items() if isinstance(kind, Binary)):
+            estimator = getattr(choice.own_of(name), "estimator", None)
+            if estimator and isinstance(estimator, gp.MultiTaskGP | gp.SparseGP):
+                raise InvalidInput(
+                    f"{name!r} passes or fails, which {type(estimator).__name__} would take for numbers. "
+                    f"Give it a model of its own: model={{None: yours, {name!r}: Automatic()}}, from "
+                    "nextbest.surrogates."
+                )
+        return choice
 
-    def default(self, data: Dataset) -> Model:
-        """The model of an outcome that the user gave none for."""
-        if not (is_vector(data) or gains_from_gradients(data) or data.context):
+    def model_of(self, name: Any, data: Dataset) -> Model:
+        """The user's model of an outcome, or else the default for a number or for a vector."""
+        if own := self.own_of(name):
+            return own
+        if data.values.ndim == 1:
             return self.automatic
-        # Most studies never need these, and a command's time is mostly that of its imports.
-        from nextbest.surrogates.estimators import Fitted
-        from nextbest.surrogates.tasks import RelatedTasks, task_of
-
-        device = self.automatic.device
-        if is_vector(data):
-            return Fitted(gp.MultiTaskGP(device=device), UnitScale)
-        if gains_from_gradients(data):
-            sloped = gp.GP(
-                kernel=gp.Matern() + gp.Quadratic(), optimizer=gp.BFGS(tolerance=0.3), device=device
-            )
-            return Fitted(sloped, Frame.centred)
-        return RelatedTasks(device) if task_of(data) else self.automatic
+        return Fitted(gp.MultiTaskGP(device=self.automatic.device), UnitScale, is_own=False)
 
     @cached_property
     def of_failures(self) -> Model:
@@ -86,7 +80,7 @@ class ModelChoice:
     def thorough(self) -> Self:
         """For advice, which is asked for less often than suggestions and must be the better calibrated."""
         automatic = replace(self.automatic, members=16, narrow_from=110, spread=1.0)
-        return replace(self, automatic=automatic, hopeful=False)
+        return replace(self, automatic=automatic)
 
     def own_of(self, name: Any) -> Model | None:
         """The user's model of an outcome, if there is one."""

@@ -8,98 +8,87 @@ from typing import Any
 
 import numpy as np
 
+from nextbest import gp
 from nextbest.acquisition.belief import is_noisy
-from nextbest.acquisition.outcome import InputTransform, Outcome, Warp
-from nextbest.gp import GP, Bernoulli, Gaussian, Independent, MultiTaskGP
+from nextbest.acquisition.outcome import InputTransform, Outcome
+from nextbest.gp import GP, Averaged, Bernoulli
 from nextbest.gp.kernels.base import Subset
+from nextbest.gp.likelihoods import NormalNoise
 from nextbest.gp.parts import Part
 from nextbest.gp.posterior import Estimator
-from nextbest.gp.quadrature import Link
-from nextbest.gp.surrogate import as_estimator
+from nextbest.gp.warps import IDENTITY, Clipped, ProbitLink, censored_at
 from nextbest.history.state import State
-from nextbest.numerics.arrays import Array
 from nextbest.space import Features
 from nextbest.support.errors import InvalidInput
-from nextbest.surrogates.base import Dataset, Model, Where, is_vector
-from nextbest.surrogates.gradients import by_inputs, has_gradients
-from nextbest.surrogates.refitting import Hyperparameters, refitted
+from nextbest.surrogates.base import Dataset, Model
+from nextbest.surrogates.refitting import refitted
 from nextbest.surrogates.transforms import Described, UserUnits
-from nextbest.surrogates.warps import Clipped, Probit
-
-# A warm start can hold a model in an optimum that suited only its first few results. So it is fitted
-# from scratch each time that they have grown by this factor.
-AFRESH_AFTER = 1.5
 
 
 @dataclass(frozen=True)
 class Fitted(Model):
-    """An `estimator` of the results as they are, on the inputs that `transform` makes of the features."""
+    """An `estimator` of the results as they are, on the inputs that `transform` makes of the features.
+
+    One of a single output serves a vector with a copy for each entry. A user's own learns at every fit, and
+    the default for vectors only when enough has changed.
+    """
 
     estimator: Any
     transform: Callable[[Features], InputTransform] = UserUnits
+    is_own: bool = True
+
+    @property
+    def has_several_outputs(self) -> bool:
+        """Whether it takes y: (n, tasks)."""
+        return isinstance(self.estimator, gp.MultiTaskGP | gp.Independent)
+
+    def takes_limits(self, data: Dataset) -> bool:
+        """Whether its likelihood can read a limit among these values."""
+        return isinstance(self.estimator, GP | Averaged) and data.values.ndim == 1
 
     def fit(self, data: Dataset, warm: State | None) -> tuple[Outcome, State | None]:
-        count, values, noise = len(data.ids), data.values, data.noise
+        count, values, noise, estimator = len(data.ids), data.values, data.noise, self.estimator
         if (empty := np.argwhere(np.isnan(values).all(axis=0))).size:
             raise InvalidInput(
                 f"{data.name}{empty[0].tolist()} is NaN in every result, so it cannot be modelled. "
                 "Tell a result that holds it, or tell the trials again without it."
             )
-        if has_several_outputs(self.estimator):
+        if self.has_several_outputs or values.ndim > 1:
             values, noise = values.reshape(count, -1), noise.reshape(count, -1)
-        start = warm if isinstance(warm, Hyperparameters) and count < AFRESH_AFTER * warm.count else None
-        estimator, transform = self.estimator, self.transform(data.space.features)
+            estimator = estimator if self.has_several_outputs else gp.Independent(estimator)
+        transform, readings = self.transform(data.space.features), dict[str, Any]()
         if _reads_descriptors(estimator):
             transform = Described(data.space.features, data.space)
             estimator = _with_columns(estimator, transform)
-        more = {"censoring": data.censoring} if isinstance(estimator, GP) and data.censoring.any() else {}
-        if isinstance(estimator, GP) and isinstance(estimator.likelihood, Gaussian) and has_gradients(data):
-            more = {"gradients": by_inputs(data, transform)}
+        if self.takes_limits(data):
+            readings["censoring"] = data.censoring
+            if isinstance(getattr(estimator, "model", estimator).likelihood, NormalNoise) and not data.binary:
+                readings["censoring"] = censored_at(data.limits, values, data.censoring)
+                readings["gradients"] = data.derivatives(transform)
         x = transform(data.points)
-        shares = values / (2 * values[0].size)  # whose ranges add up without overflow
+        shares = values / (2 * values[0].size)  # The ranges of these add up without overflow.
         sizes = np.ptp(x, axis=0).mean(), np.sum(np.nanmax(shares, axis=0) - np.nanmin(shares, axis=0))
-        posterior, start = refitted(partial(estimator.fit, x, values, noise, **more), start, data.ids, sizes)
-        return _outcome(posterior, transform, data), start
+        fit = partial(estimator.fit, x, values, noise, **readings)
+        posterior, start = refitted(fit, warm, data.ids, sizes, always=self.is_own)
+        if any(getattr(part, "link", None) for part in getattr(posterior, "parts", ())):
+            raise InvalidInput(
+                f"{data.name!r} is a vector, but this likelihood serves one number. Name each entry."
+            )
+        outcome = Outcome(posterior, transform, shape=data.values.shape[1:])
+        spread = np.nanvar(outcome.warp.forward(data.values[None])[0], axis=0)
+        noisy = is_noisy(posterior.noise_variance, spread) or bool(data.censoring.any())
+        return linked(replace(outcome, noisy=noisy), data.limits), start
 
 
-@dataclass(frozen=True)
-class Linked(Clipped):
-    """From a likelihood's function to the readings that it expects, such as rates."""
-
-    link: Link
-
-    @property
-    def orientation(self) -> float:
-        return float(np.sign(self.link.values[-1] - self.link.values[0]))
-
-    def forward(self, values: Array) -> Array:
-        return self.link.value(values)
-
-    def inverse(self, values: Array) -> Array:
-        return super().inverse(self.link.reading(values))
-
-
-@dataclass(frozen=True, eq=False)
-class LinkedOutcome(Outcome):
-    """One whose noise depends on its level."""
-
-    def noise_variance(self, points: Array) -> Array:
-        assert isinstance(self.warp, Linked)
-        return self.warp.link.noise_variance(self.means(points))
-
-
-def _outcome(posterior: Any, transform: InputTransform, data: Dataset) -> Outcome:
-    if any(getattr(part, "link", None) for part in getattr(posterior, "parts", ())):
-        raise InvalidInput(
-            f"{data.name!r} is a vector, but this likelihood serves one number. Give each entry its own name."
-        )
-    if link := getattr(posterior, "link", None):
-        if isinstance(posterior.model.likelihood, Bernoulli):
-            return Outcome(posterior, transform, Probit(), noisy=True)
-        return LinkedOutcome(posterior, transform, Linked(data.limits, link), noisy=True)
-    warp = Clipped(data.limits) if np.isfinite(data.limits).any() else Warp()
-    noisy = is_noisy(posterior.noise_variance, np.nanvar(data.values, axis=0))
-    return Outcome(posterior, transform, warp, data.values.shape[1:], noisy or bool(data.censoring.any()))
+def linked(outcome: Outcome, limits: tuple[float, float]) -> Outcome:
+    """With the warp from its likelihood's readings, if it has none yet. It keeps within the `limits`."""
+    posterior: Any = outcome.posterior
+    if outcome.warp is not IDENTITY:
+        return outcome
+    if not (link := getattr(posterior, "link", None)):
+        return replace(outcome, warp=Clipped(limits)) if np.isfinite(limits).any() else outcome
+    is_probit = isinstance(posterior.model.likelihood, Bernoulli)
+    return replace(outcome, warp=ProbitLink() if is_probit else replace(link, bounds=limits), noisy=True)
 
 
 def _inner(model: Any) -> dict[str, Any]:
@@ -122,16 +111,8 @@ def _with_columns(model: Any, inputs: Described) -> Any:
     return replace(model, **inner) if inner else model
 
 
-def has_several_outputs(estimator: Any) -> bool:
-    """Whether it takes y: (n, tasks)."""
-    return isinstance(estimator, MultiTaskGP | Independent)
-
-
 def as_model(given: Any) -> Model:
-    """What a user gave as a model. One of a single output serves a vector with a copy for each entry."""
-    if isinstance(given, Model):
-        return given
-    estimator = as_estimator(given)
-    if has_several_outputs(estimator):
-        return Fitted(estimator)
-    return Where(is_vector, Fitted(Independent(estimator)), Fitted(estimator))
+    """What a user gave as a model."""
+    from nextbest.gp.surrogate import as_estimator
+
+    return given if isinstance(given, Model) else Fitted(as_estimator(given))

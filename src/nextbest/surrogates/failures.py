@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from nextbest.acquisition.belief import Quantity
-from nextbest.acquisition.outcome import Outcome, Warp
+from nextbest.acquisition.outcome import Outcome
+from nextbest.gp.warps import IDENTITY, ProbitLink
 from nextbest.history import History
 from nextbest.numerics.arrays import Array
 from nextbest.surrogates.base import Dataset, Derived
-from nextbest.surrogates.warps import Probit
 
 # A point must be expected to succeed this often, relative to the places where trials usually do. Trials
 # then creep up on an edge with about one failure in five, where halving the gap would fail every other time.
@@ -37,8 +37,8 @@ def as_risk(success: Outcome, succeeded: Array) -> tuple[Outcome, Quantity]:
     """
     mean, variance = success.moments(succeeded[:: 1 + len(succeeded) // SAMPLE])
     spread = np.sqrt(1 + variance)
-    chances = np.sort(Probit().inverse(mean / spread).mean(axis=0))
-    level = float(Probit().forward(CAUTION * chances[len(chances) * 9 // 10]) * spread.mean())
-    return replace(success, warp=Warp(), exploration=EXPLORATION), Quantity.straight(
+    chances = np.sort(ProbitLink().inverse(mean / spread).mean(axis=0))
+    level = float(ProbitLink().forward(CAUTION * chances[len(chances) * 9 // 10]) * spread.mean())
+    return replace(success, warp=IDENTITY, exploration=EXPLORATION), Quantity.straight(
         Derived.SUCCESS, offset=-level
     )

@@ -1,6 +1,6 @@
 """Several named numbers under one multi-task model, so that each informs the others."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -10,10 +10,10 @@ from nextbest import gp
 from nextbest.acquisition.belief import Quantity
 from nextbest.acquisition.outcome import AnyPosterior, Outcome
 from nextbest.gp import Prediction
+from nextbest.gp.warps import Clipped
 from nextbest.history import History
-from nextbest.history.records import Measurements
 from nextbest.numerics.arrays import Array
-from nextbest.surrogates.base import Derived
+from nextbest.surrogates.base import Dataset, Derived
 from nextbest.surrogates.choice import ModelChoice
 
 
@@ -41,15 +41,20 @@ class Joint:
         """The modelled outcome that `name` is, or is a part of."""
         return Derived.JOINT if name in self.names else name
 
-    def measured(self, history: History) -> Measurements:
-        """The vector in every trial that has any of it, NaN where an entry is missing."""
-        columns = [history.measured(name) for name in self.names]
-        ids = np.unique(np.concatenate([column.ids for column in columns]))
+    def dataset(self, columns: Sequence[Dataset]) -> Dataset:
+        """The vector in every trial that has any of its `columns`, NaN where an entry is missing."""
+        ids, firsts = np.unique(np.concatenate([each.ids for each in columns]), return_index=True)
         values, noise = np.full((2, len(ids), len(columns)), np.nan)
         for index, column in enumerate(columns):
             rows = np.searchsorted(ids, column.ids)
             values[rows, index], noise[rows, index] = column.values, column.noise
-        return Measurements(ids, values, noise, np.zeros(len(ids), dtype=int))
+        points, (low, high) = (
+            np.concatenate([each.points for each in columns]),
+            np.transpose([each.limits for each in columns]),
+        )
+        return Dataset(
+            str(Derived.JOINT), columns[0].space, ids, points[firsts], values, noise, 0 * ids, (low, high)
+        )
 
     def reading(self, quantity: Quantity) -> Quantity:
         """`quantity` as a function of the vector, if it reads any entry, so that its draws are joint."""
@@ -65,8 +70,10 @@ class Joint:
 
     def entry(self, vector: Outcome, name: str) -> Outcome:
         """One entry of the `vector`. It serves for predictions only."""
-        posterior = _Entry(vector.posterior, self.names.index(name))
-        return replace(vector, posterior=cast(AnyPosterior, posterior), shape=())
+        index = self.names.index(name)
+        low, high = (np.broadcast_to(each, len(self.names))[index] for each in vector.warp.limits)
+        posterior = cast(AnyPosterior, _Entry(vector.posterior, index))
+        return replace(vector, posterior=posterior, warp=Clipped((low, high)), shape=())
 
 
 @dataclass(frozen=True, eq=False)

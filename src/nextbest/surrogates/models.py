@@ -12,8 +12,6 @@ from nextbest.acquisition.belief import Belief, Quantity
 from nextbest.acquisition.outcome import Outcome
 from nextbest.history import History
 from nextbest.history.formulas import Formula
-from nextbest.history.kinds import Binary
-from nextbest.history.records import Measurements
 from nextbest.history.state import State
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.search.moves import around
@@ -21,24 +19,20 @@ from nextbest.space import Region
 from nextbest.space.parameters import RETIRED
 from nextbest.support.errors import InvalidInput, NotReady, did_you_mean
 from nextbest.surrogates.automatic import Automatic
-from nextbest.surrogates.base import Dataset, Derived, is_vector
-from nextbest.surrogates.blocks import block_offsets, levelled
-from nextbest.surrogates.campaigns import forecasts_of
+from nextbest.surrogates.base import Dataset, Derived, Model
+from nextbest.surrogates.campaigns import Forecasts, forecasts_of
 from nextbest.surrogates.choice import ModelChoice
 from nextbest.surrogates.costs import LogCost, log_cost, log_costs
+from nextbest.surrogates.datasets import dataset
+from nextbest.surrogates.estimators import Fitted
 from nextbest.surrogates.failures import as_risk, successes
-from nextbest.surrogates.forecasts import Forecasts
-from nextbest.surrogates.gradients import told_gradients
 from nextbest.surrogates.joint import Joint
-from nextbest.surrogates.members import Members
+from nextbest.surrogates.refitting import Hyperparameters
 from nextbest.surrogates.replicates import TWIN, twin_differences
-from nextbest.surrogates.short_runs import with_short_runs
+from nextbest.surrogates.target import block_offsets, of_target
 from nextbest.surrogates.transforms import Frame
-from nextbest.surrogates.unfinished import with_forecasts
 
 WarmStarts = dict[str, State | None]
-# Fewer results than this may all be 0 or 1 by chance.
-FEWEST_BINARY = 4
 
 
 class Models:
@@ -60,7 +54,7 @@ class Models:
         self._joint = Joint.of(history, choice)
         self._outcomes: dict[str | Derived, Outcome] = {}
         self._beliefs: dict[Region, Belief] = {}
-        self._known: dict[str, Measurements] = {}
+        self._datasets: dict[str, Dataset] = {}
         self._inside: dict[Region, Array] = {}
 
     def of(self, history: History) -> Self:
@@ -74,11 +68,18 @@ class Models:
         """The outcomes that the goal reads, as they are modelled."""
         return tuple(dict.fromkeys(map(self._joint.key, self.history.needed)))
 
-    def known(self, name: str) -> Measurements:
-        """An outcome's measurements, and forecasts for trials that were stopped or have only a stand-in."""
-        if name not in self._known:
-            self._known[name] = with_forecasts(self.history, name, hopeful=self.choice.hopeful)
-        return self._known[name]
+    def dataset(self, name: str) -> Dataset:
+        """All the evidence on one measured outcome."""
+        if name not in self._datasets:
+            sign, warpable = self.direction(name)
+            known = {"warpable": warpable, "context": self.context, "forecasts": self.forecasts(name)}
+            self._datasets[name] = dataset(self.history, name, sign, **known)
+        return self._datasets[name]
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether all the evidence that the goal reads is of the target, and can be compared as it is."""
+        return all(self.dataset(name).is_direct for name in self.history.needed)
 
     @cached_property
     def log_cost(self) -> LogCost | None:
@@ -97,21 +98,17 @@ class Models:
         self, name: str | Derived, warm: WarmStarts, among: Array | None = None, frame: Frame | None = None
     ) -> Outcome:
         """A new fit that renews `warm`: to all results, or to those `among` some ids in a `frame`."""
-        goal, model = self.history.goal, self.choice.own_of(name)
+        model: Model
         if name is Derived.SUCCESS:
             data, model = self._successes, self.choice.of_failures
         elif name is Derived.COST:
             data, model = log_costs(self.history), self.choice.automatic
         else:
-            data = self._dataset(name)
+            data, model = self._evidence_for(name)
         if among is not None:
             # Close to a peak results are nearly quadratic, which a warp would hide.
             data = replace(data.rows(np.isin(data.ids, among)), frame=frame, warpable=False)
-        elif goal.steps and name in goal.plain_names and not (model or data.binary or data.forecasts):
-            data = with_short_runs(data, self.history)
-        if data.blocks is not None and (is_vector(data) or not isinstance(model, Automatic | None)):
-            data = levelled(data, Automatic())
-        outcome, warm[repr(name)] = (model or self.choice.default(data)).fit(data, warm.get(repr(name)))
+        outcome, warm[repr(name)] = model.fit(data, warm.get(repr(name)))
         return outcome
 
     def inside(self, region: Region, ids: Array) -> Array:
@@ -123,11 +120,11 @@ class Models:
     def belief(self, region: Region) -> Belief:
         """The models and the goal, with the points to improve on taken within `region`."""
         if region not in self._beliefs:
-            self._beliefs[region] = self.belief_with({}, self._within(region, self._succeeded), region)
+            self._beliefs[region] = self.belief_with({}, self._within(region, self.succeeded), region)
         return self._beliefs[region]
 
     def measured_belief(self, region: Region) -> Belief:
-        """The same, to improve only on what was measured, and not on forecasts."""
+        """The same, to improve only on what was measured, and not on other sources."""
         measured = self._successes.ids[self._successes.values == 1]
         return replace(self.belief(region), tried=self._within(region, measured))
 
@@ -142,7 +139,7 @@ class Models:
         constraints = tuple(map(self.quantity, self.history.goal.measured_margins(space.names)))
         # Beliefs are kept here, so one that led back here would keep every fit until a garbage collection.
         twin = self.of(self.history)
-        twin._outcomes, twin._known = self._outcomes, self._known
+        twin._outcomes, twin._datasets = self._outcomes, self._datasets
         return Belief(
             outcomes,
             self.objectives,
@@ -159,7 +156,7 @@ class Models:
     def outliers(self) -> list[int]:
         """The trials with a reading that the latest fit discounted, in this ask or an earlier one."""
         starts = (self.warm.get(repr(name)) for name in self.needed)
-        return [number for start in starts if isinstance(start, Members) for number in start.outliers]
+        return [number for start in starts if isinstance(start, Hyperparameters) for number in start.outliers]
 
     def noise_is_measured(self, name: str) -> bool:
         """Whether an outcome has told error bars or replicates."""
@@ -174,7 +171,9 @@ class Models:
 
     def offsets(self, name: str, ids: Array) -> Array:
         """(n, ...) what their blocks added to an outcome in these trials."""
-        return block_offsets(self.outcome(name), self._dataset(name), self.history.blocks[ids])
+        if (data := self.dataset(name)).blocks is None or data.binary:
+            return np.zeros((len(ids), *data.values.shape[1:]))
+        return block_offsets(data, self.outcome(name), self.history.blocks[ids])
 
     @property
     def has_failures(self) -> bool:
@@ -209,17 +208,17 @@ class Models:
         return data.rows((data.values == 1) | ~np.isin(data.ids, waiting)) if len(waiting) else data
 
     @cached_property
-    def _succeeded(self) -> Array:
-        """The ids of the trials that gave a result, or that have a forecast of one."""
+    def succeeded(self) -> Array:
+        """The ids of the trials that gave a result, or a reading from another source."""
         marks = np.zeros(len(self.history.trials), dtype=bool)
         marks[self._successes.ids] = self._successes.values == 1
         for name in self.history.needed:
-            marks[self.known(name).ids] = True
+            marks[self.dataset(name).ids] = True
         return marks.nonzero()[0]
 
     @cached_property
     def _risk(self) -> tuple[Outcome, Quantity]:
-        return as_risk(self.outcome(Derived.SUCCESS), self.history.points[self._succeeded])
+        return as_risk(self.outcome(Derived.SUCCESS), self.history.points[self.succeeded])
 
     def _within(self, region: Region, ids: Array) -> Array:
         """The points of these trials that lie in the region; or, if none does, the nearest that do."""
@@ -232,41 +231,24 @@ class Models:
         moved, feasible = region.repair(np.where(retired, others, points))
         return np.asarray(moved[feasible] if feasible.any() else points)
 
-    def _dataset(self, name: str | Derived) -> Dataset:
+    def _evidence_for(self, name: str | Derived) -> tuple[Dataset, Model]:
+        """The model of a measured outcome, and the evidence in the form that it can take."""
         history = self.history
         for modelled in self.choice.own.keys() - {None, *history.outcome_names}:
             raise InvalidInput(
                 f"model= names {modelled!r}, which is no outcome. "
                 + did_you_mean(modelled, history.outcome_names)
             )
-        measured = self.known(name) if isinstance(name, str) else self._joint.measured(history)
-        ids, values = measured.ids, measured.values
-        if not len(ids):
+        if not isinstance(name, str):
+            data = self._joint.dataset(
+                [of_target(self.dataset(each), limits=False) for each in self._joint.names]
+            )
+            return data, self.choice.model_of(name, data)
+        if not len((data := self.dataset(name)).ids):
             raise NotReady(f"There is no result for {name!r} yet. Tell one first.")
-        kind, (sign, warpable) = history.goal.kinds.get(str(name)), self.direction(name)
-        if (
-            kind is None
-            and len(ids) >= FEWEST_BINARY
-            and ((values == 0) | (values == 1)).all()
-            and values.ndim == 1
-            and not measured.censoring.any()
-        ):
-            kind = Binary()
-        return Dataset(
-            str(name),
-            history.space,
-            ids,
-            history.points[ids],
-            *measured[1:],
-            limits=kind.limits if kind else (-math.inf, math.inf),
-            binary=isinstance(kind, Binary),
-            sign=sign,
-            warpable=warpable,
-            context=self.context,
-            blocks=history.blocks_of(ids),
-            gradients=told_gradients(history, str(name), ids),
-            forecasts=self.forecasts(name) if isinstance(name, str) else None,
-        )
+        if isinstance(model := self.choice.model_of(name, data), Automatic):
+            return data, model
+        return of_target(data, limits=not isinstance(model, Fitted) or model.takes_limits(data)), model
 
     def forecasts(self, name: str) -> Forecasts | None:
         """What related campaigns expect of an outcome, with the higher the better."""

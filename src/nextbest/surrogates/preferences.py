@@ -55,7 +55,9 @@ class PreferenceModels(Models, ABC):
     ) -> Any:
         fit = partial((self.choice.utility or default).fit, x, pairs, ties, bounds=bounds)
         answered, sizes = np.arange(len(pairs) + len(ties)), (np.ptp(x, axis=0).mean(), len(ties))
-        posterior, self.warm[UTILITY] = refitted(fit, self.warm.get(UTILITY), answered, sizes)
+        posterior, self.warm[UTILITY] = refitted(
+            fit, self.warm.get(UTILITY), answered, sizes, always=bool(self.choice.utility)
+        )
         return posterior
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nextbest.numerics.arrays import Array
-from nextbest.numerics.linalg import squared_distances
+from nextbest.numerics.linalg import along_a_slant, squared_distances
 
 # A distance between features, where each range is 1 long.
 TWIN = 1e-3
@@ -14,11 +14,6 @@ CLOSE_TWIN = 5e-5
 def has_twin(x: Array, others: Array) -> Array:
     """(m,) whether each of x: (m, D) has one among `others` (n, D)."""
     return np.asarray((squared_distances(x, others) < TWIN**2).any(axis=1))
-
-
-def along_a_slant(x: Array) -> Array:
-    """(n,) where each of x: (n, D) lies along a slanting line, on which only twins are likely to meet."""
-    return np.asarray(x @ np.sqrt(np.arange(x.shape[1]) + np.pi))
 
 
 def twin_differences(x: Array, values: Array, within: float) -> Array:

@@ -1,7 +1,8 @@
-"""What models see of a point."""
+"""Input transforms: what models see of a point."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from nextbest.numerics.arrays import Array
 from nextbest.space import Features, Molecule, Space
 
 # Among a few choices, structure says little that their own results do not. In a library it is all there is.
-_PRIORS = {"position": "relevance", "descriptors": "descriptor relevance", "library": "library relevance"}
+_PRIORS = {"position": "relevance", "descriptors": "descriptor_relevance", "library": "library_relevance"}
 
 
 @dataclass(frozen=True)
@@ -86,41 +87,121 @@ class Described(UserUnits):
         return np.repeat(np.arange(len(widths)), widths)
 
 
+class Inputs(InputTransform):
+    """Inputs of the default model, which are centred on 0 and about 1 wide.
+
+    For each, `groups` (D,) has the number of its lengthscale, and `numeric` (D,) says whether it is a
+    position rather than a part of a choice. `priors` name the prior of each group's relevance.
+    """
+
+    groups: Array
+    numeric: Array
+    priors: tuple[str, ...]
+
+
 @dataclass(frozen=True, eq=False)
-class Frame(InputTransform):
-    """The features less an `origin` (D,), times `axes` (D, k) if there are any. Those not `seen` are 0."""
+class Frame(Inputs):
+    """The features less an `origin` (D,), times `axes` (D, k)."""
 
     features: Features
     origin: Array
-    axes: Array | None = None
-    seen: Array | None = None
+    axes: Array
+    groups: Array
+    numeric: Array
+    priors: tuple[str, ...]
 
     @classmethod
-    def centred(cls, features: Features) -> Self:
-        """About the middle of the box."""
-        return cls(features, 0.5 * features.numeric)
+    def local(cls, features: Features, origin: Array, axes: Array) -> Self:
+        """For the neighbourhood of `origin`, where every axis is a number."""
+        count = axes.shape[1]
+        return cls(
+            features, origin, axes, np.arange(count), np.ones(count, dtype=bool), ("relevance",) * count
+        )
 
-    @property
-    def groups(self) -> Array:
-        """For each input, the number of its lengthscale."""
-        return self.features.groups if self.axes is None else np.arange(self.axes.shape[1])
+    @staticmethod
+    @lru_cache(maxsize=8)
+    def centred(space: Space, sources: tuple[str, ...] = ()) -> "Frame":
+        """About the middle of the box. Of the parameters that are `sources`, it keeps only any descriptors.
 
-    @property
-    def numeric(self) -> Array:
-        """For each input, whether it is a position rather than a part of a choice."""
-        return self.features.numeric if self.axes is None else np.ones(self.axes.shape[1], dtype=bool)
-
-    @property
-    def kinds(self) -> tuple[str, ...]:
-        """For each lengthscale, the kind of its prior."""
-        kinds = self.features.kinds if self.axes is None else ("position",) * self.axes.shape[1]
-        return tuple(_PRIORS.get(kind, "choice relevance") for kind in kinds)
+        The inputs are in the order of the parameters' names, so that the order they were given in is idle.
+        """
+        features = space.features
+        names, kinds = np.array(space.names)[features.owners], np.array(features.kinds)[features.groups]
+        order = np.argsort(names, kind="stable")
+        order = order[~np.isin(names[order], sources) | (kinds[order] == "descriptors")]
+        is_first = np.diff(features.groups[order], prepend=-1) != 0
+        priors = tuple(_PRIORS.get(kind, "choice_relevance") for kind in kinds[order][is_first])
+        axes, numeric = np.eye(len(names))[:, order], features.numeric[order]
+        return Frame(features, 0.5 * features.numeric, axes, np.cumsum(is_first) - 1, numeric, priors)
 
     def __call__(self, points: Array) -> Array:
-        x: Array = self.features(points) - self.origin
-        x = x if self.seen is None else x * self.seen
-        return x if self.axes is None else x @ self.axes
+        x: Array = (self.features(points) - self.origin) @ self.axes
+        return x
 
     def pullback(self, points: Array, gradient: Array) -> Array:
-        gradient = gradient if self.axes is None else gradient @ self.axes.T
-        return self.features.pullback(points, gradient if self.seen is None else gradient * self.seen)
+        return self.features.pullback(points, gradient @ self.axes.T)
+
+
+@dataclass(frozen=True, eq=False)
+class Chain(Inputs):
+    """The inputs of several `parts`, side by side."""
+
+    parts: tuple[Inputs, ...]
+
+    @cached_property
+    def groups(self) -> Array:  # type: ignore[override]
+        firsts = np.cumsum([0, *(len(part.priors) for part in self.parts)])
+        return np.concatenate([first + part.groups for first, part in zip(firsts, self.parts, strict=False)])
+
+    @cached_property
+    def numeric(self) -> Array:  # type: ignore[override]
+        return np.concatenate([part.numeric for part in self.parts])
+
+    @cached_property
+    def priors(self) -> tuple[str, ...]:  # type: ignore[override]
+        return sum((part.priors for part in self.parts), ())
+
+    def __call__(self, points: Array) -> Array:
+        return np.hstack([part(points) for part in self.parts])
+
+    def pullback(self, points: Array, gradient: Array) -> Array:
+        ends = np.cumsum([len(part.groups) for part in self.parts])
+        shares = zip(self.parts, np.split(gradient, ends[:-1], axis=1), strict=True)
+        return sum((part.pullback(points, share) for part, share in shares), np.zeros(points.shape))
+
+
+@dataclass(frozen=True, eq=False)
+class WithSources(InputTransform):
+    """The inputs of the `setting`, which begin with its `frame`, then the columns that `MultiSource` reads.
+
+    Some follow from a point: one for each choice of the `tasks` (column, choices), and one for each of the
+    `fidelities` (column, highest position). The `named` sources and the `labels` are 0, which is the target.
+    """
+
+    frame: Frame
+    setting: Inputs
+    tasks: tuple[tuple[int, int], ...]
+    fidelities: tuple[tuple[int, float], ...]
+    named: tuple[str, ...]
+    labels: int
+
+    @property
+    def sources(self) -> int:
+        """The number of source columns."""
+        return sum(count for _, count in self.tasks) + len(self.fidelities) + len(self.named)
+
+    def __call__(self, points: Array) -> Array:
+        return self.at(points, {})
+
+    def at(self, points: Array, sources: Mapping[str, Array], labels: Sequence[Array] = ()) -> Array:
+        """The inputs of readings at `points` (m, P) that have these `sources` and `labels`, each (m,)."""
+        x, zeros = self.setting(points), np.zeros(len(points))
+        columns = [points[:, [column]] == np.arange(count) for column, count in self.tasks]
+        columns += [np.clip(1 - points[:, column] / highest, 0, 1) for column, highest in self.fidelities]
+        columns += [sources.get(name, zeros) for name in self.named]
+        # A label is only compared with others, so this just keeps it above 0 and no larger than an input.
+        columns += [1 / (1 + each) for each in labels] or [zeros] * self.labels
+        return np.column_stack([x, *columns]) if columns else x
+
+    def pullback(self, points: Array, gradient: Array) -> Array:
+        return self.setting.pullback(points, gradient[:, : len(self.setting.groups)])

@@ -32,7 +32,7 @@ def require_close(actual: Any, expected: Any, rule: str, tolerance: float = 1e-9
 def differenced(function: Callable[[Array], Any], point: Any, step: float = 1e-6) -> Array:
     """The gradient of a function from an array to a number, by central differences."""
     point = np.asarray(point, dtype=float)
-    moves = step * np.eye(point.size).reshape(-1, *point.shape)
+    moves = step * np.eye(point.size).reshape(point.size, *point.shape)
     slopes = [(function(point + move) - function(point - move)) / (2 * step) for move in moves]
     return np.reshape(slopes, point.shape)
 

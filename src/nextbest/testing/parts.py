@@ -6,11 +6,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nextbest.gp import GP, Gaussian, Kernel, Mean, NoSpectrum
+from nextbest.gp import GP, Kernel, Mean, NoSpectrum
 from nextbest.gp.fitting import require_part
 from nextbest.gp.inputs import checked_inputs, numbers
 from nextbest.gp.layout import Layout
-from nextbest.gp.likelihoods import as_likelihood
+from nextbest.gp.likelihoods import NormalNoise, as_likelihood
 from nextbest.gp.parts import Part, Scales, linearised
 from nextbest.gp.quadrature import explanations
 from nextbest.numerics.arrays import Array
@@ -79,8 +79,10 @@ def check_likelihood(likelihood: Any, y: Any = (0, 1)) -> None:
     `y` are a few different readings that it can give.
     """
     checked = as_likelihood(likelihood)
-    if isinstance(checked, Gaussian):
-        raise InvalidInput("Gaussian needs no check. Give a likelihood that has log_prob(y, f).")
+    if isinstance(checked, NormalNoise):
+        raise InvalidInput(
+            f"{type(checked).__name__} needs no check. Give a likelihood that has log_prob(y, f)."
+        )
     y = np.unique(numbers("y", y))
     x = np.linspace(0, 1, 8 * len(y))[:, None]
     plain = nudged(checked, x, y)

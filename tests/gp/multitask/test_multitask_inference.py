@@ -145,7 +145,7 @@ def test_draws_have_the_dense_moments(fitted, kind):
 def assert_gradient_matches_differences(posterior):
     table = posterior.table
     layout = Layout(posterior.model, table.scales)
-    objective = layout.objective(lambda model: model.loss(table), priors=False)
+    objective = layout.objective(lambda model: model.loss(table))
     raw = layout.start + 0.2 * np.random.default_rng(0).standard_normal(len(layout.start))
     check_gradient(lambda moved: objective(moved)[0], raw, objective(raw)[1])
 

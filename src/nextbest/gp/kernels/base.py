@@ -22,7 +22,8 @@ from nextbest.gp.parts import (
     linearised,
 )
 from nextbest.gp.priors import LogNormal
-from nextbest.numerics.arrays import CHUNK_ENTRIES, Array, Rng, in_chunks, like, namespace, taken
+from nextbest.numerics.arrays import CHUNK_ENTRIES, Array, Rng, in_chunks, like, namespace, taken, to_numpy
+from nextbest.numerics.differentiate import jacobian
 from nextbest.numerics.linalg import diagonal
 from nextbest.support.errors import InvalidInput, ModelError
 
@@ -36,6 +37,23 @@ class WithVariance(NamedTuple):
     value: Array
     variance: Array
     by_inputs: Callable[[Array, Array], Array]
+
+
+class Gram(NamedTuple):
+    """The covariance matrices K (k, n, n) of the training inputs, under k sets of P hyperparameters θ.
+
+    `pullback(W)` gives Σᵢⱼ Wᵢⱼ ∂Kᵢⱼ/∂θ, as (k, P). `by_rows(W)` sums over j alone, which gives (k, n, P),
+    and its W may have one row that serves for all.
+    """
+
+    value: Array
+    by_rows: Callable[[Array], Array]
+    pullback: Callable[[Array], Array]
+
+    @classmethod
+    def from_rows(cls, value: Array, by_rows: Callable[[Array], Array]) -> "Gram":
+        """With the pullback that `by_rows` implies."""
+        return cls(value, by_rows, lambda weights: np.add.reduce(by_rows(weights), axis=1))
 
 
 class NoSpectrum(ModelError):
@@ -104,6 +122,35 @@ class Kernel(Part):
             "Use posterior.sample(x, count) for joint draws at given points."
         )
 
+    def grams(self, x: Array) -> Callable[[Array], Gram]:
+        """The function from k sets of flat hyperparameters (k, P) to the `Gram` of NumPy inputs x: (n, d).
+
+        This and `stacked` serve averages over hyperparameters. Override them only to do all k sets at once.
+        """
+
+        def gram(values: Array) -> Gram:
+            each = [self.with_values(own).linearise(x, x) for own in values]
+
+            def rows(weights: Array, own: Array) -> Array:
+                return jacobian(lambda moved: np.vecdot(weights, self.with_values(moved)(x, x)), own)
+
+            return Gram(
+                np.array([one.value for one in each]),
+                lambda weights: np.array([*map(rows, weights, values)]),
+                lambda weights: np.array(
+                    [one.by_hyperparameters(w) for one, w in zip(each, weights, strict=True)]
+                ),
+            )
+
+        return gram
+
+    def stacked(self, values: Array, beside: Array) -> "Kernel":
+        """This kernel at flat hyperparameters (k, P), for the device of `beside`.
+
+        Its values then have a first axis of k. Given just (P,), they have none.
+        """
+        return self.with_values(values) if values.ndim == 1 else _Stack(tuple(map(self.with_values, values)))
+
     def on(self, columns: int | str | Sequence[int] | Sequence[str]) -> "Kernel":
         """This kernel, reading only the given input columns; or in a study, the named parameters."""
         return Subset(self, tuple(np.atleast_1d(columns).tolist()))
@@ -123,13 +170,80 @@ class Differentiated(Kernel):
     """A kernel that is defined by `linearise`, gradients and all."""
 
     def __call__(self, a: Array, b: Array) -> Array:
-        for path, value in self.hyperparameters().items():
-            if value is None or isinstance(value, Fixed | Learnt):
-                raise InvalidInput(
-                    f"{type(self).__name__} has no plain value for {path}, so it cannot be called yet. "
-                    "Give each hyperparameter a number, or call a fitted one: posterior.model.kernel."
-                )
+        _require_plain_values(self)
         return self.linearise(a, b).value
+
+
+@dataclass(frozen=True, eq=False)
+class Stacked(Kernel):
+    """A kernel at fixed hyperparameters, whose values may have a first axis for several sets of them.
+
+    It is defined by `linearise_with_variance`, whose pullback sums over that axis.
+    """
+
+    def __call__(self, a: Array, b: Array) -> Array:
+        return self.linearise_with_variance(a, b).value
+
+    def linearise(self, a: Array, b: Array) -> Linearised:
+        value, variance, pullback = self.linearise_with_variance(a, b)
+        return Linearised(value, lambda _: np.empty(0), lambda gradient: pullback(gradient, 0 * variance))
+
+
+@dataclass(frozen=True, eq=False)
+class _Stack(Stacked):
+    kernels: tuple[Kernel, ...]
+
+    def linearise_with_variance(self, a: Array, b: Array) -> WithVariance:
+        xp, each = namespace(a), [kernel.linearise_with_variance(a, b) for kernel in self.kernels]
+
+        def pullback(by_value: Array, by_variance: Array) -> Any:
+            return sum(one.by_inputs(by_value[k, ...], by_variance[k, ...]) for k, one in enumerate(each))
+
+        values, variances, _ = zip(*each, strict=True)
+        return WithVariance(xp.stack(values), xp.stack(variances), pullback)
+
+    def diagonal(self, x: Array) -> Array:
+        variances: Array = namespace(x).stack([kernel.diagonal(x) for kernel in self.kernels])
+        return variances
+
+
+@dataclass(frozen=True)
+class Batched(Kernel):
+    """A kernel that is defined by `grams` and `stacked`."""
+
+    def __call__(self, a: Array, b: Array) -> Array:
+        return self._alone(a)(a, b)
+
+    def linearise(self, a: Array, b: Array) -> Linearised:
+        def by_hyperparameters(gradient: Array) -> Array:
+            if a is not b:
+                return differenced_hyperparameters(self, lambda kernel: kernel(a, b), gradient)
+            gram = self.grams(to_numpy(a))(self.flat_values()[None])
+            return np.asarray(gram.pullback(to_numpy(gradient)[None])[0])
+
+        return self._alone(a).linearise(a, b)._replace(by_hyperparameters=by_hyperparameters)
+
+    def linearise_with_variance(self, a: Array, b: Array) -> WithVariance:
+        return self._alone(a).linearise_with_variance(a, b)
+
+    def diagonal(self, x: Array) -> Array:
+        return self._alone(x).diagonal(x)
+
+    def random_features(self, dimension: int, count: int, rng: Rng) -> RandomFeatures:
+        return self._alone(np.empty(0)).random_features(dimension, count, rng)
+
+    def _alone(self, beside: Array) -> Kernel:
+        _require_plain_values(self)
+        return self.stacked(self.flat_values(), beside)
+
+
+def _require_plain_values(kernel: Kernel) -> None:
+    for path, value in kernel.hyperparameters().items():
+        if value is None or isinstance(value, Fixed | Learnt):
+            raise InvalidInput(
+                f"{type(kernel).__name__} has no plain value for {path}, so it cannot be called yet. "
+                "Give each hyperparameter a number, or call a fitted one: posterior.model.kernel."
+            )
 
 
 def default_scale(spread: float) -> Learnt:

@@ -1,36 +1,36 @@
 import numpy as np
 import pytest
 
-from nextbest.surrogates.warps import LogWarp
+from nextbest.gp.warps import LogWarp
 
 VALUES = np.array([3.0, 3.1, 3.5, 4.0, 7.0, 20.0])
-BENDS = np.array([[-3.0], [0.0], [0.5], [9.0]])
+STRENGTHS = np.array([[-3.0], [0.0], [0.5], [9.0]])
 
 
 def warp(sign, bounds=(-np.inf, np.inf)):
     worst, best = (3.0, 20.0)[::sign]
     plain = LogWarp(worst, best, bounds, *np.ones((3, 1, 1)))
-    return plain.standardising(plain.depth(VALUES), BENDS)
+    return plain.standardising(plain.depth(VALUES), STRENGTHS)
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-def test_each_member_standardises_keeps_the_order_and_inverts(sign):
+def test_each_sample_standardises_keeps_the_order_and_inverts(sign):
     modelled = warp(sign).forward(VALUES[None])
     np.testing.assert_allclose([modelled.mean(axis=1), modelled.std(axis=1)], [[0] * 4, [1] * 4], atol=1e-9)
     wide = np.linspace(-20, 50, 200)
-    bent = warp(sign).forward(wide[None])
-    assert (sign * np.diff(bent) > 0).all()
-    np.testing.assert_allclose(warp(sign).inverse(bent), np.tile(wide, (4, 1)), atol=1e-8)
+    modelled = warp(sign).forward(wide[None])
+    assert (sign * np.diff(modelled) > 0).all()
+    np.testing.assert_allclose(warp(sign).inverse(modelled), np.tile(wide, (4, 1)), atol=1e-8)
 
 
-def test_a_positive_bend_is_a_logarithm_about_the_best():
+def test_a_positive_strength_is_a_logarithm_about_the_best():
     expected = -np.log(VALUES - 3 + 17 / np.expm1(9))
     assert warp(-1).forward(VALUES[None])[3] == pytest.approx((expected - expected.mean()) / expected.std())
 
 
-def test_consecutive_worlds_belong_to_one_member():
+def test_consecutive_fantasies_belong_to_one_sample():
     draws = np.random.default_rng(0).normal(size=(8, 3))
-    expected = [warp(1).member(world // 2).inverse(draws[[world]])[0] for world in range(8)]
+    expected = [warp(1).of_sample(world // 2).inverse(draws[[world]])[0] for world in range(8)]
     np.testing.assert_allclose(warp(1).inverse(draws), expected)
 
 

@@ -1,0 +1,151 @@
+"""All the evidence on one outcome as the rows of a dataset: results, steps, stand-ins and derivatives."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nextbest.history import History
+from nextbest.history.kinds import Binary, Censored
+from nextbest.history.records import is_blank
+from nextbest.numerics.arrays import Array
+from nextbest.numerics.differentiate import central
+from nextbest.space import Real
+from nextbest.surrogates.base import Dataset
+from nextbest.surrogates.curves import rungs_of
+
+STEP, STAND_IN = "step", "stand-in"
+# Fewer results than this may all be 0 or 1 by chance.
+FEWEST_BINARY = 4
+# A stand-in's units and direction are known once this many trials have both outcomes.
+FEWEST_PAIRS = 4
+# Each derivative costs a fit as much as a result does, so only so many are used: those of the best results.
+MOST_DERIVATIVES = 400
+
+
+class Rows(NamedTuple):
+    """The columns of a `Dataset`, for the readings from one source. `level` (n,) is that source's column."""
+
+    ids: Array
+    values: Array
+    noise: Array
+    censoring: Array
+    gradients: Array
+    level: Array
+
+
+def dataset(history: History, name: str, sign: float, **known: Any) -> Dataset:
+    """Of the outcome `name`, whose high values are good if `sign` is 1. `known` are further fields."""
+    goal, own = history.goal, _results(history, name)
+    kind = goal.kinds.get(name)
+    looks_binary = (
+        own.values.ndim == 1 and ((own.values == 0) | (own.values == 1)).all() and not own.censoring.any()
+    )
+    binary = isinstance(kind, Binary) if kind else bool(len(own.ids) >= FEWEST_BINARY and looks_binary)
+    limits = Binary().limits if binary else kind.limits if kind else (-math.inf, math.inf)
+
+    others = (
+        {STEP: _steps(history, name, own.values.shape[1:], binary)} if goal.steps and len(own.ids) else {}
+    )
+    if name in goal.stand_ins and (rows := _on_the_scale_of(own, _results(history, goal.stand_ins[name]))):
+        others[STAND_IN] = rows if binary else rows._replace(values=np.clip(rows.values, *limits))
+    ids, values, noise, censoring, gradients, levels = (
+        map(np.concatenate, zip(own, *others.values(), strict=True)) if others else own
+    )
+    origins = (
+        np.repeat(["", *others], [len(each.ids) for each in (own, *others.values())]) if others else None
+    )
+    return Dataset(
+        *(name, history.space, ids, history.points[ids], values, noise, censoring, limits, binary, sign),
+        **known,
+        blocks=history.blocks_of(ids),
+        batches=history.batches_of(ids),
+        gradients=None if binary or values.ndim > 1 else _of_the_best(gradients, sign * values),
+        sources={source: levels * (origins == source) for source in others},
+    )
+
+
+def shortfall(step: Any, steps: int) -> Any:
+    """The source column of a `step`: 1 at the first of `steps` and 0 at the last, on a log scale."""
+    return 1 - np.log(step) / math.log(steps)
+
+
+def _results(history: History, name: str) -> Rows:
+    ids, values, noise, censoring = history.measured(name)
+    gradients = _gradients(history, name, ids, (history.trials[number].readings for number in ids))
+    return Rows(ids, values, noise, censoring, gradients, np.ones(len(ids)))
+
+
+def _steps(history: History, name: str, shape: tuple[int, ...], binary: bool) -> Rows:
+    """The last report of each stopped trial, and an early one of each long run, which links the two ends."""
+    steps, found = history.goal.steps or 0, []
+    early = rungs_of(steps)[1]
+    for trial in (history.trials[number] for number in history.ids("done", "stopped")):
+        curve = trial.curve
+        wanted = [curve.latest_by(early)] if curve.last_step > 2 * early else []
+        wanted += [curve.last_step] if trial.state == "stopped" else []
+        found += [(trial.id, step, curve.report(step).readings) for step in wanted if step]
+    found = [each for each in found if _is_usable(each[2].get(name, math.nan), shape, binary)]
+    ids, at = np.array([each[:2] for each in found], dtype=int).reshape(-1, 2).T
+    readings = [each[2][name] for each in found]
+    values = np.reshape(
+        [each.limit if isinstance(each, Censored) else each for each in readings], (-1, *shape)
+    )
+    censoring = np.array([each.sign if isinstance(each, Censored) else 0 for each in readings], dtype=int)
+    gradients = _gradients(history, name, ids, (each[2] for each in found))
+    return Rows(ids, values, np.nan * values, censoring, gradients, shortfall(at, steps))
+
+
+def _is_usable(reading: Any, shape: tuple[int, ...], binary: bool) -> bool:
+    return (
+        not is_blank(reading) and getattr(reading, "shape", ()) == shape and (not binary or reading in (0, 1))
+    )
+
+
+def _on_the_scale_of(target: Rows, stand_in: Rows) -> Rows | None:
+    """A stand-in's readings, given the target's mean, spread and direction over the trials that have both.
+
+    That only makes the units comparable. The model learns how the two are related.
+    """
+    _, ours, theirs = np.intersect1d(target.ids, stand_in.ids, return_indices=True)
+    if len(ours) < FEWEST_PAIRS or target.values.shape[1:] != stand_in.values.shape[1:]:
+        return None
+    y, x = (np.ma.masked_invalid(each) for each in (target.values[ours], stand_in.values[theirs]))
+    direction = np.sign(((x - x.mean(axis=0)) * (y - y.mean(axis=0))).sum())
+    slope = np.ma.filled(direction * y.std(axis=0) / x.std(axis=0), 0.0)
+    if not np.any(slope):
+        return None
+    values = np.ma.filled(y.mean(axis=0) + slope * (stand_in.values - x.mean(axis=0)), np.nan)
+    return stand_in._replace(
+        values=values,
+        noise=np.abs(slope) * stand_in.noise,
+        censoring=int(direction) * stand_in.censoring,
+        gradients=np.mean(slope) * stand_in.gradients,
+    )
+
+
+def _gradients(history: History, name: str, ids: Array, readings: Iterable[Mapping[str, Any]]) -> Array:
+    """(n, P) the derivatives by the points, from outcomes with names such as "dy/dx". NaN where untold."""
+    space = history.space
+    gradients = np.full((len(ids), space.dimension), np.nan)
+    labels = {parameter: f"d{name}/d{parameter}" for parameter in space.names}
+    told = [each for each, label in labels.items() if label in history.outcome_names]
+    if not told:
+        return gradients
+    points, readings = history.points[ids], list(readings)
+    for parameter in (each for each in told if isinstance(space.parameters[each], Real)):
+        column, slopes = space.names.index(parameter), (each.get(labels[parameter]) for each in readings)
+        step = np.eye(space.dimension)[column]
+        stretch = central(lambda t: space.columns(points + t * step, [parameter])[parameter])  # noqa: B023
+        gradients[:, column] = stretch * [each if isinstance(each, float) else np.nan for each in slopes]
+    return gradients
+
+
+def _of_the_best(gradients: Array, scores: Array) -> Array | None:
+    """The `gradients` of the rows with the highest `scores`, or None if there are none."""
+    if not (counts := np.isfinite(gradients).sum(axis=1)).any():
+        return None
+    best_first = np.argsort(-scores)
+    gradients[best_first[counts[best_first].cumsum() > MOST_DERIVATIVES]] = np.nan
+    return gradients

@@ -1,0 +1,183 @@
+"""Evidence that is easy to misread: limits, simulations, shared batches, uneven noise, other campaigns."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from nextbest import Above, Below, Binary, Bounded, Categorical, InvalidInput, Maximize, Minimize, Real, Study
+from nextbest.acquisition import KnowledgeGradient
+from nextbest.gp import MultiTaskGP, SparseGP
+
+LINE = {"x": Real(0, 1)}
+
+
+def coverage(forecast, truth, **options):
+    low, high = forecast.interval(0.9, **options)
+    return np.mean((low <= truth) & (truth <= high))
+
+
+def test_an_outlier_is_set_aside_in_blocks_too():
+    rng = np.random.default_rng(0)
+    study = Study(LINE, Maximize("y"), seed=0)
+    for index, x in enumerate(np.linspace(0, 1, 36)):
+        typo = 30 * (index == 10)
+        study.tell({"x": x}, np.sin(3 * x) + index % 3 + typo + 0.02 * rng.normal(), block=index % 3)
+    assert study.predict({"x": 10 / 35})["y"].mean == pytest.approx(np.sin(3 * 10 / 35) + 1, abs=0.2)
+
+
+def test_skewed_results_are_warped_in_blocks_too():
+    rng, new = np.random.default_rng(0), np.linspace(0.3, 0.5, 9)
+    study = Study(LINE, Minimize("y"), seed=0)
+    for index, x in enumerate(rng.random(30)):
+        study.tell({"x": x}, np.exp(30 * (x - 0.4) ** 2 + 0.1 * rng.normal()), block=index % 5)
+    ends = study.predict(new[:, None])["y"].interval(0.9, noise=False)
+    np.testing.assert_allclose(ends, [np.exp(30 * (new - 0.4) ** 2)] * 2, atol=1)
+
+
+@pytest.mark.parametrize("model", [MultiTaskGP(), SparseGP()], ids=["MultiTaskGP", "SparseGP"])
+class TestModelsOfPlainNumbers:
+    def test_a_limit_is_heeded(self, model):
+        study = Study(LINE, Maximize("y"), constraints="z <= 10.5", model=model, seed=0)
+        for x in np.linspace(0, 1, 16):
+            study.tell({"x": x}, {"y": x, "z": 20 * x if x < 0.5 else Above(10)})
+        assert study.predict({"x": 0.9})["z"].mean > 11
+        assert study.recommend().params["x"] < 0.65
+
+    def test_passes_and_fails_are_refused(self, model):
+        with pytest.raises(InvalidInput, match="passes or fails"):
+            Study(LINE, Maximize("y"), outcomes={"y": Binary()}, model=model)
+
+    def test_forecasts_keep_within_bounds(self, model):
+        study = Study(LINE, Maximize("y"), outcomes={"y": Bounded(0, 100)}, model=model, seed=0)
+        for x in np.linspace(0, 0.6, 8):
+            study.tell({"x": x}, {"y": 160 * x})
+        assert study.predict({"x": 1.0})["y"].interval(0.9, noise=False)[1] <= 100
+
+
+def test_a_stand_in_may_be_a_limit():
+    def forecast(reading):
+        study = Study(LINE, Maximize("y"), stand_ins={"y": "early"}, seed=0)
+        for x in np.linspace(0, 0.6, 10):
+            study.tell({"x": x}, {"y": 100 * x, "early": 50 * x})
+        study.tell({"x": 1.0}, {"early": reading})
+        return study.predict({"x": 1.0})["y"].mean
+
+    assert forecast(Above(35)) == pytest.approx(100, abs=10)
+    assert forecast(Below(35)) < forecast(35) + 1 < 80
+
+
+def test_exact_simulations_do_not_make_noisy_runs_look_exact():
+    held = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        study = Study({"x": Real(0, 1), "z": Real(0, 1), "on": Categorical(["rig", "code"])}, Maximize("y"))
+
+        def truth(x, z):
+            return np.sin(4 * x) + np.cos(3 * z)
+
+        for x, z in rng.random((60, 2)):
+            study.tell({"x": x, "z": z, "on": "code"}, 1.3 * truth(x, z) + 1)
+        for x, z in rng.random((8, 2)):
+            study.tell({"x": x, "z": z, "on": "rig"}, truth(x, z) + 0.3 * rng.normal())
+        new = pd.DataFrame(rng.random((30, 2)), columns=["x", "z"]).assign(on="rig")
+        forecast, values = study.predict(new, {"on": "rig"})["y"], truth(new.x, new.z).to_numpy()
+        held.append([coverage(forecast, values, noise=False), np.abs(forecast.mean - values).mean()])
+    assert np.mean(held, axis=0)[0] > 0.75
+    assert np.mean(held, axis=0)[1] < 0.2
+
+
+def test_one_related_campaign_among_eight_gives_most_of_its_gain():
+    space = {name: Real(0, 1) for name in "abcd"}
+
+    def errors(seed):
+        rng = np.random.default_rng(seed)
+        waves = rng.normal(size=(8, 4, 6)) * 2.5
+        tables = [pd.DataFrame(rng.random((60, 4)), columns=list(space)) for _ in waves]
+        seen, new = rng.random((10, 4)), rng.random((200, 4))
+
+        def value(x, campaign):
+            return np.sin(np.asarray(x) @ waves[campaign]).sum(axis=1)
+
+        for count in (0, 1, 8):
+            study = Study(space, Maximize("y"), seed=seed)
+            for campaign in range(count):
+                study.learn_from(tables[campaign].assign(y=value(tables[campaign], campaign)))
+            for x, y in zip(seen, value(seen, 0), strict=True):
+                study.tell(dict(zip(space, x, strict=True)), y)
+            yield np.abs(study.predict(new)["y"].mean - value(new, 0)).mean()
+
+    cold, alone, among = np.mean([list(errors(seed)) for seed in range(4)], axis=0)
+    assert cold - among > 0.6 * (cold - alone) > 0
+
+
+def test_short_runs_teach_a_constraint():
+    study = Study(LINE, Minimize("loss"), constraints="latency <= 5", steps=10, stopping=lambda *_: True)
+    for x in (0.0, 0.1, 0.2):
+        study.tell({"x": x}, {"loss": 1 - x, "latency": 1 + x})
+    for x in (0.5, 0.7, 0.9):
+        trial = study.add({"x": x}, by_hand=True)
+        study.report(trial, 2, reading := {"loss": 2 - x, "latency": 1 + x + 60 * (x - 0.3) ** 2})
+        study.tell(trial, reading)
+    assert study.predict({"x": 0.8})["latency"].mean > 6
+
+
+def test_a_shared_setting_is_not_credited_with_its_batchs_error():
+    held = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        study = Study({"x": Real(0, 1), "heat": Real(0, 1)}, Maximize("y"), seed=seed)
+        for _ in range(4):
+            shift = rng.normal()
+            for trial in study.ask(8, shared=["heat"]):
+                study.tell(trial, np.sin(3 * trial.params["x"]) + shift + 0.05 * rng.normal())
+        forecast = study.predict([trial.params for trial in study.trials])["y"]
+        held.append(coverage(forecast, np.sin([3 * each.params["x"] for each in study.trials]), noise=False))
+    assert np.mean(held) > 0.65
+
+
+def test_order_and_units_do_not_move_forecasts():
+    rng = np.random.default_rng(0)
+    x, new = rng.random((250, 4)), rng.random((40, 4))
+    y = np.sin(5 * x[:, 0]) + 3 * x[:, 1] * x[:, 2] + 0.2 * rng.normal(size=250)
+
+    def forecast(rows, names, unit):
+        study = Study({name: Real(0, unit) for name in names}, Maximize("y"), seed=0)
+        for row in rows:
+            study.tell(dict(zip("abcd", unit * x[row], strict=True)), unit * y[row])
+        found = study.predict(pd.DataFrame(unit * new, columns=list("abcd")))["y"]
+        return found.mean / unit, found.std / unit
+
+    (mean, std), (other, _) = forecast(range(250), "abcd", 1), forecast(rng.permutation(250), "cadb", 1e3)
+    assert np.max(np.abs(mean - other) / std) < 0.05
+
+
+def test_ranges_hold_in_a_small_noisy_part():
+    held = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+
+        def measure(x, rng=rng):
+            return (
+                np.sin(3 * x[:, 0]) + x[:, 1] + np.where(x[:, 0] > 0.9, 0.4, 0.02) * rng.normal(size=len(x))
+            )
+
+        study = Study({"a": Real(0, 1), "b": Real(0, 1)}, Maximize("y"), seed=seed)
+        seen = np.column_stack([np.linspace(0, 1, 100), rng.random(100)])
+        for (a, b), y in zip(seen, measure(seen), strict=True):
+            study.tell({"a": a, "b": b}, y)
+        new = rng.random((200, 2)) * [0.1, 1] + [0.9, 0]
+        held.append(coverage(study.predict(new)["y"], measure(new), noise=True))
+    assert np.mean(held) > 0.75
+
+
+@pytest.mark.parametrize(
+    "objective",
+    [[Maximize("y"), Maximize("z")], Minimize("miss", of="abs(y - 0.5)")],
+    ids=["two", "computed"],
+)
+def test_the_knowledge_gradient_serves_any_goal(objective):
+    study = Study(LINE, objective, acquisition=KnowledgeGradient(), initial=4, seed=0)
+    for _ in range(9):
+        x = (trial := study.ask()).params["x"]
+        study.tell(trial, {"y": np.sin(2 * x), "z": 1 - x})
+    assert len({trial.params["x"] for trial in study.trials}) == 9
