@@ -31,7 +31,14 @@ def loaded_by(code, folder):
 def test_a_plain_ask_loads_nothing_heavy(tmp_path):
     loaded = loaded_by(ASK, tmp_path)
     assert "nextbest.surrogates.automatic" in loaded
-    assert not loaded & {*HEAVY, "pydantic", "rich", "typer", "nextbest.gp.multitask.model"}
+    assert not loaded & {
+        *HEAVY,
+        "pydantic",
+        "rich",
+        "typer",
+        "nextbest.gp.multitask.model",
+        "nextbest.advice",
+    }
 
 
 def test_a_command_loads_only_what_it_uses(tmp_path):

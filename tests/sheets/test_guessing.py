@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from nextbest import Binary, Bounded, Categorical, Real
+from nextbest.history.trials import MAX_TRIALS
 from nextbest.sheets import Layout, read_sheet, tables
 from nextbest.sheets.guessing import guess_space
 from nextbest.space import Mixture
-from nextbest.study.changes import MAX_TRIALS
 from nextbest.support.errors import InvalidInput
 
 ROWS = 12

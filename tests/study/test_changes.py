@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from nextbest import Categorical, Integer, InvalidInput, Maximize, Minimize, Real, Study
-from nextbest.study import changes
 
 SPACE = {
     "x": Real(0, 1),
@@ -185,7 +184,7 @@ def test_what_was_told_cannot_be_changed_from_outside():
 @pytest.mark.parametrize("call", [lambda s: s.ask(), lambda s: s.add(SETTING), lambda s: s.tell(SETTING, 1)])
 def test_a_full_study_takes_no_new_trial_but_completes_its_own(call, monkeypatch):
     study = started()
-    monkeypatch.setattr(changes, "MAX_TRIALS", 3)
+    monkeypatch.setattr("nextbest.history.trials.MAX_TRIALS", 3)
     with pytest.raises(InvalidInput, match="at most 3"):
         call(study)
     assert study.tell(2, 1.0).state == "done"

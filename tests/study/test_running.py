@@ -25,6 +25,7 @@ from nextbest import (
     Study,
 )
 from nextbest.history.events import Failed, Queued, Told
+from nextbest.strategy import Suggestion
 
 SPACE = {"x": Real(0, 1), "plate": Categorical(["A", "B", "C"])}
 
@@ -356,3 +357,19 @@ def test_an_interrupted_trial_is_run_again_only_if_the_space_still_holds_it(edit
         study.run(scripted(KeyboardInterrupt()), 2, batch=2)
     study.change_space(edited)
     assert states(study.run(loss, 2)) == ([] if kept else ["cancelled"] * 2) + ["done"] * 2
+
+
+def test_the_wording_of_a_reason_does_not_make_a_trial_your_own():
+    def strategy(request):
+        return [Suggestion({"x": 0.9 if not request.history.trials else 0.1}, "your own")]
+
+    def interrupted(params):
+        raise KeyboardInterrupt
+
+    study = Study({"x": Real(0, 1)}, Minimize("y"), strategy=strategy)
+    with pytest.raises(KeyboardInterrupt):
+        study.run(interrupted, 1)
+    study.add({"x": 0.8})
+    study.change_space({"x": Real(0, 0.5)})
+    study.run(lambda params: params["x"], 1)
+    assert [trial.state for trial in study.trials] == ["cancelled", "done"]

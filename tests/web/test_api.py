@@ -176,3 +176,14 @@ def test_the_description_names_bodies_and_the_token(study, connect):
     assert {each["name"] for each in tell["parameters"]} == {"Idempotency-Key", "question"}
     assert "result" in description["components"]["schemas"]["Telling"]["properties"]
     assert client.get("/docs").status_code == 404
+
+
+def test_the_description_has_every_key_of_a_trial(connect):
+    study = Study(SPACE, Minimize("loss"), steps=2, cost="duration", seed=0)
+    study.report(trial := study.ask(), 1, 0.5)
+    study.tell(trial, {"loss": "<0.1", "by": "A"}, noise={"loss": 0.1}, duration=3, block="Monday")
+    client = connect(study)
+    (told,) = client.get("/api/trials").json()
+    schema = client.get("/openapi.json").json()["components"]["schemas"]["TrialRecord"]
+    assert {"curve", "notes", "duration", "cost"} <= told.keys() <= schema["properties"].keys()
+    assert schema["required"] == ["id", "params", "state"]

@@ -17,8 +17,8 @@ from nextbest.advice.naming import BY_ID, Naming
 from nextbest.advice.predicting import Sampler, estimate_outcome, estimates
 from nextbest.advice.review import Review
 from nextbest.history import History, Trial
-from nextbest.history.leaders import leaders
 from nextbest.history.rows import encoded
+from nextbest.history.trials import leaders
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.numerics.linalg import squared_distances
 from nextbest.numerics.threads import threads_for

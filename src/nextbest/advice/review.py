@@ -14,7 +14,7 @@ from nextbest.advice.predicting import estimates
 from nextbest.advice.validation import validation
 from nextbest.advice.verdict import FEWEST_RESULTS, Verdict, judge, judge_answers
 from nextbest.history import Trial
-from nextbest.history.leaders import leaders
+from nextbest.history.trials import leaders
 from nextbest.space import Region
 from nextbest.support.formatting import format_cell, format_chance, format_list
 from nextbest.surrogates.models import Models

@@ -12,7 +12,8 @@ from pydantic import ValidationError
 
 from nextbest.cli.options import Count, Fixed, StudyPath, context, with_storage
 from nextbest.cli.printing import emit
-from nextbest.front.messages import Message, record, record_message
+from nextbest.front.messages import Message, record_message
+from nextbest.history.trials import record
 from nextbest.studyfile.keys import describe_faults
 from nextbest.support.errors import InvalidInput
 

@@ -10,7 +10,7 @@ from re import Pattern
 from typing import Any
 
 from nextbest.history.kinds import LIMIT_SIGN, Censored, Kind, reading_in
-from nextbest.history.records import NOTHING
+from nextbest.history.trials import NOTHING
 from nextbest.support.errors import InvalidInput, NextbestError
 from nextbest.support.formatting import format_argument
 

@@ -22,10 +22,10 @@ from nextbest.cli.options import (
 from nextbest.cli.printing import emit, emit_csv, show_leaders, show_ranking
 from nextbest.cli.terminal import say, show
 from nextbest.front.briefing import Briefing, naming_of
-from nextbest.front.messages import answer_record, record
+from nextbest.front.messages import answer_record
+from nextbest.history.trials import own_columns, record
 from nextbest.sheets.cells import CANCELLED, FAILED
 from nextbest.sheets.writing import write_rows
-from nextbest.study.frames import usage_of
 from nextbest.studyfile import StudyFile
 from nextbest.support.errors import InvalidInput, NotReady
 from nextbest.support.formatting import count, format_argument, format_cell
@@ -138,8 +138,8 @@ def _rows(file: StudyFile, study: Study) -> Iterator[list[object]]:
     notes = list(dict.fromkeys(name for trial in trials for name in trial.notes if name not in outcomes))
     # A column of the user's own keeps its name.
     taken = {*names, *outcomes, *notes}
-    usage = usage_of(trials)
-    own = [f"trial {name}" if name in taken else name for name in ("id", *usage, "state", "reason", "error")]
+    columns = own_columns(trials)
+    own = [f"trial {name}" if name in taken else name for name in ("id", *columns)]
     yield [own[0], *names, *outcomes, *notes, *own[1:]]
     for trial, result in zip(trials, results, strict=True):
         blank = {FAILED: FAILED, CANCELLED: CANCELLED, "stopped": CANCELLED}.get(trial.state)
@@ -147,14 +147,7 @@ def _rows(file: StudyFile, study: Study) -> Iterator[list[object]]:
             trial.notes.get(name, blank) if result.get(name) is None else result[name] for name in outcomes
         ]
         cells = [*map(trial.params.get, names), *measured, *map(trial.notes.get, notes)]
-        yield [
-            trial.id,
-            *cells,
-            *(each[trial.id] for each in usage.values()),
-            trial.state,
-            trial.reason,
-            trial.error,
-        ]
+        yield [trial.id, *cells, *(column[trial.id] for column in columns.values())]
 
 
 def _results(trial: Trial) -> dict[str, object]:

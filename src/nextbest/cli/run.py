@@ -16,7 +16,7 @@ from nextbest.cli.output import TrialFailed, compile_patterns
 from nextbest.cli.printing import show_leaders, summarise
 from nextbest.cli.program import Program, unused_names
 from nextbest.cli.terminal import say
-from nextbest.history.records import ENDED
+from nextbest.history.trials import ENDED
 from nextbest.numerics.threads import threads_for
 from nextbest.study.callbacks import Event
 from nextbest.studyfile import StudyFile

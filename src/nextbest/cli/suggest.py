@@ -15,7 +15,7 @@ from nextbest.cli.options import Fixed, Force, StudyPath, check_table_output, co
 from nextbest.cli.printing import emit, emit_csv, summarise
 from nextbest.cli.terminal import say, show, show_table
 from nextbest.front.briefing import forecasts, naming_of
-from nextbest.front.messages import record
+from nextbest.history.trials import record
 from nextbest.sheets.cells import positions
 from nextbest.sheets.tables import Table
 from nextbest.sheets.workbooks import Obstacle

@@ -15,6 +15,7 @@ from nextbest.numerics.counts import checked_count
 from nextbest.space import Parameter, Space
 from nextbest.study import Study
 from nextbest.support.errors import InvalidInput, did_you_mean
+from nextbest.history.trials import ENDED
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -180,9 +181,7 @@ def _best_so_far(study: Study, budget: int, truth: Function | None) -> Array:
     """(budget,) A run that ended early keeps its last value."""
     (objective,) = study.goal.objectives
     gains = np.full(budget, -np.inf)
-    for index, trial in enumerate(
-        each for each in study.trials if each.state in ("done", "stopped", "failed")
-    ):
+    for index, trial in enumerate(each for each in study.trials if each.state in ENDED):
         if trial.counts:
             value = truth(trial.params) if truth else trial.outcomes.get(objective.name, np.nan)
             gains[index] = np.fmax(objective.sign * value, -np.inf)

@@ -9,9 +9,9 @@ from nextbest.advice.decision import Decision, Worthwhile, checked_worthwhile, d
 from nextbest.advice.forecasts import Forecast, forecasts_from, format_reading, legend
 from nextbest.advice.naming import BY_ID, Naming
 from nextbest.advice.verdict import Verdict
-from nextbest.front.messages import record
 from nextbest.history import Goal
-from nextbest.history.leaders import leaders as measured_leaders
+from nextbest.history.trials import leaders as measured_leaders
+from nextbest.history.trials import record
 from nextbest.study.summary import breach
 from nextbest.studyfile import StudyFile
 from nextbest.support.errors import NotReady

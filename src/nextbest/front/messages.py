@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -10,19 +10,9 @@ from pydantic import BaseModel, Field, model_validator
 
 from nextbest import Comparison, InvalidInput, Study, Trial
 from nextbest.history.kinds import Censored
-from nextbest.history.records import State, same_setting
+from nextbest.history.trials import State, in_place_of, same_setting
 from nextbest.studyfile.keys import Keys, OneOrMore
 from nextbest.support.errors import retried
-
-
-def record(trial: Trial) -> dict[str, Any]:
-    """A trial as plain data, without the fields that it does not have."""
-    details = ("outcomes", "censored", "noise", "notes", "reason", "error", "curve", "duration")
-    filled = {key: value for key in details if (value := getattr(trial, key))}
-    filled |= {} if trial.cost in (None, 1) else {"cost": trial.cost}
-    filled |= {} if trial.block is None else {"block": trial.block}
-    filled |= {} if trial.replaced_by is None else {"replaced_by": trial.replaced_by}
-    return {"id": trial.id, "params": trial.params, "state": trial.state, **filled}
 
 
 def answer_record(answer: Comparison) -> dict[str, Any]:
@@ -124,13 +114,6 @@ def record_message(study: Study, message: Message) -> Trial:
         if message.id is not None and message.id in range(len(trials := study.trials)):
             _require_expected(study, in_place_of(trials[message.id], trials), message)
         return _settle(study, message)
-
-
-def in_place_of(trial: Trial, trials: Sequence[Trial]) -> Trial:
-    """The trial that stands for the same run now. It is another if the setting has been corrected."""
-    while trial.replaced_by is not None:
-        trial = trials[trial.replaced_by]
-    return trial
 
 
 def _settle(study: Study, message: Message) -> Trial:

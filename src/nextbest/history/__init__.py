@@ -2,7 +2,8 @@
 
 from nextbest.history.goals import Goal, Maximize, Minimize, Objective, Preference
 from nextbest.history.kinds import Above, Below, Binary, Bounded
-from nextbest.history.records import Comparison, History, Trial
+from nextbest.history.records import Comparison, History
+from nextbest.history.trials import Trial
 
 __all__ = [
     "Above",

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nextbest.history.goals import DURATION, Goal
-from nextbest.history.records import Trial, named_values
+from nextbest.history.trials import Trial, named_values
 from nextbest.space import Space
 from nextbest.space.parameters import Options
 from nextbest.space.scalars import is_number

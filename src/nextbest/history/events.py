@@ -9,6 +9,10 @@ from nextbest.support.errors import StorageError
 
 # The newest format that this release reads.
 FORMAT = 3
+# The error of a trial whose result had no usable number. It is part of the format, so it must not be changed.
+NO_NUMBER = "the result was NaN or infinite"
+# The error of a trial that another has replaced. Format 2 has no other record of that, so this is fixed too.
+REPLACED = "trial {} has its corrected settings"
 
 _KINDS: dict[str, type["LogEvent"]] = {}
 
@@ -26,15 +30,16 @@ class LogEvent:
     """One change to a study. Its fields hold plain data, which is stored beside its `type`."""
 
     name: ClassVar[str]
+    _first_format: ClassVar[int]
 
-    def __init_subclass__(cls, type: str) -> None:
-        cls.name = type
+    def __init_subclass__(cls, type: str, format: int = 1) -> None:
+        cls.name, cls._first_format = type, format
         _KINDS[type] = cls
 
     @property
     def format(self) -> int:
         """The oldest format whose readers understand it. A storage that takes it is raised to that."""
-        return 1
+        return self._first_format
 
     def to_record(self) -> dict[str, Any]:
         """The event as a storage takes it."""
@@ -64,14 +69,10 @@ class Created(LogEvent, type="created"):
 
 
 @dataclass(frozen=True)
-class KindsChanged(LogEvent, type="kinds"):
+class KindsChanged(LogEvent, type="kinds", format=2):
     """The kinds of all outcomes, in place of those before."""
 
     kinds: Mapping[str, Any]
-
-    @property
-    def format(self) -> int:
-        return 2
 
 
 @dataclass(frozen=True)
@@ -83,28 +84,20 @@ class SpaceChanged(LogEvent, type="space"):
 
 
 @dataclass(frozen=True)
-class ParameterAdded(LogEvent, type="parameter"):
+class ParameterAdded(LogEvent, type="parameter", format=2):
     """These `trials` had this `value` of a `parameter`, which the next event adds to the space."""
 
     parameter: str
     value: Any
     trials: Sequence[int]
 
-    @property
-    def format(self) -> int:
-        return 2
-
 
 @dataclass(frozen=True)
-class CampaignAdded(LogEvent, type="campaign"):
+class CampaignAdded(LogEvent, type="campaign", format=2):
     """The settings and results of a related campaign, which replaces any other with its `title`."""
 
     title: str
     columns: Mapping[str, Sequence[Any]]
-
-    @property
-    def format(self) -> int:
-        return 2
 
 
 @dataclass(frozen=True)
@@ -163,15 +156,11 @@ class Told(LogEvent, type="told"):
 
 
 @dataclass(frozen=True)
-class Blocked(LogEvent, type="block"):
+class Blocked(LogEvent, type="block", format=2):
     """The trial belongs to this `block`, in place of any other."""
 
     trial: int
     block: str | int
-
-    @property
-    def format(self) -> int:
-        return 2
 
 
 @dataclass(frozen=True)
@@ -179,6 +168,11 @@ class Failed(LogEvent, type="failed"):
     trial: int
     error: str | None
     duration: float | None = None
+
+    @property
+    def lacks_number(self) -> bool:
+        """Whether the trial ran, but its result was NaN or infinite."""
+        return self.error == NO_NUMBER
 
 
 @dataclass(frozen=True)
@@ -203,16 +197,12 @@ class Reported(LogEvent, type="reported"):
 
 
 @dataclass(frozen=True)
-class Stopped(LogEvent, type="stopped"):
+class Stopped(LogEvent, type="stopped", format=2):
     """The trial ended before its last step, since it was not worth the rest."""
 
     trial: int
     error: str | None = None
     duration: float | None = None
-
-    @property
-    def format(self) -> int:
-        return 2
 
 
 @dataclass(frozen=True)
@@ -223,28 +213,20 @@ class Cancelled(LogEvent, type="cancelled"):
 
 
 @dataclass(frozen=True)
-class Replaced(LogEvent, type="replaced"):
+class Replaced(LogEvent, type="replaced", format=3):
     """The trial's setting was recorded wrongly, and the trial `by` stands for the same run from now on."""
 
     trial: int
     by: int
 
-    @property
-    def format(self) -> int:
-        return 3
-
 
 @dataclass(frozen=True)
-class Receipt(LogEvent, type="receipt"):
+class Receipt(LogEvent, type="receipt", format=3):
     """The change with this idempotency `key` was made, and gave this `answer`. `request` is a digest."""
 
     key: str
     request: str
     answer: Any
-
-    @property
-    def format(self) -> int:
-        return 3
 
 
 @dataclass(frozen=True)
@@ -272,11 +254,7 @@ class Undone(LogEvent, type="undone"):
 
 
 @dataclass(frozen=True)
-class Retracted(LogEvent, type="retracted"):
+class Retracted(LogEvent, type="retracted", format=2):
     """The `answer` at this place among those that stand was taken back. The open question stays."""
 
     answer: int
-
-    @property
-    def format(self) -> int:
-        return 2

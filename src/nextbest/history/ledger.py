@@ -2,56 +2,59 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 
 from nextbest.history import events
-from nextbest.history.campaigns import Campaign
-from nextbest.history.censoring import computed, is_proved
 from nextbest.history.costs import cost_of, fidelity_share
-from nextbest.history.curve import Report
+from nextbest.history.formulas import computed, is_proved
 from nextbest.history.goals import Goal
 from nextbest.history.kinds import Kind, kinds_from_json, limits_only, readings_of, sides_of
-from nextbest.history.records import (
+from nextbest.history.records import Campaign, Comparison, History
+from nextbest.history.rows import with_dropped_choices
+from nextbest.history.trials import (
     ENDED,
     NOTHING,
-    Comparison,
     Frozen,
-    History,
+    Report,
     State,
     Trial,
     is_blank,
     named_values,
+    same_setting,
 )
-from nextbest.history.rows import with_dropped_choices
 from nextbest.numerics.arrays import Array
 from nextbest.space import Space
 from nextbest.space.scalars import tupled
 
 
 class Ledger:
-    """Folds events into trials and comparisons. Applying one costs the same however many came before.
-
-    A pending trial of a `run` is either `running`, by the run's number, or `waiting` for any run to start
-    it. `deaths` counts how often its process died, and `ended` the trials that have ended. `shapes`
-    counts, for each measured outcome, the done trials that have it in each shape. `scores` are what
-    the goal's functions gave for each result when it was told. `earlier` are the endings that a trial has
-    had before its present one. `asked_at` has Unix times, where those were kept. `receipts` are by key.
-    """
+    """Folds events into trials and comparisons. Applying one costs the same however many came before."""
 
     def __init__(self, space: Space, goal: Goal, seed: int, callables: Mapping[str, Any]) -> None:
         self.goal, self.seed, self.callables = goal, seed, dict(callables)
         self.trials: list[Trial] = []
+        # The endings that each trial had before its present one.
         self.earlier: dict[int, list[Trial]] = {}
+        # The trials that were added, and not suggested.
+        self.own: set[int] = set()
         self.pending: dict[int, None] = {}
+        # The number of the run that is evaluating each of these pending trials.
         self.running: dict[int, int] = {}
+        # The pending trials that wait for any run to start them.
         self.waiting: dict[int, None] = {}
+        # How often each trial's process has died.
         self.deaths: Counter[int] = Counter()
+        # The Unix time at which each trial was suggested, if durations are the cost.
+        self.asked_at: dict[int, float] = {}
+        # How many trials are in one of the states `ENDED`.
         self.ended = 0
+        # What the goal's functions gave for each result when it was told.
         self.scores: dict[int, Mapping[str, float | None]] = {}
+        # For each measured outcome, how many done trials have it in each shape.
         self.shapes: dict[str, Counter[tuple[int, ...]]] = {}
         self.campaigns: dict[str, Campaign] = {}
         self.receipts: dict[str, events.Receipt] = {}
@@ -67,7 +70,6 @@ class Ledger:
         self._points: Array
         self._history: History | None = None
         self._settled: History | None = None
-        self.asked_at: dict[int, float] = {}
         self._verdicts = goal.measured_verdicts(space.names)
         self._use(space)
 
@@ -99,20 +101,32 @@ class Ledger:
         self._settled = self._settled or self.history
         return self._settled
 
+    def trial_at(self, params: Mapping[str, Any], among: Iterable[int] = ()) -> Trial:
+        """The trial with this setting among these ids; or else a new one, which has the next id.
+
+        Where a person compares settings, each setting is one option, so every trial is a candidate.
+        """
+        trials = self.trials if self.goal.subjective else (self.trials[number] for number in among)
+        matches = [trial for trial in trials if same_setting(self.space, trial.params, params)]
+        exact = (trial for trial in matches if trial.params == params)
+        return next(exact, matches[0] if matches else Trial(len(self.trials), params))
+
+    def is_same_option(self, first: Trial, second: Trial) -> bool:
+        """Whether a person who compared the two would be shown the same thing twice."""
+        return repr(first.params) == repr(second.params) if self.goal.subjective else first.id == second.id
+
     def apply(self, event: events.LogEvent) -> None:
         """Take one more event into account."""
         self._history = None
         match event:
             case events.Asked(trials, context, memory, time, shared):
                 self._shared = tuple(dict.fromkeys([*self._shared, *shared]))
+                ids = self._add(trials)
                 if time:
-                    self.asked_at |= dict.fromkeys(
-                        range(len(self.trials), len(self.trials) + len(trials)), time
-                    )
-                self._add(trials)
+                    self.asked_at |= dict.fromkeys(ids, time)
                 self._memory, self._context = memory, tuple(context)
             case events.Added(trials):
-                self._add(trials)
+                self.own.update(self._add(trials))
             case events.Started(number, run, time):
                 self.waiting.pop(number, None)
                 self.running[number] = run
@@ -125,18 +139,15 @@ class Ledger:
                 self._tell(event)
             case events.Reported():
                 self._report(event)
-            case (
-                events.Failed(number, error) | events.Cancelled(number, error) | events.Stopped(number, error)
-            ):
-                self._settle(number, cast(State, event.name), error=error, duration=event.duration)
-                if number in (self.question or ()):
-                    self.question = None
-                # Format 2 recorded a corrected setting only in these words, just after adding the new trial.
-                if (
-                    error == f"trial {len(self.trials) - 1} has its corrected settings"
-                    and number < len(self.trials) - 1
-                ):
-                    self.apply(events.Replaced(number, len(self.trials) - 1))
+            case events.Failed():
+                self._end(event, lacks_number=event.lacks_number)
+            case events.Stopped():
+                self._end(event)
+            case events.Cancelled(number, error):
+                self._end(event)
+                # Format 2 has no `Replaced`, but cancels the old trial just after adding the new one.
+                if number < (newest := len(self.trials) - 1) and error == events.REPLACED.format(newest):
+                    self.apply(events.Replaced(number, newest))
             case events.Blocked(number, block):
                 self.trials[number] = replace(self.trials[number], block=block)
             case events.Replaced(number, by):
@@ -185,15 +196,17 @@ class Ledger:
             Space(space.parameters, [*space.constraints, *known], space.candidates) if known else space
         )
 
-    def _add(self, entries: Sequence[events.NewTrial]) -> None:
-        for entry in entries:
-            self.pending[len(self.trials)] = None
+    def _add(self, entries: Sequence[events.NewTrial]) -> range:
+        """Add pending trials, and return their ids."""
+        ids = range(len(self.trials), len(self.trials) + len(entries))
+        for number, entry in zip(ids, entries, strict=True):
             params = Frozen({name: tupled(value) for name, value in entry["params"].items()})
-            plan: dict[str, Any] = {
-                "cheap": fidelity_share(self.space, params) < 1,
-                "planned_steps": entry.get("steps"),
-            }
-            self.trials.append(Trial(len(self.trials), params, reason=entry["reason"], **plan))
+            cheap, steps = fidelity_share(self.space, params) < 1, entry.get("steps")
+            self.trials.append(
+                Trial(number, params, reason=entry["reason"], cheap=cheap, planned_steps=steps)
+            )
+            self.pending[number] = None
+        return ids
 
     def _extend(self, number: int, values: Mapping[str, Any]) -> None:
         """Give a trial, in all its versions, the values of further parameters."""
@@ -218,9 +231,8 @@ class Ledger:
         trial, (formula,) = self.trials[event.trial], self.goal.formulas
         readings = readings_of({name: revived(each) for name, each in event.outcomes.items()}, event.censored)
         value = revived(event.value)
-        readings = readings or dict.fromkeys(
-            self.goal.plain_names, value
-        )  # Format 2 kept only the objective.
+        # Format 2 kept only the objective.
+        readings = readings or dict.fromkeys(self.goal.plain_names, value)
         if event.censored:
             value = computed(formula, named_values(self.space, trial.params, readings), self.goal.kinds)
         curve = trial.curve.with_report(event.step, Report(value, readings, _frozen(event.notes)))
@@ -258,11 +270,17 @@ class Ledger:
         known = with_dropped_choices(known, [params], known.constraints)
         return bool(known.rules.hold(known.coding.amounts([params]))[0])
 
+    def _end(self, event: events.Failed | events.Cancelled | events.Stopped, **changes: Any) -> None:
+        state = cast(State, event.name)
+        self._settle(event.trial, state, error=event.error, duration=event.duration, **changes)
+        if event.trial in (self.question or ()):
+            self.question = None
+
     def _settle(self, number: int, state: State, **changes: Any) -> None:
         for unsettled in (self.pending, self.running, self.waiting):
             unsettled.pop(number, None)
         self.ended += (state in ENDED) - (self.trials[number].state in ENDED)
-        changes = {"error": None, "feasible": False} | changes
+        changes = {"error": None, "feasible": False, "lacks_number": False} | changes
         before = self.trials[number]
         after, self._settled = self._update(number, state=state, **changes), None
         self._count_shapes(before, -1)

@@ -1,176 +1,70 @@
-"""Trials, comparisons, and the snapshot of them that a suggestion is computed from."""
+"""The snapshot that a suggestion is computed from: trials, comparisons and related campaigns."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextbest.history.campaigns import Campaign
-from nextbest.history.curve import Curve
 from nextbest.history.goals import Goal
-from nextbest.history.kinds import SIDES, Censored, readings_of
+from nextbest.history.kinds import SIDES
+from nextbest.history.trials import (
+    ENDED,
+    FILE_ROUNDING,
+    RANGE_RESOLUTION,
+    State,
+    Trial,
+    is_blank,
+    named_values,
+    outcome_names,
+)
 from nextbest.numerics.arrays import Array
-from nextbest.space import Real, Space
+from nextbest.space import Space
+from nextbest.space.parameters import Range
+from nextbest.space.scalars import is_number
 
-State: TypeAlias = Literal["pending", "done", "stopped", "failed", "cancelled"]
-Block: TypeAlias = str | int
-
-ENDED: tuple[State, ...] = ("done", "stopped", "failed")
-
-NO_NUMBER = "the result was NaN or infinite"
-
-# Neither a spreadsheet nor pandas' default reader of CSV files keeps a number's last digits.
-FILE_ROUNDING = 1e-9
-# In a range that is narrow for its size, such as 1e9 to 1e9 + 1, values further apart than this share differ.
-RANGE_RESOLUTION = 1e-5
-
-
-class Frozen(dict[Any, Any]):
-    """A dict that cannot be changed."""
-
-    def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
-        raise TypeError("A trial's values cannot be changed. Copy them first, with dict(...).")
-
-    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Frozen, (dict(self),)
-
-
-NOTHING = Frozen()
+# Only the ranks of results are used, which need at least this many different values.
+FEWEST_RESULTS = 2
+# A setting counts as at most this many ranges beyond the bounds, so that one typo cannot spoil the fit.
+FARTHEST = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
-    """A snapshot of one experiment. Read `study.trials` again to see later changes.
+class Campaign:
+    """The `columns` of its settings and results by name, with None for a blank. Models keep `fits` here."""
 
-    - `state`: "pending", "done", "failed", "cancelled" or "stopped".
-    - `outcomes`: what was measured, with NaN where it is missing, and the objectives computed from that.
-    - `reason`, `error`: why it was suggested, and why it failed or was cancelled.
-    - `noise`, `notes`: the standard deviations that were told, and any text in its result, by name.
-    - `feasible`: whether it is done and meets every constraint on outcomes.
-    - `censored`: "above" or "below" for each outcome that is known only to lie beyond a limit.
-    - `curve`: the objective's reading at each step that was reported.
-    - `duration`, `cost`: its seconds, and its cost in the study's units; None if not known.
-    - `cheap`: whether a fidelity is below its highest value.
-    - `planned_steps`: if it is set, the trial runs just that many steps, whatever they show.
-    - `block`: the day, plate or operator whose results share an offset.
-    - `replaced_by`: the id of the trial that took its place when its setting was corrected.
-    - `last_heard`: the Unix time at which a run started it, or it last reported a step.
-    """
+    name: str
+    columns: Mapping[str, Sequence[Any]]
+    fits: dict[Any, Any] = field(default_factory=dict, repr=False)
 
-    id: int
-    params: Mapping[str, Any]
-    state: State = "pending"
-    outcomes: Mapping[str, Any] = field(default_factory=lambda: NOTHING)
-    reason: str = ""
-    error: str | None = None
-    noise: Mapping[str, Any] = field(default_factory=lambda: NOTHING)
-    feasible: bool = False
-    notes: Mapping[str, str] = field(default_factory=lambda: NOTHING)
-    censored: Mapping[str, str] = field(default_factory=lambda: NOTHING)
-    curve: Curve = field(default_factory=Curve)
-    duration: float | None = None
-    cost: float | None = None
-    cheap: bool = False
-    planned_steps: int | None = None
-    block: Block | None = None
-    replaced_by: int | None = None
-    last_heard: float | None = None
+    def results(self, outcome: str) -> Array:
+        """(n,) with NaN for a blank, or empty if it has none that differ."""
+        values = np.array([each if is_number(each) else np.nan for each in self.columns.get(outcome, ())])
+        return values if len(np.unique(values[~np.isnan(values)])) >= FEWEST_RESULTS else np.empty(0)
 
-    @property
-    def counts(self) -> bool:
-        """Whether it is allowed to be the best trial: it is done, feasible and at full fidelity."""
-        return self.feasible and not self.cheap
+    def shares(self, space: Space) -> Array:
+        """(P,) whether it varied each parameter, and had a value that means something in `space`."""
 
-    def curve_at(self, steps: tuple[float, ...]) -> Array:
-        """The curve at `steps`, by straight lines between its reports, and NaN beyond the last."""
-        known = vars(self).setdefault("_curve_at", {})
-        if steps not in known:
-            known[steps] = self.curve.at(steps)
-        return np.asarray(known[steps])
+        def is_shared(name: str) -> bool:
+            parameter, cells = space.parameters[name], list(self.columns.get(name, ()))
+            amounts = parameter.amounts(cells)
+            if isinstance(parameter, Range) and name not in space.coding.conditions:
+                amounts = amounts[~np.isnan(amounts)]
+            return len(np.unique(amounts)) > 1  # all that are unknown count as one
 
-    @property
-    def readings(self) -> dict[str, Any]:
-        """The `outcomes`, with `Above` or `Below` in place of each that is only a limit."""
-        return readings_of(self.outcomes, self.censored)
+        return np.array([is_shared(name) for name in space.names])
 
-    def is_within(self, fixed: Mapping[str, Any] | None) -> bool:
-        """Whether it has the values in `fixed`. An inactive parameter matches any value."""
-        return all(self.params.get(name, value) == value for name, value in (fixed or {}).items())
+    def points(self, space: Space) -> Array:
+        """(n, P) its settings, with a substitute for any value that `space` cannot hold."""
+        names = [name for name in space.names if name in self.columns]
+        rows = zip(*(self.columns[name] for name in names), strict=True)
+        points = space.encode([dict(zip(names, row, strict=True)) for row in rows])
+        return np.where(space.coding.axes.categorical, points, points.clip(-FARTHEST, 1 + FARTHEST))
 
-    def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, Trial)
-            and (self.id, self.params, self.state) == (other.id, other.params, other.state)
-            and self.block == other.block
-            and same_values(self.readings, other.readings)
-        )
-
-    def __repr__(self) -> str:
-        return (
-            f"Trial(id={self.id}, params={self.params}, state={self.state!r}, outcomes={self.readings}, "
-            f"reason={self.reason!r})"
-        )
-
-    def __hash__(self) -> int:
-        return self.id
-
-
-def is_blank(value: Any) -> bool:
-    """Whether a number, or every number of an array, is missing."""
-    if isinstance(value, float):
-        return math.isnan(value)
-    return not isinstance(value, Censored) and bool(np.isnan(value).all())
-
-
-def outcome_names(trials: Iterable[Trial], goal: Goal) -> tuple[str, ...]:
-    """The measured outcomes that have one shape throughout `trials`."""
-    shapes: dict[str, set[tuple[int, ...]]] = {}
-    for trial in trials:
-        for name, value in trial.outcomes.items():
-            seen = shapes.setdefault(name, set())
-            if not is_blank(value):
-                seen.add(getattr(value, "shape", ()))
-    return tuple(name for name, seen in shapes.items() if len(seen) < 2 and name not in goal.computed)
-
-
-def named_values(space: Space, params: Mapping[str, Any], outcomes: Mapping[str, Any]) -> dict[str, Any]:
-    """What a formula can read of one trial. An inactive parameter is NaN."""
-    return {**dict.fromkeys(space.names, math.nan), **params, **outcomes}
-
-
-def same_values(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
-    """Whether two mappings hold the same numbers and arrays, with NaN equal to NaN."""
-    return first.keys() == second.keys() and all(
-        _same_reading(value, second[name]) for name, value in first.items()
-    )
-
-
-def _same_reading(first: Any, second: Any) -> bool:
-    if isinstance(first, Censored) or isinstance(second, Censored):
-        return type(first) is type(second) and bool(first == second)
-    return np.array_equal(first, second, equal_nan=True)
-
-
-def same_setting(space: Space, first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
-    """Whether two settings differ by no more than the way through a file explains."""
-    return first.keys() == second.keys() and all(
-        _same_value(space.parameters.get(name), value, second[name]) for name, value in first.items()
-    )
-
-
-def _same_value(parameter: object, first: Any, second: Any) -> bool:
-    # Python holds True equal to 1, but they are different choices.
-    if isinstance(first, bool) != isinstance(second, bool):
-        return False
-    if isinstance(parameter, Real) and isinstance(second, int | float):
-        resolution = RANGE_RESOLUTION * (parameter.high - parameter.low)
-        return bool(abs(first - second) <= min(FILE_ROUNDING * abs(first), resolution))
-    return bool(first == second)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Campaign, (self.name, self.columns)
 
 
 @dataclass(frozen=True)
@@ -240,8 +134,10 @@ class History:
     @cached_property
     def waiting(self) -> Array:
         """The ids of the trials that have a stand-in, and not yet the outcome that it stands for."""
-        pairs = self.goal.stand_ins.items()
-        lacking = [np.setdiff1d(self.measured(cheap).ids, self.measured(dear).ids) for dear, cheap in pairs]
+        lacking = [
+            np.setdiff1d(self.measured(cheap).ids, self.measured(expensive).ids)
+            for expensive, cheap in self.goal.stand_ins.items()
+        ]
         return np.unique(np.concatenate(lacking)) if lacking else np.empty(0, dtype=int)
 
     def runs(self, *states: State) -> Array:
@@ -259,9 +155,8 @@ class History:
 
     def batches_of(self, ids: Array) -> Array | None:
         """The same for batches, which are runs of trials with equal values of the `shared` parameters."""
-        if not (
-            columns := [self.space.names.index(name) for name in self.shared if name in self.space.names]
-        ):
+        columns = [self.space.names.index(name) for name in self.shared if name in self.space.names]
+        if not columns:
             return None
         changes = np.diff(self.points[:, columns], axis=0).any(axis=1)
         batches = np.cumsum(np.append(0, changes))[ids]
@@ -337,12 +232,8 @@ class History:
 
     @cached_property
     def _reporting(self) -> list[Trial]:
-        """The trials whose outcomes count: also those that failed only for want of what the goal reads."""
-        return [
-            trial
-            for trial in self.trials
-            if trial.state == "done" or (trial.state == "failed" and trial.error == NO_NUMBER)
-        ]
+        """The trials whose outcomes count: also those that failed only because what the goal reads is NaN."""
+        return [trial for trial in self.trials if trial.state == "done" or trial.lacks_number]
 
     @cached_property
     def _measured(self) -> dict[str, Measurements]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nextbest.history.records import FILE_ROUNDING, Trial
+from nextbest.history.trials import FILE_ROUNDING, Trial
 from nextbest.numerics.arrays import Array
 from nextbest.space import Categorical, Space
 from nextbest.space.constraints import Constraint

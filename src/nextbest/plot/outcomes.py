@@ -8,7 +8,7 @@ import numpy as np
 from nextbest import InvalidInput, NotReady, Study, Trial
 from nextbest.advice.forecasts import stated_outcomes
 from nextbest.history.kinds import SIDES, limits_of
-from nextbest.history.records import outcome_names
+from nextbest.history.trials import outcome_names
 from nextbest.numerics.arrays import Array
 from nextbest.support.errors import did_you_mean
 

@@ -16,8 +16,8 @@ from nextbest.advice.verdict import is_wild
 from nextbest.front.briefing import leaders
 from nextbest.history.costs import charges
 from nextbest.history.goals import Objective
-from nextbest.history.leaders import credited
-from nextbest.history.leaders import leaders as best_trials
+from nextbest.history.trials import credited
+from nextbest.history.trials import leaders as best_trials
 from nextbest.numerics.arrays import Array
 from nextbest.plot import outcomes
 from nextbest.plot.outcomes import Setting

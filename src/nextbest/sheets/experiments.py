@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from nextbest.history.kinds import Censored, Kind, limits_only, sides_of
-from nextbest.history.records import FILE_ROUNDING, Trial, is_blank, same_setting
+from nextbest.history.trials import FILE_ROUNDING, Trial, is_blank, same_setting
 from nextbest.sheets.cells import CANCELLED, FAILED, Cell, Column, as_text, column_letters, fold, unescape
 from nextbest.sheets.grids import Layout
 from nextbest.sheets.tables import STATES, STOPPED, Table, read_tables, require_room, some_rows, state_column

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nextbest.history.records import ENDED, FILE_ROUNDING
+from nextbest.history.trials import ENDED, FILE_ROUNDING
 from nextbest.numerics.arrays import Array
 from nextbest.space import Categorical, Design, Region
 from nextbest.strategy.known import INFORMED_SIZE, foretold, objective_forecasts

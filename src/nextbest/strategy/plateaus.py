@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nextbest.gp.warps import is_plateau
-from nextbest.history.records import NOTHING
+from nextbest.history.trials import NOTHING
 from nextbest.strategy.ranking import measured_merits
 from nextbest.strategy.request import Request, Suggestion
 from nextbest.strategy.steps import Step, require_steps

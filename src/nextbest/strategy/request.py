@@ -13,7 +13,7 @@ from nextbest.acquisition import EI, Acquisition, BatchAcquisition
 from nextbest.acquisition.base import good_points
 from nextbest.acquisition.belief import Belief
 from nextbest.history import History
-from nextbest.history.records import ENDED
+from nextbest.history.trials import ENDED
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.search import Exclusion, Score, best_point
 from nextbest.search.batches import beside, best_batch

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from nextbest.history import History, Trial
-from nextbest.history.events import Asked, LogEvent, NewTrial, Offered
+from nextbest.history.events import Added, Asked, LogEvent, NewTrial, Offered
 from nextbest.history.goals import DURATION
 from nextbest.history.ledger import Ledger
 from nextbest.history.state import from_json, to_json
+from nextbest.history.trials import require_room
 from nextbest.numerics.counts import checked_count
 from nextbest.numerics.threads import threads_for
 from nextbest.search.exclusion import MATERIALLY_DIFFERENT, SAME_POINT, nearest
@@ -23,12 +24,13 @@ from nextbest.space import Region
 from nextbest.space.scalars import ordered, shown
 from nextbest.strategy.request import Request, Strategy, Suggestion
 from nextbest.strategy.settings import Settings
-from nextbest.study.changes import find, require_room
+from nextbest.study.changes import YOUR_OWN
 from nextbest.study.session import Session
 from nextbest.support.errors import InvalidInput, SpaceExhausted, retried
 from nextbest.surrogates.choice import ModelChoice
 from nextbest.surrogates.preferences import models_class
 
+# The most trials that one ask can give.
 MAX_BATCH = 1_000
 
 # The ids that an ask is about to give → events to store with it. It may raise to stop the ask.
@@ -36,14 +38,17 @@ Claim: TypeAlias = Callable[[list[int]], Iterable[LogEvent]]
 
 
 class Attempt(NamedTuple):
-    """One search: for `spares` more points than are needed, which must keep `berth` from new pending ones."""
+    """One search, for `spares` more points than are needed.
+
+    Its points must keep `min_distance` from the pending trials that other processes have added meanwhile.
+    """
 
     spares: int = 0
-    berth: float = MATERIALLY_DIFFERENT
+    min_distance: float = MATERIALLY_DIFFERENT
 
 
-# Processes that share a history find the same point, so the quickest could win every time. One that has
-# lost twice therefore brings spares, and in the end, where there seems no room, settles for any new point.
+# Processes that share a history find the same point, so the quickest could take it every time. After two
+# such losses a process searches for spare points too, and in the end it accepts any point that is new.
 ATTEMPTS = (
     *[Attempt()] * 2,
     *(Attempt(spares) for spares in (1, 2, 4, 8, 16, 16, 16, 16)),
@@ -71,20 +76,24 @@ class Asker:
         affords: float = math.inf,
         ends_by_cost: bool = False,
     ) -> list[Trial]:
-        """Up to `count` new pending trials."""
-        for spares, berth in ATTEMPTS:
+        """Up to `count` new pending trials.
+
+        A run says how many whole trials it still `affords`, and whether its cost is all that ends it.
+        """
+        for spares, min_distance in ATTEMPTS:
             history = self.session.history
             if not set(shared) <= set(history.shared):
                 history = replace(history, shared=(*history.shared, *shared))
-            if spares:  # It also leaves the design that the others follow.
+            if spares:  # A new seed also leaves the first design that the other processes follow.
                 history = replace(history, seed=secrets.randbits(48))
             request = self._request(history, count + spares, real_region(history, fixed), shared)
             free = tuple(name for name in history.space.full_fidelity if name not in (fixed or {}))
             request = replace(request, fidelities=free, affords=affords, ends_by_cost=ends_by_cost)
-            found = suggestions_of(self.strategy, request)
+            with threads_for(len(history.trials)):
+                found = _checked(self.strategy(request), request)
             needed = min(count, len(found))
             with self.session.transaction() as ledger:
-                if len(chosen := _still_free(ledger, history, found, berth)[:needed]) < needed:
+                if len(chosen := _still_free(ledger, history, found, min_distance)[:needed]) < needed:
                     continue
                 trials = [ledger.trials[number] for number in self._record(ledger, request, chosen, claim)]
             for trial, suggestion in zip(trials, chosen, strict=True):
@@ -92,8 +101,29 @@ class Asker:
             return trials
         raise SpaceExhausted("Other workers took every point that was found, time after time.")
 
+    @retried
+    def repeat(self, count: int, fixed: Mapping[str, Any], claim: Claim) -> list[Trial]:
+        """`count` replicates of the setting `fixed`, which leaves nothing to choose.
+
+        They are added as the user's own, since an ask would make every parameter the study's context.
+        """
+        history = self.session.history
+        region = real_region(history, fixed)
+        (point,) = region.sample(1, np.random.default_rng(history.seed))  # It refuses a forbidden setting.
+        suggestion = Suggestion(region.decode(point), YOUR_OWN, steps=history.goal.steps)
+        with self.session.transaction() as ledger:
+            first = len(ledger.trials)
+            require_room(first + count)
+            self.session.record(
+                Added([_entry(suggestion)] * count), *claim(list(range(first, first + count)))
+            )
+            trials = ledger.trials[first:]
+        for trial in trials:
+            self.on_ask(trial, suggestion)
+        return trials
+
     def _request(self, history: History, count: int, region: Region, shared: tuple[str, ...]) -> Request:
-        """Its randomness depends on the history alone, so resuming is exact."""
+        """The request's randomness depends on the history alone, so that a resumed study goes on exactly."""
         for name in shared:
             history.space.coding.column(name, "shared")
         require_room(len(history.trials) + count)
@@ -106,24 +136,19 @@ class Asker:
         return Request(history, count, region, shared, pending, rng, self.settings, models, memory)
 
     def _record(self, ledger: Ledger, request: Request, chosen: list[Suggestion], claim: Claim) -> list[int]:
-        subjective = ledger.goal.subjective
         entries: list[NewTrial] = []
         ids = []
-        # An option that a person has met before is the same trial again.
-        among = range(len(ledger.trials) if subjective else 0)
         for suggestion in chosen:
-            if (number := find(ledger, suggestion.params, among).id) == len(ledger.trials):
+            if (number := ledger.trial_at(suggestion.params).id) == len(ledger.trials):
                 number += len(entries)
-                entries.append({"params": dict(suggestion.params), "reason": suggestion.reason})
-                if suggestion.steps:
-                    entries[-1]["steps"] = checked_count("A suggestion's steps", suggestion.steps)
+                entries.append(_entry(suggestion))
             ids.append(number)
         memory = {"models": to_json(request.models.warm), "strategy": _as_json(request.memory)}
         context = [name for name in request.region.fixed if name not in ledger.space.full_fidelity]
         cost = ledger.goal.cost_formula
         now = time.time() if cost and DURATION in (cost.names or ()) else None
         self.session.record(Asked(entries, context, memory, now, request.shared), *claim(ids))
-        if subjective:
+        if ledger.goal.subjective:
             self.session.record(Offered(list(ids)))
         return ids
 
@@ -139,10 +164,8 @@ def shared_names(shared: Iterable[str]) -> tuple[str, ...]:
     return (shared,) if isinstance(shared, str) else ordered(shared, "shared")
 
 
-def suggestions_of(strategy: Strategy, request: Request) -> list[Suggestion]:
-    """What `strategy` answers, checked."""
-    with threads_for(len(request.history.trials)):
-        answers = strategy(request)
+def _checked(answers: Any, request: Request) -> list[Suggestion]:
+    """A strategy's answers, as suggestions in the space."""
     if not isinstance(answers, Sequence) or len(answers) > request.count:
         raise InvalidInput(
             f"A strategy must return a list of at most request.count = {request.count} settings, "
@@ -154,7 +177,9 @@ def suggestions_of(strategy: Strategy, request: Request) -> list[Suggestion]:
     return [replace(each, params=request.history.space.check(each.params)) for each in suggestions]
 
 
-def _still_free(ledger: Ledger, searched: History, found: list[Suggestion], berth: float) -> list[Suggestion]:
+def _still_free(
+    ledger: Ledger, searched: History, found: list[Suggestion], min_distance: float
+) -> list[Suggestion]:
     """Those that keep clear of the trials added since the history that was `searched`."""
     space, overtaking = ledger.space, ledger.trials[len(searched.trials) :]
     if space is not searched.space:
@@ -167,8 +192,15 @@ def _still_free(ledger: Ledger, searched: History, found: list[Suggestion], bert
     return [
         suggestion
         for suggestion, row in zip(found, ours, strict=True)
-        if nearest(row, theirs) > SAME_POINT and nearest(row, pending) > berth
+        if nearest(row, theirs) > SAME_POINT and nearest(row, pending) > min_distance
     ]
+
+
+def _entry(suggestion: Suggestion) -> NewTrial:
+    entry: NewTrial = {"params": dict(suggestion.params), "reason": suggestion.reason}
+    if suggestion.steps:
+        entry["steps"] = checked_count("A suggestion's steps", suggestion.steps)
+    return entry
 
 
 def _as_json(memory: Mapping[str, Any]) -> Any:

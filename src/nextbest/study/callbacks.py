@@ -3,11 +3,9 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from nextbest.acquisition.outcome import Outcome
-from nextbest.advice.estimates import Estimate
-from nextbest.advice.predicting import estimate_outcome
 from nextbest.history import Trial
 from nextbest.history.rows import encoded
 from nextbest.numerics.arrays import Array
@@ -18,6 +16,9 @@ from nextbest.surrogates.base import Derived
 from nextbest.surrogates.models import Models
 from nextbest.surrogates.transforms import UserUnits
 
+if TYPE_CHECKING:
+    from nextbest.advice.estimates import Estimate
+
 
 @dataclass(frozen=True, eq=False)
 class DefaultPosterior:
@@ -26,8 +27,10 @@ class DefaultPosterior:
     _outcome: Outcome = field(repr=False)
     _space: Space = field(repr=False)
 
-    def predict(self, rows: Any) -> Estimate:
+    def predict(self, rows: Any) -> "Estimate":
         """The estimate (m,) at settings given as for `study.predict`."""
+        from nextbest.advice.predicting import estimate_outcome
+
         return estimate_outcome(self._outcome, encoded(self._space, rows))
 
 

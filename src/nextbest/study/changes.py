@@ -10,9 +10,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nextbest.advice.preferences import require_comparable
 from nextbest.history import Trial
 from nextbest.history.events import (
+    NO_NUMBER,
+    REPLACED,
     Added,
     Blocked,
     Cancelled,
@@ -25,8 +26,16 @@ from nextbest.history.events import (
     Told,
 )
 from nextbest.history.ledger import Ledger, stored
-from nextbest.history.records import ENDED, NO_NUMBER, Block, is_blank, named_values, same_setting
 from nextbest.history.rows import checked_setting
+from nextbest.history.trials import (
+    ENDED,
+    Block,
+    in_place_of,
+    is_blank,
+    named_values,
+    require_room,
+    same_setting,
+)
 from nextbest.space.scalars import is_number, shown
 from nextbest.study.results import Result, is_failure, require_usable
 from nextbest.study.session import Session
@@ -35,15 +44,14 @@ from nextbest.support.errors import InvalidInput
 # A trial, its id, or its parameters.
 Which: TypeAlias = Trial | int | Mapping[str, Any]
 
-# Every trial is held in memory, and read again whenever a stored study is opened.
-MAX_TRIALS = 100_000
+# The reason that is shown for a trial which was not suggested.
 YOUR_OWN = "your own"
 
 
 def trial_for(session: Session, which: Which, among: Iterable[int]) -> Trial:
     """The trial that `which` means. Parameters that match none of the ids `among` make a new one."""
     with session.transaction() as ledger:
-        return _record(session, _latest(ledger, find(ledger, which, among)))
+        return _record(session, in_place_of(find(ledger, which, among), ledger.trials))
 
 
 def tell(session: Session, which: Which, result: Result, *, correct: bool = False) -> Trial:
@@ -58,8 +66,8 @@ def tell(session: Session, which: Which, result: Result, *, correct: bool = Fals
                 f"Trial {trial.id} was stopped at step {trial.curve.last_step}, and needs no result. "
                 "If it ran to its end after all, pass correct=True."
             )
-        # A trial that failed for want of a number, yet has other outcomes, may get that number later.
-        is_partial = trial.state == "done" or (trial.error == NO_NUMBER and not before.blank)
+        # A trial that failed for lack of a number, but has other outcomes, may get that number later.
+        is_partial = trial.state == "done" or (trial.lacks_number and not before.blank)
         if is_partial:
             result = merged(trial, before, result, correct=correct)
             has_same_time = duration in (None, trial.duration)
@@ -116,9 +124,7 @@ def correct_setting(session: Session, which: Which, params: Mapping[str, Any]) -
             return old
         result = replace(_result_of(ledger, old), duration=old.duration)
         new, was_waiting = _record(session, Trial(len(ledger.trials), params)), old.id in ledger.waiting
-        session.record(
-            Cancelled(old.id, f"trial {new.id} has its corrected settings"), Replaced(old.id, new.id)
-        )
+        session.record(Cancelled(old.id, REPLACED.format(new.id)), Replaced(old.id, new.id))
         if old.block is not None:
             session.record(Blocked(new.id, old.block))
         if old.state == "done":
@@ -152,18 +158,17 @@ def rescore(session: Session) -> None:
 
 def options_for(session: Session, options: Sequence[Which]) -> list[int]:
     """The ids of options that can be compared. Settings that are new become trials."""
+    from nextbest.advice.preferences import require_comparable
+
     with session.transaction() as ledger:
         everything = range(len(ledger.trials))
         trials = [trial_for(session, option, everything) for option in options]
-        seen: set[Any] = set()
-        for trial in trials:
+        for index, trial in enumerate(trials):
             require_comparable(trial, ledger.goal)
-            identity = repr(trial.params) if ledger.goal.subjective else trial.id
-            if identity in seen:
+            if any(ledger.is_same_option(trial, other) for other in trials[:index]):
                 raise InvalidInput(
                     f"{dict(trial.params)} is given twice, but an option cannot be compared with itself."
                 )
-            seen.add(identity)
         return [trial.id for trial in trials]
 
 
@@ -171,9 +176,7 @@ def find(ledger: Ledger, which: Which, among: Iterable[int]) -> Trial:
     """The trial that `which` means. For parameters that match none of the ids `among`, it has the next id."""
     trials = ledger.trials
     if (params := _setting(ledger, which)) is not None:
-        matches = [trials[each] for each in among if same_setting(ledger.space, trials[each].params, params)]
-        exact = (trial for trial in matches if trial.params == params)
-        return next(exact, matches[0] if matches else Trial(len(trials), params))
+        return ledger.trial_at(params, among)
     number = which.id if isinstance(which, Trial) else which
     if isinstance(number, bool) or not isinstance(number, int | np.integer):
         raise InvalidInput(f"Give one Trial, its id or a mapping of parameters, not {shown(which)}.")
@@ -203,15 +206,6 @@ def to_correct(ledger: Ledger, params: Mapping[str, Any], among: Iterable[int]) 
     return matches[0] if matches else None
 
 
-def require_room(count: int) -> None:
-    """Refuse a study of `count` trials if that is too many."""
-    if count > MAX_TRIALS:
-        raise InvalidInput(
-            f"That makes {count:,} trials, but a study holds at most {MAX_TRIALS:,}. "
-            "Start another from the results that matter most."
-        )
-
-
 def _setting(ledger: Ledger, which: Which) -> dict[str, Any] | None:
     """The checked parameters, if `which` gives those. A recommendation stands for its own."""
     if isinstance(which, Trial) or not isinstance(setting := getattr(which, "params", which), Mapping):
@@ -221,19 +215,9 @@ def _setting(ledger: Ledger, which: Which) -> dict[str, Any] | None:
 
 def subject(ledger: Ledger, which: Which, *, correct: bool) -> Trial:
     """The trial that a result or an ending is meant for."""
-    everything = range(len(ledger.trials))
     params = _setting(ledger, which) if correct else None
-    ended = None if params is None else to_correct(ledger, params, everything)
-    return ended or _latest(
-        ledger, find(ledger, which, everything if ledger.goal.subjective else ledger.pending)
-    )
-
-
-def _latest(ledger: Ledger, trial: Trial) -> Trial:
-    """The trial that stands for the same run, now that its setting may have been corrected."""
-    while trial.replaced_by is not None:
-        trial = ledger.trials[trial.replaced_by]
-    return trial
+    ended = None if params is None else to_correct(ledger, params, range(len(ledger.trials)))
+    return ended or in_place_of(find(ledger, which, ledger.pending), ledger.trials)
 
 
 def _record(session: Session, trial: Trial, *events: LogEvent) -> Trial:

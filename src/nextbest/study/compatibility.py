@@ -9,7 +9,7 @@ from nextbest.history.events import ParameterAdded
 from nextbest.history.goals import OPTIONS
 from nextbest.history.kinds import misfit
 from nextbest.history.ledger import Ledger
-from nextbest.history.records import named_values
+from nextbest.history.trials import named_values
 from nextbest.space import Categorical, Parameter, Space
 from nextbest.space.parameters import Range
 from nextbest.space.scalars import is_number, shown

@@ -13,19 +13,17 @@ from nextbest.history.events import Cancelled, Failed
 from nextbest.history.goals import DURATION
 from nextbest.history.kinds import Censored, Kind, reading_in
 from nextbest.history.ledger import Ledger
-from nextbest.history.records import FILE_ROUNDING, Block, is_blank, same_setting
 from nextbest.history.rows import checked_setting, records_of, settings_of
+from nextbest.history.trials import FILE_ROUNDING, Block, is_blank, own_columns, require_room, same_setting
 from nextbest.space import Space
 from nextbest.space.scalars import is_number, shown
-from nextbest.study.changes import checked_block, end, place, require_room, tell, to_correct, trial_for
+from nextbest.study.changes import checked_block, end, place, tell, to_correct, trial_for
 from nextbest.study.results import Result, is_failure
 from nextbest.study.session import Session
 from nextbest.support.errors import InvalidInput
 
 if TYPE_CHECKING:
     import pandas as pd
-
-BOOKKEEPING = ("state", "reason", "error")
 
 
 class Row(NamedTuple):
@@ -54,21 +52,9 @@ def frame_of(history: History) -> "pd.DataFrame":
     columns |= {name: [each.get(name, np.nan) for each in readings] for name in outcomes}
     for name in dict.fromkeys(name for trial in trials for name in trial.notes):
         columns[name] = [trial.notes.get(name, trial.readings.get(name)) for trial in trials]
-    for name, column in usage_of(trials).items():
+    for name, column in own_columns(trials).items():
         columns[_label(name, columns)] = column
-    for name in BOOKKEEPING:
-        columns[_label(name, columns)] = [getattr(trial, name) for trial in trials]
     return pd.DataFrame(columns, index=pd.RangeIndex(len(trials), name=_label("id", columns)))
-
-
-def usage_of(trials: Sequence[Trial]) -> dict[str, list[Any]]:
-    """Columns of the steps that each ran, of durations and of blocks; each only if some trial has one."""
-    columns: dict[str, list[Any]] = {
-        "steps": [max(trial.curve, default=None) for trial in trials],
-        DURATION: [trial.duration for trial in trials],
-        "block": [trial.block for trial in trials],
-    }
-    return {name: cells for name, cells in columns.items() if any(cell is not None for cell in cells)}
 
 
 def rows_of(frame: "pd.DataFrame", noise: Any, block: Block | None, ledger: Ledger) -> list[Row]:

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from nextbest.history import Goal, History
-from nextbest.history.campaigns import Campaign
 from nextbest.history.events import CampaignAdded
 from nextbest.history.kinds import Censored, reading_in
 from nextbest.history.ledger import Ledger
+from nextbest.history.records import Campaign
 from nextbest.history.rows import records_of
+from nextbest.history.trials import require_room
 from nextbest.space.scalars import choice, is_number, shown
 from nextbest.space.tables import is_frame
-from nextbest.study.changes import require_room
 from nextbest.support.errors import InvalidInput
 
 # Rows in these states, as `to_frame` writes them, may hold numbers that are not results.

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nextbest.history import Minimize
+from nextbest.history.trials import ENDED
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.counts import checked_count
 from nextbest.search import box
@@ -40,7 +41,7 @@ def minimize(
     space = box(np.column_stack([bounds.lb, bounds.ub]) if isinstance(bounds, Bounds) else bounds)[0].space
     study = Study(space, Minimize("y"), seed=seed, **options)
     study.run(lambda params: function(np.array(list(params.values()))), budget)
-    count = sum(trial.state in ("done", "stopped", "failed") for trial in study.trials)
+    count = sum(trial.state in ENDED for trial in study.trials)
     if best := study.best:
         x, value = np.array(list(best.params.values())), best.outcomes["y"]
         message = f"The best of {count} evaluations."
@@ -87,7 +88,7 @@ class StopWhenUnlikely:
         )
         if np.isnan(values).all():
             return False
-        if len({trial.block for trial in done}) > 1:  # A good day is no gain.
+        if len({trial.block for trial in done}) > 1:  # A block's offset must not pass for a gain.
             expected = study.predict([trial.params for trial in done])[objective.name].mean
             values = np.where(np.isnan(values), np.nan, expected)
         values *= objective.sign

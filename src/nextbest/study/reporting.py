@@ -9,7 +9,7 @@ from typing import Any
 from nextbest.history import Trial
 from nextbest.history.events import Reported, Stopped
 from nextbest.history.ledger import Ledger, stored
-from nextbest.history.records import NO_NUMBER, named_values, same_values
+from nextbest.history.trials import named_values, same_values
 from nextbest.numerics.counts import checked_count
 from nextbest.space.scalars import is_number, shown, whole
 from nextbest.strategy.stopping import Stopping
@@ -99,7 +99,7 @@ def report(
         if trial.state == "done":
             if step == steps:
                 changes.tell(session, trial, result, correct=correct)
-        elif not (goes_on and step < steps) and (trial.state != "failed" or trial.error == NO_NUMBER):
+        elif not (goes_on and step < steps) and (trial.state != "failed" or trial.lacks_number):
             _end_as_reported(session, trial, step)
         return ledger.trials[trial.id].state == "pending"
 

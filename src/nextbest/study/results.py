@@ -25,7 +25,7 @@ from nextbest.history.kinds import (
     sides_of,
 )
 from nextbest.history.ledger import Ledger
-from nextbest.history.records import NOTHING, is_blank, named_values
+from nextbest.history.trials import NOTHING, is_blank, named_values
 from nextbest.numerics.arrays import to_numpy
 from nextbest.space import Space
 from nextbest.space.scalars import finite, shown

@@ -13,18 +13,6 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, overload
 
 import numpy as np
 
-from nextbest.advice import preferences
-from nextbest.advice.agreement import agreement
-from nextbest.advice.decision import Decision, Worthwhile, checked_worthwhile, decision
-from nextbest.advice.estimates import ByName, Estimate
-from nextbest.advice.importance import Importance, importance
-from nextbest.advice.naming import BY_ID
-from nextbest.advice.predicting import estimates, measured_names
-from nextbest.advice.preferences import Disagreement, Ranked
-from nextbest.advice.recommendation import Recommendation, chance_feasible, recommendation
-from nextbest.advice.stand_ins import worth_testing
-from nextbest.advice.stopping import chance_of_gain
-from nextbest.advice.validation import Validation, validation
 from nextbest.history import Comparison, Goal, History, Objective, Preference, Trial
 from nextbest.history.costs import charges
 from nextbest.history.events import (
@@ -40,8 +28,8 @@ from nextbest.history.events import (
 )
 from nextbest.history.goals import OPTIONS, OutcomeConstraint
 from nextbest.history.kinds import Kind
-from nextbest.history.leaders import leaders
 from nextbest.history.records import FileSpace
+from nextbest.history.trials import leaders
 from nextbest.numerics.counts import checked_count
 from nextbest.numerics.threads import threads_for
 from nextbest.search import Search
@@ -71,6 +59,14 @@ from nextbest.surrogates.preferences import OutcomePreferences, PreferenceModels
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    # Advice is imported by the methods that give it, since a study that only asks and tells needs none.
+    from nextbest.advice.decision import Decision, Worthwhile
+    from nextbest.advice.estimates import Estimate
+    from nextbest.advice.importance import Importance
+    from nextbest.advice.preferences import Disagreement, Ranked
+    from nextbest.advice.recommendation import Recommendation
+    from nextbest.advice.validation import Validation
 
 _NOT_GIVEN: Any = object()
 
@@ -291,8 +287,7 @@ class Study:
         In a preference study, a setting that is known keeps its trial.
         """
         with self._session.transaction() as ledger:
-            among = range(len(ledger.trials) if ledger.goal.subjective else 0)
-            trial = changes.trial_for(self._session, ledger.space.check(params), among)
+            trial = changes.trial_for(self._session, ledger.space.check(params), among=())
             if not (by_hand or ledger.goal.subjective):
                 self._session.record(Queued(trial.id))
             return trial
@@ -329,6 +324,8 @@ class Study:
 
     def agreement(self) -> dict[str, float]:
         """The rank correlation of each related campaign's predictions with the results; NaN before five."""
+        from nextbest.advice.agreement import agreement
+
         return agreement(Models(self._session.history, self._choice, ()))
 
     @contextmanager
@@ -383,18 +380,18 @@ class Study:
         from nextbest.study.running.dispatch import run
 
         plan = Plan(
-            function,
-            budget,
-            workers,
-            executor,
-            timeout,
-            time_budget,
-            batch,
-            fixed or {},
-            shared_names(shared),
-            progress,
-            pass_trial,
-            cost_budget,
+            function=function,
+            budget=budget,
+            workers=workers,
+            executor=executor,
+            timeout=timeout,
+            time_budget=time_budget,
+            cost_budget=cost_budget,
+            batch=batch,
+            fixed=fixed or {},
+            shared=shared_names(shared),
+            progress=progress,
+            pass_trial=pass_trial,
         )
         self._session.apply_edit(fixed)
         run(self._asker, plan, self._stopping)
@@ -420,46 +417,62 @@ class Study:
             raise InvalidInput("A preference study has no objectives to trade. Use study.ranking().")
         return leaders(self.goal, self.trials)
 
-    def recommend(self, fixed: Mapping[str, Any] | None = None) -> Recommendation:
+    def recommend(self, fixed: Mapping[str, Any] | None = None) -> "Recommendation":
         """The `Recommendation`: the setting that the model expects to be best, allowing for noise and risk.
 
         It need not have been tried. If you asked for trials with `fixed`, give `fixed` here too, or
         `fixed={}` to leave everything free.
         """
+        from nextbest.advice.recommendation import recommendation
+
         history = self._session.history
         if fixed is None and history.context:
             example = ", ".join(f"{name!r}: ..." for name in history.context)
             raise InvalidInput(f"This study has a context, so say which: recommend(fixed={{{example}}}).")
         return recommendation(*self._models_within(fixed), self._settings.search)
 
-    def decide(self, worthwhile: Worthwhile = None, fixed: Mapping[str, Any] | None = None) -> Decision:
+    def decide(self, worthwhile: "Worthwhile" = None, fixed: Mapping[str, Any] | None = None) -> "Decision":
         """Whether to go on, to confirm the recommended setting, or to stop.
 
         `worthwhile` is the least gain that is worth more runs, in the objective's units; with several
         objectives, a mapping by name. By default it is a tenth of the way from a typical setting to the best.
         """
+        from nextbest.advice.decision import checked_worthwhile, decision
+        from nextbest.advice.naming import BY_ID
+
         given = checked_worthwhile(worthwhile, self.goal)
         return decision(self.recommend(fixed).review(BY_ID), given)
 
-    def predict(self, rows: Any, fixed: Mapping[str, Any] | None = None) -> Mapping[str, Estimate]:
+    def predict(self, rows: Any, fixed: Mapping[str, Any] | None = None) -> Mapping[str, "Estimate"]:
         """An `Estimate` of each outcome, by name, at the settings in `rows`.
 
         `rows` is one setting, a list of them, a DataFrame, or an array (m, P). With `fixed`, the estimates
         come from the same model as `recommend(fixed)` uses.
         """
+        from nextbest.advice.predicting import estimates
+
         return estimates(self._models_within(fixed)[0], rows)
 
     def chance_feasible(self, params: Mapping[str, Any], fixed: Mapping[str, Any] | None = None) -> float:
         """The chance that one new run at this setting meets every outcome constraint and does not fail."""
+        from nextbest.advice.recommendation import chance_feasible
+
         return chance_feasible(self._models_within(fixed)[0], params)
 
-    def cross_validate(self, fixed: Mapping[str, Any] | None = None) -> Mapping[str, Validation]:
+    def cross_validate(self, fixed: Mapping[str, Any] | None = None) -> Mapping[str, "Validation"]:
         """A `Validation` for each outcome: how well a model predicts results that it has not seen."""
+        from nextbest.advice.estimates import ByName
+        from nextbest.advice.predicting import measured_names
+        from nextbest.advice.validation import validation
+
         models, _ = self._models_within(fixed)
         return ByName(measured_names(models), partial(validation, models))
 
-    def importance(self, outcome: str, fixed: Mapping[str, Any] | None = None) -> dict[str, Importance]:
+    def importance(self, outcome: str, fixed: Mapping[str, Any] | None = None) -> dict[str, "Importance"]:
         """The `Importance` to `outcome` of each parameter that is not `fixed`, by name, largest first."""
+        from nextbest.advice.importance import importance
+        from nextbest.advice.predicting import estimates
+
         models, region = self._models_within(fixed)
         if np.ndim(estimates(models, models.history.done[0].params)[outcome].mean):
             raise InvalidInput(f"{outcome!r} is an array, and importance is to one number.")
@@ -467,6 +480,8 @@ class Study:
 
     def chance_of_gain(self, amount: float, fixed: Mapping[str, Any] | None = None) -> float:
         """The probability, by the model, that some setting beats the best so far by more than `amount`."""
+        from nextbest.advice.stopping import chance_of_gain
+
         history = self._session.history
         if finite(amount, "The gain") <= 0:
             raise InvalidInput(f"The gain must be a positive number in the objective's units, not {amount}.")
@@ -479,6 +494,8 @@ class Study:
 
     def worth_testing(self, fixed: Mapping[str, Any] | None = None) -> list[Trial]:
         """The trials that have only a stand-in and deserve the costly test, the most deserving first."""
+        from nextbest.advice.stand_ins import worth_testing
+
         history = self._session.history
         if not (history.goal.stand_ins and history.done):
             return []
@@ -509,6 +526,8 @@ class Study:
     @retried
     def ask_comparison(self) -> list[Trial]:
         """The two options best worth comparing next. With `Preference(outcomes=...)` they are done trials."""
+        from nextbest.advice import preferences
+
         history = self._preference_history()
         if history.goal.subjective:
             return self.ask(2)
@@ -548,7 +567,7 @@ class Study:
         self._require_preference()
         with self._session.transaction() as ledger:
             if skipped := ledger.skipped[-1]:
-                # The offer must displace an open question, or it would be just the next one.
+                # An offer takes back a skip only if it replaces an open question, so there must be one.
                 self._session.record(*[Offered(list(skipped[-1]))] * (1 if ledger.question else 2))
                 return None
             if not ledger.comparisons:
@@ -568,18 +587,24 @@ class Study:
             self._session.record(Retracted(answer))
         return retracted
 
-    def ranking(self) -> list[Ranked]:
+    def ranking(self) -> list["Ranked"]:
         """A `Ranked` for each trial that was compared or measured, the best liked first."""
+        from nextbest.advice import preferences
+
         return preferences.ranking(models) if (models := self._preferences()) else []
 
     def probability(self, option: Which, over: Which) -> float:
         """The probability that `option` is truly better than `over`."""
+        from nextbest.advice import preferences
+
         models, ledger = self._preferences(), self._session.ledger
         first, second = (changes.find(ledger, each, range(len(ledger.trials))) for each in (option, over))
         return preferences.probability(models, first, second) if models else 0.5
 
-    def disagreements(self) -> list[Disagreement]:
+    def disagreements(self) -> list["Disagreement"]:
         """A `Disagreement` for each answer that the others contradict, the least believable first."""
+        from nextbest.advice import preferences
+
         return preferences.disagreements(models) if (models := self._preferences()) else []
 
     @property
@@ -643,7 +668,7 @@ class Study:
             raise NotReady("There is no result yet. Tell one, or answer a question, first.")
         context, fitted = context or history.context, self._fitted
         if fitted is None or fitted.history is not history or fitted.context != context:
-            # Advice starts cold, so that it depends on the results alone, and not on the asks between them.
+            # Advice is fitted from scratch, so that it depends on the results and not on the asks.
             fitted = self._fitted = models_class(history.goal)(history, self._choice.thorough(), context)
         return fitted
 

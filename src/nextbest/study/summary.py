@@ -7,8 +7,8 @@ from html import escape
 from typing import Any
 
 from nextbest.history import Goal, History, Trial
-from nextbest.history.records import is_blank, named_values
 from nextbest.history.rows import with_dropped_choices
+from nextbest.history.trials import is_blank, named_values
 from nextbest.space import Mixture, Space
 from nextbest.space.constraints import Constraint, function_name
 from nextbest.support.errors import InvalidInput

@@ -14,7 +14,7 @@ from nextbest.gp.parts import Fixed, Linearised, ShapeParameter, from_prior
 from nextbest.gp.priors import usual_prior
 from nextbest.gp.warps import OutputWarp
 from nextbest.history import History
-from nextbest.history.campaigns import Campaign
+from nextbest.history.records import Campaign
 from nextbest.numerics.arrays import Array, in_chunks, like
 from nextbest.numerics.linalg import squared_distances
 from nextbest.numerics.ranks import normal_scores, rank_correlation

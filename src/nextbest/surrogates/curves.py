@@ -15,7 +15,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from nextbest.history import History, Trial
-from nextbest.history.leaders import credited
+from nextbest.history.trials import credited
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.normals import base_samples
 

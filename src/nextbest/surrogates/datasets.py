@@ -8,7 +8,7 @@ import numpy as np
 
 from nextbest.history import History
 from nextbest.history.kinds import Binary, Censored
-from nextbest.history.records import is_blank
+from nextbest.history.trials import is_blank
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.differentiate import central
 from nextbest.space import Real

@@ -5,16 +5,16 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, get_type_hints
 
 from fastapi import APIRouter, Body, Depends, Header, HTTPException, Query, Request, Response
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, create_model
 
-from nextbest import Study
+from nextbest import Study, Trial
 from nextbest.front.briefing import Briefing
-from nextbest.front.messages import Message, answer_record, record
-from nextbest.history.records import State
+from nextbest.front.messages import Message, answer_record
+from nextbest.history.trials import EXPORTED, State, record
 from nextbest.web import changes
 from nextbest.web.changes import Edit, Payload, Telling
 from nextbest.web.desk import Desk, Once, Source
@@ -56,20 +56,17 @@ class Retraction(Payload):
     answer: int
 
 
-class TrialRecord(BaseModel):
-    """A trial, without the fields that it does not have. A missing number is null."""
+def _trial_schema() -> type[BaseModel]:
+    """A model of what `record` gives, which serves only to describe the API."""
+    types = get_type_hints(Trial) | {"curve": dict[str, float | str | None]}
+    fields: dict[str, Any] = {
+        name: (types[name], ... if name in ("id", "params", "state") else None) for name in EXPORTED
+    }
+    about = "A trial, without the fields that it does not have. A missing number is null."
+    return create_model("TrialRecord", __doc__=about, **fields, key=(str, ""))
 
-    id: int
-    params: dict[str, Any]
-    state: State
-    outcomes: dict[str, Any] = {}
-    censored: dict[str, str] = {}
-    noise: dict[str, Any] = {}
-    block: str | int = ""
-    reason: str = ""
-    error: str = ""
-    replaced_by: int | None = None
-    key: str = ""
+
+TrialRecord: Any = _trial_schema()
 
 
 class Question(BaseModel):

@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, model_validator
 from nextbest import InvalidInput, Trial
 from nextbest.front.messages import Message, Replaced, TrialChanged, record_message, require_unchanged
 from nextbest.history.kinds import Kind, reading_in
-from nextbest.history.records import Block
+from nextbest.history.trials import Block
 from nextbest.space.scalars import is_number
 from nextbest.studyfile.keys import Keys
 from nextbest.web.desk import Source

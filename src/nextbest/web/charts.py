@@ -12,7 +12,7 @@ from nextbest.advice.verdict import is_wild
 from nextbest.front.briefing import leaders
 from nextbest.history import Goal
 from nextbest.history.costs import charges
-from nextbest.history.leaders import credited
+from nextbest.history.trials import credited
 from nextbest.support.formatting import format_value
 
 # More points than this could not be told apart in a chart, and would slow every redrawing.

@@ -266,6 +266,7 @@ class Page:
     def _overview(self, source: Source, shown: Request) -> dict[str, Any]:
         study, fixed = source.study, self.desk.fixed
         goal, trials, outcomes = study.goal, study.trials, outcomes_of(study)
+        has_experiments = not goal.subjective
         # The tag is read before the answers that it guards.
         tag, answers = self.desk.tag(), study.comparisons
         return {
@@ -275,14 +276,14 @@ class Page:
             "outcomes": outcomes,
             "trials": study.trials,
             "states": Counter(map(outcomes.standing, trials)),
-            "cards": {} if goal.subjective else cards_of(source, trials, outcomes, shown.cards),
+            "cards": cards_of(source, trials, outcomes, shown.cards) if has_experiments else None,
             "has_results": any(trial.state == "done" for trial in trials),
             "leaders": (best := leaders(study, fixed) if goal.objectives else []),
             "live": goal.objectives
             and (goal.steps or goal.cost or study.space.full_fidelity)
             and _live(study, fixed, best),
             "view": shown.table,
-            "table": listing(source, trials, outcomes, shown.table),
+            "table": listing(source, trials, outcomes, shown.table) if has_experiments else None,
             "tag": tag,
             "answers": answers,
             "skipped": study.skipped,

@@ -17,10 +17,11 @@ from nextbest.history import Trial
 from nextbest.history.costs import charges, step_share, whole_cost
 from nextbest.history.events import Cancelled, Failed, LogEvent, Queued, Started
 from nextbest.history.ledger import Ledger
+from nextbest.history.trials import MAX_TRIALS
 from nextbest.numerics.counts import checked_count
+from nextbest.space import Space
 from nextbest.space.scalars import is_number
 from nextbest.study.asking import MAX_BATCH, Asker
-from nextbest.study.changes import MAX_TRIALS, YOUR_OWN
 from nextbest.support.errors import InvalidInput, RunError, SpaceExhausted, StorageError, retried
 
 logger = logging.getLogger("nextbest.run")
@@ -110,6 +111,7 @@ class Claims:
         self._asker, self.session, self._plan, self.stopping = asker, asker.session, plan, stopping
         self._budget = math.inf if plan.budget is None else plan.budget
         self._fixed = self.session.ledger.space.check(plan.fixed, partial=True)
+        self._replicates = bool(plan.fixed) and _is_whole_setting(self.session.ledger.space, plan.fixed)
         # 53 bits are exact in any JSON reader.
         self._run = secrets.randbits(53)
         self._exhausted = False
@@ -209,7 +211,10 @@ class Claims:
             affords = min(room, self._affords(self.session.ledger))
         ends_by_cost = self._plan.budget is None and self._plan.time_budget is None
         try:
-            asked = self._asker.ask(count, self._fixed, self._plan.shared, claim, affords, ends_by_cost)
+            if self._replicates:
+                asked = self._asker.repeat(count, self._fixed, claim)
+            else:
+                asked = self._asker.ask(count, self._fixed, self._plan.shared, claim, affords, ends_by_cost)
         except SpaceExhausted as error:
             logger.info("The run starts no new trials. %s", error)
             self._exhausted = True
@@ -220,7 +225,7 @@ class Claims:
 
     def _is_outside(self, trial: Trial, ledger: Ledger) -> bool:
         """Whether a trial that an earlier run left behind lies beyond the present bounds or constraints."""
-        if trial.id >= self._first_new or trial.reason == YOUR_OWN:
+        if trial.id >= self._first_new or trial.id in ledger.own:
             return False
         space = ledger.space
         try:
@@ -248,6 +253,14 @@ class Claims:
         """The queued trials that belong to this run's context, oldest first."""
         trials = (ledger.trials[number] for number in sorted(ledger.waiting))
         return [trial for trial in trials if trial.is_within(self._fixed)]
+
+
+def _is_whole_setting(space: Space, fixed: Mapping[str, Any]) -> bool:
+    try:
+        space.check({**space.full_fidelity, **fixed})
+    except InvalidInput:
+        return False
+    return True
 
 
 def _of(ledger: Ledger, run: int) -> list[int]:

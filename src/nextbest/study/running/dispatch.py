@@ -15,7 +15,6 @@ from nextbest.numerics.threads import threads_left_alone
 from nextbest.study.asking import Asker
 from nextbest.study.running.claims import Claims, Plan
 from nextbest.study.running.recording import Recorder
-from nextbest.study.running.repeats import asker_for
 from nextbest.study.running.stepping import stepping
 from nextbest.study.running.workers import OnExecutor, Relay, ThisThread, Workers
 from nextbest.support.signals import exiting_on
@@ -32,7 +31,7 @@ def run(asker: Asker, plan: Plan, stopping: threading.Event) -> None:
         "A preference study has no function to run: a person answers. "
         "Use a, b = study.ask(2), and then study.prefer(a, over=b)."
     )
-    claims = Claims(asker_for(asker, plan.fixed), plan, stopping)
+    claims = Claims(asker, plan, stopping)
     recorder = Recorder(asker.session, claims, plan.timeout)
     stopping.clear()
     with (

@@ -15,7 +15,7 @@ from typing import Any
 from nextbest.history import Goal, Trial
 from nextbest.history.events import Added, Cancelled, Failed
 from nextbest.history.ledger import Ledger, stored
-from nextbest.history.records import same_values
+from nextbest.history.trials import same_values
 from nextbest.space import Space
 from nextbest.space.scalars import shown
 from nextbest.study.changes import end, tell

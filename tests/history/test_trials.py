@@ -1,8 +1,10 @@
+import math
 import pickle
 
 import numpy as np
 
-from nextbest.history.curve import Curve, Report
+from nextbest import Minimize, Real, Study
+from nextbest.history.trials import Curve, Report, own_columns, record
 
 
 def of(value):
@@ -34,3 +36,42 @@ def test_a_report_in_order_does_not_copy_those_before(peak_bytes):
         .with_report(10_000, of(0.0))
     )
     assert peak_bytes(lambda: curve.with_report(10_001, of(0.0)).at((5, 5_000))) < 20_000
+
+
+def test_a_record_has_the_fields_that_the_trial_has():
+    study = Study({"x": Real(0, 1)}, Minimize("y"))
+    assert record(study.add({"x": 0.5})) == {
+        "id": 0,
+        "params": {"x": 0.5},
+        "state": "pending",
+        "reason": "your own",
+    }
+    told = record(study.tell(0, {"y": 2, "by": "A"}, noise={"y": 0.5}, block=0, duration=3))
+    assert told.keys() == {
+        "id",
+        "params",
+        "state",
+        "reason",
+        "outcomes",
+        "noise",
+        "notes",
+        "block",
+        "duration",
+    }
+    assert own_columns(study.trials) == {
+        "duration": [3],
+        "block": [0],
+        "state": ["done"],
+        "reason": ["your own"],
+        "error": [None],
+    }
+
+
+def test_only_a_failure_by_nan_lacks_a_number(tmp_path):
+    with Study({"x": Real(0, 1)}, Minimize("y"), storage=tmp_path / "study.db") as study:
+        for x in (0.1, 0.2, 0.3):
+            study.tell({"x": x}, {"y": math.nan, "z": x})
+        study.tell(1, 5.0)
+        study.fail(2, "it leaked", correct=True)
+    with Study.load(tmp_path / "study.db") as study:
+        assert [trial.lacks_number for trial in study.trials] == [True, False, False]
