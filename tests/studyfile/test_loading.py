@@ -1,3 +1,6 @@
+import pickle
+from contextlib import suppress
+
 import openpyxl
 import pytest
 
@@ -196,3 +199,18 @@ def test_a_level_in_doubt_is_not_taken_for_an_unknown_one(campaign):
     sheet["A4"] = "1,200"
     with pytest.raises(InvalidInput, match=r"A4.*may be 1\.2 or 1200"):
         read()
+
+
+def test_what_batches_share_reaches_the_model_of_a_sheet(write):
+    settings = [{"oven": oven, "x": x} for oven in (0.1, 0.5, 0.9, 0.3) for x in (0.1, 0.4, 0.6, 0.9)]
+    offsets = {0.1: 3, 0.5: -2, 0.9: 1, 0.3: -3}
+    rows = [f"{each['oven']},{each['x']},{each['x'] + offsets[each['oven']]}" for each in settings]
+    keys, space = 'sheet = "runs.csv"\nminimize = "loss"\n', SPACE + "oven = { low = 0, high = 1 }\n"
+    plain = load_study(write(keys + space, runs="\n".join(["oven,x,loss", *rows])))
+    batched = load_study(write(keys + 'shared = ["oven"]\n' + space))
+    with suppress(ZeroDivisionError), batched.transaction():
+        batched.add(settings[0])
+        raise ZeroDivisionError
+    # A batch may have had an error of its own, so its four runs say less about their oven.
+    for study in (batched, pickle.loads(pickle.dumps(batched))):
+        assert study.predict(settings[0])["loss"].std > 2 * plain.predict(settings[0])["loss"].std

@@ -34,7 +34,9 @@ from nextbest.space.scalars import tupled
 class Ledger:
     """Folds events into trials and comparisons. Applying one costs the same however many came before."""
 
-    def __init__(self, space: Space, goal: Goal, seed: int, callables: Mapping[str, Any]) -> None:
+    def __init__(
+        self, space: Space, goal: Goal, seed: int, callables: Mapping[str, Any], shared: tuple[str, ...] = ()
+    ) -> None:
         self.goal, self.seed, self.callables = goal, seed, dict(callables)
         self.trials: list[Trial] = []
         # The endings that each trial had before its present one.
@@ -65,7 +67,8 @@ class Ledger:
         self._answered: list[tuple[int, ...]] = []
         self._passed_over: tuple[tuple[int, ...], ...] = ()
         self._context: tuple[str, ...] = ()
-        self._shared: tuple[str, ...] = ()
+        # The parameters that a study file says each batch shares. Those that asks have shared join them.
+        self.always_shared = self._shared = shared
         self._memory: Mapping[str, Any] = {}
         self._points: Array
         self._history: History | None = None

@@ -80,12 +80,14 @@ class Comparison:
 class FileSpace:
     """The `space` in the study file at `path`. An edit of it takes effect when trials are next asked for.
 
-    `earlier` are the values that trials had of the parameters that an edit adds.
+    `earlier` are the values that trials had of the parameters that an edit adds. `shared` are the parameters
+    that each batch shares, which a sheet has no other record of.
     """
 
     space: Space
     path: str
     earlier: Mapping[str, Any] = field(default_factory=dict)
+    shared: tuple[str, ...] = ()
 
 
 class Measurements(NamedTuple):

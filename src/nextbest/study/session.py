@@ -69,6 +69,7 @@ class Session:
 
         With `keep_kinds`, the stored kinds of outcome take the place of the goal's.
         """
+        file = given if isinstance(given, FileSpace) else None
         space = given.space if isinstance(given, FileSpace) else given
         if not (records := log.read(0)):
             with log.transaction(0) as records:
@@ -84,18 +85,18 @@ class Session:
         if not _is_stored_as(space, stored):
             # Constraints may be functions that we no longer have, so rebuild them only if they stay in force.
             bare: dict[str, Any] = {**stored, "constraints": [], "candidates": None}
-            before = Space.from_json(stored if isinstance(given, FileSpace) else bare)
-        in_force = before if isinstance(given, FileSpace) else space
-        ledger = Ledger(in_force, goal, records[0]["seed"] if seed is None else seed, space.callables)
+            before = Space.from_json(stored if file else bare)
+        seed = records[0]["seed"] if seed is None else seed
+        ledger = Ledger(before if file else space, goal, seed, space.callables, file.shared if file else ())
         session = cls(log, ledger, records)
         require_same_functions(ledger)
-        earlier = given.earlier if isinstance(given, FileSpace) else {}
+        earlier = file.earlier if file else {}
         added = [] if before is space else additions(before, space, ledger.trials, earlier)
         if kinds_to_json(goal.kinds) != kinds_to_json(kinds):
             require_fitting_results(ledger)
             session._new_kinds = KindsChanged(kinds_to_json(goal.kinds))
-        if isinstance(given, FileSpace):
-            session._consider(given, is_edited=not _is_stored_as(space, declared))
+        if file:
+            session._consider(file, is_edited=not _is_stored_as(space, declared))
             return session
         session._store_kinds()
         if before is not space:
@@ -239,15 +240,16 @@ class Session:
 
     def _rewind(self, space: Space) -> None:
         """Make the next read start over. `space` is the one in force at the present position."""
-        discarded = self._ledger
+        old = self._ledger
         self._superseded = max(self._superseded, self._position)
-        self._ledger, self._position = Ledger(space, discarded.goal, discarded.seed, discarded.callables), 0
+        self._ledger, self._position = Ledger(space, old.goal, old.seed, old.callables, old.always_shared), 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Only the log and what it cannot hold. `replace` leaves the goal's cached closures behind."""
         with self.lock:
             ledger = self.ledger
-            return _replayed, (self.log, ledger.space, replace(ledger.goal), ledger.seed, ledger.callables)
+            given = replace(ledger.goal), ledger.seed, ledger.callables, ledger.always_shared
+            return _replayed, (self.log, ledger.space, *given)
 
 
 def _result_of(event: LogEvent) -> int | None:
@@ -257,12 +259,14 @@ def _result_of(event: LogEvent) -> int | None:
     return None
 
 
-def _replayed(log: Log, space: Space, goal: Goal, seed: int, callables: Mapping[str, Any]) -> Session:
+def _replayed(
+    log: Log, space: Space, goal: Goal, seed: int, callables: Mapping[str, Any], shared: tuple[str, ...] = ()
+) -> Session:
     records = log.read(0)
     # Another process may have edited a stored space since.
     if not isinstance(latest := _latest_space(records), Space):
         space = Space.from_json(latest, callables)
-    return Session(log, Ledger(space, goal, seed, callables), records)
+    return Session(log, Ledger(space, goal, seed, callables, shared), records)
 
 
 def _is_stored_as(space: Space, stored: Any) -> bool:

@@ -134,7 +134,7 @@ class StudyFile:
         earlier = {name: each.earlier for name, each in keys.parameters.items() if each.earlier is not None}
         try:
             study = Study(
-                FileSpace(self.space, str(self.path), earlier),
+                FileSpace(self.space, str(self.path), earlier, tuple(keys.shared)),
                 goal,
                 constraints=keys.outcome_constraints,
                 outcomes=None if keys.outcomes is None else self.kinds_in_force(),
