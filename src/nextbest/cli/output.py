@@ -223,7 +223,7 @@ def json_object(line: str) -> dict[str, Any]:
 
 
 class StepLines:
-    """Picks out the lines of one series. Those of `train loss` and `val loss` would be two."""
+    """Picks out the lines of one series of steps. `train loss` and `val loss` would be two series."""
 
     def __init__(self, outcomes: Sequence[str], patterns: Mapping[str, Pattern[str]]) -> None:
         self._outcomes, self._patterns = outcomes, patterns

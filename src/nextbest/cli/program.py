@@ -13,7 +13,6 @@ from collections import deque
 from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from itertools import count
 from pathlib import Path
 from re import Pattern
@@ -32,7 +31,7 @@ from nextbest.cli.output import (
 )
 from nextbest.study.reporting import STEP, Refused, Step, StepNumbers
 from nextbest.studyfile import StudyFile
-from nextbest.support.errors import InvalidInput
+from nextbest.support.errors import InvalidInput, closest
 from nextbest.support.process_trees import kill_programs
 
 # Time for a program to save its work between SIGTERM and SIGKILL.
@@ -62,13 +61,12 @@ def unused_names(command: Sequence[str], names: Collection[str]) -> list[str]:
     """The parameters that `command` lacks. Braces that look like a misspelling of one are refused."""
     pattern = _placeholders(names)
     used = {name for argument in command for name in pattern.findall(argument)}
-    unused = {name.casefold(): name for name in names if name not in used}
+    unused = [name for name in names if name not in used]
     for argument in command:
         for word in re.findall(r"\{([^{}\"]+)\}", pattern.sub("", argument)):
-            if close := get_close_matches(word.casefold(), unused, n=1):
-                meant = unused[close[0]]
+            for meant in closest(word, unused):
                 raise InvalidInput(f"{{{word}}} in the command is no parameter. Did you mean {{{meant}}}?")
-    return list(unused.values())
+    return unused
 
 
 def fill(command: Sequence[str], names: Collection[str], params: Mapping[str, object]) -> list[str]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from difflib import get_close_matches
 from functools import cached_property, partial
 from typing import Annotated, Any, ClassVar, Self, TypeAlias
 
@@ -13,7 +12,7 @@ from nextbest.history.kinds import Binary, Kind, checked_kinds, kinds_from_json,
 from nextbest.numerics.counts import checked_count
 from nextbest.space import Expression, Space
 from nextbest.space.scalars import finite, ordered, shown, whole
-from nextbest.support.errors import InvalidInput, did_you_mean
+from nextbest.support.errors import InvalidInput, closest, did_you_mean
 
 # The most objectives that a study can have.
 MAX_OBJECTIVES = 32
@@ -324,11 +323,10 @@ class Goal:
             self.refuse_misspelt_kind(name, [each for each in read if each[:-1] != name[:-1]])
 
     def refuse_misspelt_kind(self, declared: str, names: Iterable[str]) -> None:
-        """Refuse a `declared` name that looks like a slip for one of `names` that has no kind."""
-        spellings = {name.casefold(): name for name in names if name not in self.kinds}
-        for close in get_close_matches(declared.casefold(), spellings, n=1, cutoff=0.8):
+        """Refuse a `declared` name that looks like a typo for one of `names` that has no kind."""
+        for close in closest(declared, (name for name in names if name not in self.kinds), cutoff=0.8):
             raise InvalidInput(
-                f"outcomes declares {declared!r}, which nothing reads. Did you mean {spellings[close]!r}?"
+                f"outcomes declares {declared!r}, which nothing reads. Did you mean {close!r}?"
             )
 
     def to_json(self) -> dict[str, Any]:

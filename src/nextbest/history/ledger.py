@@ -100,7 +100,7 @@ class Ledger:
 
     @property
     def settled(self) -> History:
-        """A snapshot that stays the same object until a trial ends, so that its pending ones may be stale."""
+        """A snapshot that is renewed only when a trial ends. Its pending trials may be out of date."""
         self._settled = self._settled or self.history
         return self._settled
 
@@ -269,7 +269,7 @@ class Ledger:
         """Whether the goal's constraints on parameters hold, by the rule that suggestions are held to."""
         if (known := self._known) is None:
             return True
-        # A choice that the space has since dropped is judged by its own value, not by a stand-in.
+        # A choice that the space has since dropped is judged by its own value, not by its encoding.
         known = with_dropped_choices(known, [params], known.constraints)
         return bool(known.rules.hold(known.coding.amounts([params]))[0])
 

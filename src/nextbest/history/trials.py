@@ -44,7 +44,7 @@ class Report(NamedTuple):
 class Curve(Mapping[int, Any]):
     """The objective's readings by step, in order.
 
-    It never changes: it is the first entries of lists that later curves share.
+    It is immutable. Later curves share its lists and append to them, so a report copies nothing.
     """
 
     def __init__(self, steps: list[int] | None = None, reports: list[Report] | None = None) -> None:
@@ -308,7 +308,7 @@ def _same_reading(first: Any, second: Any) -> bool:
 
 
 def same_setting(space: Space, first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
-    """Whether two settings differ by no more than the way through a file explains."""
+    """Whether two settings are equal, but for the rounding of a file."""
     return first.keys() == second.keys() and all(
         _same_value(space.parameters.get(name), value, second[name]) for name, value in first.items()
     )

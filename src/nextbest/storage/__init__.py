@@ -10,6 +10,7 @@ from nextbest.support.files import sqlite_file
 
 __all__ = ["Log", "MemoryLog", "is_stored", "open_log"]
 
+# The most characters in a study's name.
 MAX_NAME = 200
 
 _KINDS = "a file name such as 'tune.db', or a URL such as 'postgresql://user@host/database'"

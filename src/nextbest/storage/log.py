@@ -64,5 +64,5 @@ class MemoryLog:
         """There is nothing to let go of."""
 
     def __getstate__(self) -> dict[str, Any]:
-        """No run reports to a copy."""
+        """A copy has no live runs, since those go on writing to the original."""
         return {**vars(self), "_runs": set()}

@@ -14,9 +14,9 @@ from urllib.parse import quote, urlencode
 from nextbest.storage.sql import FORMATS, LOCK_SECONDS, Connection, SqlLog
 from nextbest.support.errors import InvalidInput, StorageError, needs_extra
 
-# The advisory locks of writers are (this, a hash of the study's name). It spells "next".
+# The advisory locks of writers are (this, a hash of the study's name). It is "next" in ASCII.
 WRITERS = 0x6E657874
-# Long enough for a restart, a failover or a reboot.
+# How long to wait for a lost server. It is enough for a restart, a failover or a reboot.
 OUTAGE_SECONDS = 300
 # A run that has lost its connection finds out within this time, and takes its lock again.
 PING_SECONDS = 1
@@ -47,12 +47,12 @@ _SERVER_SETTINGS = {
     "idle_session_timeout": 0,
     "idle_in_transaction_session_timeout": 0,
 }
-# Older servers lack some of these settings.
+# Applies those settings, and skips any that an older server lacks.
 _CONFIGURE = (
     "SELECT set_config(name, value, false) FROM json_each_text(CAST(? AS json)) AS ours(name, value) "
     "WHERE current_setting(name, true) IS NOT NULL"
 )
-# Every other level waits for the server's own disk at least.
+# Makes a commit wait for the server's disk, as every level of synchronous_commit but 'off' already does.
 _COMMIT_DURABLY = (
     "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
 )
@@ -62,9 +62,9 @@ _END_HOLDER = (
 )
 _LOCK_RUN = "SELECT pg_advisory_lock(?::bigint)"
 
-# When a slip in a URL puts a password into another part, libpq takes it for a name, which messages repeat.
-# These patterns find the separators that such a slip leaves in each part.
-_SIGNS_OF_A_SLIP = {
+# When a typo in a URL puts a password into another part, libpq takes it for a name, which messages repeat.
+# These patterns find the separators that such a typo leaves in each part.
+_SIGNS_OF_A_TYPO = {
     "user": r"[?&=;]",
     "password": r"password=",
     "host": r".@|[?&=;]",
@@ -78,7 +78,7 @@ class PostgresLog(SqlLog):
     """A run is alive while its connection holds the advisory lock of its number."""
 
     MARK = "%s"
-    # Only ours: in a SQL_ASCII database, the names of other tables may not be valid UTF-8.
+    # It lists only our own table: in a SQL_ASCII database, the names of other tables may not be valid UTF-8.
     TABLES = f"SELECT relname FROM pg_class WHERE relname = '{FORMATS}' AND pg_table_is_visible(oid)"
 
     def __init__(self, address: str) -> None:
@@ -93,8 +93,9 @@ class PostgresLog(SqlLog):
         self._public = {name: value for name, value in given.items() if name not in hidden}
         # Each connection holds the advisory lock (this, its process's id), by which the next one finds it.
         self._token = secrets.randbits(31)
-        # Our runs, with the id of their process; and since when the locks of others have been free.
+        # The process id of each of our runs.
         self._runs: dict[int, int] = {}
+        # For each other run whose lock is free, the time at which that was first seen.
         self._missing: dict[int, float] = {}
         super().__init__(_place(given), psycopg.Error, OUTAGE_SECONDS)
 
@@ -169,7 +170,7 @@ def _parse(address: str) -> dict[str, Any]:
         options = dict(conninfo_to_dict(url))
         # A sign that was escaped was meant, so look at the parts undecoded. Ports hold no signs at all.
         parts = conninfo_to_dict(url.replace("%", "%25")) | {"port": options.get("port", "")}
-        signs = {name: _SIGNS_OF_A_SLIP.get(name, _PASSWORD_IN_AN_OPTION) for name in parts}
+        signs = {name: _SIGNS_OF_A_TYPO.get(name, _PASSWORD_IN_AN_OPTION) for name in parts}
         if not any(re.search(signs[name], str(part)) for name, part in parts.items()):
             return options
     raise InvalidInput(

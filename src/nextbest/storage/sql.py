@@ -191,7 +191,7 @@ class SqlLog(ABC):
                     self._use(self._query("COMMIT"))
             except BaseException:
                 self._in_transaction = True
-                # The driver does so only if a transaction is open: the database itself ends some that fail.
+                # Unlike a ROLLBACK statement, this does nothing if the database has ended the transaction.
                 with suppress(Disconnected):
                     self._use(lambda connection: connection.rollback())
                 raise
@@ -235,7 +235,7 @@ class SqlLog(ABC):
 
     @retried
     def _create_tables(self) -> None:
-        """Under the default name's lock, whichever study is wanted, so that only one process creates them."""
+        """It takes the default name's lock for every study, so that only one process creates the tables."""
         with self._locked():
             if not self._use(self._is_formatted):
                 for statement in _CREATE:

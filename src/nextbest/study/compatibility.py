@@ -92,7 +92,7 @@ def require_fitting_results(ledger: Ledger) -> None:
 
 
 def require_same_functions(ledger: Ledger) -> None:
-    """Refuse a function of the goal that does not give what its namesake gave for the stored results."""
+    """Refuse a function of the goal that gives other values for the stored results than it once did."""
     for name, formula in ledger.goal.functions.items():
         pairs = [
             (trial, before, formula.value(named_values(ledger.space, trial.params, trial.outcomes)))
@@ -126,7 +126,7 @@ def differences(before: Space, after: Space) -> str:
 
 
 def _has_place(value: Any, parameter: Parameter) -> bool:
-    """A list has a stand-in for any value that it lacks, but a range holds only numbers."""
+    """A list of choices can encode a value that it lacks, but a range holds only numbers."""
     return not isinstance(parameter, Range) or (is_number(value) and parameter.on_scale(value))
 
 

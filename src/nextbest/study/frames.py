@@ -105,7 +105,7 @@ def rows_of(frame: "pd.DataFrame", noise: Any, block: Block | None, ledger: Ledg
 
 
 def _read_text(records: list[dict[Any, Any]], name: Any, kind: Kind | None) -> None:
-    """Read a column that has a cell such as '<0.05', of which a CSV file's reader makes all cells text."""
+    """Parse a column that has a cell such as '<0.05', which makes pandas read all its cells as text."""
     texts = [record for record in records if isinstance(record[name], str)]
     readings = [reading_in(record[name], kind) for record in texts]
     if any(each is not None for each in readings):
@@ -168,7 +168,7 @@ def _record(session: Session, trial: Trial, row: Row, *, correct: bool) -> None:
 
 
 def _alike(first: Any, second: Any) -> bool:
-    """Whether two values differ by no more than the way through a file explains."""
+    """Whether two values are equal, but for the rounding of a file."""
     if isinstance(first, float) and isinstance(second, float):
         return math.isclose(first, second, rel_tol=FILE_ROUNDING)
     if isinstance(first, np.ndarray):
@@ -200,5 +200,5 @@ def _numeric(cells: list[Any]) -> bool:
 
 
 def _label(name: str, taken: Container[str]) -> str:
-    """The column for a trial's own `name`: the user's names come first."""
+    """The heading for a trial's own `name`, which gets a prefix if the user has a column of that name."""
     return _label(f"trial {name}", taken) if name in taken else name

@@ -88,7 +88,7 @@ def _setting(cell: Any, name: str) -> Any:
 
 
 def _result(cell: Any, name: str, goal: Goal) -> float | None:
-    """A number, for which a limit stands in. Text that is no number, and vectors, count as blanks."""
+    """A number. A limit counts as its value, while vectors and other text count as blanks."""
     if isinstance(cell, str):
         try:
             cell = float(cell)

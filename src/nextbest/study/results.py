@@ -6,7 +6,6 @@ import math
 from collections.abc import Container, Generator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
 from typing import Any, Self
 
 import numpy as np
@@ -29,7 +28,7 @@ from nextbest.history.trials import NOTHING, is_blank, named_values
 from nextbest.numerics.arrays import to_numpy
 from nextbest.space import Space
 from nextbest.space.scalars import finite, shown
-from nextbest.support.errors import InvalidInput, did_you_mean
+from nextbest.support.errors import InvalidInput, closest, did_you_mean
 
 # The most numbers in one vector outcome.
 MAX_OUTPUTS = 10_000
@@ -302,11 +301,8 @@ def _require_names(ledger: Ledger, result: Result, values: Mapping[str, Any]) ->
         if name in values or ledger.goal.stand_ins.get(name) in values:
             continue
         lacks = f"{formula.label} reads {name!r}, which the result lacks."
-        spellings = {each.casefold(): each for each in (*unread, *result.notes)}
-        for close in get_close_matches(name.casefold(), spellings, n=1):
-            raise InvalidInput(
-                f"{lacks} It has {spellings[close]!r}, which nothing reads. Did you mean {name!r}?"
-            )
+        for close in closest(name, (*unread, *result.notes)):
+            raise InvalidInput(f"{lacks} It has {close!r}, which nothing reads. Did you mean {name!r}?")
         if not (ledger.shapes and result.outcomes) or not all(is_blank(values[each]) for each in unread):
             raise InvalidInput(f"{lacks} Give it, as NaN if it comes later.")
 

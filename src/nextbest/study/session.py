@@ -190,7 +190,7 @@ class Session:
             self._new_kinds = None
 
     def _consider(self, file: FileSpace, *, is_edited: bool) -> None:
-        """Keep an edit for the next ask. A file that was not edited gives way to `change_space`."""
+        """Keep an edit for the next ask. If the file was not edited, a later `change_space` stays."""
         stored = self._ledger.space
         self._edit = (file, stored) if is_edited else None
         if stored is file.space:
@@ -245,7 +245,7 @@ class Session:
         self._ledger, self._position = Ledger(space, old.goal, old.seed, old.callables, old.always_shared), 0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Only the log and what it cannot hold. `replace` leaves the goal's cached closures behind."""
+        """Pickle the log and what it cannot hold. `replace` drops the goal's cached closures."""
         with self.lock:
             ledger = self.ledger
             given = replace(ledger.goal), ledger.seed, ledger.callables, ledger.always_shared

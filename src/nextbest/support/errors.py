@@ -9,7 +9,7 @@ from typing import ParamSpec, TypeVar
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-# A transaction lasts milliseconds, so one that is cut off this often is itself the cause.
+# A transaction lasts milliseconds, so one that loses its connection this often must be causing that itself.
 ATTEMPTS = 10
 
 
@@ -63,12 +63,18 @@ class MissingExtra(NextbestError, ImportError):
     """An optional dependency is not installed."""
 
 
+def closest(name: object, known: Iterable[Result], cutoff: float = 0.6) -> list[Result]:
+    """The one of `known` that `name` is most likely a typo for, ignoring case; or none if none is close."""
+    folded = {str(option).casefold(): option for option in known}
+    return [folded[each] for each in get_close_matches(str(name).casefold(), folded, n=1, cutoff=cutoff)]
+
+
 def did_you_mean(name: object, known: Iterable[object]) -> str:
     """A sentence that offers the nearest of `known`, or else lists the first few."""
-    spellings = {str(option).casefold(): option for option in known}
-    if close := get_close_matches(str(name).casefold(), spellings, n=1):
-        return f"Did you mean {spellings[close[0]]!r}?"
-    listed = [repr(option) for option in spellings.values()]
+    options = list({str(option).casefold(): option for option in known}.values())
+    for close in closest(name, options):
+        return f"Did you mean {close!r}?"
+    listed = [repr(option) for option in options]
     return f"Known: {', '.join(listed[:12]) or 'none'}{', ...' if len(listed) > 12 else ''}."
 
 
@@ -85,7 +91,7 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 
 def retried(change: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """For a function that stores nothing before its last transaction."""
+    """Call `change` again if a lost connection cuts it off. It must store only in its last transaction."""
 
     @wraps(change)
     def attempts(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:

@@ -42,7 +42,7 @@ def is_address(name: str | os.PathLike[str]) -> bool:
     An address may hold a password, so no message may repeat one.
     """
     text = os.fspath(name)
-    # Unlike a Path's, this `exists` raises nothing, and so repeats nothing.
+    # Unlike `Path.exists`, this never raises an error, whose message would repeat the name.
     return bool(_ADDRESS.search(text)) and not os.path.exists(text)  # noqa: PTH110
 
 
@@ -55,7 +55,7 @@ def sqlite_file(storage: str) -> str | None:
 
 
 def refuse_address(name: str | os.PathLike[str]) -> None:
-    """For a place where only a file can be named."""
+    """Refuse an address where only a file can be named."""
     if is_address(name):
         raise InvalidInput(
             "This needs a file's name, but got what looks like an address. A database is named in the study "
@@ -111,7 +111,7 @@ def _beside(path: Path, role: str) -> Path:
 
 
 def _content_to_replace(path: Path) -> bytes:
-    """Opened for writing, since a rename would not be stopped by a file that is read-only."""
+    """The file is opened for writing so as to refuse a read-only one, which a rename would replace."""
     with suppress(FileNotFoundError), path.open("r+b") as file:
         return file.read()
     return b""

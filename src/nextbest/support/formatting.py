@@ -9,8 +9,10 @@ from functools import singledispatch
 
 import numpy as np
 
+# The most entries of an array that a cell shows.
 ENTRIES_SHOWN = 4
-# What a terminal would obey, and what XML or UTF-8 cannot hold. Tabs and line ends are neither.
+# Control codes that a terminal would act on, and characters that XML or UTF-8 cannot hold.
+# Tabs and line ends are allowed.
 ILLEGIBLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 

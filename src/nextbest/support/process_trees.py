@@ -31,7 +31,7 @@ def kill_trees(roots: Iterable[int], grace: float = 0) -> None:
 def kill_programs(leaders: Iterable[int], running: Iterable[int], grace: float) -> None:
     """End the process groups of `leaders`, and the descendants of those that are still `running`.
 
-    The tree finds those that left the group, and the group those whose parent has gone.
+    Both are needed: a descendant may have left the group, and a member may have lost its parent.
     """
     try:
         kill_trees(running, grace)

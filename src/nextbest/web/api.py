@@ -21,7 +21,7 @@ from nextbest.web.desk import Desk, Once, Source
 from nextbest.web.replies import Refusal, Refused, reply
 from nextbest.web.views import far_outside
 
-# It is given the source, and a list to which it adds what looks like a slip.
+# It is given the source, and a list to which it adds what looks like a typo.
 Action = Callable[[Source, list[str]], Any]
 
 
@@ -86,7 +86,7 @@ class Conditions:
         Header(alias="Idempotency-Key", max_length=200, description="A retry with this key changes nothing."),
     ] = None
     question: Annotated[str | None, Query(description="Refuse unless this question is still open.")] = None
-    # The page sends this with a first press, to have what looks like a slip refused.
+    # The page sends this with a first press, to have what looks like a typo refused.
     wary: Annotated[bool, Header(alias="Wary", include_in_schema=False)] = False
 
     def once(self, body: Payload | None) -> Once | None:

@@ -51,7 +51,7 @@ class Edit(Payload):
 
 
 def tell(source: Source, message: Telling, doubts: list[str]) -> Trial:
-    """Record a message. What looks like a slip in it is added to `doubts`."""
+    """Record a message. What looks like a typo in it is added to `doubts`."""
     study = source.study
     if message.prefer is not None or message.tie is not None:
         return record_message(study, message)

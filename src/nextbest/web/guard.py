@@ -74,7 +74,7 @@ class Access:
         scheme, _, given = headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer" and secrets.compare_digest(given.encode(), self.token.encode()):
             return None
-        # A browser cannot send the header until it has the script, so the empty page is its refusal.
+        # A browser cannot send the header until it has the script, so the 401 carries the empty page.
         reply = (
             HTMLResponse(SHELL, 401)
             if path == "/"

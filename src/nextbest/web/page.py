@@ -71,7 +71,7 @@ class Probe(BaseModel):
         """The setting meant, from `start`; and what is wrong with a typed value, which is then left out.
 
         Typing changes nothing else, since a number or a recipe may be half typed. After a move, the other
-        parameters give way to the space's constraints.
+        parameters are adjusted to meet the space's constraints.
         """
         if start and not (self.params or self.typed or self.moved):
             return dict(start), ""

@@ -39,9 +39,9 @@ class Row(NamedTuple):
     key: str = ""
 
 
-# What two readings of one row may have in common, the surest first.
 ALL_CELLS = attrgetter("setting", "result", "labels")
-LIKENESSES = [
+# The cells by which a row is recognised when the sheet is read again, the most reliable first.
+MATCH_KEYS = [
     ALL_CELLS,
     attrgetter("setting", "result"),
     attrgetter("setting", "labels"),
@@ -68,15 +68,15 @@ def with_keys(rows: Sequence[Row], earlier: Sequence[Row]) -> list[Row]:
     """Each row with the key that it had `earlier`. One that cannot be recognised gets a key of its own."""
     keys: dict[int | str, str] = {}
     unclaimed = {row.key: row for row in earlier}
-    for likeness in LIKENESSES:
+    for match_key in MATCH_KEYS:
         before, now = defaultdict(list), defaultdict(list)
         for row in unclaimed.values():
-            before[likeness(row)].append(row)
+            before[match_key(row)].append(row)
         for row in rows:
             if row.place not in keys:
-                now[likeness(row)].append(row)
+                now[match_key(row)].append(row)
         for shared, alike in now.items():
-            for old, new in _pairs(before[shared], alike, are_interchangeable=likeness is ALL_CELLS):
+            for old, new in _pairs(before[shared], alike, are_interchangeable=match_key is ALL_CELLS):
                 keys[new.place] = unclaimed.pop(old.key).key
     # A new key is made from the row's cells, so that a server which starts again finds the same one.
     taken, repeats = {row.key for row in earlier}, defaultdict[str, Iterator[int]](count)

@@ -27,7 +27,7 @@ from nextbest.web.sheets import SheetSource
 # The longest vector outcome, with its noise and every digit, takes half a megabyte.
 MAX_REQUEST_BYTES = 4 * 2**20
 
-# Nothing slows down guessing, so a token that other machines can try must be too long to guess.
+# Requests are not rate-limited, so a token that other machines can try must be too long to guess.
 SHORTEST_EXPOSED_TOKEN = 16
 
 

@@ -106,7 +106,7 @@ def cards_of(
 
 
 def far_outside(space: Space, params: Mapping[str, Any]) -> dict[str, str]:
-    """By name, a sentence on each setting that is more likely a slip than a choice, by a sheet's rule."""
+    """By name, a sentence on each setting that is more likely a typo than a choice, by a sheet's rule."""
     return {
         name: f"{name} = {format_value(value)} is far outside {' to '.join(map(format_value, each.bounds))}."
         for name, value in params.items()

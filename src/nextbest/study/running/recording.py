@@ -134,7 +134,7 @@ class Recorder:
             log_failure(trial.id, reason)
         if trial.state == "done":
             return trial
-        # If no result has ever been usable, every further evaluation would be wasted too.
+        # If no result has ever been usable, further evaluations would be wasted. Cancelling stops the run.
         ending = Failed if ledger.shapes else Cancelled
         return end(
             self._session,

@@ -245,7 +245,7 @@ function shareInView(element) {
   return height && Math.max(0, Math.min(bottom, innerHeight) - Math.max(top, 0)) / Math.min(height, innerHeight);
 }
 
-// What needs the model is dear, so each part is drawn only when in view, and again only when the results change.
+// What needs the model is slow, so each part is drawn only when in view, and again only when the results change.
 async function refreshLazy() {
   for (const part of all("[data-lazy]")) {
     const wanted = byId("title").dataset.settled;
@@ -286,7 +286,7 @@ const verdict = (text) => (/^\p{L}+$/u.test(text) ? text : number(text));
 
 const READERS = { number, reading, verdict, json: JSON.parse, text: String };
 
-// JavaScript would spell a large float as an integer, and not quite the same one.
+// JavaScript would format a large float as an integer, and not quite the same one.
 const exactly = (_, value) => (typeof value === "number" && Math.abs(value) > 2 ** 53 ? JSON.rawJSON(value.toExponential()) : value);
 
 const markBad = (field) => field.setAttribute("aria-invalid", "true");
