@@ -42,17 +42,20 @@ def designing(request: Request) -> bool:
     return not _informative(request) or (history.goal.preference is not None and not history.comparisons)
 
 
-def designed(request: Request, design: Design | None = None, reason: str = FIRST_DESIGN) -> Suggestion:
-    """The next point of a design that is large enough for the batch: by default, the first design."""
+def designed(request: Request, design: Design | None = None, reason: str | None = None) -> Suggestion:
+    """The next point of a design that is large enough for the batch: by default, the first design.
+
+    Any other design gives the `reason` for its points.
+    """
     history, region = request.history, request.region
     design, size = design or request.settings.design, max(design_size(request), request.count)
     taken = np.concatenate([history.points[history.ids(*ENDED)], request.pending])
-    if reason == FIRST_DESIGN and not request.position:
+    if reason is None and not request.position:
         if guess := _untried_guess(region, taken, history.seed):
             return Suggestion(guess, "your guess", steps=history.goal.steps)
         if choices := _untried_choices(request):
             region, reason = region.space.region({**region.fixed, **choices}), "a choice not yet tried"
-    if reason == FIRST_DESIGN and design == Design() and (found := foretold(request, region, taken)):
+    if reason is None and design == Design() and (found := foretold(request, region, taken)):
         return found
     log_cost = request.models.log_cost if design == Design() else None
     points = design.points(region, size, taken, CHEAPEST_OF if log_cost else 1, history.seed)
@@ -63,7 +66,7 @@ def designed(request: Request, design: Design | None = None, reason: str = FIRST
         points = points if len(points) or history.goal.subjective else region.sample(1, request.rng)
     if not len(points):
         raise SpaceExhausted()
-    return Suggestion(region.decode(points[0]), reason)
+    return Suggestion(region.decode(points[0]), reason or FIRST_DESIGN)
 
 
 def _untried_guess(region: Region, taken: Array, seed: int) -> dict[str, Any] | None:
