@@ -60,7 +60,7 @@ def test_every_public_name_is_listed_and_is_what_type_checkers_see(name):
     tree = ast.parse(Path(package.__file__).read_text("utf-8"))
     imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
     homes = {alias.name: node.module for node in imports for alias in node.names}
-    assert set(package.__all__) == homes.keys() - {"TYPE_CHECKING", "lazy_exports"}
+    assert set(package.__all__) == homes.keys() - {"TYPE_CHECKING"}
     for each in package.__all__:
         assert getattr(package, each) is getattr(import_module(homes[each]), each)
 

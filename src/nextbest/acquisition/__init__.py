@@ -2,46 +2,46 @@
 
 from typing import TYPE_CHECKING
 
-from nextbest.support.lazy import lazy_exports
+import lazy_loader
+
+from nextbest.search import Score as Score, maximize as maximize
 
 if TYPE_CHECKING:
-    from nextbest.acquisition.base import Acquisition, BatchAcquisition
-    from nextbest.acquisition.belief import Belief
-    from nextbest.acquisition.entropy import JointEntropy, PredictiveEntropy
-    from nextbest.acquisition.eubo import EUBO
-    from nextbest.acquisition.improvement import EI, PI
-    from nextbest.acquisition.knowledge import KnowledgeGradient
-    from nextbest.acquisition.lookahead import contenders, if_feasible
-    from nextbest.acquisition.pointwise import UCB, Custom, MaxValueEntropy, Pointwise, Uncertainty
-    from nextbest.acquisition.predictive import Predictive
-    from nextbest.acquisition.thompson import Thompson
-    from nextbest.search import Score, maximize
-else:
-    __getattr__, __dir__ = lazy_exports(
-        __name__,
-        "..search .predictive .belief .base .improvement .pointwise .eubo "
-        ".lookahead .thompson .knowledge .entropy",
+    from nextbest.acquisition.base import Acquisition as Acquisition, BatchAcquisition as BatchAcquisition
+    from nextbest.acquisition.belief import Belief as Belief
+    from nextbest.acquisition.entropy import (
+        JointEntropy as JointEntropy,
+        PredictiveEntropy as PredictiveEntropy,
     )
-
-__all__ = [
-    "EI",
-    "EUBO",
-    "PI",
-    "UCB",
-    "Acquisition",
-    "BatchAcquisition",
-    "Belief",
-    "Custom",
-    "JointEntropy",
-    "KnowledgeGradient",
-    "MaxValueEntropy",
-    "Pointwise",
-    "Predictive",
-    "PredictiveEntropy",
-    "Score",
-    "Thompson",
-    "Uncertainty",
-    "contenders",
-    "if_feasible",
-    "maximize",
-]
+    from nextbest.acquisition.eubo import EUBO as EUBO
+    from nextbest.acquisition.improvement import EI as EI, PI as PI
+    from nextbest.acquisition.knowledge import KnowledgeGradient as KnowledgeGradient
+    from nextbest.acquisition.lookahead import contenders as contenders, if_feasible as if_feasible
+    from nextbest.acquisition.pointwise import (
+        UCB as UCB,
+        Custom as Custom,
+        MaxValueEntropy as MaxValueEntropy,
+        Pointwise as Pointwise,
+        Uncertainty as Uncertainty,
+    )
+    from nextbest.acquisition.predictive import Predictive as Predictive
+    from nextbest.acquisition.thompson import Thompson as Thompson
+else:
+    # A study needs only a few of these modules, so each name is loaded when it is first used.
+    __getattr__, _, __all__ = lazy_loader.attach(
+        __name__,
+        submod_attrs={
+            "base": ["Acquisition", "BatchAcquisition"],
+            "belief": ["Belief"],
+            "entropy": ["JointEntropy", "PredictiveEntropy"],
+            "eubo": ["EUBO"],
+            "improvement": ["EI", "PI"],
+            "knowledge": ["KnowledgeGradient"],
+            "lookahead": ["contenders", "if_feasible"],
+            "pointwise": ["UCB", "Custom", "MaxValueEntropy", "Pointwise", "Uncertainty"],
+            "predictive": ["Predictive"],
+            "thompson": ["Thompson"],
+        },
+    )
+    __all__ += ["Score", "maximize"]
+    __dir__ = __all__.copy

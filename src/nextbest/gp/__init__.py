@@ -2,102 +2,99 @@
 
 from typing import TYPE_CHECKING
 
-from nextbest.support.lazy import lazy_exports
+import lazy_loader
+
 
 if TYPE_CHECKING:
-    from nextbest.gp.approximate import ApproximatePosterior
-    from nextbest.gp.averaged import Averaged, default_model
-    from nextbest.gp.exact import GP, ExactPosterior
-    from nextbest.gp.independent import Independent
-    from nextbest.gp.kernels.base import Constant, Kernel, NoSpectrum
-    from nextbest.gp.kernels.quadratic import Quadratic
-    from nextbest.gp.kernels.response import ResponseSurface
-    from nextbest.gp.kernels.sources import MultiSource
-    from nextbest.gp.kernels.stationary import RBF, Matern, RationalQuadratic, Stationary
-    from nextbest.gp.kernels.structured import Categorical, Linear, Periodic, Tanimoto, Tasks
-    from nextbest.gp.kernels.warped import InputWarped
-    from nextbest.gp.likelihoods import Bernoulli, Gaussian, Likelihood, Poisson, StudentT
-    from nextbest.gp.means import ConstantMean, LinearMean, Mean, ZeroMean
-    from nextbest.gp.mixture import AveragedPosterior
-    from nextbest.gp.multitask.model import MultiTaskGP, MultiTaskPosterior
-    from nextbest.gp.noise import Robust
-    from nextbest.gp.objectives import leave_one_out, marginal_likelihood
-    from nextbest.gp.optimizers import BFGS, LBFGS, Adam
-    from nextbest.gp.parts import Fixed, Learnt
-    from nextbest.gp.posterior import Posterior, Prediction
-    from nextbest.gp.preference.likelihoods import Logit, Probit
-    from nextbest.gp.preference.model import PreferenceGP, PreferencePosterior
-    from nextbest.gp.preference.utility import DomeMean, utility_kernel
-    from nextbest.gp.priors import Gamma, LogNormal, Normal
-    from nextbest.gp.sparse import SparseGP, SparsePosterior
-    from nextbest.gp.surrogate import Surrogate
-    from nextbest.gp.warps import OutputWarp
-else:
-    __getattr__, __dir__ = lazy_exports(
-        __name__,
-        ".priors .parts .means .posterior .kernels.base .kernels.stationary .kernels.structured "
-        ".kernels.quadratic .kernels.warped .likelihoods .objectives .optimizers .surrogate .exact "
-        ".warps .noise .kernels.response .kernels.sources .mixture .averaged "
-        ".approximate .independent .sparse .multitask.model .preference.likelihoods "
-        ".preference.utility .preference.model",
+    from nextbest.gp.approximate import ApproximatePosterior as ApproximatePosterior
+    from nextbest.gp.averaged import Averaged as Averaged, default_model as default_model
+    from nextbest.gp.exact import GP as GP, ExactPosterior as ExactPosterior
+    from nextbest.gp.independent import Independent as Independent
+    from nextbest.gp.kernels.base import Constant as Constant, Kernel as Kernel, NoSpectrum as NoSpectrum
+    from nextbest.gp.kernels.quadratic import Quadratic as Quadratic
+    from nextbest.gp.kernels.response import ResponseSurface as ResponseSurface
+    from nextbest.gp.kernels.sources import MultiSource as MultiSource
+    from nextbest.gp.kernels.stationary import (
+        RBF as RBF,
+        Matern as Matern,
+        RationalQuadratic as RationalQuadratic,
+        Stationary as Stationary,
     )
-
-__all__ = [
-    "BFGS",
-    "GP",
-    "LBFGS",
-    "RBF",
-    "Adam",
-    "ApproximatePosterior",
-    "Averaged",
-    "AveragedPosterior",
-    "Bernoulli",
-    "Categorical",
-    "Constant",
-    "ConstantMean",
-    "DomeMean",
-    "ExactPosterior",
-    "Fixed",
-    "Gamma",
-    "Gaussian",
-    "Independent",
-    "InputWarped",
-    "Kernel",
-    "Learnt",
-    "Likelihood",
-    "Linear",
-    "LinearMean",
-    "LogNormal",
-    "Logit",
-    "Matern",
-    "Mean",
-    "MultiSource",
-    "MultiTaskGP",
-    "MultiTaskPosterior",
-    "NoSpectrum",
-    "Normal",
-    "OutputWarp",
-    "Periodic",
-    "Poisson",
-    "Posterior",
-    "Prediction",
-    "PreferenceGP",
-    "PreferencePosterior",
-    "Probit",
-    "Quadratic",
-    "RationalQuadratic",
-    "ResponseSurface",
-    "Robust",
-    "SparseGP",
-    "SparsePosterior",
-    "Stationary",
-    "StudentT",
-    "Surrogate",
-    "Tanimoto",
-    "Tasks",
-    "ZeroMean",
-    "default_model",
-    "leave_one_out",
-    "marginal_likelihood",
-    "utility_kernel",
-]
+    from nextbest.gp.kernels.structured import (
+        Categorical as Categorical,
+        Linear as Linear,
+        Periodic as Periodic,
+        Tanimoto as Tanimoto,
+        Tasks as Tasks,
+    )
+    from nextbest.gp.kernels.warped import InputWarped as InputWarped
+    from nextbest.gp.likelihoods import (
+        Bernoulli as Bernoulli,
+        Gaussian as Gaussian,
+        Likelihood as Likelihood,
+        Poisson as Poisson,
+        StudentT as StudentT,
+    )
+    from nextbest.gp.means import (
+        ConstantMean as ConstantMean,
+        LinearMean as LinearMean,
+        Mean as Mean,
+        ZeroMean as ZeroMean,
+    )
+    from nextbest.gp.mixture import AveragedPosterior as AveragedPosterior
+    from nextbest.gp.multitask.model import (
+        MultiTaskGP as MultiTaskGP,
+        MultiTaskPosterior as MultiTaskPosterior,
+    )
+    from nextbest.gp.noise import Robust as Robust
+    from nextbest.gp.objectives import (
+        leave_one_out as leave_one_out,
+        marginal_likelihood as marginal_likelihood,
+    )
+    from nextbest.gp.optimizers import BFGS as BFGS, LBFGS as LBFGS, Adam as Adam
+    from nextbest.gp.parts import Fixed as Fixed, Learnt as Learnt
+    from nextbest.gp.posterior import Posterior as Posterior, Prediction as Prediction
+    from nextbest.gp.preference.likelihoods import Logit as Logit, Probit as Probit
+    from nextbest.gp.preference.model import (
+        PreferenceGP as PreferenceGP,
+        PreferencePosterior as PreferencePosterior,
+    )
+    from nextbest.gp.preference.utility import DomeMean as DomeMean, utility_kernel as utility_kernel
+    from nextbest.gp.priors import Gamma as Gamma, LogNormal as LogNormal, Normal as Normal
+    from nextbest.gp.sparse import SparseGP as SparseGP, SparsePosterior as SparsePosterior
+    from nextbest.gp.surrogate import Surrogate as Surrogate
+    from nextbest.gp.warps import OutputWarp as OutputWarp
+else:
+    # A study needs only a few of these modules, so each name is loaded when it is first used.
+    __getattr__, __dir__, __all__ = lazy_loader.attach(
+        __name__,
+        submod_attrs={
+            "approximate": ["ApproximatePosterior"],
+            "averaged": ["Averaged", "default_model"],
+            "exact": ["GP", "ExactPosterior"],
+            "independent": ["Independent"],
+            "kernels.base": ["Constant", "Kernel", "NoSpectrum"],
+            "kernels.quadratic": ["Quadratic"],
+            "kernels.response": ["ResponseSurface"],
+            "kernels.sources": ["MultiSource"],
+            "kernels.stationary": ["RBF", "Matern", "RationalQuadratic", "Stationary"],
+            "kernels.structured": ["Categorical", "Linear", "Periodic", "Tanimoto", "Tasks"],
+            "kernels.warped": ["InputWarped"],
+            "likelihoods": ["Bernoulli", "Gaussian", "Likelihood", "Poisson", "StudentT"],
+            "means": ["ConstantMean", "LinearMean", "Mean", "ZeroMean"],
+            "mixture": ["AveragedPosterior"],
+            "multitask.model": ["MultiTaskGP", "MultiTaskPosterior"],
+            "noise": ["Robust"],
+            "objectives": ["leave_one_out", "marginal_likelihood"],
+            "optimizers": ["BFGS", "LBFGS", "Adam"],
+            "parts": ["Fixed", "Learnt"],
+            "posterior": ["Posterior", "Prediction"],
+            "preference.likelihoods": ["Logit", "Probit"],
+            "preference.model": ["PreferenceGP", "PreferencePosterior"],
+            "preference.utility": ["DomeMean", "utility_kernel"],
+            "priors": ["Gamma", "LogNormal", "Normal"],
+            "sparse": ["SparseGP", "SparsePosterior"],
+            "surrogate": ["Surrogate"],
+            "warps": ["OutputWarp"],
+        },
+    )
