@@ -50,7 +50,7 @@ def test_a_command_loads_only_what_it_uses(tmp_path):
     ]:
         loaded = loaded_by(f"from nextbest.cli import main; main({command.split()})", tmp_path)
         assert used in loaded
-        assert not loaded & {*HEAVY, unused}
+        assert not loaded & {*HEAVY, unused, "nextbest.front.messages"}
 
 
 @pytest.mark.parametrize("name", ["", ".acquisition", ".gp", ".strategy", ".studyfile"])

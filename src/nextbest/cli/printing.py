@@ -11,7 +11,7 @@ from nextbest import Study, Trial
 from nextbest.advice.forecasts import format_reading
 from nextbest.cli.terminal import plain, show, show_table
 from nextbest.front.briefing import chances, leaders, naming_of, ranked_within
-from nextbest.front.messages import json_text
+from nextbest.history.trials import json_text
 from nextbest.sheets.writing import Rows, csv_text
 from nextbest.study.summary import breach
 from nextbest.studyfile import StudyFile

@@ -1,16 +1,14 @@
-"""Trials, results and answers as JSON, for the command line and the web API alike."""
+"""Results and answers as JSON messages, for the command line and the web API alike."""
 
 import json
 import math
 from collections.abc import Mapping
 from typing import Any, Self
 
-import numpy as np
 from pydantic import BaseModel, Field, model_validator
 
 from nextbest import Comparison, InvalidInput, Study, Trial
-from nextbest.history.kinds import Censored
-from nextbest.history.trials import State, in_place_of, same_setting
+from nextbest.history.trials import State, in_place_of, json_text, plain_data, same_setting
 from nextbest.studyfile.keys import Keys, OneOrMore
 from nextbest.support.errors import retried
 
@@ -20,23 +18,6 @@ def answer_record(answer: Comparison) -> dict[str, Any]:
     if answer.tie:
         return {"tie": [answer.winner, *answer.losers]}
     return {"prefer": answer.winner, "over": list(answer.losers)}
-
-
-def json_text(data: Any) -> str:
-    """One line of strict JSON, with null for what is missing."""
-    return json.dumps(plain_data(data), allow_nan=False)
-
-
-def plain_data(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        return plain_data(value.tolist())
-    if isinstance(value, Censored):
-        return str(value)
-    if isinstance(value, Mapping):
-        return {key: plain_data(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain_data(each) for each in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 class Replaced(BaseModel):

@@ -1,5 +1,6 @@
 """A trial, its curve of reports, its forms in JSON and in tables, and which trials lead."""
 
+import json
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -243,6 +244,24 @@ def record(trial: Trial) -> dict[str, Any]:
     """A trial for JSON, without the fields that it does not have."""
     values = {name: getattr(trial, name) for name in EXPORTED}
     return {name: value for name, value in values.items() if not EXPORTED[name].omits(value)}
+
+
+def json_text(data: Any) -> str:
+    """One line of strict JSON, with null for what is missing."""
+    return json.dumps(plain_data(data), allow_nan=False)
+
+
+def plain_data(value: Any) -> Any:
+    """`value` in the types of JSON. A limit becomes text such as '<0.05', and NaN becomes None."""
+    if isinstance(value, np.ndarray | np.generic):
+        return plain_data(value.tolist())
+    if isinstance(value, Censored):
+        return str(value)
+    if isinstance(value, Mapping):
+        return {key: plain_data(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain_data(each) for each in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def own_columns(trials: Sequence[Trial]) -> dict[str, list[Any]]:

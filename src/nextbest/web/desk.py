@@ -14,8 +14,8 @@ from nextbest import Study, Trial
 from nextbest.advice.decision import Worthwhile
 from nextbest.advice.naming import BY_ID
 from nextbest.front.briefing import open_question
-from nextbest.front.messages import Replaced, json_text, plain_data
-from nextbest.history.trials import Block, in_place_of, record
+from nextbest.front.messages import Replaced
+from nextbest.history.trials import Block, in_place_of, json_text, plain_data, record
 from nextbest.sheets import Sheet
 from nextbest.support.errors import ATTEMPTS, InvalidInput, retried
 

@@ -8,7 +8,8 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from nextbest.front.messages import TrialChanged, json_text
+from nextbest.front.messages import TrialChanged
+from nextbest.history.trials import json_text
 from nextbest.studyfile.keys import describe_faults
 from nextbest.support.errors import InvalidInput, NextbestError, StorageError
 from nextbest.support.formatting import count

@@ -9,9 +9,9 @@ from typing import Any
 
 from nextbest import Study, Trial
 from nextbest.front.briefing import naming_of
-from nextbest.front.messages import Replaced, plain_data
+from nextbest.front.messages import Replaced
 from nextbest.history.kinds import Binary, Censored, Kind
-from nextbest.history.trials import Block, is_blank, record, same_setting
+from nextbest.history.trials import Block, is_blank, plain_data, record, same_setting
 from nextbest.sheets import Experiment, Sheet
 from nextbest.sheets.cells import CANCELLED, FAILED, fold
 from nextbest.sheets.grids import read_bytes

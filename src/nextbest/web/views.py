@@ -15,9 +15,9 @@ from nextbest import Binary, Space, Study, Trial
 from nextbest.advice.forecasts import format_reading, legend
 from nextbest.front.briefing import has_functions
 from nextbest.front.media import structure
-from nextbest.front.messages import Replaced, TrialChanged, json_text
+from nextbest.front.messages import Replaced, TrialChanged
 from nextbest.history.kinds import PASS_FAIL
-from nextbest.history.trials import is_blank
+from nextbest.history.trials import is_blank, json_text
 from nextbest.sheets.cells import CANCELLED, FAILED, positions
 from nextbest.sheets.values import MARGIN
 from nextbest.study.summary import aims, breach, leaders_title, needed_outcomes, standing
