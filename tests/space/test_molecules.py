@@ -75,12 +75,46 @@ def test_a_large_library_has_few_columns_keeps_look_alikes_apart_and_is_scored_w
     space, events = {"m": Categorical(range(len(x)), descriptors={"x": x})}, []
     study = Study(space, Maximize("y"), seed=0, callbacks=lambda study, event: events.append(event))
     features = study.space.features(np.array([[0.0], [1.0]]))
-    assert features.shape == (2, 4)
+    assert features.shape == (2, 16)
     assert np.linalg.norm(features[0] - features[1]) > 1e-3
     for choice in range(6):
         study.tell({"m": choice}, np.sin(5 * x[choice]))
     chosen = study.ask().params["m"]
     assert chosen == 6 + events[-1]._suggestion.score(np.arange(6.0, len(x))[:, None]).argmax()
+
+
+def _stereoisomers(first, second):
+    return Molecule([stem + end for stem in LIBRARY[:60] for end in (first, second)])
+
+
+def _described_alike(difference):
+    rng = np.random.default_rng(0)
+    rows = np.repeat(rng.random((60, 3)), 2, axis=0) + difference * rng.normal(size=(120, 3))
+    return Categorical(range(120), descriptors=rows)
+
+
+@pytest.mark.parametrize(
+    ("library", "replicates"),
+    [
+        pytest.param(lambda: _stereoisomers("[C@H](N)CO", "[C@@H](N)CO"), 1, id="mirror images"),
+        pytest.param(
+            lambda: _stereoisomers("[C@H]1CC[C@@H](O)CC1", "[C@H]1CC[C@H](O)CC1"), 1, id="cis and trans"
+        ),
+        pytest.param(lambda: _described_alike(0), 1, id="equal descriptors"),
+        pytest.param(lambda: _described_alike(1e-4), 3, id="nearly equal descriptors"),
+    ],
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_look_alikes_in_a_library_can_differ(library, replicates, seed):
+    parameter, rng = library(), np.random.default_rng(seed)
+    study = Study({"m": parameter}, Maximize("y"), seed=seed)
+    pairs = np.reshape(np.array(parameter.choices, dtype=object), (-1, 2))[rng.permutation(60)[:4]]
+    pairs = rng.permuted(pairs, axis=1)
+    for poor, good in [*pairs] * replicates:
+        study.tell({"m": poor}, 10 + rng.normal())
+        study.tell({"m": good}, 90 + rng.normal())
+    means = study.predict([{"m": each} for each in pairs.ravel()])["y"].mean.reshape(-1, 2)
+    assert (means[:, 1] - means[:, 0] > 30).all()
 
 
 def test_init_knows_smiles_from_codes_and_the_report_draws_them(tmp_path):

@@ -19,8 +19,10 @@ RADIUS = 0.5
 # A category with descriptors and more choices than this is a library. It has no one-hot columns, since few
 # of its choices are ever tried twice.
 MOST_ONE_HOT = 100
-# Three columns of random tags of this size keep the look-alikes of a library apart instead.
-TAG = 0.02
+# Two choices are look-alikes if their coordinates in some table agree to this many decimals.
+ALIKE_DECIMALS = 6
+# In a library without look-alikes, identity codes are only this far apart: descriptors should explain most.
+CODE_DISTANCE = 0.3
 # Later principal components are mostly the noise of hundreds of near-copies, and each costs time in a model.
 MAX_COMPONENTS = 8
 # Of a long list of descriptors, the components that explain this share of the variance are kept.
@@ -114,12 +116,26 @@ class Lookup(FeatureGroup):
 def category_groups(count: int, coordinates: Sequence[Array]) -> list[FeatureGroup]:
     """The features of `count` choices, of which each table of `coordinates` (count, few) is a description."""
     if coordinates and count > MOST_ONE_HOT:
-        tags = TAG * np.random.default_rng(0).standard_normal((count, 3))
-        return [Lookup.of("library", each) for each in (np.hstack([coordinates[0], tags]), *coordinates[1:])]
+        described = [Lookup.of("library", each) for each in coordinates]
+        return [Lookup.of("identity", _identity_codes(coordinates)), *described]
     described = [Lookup.of("descriptors", each) for each in coordinates]
     if count <= 2:
         return [Lookup("either", table=np.array([[0.0], [1.0], [CENTRE]])), *described]
     return [OneHot(width=count), *described]
+
+
+def _identity_codes(coordinates: Sequence[Array]) -> Array:
+    """(choices, log2 of that) a binary code for each choice, which does the work of one-hot columns.
+
+    The codes have a lengthscale of their own, so any two choices can differ, however alike their coordinates.
+    Look-alikes, such as mirror images, have little else to tell them apart. If there are any, the codes are
+    as far apart as one-hot rows. All have one size, since a search would favour choices with larger ones.
+    """
+    count = len(coordinates[0])
+    numbers = np.random.default_rng(0).permutation(count)  # so that neighbours in the list share few bits
+    bits = (numbers[:, None] >> np.arange((count - 1).bit_length())) & 1
+    has_look_alikes = any(len(np.unique(each.round(ALIKE_DECIMALS), axis=0)) < count for each in coordinates)
+    return unit_apart(bits) * (1.0 if has_look_alikes else CODE_DISTANCE)
 
 
 def principal_components(descriptors: Descriptors) -> Array:
@@ -146,7 +162,7 @@ class Features:
 
     `groups`, `owners`, `numeric`, `offset` and `unit` are each (D,): which columns share a lengthscale, the
     parameter of each, whether it is a position, and the way to users' units, `offset + unit * features`.
-    `kinds` says what each group is, such as "position", "one-hot", "descriptors" or "library".
+    `kinds` says what each group is, such as "position", "one-hot", "identity" or "library".
 
     It is made from the groups of each parameter. If some parameters are conditional, `active_at` gives
     (m, P) bool for where each is active.
