@@ -8,7 +8,6 @@ import numpy as np
 from nextbest import Maximize, Real, Study
 from nextbest.gp import NoSpectrum, Posterior, Prediction
 from nextbest.gp.inputs import checked_inputs, checked_outputs
-from nextbest.gp.surrogate import as_estimator
 from nextbest.numerics.arrays import Array
 from nextbest.testing.comparing import require, require_close
 
@@ -27,22 +26,23 @@ def check_model(model: Any, x: Any = None, y: Any = None) -> None:
         y = np.sin(3 * x[:, 0]) + 2 * x[:, 1] * x[:, 2]
     x = checked_inputs(x)
     y = checked_outputs(y, x)
-    posterior = as_estimator(model).fit(x, y)
+    study = _study_of(model, x, y)
 
-    error = np.sqrt(np.mean((posterior.predict(x).mean - y) ** 2))
+    error = np.sqrt(np.mean((study.predict(x)["y"].mean - y) ** 2))
     require(
         error < y.std(),
         f"A model must fit its data better than their mean does, but it is off by {error:.3g} "
         f"against {y.std():.3g}. Does it predict in the units of y?",
     )
     new = np.vstack([(x[:-1] + x[1:])[:4] / 2, x[:1]])
-    together, alone = posterior.predict(new), posterior.predict(new[1:3])
+    together, alone = study.predict(new)["y"], study.predict(new[1:3])["y"]
     rule = "A row's prediction must be the same each time, whatever rows come with it."
     require_close([alone.mean, alone.std], [together.mean[1:3], together.std[1:3]], rule, 1e-6)
     require(
         together.std.max() > 2e-6 * y.std(), "A model must have some uncertainty, but its std is 0 or less."
     )
-    _check_in_a_study(model, x, y)
+    first, second = study.ask(2)
+    require(first.params != second.params, "The points of a batch must differ.")
 
 
 def check_draws(posterior: Posterior, x: Array) -> None:
@@ -65,7 +65,7 @@ def require_drawn_from(draws: Array, prediction: Prediction, name: str) -> None:
     require_close(errors, 0 * errors, f"{name} must have the predicted covariance.", COVARIANCE_TOLERANCE)
 
 
-def _check_in_a_study(model: Any, x: Array, y: Array) -> None:
+def _study_of(model: Any, x: Array, y: Array) -> Study:
     space = {
         f"x{index}": Real(column.min(), column.min() + (np.ptp(column) or 1))
         for index, column in enumerate(x.T)
@@ -73,5 +73,4 @@ def _check_in_a_study(model: Any, x: Array, y: Array) -> None:
     study = Study(space, Maximize("y"), model=model, initial=1, seed=0)
     for row, value in zip(x, y, strict=True):
         study.tell(dict(zip(space, row, strict=True)), value)
-    first, second = study.ask(2)
-    require(first.params != second.params, "The points of a batch must differ.")
+    return study
