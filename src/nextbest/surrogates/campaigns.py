@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.special import softmax
 
 from nextbest.gp.averaged import default_model
 from nextbest.gp.kernels.response import Basis, FittedSurface, ResponseSurface, matern52
@@ -35,6 +36,8 @@ INPUT_PER_DEVIATION = 0.25
 TRUST = 1.5
 # Before any evidence, a campaign counts as having agreed with this many results.
 GOODWILL = 1.0
+# No campaign is expected to explain more than this share of the variance of another.
+MOST_EXPLAINED = 0.9
 
 
 class CampaignMean(NamedTuple):
@@ -111,11 +114,11 @@ class Related(Inputs):
     @classmethod
     def of(cls, forecasts: Forecasts, points: Array, values: Array) -> Self:
         """For the `values` (n,) at `points` (n, P), of which high ones are good."""
-        count, size = len(forecasts.names), len(values)
-        weights = np.full(count, 1 / count)
+        count, size, expected = len(forecasts.names), len(values), forecasts(points)
+        weights = _weights(expected, values)
         departures = (np.eye(count) - weights[:, None])[:, : count * (count > 1)] / count**0.5
         mixing = INPUT_PER_DEVIATION * np.column_stack([weights, departures])
-        agreement = rank_correlation(forecasts(points) @ weights, values)
+        agreement = rank_correlation(expected @ weights, values)
         agreement = (GOODWILL + size * agreement) / (GOODWILL + size)
         groups = np.minimum(np.arange(mixing.shape[1]), 1)
         priors = ("forecast_relevance", "departure_relevance")[: mixing.shape[1]]
@@ -133,6 +136,21 @@ class Related(Inputs):
     def pullback(self, points: Array, gradient: Array) -> Array:
         frame = self.forecasts.frame
         return frame.pullback(points, self.forecasts.linearise(frame(points))[1](gradient @ self.mixing.T))
+
+
+def _weights(expected: Array, values: Array) -> Array:
+    """(C,) of campaigns that have `expected` (n, C) these `values` (n,), by Bayesian model averaging.
+
+    Either all of them are related, or else just one is, with even odds. A forecast that explains the share r² of
+    the variance of n normal scores has the evidence (1 − r²)^(−(n − 2) / 2).
+    """
+    count, scores = expected.shape[1], normal_scores(values)
+    rivals = np.column_stack([np.full(count, 1 / count), np.eye(count)])
+    centred, scores = (each - each.mean(axis=0) for each in (expected @ rivals, scores))
+    sizes = np.linalg.norm(centred, axis=0) * np.linalg.norm(scores)
+    explained = MOST_EXPLAINED * np.maximum(scores @ centred / np.maximum(sizes, 1e-9), 0) ** 2
+    log_evidence = -max(len(values) - 2, 0) / 2 * np.log1p(-explained)
+    return np.asarray(rivals @ softmax(log_evidence + np.log(np.append(count, np.ones(count)))))
 
 
 @dataclass(frozen=True, eq=False)
