@@ -136,7 +136,7 @@ def error_factors(x: Array, squares: Array) -> Callable[[Array], Array]:
     one column, or else all of them, that predicts them best. An error then follows Student's t. The model is
     not fitted again with these factors, because it would take a narrow peak for local noise.
     """
-    squares, spans = squares / (squares.mean() or 1.0), np.ptp(x, axis=0) + 1e-300
+    squares, spans = squares / (squares.mean() or 1.0), np.where(np.ptp(x, axis=0), np.ptp(x, axis=0), np.inf)
 
     def pooled(columns: Array, bandwidth: float, at: Array, own: float = 0.0) -> tuple[Array, Array]:
         places = (each[:, columns] / spans[columns] for each in (at, x))
