@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nextbest.acquisition import PI
 from nextbest.acquisition.outcome import Outcome
 from nextbest.gp import Posterior
 from nextbest.history import History
@@ -28,6 +29,8 @@ OPENING, OPENING_PER_PARAMETER, OPENING_COST = 6, 2, 1.5
 CHEAP_SHARES = (FIRST_SHARE, 0.25)
 # A cheap trial must be expected to settle this share of the variance of the real one.
 LEAST_SETTLED = 0.3
+# A trial with this chance of a new best is run in full at once.
+LIKELY_BEST = 0.3
 # A stopped trial is run again, to its end, if it has this chance of ending best.
 WORTH_FINISHING = 0.75
 
@@ -75,7 +78,11 @@ class ChooseEffort(Step[Any]):
         if not (suggestion and levels and request.history.done):
             return suggestion, state
         # Only whole trials can show that cheap ones mislead, or that the rule for stopping does.
-        if not _may_skimp(request) or _is_disputed(request, suggestion):
+        if (
+            not _may_skimp(request)
+            or _is_disputed(request, suggestion)
+            or _is_likely_best(request, suggestion)
+        ):
             return replace(suggestion, steps=request.history.goal.steps), state
         if may_plan and not (designing(request) or suggestion.steps):
             suggestion = _cheapened(request, suggestion, levels)
@@ -137,6 +144,13 @@ def _is_disputed(request: Request, suggestion: Suggestion) -> bool:
     ids, point = history.ids("done", "stopped"), history.space.encode([suggestion.params])
     nearest = history.trials[ids[squared_distances(features(history.points[ids]), features(point)).argmin()]]
     return nearest.state == "stopped" and not nearest.planned_steps
+
+
+def _is_likely_best(request: Request, suggestion: Suggestion) -> bool:
+    """Whether its chance to beat what was measured is so high that a cheap trial would only delay a whole one."""
+    belief, space = request.models.measured_belief(request.region), request.history.space
+    log_chance = PI(margin=0.0).score(belief, request.pending[:0], request.rng)
+    return bool(log_chance(space.encode([suggestion.params]))[0] > math.log(LIKELY_BEST))
 
 
 def _cheapened(request: Request, suggestion: Suggestion, cheap: list[Level]) -> Suggestion:
