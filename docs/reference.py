@@ -7,13 +7,12 @@ from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 
-from nextbest.advice.decision import Decision
+from nextbest.advice.decision import Decision, Window
 from nextbest.advice.estimates import Estimate
 from nextbest.advice.importance import Importance
 from nextbest.advice.preferences import Disagreement, Ranked
 from nextbest.advice.recommendation import Recommendation
 from nextbest.advice.validation import Validation
-from nextbest.advice.windows import Window
 from nextbest.history import Goal, History
 from nextbest.space import Region
 from nextbest.study.callbacks import DefaultPosterior, Event

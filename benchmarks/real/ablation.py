@@ -30,7 +30,7 @@ from nextbest.surrogates import Automatic, automatic
 NIL = [-12.0, 1e-3, 0.0]
 # What to replace in order to leave out each part that is not a step: a constant, or kinds of prior.
 PATCHED = {
-    "The frame that follows curvature": ("nextbest.strategy.neighbourhood.ADAPTATION", 0.0),
+    "The frame that follows curvature": ("nextbest.strategy.trust_region.ADAPTATION", 0.0),
     "Warps": ("nextbest.gp.warps.STRONGEST", 1e-9),
     "Simple effects": dict.fromkeys(("bowl", "slope", "choice", "square", "product"), NIL),
     "The rough part": {"rough": NIL},

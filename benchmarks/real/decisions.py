@@ -11,8 +11,8 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.real.runs import corpus
 from benchmarks.real.searchers import Nextbest
+from nextbest.advice.decision import window
 from nextbest.advice.naming import BY_ID
-from nextbest.advice.windows import window
 
 BATCH, LOOKS = 4, (16, 24, 32, 48, 64, 88, 120)
 # Advice to confirm is taken this often at one look, before the search goes on.

@@ -8,7 +8,7 @@ from scipy import stats
 from nextbest import InvalidInput
 from nextbest.acquisition import EI, PI
 from nextbest.acquisition.belief import Quantity
-from nextbest.acquisition.outcome import for_worlds
+from nextbest.acquisition.outcome import for_fantasies
 from tests.acquisition.beliefs import NEW, NOTHING, PENDING, TRIED, assert_gradient, belief, joint_draws
 
 
@@ -129,5 +129,5 @@ def test_a_predictive_is_of_the_outcome_named_or_else_of_the_objective():
 
 
 def test_each_member_of_a_mixture_has_its_share_of_the_worlds():
-    assert for_worlds(np.array([1, 2]), 4).tolist() == [1, 1, 2, 2]
-    assert for_worlds(np.array([1]), 4).tolist() == [1]
+    assert for_fantasies(np.array([1, 2]), 4).tolist() == [1, 1, 2, 2]
+    assert for_fantasies(np.array([1]), 4).tolist() == [1]

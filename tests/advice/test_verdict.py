@@ -2,8 +2,7 @@ import numpy as np
 
 from nextbest import Maximize, Minimize, Real, Study
 from nextbest.advice.estimates import Estimate
-from nextbest.advice.validation import Validation
-from nextbest.advice.verdict import judge
+from nextbest.advice.validation import Validation, judge
 
 
 def verdict(function, count, seed=0):

@@ -20,7 +20,7 @@ def conditioned(kernel):
 
 @pytest.mark.parametrize("name", KERNELS)
 def test_pullback_of_the_moments_in_several_worlds(name):
-    _, latent = conditioned(KERNELS[name]).latent.imagine(PENDING, NORMALS, 0.01)
+    _, latent = conditioned(KERNELS[name]).latent.fantasise(PENDING, NORMALS, 0.01)
     rng = np.random.default_rng(0)
     by_mean, by_variance = rng.standard_normal((3, 4)), rng.standard_normal(4)
 
@@ -33,7 +33,7 @@ def test_pullback_of_the_moments_in_several_worlds(name):
 
 def test_each_imagined_world_is_the_posterior_given_its_values():
     posterior = conditioned(KERNELS["matern52"])
-    values, latent = posterior.latent.imagine(PENDING, NORMALS, 0.04)
+    values, latent = posterior.latent.fantasise(PENDING, NORMALS, 0.04)
     joint = posterior.predict(PENDING, noise=False, covariance=True)
     root = np.linalg.cholesky(joint.covariance + 0.04 * np.eye(2))
     np.testing.assert_allclose(values, joint.mean + NORMALS @ root.T)

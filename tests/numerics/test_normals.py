@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nextbest.numerics.normals import base_samples
+from nextbest.numerics.special import base_samples
 
 
 @pytest.mark.parametrize("quasi", [True, False])

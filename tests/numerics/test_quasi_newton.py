@@ -53,4 +53,4 @@ def test_a_flat_function_stops_at_once():
 
 
 def test_a_race_keeps_the_winner():
-    assert descended(valley, STARTS, race=20).values.min() < 1e-8
+    assert descended(valley, STARTS, patience=20).values.min() < 1e-8

@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 
 from nextbest import InvalidInput, Maximize, Minimize, NotReady, Preference, Real, Study, plot
 from nextbest.advice.naming import Naming
-from nextbest.advice.verdict import is_wild
+from nextbest.advice.validation import is_wild
 
 SPACE = {"x": Real(0, 1)}
 

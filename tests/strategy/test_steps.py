@@ -21,7 +21,7 @@ from nextbest.strategy import (
     UnlessNoisy,
     trust_region,
 )
-from nextbest.strategy.neighbourhood import Neighbourhood, adapted
+from nextbest.strategy.trust_region import Neighbourhood, adapted
 from nextbest.surrogates.transforms import Frame
 
 SQUARE = {"x": Real(0, 1), "z": Real(0, 1)}

@@ -51,11 +51,11 @@ def test_the_kernel_against_its_formula(outcome):
 
 def test_a_mixture_is_its_members_side_by_side(outcome):
     x, normals = outcome.transform(NEW), np.random.default_rng(2).normal(size=(8, 2))
-    values, latent = outcome.posterior.latent.imagine(x[:2], normals)
+    values, latent = outcome.posterior.latent.fantasise(x[:2], normals)
     mean, variance, _ = latent.moments(x[2:])
     for index, member in enumerate(members(outcome)):
         worlds = slice(2 * index, 2 * index + 2)
-        own_values, own = member.posterior.latent.imagine(x[:2], normals[worlds])
+        own_values, own = member.posterior.latent.fantasise(x[:2], normals[worlds])
         np.testing.assert_allclose(values[worlds], own_values, atol=1e-9)
         np.testing.assert_allclose(mean[worlds], own.moments(x[2:]).mean, atol=1e-9)
         np.testing.assert_allclose(variance[worlds], np.tile(own.moments(x[2:]).variance, (2, 1)), atol=1e-9)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from nextbest import Categorical, Maximize, Real, Study
-from nextbest.numerics.ranks import normal_scores, rank_correlation
+from nextbest.numerics.special import normal_scores, rank_correlation
 from nextbest.surrogates import campaigns
 from nextbest.surrogates.automatic import Automatic, lengthscales
 from nextbest.surrogates.base import Dataset

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextbest.acquisition.outcome import AnyPosterior, Outcome, for_worlds
+from nextbest.acquisition.outcome import AnyPosterior, Outcome, for_fantasies
 from nextbest.acquisition.predictive import Predictive
 from nextbest.gp import Posterior
 from nextbest.numerics.arrays import Array, Rng, to_numpy
@@ -184,7 +184,7 @@ class Belief:
 
     @cached_property
     def members(self) -> int:
-        """The fewest worlds in which every member of every model has its share."""
+        """The fewest fantasies in which every member of every model has its share."""
         return max((outcome.members for outcome in self.outcomes.values()), default=1)
 
     def level(self, quantity: Quantity, values: Array) -> Array:
@@ -199,10 +199,10 @@ class Belief:
         """Each objective and constraint where the outcomes take their means: (members, m, quantities)."""
         sampled = ((name, self.outcomes[name]) for name in self.sampled)
         draws = {
-            name: for_worlds(each.warp.inverse(each.means(points)), self.members) for name, each in sampled
+            name: for_fantasies(each.warp.inverse(each.means(points)), self.members) for name, each in sampled
         }
         columns = [
-            for_worlds(direct.sign * direct.outcome.means(points) - direct.offset, self.members)
+            for_fantasies(direct.sign * direct.outcome.means(points) - direct.offset, self.members)
             if (direct := self.direct.get(quantity))
             else quantity.compute(draws, points, self.parameters)
             for quantity in self.objectives + self.constraints
@@ -232,7 +232,7 @@ class Belief:
         if len(self.objectives) > 1:
             return self
         changed = replace(self, margin=margin)
-        vars(changed)["standing"] = self.standing  # which is the same, and dear to find
+        vars(changed)["standing"] = self.standing  # which is the same, and expensive to find
         return changed
 
     def scalarised(self, rng: Rng) -> "Belief":

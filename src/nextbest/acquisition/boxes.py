@@ -10,9 +10,9 @@ INFINITY = -1  # the index that stands for an open upper end
 
 
 class Boxes(NamedTuple):
-    """Boxes in s worlds. `lower` and `upper` (M, s, B) index each objective's `levels` (M, s, L).
+    """Boxes in s fantasies. `lower` and `upper` (M, s, B) index each objective's `levels` (M, s, L).
 
-    Worlds with fewer boxes than B are padded with boxes that are not `real` (s, B).
+    Fantasies with fewer boxes than B are padded with boxes that are not `real` (s, B).
     """
 
     levels: Array
@@ -22,12 +22,12 @@ class Boxes(NamedTuple):
 
 
 def undominated(values: Array, reference: Array) -> Boxes:
-    """What lies above `reference` (M,) and is dominated by none of `values` (s, n, M), world by world."""
+    """What lies above `reference` (M,) and is dominated by none of `values` (s, n, M), fantasy by fantasy."""
     import moocore
 
     fronts = []
-    for world in values:
-        above = world[(world > reference).all(axis=1)]
+    for fantasy in values:
+        above = fantasy[(fantasy > reference).all(axis=1)]
         fronts.append(above[moocore.is_nondominated(above, maximise=True)] if len(above) else above)
     split = [_split(np.argsort(np.argsort(front, axis=0), axis=0) + 1) for front in fronts]
 
@@ -35,11 +35,11 @@ def undominated(values: Array, reference: Array) -> Boxes:
     levels = np.tile(reference[:, None, None], (1, count, 1 + max(map(len, fronts))))
     lowers, uppers = np.zeros((objectives, count, most), int), np.full((objectives, count, most), INFINITY)
     real = np.zeros((count, most), bool)
-    for world, (front, (lower, upper)) in enumerate(zip(fronts, split, strict=True)):
-        levels[:, world, 1 : len(front) + 1] = np.sort(front, axis=0).T
-        lowers[:, world, : len(lower)] = lower.T
-        uppers[:, world, : len(lower)] = np.where(upper > len(front), INFINITY, upper).T
-        real[world, : len(lower)] = True
+    for fantasy, (front, (lower, upper)) in enumerate(zip(fronts, split, strict=True)):
+        levels[:, fantasy, 1 : len(front) + 1] = np.sort(front, axis=0).T
+        lowers[:, fantasy, : len(lower)] = lower.T
+        uppers[:, fantasy, : len(lower)] = np.where(upper > len(front), INFINITY, upper).T
+        real[fantasy, : len(lower)] = True
     return Boxes(levels, lowers, uppers, real)
 
 

@@ -31,7 +31,7 @@ FAR, NEGLIGIBLE = 100.0, 1e-9
 
 
 class Knowledge(NamedTuple):
-    """What each of j optima tells in each of w worlds, through a point's covariance c (a,) with the anchors.
+    """What each of j optima tells in each of w fantasies, by a point's covariance c (a,) with the anchors.
 
     The point's mean rises by c · `weights` (w, j, a) and its variance falls by ‖c `root`‖², (w, j, a, r). Its
     covariance with the optimum is c · `ties`. The optimum's own `mean` and `variance` are (w, j).
@@ -100,7 +100,7 @@ class PredictiveEntropy(_EntropySearch):
         own = np.eye(size)[optima]
         leads = own[..., None] - np.eye(size)  # column i takes the optimum's lead over anchor i
         spread = np.concatenate(leads.mT @ covariance @ leads)
-        # The blur leaves a lead over the optimum itself, or over its twin, a harmless toss-up.
+        # The blur leaves a lead over the optimum itself, or over its replicate, a harmless toss-up.
         spread += np.eye(size) * (1e-6 * spread.max(axis=(1, 2), keepdims=True) + 1e-6 * model.noise.min())
         limits, variances = np.concatenate(-(mean[:, :, None] @ leads)[:, :, 0]), spread.diagonal(0, 1, 2)
         start = Sites(np.maximum(limits, 0) + np.sqrt(variances), 4 * variances)

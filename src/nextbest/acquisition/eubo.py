@@ -7,7 +7,7 @@ import numpy as np
 
 from nextbest.acquisition.base import Acquisition
 from nextbest.acquisition.belief import Belief
-from nextbest.acquisition.fantasies import Fantasies, Forecast, imagine
+from nextbest.acquisition.fantasies import Fantasies, Forecast, fantasise
 from nextbest.acquisition.improvement import LOG_TOLERANCE, improvement_score
 from nextbest.acquisition.pointwise import UCB
 from nextbest.numerics.arrays import Array, Rng
@@ -36,15 +36,15 @@ class EUBO(Acquisition):
             return UCB(beta=0.0).score(belief, pending, rng)
         if len(pending) == 1:
             return _against_one(belief, pending)
-        worlds = Fantasies(belief, pending, self.samples, rng)
+        fantasies = Fantasies(belief, pending, self.samples, rng)
         return improvement_score(
-            worlds, worlds.values[0][:, :, None], np.array([-np.inf]), Forecast.log_excess
+            fantasies, fantasies.values[0][:, :, None], np.array([-np.inf]), Forecast.log_excess
         )
 
 
 def _against_one(belief: Belief, rival: Array) -> Score:
-    """log E[max(f(x) − f(rival), 0)]. The difference is normal, and two worlds one sd apart give its law."""
-    values, forecast = imagine(belief.direct[belief.objectives[0]], rival, np.array([[0.0], [1.0]]))
+    """log E[max(f(x) − f(rival), 0)]. The difference is normal, so two fantasies one sd apart give it."""
+    values, forecast = fantasise(belief.direct[belief.objectives[0]], rival, np.array([[0.0], [1.0]]))
 
     def linearise(points: Array) -> tuple[Array, Callable[[], Array]]:
         location, spread, pullback = forecast(points)

@@ -1,4 +1,4 @@
-"""Fantasies are imagined worlds. Each fixes the outcomes at some points, and forecasts any one more."""
+"""Fantasies: joint draws that fix the outcomes at some points, and forecast any one more."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nextbest.acquisition.belief import Belief, Direct, Quantity
-from nextbest.acquisition.outcome import for_worlds
+from nextbest.acquisition.outcome import for_fantasies
 from nextbest.gp import Posterior
 from nextbest.numerics.arrays import Array, Rng
-from nextbest.numerics.normals import base_samples
-from nextbest.numerics.special import log_cdf, log_excess, log_smooth_excess, log_smooth_step
+from nextbest.numerics.special import base_samples, log_cdf, log_excess, log_smooth_excess, log_smooth_step
 from nextbest.search import Score
 
 # A sampled objective is blurred by this share of its usual size: enough to leave a slope, and no more.
@@ -21,10 +20,10 @@ CONSTRAINT_BLUR = 0.1
 
 
 class Forecast(NamedTuple):
-    """A quantity at m points in s worlds: a bell of width `spread` about `location`, each (s, m) or (1, m).
+    """A quantity at m points in s fantasies: a bell of `spread` about `location`, each (s, m) or (1, m).
 
     A direct quantity's bell is its normal posterior, and it has a `pullback` from gradients with
-    respect to the two. Any other is one draw in each world, with a narrow, fat-tailed bell.
+    respect to the two. Any other is one draw in each fantasy, with a narrow, fat-tailed bell.
     """
 
     location: Array
@@ -44,7 +43,7 @@ class Forecast(NamedTuple):
         return value, slope / spread, -z * slope / spread
 
     def moments(self) -> tuple[Array, Array]:
-        """The mean and the standard deviation (m,) over all worlds."""
+        """The mean and the standard deviation (m,) over all fantasies."""
         if len(self.location) == 1:
             return self.location[0], self.spread[0]
         return self.location.mean(axis=0), np.sqrt(self.location.var(axis=0) + (self.spread**2).mean(axis=0))
@@ -67,7 +66,7 @@ Reduction = Callable[[Sequence[Forecast]], tuple[Array, Callable[[], Sequence[tu
 class Fantasies:
     """`count` joint draws at `baseline` (b, P). With `believe`, the baseline takes its typical values.
 
-    `values` holds each quantity at the baseline, (s, b). Worlds that cannot differ are kept as one.
+    `values` holds each quantity at the baseline, (s, b). Fantasies that cannot differ are kept as one.
     """
 
     def __init__(
@@ -104,7 +103,7 @@ class Fantasies:
         for quantity in belief.quantities:
             if direct := belief.direct.get(quantity):
                 rows = None if varied or direct.outcome.members > 1 else 1
-                values, self._direct[quantity] = imagine(direct, baseline, next(blocks)[:rows, :-1, 0])
+                values, self._direct[quantity] = fantasise(direct, baseline, next(blocks)[:rows, :-1, 0])
             else:
                 values = quantity.compute(
                     {name: at for name, (at, _) in sampled.items()}, baseline, belief.parameters
@@ -144,12 +143,12 @@ class Fantasies:
         )
 
 
-def imagine(direct: Direct, baseline: Array, normals: Array) -> tuple[Array, Callable[[Array], Forecast]]:
+def fantasise(direct: Direct, baseline: Array, normals: Array) -> tuple[Array, Callable[[Array], Forecast]]:
     """A direct quantity's values (s, b) at the baseline, from `normals` (s, b); and its forecast then."""
-    outcome, sign, offset = direct.outcome, direct.sign, for_worlds(direct.offset, len(normals))
+    outcome, sign, offset = direct.outcome, direct.sign, for_fantasies(direct.offset, len(normals))
     assert isinstance(outcome.posterior, Posterior)
     transform, exploration = outcome.transform, outcome.exploration
-    values, latent = outcome.posterior.latent.imagine(transform(baseline), sign * exploration * normals)
+    values, latent = outcome.posterior.latent.fantasise(transform(baseline), sign * exploration * normals)
 
     def forecast(points: Array) -> Forecast:
         mean, variance, pullback = latent.moments(transform(points))

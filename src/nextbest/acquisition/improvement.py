@@ -1,6 +1,6 @@
 """The one improvement engine, always in log space.
 
-In each imagined world, the gain is the part of a forecast that lies beyond what the baseline reached:
+In each fantasy, the gain is the part of a forecast that lies beyond what the baseline reached:
 above the incumbent for one objective, or in the undominated boxes for several. Constraints and the
 risk of failure weight it. Noise and pending points only add points to the baseline.
 """
@@ -15,7 +15,7 @@ from nextbest.acquisition.base import Acquisition
 from nextbest.acquisition.belief import Belief
 from nextbest.acquisition.boxes import INFINITY, Boxes, undominated
 from nextbest.acquisition.fantasies import Fantasies, Forecast
-from nextbest.acquisition.outcome import for_worlds
+from nextbest.acquisition.outcome import for_fantasies
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.numerics.counts import checked_count
 from nextbest.numerics.special import log_sum_exp
@@ -26,9 +26,9 @@ from nextbest.support.errors import InvalidInput
 MOST_OBJECTIVES_FOR_HYPERVOLUME = 4
 # Under noise, this many of the best tried points could each be the true incumbent.
 CONTENDERS = 12
-# Worlds by default: fewer where each is integrated in closed form, or needs its own boxes.
-SAMPLED_WORLDS, DIRECT_WORLDS, FRONT_DIVISOR = 128, 16, 2
-# Starts for the search are chosen on this few, where each world costs a call of the user's function.
+# Fantasies by default: fewer where each is integrated in closed form, or needs its own boxes.
+SAMPLED_FANTASIES, DIRECT_WORLDS, FRONT_DIVISOR = 128, 16, 2
+# Starts for the search are chosen on this few, where each fantasy costs a call of the user's function.
 SCREENING_WORLDS = 16
 # A gain of 6% in the expected improvement is not worth more search.
 LOG_TOLERANCE = 6e-2
@@ -67,17 +67,17 @@ class EI(Acquisition):
         contenders = standing.order[: max(CONTENDERS, standing.front) if belief.noisy else 0][
             : 4 * CONTENDERS
         ]
-        count = (SAMPLED_WORLDS if belief.sampled else DIRECT_WORLDS) // (
+        count = (SAMPLED_FANTASIES if belief.sampled else DIRECT_WORLDS) // (
             FRONT_DIVISOR if objectives > 1 else 1
         )
         baseline, settled = np.concatenate([pending, belief.tried[contenders]]), standing.feasible.copy()
         settled[contenders] = False
 
         def over(count: int) -> Score:
-            worlds = Fantasies(belief, baseline, count, rng, quasi=self.quasi)
-            reached = _reached(worlds, standing.by_member[:, settled], len(pending))
+            fantasies = Fantasies(belief, baseline, count, rng, quasi=self.quasi)
+            reached = _reached(fantasies, standing.by_member[:, settled], len(pending))
             return improvement_score(
-                worlds, reached + margin * standing.spreads[:objectives], standing.reference, tail
+                fantasies, reached + margin * standing.spreads[:objectives], standing.reference, tail
             )
 
         count = self.samples or count
@@ -101,7 +101,7 @@ class PI(EI):
         return self._improvement(belief, pending, rng, Forecast.log_chance, self.margin)
 
 
-def improvement_score(worlds: Fantasies, reached: Array, reference: Array, tail: Tail) -> Score:
+def improvement_score(fantasies: Fantasies, reached: Array, reference: Array, tail: Tail) -> Score:
     """The log of the mean weighted gain beyond the objectives `reached` (s, n, M) and `reference` (M,)."""
     objectives = len(reference)
     zero = np.zeros((1, 1))
@@ -114,7 +114,7 @@ def improvement_score(worlds: Fantasies, reached: Array, reference: Array, tail:
     def reduce(forecasts: Sequence[Forecast]) -> tuple[Array, Callable[[], list[tuple[Array, Array]]]]:
         terms = [_beyond(forecast, Forecast.log_chance, zero) for forecast in forecasts[objectives:]]
         gain = _beyond(forecasts[0], tail, incumbents) if objectives == 1 else _within(forecasts, tail, boxes)
-        if worlds.belief.risks:
+        if fantasies.belief.risks:
             gain = _never_hopeless(gain)
         logs = sum((value for value, _ in terms), gain[0])
         total, shares = log_sum_exp(logs) if len(logs) > 1 else (logs[0], 1.0)
@@ -125,33 +125,33 @@ def improvement_score(worlds: Fantasies, reached: Array, reference: Array, tail:
 
         return total - math.log(len(logs)), slopes
 
-    return worlds.score(reduce, width=width, tolerance=LOG_TOLERANCE)
+    return fantasies.score(reduce, width=width, tolerance=LOG_TOLERANCE)
 
 
-def _reached(worlds: Fantasies, settled: Array, pending: int) -> Array:
+def _reached(fantasies: Fantasies, settled: Array, pending: int) -> Array:
     """The objectives (s, n, M) of the `settled` points and the baseline; −inf where it is infeasible."""
-    belief = worlds.belief
+    belief = fantasies.belief
     objectives, risks = len(belief.objectives), len(belief.objectives + belief.constraints)
     # Several objectives are not warped, so the members agree on them, and one front serves all.
     settled = (
-        for_worlds(settled.max(axis=1, keepdims=True, initial=-np.inf), worlds.count)
+        for_fantasies(settled.max(axis=1, keepdims=True, initial=-np.inf), fantasies.count)
         if objectives == 1
         else settled.mean(axis=0, keepdims=True)
     )
-    if not worlds.values[0].size:
+    if not fantasies.values[0].size:
         return settled
-    values = np.stack(np.broadcast_arrays(*worlds.values), axis=-1)
+    values = np.stack(np.broadcast_arrays(*fantasies.values), axis=-1)
     feasible = np.asarray((values[..., objectives:risks] >= 0).all(axis=-1))
     feasible[:, :pending] &= (values[:, :pending, risks:] >= 0).all(axis=-1)
-    imagined = np.where(feasible[..., None], values[..., :objectives], -np.inf)
-    count = max(len(imagined), len(settled))
+    drawn = np.where(feasible[..., None], values[..., :objectives], -np.inf)
+    count = max(len(drawn), len(settled))
     return np.concatenate(
-        [np.broadcast_to(each, (count, *each.shape[1:])) for each in (imagined, settled)], axis=1
+        [np.broadcast_to(each, (count, *each.shape[1:])) for each in (drawn, settled)], axis=1
     )
 
 
 def _beyond(forecast: Forecast, tail: Tail, levels: Array) -> Gain:
-    """The tail beyond one level (s, 1) in each world."""
+    """The tail beyond one level (s, 1) in each fantasy."""
     value, by_location, by_spread = tail(forecast, levels)
     return value[:, :, 0], lambda: [(by_location[:, :, 0], by_spread[:, :, 0])]
 

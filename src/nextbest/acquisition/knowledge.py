@@ -14,13 +14,13 @@ from nextbest.acquisition.outcome import Outcome
 from nextbest.acquisition.predictive import LOG_TOLERANCE, Predictive
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.numerics.counts import checked_count
-from nextbest.numerics.normals import base_samples
-from nextbest.numerics.special import log_excess, log_smooth_excess, log_sum_exp
+from nextbest.numerics.special import base_samples, log_excess, log_smooth_excess, log_sum_exp
 from nextbest.search import Score
 
 # The standardised results at which the best choice is looked for. The outer ones always find a change.
 RESULTS = np.array([-1e6, -4.0, -2.6, -1.8, -1.1, -0.5, 0.0, 0.5, 1.1, 1.8, 2.6, 4.0, 1e6])
-# A computed objective takes this many imagined results, this many draws after each, and this many choices.
+# A computed objective takes this many fantasies of its result, this many draws after each, and this many
+# choices.
 FANTASIES, DRAWS, COMPUTED_CHOICES = 16, 4, 8
 # Its gains are blurred by this share of its usual size, which leaves a slope where no fantasy gains.
 BLUR = 1e-4
@@ -70,10 +70,10 @@ def exact_gain(model: Predictive, choices: Array) -> Score:
         mean: Array, variance: Array, cross: Array
     ) -> tuple[Array, Callable[[], tuple[Array, Array, Array]]]:
         std = np.sqrt(variance + model.noise)[..., None]
-        heights = np.concatenate([mean[..., None], np.broadcast_to(levels[:, None], cross.shape)], axis=2)
+        intercepts = np.concatenate([mean[..., None], np.broadcast_to(levels[:, None], cross.shape)], axis=2)
         slopes = np.concatenate([variance[..., None], cross], axis=2) / std
-        top = (heights[:, :, None] + slopes[:, :, None] * RESULTS[:, None]).argmax(axis=3)
-        drop, rise = (np.diff(np.take_along_axis(each, top, axis=2)) for each in (heights, slopes))
+        top = (intercepts[:, :, None] + slopes[:, :, None] * RESULTS[:, None]).argmax(axis=3)
+        drop, rise = (np.diff(np.take_along_axis(each, top, axis=2)) for each in (intercepts, slopes))
         turns = rise > 0
         rise = np.where(turns, rise, 1.0)
         corner = np.abs(drop) / rise
@@ -83,7 +83,7 @@ def exact_gain(model: Predictive, choices: Array) -> Score:
 
         def gradients() -> tuple[Array, Array, Array]:
             weights = shares.reshape(logs.mT.shape).mT * turns / rise
-            steps = np.diff(1.0 * (top[..., None] == np.arange(heights.shape[2])), axis=2)
+            steps = np.diff(1.0 * (top[..., None] == np.arange(intercepts.shape[2])), axis=2)
             by_mean = np.vecdot(-weights * by_tail * np.sign(drop), steps[..., 0])
             by_slopes = ((weights * (1 + by_tail * corner))[:, :, None] @ steps)[:, :, 0] / std
             by_variance = by_slopes[..., 0] - np.vecdot(by_slopes, slopes) / (2 * std[..., 0])

@@ -18,8 +18,8 @@ from nextbest.search import Score
 SURVEYED, ROUNDS, LEADERS, FOLLOWERS, BOUNDS = 192, 3, 3, 6, np.array([0.0, 1.0, 2.0, 3.0])
 # A point that is this many standard deviations short of the highest mean will not be the optimum.
 HOPELESS = 3.5
-# Worlds in which a computed objective or constraint is sampled.
-WORLDS = 32
+# Fantasies in which a computed objective or constraint is sampled.
+FANTASIES = 32
 # Optima are sampled among a few hundred points, so more samples would only cost memory.
 MAX_SAMPLES = 1_024
 
@@ -29,10 +29,10 @@ def contenders(belief: Belief, rng: Rng) -> Array:
 
     They are expected to be feasible, unless no point is.
     """
-    worlds = Fantasies(belief, belief.tried[:0], WORLDS, rng)
+    fantasies = Fantasies(belief, belief.tried[:0], FANTASIES, rng)
 
     def rated(points: Array) -> Array:
-        (mean, std), *margins = (forecast.moments() for forecast in worlds.forecasts(points))
+        (mean, std), *margins = (forecast.moments() for forecast in fantasies.forecasts(points))
         return np.column_stack([mean, std, sum((np.minimum(a / b, 0) for a, b in margins), 0 * mean)])
 
     points = survey_points(belief, SURVEYED, rng)
@@ -65,7 +65,9 @@ def if_feasible(score: Score, belief: Belief, rng: Rng) -> Score:
             len(logs)
         ), lambda: ignored + [(shares * a, shares * b) for _, a, b in chances]
 
-    return score + Fantasies(belief, belief.tried[:0], WORLDS, rng).score(reduce, tolerance=score.tolerance)
+    return score + Fantasies(belief, belief.tried[:0], FANTASIES, rng).score(
+        reduce, tolerance=score.tolerance
+    )
 
 
 def unmixed(belief: Belief, rng: Rng) -> Belief:

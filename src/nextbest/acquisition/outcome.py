@@ -136,6 +136,6 @@ class Outcome:
         return self.warp.inverse(self.shaped(draws))
 
 
-def for_worlds(values: Array, count: int) -> Array:
-    """Values (k, ...) of a mixture's members, repeated for `count` worlds. One row stays as it is."""
+def for_fantasies(values: Array, count: int) -> Array:
+    """Values (k, ...) of a mixture's members, repeated for `count` fantasies. One row stays as it is."""
     return values.repeat(count // len(values), axis=0) if 1 < len(values) < count else values

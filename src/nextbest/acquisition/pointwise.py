@@ -9,7 +9,7 @@ import numpy as np
 from nextbest.acquisition.base import Acquisition, good_points
 from nextbest.acquisition.belief import Belief
 from nextbest.acquisition.fantasies import Fantasies, Forecast
-from nextbest.acquisition.improvement import SAMPLED_WORLDS
+from nextbest.acquisition.improvement import SAMPLED_FANTASIES
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.numerics.counts import checked_count
 from nextbest.numerics.differentiate import central
@@ -36,19 +36,21 @@ class Pointwise(Acquisition):
         """The score from the objective's `mean` and `std` (m,) and its `best` value so far, all maximised."""
         raise NotImplementedError(f"{type(self).__name__} needs a value(self, mean, std, best) method.")
 
-    def formula(self, worlds: Fantasies, best: float, rng: Rng) -> Formula:
+    def formula(self, fantasies: Fantasies, best: float, rng: Rng) -> Formula:
         """The score as a function of the mean and the standard deviation alone."""
         return lambda mean, std: self.value(mean, std, best)
 
     def score(self, belief: Belief, pending: Array, rng: Rng) -> Score:
         belief = belief.scalarised(rng)
         standing = belief.standing
-        worlds = Fantasies(belief, pending, SAMPLED_WORLDS, rng, believe=True)
+        fantasies = Fantasies(belief, pending, SAMPLED_FANTASIES, rng, believe=True)
         best = max(
-            standing.objectives[standing.order[0], 0], worlds.values[0].mean(axis=0).max(initial=-np.inf)
+            standing.objectives[standing.order[0], 0], fantasies.values[0].mean(axis=0).max(initial=-np.inf)
         )
-        formula = self.formula(worlds, float(best), rng)
-        survey = _checked(formula, *worlds.forecasts(survey_points(belief, SURVEY_POINTS, rng))[0].moments())
+        formula = self.formula(fantasies, float(best), rng)
+        survey = _checked(
+            formula, *fantasies.forecasts(survey_points(belief, SURVEY_POINTS, rng))[0].moments()
+        )
         # An infeasible experiment is worth a little less than the worst feasible one.
         size = float(np.ptp(survey)) or 1.0
         floor, unit = survey.min() - 0.1 * size, standing.spreads[0]
@@ -71,7 +73,7 @@ class Pointwise(Acquisition):
 
             return (floor + (worth - floor) * chance if chances else worth), slopes
 
-        return worlds.score(reduce, tolerance=TOLERANCE * size)
+        return fantasies.score(reduce, tolerance=TOLERANCE * size)
 
 
 @dataclass(frozen=True)
@@ -120,11 +122,11 @@ class MaxValueEntropy(Pointwise):
         checked_count("samples", self.samples)
         checked_count("candidates", self.candidates)
 
-    def formula(self, worlds: Fantasies, best: float, rng: Rng) -> Formula:
-        means, stds = worlds.forecasts(survey_points(worlds.belief, self.candidates, rng))[0].moments()
+    def formula(self, fantasies: Fantasies, best: float, rng: Rng) -> Formula:
+        means, stds = fantasies.forecasts(survey_points(fantasies.belief, self.candidates, rng))[0].moments()
         heights = (means + stds * rng.standard_normal((self.samples, len(means)))).max(axis=1)
         # A height at the incumbent's would make measuring the incumbent again look informative.
-        heights = np.maximum(heights, best + max(5 * stds[0], 1e-4 * worlds.belief.standing.spreads[0]))
+        heights = np.maximum(heights, best + max(5 * stds[0], 1e-4 * fantasies.belief.standing.spreads[0]))
 
         def information(mean: Array, std: Array) -> Array:
             gap = (heights[:, None] - mean) / std

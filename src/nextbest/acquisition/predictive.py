@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from nextbest.acquisition.outcome import Outcome, for_worlds
+from nextbest.acquisition.outcome import Outcome, for_fantasies
 from nextbest.gp.latent import Latent, jittered_cholesky
 from nextbest.numerics.arrays import Array, Rng, like, to_numpy
-from nextbest.numerics.normals import base_samples
+from nextbest.numerics.special import base_samples
 from nextbest.search import Score
 from nextbest.support.errors import InvalidInput
 
@@ -25,7 +25,7 @@ Formula = Callable[[Array, Array, Array], tuple[Array, Callable[[], tuple[Array,
 class Predictive:
     """An even mixture of w Gaussian processes on points (m, P), in the units that the model works in.
 
-    The first axis of every array has the w worlds: the members of the model, or fantasies of them.
+    The first axis of every array has the w fantasies: the members of the model, or fantasies of them.
     `noise` (w, 1) is the variance of a new measurement.
     """
 
@@ -43,7 +43,7 @@ class Predictive:
         """(w, m, n) between points a: (m, P) and b: (n, P)."""
         each = self._latent.covariance(self._outcome.transform(a), self._outcome.transform(b))
         each = each.reshape(self._latent.members, len(a), len(b))
-        return np.broadcast_to(for_worlds(each, len(self.noise)), (len(self.noise), len(a), len(b)))
+        return np.broadcast_to(for_fantasies(each, len(self.noise)), (len(self.noise), len(a), len(b)))
 
     def joint(self, batches: Array) -> tuple[Array, Array]:
         """The means (w, m, q) and the covariances (w, m, q, q) within each of `batches` (m, q, P)."""
@@ -66,7 +66,7 @@ class Predictive:
         return mean[:, None] + rng.standard_normal((len(mean), count, len(points))) @ factor.mT
 
     def fantasise(self, points: Array, count: int, rng: Rng) -> tuple[Array, Self]:
-        """`count` imagined measurements (w · count, b) at points (b, P), and the model after each."""
+        """`count` fantasised measurements (w · count, b) at points (b, P), and the model after each."""
         return self._imagined(points, base_samples(len(self.noise) * count, len(points), rng))
 
     def given(self, points: Array) -> Self:
@@ -114,12 +114,12 @@ class Predictive:
 
     def _imagined(self, points: Array, normals: Array) -> tuple[Array, Self]:
         latent, count = self._latent, len(normals) // len(self.noise)
-        worlds = np.arange(latent.weights.shape[-1]).repeat(count)
+        fantasies = np.arange(latent.weights.shape[-1]).repeat(count)
         latent = replace(
-            latent, weights=latent.weights @ like(np.eye(worlds[-1] + 1)[:, worlds], latent.root)
+            latent, weights=latent.weights @ like(np.eye(fantasies[-1] + 1)[:, fantasies], latent.root)
         )
         noise = self.noise[:: len(self.noise) // latent.members]
-        values, latent = latent.imagine(
+        values, latent = latent.fantasise(
             self._outcome.transform(points), normals, noise if latent.members > 1 else noise[0]
         )
         return self._sign * values, replace(self, noise=self.noise.repeat(count, axis=0), _latent=latent)

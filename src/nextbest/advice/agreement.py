@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from nextbest.numerics.ranks import rank_correlation
+from nextbest.numerics.special import rank_correlation
 from nextbest.support.formatting import format_list
 from nextbest.surrogates.models import Models
 

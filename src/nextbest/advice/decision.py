@@ -3,23 +3,33 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from itertools import product
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from nextbest.advice.estimates import Estimate
 from nextbest.advice.forecasts import LEVEL
 from nextbest.advice.predicting import estimate
+from nextbest.advice.recommendation import chances_feasible
 from nextbest.advice.review import Review
 from nextbest.advice.stopping import SURVEYED, chance_of_gain
-from nextbest.advice.windows import Window, window
 from nextbest.history import Goal
+from nextbest.numerics.arrays import Array
 from nextbest.numerics.threads import threads_for
 from nextbest.space.scalars import finite
 from nextbest.support.errors import InvalidInput, NotReady, did_you_mean
-from nextbest.support.formatting import count, format_chance, format_list, format_value
+from nextbest.support.formatting import count, format_cell, format_chance, format_list, format_value
 from nextbest.surrogates.models import Models
 
+# A window promises the first of these chances that leaves the pick this much to spare.
+PROMISES, SPARE = (0.9, 0.8, 0.7, 0.6), 0.03
+# Its sides move out in turn to these shares of their ranges, so that none takes up all the room.
+REACHES = np.geomspace(0.01, 1, 13)
+# Each move is checked at this many corners, and as many points inside.
+PROBES = 48
+# The work grows with the square of the number of settings, and nobody reads a longer list.
+MOST_SETTINGS = 30
 Action: TypeAlias = Literal["go on", "confirm", "stop"]
 # An amount in the one objective's units, or amounts by objective.
 Worthwhile: TypeAlias = float | Mapping[str, float] | None
@@ -31,6 +41,77 @@ WORTHWHILE_SHARE, TYPICAL_OF = 0.1, 1024
 UNLIKELY = 0.1
 # More confirming runs than this are not asked for at once: after them, the noise is better known.
 MOST_RUNS = 10
+
+
+@dataclass(frozen=True)
+class Window:
+    """How far the parameters may stray from the recommendation. `ranges` has their lowest and highest values.
+
+    Anywhere inside, a run meets every constraint and does not fail with at least this `chance`. Parameters
+    that are not named stay as recommended. `aim` says in words what the chance is of.
+    """
+
+    ranges: Mapping[str, tuple[Any, Any]]
+    chance: float
+    aim: str
+
+    @property
+    def formatted(self) -> dict[str, str]:
+        """Each range, as in "60 to 75"."""
+        return {
+            name: f"only {format_cell(low)}" if low == high else f"{format_cell(low)} to {format_cell(high)}"
+            for name, (low, high) in self.ranges.items()
+        }
+
+
+def window(review: Review) -> Window | None:
+    """The window around the pick. None if there are no limits, no number to vary, or no room for any."""
+    models, region, params = review.models, review.region, review.params
+    space, belief = region.space, models.belief(region)
+    centre, ordered = space.encode([params]), region.free & ~space.coding.axes.categorical
+    columns = [each for each in np.flatnonzero(ordered) if space.names[each] in params]
+    if not review.aim or not 0 < len(columns) <= MOST_SETTINGS:
+        return None
+    if not (promise := next((each for each in PROMISES if each + SPARE <= review.chance_feasible), None)):
+        return None
+    names = [space.names[each] for each in columns]
+    held = space.region({name: value for name, value in params.items() if name not in names})
+    shares = np.random.default_rng(0).random((2 * PROBES, space.dimension))
+    shares[:PROBES] = shares[:PROBES].round()
+
+    def holds(ends: Array) -> bool:
+        box = held.within(*ends)
+        points, allowed = box.repair(box.low + shares * (box.high - box.low))
+        return bool((chances_feasible(models, belief, np.vstack([centre, points[allowed]])) >= promise).all())
+
+    ends, moving = centre.repeat(2, axis=0), dict.fromkeys(product((0, 1), columns))
+    for reach in REACHES:
+        for side, column in list(moving):
+            wider = ends.copy()
+            wider[side, column] = np.clip(centre[0, column] + (2 * side - 1) * reach, 0, 1)
+            if wider[side, column] != ends[side, column] and holds(wider):
+                ends = wider
+            else:
+                del moving[side, column]
+    box = held.within(*ends)
+    plain = space.coding.plain(np.stack([box.least, box.most]))
+    ranges = {}
+    for name, is_stepped in zip(names, space.coding.axes.stepped[columns], strict=True):
+        low, high = plain[name]
+        ranges[name] = (low, high) if is_stepped else _rounded(low, high, params[name])
+    return Window(ranges, promise, review.aim) if any(low != high for low, high in ranges.values()) else None
+
+
+def _rounded(low: float, high: float, pick: float) -> tuple[float, float]:
+    """The ends moved inwards to as many digits as they deserve, but never past the `pick`."""
+    if not high > low:
+        return pick, pick
+
+    def inwards(end: float, sign: int) -> float:
+        places = 1 - math.floor(math.log10(min(high - low, abs(end) or math.inf)))
+        return round(sign * math.ceil(sign * end * 10.0**places - 1e-6) / 10.0**places, places)
+
+    return min(inwards(low, 1), pick), max(inwards(high, -1), pick)
 
 
 @dataclass(frozen=True)
@@ -65,7 +146,9 @@ class Decision:
         return tuple(self._sentences())
 
     def __str__(self) -> str:
-        ranges = (f"  {name}: {text}" for name, text in (self.window.spelled if self.window else {}).items())
+        ranges = (
+            f"  {name}: {text}" for name, text in (self.window.formatted if self.window else {}).items()
+        )
         return "\n".join([self.headline, *self.sentences, *ranges])
 
     def _sentences(self) -> Iterator[str]:
@@ -166,8 +249,8 @@ def _usual_gain(expected: Estimate, sign: int) -> float:
     """A share of the way from the median to the best; or of the uncertainty, while no way is known."""
     if not (known := np.isfinite(expected.mean)).any():
         raise NotReady("The objective has no value yet. Tell a result that gives it one.")
-    merits = sign * expected.mean[known]
-    lead = max(merits.max() - np.median(merits), np.median(expected.std[known])) or 1.0
+    ranking = sign * expected.mean[known]
+    lead = max(ranking.max() - np.median(ranking), np.median(expected.std[known])) or 1.0
     return _to_two_digits(WORTHWHILE_SHARE * lead)
 
 
@@ -186,7 +269,10 @@ def _runs_to_know(expected: Estimate, gain: float, done: int) -> int:
 
 def _repeatability(models: Models, name: str) -> float | None:
     """From replicates, or else from the error bars that were told."""
-    for deviations in (models.twin_differences(name) / math.sqrt(2), models.history.measured(name).noise):
+    for deviations in (
+        models.replicate_differences(name) / math.sqrt(2),
+        models.history.measured(name).noise,
+    ):
         if len(known := deviations[np.isfinite(deviations)]):
             return _to_two_digits(math.hypot(*known) / math.sqrt(len(known)))
     return None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextbest.acquisition.belief import Quantity
-from nextbest.acquisition.outcome import for_worlds
+from nextbest.acquisition.outcome import for_fantasies
 from nextbest.advice.forecasts import LEVEL
 from nextbest.advice.predicting import quantity_of
 from nextbest.history import History
@@ -72,7 +72,7 @@ def _by_member(models: Models, quantity: Quantity) -> Callable[[Array], Array]:
     def predicted(points: Array) -> Array:
         means = {name: each.warp.inverse(each.means(points)) for name, each in outcomes.items()}
         values = quantity.compute(
-            {name: for_worlds(means[name], count) for name in means}, points, space.columns
+            {name: for_fantasies(means[name], count) for name in means}, points, space.columns
         )
         return np.where(np.isfinite(values), values, np.nan).T
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from nextbest.acquisition.belief import Quantity
-from nextbest.acquisition.outcome import Outcome, for_worlds
+from nextbest.acquisition.outcome import Outcome, for_fantasies
 from nextbest.advice.estimates import ByName, Estimate
 from nextbest.gp.warps import ProbitLink
 from nextbest.history.rows import encoded, is_setting
 from nextbest.numerics.arrays import Array, in_chunks
-from nextbest.numerics.normals import base_samples
+from nextbest.numerics.special import base_samples
 from nextbest.numerics.threads import threads_for
 from nextbest.surrogates.choice import UTILITY
 from nextbest.surrogates.models import Models
@@ -109,7 +109,7 @@ class Sampler:
         truth = outcome.shaped(self._draws[name](outcome.transform(points)))
         if not noise:
             return outcome.warp.inverse(truth)
-        sds = for_worlds(np.sqrt(outcome.noise_variance(points)), DRAWS)
+        sds = for_fantasies(np.sqrt(outcome.noise_variance(points)), DRAWS)
         return outcome.warp.reading(truth + sds * self._errors[name])
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from nextbest.acquisition.base import good_points
 from nextbest.acquisition.belief import Belief
 from nextbest.acquisition.fantasies import Fantasies, Forecast
-from nextbest.acquisition.improvement import SAMPLED_WORLDS
+from nextbest.acquisition.improvement import SAMPLED_FANTASIES
 from nextbest.advice.estimates import ByName
 from nextbest.advice.naming import BY_ID, Naming
 from nextbest.advice.predicting import Sampler, estimate_outcome, estimates
@@ -26,8 +26,8 @@ from nextbest.search import Score, Search, best_point
 from nextbest.search.exclusion import SAME_POINT
 from nextbest.space import Region
 from nextbest.surrogates.base import Derived
+from nextbest.surrogates.datasets import CLOSE_REPLICATE
 from nextbest.surrogates.models import Models
-from nextbest.surrogates.replicates import CLOSE_TWIN
 
 # Standard deviations taken off an untried setting, so that a known one beats a hopeful guess.
 OBJECTIVE_CAUTION = 1.0
@@ -185,8 +185,8 @@ def _credit(models: Models) -> float:
         return 0.0
     if not models.noise_is_measured(name):
         return 0.5 * (not history.space.features.numeric.any())
-    closest = models.twin_differences(name, CLOSE_TWIN)
-    differences = closest if len(closest) else models.twin_differences(name)
+    closest = models.replicate_differences(name, CLOSE_REPLICATE)
+    differences = closest if len(closest) else models.replicate_differences(name)
     return float(
         len(differences) > 0
         and np.median(differences) < EXACT * np.subtract(*np.quantile(values, [0.9, 0.1]))
@@ -237,7 +237,7 @@ def cautious_score(belief: Belief, rng: Rng, caution: float = OBJECTIVE_CAUTION)
             each.through_moments(*pair) for each, pair in zip(forecasts, slopes, strict=True)
         ]
 
-    return Fantasies(belief, belief.tried[:0], SAMPLED_WORLDS, rng).score(
+    return Fantasies(belief, belief.tried[:0], SAMPLED_FANTASIES, rng).score(
         combine, tolerance=1e-4 * spreads[0]
     )
 

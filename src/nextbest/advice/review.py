@@ -11,8 +11,7 @@ from nextbest.advice.agreement import agreement, in_words
 from nextbest.advice.forecasts import Forecast, forecasts_from, format_reading
 from nextbest.advice.naming import Naming
 from nextbest.advice.predicting import estimates
-from nextbest.advice.validation import validation
-from nextbest.advice.verdict import FEWEST_RESULTS, Verdict, judge, judge_answers
+from nextbest.advice.validation import FEWEST_RESULTS, Verdict, judge, judge_answers, validation
 from nextbest.history import Trial
 from nextbest.history.trials import leaders
 from nextbest.space import Region

@@ -1,4 +1,4 @@
-"""Which trials that have only a cheap stand-in deserve the dear test."""
+"""Which trials that have only a cheap stand-in deserve the expensive test."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from nextbest.space import Region
 from nextbest.surrogates.datasets import FEWEST_PAIRS
 from nextbest.surrogates.models import Models
 
-# The dear test is worth making with this chance of a new best.
+# The expensive test is worth making with this chance of a new best.
 WORTH_TESTING = 0.1
 
 
@@ -16,8 +16,8 @@ def worth_testing(models: Models, region: Region) -> list[Trial]:
     """Those in `region` that may be the best, likeliest first; or at first, those that show the link best."""
     history, waiting = models.history, []
     for name, stand_in in history.goal.stand_ins.items():
-        dear, cheap = history.measured(name).ids, history.measured(stand_in)
-        lacking = ~np.isin(cheap.ids, dear)
+        expensive, cheap = history.measured(name).ids, history.measured(stand_in)
+        lacking = ~np.isin(cheap.ids, expensive)
         rows = np.flatnonzero(lacking & region.contains(history.points[cheap.ids]))
         if len(rows) and (wanted := FEWEST_PAIRS - (~lacking).sum()) > 0:
             # A line is best known from values that lie far apart.

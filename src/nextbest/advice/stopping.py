@@ -11,14 +11,14 @@ from nextbest.acquisition.base import good_points
 from nextbest.acquisition.belief import Belief
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.numerics.linalg import squared_distances
-from nextbest.numerics.normals import base_samples
+from nextbest.numerics.special import base_samples
 from nextbest.search.moves import scattered
 from nextbest.space import Region
 from nextbest.surrogates.base import Derived
 
-# The most hopeful of many points are drawn jointly, in enough worlds to resolve a chance of 1%.
-SURVEYED, DRAWN, WORLDS = 4096, 256, 512
-# With more outputs than this, the worlds are drawn a few at a time, to bound the memory.
+# The most hopeful of many points are drawn jointly, in enough draws to resolve a chance of 1%.
+SURVEYED, DRAWN, DRAWS = 4096, 256, 512
+# With more outputs than this, the draws are drawn a few at a time, to bound the memory.
 OUTPUTS_AT_ONCE = 32
 # Smooth results cannot rule out a narrow peak or pit. This is the chance that there is one, whose height is
 # about the results' spread, and which covers between these shares of the region.
@@ -54,20 +54,18 @@ def foreseen_gain(
     points, places = np.unique(np.concatenate([incumbents, near, *hopeful]), axis=0, return_inverse=True)
     choices = region.space.coding.axes.categorical[region.free]
     pairs_of_choices = math.comb(choices.sum(), 2) / max(math.comb(len(choices), 2), 1)
-    widths, normals = np.where(np.arange(WORLDS) < WORLDS * HIDDEN_PEAK * pairs_of_choices, QUIRK, 1.0), {}
+    widths, normals = np.where(np.arange(DRAWS) < DRAWS * HIDDEN_PEAK * pairs_of_choices, QUIRK, 1.0), {}
     for name, outcome in belief.outcomes.items():
-        shape = (WORLDS, len(points) + 1, outcome.posterior.channels)
-        normals[name] = (widths[:, None] * base_samples(WORLDS, shape[1] * shape[2], rng)).reshape(shape)
+        shape = (DRAWS, len(points) + 1, outcome.posterior.channels)
+        normals[name] = (widths[:, None] * base_samples(DRAWS, shape[1] * shape[2], rng)).reshape(shape)
 
-    def worth_in(worlds: Array) -> Array:
-        draws = {
-            name: each.worlds(points, normals[name][worlds])[0] for name, each in belief.outcomes.items()
-        }
+    def worth_in(rows: Array) -> Array:
+        draws = {name: each.worlds(points, normals[name][rows])[0] for name, each in belief.outcomes.items()}
         return _worth(belief, draws, points)
 
     outputs = sum(math.prod(each.shape) for each in belief.outcomes.values())
-    parts = min(2 ** (outputs // OUTPUTS_AT_ONCE).bit_length(), WORLDS // belief.members)
-    worth = np.concatenate([worth_in(worlds) for worlds in np.arange(WORLDS).reshape(parts, -1)])
+    parts = min(2 ** (outputs // OUTPUTS_AT_ONCE).bit_length(), DRAWS // belief.members)
+    worth = np.concatenate([worth_in(rows) for rows in np.arange(DRAWS).reshape(parts, -1)])
     best = worth[:, places.ravel()[: len(incumbents)]].max(axis=1, keepdims=True)
     return float(_beats(worth, best, amounts).any(axis=1).mean())
 

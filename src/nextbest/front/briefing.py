@@ -8,7 +8,7 @@ from nextbest import Study, Trial
 from nextbest.advice.decision import Decision, Worthwhile, checked_worthwhile, decision
 from nextbest.advice.forecasts import Forecast, forecasts_from, format_reading, legend
 from nextbest.advice.naming import BY_ID, Naming
-from nextbest.advice.verdict import Verdict
+from nextbest.advice.validation import Verdict
 from nextbest.history import Goal
 from nextbest.history.trials import leaders as measured_leaders
 from nextbest.history.trials import record

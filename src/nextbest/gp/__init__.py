@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from nextbest.gp.exact import GP as GP, ExactPosterior as ExactPosterior
     from nextbest.gp.independent import Independent as Independent
     from nextbest.gp.kernels.base import Constant as Constant, Kernel as Kernel, NoSpectrum as NoSpectrum
-    from nextbest.gp.kernels.quadratic import Quadratic as Quadratic
+    from nextbest.gp.kernels.structured import Quadratic as Quadratic
     from nextbest.gp.kernels.response import ResponseSurface as ResponseSurface
     from nextbest.gp.kernels.sources import MultiSource as MultiSource
     from nextbest.gp.kernels.stationary import (
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
         Tanimoto as Tanimoto,
         Tasks as Tasks,
     )
-    from nextbest.gp.kernels.warped import InputWarped as InputWarped
+    from nextbest.gp.kernels.structured import InputWarped as InputWarped
     from nextbest.gp.likelihoods import (
         Bernoulli as Bernoulli,
         Gaussian as Gaussian,
@@ -47,11 +47,11 @@ if TYPE_CHECKING:
         MultiTaskPosterior as MultiTaskPosterior,
     )
     from nextbest.gp.noise import Robust as Robust
-    from nextbest.gp.objectives import (
+    from nextbest.gp.fitting import (
         leave_one_out as leave_one_out,
         marginal_likelihood as marginal_likelihood,
     )
-    from nextbest.gp.optimizers import BFGS as BFGS, LBFGS as LBFGS, Adam as Adam
+    from nextbest.gp.fitting import BFGS as BFGS, LBFGS as LBFGS, Adam as Adam
     from nextbest.gp.parts import Fixed as Fixed, Learnt as Learnt
     from nextbest.gp.posterior import Posterior as Posterior, Prediction as Prediction
     from nextbest.gp.preference.likelihoods import Logit as Logit, Probit as Probit
@@ -72,21 +72,26 @@ else:
             "approximate": ["ApproximatePosterior"],
             "averaged": ["Averaged", "default_model"],
             "exact": ["GP", "ExactPosterior"],
+            "fitting": ["BFGS", "LBFGS", "Adam", "leave_one_out", "marginal_likelihood"],
             "independent": ["Independent"],
             "kernels.base": ["Constant", "Kernel", "NoSpectrum"],
-            "kernels.quadratic": ["Quadratic"],
             "kernels.response": ["ResponseSurface"],
             "kernels.sources": ["MultiSource"],
             "kernels.stationary": ["RBF", "Matern", "RationalQuadratic", "Stationary"],
-            "kernels.structured": ["Categorical", "Linear", "Periodic", "Tanimoto", "Tasks"],
-            "kernels.warped": ["InputWarped"],
+            "kernels.structured": [
+                "Categorical",
+                "InputWarped",
+                "Linear",
+                "Periodic",
+                "Quadratic",
+                "Tanimoto",
+                "Tasks",
+            ],
             "likelihoods": ["Bernoulli", "Gaussian", "Likelihood", "Poisson", "StudentT"],
             "means": ["ConstantMean", "LinearMean", "Mean", "ZeroMean"],
             "mixture": ["AveragedPosterior"],
             "multitask.model": ["MultiTaskGP", "MultiTaskPosterior"],
             "noise": ["Robust"],
-            "objectives": ["leave_one_out", "marginal_likelihood"],
-            "optimizers": ["BFGS", "LBFGS", "Adam"],
             "parts": ["Fixed", "Learnt"],
             "posterior": ["Posterior", "Prediction"],
             "preference.likelihoods": ["Logit", "Probit"],

@@ -9,7 +9,7 @@ import numpy as np
 from nextbest.gp.conditioning import SPARSE_FROM, Conditioning, sorting_keys
 from nextbest.gp.evidence import Evidence, Sweeps, explained
 from nextbest.gp.exact import GP
-from nextbest.gp.fitting import require_part
+from nextbest.gp.fitting import marginal_likelihood, require_part
 from nextbest.gp.inputs import LARGEST, checked_bounds
 from nextbest.gp.kernels.base import Kernel
 from nextbest.gp.kernels.response import ResponseSurface
@@ -18,7 +18,6 @@ from nextbest.gp.likelihoods import NormalNoise
 from nextbest.gp.means import Mean, ZeroMean
 from nextbest.gp.mixture import AveragedPosterior
 from nextbest.gp.noise import Robust
-from nextbest.gp.objectives import marginal_likelihood
 from nextbest.gp.observations import Observations
 from nextbest.gp.parts import Part, ShapeParameter
 from nextbest.gp.posterior import Estimator

@@ -1,9 +1,15 @@
-"""The settings and the steps that every kind of Gaussian process is fitted by."""
+"""How every kind of Gaussian process is fitted: the criteria, the optimisers and the restarts.
+
+An objective takes the lower Cholesky factor of K, which it may spend, and the residuals r = y − mean. It
+returns its loss, the lower triangle W with d loss = Σᵢⱼ Wᵢⱼ dKᵢⱼ, and the gradient with respect to r.
+
+An optimiser is any callable with the signature of `Optimizer`.
+"""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -13,17 +19,134 @@ from nextbest.gp.kernels.stationary import Matern
 from nextbest.gp.layout import Layout
 from nextbest.gp.likelihoods import Gaussian, Likelihood, NormalNoise, as_likelihood
 from nextbest.gp.means import ConstantMean, Mean, ZeroMean
-from nextbest.gp.optimizers import LBFGS, Optimizer
 from nextbest.gp.parts import Fixed, Part, Scales
 from nextbest.gp.posterior import Estimator
-from nextbest.numerics.arrays import Array, returned, to_device, to_numpy
+from nextbest.numerics.arrays import Array, namespace, returned, to_device, to_numpy
 from nextbest.numerics.counts import checked_count
+from nextbest.numerics.linalg import (
+    add_to_diagonal,
+    diagonal,
+    inverse_less_outer,
+    inverse_root,
+    solve_from_factor,
+)
+from nextbest.numerics.quasi_newton import descend
+from nextbest.numerics.special import LOG_SQRT_2PI
 from nextbest.support.errors import InvalidInput
 
+FitCriterion: TypeAlias = Callable[[Array, Array], tuple[float, Array, Array]]
+Loss: TypeAlias = Callable[[Array], tuple[float, Array]]
+# (loss with its gradient, start, low, high) → the best vector found. The loss may be infinite.
+Optimizer: TypeAlias = Callable[[Loss, Array, Array, Array], Array]
 # The sd of the raw hyperparameters' jump from the first start to each further one.
 RESTART_JUMP = 1.5
 # Without priors the likelihood often has several peaks.
 RESTARTS_WITHOUT_PRIORS = 4
+
+
+def marginal_likelihood(factor: Array, residuals: Array) -> tuple[float, Array, Array]:
+    """Minus the log probability of the data: ½ rᵀ K⁻¹ r + ½ log |2π K|."""
+    xp = namespace(factor)
+    weights = solve_from_factor(factor, residuals)
+    loss = float(0.5 * xp.vecdot(weights, residuals) + xp.sum(xp.log(diagonal(factor))))
+    lower = inverse_less_outer(factor, weights)
+    add_to_diagonal(lower, -0.5 * diagonal(lower))
+    return loss + residuals.shape[0] * LOG_SQRT_2PI, lower, weights
+
+
+def leave_one_out(factor: Array, residuals: Array) -> tuple[float, Array, Array]:
+    """Minus the summed log probability of each point given all the others (Rasmussen and Williams 5.4.2)."""
+    xp = namespace(factor)
+    root = inverse_root(factor)
+    precision = root @ root.T
+    weights, variances = precision @ residuals, 1 / diagonal(precision)
+    errors = weights * variances
+    loss = 0.5 * float(xp.sum(xp.log(variances) + errors * weights))
+    by_residuals = precision @ errors
+    cross = by_residuals[:, None] * weights
+    lower = xp.tril((precision * (variances + errors * errors)) @ precision - cross - cross.T)
+    add_to_diagonal(lower, -0.5 * diagonal(lower))
+    return loss + residuals.shape[0] * LOG_SQRT_2PI, lower, by_residuals
+
+
+@dataclass(frozen=True)
+class LBFGS:
+    """SciPy's L-BFGS-B. It stops when a step improves the loss by less than `tolerance`, relatively."""
+
+    evaluations: int = 300
+    tolerance: float = 1e-7
+
+    def __call__(self, loss: Loss, start: Array, low: Array, high: Array) -> Array:
+        from scipy.optimize import fmin_l_bfgs_b
+
+        # With every variable bounded, the first step is the whole gradient: shrink it to length 1.
+        first, slope = loss(start)
+        stretch = max(float(np.linalg.norm(slope)), 1.0) ** 0.5
+
+        def stretched(position: Array) -> tuple[float, Array]:
+            value, gradient = loss(start + position / stretch) if position.any() else (first, slope)
+            # The line search cannot back away from infinity, but can from a value above the start.
+            return min(value, first + 1e3 * (1 + abs(first))), gradient / stretch
+
+        if not np.isfinite(first):
+            return start
+        position, _, _ = fmin_l_bfgs_b(
+            stretched,
+            np.zeros_like(start),
+            bounds=list(zip((low - start) * stretch, (high - start) * stretch, strict=True)),
+            m=20,
+            factr=self.tolerance / np.finfo(float).eps,
+            maxfun=self.evaluations,
+        )
+        best: Array = np.clip(start + position / stretch, low, high)
+        return best
+
+
+@dataclass(frozen=True)
+class BFGS:
+    """Dense BFGS that stops when a step would gain less than `tolerance` nats. It suits quick refits."""
+
+    evaluations: int = 60
+    tolerance: float = 1e-2
+    reach: float = 0.5
+
+    def __call__(self, loss: Loss, start: Array, low: Array, high: Array) -> Array:
+        def rowwise(points: Array) -> tuple[Array, Array]:
+            value, gradient = loss(points[0])
+            return np.array([min(value, 1e300)]), gradient[None]
+
+        found = descend(
+            rowwise,
+            start[None],
+            low,
+            high,
+            reach=self.reach,
+            tolerance=self.tolerance,
+            evaluations=self.evaluations,
+        )
+        best: Array = found.points[0]
+        return best
+
+
+@dataclass(frozen=True)
+class Adam:
+    """A fixed number of Adam steps (Kingma and Ba 2015). Returns the best vector met."""
+
+    learning_rate: float = 0.1
+    steps: int = 200
+
+    def __call__(self, loss: Loss, start: Array, low: Array, high: Array) -> Array:
+        position, best, lowest = start, start, np.inf
+        momentum, power = np.zeros_like(start), np.zeros_like(start)
+        for step in range(1, self.steps + 1):
+            value, gradient = loss(position)
+            if value < lowest:
+                best, lowest = position, value
+            momentum += 0.1 * (gradient - momentum)
+            power += 0.001 * (gradient**2 - power)
+            direction = momentum / (1 - 0.9**step) / (np.sqrt(power / (1 - 0.999**step)) + 1e-8)
+            position = np.clip(position - self.learning_rate * direction, low, high)
+        return best
 
 
 @dataclass(frozen=True)

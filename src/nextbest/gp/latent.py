@@ -23,7 +23,7 @@ FITTING_JITTER = 1e-13
 
 
 class Moments(NamedTuple):
-    """Means (s, m) in each of s imagined worlds, and variances: (m,), or (s, m) in a mixture. All NumPy.
+    """Means (s, m) in each of s fantasies, and variances: (m,), or (s, m) in a mixture. All NumPy.
 
     `pullback` takes gradients with respect to the two and gives one with respect to the inputs, (m, d).
     """
@@ -37,11 +37,11 @@ class Moments(NamedTuple):
 class Latent:
     """A process with mean m(x) + k(x, Z) A and covariance k(x, x′) − k(x, Z) R Rᵀ k(Z, x′).
 
-    Z is `support` (n, d) and R is `root` (n, r). A is `weights` (n, s): one column, until `imagine`
-    makes one for each imagined world. After exact inference, R is upper `triangular`.
+    Z is `support` (n, d) and R is `root` (n, r). A is `weights` (n, s): one column, until `fantasise`
+    makes one for each fantasy. After exact inference, R is upper `triangular`.
 
     In an even mixture of such processes, R, A and the kernel's values have a first axis of `members`.
-    Each member then has an equal run of consecutive worlds.
+    Each member then has an equal run of consecutive fantasies.
     """
 
     mean: Mean
@@ -78,7 +78,7 @@ class Latent:
 
         means, variances = fetched(trend.value + (cross @ self.weights).mT, variance)
         if mixed:
-            means, variances = _by_world(means), variances.repeat(means.shape[1], axis=0)
+            means, variances = _by_fantasy(means), variances.repeat(means.shape[1], axis=0)
         return Moments(means, variances, pullback)
 
     def marginals(self, x: Array) -> tuple[Array, Array]:
@@ -95,7 +95,7 @@ class Latent:
         """The means (s, m) alone, which cost O(n) for each point where the variance costs O(n²)."""
 
         def rows(chunk: Array) -> Array:
-            return _by_world(
+            return _by_fantasy(
                 to_numpy(self.mean(chunk) + (self.kernel(chunk, self.support) @ self.weights).mT)
             ).T
 
@@ -108,7 +108,7 @@ class Latent:
         right = left if same else self._times_root(self.kernel(b, self.support))
         return to_numpy(self.kernel(a, b) - left @ right.mT)
 
-    def imagine(self, x: Array, normals: Array, noise: Array | float = 0.0) -> tuple[Array, "Latent"]:
+    def fantasise(self, x: Array, normals: Array, noise: Array | float = 0.0) -> tuple[Array, "Latent"]:
         """Draw values (s, b) at x: (b, d) from `normals` (s, b), and condition on each draw.
 
         `noise` is the variance with which the values are taken to be measured.
@@ -119,7 +119,7 @@ class Latent:
             return normals, replace(self, weights=self.weights * spread) if self.members > 1 else self
         batch = self._batch(x, noise)
         values = self._by_member(batch.means) + to_numpy(batch.factor @ surprises).mT
-        return _by_world(values), self._extended(batch, surprises)
+        return _by_fantasy(values), self._extended(batch, surprises)
 
     def observe(self, x: Array, y: Array, noise: Array) -> "Latent":
         """Condition on values y: (b,) measured at x: (b, d) with variances `noise`, in O(n² b)."""
@@ -128,9 +128,10 @@ class Latent:
         return self._extended(batch, (residuals @ batch.root).mT)
 
     def towards(self, anchors: Array, unit: float) -> "Latent":
-        """With one more world for each of `anchors` (a, d), whose mean adds its covariance over `unit`.
+        """With one more fantasy for each of `anchors` (a, d), whose mean adds its covariance over `unit`.
 
-        `moments` then gives those covariances and their pullback too. There must be one world in each member.
+        `moments` then gives those covariances and their pullback too. There must be one fantasy in each
+        member.
         """
         anchors, size = like(anchors, self.support), len(anchors)
         explained = self.kernel(anchors, self.support) @ self.root
@@ -144,9 +145,13 @@ class Latent:
             return times_triangle(rows, self.root, transposed=transposed)
         return rows @ (self.root.mT if transposed else self.root)
 
-    def _by_member(self, worlds: Array) -> Array:
+    def _by_member(self, fantasies: Array) -> Array:
         members = self.members
-        return worlds.reshape(members, len(worlds) // members, worlds.shape[1]) if members > 1 else worlds
+        return (
+            fantasies.reshape(members, len(fantasies) // members, fantasies.shape[1])
+            if members > 1
+            else fantasies
+        )
 
     def _batch(self, x: Array, noise: Array | float) -> "_Batch":
         xp, x, count = namespace(self.support), like(x, self.support), self.support.shape[0]
@@ -156,7 +161,7 @@ class Latent:
         factor = jittered_cholesky(
             lambda: prior - explained @ explained.mT, like(noise, x) + JITTERS[1] * size, size
         )
-        means = _by_world(to_numpy(self.mean(x) + (cross @ self.weights).mT))
+        means = _by_fantasy(to_numpy(self.mean(x) + (cross @ self.weights).mT))
         return _Batch(support, means, explained, factor, inverse_root(factor))
 
     def _extended(self, batch: "_Batch", surprises: Array) -> "Latent":
@@ -184,7 +189,7 @@ class _Batch(NamedTuple):
     root: Array
 
 
-def _by_world(values: Array) -> Array:
+def _by_fantasy(values: Array) -> Array:
     return values.reshape(math.prod(values.shape[:-1]), values.shape[-1])
 
 

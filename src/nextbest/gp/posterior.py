@@ -128,7 +128,7 @@ class Posterior:
 
         `normals` is (s, b + 1, 1). The function maps x: (m, d) to draws (s, m), each row on its own.
         """
-        values, latent = self.latent.imagine(baseline, normals[:, :-1, 0])
+        values, latent = self.latent.fantasise(baseline, normals[:, :-1, 0])
 
         def draw(x: Array) -> Array:
             mean, variance, _ = latent.moments(x)

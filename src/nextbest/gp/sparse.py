@@ -1,9 +1,8 @@
 """Inference for one output through a few inducing points, at a cost linear in the number of points.
 
-The approximation is FITC (Snelson and Ghahramani 2006): what the inducing points cannot explain of a
-training point counts as extra noise there. So the best points, being inducing, are honoured as by a `GP`.
-The other inducing points get the extra noise of a typical point, or on noise-free data they alone would
-decide the fit.
+The approximation is FITC (Snelson and Ghahramani 2006): what the inducing points cannot explain of a training
+point counts as extra noise there. So the best points, being inducing, are honoured as by a `GP`. The other
+inducing points get the extra noise of a typical point, or on noise-free data they alone would decide the fit.
 """
 
 from collections.abc import Iterator
@@ -13,20 +12,25 @@ from typing import Any, Self
 import numpy as np
 
 from nextbest.gp.exact import GP
-from nextbest.gp.fitting import Process, require_gaussian
-from nextbest.gp.inducing import inducing_rows, learning_rows
+from nextbest.gp.fitting import BFGS, Process, require_gaussian
 from nextbest.gp.inputs import checked_noise, checked_outputs
 from nextbest.gp.kernels.base import Kernel
 from nextbest.gp.latent import FITTING_JITTER, VARIANCE_FLOOR, Latent, jittered_cholesky
 from nextbest.gp.likelihoods import Gaussian
-from nextbest.gp.optimizers import BFGS
+from nextbest.gp.parts import Scales
 from nextbest.gp.posterior import MeasuredPosterior, Prediction
-from nextbest.numerics.arrays import Array, like, namespace, taken
+from nextbest.numerics.arrays import Array, in_chunks, like, namespace, taken, to_numpy
 from nextbest.numerics.counts import checked_count
-from nextbest.numerics.linalg import diagonal, inverse_root, symmetric_root
+from nextbest.numerics.linalg import diagonal, inverse_root, pivots, symmetric_root
 from nextbest.numerics.special import LOG_SQRT_2PI
 from nextbest.numerics.threads import threads_for
 
+# The share of the inducing points that is kept for the highest outputs, where a maximiser needs detail.
+BEST_SHARE = 0.25
+# Candidates for each inducing point. More would cost their cube, and favour the edges of the data.
+CANDIDATES = 2
+# A point is redundant if the chosen ones leave less than this share of the prior variance at it.
+REDUNDANT = 1e-12
 # Choosing them holds a few matrices of one and a half times as many rows, which are then 0.3 GB each.
 MAX_INDUCING = 4_000
 # Hyperparameters are learnt exactly from this many points, or from as many as are inducing.
@@ -35,6 +39,49 @@ LEARNING_POINTS = 700
 SAMPLE_OPTIMIZER = BFGS(tolerance=0.1)
 # Enough rows for matrix products to run at full speed, and few enough to stay near the cache.
 BLOCK_ROWS = 256
+
+
+def learning_rows(x: Array, count: int) -> Array:
+    """At most `count` rows of x: (n, d) to learn hyperparameters from.
+
+    Half of the weight goes by distance from the centre (Bachem et al. 2018), so that a dense cluster
+    shows the noise and the points around it still show the lengthscales.
+    """
+    x = to_numpy(x)
+    offsets = (x - x.mean(axis=0)) / Scales.of(x).span
+    distances = np.vecdot(offsets, offsets)
+    return np.sort(_weighted_sample(distances + distances.mean(), count))
+
+
+def inducing_rows(kernel: Kernel, x: Array, y: Array, count: int) -> tuple[Array, Array]:
+    """At most `count` rows of x: (n, d) in all: some among the highest y, and some to cover the rest."""
+    inputs, prior = to_numpy(x), to_numpy(kernel.diagonal(x))
+    size = float(prior.max())
+
+    def covariance(a: Array, b: Array) -> Array:
+        return to_numpy(kernel(like(a, x), like(b, x)))
+
+    kept = max(int(BEST_SHARE * count), 1)
+    highest = np.lexsort([-to_numpy(y), prior <= REDUNDANT * size])[: CANDIDATES * kept]
+    best = highest[pivots(covariance(inputs[highest], inputs[highest]), REDUNDANT * size)[:kept]]
+    if len(best) == count:
+        return best, best[:0]
+    root = inverse_root(jittered_cholesky(lambda: covariance(inputs[best], inputs[best]), 0.0, size))
+
+    def features(rows: Array) -> Array:
+        return covariance(rows, inputs[best]) @ root
+
+    left = prior - in_chunks(lambda rows: np.sum(features(rows) ** 2, axis=1), inputs, len(best))
+    candidates = _weighted_sample(left, CANDIDATES * (count - len(best)))
+    pool, explained = inputs[candidates], features(inputs[candidates])
+    others = pivots(covariance(pool, pool) - explained @ explained.T, REDUNDANT * size)
+    return best, candidates[others[: count - len(best)]]
+
+
+def _weighted_sample(weights: Array, count: int) -> Array:
+    """Distinct rows, drawn in proportion to `weights`. A row keeps its lot when more rows are appended."""
+    lots = np.random.default_rng(0).exponential(size=len(weights))
+    return np.argsort(-weights / lots, kind="stable")[:count]
 
 
 @dataclass(frozen=True)

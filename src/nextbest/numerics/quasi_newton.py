@@ -29,13 +29,13 @@ def descend(
     reach: Array | float,
     tolerance: float,
     evaluations: int,
-    race: float = np.inf,
+    patience: float = np.inf,
 ) -> Descent:
     """Minimise a row-wise `function`, which gives values (r, d) → (r,) and gradients (r, d), within a box.
 
     Each start keeps its own curvature and its own line search. Its first step moves about `reach` along
     each axis (a number, (d,) or (r, d)). It stops when a step is expected to gain less than `tolerance`,
-    or when `race` such steps would not catch up with the best start. An infinite value rejects a step.
+    or when `patience` such steps would not catch up with the best start. An infinite value rejects a step.
     """
     ends = Descent(starts.copy(), np.empty(len(starts)))
     rows, identity = np.arange(len(starts)), np.eye(starts.shape[1])
@@ -55,7 +55,7 @@ def descend(
         except np.linalg.LinAlgError:  # gradients that are mostly rounding error leave no curvature to use
             break
         hope = np.maximum(np.vecdot(step, downhill), 0.25 * gained)
-        active = hope > np.maximum(tolerance, (values - min(ends.values)) / race)
+        active = hope > np.maximum(tolerance, (values - min(ends.values)) / patience)
         if not all(active):
             if not any(active):
                 break

@@ -11,8 +11,7 @@ from scipy.special import betaincinv
 from nextbest import InvalidInput, NotReady, Study
 from nextbest.advice.importance import Importance
 from nextbest.advice.naming import BY_ID, Naming
-from nextbest.advice.validation import Validation
-from nextbest.advice.verdict import is_wild, without_wild
+from nextbest.advice.validation import Validation, is_wild, without_wild
 from nextbest.gp.posterior import interval_width
 from nextbest.numerics.arrays import to_numpy
 from nextbest.plot import outcomes

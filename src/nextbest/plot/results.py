@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from nextbest import Binary, InvalidInput, Study, Trial
 from nextbest.advice.forecasts import format_reading
 from nextbest.advice.naming import BY_ID, Naming
-from nextbest.advice.verdict import is_wild
+from nextbest.advice.validation import is_wild
 from nextbest.front.briefing import leaders
 from nextbest.history.costs import charges
 from nextbest.history.goals import Objective

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.markers import CARETDOWNBASE, CARETLEFTBASE, CARETRIGHTBASE, CARETUPBASE
 from matplotlib.ticker import AutoLocator, MaxNLocator, ScalarFormatter
 
-from nextbest.advice.verdict import is_wild
+from nextbest.advice.validation import is_wild
 from nextbest.numerics.arrays import Array
 
 # From Okabe and Ito's palette, which stays distinct with colour blindness.

@@ -66,7 +66,7 @@ def best_batch(
         reach=FIRST_STEP,
         tolerance=tolerance,
         evaluations=2 * search.steps,
-        race=LOOKAHEAD_STEPS,
+        patience=LOOKAHEAD_STEPS,
     )
     anchors = starts.reshape(-1, len(region.low))
     repaired, feasible = region.repair(optima.points.reshape(anchors.shape), anchors)

@@ -312,7 +312,7 @@ class _Pool:
             reach=reach[:, None],
             tolerance=tolerance,
             evaluations=steps,
-            race=LOOKAHEAD_STEPS,
+            patience=LOOKAHEAD_STEPS,
         )
 
     def _make_feasible(self, starts: Array, values: Array, optima: Descent) -> tuple[Array, Array]:

@@ -2,7 +2,7 @@
 
 from nextbest.history.state import State
 from nextbest.strategy.effort import ChooseEffort
-from nextbest.strategy.plateaus import OffPlateau
+from nextbest.strategy.steps import OffPlateau
 from nextbest.strategy.repeating import Repeating
 from nextbest.strategy.request import Request, Suggestion
 from nextbest.strategy.steps import Alternate, DesignThen, GlobalStep, RandomSearch, Step, UnlessNoisy

@@ -1,11 +1,10 @@
 """The strategy of a study that was given none."""
 
 from nextbest.strategy.effort import ChooseEffort
-from nextbest.strategy.plateaus import OffPlateau
 from nextbest.strategy.questions import question
 from nextbest.strategy.repeating import Repeating
 from nextbest.strategy.request import Request, Suggestion
-from nextbest.strategy.steps import Alternate, DesignThen, GlobalStep, UnlessNoisy
+from nextbest.strategy.steps import Alternate, DesignThen, GlobalStep, OffPlateau, UnlessNoisy
 from nextbest.strategy.trust_region import LocalStep
 
 GLOBAL, LOCAL = Repeating(GlobalStep(margin=0.02)), UnlessNoisy(LocalStep(smallest=0.1, successes=1))

@@ -1,4 +1,4 @@
-"""Suggestions before there is a model, and the test of whether there can be one."""
+"""Suggestions before there is a model: by a design, a guess or related campaigns."""
 
 from typing import Any
 
@@ -6,20 +6,30 @@ import numpy as np
 
 from nextbest.history.trials import ENDED, FILE_ROUNDING
 from nextbest.numerics.arrays import Array
+from nextbest.numerics.linalg import squared_distances
 from nextbest.space import Categorical, Design, Region
-from nextbest.strategy.known import INFORMED_SIZE, foretold, objective_forecasts
 from nextbest.strategy.reasons import FIRST_DESIGN
 from nextbest.strategy.request import Request, Suggestion
 from nextbest.support.errors import InvalidInput, NoFeasiblePoint, SpaceExhausted
+from nextbest.surrogates.campaigns import CampaignMeans
 
 # A model with good priors chooses better than a design does, almost at once.
 SIZE = 5
-# One dear point can cost more than all the rest, so with a cost, the cheapest of the next few is taken.
+# One expensive point can cost more than all the rest, so with a cost, the cheapest of the next few is taken.
 CHEAPEST_OF = 4
 # A shared category gets a batch for each choice only if it has so few. More would use up a campaign.
 FEW_CHOICES = 6
 # Enough feasible points to meet each of those choices, or to complete a guess near the middle.
 SAMPLES = 256
+# With related campaigns, the model takes over after this many results. The last is at this low quantile of
+# their forecasts, since results at their favourites alone would not show whether they are right.
+INFORMED_SIZE, POOR = 3, 0.05
+# The first points are chosen among this many. They are not optimised further, since a peak of an old
+# campaign's model is often a corner that it never tried.
+CANDIDATES = 1024
+# A point loses this many deviations of the forecast for each that is taken at its place, and less within
+# about this share of the usual distance between points.
+CROWDING, REACH = 1.0, 0.4
 
 
 def design_size(request: Request) -> int:
@@ -55,7 +65,7 @@ def designed(request: Request, design: Design | None = None, reason: str | None 
             return Suggestion(guess, "your guess", steps=history.goal.steps)
         if choices := _untried_choices(request):
             region, reason = region.space.region({**region.fixed, **choices}), "a choice not yet tried"
-    if reason is None and design == Design() and (found := foretold(request, region, taken)):
+    if reason is None and design == Design() and (found := _from_campaigns(request, region, taken)):
         return found
     log_cost = request.models.log_cost if design == Design() else None
     points = design.points(region, size, taken, CHEAPEST_OF if log_cost else 1, history.seed)
@@ -119,3 +129,28 @@ def _informative(request: Request) -> bool:
     if not all(len(values) for values in measured):
         return False
     return not measured or any((np.fmax.reduce(values) > np.fmin.reduce(values)).any() for values in measured)
+
+
+def objective_forecasts(request: Request) -> list[CampaignMeans]:
+    """The related campaigns' forecasts for each objective that is a measured number."""
+    history = request.history
+    lines = (each.names[0] for each in history.goal.formulas if each.line and each.names)
+    return [found for name in lines if (found := request.models.forecasts(name))] if history.campaigns else []
+
+
+def _from_campaigns(request: Request, region: Region, taken: Array) -> Suggestion | None:
+    """What related campaigns expect most of, away from the `taken` (t, P); or None, without campaigns."""
+    if not (forecasts := objective_forecasts(request)):
+        return None
+    features = request.history.space.features
+    if (points := region.listing(2 * CANDIDATES)) is None or len(points) > 2 * CANDIDATES:
+        points = region.sample(CANDIDATES, request.rng)
+    x, expected = features(points), np.mean([each(points).mean(axis=1) for each in forecasts], axis=0)
+    if len(taken) == INFORMED_SIZE - 1:
+        losses, reason = np.abs(expected - np.quantile(expected, POOR)), "a test of the related campaigns"
+    else:
+        reach = 2 * REACH**2 * x.var(axis=0).sum() + 1e-12
+        crowding = np.exp(-squared_distances(x, features(taken)) / (2 * reach)).sum(axis=1)
+        losses, reason = CROWDING * expected.std() * crowding - expected, "promising in related campaigns"
+    point = request.exclusion.first_allowed(points[np.argsort(losses)])
+    return None if point is None else Suggestion(region.decode(point), reason)

@@ -79,7 +79,7 @@ class ChooseEffort(Step[Any]):
             return suggestion, state
         # Only whole trials can show that cheap ones mislead, or that the rule for stopping does.
         if (
-            not _may_skimp(request)
+            not _may_be_cheap(request)
             or _is_disputed(request, suggestion)
             or _is_likely_best(request, suggestion)
         ):
@@ -132,7 +132,7 @@ def _is_opening(request: Request, level: Level) -> bool:
     return 0 < count <= size and request.affords > 1 + share * (1 + request.position)
 
 
-def _may_skimp(request: Request) -> bool:
+def _may_be_cheap(request: Request) -> bool:
     trials = request.history.trials
     signs = [1 if trial.cheap or trial.state == "stopped" else -1 for trial in trials]
     return bool(np.dot(signs, charges(trials)) < 0) and request.affords > 1.5
@@ -147,7 +147,7 @@ def _is_disputed(request: Request, suggestion: Suggestion) -> bool:
 
 
 def _is_likely_best(request: Request, suggestion: Suggestion) -> bool:
-    """Whether its chance to beat what was measured is so high that a cheap trial would only delay a whole one."""
+    """Whether it is so likely to beat what was measured that a cheap trial would only be a delay."""
     belief, space = request.models.measured_belief(request.region), request.history.space
     log_chance = PI(margin=0.0).score(belief, request.pending[:0], request.rng)
     return bool(log_chance(space.encode([suggestion.params]))[0] > math.log(LIKELY_BEST))

@@ -10,16 +10,16 @@ from nextbest.numerics.arrays import Array
 from nextbest.strategy.request import Request
 
 
-class Merits(NamedTuple):
+class Ranking(NamedTuple):
     """Trial `ids` (n,) and their `values`: the higher the better, and −inf for one that is infeasible."""
 
     ids: Array
     values: Array
 
-    def without(self, ids: list[int]) -> "Merits":
+    def without(self, ids: list[int]) -> "Ranking":
         """Those of the other trials."""
         kept = ~np.isin(self.ids, ids) if ids else slice(None)
-        return Merits(self.ids[kept], self.values[kept])
+        return Ranking(self.ids[kept], self.values[kept])
 
     @property
     def best(self) -> float | None:
@@ -33,12 +33,12 @@ class Merits(NamedTuple):
         return None if self.best is None else int(self.ids[self.values.argmax()])
 
 
-def merits_of(request: Request) -> Merits:
+def ranking_of(request: Request) -> Ranking:
     """By the measured objective if the results can be compared as they are, and otherwise by the models."""
-    return (measured_merits(request) if request.models.is_direct else None) or modelled_merits(request)
+    return (measured_ranking(request) if request.models.is_direct else None) or modelled_ranking(request)
 
 
-def measured_merits(request: Request) -> Merits | None:
+def measured_ranking(request: Request) -> Ranking | None:
     """By the measured objective, if there is just one and no block shifts its readings."""
     history = request.history
     if len(history.goal.objectives) != 1 or history.has_blocks:
@@ -49,14 +49,14 @@ def measured_merits(request: Request) -> Merits | None:
     if history.goal.constraints:
         values[[not history.trials[number].feasible for number in ids]] = -np.inf
     inside = request.models.inside(request.region, ids)
-    return Merits(ids[inside], values[inside])
+    return Ranking(ids[inside], values[inside])
 
 
-def modelled_merits(request: Request) -> Merits:
+def modelled_ranking(request: Request) -> Ranking:
     """By the models' order of the results, for any goal and any sources."""
     history = request.history
     ids = request.models.succeeded
     if not len(ids := ids[request.models.inside(request.region, ids)]):
-        return Merits(ids, np.empty(0))
+        return Ranking(ids, np.empty(0))
     order = replace(request.models.belief(request.region), tried=history.points[ids]).standing.order
-    return Merits(ids, -1.0 * np.argsort(order))
+    return Ranking(ids, -1.0 * np.argsort(order))

@@ -11,10 +11,10 @@ from nextbest.acquisition.belief import Belief, Direct
 from nextbest.gp import Posterior
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.special import log_excess
-from nextbest.strategy.ranking import measured_merits
+from nextbest.strategy.ranking import measured_ranking
 from nextbest.strategy.request import Request, Suggestion
 from nextbest.strategy.steps import Step, require_steps
-from nextbest.surrogates.replicates import TWIN, has_twin
+from nextbest.surrogates.datasets import REPLICATE, has_replicate
 
 # Noise is worth one trial to measure if the results still seem noisy when there are this many.
 ENOUGH_RESULTS = 15
@@ -72,7 +72,7 @@ def _control(request: Request, belief: Belief) -> Suggestion | None:
     if len(done) >= ENOUGH_RESULTS and not any(map(models.noise_is_measured, history.needed)):
         wanted = 2
     features = history.space.features
-    if (planned := has_twin(features(request.pending), features(point)).sum()) >= wanted:
+    if (planned := has_replicate(features(request.pending), features(point)).sum()) >= wanted:
         return None
     reason = (
         f"a replicate of the control, trial {ids[0]}, to measure the noise"
@@ -89,21 +89,24 @@ def _is_allowed(request: Request, points: Array) -> Array:
 
 
 def _check(request: Request, direct: Direct, measured: bool) -> Suggestion | None:
-    """A twin of the best result, if it is in question."""
-    history, region, merits = request.history, request.region, measured_merits(request)
-    if merits is None or merits.best is None:
+    """A replicate of the best result, if it is in question."""
+    history, region, ranking = request.history, request.region, measured_ranking(request)
+    if ranking is None or ranking.best is None:
         return None
-    number = int(merits.ids[merits.values.argmax()])
+    number = int(ranking.ids[ranking.values.argmax()])
     point = history.points[[number]]
-    unsure = direct.outcome.noisy and not measured and len(merits.ids) >= ENOUGH_RESULTS
+    unsure = direct.outcome.noisy and not measured and len(ranking.ids) >= ENOUGH_RESULTS
     if not (unsure or number in direct.outcome.outliers):
         return None
     others = np.concatenate([np.delete(history.points, number, axis=0), request.pending])
-    twin, feasible = region.repair(point + 0.01 * TWIN * np.sign(0.4 - point) * region.relaxed)
+    replicate, feasible = region.repair(point + 0.01 * REPLICATE * np.sign(0.4 - point) * region.relaxed)
     features = history.space.features
-    if has_twin(features(point), features(others))[0] or not has_twin(features(point), features(twin))[0]:
+    if (
+        has_replicate(features(point), features(others))[0]
+        or not has_replicate(features(point), features(replicate))[0]
+    ):
         return None
-    found = request.exclusion.first_allowed(twin[feasible])
+    found = request.exclusion.first_allowed(replicate[feasible])
     return (
         None
         if found is None

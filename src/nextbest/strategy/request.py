@@ -22,7 +22,7 @@ from nextbest.strategy.guesses import guess_weight
 from nextbest.strategy.reasons import reason_for
 from nextbest.strategy.settings import Settings
 from nextbest.support.errors import SpaceExhausted
-from nextbest.surrogates.costs import cost_weight
+from nextbest.surrogates.derived import cost_weight
 from nextbest.surrogates.models import Models
 
 # Each further point of a batch adds less, so past this many the search shrinks, down to this share.
@@ -32,7 +32,7 @@ SEARCHED_IN_FULL, LEAST_EFFORT = 10, 0.1
 WIDE_BERTH = 0.15
 # The next result will change the score by far more than its tolerance, so a study settles for this many.
 LENIENCE = 3.0
-# Imagining the results of pending points costs their cube, so all but the latest so many get only a berth.
+# Fantasising is O(n³). So many of the latest pending points are used, and the rest only kept at a distance.
 MOST_IMAGINED = 256
 
 

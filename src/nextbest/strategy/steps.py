@@ -4,12 +4,16 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar, cast
 
+import numpy as np
+
 from nextbest.acquisition import EI
 from nextbest.acquisition.improvement import HOPELESS
+from nextbest.gp.warps import is_plateau
 from nextbest.history.state import State, from_json, to_json
+from nextbest.history.trials import NOTHING
 from nextbest.space import Design
 from nextbest.strategy.design import designed, designing
-from nextbest.strategy.ranking import merits_of
+from nextbest.strategy.ranking import measured_ranking, ranking_of
 from nextbest.strategy.request import Request, Suggestion
 from nextbest.strategy.settings import as_acquisition
 from nextbest.support.errors import InvalidInput, SpaceExhausted
@@ -19,6 +23,8 @@ S = TypeVar("S", bound=State)
 # A look at the noise costs a fit to all results, so a calm verdict stands until they have grown by this
 # factor.
 RECHECK_AFTER = 1.2
+# Ties at the top are a plateau, and not just coarse readings, if they are this share of the results.
+PLATEAU_SHARE = 0.25
 
 
 class Step(ABC, Generic[S]):
@@ -137,7 +143,7 @@ class Alternate(Step[Turn]):
     def propose(self, request: Request, state: Turn) -> tuple[Suggestion | None, Turn]:
         waiting = state.trial is not None and not request.has_ended(state.trial)
         if not waiting and len(request.history.goal.objectives) == 1:
-            state = self._judged(state, merits_of(request).without(request.models.outliers).leader)
+            state = self._judged(state, ranking_of(request).without(request.models.outliers).leader)
             if state.second or request.count > 1 or len(request.pending):
                 suggestion, own = self.second.resume(request, state.states[1])
                 state = replace(state, states=(state.states[0], own))
@@ -191,3 +197,29 @@ def require_steps(*steps: object) -> None:
     for step in steps:
         if not isinstance(step, Step):
             raise InvalidInput(f"Expected a step, such as GlobalStep() or LocalStep(); not {step!r}.")
+
+
+@dataclass(frozen=True)
+class OffPlateau(Step[Any]):
+    """Steers `step` away from a plateau of equal best results, by showing it all but one as failures.
+
+    Nothing can be gained there, and the equal results would teach a model that nothing matters anywhere.
+    """
+
+    step: Step[Any]
+
+    def __post_init__(self) -> None:
+        require_steps(self.step)
+
+    def propose(self, request: Request, state: Any) -> tuple[Suggestion | None, Any]:
+        history, ranking = request.history, measured_ranking(request)
+        if ranking is not None and ranking.best is not None:
+            top = ranking.ids[ranking.values == ranking.best]
+            wide = len(top) >= PLATEAU_SHARE * len(ranking.ids) and is_plateau(history.points[top])
+            if wide and len(np.unique(ranking.values)) > 2:  # passes and fails are ties by nature
+                trials = list(history.trials)
+                for number in top[1:]:
+                    trials[number] = replace(trials[number], state="failed", outcomes=NOTHING, feasible=False)
+                history = replace(history, trials=tuple(trials))
+                request = replace(request, history=history, models=request.models.of(history))
+        return self.step.resume(request, state)

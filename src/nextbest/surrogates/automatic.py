@@ -24,7 +24,6 @@ from nextbest.gp.warps import OutputWarp, ProbitLink
 from nextbest.history.state import State
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.counts import checked_count
-from nextbest.space import Categorical
 from nextbest.support.errors import InvalidInput
 from nextbest.surrogates.base import Dataset, Model
 from nextbest.surrogates.campaigns import Related
@@ -127,11 +126,10 @@ def _transform(data: Dataset, related: Related | None) -> WithSources:
     space, tasks, fidelities = data.space, {}, {}
     # Within a neighbourhood, the task and the fidelity never vary.
     for column, (name, parameter) in enumerate(space.parameters.items() if data.frame is None else ()):
-        choices = len(parameter.choices) if isinstance(parameter, Categorical) else math.inf
         if name in space.full_fidelity:
             fidelities[name] = column, space.encode([space.full_fidelity])[0, column]
-        elif name in data.context and choices <= MOST_TASKS:
-            tasks[name] = column, int(choices)
+        elif name in data.context and not parameter.is_ordered and len(parameter.options) <= MOST_TASKS:
+            tasks[name] = column, len(parameter.options)
     names = (*tasks, *fidelities) if len(tasks) + len(fidelities) < space.dimension else ()
     frame = data.frame or Frame.centred(space, names)
     setting = Chain((frame, related)) if related else frame

@@ -14,7 +14,7 @@ from nextbest.history.state import State
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.differentiate import central
 from nextbest.space import Space
-from nextbest.surrogates.campaigns import Forecasts
+from nextbest.surrogates.campaigns import CampaignMeans
 from nextbest.surrogates.transforms import Frame
 
 
@@ -60,7 +60,7 @@ class Dataset:
     frame: Frame | None = None
     blocks: Array | None = None
     gradients: Array | None = None
-    forecasts: Forecasts | None = None
+    forecasts: CampaignMeans | None = None
     sources: Mapping[str, Array] = field(default_factory=dict)
     batches: Array | None = None
 

@@ -18,7 +18,7 @@ from nextbest.history import History
 from nextbest.history.records import Campaign
 from nextbest.numerics.arrays import Array, in_chunks, like
 from nextbest.numerics.linalg import squared_distances
-from nextbest.numerics.ranks import normal_scores, rank_correlation
+from nextbest.numerics.special import normal_scores, rank_correlation
 from nextbest.space import Space
 from nextbest.surrogates.transforms import Frame, Inputs
 
@@ -50,7 +50,7 @@ class CampaignMean(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Forecasts:
+class CampaignMeans:
     """The posterior means of C campaigns' normal scores, on the inputs of `frame`, all found at once.
 
     (x², x, 1) times `distances` (2D + 1, C · n) gives the squared distances to each one's n points, which
@@ -104,7 +104,7 @@ class Related(Inputs):
     `mixing` (C, inputs) maps the forecasts to those. The results follow the average with this `agreement`.
     """
 
-    forecasts: Forecasts
+    forecasts: CampaignMeans
     mixing: Array
     agreement: float
     groups: Array
@@ -112,7 +112,7 @@ class Related(Inputs):
     priors: tuple[str, ...]
 
     @classmethod
-    def of(cls, forecasts: Forecasts, points: Array, values: Array) -> Self:
+    def of(cls, forecasts: CampaignMeans, points: Array, values: Array) -> Self:
         """For the `values` (n,) at `points` (n, P), of which high ones are good."""
         count, size, expected = len(forecasts.names), len(values), forecasts(points)
         weights = _weights(expected, values)
@@ -141,8 +141,8 @@ class Related(Inputs):
 def _weights(expected: Array, values: Array) -> Array:
     """(C,) of campaigns that have `expected` (n, C) these `values` (n,), by Bayesian model averaging.
 
-    Either all of them are related, or else just one is, with even odds. A forecast that explains the share r² of
-    the variance of n normal scores has the evidence (1 − r²)^(−(n − 2) / 2).
+    Either all of them are related, or else just one is, with even odds. A forecast that explains the share r²
+    of the variance of n normal scores has the evidence (1 − r²)^(−(n − 2) / 2).
     """
     count, scores = expected.shape[1], normal_scores(values)
     rivals = np.column_stack([np.full(count, 1 / count), np.eye(count)])
@@ -168,7 +168,7 @@ class _Plane(Mean):
         return Linearised(self(x), lambda _: np.empty(0), lambda by: by[:, None] * like(self.slopes, x))
 
 
-def forecasts_of(history: History, outcome: str, sign: float) -> Forecasts | None:
+def forecasts_of(history: History, outcome: str, sign: float) -> CampaignMeans | None:
     """What the campaigns that have `outcome` expect of `sign` times it, or None if none has it."""
     if not history.campaigns:
         return None
@@ -183,8 +183,8 @@ def forecasts_of(history: History, outcome: str, sign: float) -> Forecasts | Non
                 each.fits[key[:3]] = _fitted(each, space, outcome, sign)
         thinned = [_thinned(each.fits[key[:3]], size) for each in useful]
         names = [each.name for each in useful]
-        kept[key] = Forecasts.of(names, Frame.centred(space), thinned) if useful else None
-    found: Forecasts | None = kept[key]
+        kept[key] = CampaignMeans.of(names, Frame.centred(space), thinned) if useful else None
+    found: CampaignMeans | None = kept[key]
     return found
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from nextbest.history import History, Trial
 from nextbest.history.trials import credited
 from nextbest.numerics.arrays import Array
-from nextbest.numerics.normals import base_samples
+from nextbest.numerics.special import base_samples
 
 # The first steps say little, so no run is judged before this share of them. Rungs then lie this far apart.
 FIRST_SHARE, RUNG_RATIO = 0.07, 1.6

@@ -11,6 +11,7 @@ from nextbest.history.kinds import Binary, Censored
 from nextbest.history.trials import is_blank
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.differentiate import central
+from nextbest.numerics.linalg import along_a_slant, squared_distances
 from nextbest.space import Real
 from nextbest.surrogates.base import Dataset
 from nextbest.surrogates.curves import rungs_of
@@ -22,6 +23,10 @@ FEWEST_BINARY = 4
 FEWEST_PAIRS = 4
 # Each derivative costs a fit as much as a result does, so only so many are used: those of the best results.
 MOST_DERIVATIVES = 400
+# A distance between features, where each range is 1 long.
+REPLICATE = 1e-3
+# Between replicates as close as this, not even fine ripples make a difference.
+CLOSE_REPLICATE = 5e-5
 
 
 class Rows(NamedTuple):
@@ -149,3 +154,15 @@ def _of_the_best(gradients: Array, scores: Array) -> Array | None:
     best_first = np.argsort(-scores)
     gradients[best_first[counts[best_first].cumsum() > MOST_DERIVATIVES]] = np.nan
     return gradients
+
+
+def has_replicate(x: Array, others: Array) -> Array:
+    """(m,) whether each of x: (m, D) has one among `others` (n, D)."""
+    return np.asarray((squared_distances(x, others) < REPLICATE**2).any(axis=1))
+
+
+def replicate_differences(x: Array, values: Array, within: float) -> Array:
+    """How much `values` (n, ...) differ between rows of x: (n, D) that are `within` this distance."""
+    order = np.argsort(along_a_slant(x))
+    replicates = np.square(np.diff(x[order], axis=0)).sum(axis=1) < within**2
+    return np.asarray(np.abs(np.diff(values[order], axis=0))[replicates])

@@ -20,15 +20,13 @@ from nextbest.space.parameters import RETIRED
 from nextbest.support.errors import InvalidInput, NotReady, did_you_mean
 from nextbest.surrogates.automatic import Automatic
 from nextbest.surrogates.base import Dataset, Derived, Model
-from nextbest.surrogates.campaigns import Forecasts, forecasts_of
+from nextbest.surrogates.campaigns import CampaignMeans, forecasts_of
 from nextbest.surrogates.choice import ModelChoice
-from nextbest.surrogates.costs import LogCost, log_cost, log_costs
-from nextbest.surrogates.datasets import dataset
+from nextbest.surrogates.datasets import REPLICATE, dataset, replicate_differences
+from nextbest.surrogates.derived import LogCost, as_risk, log_cost, log_costs, successes
 from nextbest.surrogates.estimators import Fitted
-from nextbest.surrogates.failures import as_risk, successes
 from nextbest.surrogates.joint import Joint
 from nextbest.surrogates.refitting import Hyperparameters
-from nextbest.surrogates.replicates import TWIN, twin_differences
 from nextbest.surrogates.target import block_offsets, of_target
 from nextbest.surrogates.transforms import Frame
 
@@ -138,8 +136,8 @@ class Models:
             risks.append(margin)
         constraints = tuple(map(self.quantity, self.history.goal.measured_margins(space.names)))
         # Beliefs are kept here, so one that led back here would keep every fit until a garbage collection.
-        twin = self.of(self.history)
-        twin._outcomes, twin._datasets = self._outcomes, self._datasets
+        other = self.of(self.history)
+        other._outcomes, other._datasets = self._outcomes, self._datasets
         return Belief(
             outcomes,
             self.objectives,
@@ -149,7 +147,7 @@ class Models:
             tuple(risks),
             space.columns,
             around=partial(around, region),
-            unread=twin.outcome,
+            unread=other.outcome,
         )
 
     @property
@@ -160,14 +158,16 @@ class Models:
 
     def noise_is_measured(self, name: str) -> bool:
         """Whether an outcome has told error bars or replicates."""
-        return not np.isnan(self.history.measured(name).noise).all() or bool(len(self.twin_differences(name)))
+        return not np.isnan(self.history.measured(name).noise).all() or bool(
+            len(self.replicate_differences(name))
+        )
 
-    def twin_differences(self, name: str, within: float = TWIN) -> Array:
+    def replicate_differences(self, name: str, within: float = REPLICATE) -> Array:
         """How much an outcome differs between replicates within a block."""
         history = self.history
         ids, values = history.measured(name)[:2]
         places = np.column_stack([history.space.features(history.points[ids]), history.blocks[ids]])
-        return twin_differences(places, values, within)
+        return replicate_differences(places, values, within)
 
     def offsets(self, name: str, ids: Array) -> Array:
         """(n, ...) what their blocks added to an outcome in these trials."""
@@ -203,7 +203,7 @@ class Models:
 
     @cached_property
     def _successes(self) -> Dataset:
-        """A trial that waits for its dear outcome has neither failed nor succeeded yet."""
+        """A trial that waits for its expensive outcome has neither failed nor succeeded yet."""
         data, waiting = successes(self.history), self.history.waiting
         return data.rows((data.values == 1) | ~np.isin(data.ids, waiting)) if len(waiting) else data
 
@@ -250,7 +250,7 @@ class Models:
             return data, model
         return of_target(data, limits=not isinstance(model, Fitted) or model.takes_limits(data)), model
 
-    def forecasts(self, name: str) -> Forecasts | None:
+    def forecasts(self, name: str) -> CampaignMeans | None:
         """What related campaigns expect of an outcome, with the higher the better."""
         return forecasts_of(self.history, name, self.direction(name)[0])
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from nextbest.acquisition.outcome import InputTransform
 from nextbest.numerics.arrays import Array
-from nextbest.space import Features, Molecule, Space
+from nextbest.space import Features, Space
 
 # Among a few choices, structure says little that their own results do not. In a library it is all there is.
 _PRIORS = {"position": "relevance", "descriptors": "descriptor_relevance", "library": "library_relevance"}
@@ -73,11 +73,7 @@ class Described(UserUnits):
     @cached_property
     def _tables(self) -> dict[int, Array]:
         """Each ends with a row of zeros, for no choice."""
-        given = (getattr(each, "descriptors", None) for each in self.space.parameters.values())
-        given = (
-            each.structures.fingerprints if rows is None and isinstance(each, Molecule) else rows
-            for each, rows in zip(self.space.parameters.values(), given, strict=True)
-        )
+        given = (each.descriptor_table() for each in self.space.parameters.values())
         return {owner: np.pad(rows, ((0, 1), (0, 0))) for owner, rows in enumerate(given) if rows is not None}
 
     @cached_property

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from nextbest import Study, Trial
-from nextbest.advice.verdict import is_wild
+from nextbest.advice.validation import is_wild
 from nextbest.front.briefing import leaders
 from nextbest.history import Goal
 from nextbest.history.costs import charges

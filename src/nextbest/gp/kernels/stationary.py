@@ -129,9 +129,9 @@ class Stationary(Differentiated):
         amplitudes = self.scale * np.sqrt(2 * weights)
 
         def linearise(x: Array) -> WithPullback:
-            xp, heights, rates = namespace(x), like(amplitudes, x), like(frequencies, x)
+            xp, sizes, rates = namespace(x), like(amplitudes, x), like(frequencies, x)
             angles = x @ rates + like(phases, x)
-            return heights * xp.cos(angles), lambda by: (by * xp.sin(angles)) @ (-heights * rates).T
+            return sizes * xp.cos(angles), lambda by: (by * xp.sin(angles)) @ (-sizes * rates).T
 
         return Differentiable(linearise)
 

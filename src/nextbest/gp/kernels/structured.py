@@ -1,8 +1,8 @@
-"""Kernels for trends, cycles, categories and related tasks."""
+"""Kernels that are not stationary: of trends, categories, tasks, fingerprints and warped inputs."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,11 +16,13 @@ from nextbest.gp.parts import (
     Learnt,
     Linearised,
     Scales,
+    WithPullback,
     flat,
     summed_like,
 )
 from nextbest.gp.priors import LogNormal, Normal
 from nextbest.numerics.arrays import Array, Rng, like, namespace
+from nextbest.numerics.differentiate import central
 
 
 @dataclass(frozen=True)
@@ -218,3 +220,137 @@ class Tasks(Differentiated):
     def random_features(self, dimension: int, count: int, rng: Rng) -> RandomFeatures:
         levels = self.factor @ rng.standard_normal((dimension, count))
         return lambda x: x @ like(levels, x)
+
+
+@dataclass(frozen=True)
+class Quadratic(Differentiated):
+    """Quadratics about the origin, for inputs of about unit size.
+
+    The four `scales` are the sds of their slopes, of a round bowl ‖x‖², of each square xᵢ², and of each
+    product xᵢ xⱼ. Learning them apart lets a simple trend be found from few points.
+    """
+
+    scales: Hyperparameter = None
+
+    def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
+        size = np.full(4, scales.spread)
+        return {"scales": Learnt(size, (1e-7 * size, 1e4 * size), LogNormal(size, 3.0))}
+
+    def linearise(self, a: Array, b: Array) -> Linearised:
+        xp = namespace(a)
+        slope, bowl, square, product = (self.scales**2).tolist()
+        inner, squares = a @ b.T, b * b
+        curved = square * squares + bowl * xp.sum(squares, axis=1, keepdims=True)
+
+        def by_hyperparameters(gradient: Array) -> Array:
+            weighted, pooled = gradient * inner, (a * a).T @ (gradient @ squares)
+            sums = [xp.sum(weighted), xp.sum(pooled), xp.linalg.trace(pooled), xp.sum(weighted * inner)]
+            by_scales: Array = 2 * self.scales * flat(*sums)
+            return by_scales
+
+        def by_inputs(gradient: Array) -> Array:
+            pulled: Array = (gradient * (slope + 2 * product * inner)) @ b + 2 * a * (gradient @ curved)
+            return pulled
+
+        return Linearised(
+            inner * (slope + product * inner) + (a * a) @ curved.T, by_hyperparameters, by_inputs
+        )
+
+    def diagonal(self, x: Array) -> Array:
+        xp = namespace(x)
+        slope, bowl, square, product = (self.scales**2).tolist()
+        length = xp.vecdot(x, x)
+        variance: Array = length * (slope + (bowl + product) * length) + square * xp.vecdot(x * x, x * x)
+        return variance
+
+    def half_variance_slopes(self, x: Array) -> Array:
+        slope, bowl, square, product = (self.scales**2).tolist()
+        length = namespace(x).vecdot(x, x)[:, None]
+        slopes: Array = x * (slope + 2 * (bowl + product) * length + 2 * square * x * x)
+        return slopes
+
+    def random_features(self, dimension: int, count: int, rng: Rng) -> RandomFeatures:
+        slope, bowl, square, product = self.scales
+        slopes, squares, left, right = rng.standard_normal((4, dimension, count))
+        linear, curved = slope * slopes, square * squares + bowl * rng.standard_normal(count)
+        weights = linear, curved, product * left, right
+
+        def linearise(x: Array) -> WithPullback:
+            linear, curved, left, right = (like(each, x) for each in weights)
+            a, b = x @ left, x @ right
+            return (
+                x @ linear + (x * x) @ curved + a * b,
+                lambda by: by @ linear.T + 2 * x * (by @ curved.T) + (by * b) @ left.T + (by * a) @ right.T,
+            )
+
+        return Differentiable(linearise)
+
+
+@dataclass(frozen=True)
+class InputWarped(Differentiated):
+    """`kernel` on inputs bent by w(u) = u + (√(u² + ¹⁄₁₆) − ¼) tanh(bends), with u = (x − centre) / span.
+
+    The map is increasing on the whole line, so it extrapolates. A bend of 0 leaves an input alone; a
+    positive one shortens lengthscales at its high end and lengthens them at its low end. The inner
+    kernel's lengthscales are in spans.
+    """
+
+    kernel: Kernel
+    bends: Hyperparameter = None
+    centre: Hyperparameter = None
+    span: Hyperparameter = None
+
+    def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
+        return {
+            "bends": Learnt(0 * scales.span, (-4.0, 4.0), Normal(0.0, 1.0), positive=False),
+            "centre": Fixed(scales.middle),
+            "span": Fixed(scales.span),
+        }
+
+    def scales_for(self, child: int, scales: Scales) -> Scales:
+        return replace(scales, low=np.full_like(scales.low, -0.5), span=np.ones_like(scales.span))
+
+    def linearise(self, a: Array, b: Array) -> Linearised:
+        xp = namespace(a)
+        bent_a, bent_b = self._bent(a), self._bent(b)
+        inner = self.kernel.linearise(bent_a, bent_b)
+
+        def by_hyperparameters(gradient: Array) -> Array:
+            to_a = inner.by_inputs(gradient)
+            to_b = self.kernel.linearise(bent_b, bent_a).by_inputs(gradient.T)
+
+            def pulled(name: str, step: Array) -> Array:
+                def moved(t: float) -> Array:
+                    kernel = self.changed({name: getattr(self, name) + t * step})
+                    total: Array = xp.sum(to_a * kernel._bent(a), axis=0) + xp.sum(
+                        to_b * kernel._bent(b), axis=0
+                    )
+                    return total
+
+                return summed_like(getattr(self, name), flat(central(moved)) / step)
+
+            own = [pulled("bends", np.ones(1)), pulled("centre", self.span), pulled("span", self.span)]
+            return flat(*own, inner.by_hyperparameters(gradient))
+
+        def by_inputs(gradient: Array) -> Array:
+            span = like(self.span, a)
+            stretched: Array = inner.by_inputs(gradient) * central(lambda t: self._bent(a + t * span)) / span
+            return stretched
+
+        return Linearised(inner.value, by_hyperparameters, by_inputs)
+
+    def diagonal(self, x: Array) -> Array:
+        return self.kernel.diagonal(self._bent(x))
+
+    @property
+    def constant_variance(self) -> bool:
+        return self.kernel.constant_variance
+
+    def random_features(self, dimension: int, count: int, rng: Rng) -> RandomFeatures:
+        features = self.kernel.random_features(dimension, count, rng)
+        return lambda x: features(self._bent(x))
+
+    def _bent(self, x: Array) -> Array:
+        u = (x - like(self.centre, x)) / like(self.span, x)
+        bent: Array = u + (namespace(x).sqrt(u * u + 0.0625) - 0.25) * like(np.tanh(self.bends), x)
+        return bent

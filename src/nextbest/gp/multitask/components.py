@@ -92,9 +92,9 @@ class Components:
             return draws
 
         signal = self._gains * xp.permute_dims(in_chunks(prior, self.support, features), (1, 2, 0))
-        imagined = factors.whiten(signal + like(wider * rng.standard_normal((rank, count, size)), signal))
+        drawn = factors.whiten(signal + like(wider * rng.standard_normal((rank, count, size)), signal))
         mixture = np.column_stack([np.ones(count), wider * rng.standard_normal((count, columns - 1))])
-        weights = self._gains * factors.weigh(like(mixture, signal) @ self._whitened - imagined)
+        weights = self._gains * factors.weigh(like(mixture, signal) @ self._whitened - drawn)
 
         def values(x: Array) -> Array:
             x = like(x, self.support)

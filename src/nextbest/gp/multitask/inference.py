@@ -1,26 +1,181 @@
 """Exact inference on a table of outputs, without the covariance matrix of all its cells.
 
 Each task has a base level of noise. If every cell has it, a projection and one factor for each component
-whiten the table. A cell with more noise, or a missing one with infinite noise, is *irregular*: by
-Woodbury's identity, it removes all or part of one direction from the whitened table.
+whiten the table. A cell with more noise, or a missing one with infinite noise, is *irregular*: by Woodbury's
+identity, it removes all or part of one direction from the whitened table.
+
+`Projection` is the change of basis among tasks that makes the components independent, each with white noise.
+With loadings H: (K, T) and noise covariance N, it is a matrix W: (T, T) with Wᵀ N W = I and H W =
+[diag(gains), 0]. The first K columns of y W each hold one component, and the rest only noise.
+
+`Factors` are the covariances Cₖ = gainₖ² Kₖ + I of K components at n points, factored as Cₖ⁻¹ = Rₖ Rₖᵀ.
+Vectors come c at a time for each component, as arrays (K, c, n), on the device of the inputs.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from nextbest.gp.kernels.base import Kernel
-from nextbest.gp.multitask.factors import Factors, SeparateFactors, SharedFactors
-from nextbest.gp.multitask.projection import Projection, rotated, unmixed
+from nextbest.gp.latent import jittered_cholesky
+from nextbest.gp.parts import flat
 from nextbest.numerics.arrays import Array, fetched, like, namespace, to_numpy
-from nextbest.numerics.linalg import diagonal
+from nextbest.numerics.linalg import diagonal, eigh, inverse_root
 from nextbest.numerics.special import LOG_SQRT_2PI
 from nextbest.support.errors import InvalidInput
 
 # Irregular cells times all cells: several arrays of this size are held at once, about 1 GB in all.
 MAX_CORRECTION = 16_000_000
+
+
+class Projection(NamedTuple):
+    """`matrix` is W, and `loadings` are those of the components that it separates. All NumPy.
+
+    `pullback` takes gradients with respect to H W and Wᵀ N W. It gives one for the original loadings, and
+    one for the noise variances through the part of N that is not simply their diagonal matrix.
+    """
+
+    matrix: Array
+    loadings: Array
+    gains: Array
+    noise_log_determinant: float
+    pullback: Callable[[Array, Array], tuple[Array, Array | float]]
+
+
+def rotated(loadings: Array, variances: Array) -> Projection:
+    """For components that share a kernel, and so can be rotated until independent noise stays independent."""
+    std = np.sqrt(variances)
+    rotation, gains, directions = np.linalg.svd(loadings / std)
+    matrix = (directions / std).T
+    return Projection(
+        matrix,
+        rotation.T @ loadings,
+        gains,
+        float(np.log(variances).sum()),
+        lambda by_loadings, _: (rotation @ by_loadings @ matrix.T, 0.0),
+    )
+
+
+def unmixed(loadings: Array, variances: Array) -> Projection:
+    """For components with kernels of their own, which are recovered by weighted least squares.
+
+    Noise D leaves errors of covariance Σ = (H D⁻¹ Hᵀ)⁻¹ in them. The model takes these as uncorrelated,
+    so its noise is N = D − Hᵀ offdiag(Σ) H, which is D where the weighted loadings are orthogonal.
+    """
+    rank, std = len(loadings), np.sqrt(variances)
+    rotation, sizes, directions = np.linalg.svd(loadings / std)
+    root = rotation / sizes
+    errors = root @ root.T
+    gains = errors.diagonal() ** -0.5
+    matrix = (np.concatenate([gains[:, None] * root @ directions[:rank], directions[rank:]]) / std).T
+    off_diagonal = 1 - np.eye(rank)
+
+    def pullback(by_loadings: Array, by_noise: Array) -> tuple[Array, Array]:
+        loaded = gains[:, None] * by_noise[:rank]
+        by_inverse = errors @ (off_diagonal * loaded[:, :rank] * gains) @ errors
+        weighted = loadings / variances
+        direct = (by_loadings - 2 * (off_diagonal * errors) @ loaded) @ matrix.T
+        pulled = by_inverse @ weighted
+        return direct + 2 * pulled, -np.vecdot(weighted.T, pulled.T)
+
+    log_determinant = np.log(variances).sum() + 2 * np.log(sizes / gains).sum()
+    return Projection(matrix, loadings, gains, float(log_determinant), pullback)
+
+
+class SharedFactors:
+    """One kernel, whose eigendecomposition K = Q S Qᵀ gives every Rₖ = Q (gainₖ² S + I)^−½."""
+
+    def __init__(self, kernels: Sequence[Kernel], x: Array, gains: Array) -> None:
+        xp = namespace(x)
+        self._gram = kernels[0].linearise(x, x)
+        values, self._vectors = eigh(self._gram.value)
+        self._powers = like(gains**2, x)
+        self._inverses = 1 / (self._powers[:, None] * values + 1)
+        self._roots = xp.sqrt(self._inverses)[:, None, :]
+        self.log_determinant = -float(xp.sum(xp.log(self._inverses)))
+        self.precisions: Array = self._inverses @ (self._vectors**2).T  # the diagonals of Cₖ⁻¹, (K, n)
+        self.traces: Array = self._inverses @ values  # of Cₖ⁻¹ Kₖ, (K,)
+
+    def whiten(self, vectors: Array) -> Array:
+        """Rₖᵀ v. A single set of vectors, (1, c, n), serves every component."""
+        whitened: Array = _times(vectors, self._vectors) * self._roots
+        return whitened
+
+    def weigh(self, whitened: Array) -> Array:
+        """Rₖ v."""
+        return _times(whitened * self._roots, self._vectors.T)
+
+    def spread(self, weights: Array) -> Array:
+        """Kₖ v."""
+        return _times(weights, self._gram.value)
+
+    def by_hyperparameters(self, weights: Array) -> Array:
+        """The kernel's gradient, given that the one with respect to Cₖ is ½ (Cₖ⁻¹ − Σ v vᵀ)."""
+        xp = namespace(weights)
+        rows = xp.reshape(weights * xp.sqrt(self._powers)[:, None, None], (-1, weights.shape[2]))
+        root = self._vectors * xp.sqrt(self._powers @ self._inverses)
+        return 0.5 * self._gram.by_hyperparameters(root @ root.T - rows.T @ rows)
+
+
+class SeparateFactors:
+    """A kernel and a Cholesky factor for each component. The methods are those of `SharedFactors`."""
+
+    def __init__(self, kernels: Sequence[Kernel], x: Array, gains: Array) -> None:
+        xp = namespace(x)
+        self._grams = [kernel.linearise(x, x) for kernel in kernels]
+        self._powers = (gains**2).tolist()
+        self._roots = xp.stack([_root(g.value, p) for g, p in zip(self._grams, self._powers, strict=True)])
+        self.log_determinant = -2 * float(xp.sum(xp.log(xp.linalg.diagonal(self._roots))))
+        self.precisions: Array = xp.vecdot(self._roots, self._roots)
+
+    @property
+    def traces(self) -> Array:
+        """Of Cₖ⁻¹ Kₖ."""
+        xp = namespace(self._roots)
+        traces: Array = xp.sum(xp.vecdot(self._inverses, self._matrices), axis=1)
+        return traces
+
+    @cached_property
+    def _matrices(self) -> Any:
+        return namespace(self._roots).stack([gram.value for gram in self._grams])
+
+    @cached_property
+    def _inverses(self) -> Any:
+        return self._roots @ self._roots.mT
+
+    def whiten(self, vectors: Array) -> Array:
+        whitened: Array = vectors @ self._roots
+        return whitened
+
+    def weigh(self, whitened: Array) -> Array:
+        weights: Array = whitened @ self._roots.mT
+        return weights
+
+    def spread(self, weights: Array) -> Array:
+        values: Array = weights @ self._matrices
+        return values
+
+    def by_hyperparameters(self, weights: Array) -> Array:
+        by_matrices = self._inverses - weights.mT @ weights
+        pulled = [gram.by_hyperparameters(by_matrices[k, ...]) for k, gram in enumerate(self._grams)]
+        return flat(0.5 * np.array(self._powers)[:, None] * pulled)
+
+
+Factors: TypeAlias = SharedFactors | SeparateFactors
+
+
+def _times(vectors: Array, matrix: Array) -> Array:
+    """`vectors @ matrix` as one large product, which reads the matrix once."""
+    xp = namespace(matrix)
+    product: Array = xp.reshape(xp.reshape(vectors, (-1, matrix.shape[0])) @ matrix, vectors.shape)
+    return product
+
+
+def _root(matrix: Array, power: float) -> Array:
+    return inverse_root(jittered_cholesky(lambda: power * matrix, 1.0, power * float(matrix[0, 0])))
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,23 +10,21 @@ from typing import Any, Self
 import numpy as np
 
 from nextbest.gp.exact import GP
-from nextbest.gp.fitting import Process, check_outputs, require_gaussian
-from nextbest.gp.inducing import learning_rows
+from nextbest.gp.fitting import LBFGS, Optimizer, Process, check_outputs, require_gaussian
 from nextbest.gp.inputs import check_one_or_each, checked_inputs, checked_start, numbers, require_finite
 from nextbest.gp.kernels.base import Kernel
 from nextbest.gp.layout import Layout
 from nextbest.gp.likelihoods import Gaussian
 from nextbest.gp.means import ZeroMean
-from nextbest.gp.multitask.cells import CellSolution, mostly_irregular
 from nextbest.gp.multitask.components import Components
 from nextbest.gp.multitask.copies import Copies, for_each_task, members, task_means
 from nextbest.gp.multitask.inference import Solution
-from nextbest.gp.multitask.learning import Preconditioned, Values
+from nextbest.gp.multitask.learning import CellSolution, Preconditioned, Values, mostly_irregular
 from nextbest.gp.multitask.structure import MAX_RANK, MOST_IMPUTED, Structure, evenly
 from nextbest.gp.multitask.table import TaskTable
-from nextbest.gp.optimizers import LBFGS, Optimizer
 from nextbest.gp.parts import Fixed, Hyperparameter, Learnt, Scales, flat, summed_like, unmarked
 from nextbest.gp.posterior import Prediction, describe
+from nextbest.gp.sparse import learning_rows
 from nextbest.numerics.arrays import Array, Seed, in_chunks, like, returned, taken, to_numpy
 from nextbest.numerics.counts import checked_count
 from nextbest.numerics.threads import threads_for
@@ -35,7 +33,7 @@ from nextbest.support.errors import InvalidInput, ModelError
 # The default optimiser, and what replaces it in a refit that has only a few more points, or fewer components.
 FIT, REFIT, SHRINK = LBFGS(evaluations=120), LBFGS(evaluations=15), LBFGS(evaluations=40)
 # A table with more rows has its hyperparameters learnt from a sample of this many. Its first fit begins on
-# a smaller sample still, and takes the dear steps only for as long as they gain much.
+# a smaller sample still, and takes the expensive steps only for as long as they gain much.
 LEARNING_POINTS, FIRST_POINTS = 400, 120
 BEGIN, FINISH = LBFGS(evaluations=80), LBFGS(evaluations=60, tolerance=2e-5)
 # Components get kernels of their own while rank × n², the size of their matrices, is within these limits:

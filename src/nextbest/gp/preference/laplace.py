@@ -36,7 +36,7 @@ class _Point(NamedTuple):
     whitened: Array
     differences: Array
     likelihood: Expansion
-    height: float
+    log_posterior: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,7 @@ class Laplace:
             if step @ uphill < 2 * NEWTON_TOLERANCE:
                 return self._at(point.whitened + step)
             trials = (self._at(point.whitened + 0.5**halvings * step) for halvings in range(HALVINGS))
-            better = next((trial for trial in trials if trial.height > point.height), None)
+            better = next((trial for trial in trials if trial.log_posterior > point.log_posterior), None)
             if better is None:
                 break
             point = better
@@ -74,7 +74,7 @@ class Laplace:
     @property
     def evidence(self) -> float:
         """The log probability of the answers."""
-        return self.mode.height - float(np.log(to_numpy(diagonal(self._precision_factor))).sum())
+        return self.mode.log_posterior - float(np.log(to_numpy(diagonal(self._precision_factor))).sum())
 
     @property
     def variances(self) -> Array:
