@@ -87,27 +87,22 @@ def test_exact_simulations_do_not_make_noisy_runs_look_exact():
 
 
 def test_one_related_campaign_among_eight_gives_most_of_its_gain():
-    space = {name: Real(0, 1) for name in "abcd"}
+    space = {name: Real(0, 1) for name in "abcdef"}
 
-    def errors(seed):
-        rng = np.random.default_rng(seed)
-        waves = rng.normal(size=(8, 4, 6)) * 2.5
-        tables = [pd.DataFrame(rng.random((60, 4)), columns=list(space)) for _ in waves]
-        seen, new = rng.random((10, 4)), rng.random((200, 4))
+    def regret(seed):
+        rng, study = np.random.default_rng(seed), Study(space, Minimize("y"), seed=seed)
+        centres = rng.uniform(0.1, 0.9, (8, 6))
 
-        def value(x, campaign):
-            return np.sin(np.asarray(x) @ waves[campaign]).sum(axis=1)
+        def loss(x, centre):
+            return 100 - 100 * np.exp(-1.5 * np.square(np.asarray(x) - centre).sum(axis=-1))
 
-        for count in (0, 1, 8):
-            study = Study(space, Maximize("y"), seed=seed)
-            for campaign in range(count):
-                study.learn_from(tables[campaign].assign(y=value(tables[campaign], campaign)))
-            for x, y in zip(seen, value(seen, 0), strict=True):
-                study.tell(dict(zip(space, x, strict=True)), y)
-            yield np.abs(study.predict(new)["y"].mean - value(new, 0)).mean()
+        for centre in centres:
+            table = pd.DataFrame(rng.random((40, 6)), columns=list(space))
+            study.learn_from(table.assign(y=loss(table, centre)))
+        return study.run(lambda p: float(loss([*p.values()], centres[0] + 0.03)), 9).best.outcomes["y"]
 
-    cold, alone, among = np.mean([list(errors(seed)) for seed in range(4)], axis=0)
-    assert cold - among > 0.6 * (cold - alone) > 0
+    # With only the related one it is about 1, and with equal trust in all it is 5 to 7.
+    assert np.mean([regret(seed) for seed in range(20)]) < 4.2
 
 
 def test_short_runs_teach_a_constraint():
@@ -153,7 +148,7 @@ def test_order_and_units_do_not_move_forecasts():
 
 def test_ranges_hold_in_a_small_noisy_part():
     held = []
-    for seed in range(6):
+    for seed in range(10):
         rng = np.random.default_rng(seed)
 
         def measure(x, rng=rng):

@@ -37,7 +37,7 @@ TRUST = 1.5
 # Before any evidence, a campaign counts as having agreed with this many results.
 GOODWILL = 1.0
 # No campaign is expected to explain more than this share of the variance of another.
-MOST_EXPLAINED = 0.9
+MOST_EXPLAINED = 0.8
 
 
 class CampaignMean(NamedTuple):
