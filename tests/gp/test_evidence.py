@@ -61,7 +61,7 @@ def sampler_of(case):
     evidence, layout = default_model(**parts)._evidence(Observations.of(x, Y, **keywords), None)
     z = 0.5 * np.random.default_rng(2).standard_normal((2, len(layout.free)))
     z[:, -1] = 0.7, -1.2  # Both warps are then beyond the dead zone.
-    return Sampler(replace(evidence, sweeps=Sweeps(300, 300, 1e-9)), layout, z), z
+    return Sampler(replace(evidence, sweeps=Sweeps(300, 300, 1e-9)), layout, z, 1.0), z
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -7,6 +7,7 @@ import pytest
 from nextbest import Above, Below, Binary, Bounded, Categorical, InvalidInput, Maximize, Minimize, Real, Study
 from nextbest.acquisition import KnowledgeGradient
 from nextbest.gp import MultiTaskGP, SparseGP
+from nextbest.strategy.default import default
 
 LINE = {"x": Real(0, 1)}
 
@@ -176,3 +177,26 @@ def test_the_knowledge_gradient_serves_any_goal(objective):
         x = (trial := study.ask()).params["x"]
         study.tell(trial, {"y": np.sin(2 * x), "z": 1 - x})
     assert len({trial.params["x"] for trial in study.trials}) == 9
+
+
+@pytest.mark.parametrize("dimension", [3, 6, 8])
+def test_an_exact_replicate_soon_rules_out_noise(dimension):
+    def look(request):
+        seen.append(request.models.outcome("y").noisy)
+        return default(request)
+
+    seen = []
+    for seed in range(3):
+        rng, space = np.random.default_rng(seed), {f"x{index}": Real(0, 1) for index in range(dimension)}
+        study, waves = (
+            Study(space, Minimize("y"), strategy=look, seed=seed),
+            3 * rng.normal(size=(dimension, 4)),
+        )
+
+        def value(params, waves=waves):
+            return float(np.sin([*params.values()] @ waves).sum())
+
+        for row in rng.random((20, dimension)):
+            study.tell(setting := dict(zip(space, row, strict=True)), value(setting))
+        study.run(value, 25)
+        assert not seen[-1]

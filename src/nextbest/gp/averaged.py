@@ -101,7 +101,8 @@ class Averaged(Part, Estimator):
             rows = _learning_rows(whole.warping, keys)
             evidence = whole.rows(rows) if len(rows) < len(order) else whole
             count = 1 if len(order) >= SPARSE_FROM else 1 << (self.samples - 1).bit_length()
-            sampler = Sampler(evidence, layout, self.spread * even_normals(count, len(layout.free)))
+            normals = self.spread * even_normals(count, len(layout.free))
+            sampler = Sampler(evidence, layout, normals, self.spread)
             found, restarted = sampler.sample(start if isinstance(start, WarmStart) else None)
             inputs = to_device(returned(given.x, x), self.model.device)
             fit = Conditioning(whole, evidence, rows, order, keys, found, restarted)

@@ -5,6 +5,7 @@ curvature. For a normal posterior that gives an exact draw (Papandreou and Yuill
 mode. The samples move smoothly as results come in, so a Newton step or two from the last ones is enough.
 """
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -71,11 +72,15 @@ class Samples(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sampler:
-    """Finds a sample for each row of `normals` (k, p), under the prior of `layout`."""
+    """Finds a sample for each row of `normals` (k, p), under the prior of `layout`.
+
+    The normals have this `spread`. Closer samples are rougher ones, so they get fewer steps.
+    """
 
     evidence: Evidence
     layout: Layout[Any]
     normals: Array
+    spread: float
 
     def sample(self, start: WarmStart | None) -> tuple[Samples, bool]:
         """The samples, and whether they came from a restart."""
@@ -88,6 +93,9 @@ class Sampler:
             return self._restarted(self.normals[:0]), True
         if start.restart_below < np.inf:
             here = self.at(start.z[:count], derivatives=start.steps > 0)
+            # New results can leave a sample on a lesser mode, as an exact replicate leaves one with much
+            # noise.
+            here = here.rows(_on_good_modes(here, self.normals, count)) if start.steps else here
             found = self._optimised(here, self.normals, start.steps)
             if found.log_posterior.mean() >= start.restart_below:
                 return found, False
@@ -108,20 +116,17 @@ class Sampler:
         return Samples(z, values, found.evidence + log_prior, gradient, factor, *found[:5])
 
     def _restarted(self, earlier: Array) -> Samples:
-        """Samples on the modes that are found from the prior, or from the `earlier` samples.
-
-        Each takes over from the restart of its own number, unless that has ended on a lesser mode.
-        """
+        """Samples on the modes that are found from the prior, or from the `earlier` samples."""
         starts, tilts = self._starts()
         starts, tilts = (
             np.concatenate([earlier, starts]),
             np.concatenate([self.normals[: len(earlier)], tilts]),
         )
-        found = self._optimised(self.at(starts), tilts, RESTART_STEPS, restarting=True)
-        mass, rows = _log_mass(found, tilts), np.arange(len(self.normals)) % len(starts)
-        is_good = mass >= mass.max() - LESSER * (len(self.normals) > 1)
-        rows = np.where(is_good[rows], rows, np.resize(np.flatnonzero(is_good), len(rows)))
-        return self._optimised(found.rows(rows), self.normals, SETTLING_STEPS)
+        first, then = (math.ceil(each * max(self.spread, 0.5)) for each in (RESTART_STEPS, SETTLING_STEPS))
+        found = self._optimised(self.at(starts), tilts, first, restarting=True)
+        return self._optimised(
+            found.rows(_on_good_modes(found, tilts, len(self.normals))), self.normals, then
+        )
 
     def _starts(self) -> tuple[Array, Array]:
         """Where the restarts begin, and their normals.
@@ -164,6 +169,13 @@ class Sampler:
                     new[~gained] = old[~gained]
             here, lengths = there, np.where(gained[:, None], np.minimum(1.5 * lengths, 1), lengths / 3)
         return here
+
+
+def _on_good_modes(found: Samples, normals: Array, count: int) -> Array:
+    """(count,) the row for each sample to go on from: its own, unless that is on a lesser mode."""
+    mass, rows = _log_mass(found, normals), np.arange(count) % len(normals)
+    is_good = mass >= mass.max() - LESSER * (count > 1)
+    return np.where(is_good[rows], rows, np.resize(np.flatnonzero(is_good), count))
 
 
 def _log_mass(samples: Samples, normals: Array) -> Array:

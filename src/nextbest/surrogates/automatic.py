@@ -131,7 +131,7 @@ def _transform(data: Dataset, related: Related | None) -> WithSources:
         elif name in data.context and not parameter.is_ordered and len(parameter.options) <= MOST_TASKS:
             tasks[name] = column, len(parameter.options)
     names = (*tasks, *fidelities) if len(tasks) + len(fidelities) < space.dimension else ()
-    frame = data.frame or Frame.centred(space, names)
+    frame = data.frame or Frame.centred(space.features, space.names, names)
     setting = Chain((frame, related)) if related else frame
     sources = tuple(tasks.values()), tuple(fidelities.values()), tuple(data.sources)
     return WithSources(frame, setting, *sources, len(data.labels))

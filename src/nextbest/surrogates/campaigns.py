@@ -183,7 +183,9 @@ def forecasts_of(history: History, outcome: str, sign: float) -> CampaignMeans |
                 each.fits[key[:3]] = _fitted(each, space, outcome, sign)
         thinned = [_thinned(each.fits[key[:3]], size) for each in useful]
         names = [each.name for each in useful]
-        kept[key] = CampaignMeans.of(names, Frame.centred(space), thinned) if useful else None
+        kept[key] = (
+            CampaignMeans.of(names, Frame.centred(space.features, space.names), thinned) if useful else None
+        )
     found: CampaignMeans | None = kept[key]
     return found
 
@@ -194,7 +196,7 @@ def _fitted(campaign: Campaign, space: Space, outcome: str, sign: float) -> Camp
     rows = np.flatnonzero(~np.isnan(values))
     scores, lots = normal_scores(values[rows]), np.random.default_rng(0).random(len(rows))
     lots[np.argsort(-scores)[: MOST_RESULTS // 3]] = 0
-    some, frame = np.argsort(lots)[:MOST_RESULTS], Frame.centred(space)
+    some, frame = np.argsort(lots)[:MOST_RESULTS], Frame.centred(space.features, space.names)
     shared = campaign.shares(space)[space.features.owners] @ frame.axes > 0
     groups, numeric = tuple(frame.groups.tolist()), tuple(frame.numeric.tolist())
     surface = ResponseSurface(from_prior(usual_prior(frame.priors)), groups=groups, numeric=numeric)

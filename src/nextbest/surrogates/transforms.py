@@ -116,13 +116,12 @@ class Frame(Inputs):
 
     @staticmethod
     @lru_cache(maxsize=8)
-    def centred(space: Space, sources: tuple[str, ...] = ()) -> "Frame":
-        """About the middle of the box. Of the parameters that are `sources`, it keeps only any descriptors.
+    def centred(features: Features, parameters: tuple[str, ...], sources: tuple[str, ...] = ()) -> "Frame":
+        """About the middle of the box. Of the `parameters` that are `sources`, it keeps only any descriptors.
 
         The inputs are in the order of the parameters' names, so that the order they were given in is idle.
         """
-        features = space.features
-        names, kinds = np.array(space.names)[features.owners], np.array(features.kinds)[features.groups]
+        names, kinds = np.array(parameters)[features.owners], np.array(features.kinds)[features.groups]
         order = np.argsort(names, kind="stable")
         order = order[~np.isin(names[order], sources) | (kinds[order] == "descriptors")]
         is_first = np.diff(features.groups[order], prepend=-1) != 0
