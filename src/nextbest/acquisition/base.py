@@ -89,10 +89,8 @@ class Acquisition:
                 ]
             for _ in range(checked_count("count", count)):
                 score = of_one_more(whole, chosen) if planned else self.score(belief, chosen, rng)
-                unit, exclusion = (
-                    on_unit_box(score, low, width),
-                    replace(exclusion, pending=(chosen - low) / width),
-                )
+                unit = on_unit_box(score, low, width)
+                exclusion = replace(exclusion, pending=(chosen - low) / width)
                 point = planned.pop(0) if planned else best_point(unit, region, rng, search, near, exclusion)
                 chosen = np.concatenate([chosen, [list(region.space.decode(point).values())]])
                 values += [score(chosen[-1:])[0]] if return_values else []

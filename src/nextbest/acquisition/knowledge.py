@@ -125,10 +125,8 @@ def _update(
     The outcome's `worlds` are linear in their normals, so unit normals give a root of any joint covariance.
     """
     baseline, count = outcome.transform(np.concatenate([choices, pending])), len(choices)
-    shape, noise = (
-        (len(baseline) + 1, outcome.posterior.channels),
-        outcome.noise_variance(choices[:1]).ravel(),
-    )
+    shape = (len(baseline) + 1, outcome.posterior.channels)
+    noise = outcome.noise_variance(choices[:1]).ravel()
     size, outputs = math.prod(shape), len(noise)
 
     def rooted(basis: Array) -> tuple[Array, Callable[[Array], Array]]:

@@ -84,10 +84,8 @@ class Sampler:
         self._space, self._quantities = models.history.space, quantities
         read = dict.fromkeys(name for quantity in quantities for name in quantity.reads)
         self._outcomes = {name: models.outcome(name) for name in read if name not in self._space.parameters}
-        rng, channels = (
-            np.random.default_rng(0),
-            [each.posterior.channels for each in self._outcomes.values()],
-        )
+        rng = np.random.default_rng(0)
+        channels = [each.posterior.channels for each in self._outcomes.values()]
         blocks = np.split(base_samples(DRAWS, sum(channels), rng), np.cumsum(channels, dtype=int), axis=1)
         self._draws, self._errors = {}, {}
         for (name, outcome), normals in zip(self._outcomes.items(), blocks, strict=False):

@@ -214,10 +214,8 @@ def _contradicted(models: Models, belief: Belief, points: Array) -> Array:
         *history.ids("failed"),
         *(each for name in models.needed for each in belief.outcomes[name].outliers),
     ]
-    distances, trusted = (
-        np.sqrt(squared_distances(features(points), features(history.points[ids]))),
-        ~np.isin(ids, suspect),
-    )
+    distances = np.sqrt(squared_distances(features(points), features(history.points[ids])))
+    trusted = ~np.isin(ids, suspect)
     return np.asarray(distances[:, trusted].min(axis=1, initial=np.inf) > distances.min(axis=1) + 1e-6)
 
 

@@ -92,11 +92,9 @@ class Conditioning:
             return Sites(residuals + samples.offsets, samples.variances)
         sites = Sites(residuals.copy(), np.zeros(residuals.shape))
         if matching:
-            first, mean, variance = (
-                matching.first_sites(),
-                np.zeros(residuals.shape),
-                np.ones(residuals.shape),
-            )
+            first = matching.first_sites()
+            mean = np.zeros(residuals.shape)
+            variance = np.ones(residuals.shape)
             others = np.setdiff1d(np.flatnonzero(first.variance[0]), self.rows)
             latent = replace(self._learnt_latent(data.x), mean=NO_MEAN)
             mean[:, others], variance[:, others] = latent.marginals(data.x[others])

@@ -142,10 +142,8 @@ class Evidence:
             (0 * of_warp, np.zeros((*residuals.shape, of_warp.shape[1]))),
         ]
         if by_strength:
-            by_noise, by_residuals = (
-                (noise.by_slope * by_strength.log_slopes)[..., None],
-                by_strength.values[..., None],
-            )
+            by_noise = (noise.by_slope * by_strength.log_slopes)[..., None]
+            by_residuals = by_strength.values[..., None]
             gradient = (
                 by_strength.log_jacobian[:, None] + (by_log_sd @ by_noise - alpha.mT @ by_residuals)[:, 0]
             )
@@ -202,10 +200,8 @@ class Evidence:
         """From the readings' units to the function's at flat hyperparameters (P,), if the two differ."""
         if not (self.explained and isinstance(self.model.likelihood, Likelihood)):
             return None
-        likelihood, (peaks, guesses) = (
-            self.model.likelihood.with_values(self.split(values)[2]),
-            self.explained,
-        )
+        likelihood = self.model.likelihood.with_values(self.split(values)[2])
+        (peaks, guesses) = self.explained
         return Link.of(likelihood, self.data.y, peaks, Scales.of(self.data.x, guesses))
 
     def split(self, values: Array) -> tuple[Array, Array, Array, Array]:

@@ -67,10 +67,8 @@ class Latent:
             by_trend = np.add.reduce(self._by_member(by_mean), 1) if trend.value.ndim > 1 else summed(by_mean)
             gradient = trend.by_inputs(like(by_trend, x))
             if mixed:
-                by_mean, by_variance = (
-                    self._by_member(by_mean),
-                    np.add.reduce(self._by_member(by_variance), 1),
-                )
+                by_mean = self._by_member(by_mean)
+                by_variance = np.add.reduce(self._by_member(by_variance), 1)
             by_mean, by_variance = like(by_mean, x), like(by_variance, x)
             by_explained = 2 * by_variance[..., None] * explained
             by_cross = (self.weights @ by_mean).mT - self._times_root(by_explained, transposed=True)

@@ -44,10 +44,8 @@ def explanations(likelihood: Likelihood, y: Array) -> tuple[Array, Array]:
         )
     # Where a reading is certain, the table is flat. The value nearest to 0 then stands for them all.
     best = np.where(logs >= logs.max(axis=1, keepdims=True) - 1e-12, np.abs(grid), np.inf).argmin(axis=1)
-    peaks, reach = (
-        grid[best],
-        np.maximum(np.diff(grid, prepend=grid[0]), np.diff(grid, append=grid[-1]))[best],
-    )
+    peaks = grid[best]
+    reach = np.maximum(np.diff(grid, prepend=grid[0]), np.diff(grid, append=grid[-1]))[best]
     for _ in range(10):
         near = peaks[:, None] + reach[:, None] * np.array([0, -1, 1, -2, 2, -3, 3, -4, 4]) / 4
         peaks, reach = near[rows, likelihood.table(y, near).argmax(axis=1)], reach / 4

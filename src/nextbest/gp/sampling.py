@@ -118,10 +118,8 @@ class Sampler:
     def _restarted(self, earlier: Array) -> Samples:
         """Samples on the modes that are found from the prior, or from the `earlier` samples."""
         starts, tilts = self._starts()
-        starts, tilts = (
-            np.concatenate([earlier, starts]),
-            np.concatenate([self.normals[: len(earlier)], tilts]),
-        )
+        starts = np.concatenate([earlier, starts])
+        tilts = np.concatenate([self.normals[: len(earlier)], tilts])
         first, then = (math.ceil(each * max(self.spread, 0.5)) for each in (RESTART_STEPS, SETTLING_STEPS))
         found = self._optimised(self.at(starts), tilts, first, restarting=True)
         return self._optimised(

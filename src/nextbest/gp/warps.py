@@ -189,10 +189,8 @@ class LogWarp(Warp):
         return self._by_fantasy(self.at(inside) - beyond / self.spread, values)
 
     def inverse(self, values: Array) -> Array:
-        drop, (chord, before, after) = (
-            -(self.centre + self.spread * self._by_sample(values)),
-            self._slopes_beyond,
-        )
+        drop = -(self.centre + self.spread * self._by_sample(values))
+        (chord, before, after) = self._slopes_beyond
         inside = np.minimum(np.maximum(drop, 0), chord)
         depth = np.expm1(self.curvature * inside) / self.curvature
         depth += (drop - inside) / np.where(drop < 0, before, after)

@@ -128,10 +128,8 @@ def pareto(
         raise InvalidInput("A front needs two or more objectives. With one, use plot.progress(study).")
     x = outcomes.chosen(x, [name for name in objectives if name != y], "other objective")
     y = outcomes.chosen(y, [name for name in objectives if name != x], "other objective")
-    ax, front = (
-        canvas(ax),
-        sorted(leaders(study, fixed), key=lambda trial: objectives[x].sign * trial.outcomes[x]),
-    )
+    ax = canvas(ax)
+    front = sorted(leaders(study, fixed), key=lambda trial: objectives[x].sign * trial.outcomes[x])
     leading = {trial.id for trial in front}
     trials = outcomes.done(study, fixed)
     across, up = outcomes.values(trials, x), outcomes.values(trials, y)

@@ -173,10 +173,8 @@ def draw_planes(
 ) -> None:
     """The "mean" or the "std" of outcome `name` over a section, each in its panel."""
     (across, up), estimates = section.rulers, study.predict(section.settings, section.fixed)
-    tried, risky = (
-        [trial.params for trial in _some_results(study, section)],
-        section.at_risk(study, estimates),
-    )
+    tried = [trial.params for trial in _some_results(study, section)]
+    risky = section.at_risk(study, estimates)
     # Better is brighter, whichever the direction.
     falling = any(each.name == name and each.sign < 0 for each in study.goal.objectives)
     is_chance = estimates[name].is_chance

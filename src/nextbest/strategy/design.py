@@ -7,7 +7,7 @@ import numpy as np
 from nextbest.history.trials import ENDED, FILE_ROUNDING
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.linalg import squared_distances
-from nextbest.space import Categorical, Design, Region
+from nextbest.space import Design, Region
 from nextbest.strategy.reasons import FIRST_DESIGN
 from nextbest.strategy.request import Request, Suggestion
 from nextbest.support.errors import InvalidInput, NoFeasiblePoint, SpaceExhausted
@@ -105,9 +105,7 @@ def _untried_choices(request: Request) -> dict[str, Any]:
     """At the start of a later batch, feasible choices that no trial has had, of the categories it shares."""
     history, region = request.history, request.region
     shared = {name: region.space.parameters[name] for name in request.shared if name not in region.fixed}
-    names = [
-        n for n, each in shared.items() if isinstance(each, Categorical) and len(each.choices) <= FEW_CHOICES
-    ]
+    names = [n for n, each in shared.items() if not each.is_ordered and len(each.options) <= FEW_CHOICES]
     if request.position or not names or not len(ids := history.ids(*ENDED, "pending")):
         return {}
     tried = {(name, history.trials[number].params.get(name)) for number in ids for name in names}

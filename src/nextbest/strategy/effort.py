@@ -77,14 +77,15 @@ class ChooseEffort(Step[Any]):
             raise
         if not (suggestion and levels and request.history.done):
             return suggestion, state
+        in_full = replace(suggestion, steps=request.history.goal.steps)
         # Only whole trials can show that cheap ones mislead, or that the rule for stopping does.
-        if (
-            not _may_be_cheap(request)
-            or _is_disputed(request, suggestion)
-            or _is_likely_best(request, suggestion)
-        ):
-            return replace(suggestion, steps=request.history.goal.steps), state
-        if may_plan and not (designing(request) or suggestion.steps):
+        if not _may_be_cheap(request) or _is_disputed(request, suggestion):
+            return in_full, state
+        if designing(request):
+            return suggestion, state
+        if _is_likely_best(request, suggestion):
+            return in_full, state
+        if may_plan and not suggestion.steps:
             suggestion = _cheapened(request, suggestion, levels)
         return suggestion, state
 

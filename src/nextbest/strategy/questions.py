@@ -128,10 +128,8 @@ def outcome_question(models: OutcomePreferences) -> list[int]:
     known = models.utility_inputs(trials)
     alone = models.utility.predict(known)
     rows = np.argsort(-(alone.mean + 2 * alone.std))[:MOST_RIVALS]
-    ids, joint = (
-        np.array([trials[row].id for row in rows]),
-        models.utility.predict(known[rows], covariance=True),
-    )
+    ids = np.array([trials[row].id for row in rows])
+    joint = models.utility.predict(known[rows], covariance=True)
     std = np.sqrt(np.maximum(joint.variance + joint.variance[:, None] - 2 * joint.covariance, 1e-300))
     worth = joint.mean + std * np.exp(
         log_excess(np.clip((joint.mean[:, None] - joint.mean) / std, -1e9, 1e9))[0]

@@ -10,7 +10,7 @@ from nextbest.history.goals import OPTIONS
 from nextbest.history.kinds import misfit
 from nextbest.history.ledger import Ledger
 from nextbest.history.trials import named_values
-from nextbest.space import Categorical, Parameter, Space
+from nextbest.space import Parameter, Space
 from nextbest.space.parameters import Range
 from nextbest.space.scalars import is_number, shown
 from nextbest.support.errors import InvalidInput
@@ -62,7 +62,7 @@ def _require_old_parameters(before: Space, space: Space, trials: Sequence[Trial]
         )
     for name, earlier in before.parameters.items():
         parameter = space.parameters[name]
-        if isinstance(earlier, Categorical) != isinstance(parameter, Categorical):
+        if earlier.is_ordered != parameter.is_ordered:
             raise InvalidInput(f"{name!r} was {earlier}, and cannot become {parameter}.")
         for trial in trials if parameter != earlier else ():
             if name in trial.params and not _has_place(trial.params[name], parameter):

@@ -12,7 +12,6 @@ from nextbest.history.trials import is_blank
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.differentiate import central
 from nextbest.numerics.linalg import along_a_slant, squared_distances
-from nextbest.space import Real
 from nextbest.surrogates.base import Dataset
 from nextbest.surrogates.curves import rungs_of
 
@@ -139,7 +138,7 @@ def _gradients(history: History, name: str, ids: Array, readings: Iterable[Mappi
     if not told:
         return gradients
     points, readings = history.points[ids], list(readings)
-    for parameter in (each for each in told if isinstance(space.parameters[each], Real)):
+    for parameter in (each for each in told if not space.parameters[each].is_whole):
         column, slopes = space.names.index(parameter), (each.get(labels[parameter]) for each in readings)
         step = np.eye(space.dimension)[column]
         stretch = central(lambda t: space.columns(points + t * step, [parameter])[parameter])  # noqa: B023

@@ -48,10 +48,8 @@ class Joint:
         for index, column in enumerate(columns):
             rows = np.searchsorted(ids, column.ids)
             values[rows, index], noise[rows, index] = column.values, column.noise
-        points, (low, high) = (
-            np.concatenate([each.points for each in columns]),
-            np.transpose([each.limits for each in columns]),
-        )
+        points = np.concatenate([each.points for each in columns])
+        (low, high) = np.transpose([each.limits for each in columns])
         return Dataset(
             str(Derived.JOINT), columns[0].space, ids, points[firsts], values, noise, 0 * ids, (low, high)
         )

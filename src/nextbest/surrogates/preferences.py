@@ -133,10 +133,8 @@ class OutcomePreferences(PreferenceModels):
         """Fitted to the answers so far, or the prior if there are none."""
         ids = np.array([trial.id for trial in self.comparable])
         compared, pairs, ties = answers(self.history)
-        rows, usable = (
-            np.searchsorted(ids, compared),
-            np.isin(compared, ids),
-        )  # one may since have been cancelled
+        rows = np.searchsorted(ids, compared)
+        usable = np.isin(compared, ids)
         pairs, ties = (rows[some[usable[some].all(axis=1)]] for some in (pairs, ties))
         default = gp.PreferenceGP(optimizer=gp.BFGS(tolerance=0.1), device=self.choice.automatic.device)
         return self._fitted_utility(default, self.utility_inputs(self.comparable), pairs, ties)

@@ -40,10 +40,8 @@ def of_target(data: Dataset, *, limits: bool) -> Dataset:
     for index, (column, deviations) in enumerate(entries if not data.binary else ()):
         if (known := ~np.isnan(column)).any():
             outcome, warm = Automatic().fit(replace(data, values=column, noise=deviations).rows(known), warm)
-            (mean, std), (as_read, _) = (
-                _forecasts(outcome, kept, ()),
-                _forecasts(outcome, kept, [*kept.labels.values()]),
-            )
+            (mean, std) = _forecasts(outcome, kept, ())
+            (as_read, _) = _forecasts(outcome, kept, [*kept.labels.values()])
             values[:, index] = np.where(is_read, values[:, index] + mean - as_read, mean)
             noise[:, index] = np.where(is_read, noise[:, index], std)
     return replace(

@@ -71,11 +71,9 @@ class MultiSource(Batched):
 
     def grams(self, x: Array) -> Callable[[Array], Gram]:
         setting, levels, labels = columns_of(x, self.sources, self.labels)
-        inner_gram, overlaps, matches = (
-            self.kernel.grams(setting),
-            _overlaps(levels, levels),
-            _matches(labels, labels),
-        )
+        inner_gram = self.kernel.grams(setting)
+        overlaps = _overlaps(levels, levels)
+        matches = _matches(labels, labels)
 
         def gram(values: Array) -> Gram:
             loadings, discrepancies, shifts, offsets, rest = self._split(values)
@@ -132,10 +130,8 @@ class FittedSources(Stacked):
         if not (kept := self._prepared[:1]) or kept[0][0] is not b:
             self._prepared[:] = kept = [(b, *self._columns(b))]
         (setting, levels, labels), (_, other_setting, other_levels, other_labels) = self._columns(a), kept[0]
-        inner, overlaps = (
-            self.kernel.linearise_with_variance(setting, other_setting),
-            _overlaps(levels, other_levels),
-        )
+        inner = self.kernel.linearise_with_variance(setting, other_setting)
+        overlaps = _overlaps(levels, other_levels)
         coupling = self._scales(levels)[..., :, None] * self._scales(other_levels)[..., None, :]
         coupling = coupling + _weighted(overlaps, self.discrepancies)
         added = _weighted(overlaps, self.shifts) + _weighted(_matches(labels, other_labels), self.offsets)
