@@ -56,7 +56,7 @@ class Window:
     aim: str
 
     @property
-    def formatted(self) -> dict[str, str]:
+    def spelled(self) -> dict[str, str]:
         """Each range, as in "60 to 75"."""
         return {
             name: f"only {format_cell(low)}" if low == high else f"{format_cell(low)} to {format_cell(high)}"
@@ -147,7 +147,7 @@ class Decision:
 
     def __str__(self) -> str:
         ranges = (
-            f"  {name}: {text}" for name, text in (self.window.formatted if self.window else {}).items()
+            f"  {name}: {text}" for name, text in (self.window.spelled if self.window else {}).items()
         )
         return "\n".join([self.headline, *self.sentences, *ranges])
 
