@@ -90,20 +90,21 @@ def test_exact_simulations_do_not_make_noisy_runs_look_exact():
 def test_one_related_campaign_among_eight_gives_most_of_its_gain():
     space = {name: Real(0, 1) for name in "abcdef"}
 
-    def regret(seed):
+    def loss(x, centre):
+        return 100 - 100 * np.exp(-1.5 * np.square(np.asarray(x) - centre).sum(axis=-1))
+
+    def explained(seed, count):
         rng, study = np.random.default_rng(seed), Study(space, Minimize("y"), seed=seed)
-        centres = rng.uniform(0.1, 0.9, (8, 6))
-
-        def loss(x, centre):
-            return 100 - 100 * np.exp(-1.5 * np.square(np.asarray(x) - centre).sum(axis=-1))
-
-        for centre in centres:
+        centres, seen, new = rng.uniform(0.1, 0.9, (8, 6)), rng.random((8, 6)), rng.random((300, 6))
+        for centre in centres[:count]:
             table = pd.DataFrame(rng.random((40, 6)), columns=list(space))
             study.learn_from(table.assign(y=loss(table, centre)))
-        return study.run(lambda p: float(loss([*p.values()], centres[0] + 0.03)), 9).best.outcomes["y"]
+        for x in seen:
+            study.tell(dict(zip(space, x, strict=True)), loss(x, centres[0] + 0.03))
+        return np.corrcoef(study.predict(new)["y"].mean, loss(new, centres[0] + 0.03))[0, 1] ** 2
 
-    # With only the related one it is about 1, and with equal trust in all it is 5 to 7.
-    assert np.mean([regret(seed) for seed in range(20)]) < 4.2
+    cold, alone, among = (np.mean([explained(seed, count) for seed in range(16)]) for count in (0, 1, 8))
+    assert among - cold > 2 / 3 * (alone - cold) > 0
 
 
 def test_short_runs_teach_a_constraint():

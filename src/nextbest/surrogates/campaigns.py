@@ -141,11 +141,13 @@ class Related(Inputs):
 def _weights(expected: Array, values: Array) -> Array:
     """(C,) of campaigns that have `expected` (n, C) these `values` (n,), by Bayesian model averaging.
 
-    Either all of them are related, or else just one is, with even odds. A forecast that explains the share r²
-    of the variance of n normal scores has the evidence (1 − r²)^(−(n − 2) / 2).
+    Either all count alike, or else one stands out, with even odds. It stands out the more the more there are,
+    since among two or three the kernel can choose by itself. A forecast that explains the share r² of the
+    variance of n normal scores has the evidence (1 − r²)^(−(n − 2) / 2).
     """
     count, scores = expected.shape[1], normal_scores(values)
-    rivals = np.column_stack([np.full(count, 1 / count), np.eye(count)])
+    even, own = np.full(count, 1 / count), max(1 - 2 / count, 0)
+    rivals = np.column_stack([even, own * np.eye(count) + (1 - own) * even])
     centred, scores = (each - each.mean(axis=0) for each in (expected @ rivals, scores))
     sizes = np.linalg.norm(centred, axis=0) * np.linalg.norm(scores)
     explained = MOST_EXPLAINED * np.maximum(scores @ centred / np.maximum(sizes, 1e-9), 0) ** 2
