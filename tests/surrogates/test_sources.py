@@ -6,7 +6,7 @@ import pytest
 
 from nextbest import Above, Below, Binary, Bounded, Categorical, InvalidInput, Maximize, Minimize, Real, Study
 from nextbest.acquisition import KnowledgeGradient
-from nextbest.gp import MultiTaskGP, SparseGP
+from nextbest.gp import MultiTaskGP, SparseGP, default_model
 from nextbest.strategy.default import default
 
 LINE = {"x": Real(0, 1)}
@@ -201,3 +201,16 @@ def test_an_exact_replicate_soon_rules_out_noise(dimension):
             study.tell(setting := dict(zip(space, row, strict=True)), value(setting))
         study.run(value, 25)
         assert not seen[-1]
+
+
+def test_units_do_not_decide_when_a_fit_restarts():
+    def restarts(unit):
+        rng, warm = np.random.default_rng(0), None
+        x = rng.random((30, 2))
+        y = unit * (np.sin(4 * x).sum(axis=1) + 0.1 * rng.normal(size=30))
+        for count in range(20, 30):
+            posterior = default_model(samples=2).fit(x[:count], y[:count], start=warm)
+            warm = posterior.warm_start
+            yield posterior.restarted
+
+    assert [*restarts(1e6)] == [*restarts(1)] == [*restarts(1e-6)]

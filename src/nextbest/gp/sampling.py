@@ -113,7 +113,8 @@ class Sampler:
             size = curvature.diagonal(0, 1, 2)
             # The prior adds a curvature of 1.
             factor = jittered_cholesky(curvature.copy, 1.0 + 1e-12 * size, size)
-        return Samples(z, values, found.evidence + log_prior, gradient, factor, *found[:5])
+        log_posterior = found.evidence + self.evidence.warping.log_volume + log_prior
+        return Samples(z, values, log_posterior, gradient, factor, *found[:5])
 
     def _restarted(self, earlier: Array) -> Samples:
         """Samples on the modes that are found from the prior, or from the `earlier` samples."""

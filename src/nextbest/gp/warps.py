@@ -235,6 +235,11 @@ class Warping:
 
     data: Observations
 
+    @cached_property
+    def log_volume(self) -> float:
+        """What makes a log density of the readings the same in any units, if it is added to that."""
+        return 0.0
+
     @property
     def sign(self) -> float:
         """1 if high results are the good ones, and −1 if low ones are."""
@@ -275,6 +280,10 @@ class _LogWarping(Warping):
     @property
     def sign(self) -> float:
         return self.ends.orientation
+
+    @cached_property
+    def log_volume(self) -> float:
+        return float(self._is_exact.sum() * np.log(abs(self.ends.worst - self.ends.best)))
 
     def warp(self, values: Array) -> LogWarp:
         strength = values if self.may_curve else np.zeros((1, 1))
