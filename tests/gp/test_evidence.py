@@ -98,7 +98,8 @@ def test_the_evidence_is_the_normal_density_with_the_jacobian():
     rises = warp.forward(ordered[None, 2:]) - warp.forward(ordered[None, :-2])
     jacobian = np.log(rises / (ordered[2:] - ordered[:-2])).sum()
     expected = stats.multivariate_normal(cov=covariance).logpdf(warp.forward(Y[None])[0]) + jacobian
-    assert found.log_posterior[0] == pytest.approx(expected - z[0] @ z[0] / 2)
+    assert found.evidence[0] == pytest.approx(expected)
+    assert found.log_posterior[0] == pytest.approx(expected + 9 * np.log(np.ptp(Y)) - z[0] @ z[0] / 2)
 
 
 def test_the_kernel_of_sources_against_its_formula():

@@ -22,7 +22,7 @@ def regret(problem, budget, seed, **options):
 
 
 def test_it_converges_down_a_narrow_rotated_valley():
-    regrets = [regret(problems.ellipsoid(3).shifted(seed).rotated(seed), 60, seed) for seed in range(3)]
+    regrets = [regret(problems.ellipsoid(3).shifted(seed).rotated(seed), 60, seed) for seed in range(9)]
     assert np.median(regrets) < 1e-3
 
 

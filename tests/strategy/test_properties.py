@@ -63,7 +63,7 @@ def problems(draw):
 
 
 def allowed(parameter, value):
-    if hasattr(parameter, "options"):
+    if parameter.options:
         return any(value == option and type(value) is type(option) for option in parameter.options)
     on_step = not parameter.step or not (Decimal(str(value)) - Decimal(str(parameter.low))) % Decimal(
         str(parameter.step)
@@ -77,7 +77,7 @@ def allowed(parameter, value):
 
 def levels(parameter):
     """Every value of a stepped parameter, and a few of any other number."""
-    if hasattr(parameter, "options"):
+    if parameter.options:
         return list(parameter.options)
     if not parameter.step:
         return np.linspace(parameter.low, parameter.high, 7)[1:-1].tolist()

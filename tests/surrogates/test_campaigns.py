@@ -47,7 +47,8 @@ def test_the_batched_forecasts_are_the_means_of_the_campaigns_own_models():
         blank, tried = np.zeros(len(each)), space.encode(each.to_dict("records"))
         scores = normal_scores(each.y.to_numpy())
         data = Dataset("y", space, np.arange(len(each)), tried, scores, blank + np.nan, blank)
-        np.testing.assert_allclose(found, Automatic(members=1).fit(data, None)[0].means(points)[0], atol=1e-5)
+        own = Automatic(members=1, spread=1.0).fit(data, None)[0]
+        np.testing.assert_allclose(found, own.means(points)[0], atol=1e-5)
 
 
 def test_a_campaign_is_flat_along_what_it_lacks_or_never_varied():

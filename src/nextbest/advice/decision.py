@@ -146,9 +146,7 @@ class Decision:
         return tuple(self._sentences())
 
     def __str__(self) -> str:
-        ranges = (
-            f"  {name}: {text}" for name, text in (self.window.spelled if self.window else {}).items()
-        )
+        ranges = (f"  {name}: {text}" for name, text in (self.window.spelled if self.window else {}).items())
         return "\n".join([self.headline, *self.sentences, *ranges])
 
     def _sentences(self) -> Iterator[str]:

@@ -3,7 +3,6 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,9 +11,6 @@ import numpy as np
 from nextbest import gp
 from nextbest.acquisition.belief import Quantity
 from nextbest.acquisition.outcome import InputTransform, Outcome
-from nextbest.gp import BFGS, RBF, DomeMean, PreferenceGP
-from nextbest.gp.parts import Fixed, Learnt, Scales
-from nextbest.gp.preference.utility import Detail, Trend
 from nextbest.history import Goal, History, Trial
 from nextbest.numerics.arrays import Array
 from nextbest.support.errors import NotReady
@@ -24,29 +20,8 @@ from nextbest.surrogates.models import Models
 from nextbest.surrogates.refitting import refitted
 from nextbest.surrogates.transforms import UnitScale, UserUnits
 
-# The trend and the dome give a utility its broad shape. Shorter detail lets the top be placed more exactly.
-FINENESS = 0.6
-# A few options cannot show that lengthscales are short, so one that keeps losing among winning neighbours
-# would be put down to mistakes. Each therefore has quirks of its own, as large as the noise in an answer.
-# They fade beyond this many options, where they would hold the recommendation at a lucky one.
-FEW_OPTIONS, QUIRK_LENGTH = 5, 0.05
 # A drawn utility over outcomes is exact at this many of the measured ones, and interpolated between them.
 MOST_KNOTS = 64
-
-
-@dataclass(frozen=True)
-class FineDetail(Detail):
-    """`Detail` that expects lengthscales of `FINENESS` times the usual."""
-
-    def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
-        return super().defaults(replace(scales, span=FINENESS * scales.span))
-
-
-def utility_model(groups: tuple[int, ...], options: int, device: str | None) -> PreferenceGP:
-    """For so many compared `options`, whose inputs share lengthscales by their `groups`."""
-    quirks = RBF(scale=Fixed(min(FEW_OPTIONS / options, 1.0)), lengthscales=Fixed(QUIRK_LENGTH))
-    kernel = Trend() + FineDetail(groups=groups) + quirks
-    return PreferenceGP(DomeMean(), kernel, optimizer=BFGS(tolerance=0.1), device=device)
 
 
 def answers(history: History) -> tuple[Array, Array, Array]:
@@ -107,7 +82,7 @@ class SettingPreferences(PreferenceModels):
             else (0.0, 1.0)
         )
         ids, pairs, ties = answers(history)
-        from nextbest.surrogates.preferences import utility_model  # which no other kind of study need load
+        from nextbest.surrogates.utilities import utility_model  # which no other kind of study need load
 
         default = utility_model(tuple(features.groups.tolist()), len(ids), self.choice.automatic.device)
         return self._fitted_utility(default, self._transform(history.points[ids]), pairs, ties, bounds=ends)
