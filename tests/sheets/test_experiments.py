@@ -528,3 +528,38 @@ def test_worksheets_are_pooled_on_request_whatever_the_order_of_their_columns(wo
     assert [each.place for each in sheet.experiments] == ["May!2", "June!3"]
     with pytest.raises(InvalidInput, match="no worksheet 'Juni'"):
         read_sheet(path, SPACE, "Yield", layout=Layout(["May", "Juni"]))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "cp932", "cp950", "cp949", "gb18030", "cp1251", "mac_roman"])
+def test_no_word_is_misread_without_being_shown(read, encoding):
+    """With a guessed encoding, a word is declared, or else refused or named in a note."""
+    signs = [each for each in "°µ·éößж水甲苯温물" if each.encode(encoding, "ignore")]
+    rng = random.Random(encoding)
+    for _ in range(20):
+        word = "a" + "".join(rng.choices(signs, k=rng.randint(1, 4)))
+        content = f"Day,Temp,Yield\n{word},0.5,1\n".encode(encoding)
+        if "\ufffd" not in content.decode(errors="replace"):
+            continue  # By chance, these bytes are a file in UTF-8 too.
+        try:
+            sheet = read(content, {"Temp": Real(0, 1)}, block="Day")
+        except InvalidInput as error:
+            assert "`encoding`" in str(error)
+            continue
+        block = sheet.experiments[0].block
+        assert block == word or "its encoding was guessed, and gives 'a" in sheet.notes[0]
+
+
+def test_an_encoding_that_is_named_or_that_declared_words_confirm_needs_no_note(read):
+    assert read(CLEAN.encode("cp1252")).notes == ()
+    content = CLEAN.replace("Yield", "Yield,Größe").encode("cp1252")
+    assert "'Größe'" in read(content).notes[0]
+    assert read(content, layout=Layout(encoding="cp1252")).notes == ()
+
+
+@pytest.mark.parametrize("lost", range(4))
+def test_a_row_that_lacks_a_cell_is_named(read, lost):
+    cells = ["1", "2", "3", "4"]
+    del cells[lost]
+    content = f"a,b,Yield,Cost\n1,1,1,1\n{','.join(cells)}\n2,2,2,2\n"
+    [note] = read(content, {"a": Real(0, 5), "b": Real(0, 5)}).notes
+    assert "fewer cells than usual in row 3" in note

@@ -398,3 +398,22 @@ def test_libreoffice_calculates_and_saves_what_was_appended(tmp_path):
         if lab.totals:
             totals = [cell.value for cell in sheet[lab.totals_row]][:5:2]
             assert totals == [lab.totals, sum(lab.temperatures), sum(range(50, 50 + lab.runs))], lab
+
+
+@pytest.mark.parametrize("worksheets", [["May"], ["May", "June"]])
+def test_a_column_of_formulas_is_no_input_unless_it_only_looks_one_up(tmp_path, worksheets):
+    rng, book = random.Random(0), openpyxl.Workbook()
+    for sheet in map(book.create_sheet, worksheets):
+        sheet.append(["Run", "Temp", "Time", "Severity", "Speed", "Yield"])
+        for row in range(2, 26):
+            temp, time, speed = rng.choice([60, 80, 100]), rng.choice([1, 2, 4]), rng.choice([100, 300])
+            severity = f"=C{row}*2^(B{row}/20)|{time * 2 ** (temp / 20)}"
+            sheet.append([row - 1, temp, time, severity, f"=INDEX(Plan!A:A,A{row})|{speed}", rng.random()])
+    book.save(path := tmp_path / "runs.xlsx")
+    contents = parts(path)
+    with zipfile.ZipFile(path, "w") as archive:  # openpyxl cannot give a formula its value.
+        for name, content in contents.items():
+            archive.writestr(name, re.sub(rb"\|([\d.]+)</f><v ?/?>(</v>)?", rb"</f><v>\1</v>", content))
+    guess = guess_space(path, ["Yield"], [], Layout(worksheets))
+    assert list(guess.parameters) == ["Temp", "Time", "Speed"]
+    assert ("Severity", "is calculated from 'Temp' and 'Time'") in guess.left_out

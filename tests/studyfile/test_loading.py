@@ -214,3 +214,11 @@ def test_what_batches_share_reaches_the_model_of_a_sheet(write):
     # A batch may have had an error of its own, so its four runs say less about their oven.
     for study in (batched, pickle.loads(pickle.dumps(batched))):
         assert study.predict(settings[0])["loss"].std > 2 * plain.predict(settings[0])["loss"].std
+
+
+def test_what_a_campaign_spells_differently_is_named(write, caplog):
+    space = SPACE + 'temperature = { low = 0, high = 9 }\nsolvent = { choices = ["toluene", "THF"] }\n'
+    old = "x,temperatur,solvent,loss\n0.1,1,THF,1\n0.2,2,toluen,2\n0.3,3,thf,3\n0.4,4,,4\n"
+    load_study(write(GOAL + 'learn_from = "old.csv"\n' + space, old=old)).close()
+    assert "no column 'temperature', and its 'temperatur' is not used" in caplog.text
+    assert "'solvent' has choices that this study lacks: 'toluen'." in caplog.text

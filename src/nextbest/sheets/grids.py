@@ -66,7 +66,7 @@ class Grid:
     """The cells of a CSV file in its `dialect`, or of one `worksheet`. `content` is the file as read.
 
     Rows count from 1. `merged` holds the places of cells that repeat the one above,
-    and `struck` those of cells that are struck out.
+    and `struck` those of cells that are struck out. `guessed` are the texts that rest on a guessed encoding.
     """
 
     path: Path
@@ -77,6 +77,7 @@ class Grid:
     merged: Collection[Place] = ()
     struck: Collection[Place] = ()
     structure: Structure = field(default_factory=Structure)
+    guessed: Collection[str] = ()
 
     @property
     def title(self) -> str:
@@ -110,7 +111,7 @@ def read_grids(path: Path, names: Sequence[str], layout: Layout, content: bytes 
     content = content or read_bytes(path)
     if suffix in WORKBOOKS:
         return worksheets_in(path, content, layout.worksheets)
-    return [_csv(path, content, names, layout.encoding or _encoding(content))]
+    return [_csv(path, content, names, layout.encoding)]
 
 
 def find_header(rows: Sequence[Sequence[Cell]], names: Sequence[str]) -> tuple[int, int]:
@@ -144,7 +145,8 @@ def _delimiter(text: str, names: Sequence[str]) -> str:
     return max((each for each in DELIMITERS if each == "," or any(each in line for line in lines)), key=fit)
 
 
-def _csv(path: Path, content: bytes, names: Sequence[str], encoding: str) -> Grid:
+def _csv(path: Path, content: bytes, names: Sequence[str], named_encoding: str | None) -> Grid:
+    encoding = named_encoding or _encoding(content)
     remedy = "Save it as 'CSV UTF-8', or name its `encoding`. A workbook must be named .xlsx."
     try:
         text = content.decode(encoding).removeprefix("\ufeff")
@@ -172,7 +174,10 @@ def _csv(path: Path, content: bytes, names: Sequence[str], encoding: str) -> Gri
         raise InvalidInput(
             f"{path}: row {len(rows) + 1} is not valid CSV ({error}). Look for a stray quotation mark in it."
         ) from error
-    return Grid(path, content, rows, dialect)
+    cells = () if named_encoding or encoding.startswith("utf") else re.split(f'[{DELIMITERS}"\r\n]', text)
+    return Grid(
+        path, content, rows, dialect, guessed=dict.fromkeys(each for each in cells if not each.isascii())
+    )
 
 
 def _has_swallowed_rows(row: Sequence[str], delimiter: str) -> bool:

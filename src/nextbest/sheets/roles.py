@@ -24,6 +24,7 @@ from nextbest.sheets.relations import (
 )
 from nextbest.sheets.tables import Table, from_ax, from_optuna, own_records
 from nextbest.space import Mixture
+from nextbest.support.formatting import format_list
 
 # These patterns are for a name's words in lower case, with one space between them.
 RECORD = re.compile(
@@ -125,7 +126,7 @@ def judge(table: Table, results: Sequence[Column], answers: Mapping[Column, bool
     for column in roles.inputs[::-1]:  # Of two that say the same, the first is the setting.
         if not (mixture and column.name in mixture.names):
             rule = find_rule(column, [each for each in roles.inputs + steady if each is not column])
-            decide(column, rule and rule.words)
+            decide(column, rule.words if rule else _formula_of(table, column, [*roles.inputs, *results]))
     roles.mixture = find_mixture(roles.inputs)
     parts = [column for column in roles.inputs if roles.mixture and column.name in roles.mixture.names]
     for column, why in sheet.likely_measurements(roles.inputs, {*settings, *parts}):
@@ -183,6 +184,12 @@ def condition(column: Column, others: Sequence[Column]) -> tuple[Column, set[str
             ):
                 return other, active
     return None
+
+
+def _formula_of(table: Table, column: Column, sources: Sequence[Column]) -> str | None:
+    """Whether the workbook calculates it from `sources`. One that is looked up by a run's id is a setting."""
+    read = [repr(each.name) for each in sources if each.name in table.calculated.get(column.name, ())]
+    return f"is calculated from {format_list(read)}" if read else None
 
 
 def _featureless(column: Column) -> str | None:

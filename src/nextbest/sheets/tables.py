@@ -5,8 +5,8 @@ The tables that Optuna and Ax export are recognised by their own columns.
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, pairwise
 from pathlib import Path
@@ -23,6 +23,7 @@ from nextbest.sheets.cells import (
     name_key,
     positions,
     readings,
+    tidy,
     unescape,
 )
 from nextbest.sheets.grids import Grid, Layout, find_header, read_grids
@@ -70,9 +71,10 @@ AX_RECORDS = {
 
 @dataclass(frozen=True)
 class Table:
-    """Named columns. `row_numbers` are as a spreadsheet shows them; `notes` name skipped and hidden rows.
+    """Named columns. `row_numbers` are as a spreadsheet shows them; `notes` say what to check.
 
     In a workbook, it may be an `excel_table`, and have rows of `totals` that are known by their structure.
+    `calculated` names the columns of formulas, each with the columns that it reads in its own row.
     """
 
     grid: Grid
@@ -83,11 +85,18 @@ class Table:
     header_row: int = 0
     excel_table: ExcelTable | None = None
     totals: Collection[int] = ()
+    calculated: Mapping[str, Collection[str]] = field(default_factory=dict)
 
     @cached_property
     def rows(self) -> list[list[Cell]]:
         blanks: list[Cell] = [""] * len(self.header)
         return [(self.grid.rows[number - 1] + blanks)[: len(blanks)] for number in self.row_numbers]
+
+    @cached_property
+    def usual_width(self) -> int:
+        """The number of cells that most rows have in the file."""
+        widths = Counter(len(self.grid.rows[number - 1]) for number in self.row_numbers)
+        return max(widths, key=widths.__getitem__, default=0)
 
     @cached_property
     def decimal(self) -> str | None:
@@ -114,16 +123,19 @@ class Table:
             raise InvalidInput(f"{self.grid.title}: columns {places} are both called {name!r}. Rename one.")
         return matches[0]
 
-    def blank_input(self, number: int, index: int) -> int | None:
-        """If a cell's formula reads a blank cell, or a blank range, of its own row: the index of that."""
+    def read_by(self, number: int, index: int) -> list[range]:
+        """The spans of its own row that a cell's formula reads, as indices of columns."""
         if not (formula := self.grid.structure.formulas.get((number, index))):
-            return None
+            return []
         areas = (
             area for area in areas_in(formula.text) if not area.prefix and list(area.rows[:2]) == [number]
         )
         named = (at for at, name in enumerate(self.header) if f"[#This Row],[{name}]]" in formula.text)
-        spans = [*(area.indices for area in areas), *(range(at, at + 1) for at in named)]
-        row = self.grid.rows[number - 1]
+        return [*(area.indices for area in areas), *(range(at, at + 1) for at in named)]
+
+    def blank_input(self, number: int, index: int) -> int | None:
+        """If a cell's formula reads a blank cell, or a blank range, of its own row: the index of that."""
+        row, spans = self.grid.rows[number - 1], self.read_by(number, index)
         return next((span.start for span in spans if set(row[span.start : span.stop]) <= {""}), None)
 
 
@@ -180,7 +192,8 @@ def pooled(tables: Sequence[Table]) -> Table:
     names = " + ".join(str(each.grid.worksheet) for each in tables)
     grid = Grid(first.grid.path, first.grid.content, rows, worksheet=names)
     notes = tuple(note for each in tables for note in each.notes)
-    return Table(grid, header, list(range(1, len(rows) + 1)), first.stated_decimal, notes)
+    row_numbers = list(range(1, len(rows) + 1))
+    return Table(grid, header, row_numbers, first.stated_decimal, notes, calculated=first.calculated)
 
 
 def _table(
@@ -195,8 +208,35 @@ def _table(
     _refuse_missing_columns(table, names)
     _refuse_long_rows(table)
     _refuse_earlier_table(table)
-    table = replace(table, notes=tuple(_set_aside_notes(table, names)))
-    return _without_labels(_with_structure(table, names), {fold(choice) for choice in choices})
+    notes = (
+        *_encoding_notes(grid, [*names, *choices]),
+        *_short_row_notes(table),
+        *_set_aside_notes(table, names),
+    )
+    table = _with_structure(replace(table, notes=notes), names)
+    return _without_labels(table, {fold(choice) for choice in choices})
+
+
+def _encoding_notes(grid: Grid, declared: Collection[object]) -> Iterator[str]:
+    """A file does not record its code page. Only words that the user has declared can vouch for a guess."""
+    known = set(map(name_key, declared)) if grid.guessed else set()
+    if words := [repr(text[:30]) for text in grid.guessed if name_key(tidy(text)) not in known]:
+        yield (
+            f"{grid.title}: its encoding was guessed, and gives {format_list(words, 4)}. "
+            "If that looks wrong, save it as 'CSV UTF-8', or name its `encoding`."
+        )
+
+
+def _short_row_notes(table: Table) -> Iterator[str]:
+    """A row may lack its last, blank cells. If it lacks an earlier one, the rest are under wrong names."""
+    if table.grid.dialect is None:
+        return
+    full = min(table.usual_width, len(table.header))
+    if short := [number for number in table.row_numbers if len(table.grid.rows[number - 1]) < full]:
+        yield (
+            f"{table.grid.title}: fewer cells than usual in {some_rows(short)}. The last columns are taken "
+            f"to be blank there. If another is missing, put in its {table.grid.dialect.delimiter!r}."
+        )
 
 
 def _set_aside_notes(table: Table, names: Sequence[str]) -> Iterator[str]:
@@ -235,8 +275,7 @@ def _refuse_long_rows(table: Table) -> None:
     if table.grid.dialect is None or not table.row_numbers:
         return
     rows = {number: table.grid.rows[number - 1] for number in table.row_numbers}
-    width = len(table.header)
-    usual = Counter(map(len, rows.values())).most_common(1)[0][0]
+    width, usual = len(table.header), table.usual_width
     longer = [number for number, row in rows.items() if len(row) > usual]
     # Where people leave the last columns off, such a row still fits under the header.
     if table.grid.dialect.delimiter == "," and usual < width and len(longer) == 1 and len(rows) > 2:
@@ -286,7 +325,19 @@ def _with_structure(table: Table, names: Sequence[str]) -> Table:
         if numeric and all(_sums_up(table, number, row, column) for column in numeric):
             totals.add(number)
     kept = [number for number in table.row_numbers if not _is_spare(table, number, columns)]
-    return replace(table, row_numbers=kept, totals=totals)
+    calculated = _calculated(table, [number for number in kept if number not in totals])
+    return replace(table, row_numbers=kept, totals=totals, calculated=calculated)
+
+
+def _calculated(table: Table, numbers: Sequence[int]) -> dict[str, list[str]]:
+    """The columns that are formulas in most of these rows, with the columns that the last formula reads."""
+    calculated = {}
+    for index, name in enumerate(table.header):
+        rows = [number for number in numbers if (number, index) in table.grid.structure.formulas]
+        if 2 * len(rows) > len(numbers):
+            spans = table.read_by(rows[-1], index)
+            calculated[name] = [each for span in spans for each in table.header[span.start : span.stop]]
+    return calculated
 
 
 def _is_spare(table: Table, number: int, named: Sequence[Column]) -> bool:

@@ -4,7 +4,7 @@ import importlib
 import logging
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,7 +17,7 @@ from nextbest.history.records import FileSpace
 from nextbest.sheets import Layout, Sheet, read_sheet
 from nextbest.sheets.cells import Cell, Column, positions
 from nextbest.sheets.experiments import read_column, text_choices
-from nextbest.sheets.tables import read_table
+from nextbest.sheets.tables import Table, read_table
 from nextbest.sheets.values import (
     BadCell,
     Fault,
@@ -30,8 +30,9 @@ from nextbest.space import Expression, Parameter, Space
 from nextbest.study import is_stored
 from nextbest.studyfile.keys import read_keys
 from nextbest.studyfile.spaces import at_key, build_space
-from nextbest.support.errors import InvalidInput, did_you_mean
+from nextbest.support.errors import InvalidInput, closest, did_you_mean
 from nextbest.support.files import refuse_address, sqlite_file
+from nextbest.support.formatting import format_list
 
 logger = logging.getLogger("nextbest")
 
@@ -243,9 +244,26 @@ def read_campaign(path: Path, space: Space, outcomes: Sequence[str], layout: Lay
         columns[name] = read_column(table, column, _reader(column, space.parameters, name), name in outcomes)
     faults = [value for values in columns.values() for value in values if isinstance(value, Fault)]
     refuse_cells(table, faults)
-    for note in table.notes:
+    for note in (*table.notes, *_unmatched(table, space, columns)):
         logger.warning("%s", note)
     return pd.DataFrame({name: [None] * len(table.rows) for name in table.header} | columns, dtype=object)
+
+
+def _unmatched(table: Table, space: Space, columns: Mapping[str, Sequence[Any]]) -> Iterator[str]:
+    """A campaign may have had other parameters and choices, but a misspelling looks just the same."""
+    spare = [name for name in table.header if not positions(name, [*columns])]
+    for name, parameter in space.parameters.items():
+        if name not in columns:
+            for other in closest(name, spare):
+                yield f"{table.grid.title} has no column {name!r}, and its {other!r} is not used."
+            continue
+        read = zip(table.column(name).cells, columns[name], strict=True)
+        unknown = dict.fromkeys(cell for cell, value in read if cell != "" and value is None)
+        if parameter.options and unknown:
+            yield (
+                f"{table.grid.title}: {name!r} has choices that this study lacks: "
+                f"{format_list([repr(cell) for cell in unknown])}. If one is misspelt, correct it."
+            )
 
 
 def _reader(column: Column, parameters: Mapping[str, Parameter], name: str) -> Callable[[Cell], Any]:
