@@ -4,6 +4,7 @@ import socket
 import threading
 from contextlib import ExitStack, closing
 from functools import cache
+from itertools import count
 
 import httpx
 import pytest
@@ -38,6 +39,8 @@ class Server:
 
     def __init__(self):
         self.listener = socket.create_server(("127.0.0.1", 0))
+        # As in `serve`: without it, each reply waits 40 ms.
+        self.listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.address = f"http://127.0.0.1:{self.listener.getsockname()[1]}"
         config = uvicorn.Config(self.serve, interface="asgi3", lifespan="off", log_config=None, ws="none")
         self.server = uvicorn.Server(config)
@@ -60,13 +63,21 @@ class Server:
         self.listener.close()
 
 
+@pytest.fixture(scope="module")
+def servers():
+    """`servers(number)` is a server that the tests of a module share, since one takes 0.2 s to stop."""
+    with ExitStack() as stack:
+        yield cache(lambda number: stack.enter_context(closing(Server())))
+
+
 @pytest.fixture
-def connect():
+def connect(servers):
     """`connect(study, **options)` serves a study, and gives its client."""
+    unused = map(servers, count())
     with ExitStack() as stack:
 
         def connect(study, **options):
-            server = stack.enter_context(closing(Server()))
+            server = next(unused)
             server.open(study, **options)
             client = httpx.Client(
                 base_url=server.address,
