@@ -20,8 +20,7 @@ from nextbest.gp import (
 from nextbest.gp.approximate import ApproximateFit
 from nextbest.gp.evidence import Sweeps
 from nextbest.gp.observations import Observations
-from nextbest.testing import CheckFailed, check_gradient, check_kernel, check_likelihood
-from nextbest.testing.parts import nudged
+from nextbest.testing import CheckFailed, check_gradient, check_kernel, check_likelihood, nudged
 
 X = np.array([[0.1], [0.3], [0.45], [0.7], [0.9]])
 KERNEL = Matern(lengthscales=Fixed(0.4), scale=Fixed(1.2))

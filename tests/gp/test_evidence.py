@@ -20,8 +20,7 @@ from nextbest.gp.evidence import Sweeps
 from nextbest.gp.observations import Observations
 from nextbest.gp.parts import Scales
 from nextbest.gp.sampling import Sampler
-from nextbest.testing import check_kernel
-from nextbest.testing.parts import nudged
+from nextbest.testing import check_kernel, nudged
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,7 @@ from nextbest.gp.exact import MAX_POINTS
 from nextbest.gp.gram import TILE_ROWS
 from nextbest.problems import ackley, branin, hartmann3, hartmann6
 from nextbest.support.errors import InvalidInput
-from nextbest.testing import check_gradient
-from nextbest.testing.parts import nudged
+from nextbest.testing import check_gradient, nudged
 from tests.gp.oracles import KERNELS, data
 
 X, Y = data(20)

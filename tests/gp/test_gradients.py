@@ -5,8 +5,7 @@ from nextbest import Categorical, InvalidInput, Minimize, Real, Study
 from nextbest.gp import GP, RBF, Fixed, Gaussian, LinearMean, Poisson, ZeroMean
 from nextbest.gp.approximate import ApproximateFit
 from nextbest.gp.observations import Observations
-from nextbest.testing import check_gradient
-from nextbest.testing.parts import nudged
+from nextbest.testing import check_gradient, nudged
 
 X = np.array([[0.0], [0.4], [1.0]])
 Y, SLOPES = np.sin(5 * X[:, 0]), 5 * np.cos(5 * X)

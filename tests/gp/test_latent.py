@@ -4,8 +4,7 @@ import pytest
 from nextbest.gp import GP, Gaussian, LinearMean
 from nextbest.gp.latent import jittered_cholesky
 from nextbest.support.errors import ModelError
-from nextbest.testing import check_gradient
-from nextbest.testing.parts import nudged
+from nextbest.testing import check_gradient, nudged
 from tests.gp.oracles import KERNELS, data
 
 X, Y = data()

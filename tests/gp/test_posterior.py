@@ -6,8 +6,7 @@ from scipy.stats import norm
 
 from nextbest.gp import GP, Fixed, Gaussian, Linear, LinearMean, Matern, NoSpectrum, Periodic
 from nextbest.support.errors import InvalidInput
-from nextbest.testing import check_draws, check_gradient
-from nextbest.testing.models import DRAWS, require_drawn_from
+from nextbest.testing import DRAWS, check_draws, check_gradient, require_drawn_from
 from tests.gp.oracles import WITH_SPECTRUM, WITHOUT_SPECTRUM, data
 
 X, Y = data(8)

@@ -8,9 +8,7 @@ from scipy.optimize import minimize
 from nextbest.gp import RBF, DomeMean, Fixed, LinearMean, Logit, PreferenceGP, Probit
 from nextbest.gp.preference.comparisons import ByComparison, ByItem, Comparisons
 from nextbest.gp.preference.model import LaplaceEvidence
-from nextbest.testing import check_gradient
-from nextbest.testing.comparing import differenced
-from nextbest.testing.parts import nudged
+from nextbest.testing import check_gradient, differenced, nudged
 from tests.gp.oracles import KERNELS, data
 
 X, Y = data(8)
