@@ -7,11 +7,8 @@ from scipy.optimize import differential_evolution, rosen
 from nextbest import problems
 from nextbest.support.errors import InvalidInput
 
-MAKERS = [
-    maker
-    for _, maker in inspect.getmembers(problems, inspect.isfunction)
-    if inspect.signature(maker).return_annotation is problems.Problem
-]
+PUBLIC = [getattr(problems, name) for name in problems.__all__]
+MAKERS = [maker for maker in PUBLIC if inspect.signature(maker).return_annotation is problems.Problem]
 ALL = [maker(4) if inspect.signature(maker).parameters else maker() for maker in MAKERS]
 every_problem = pytest.mark.parametrize("problem", ALL, ids=lambda problem: problem.name)
 
