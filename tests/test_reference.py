@@ -11,9 +11,7 @@ from docs import reference
 ROOT = reference.PAGE.parents[1]
 SOURCE = ROOT / "src"
 # These packages export names for the rest of nextbest. Any that users need are public elsewhere.
-INTERNAL = {
-    f"nextbest.{name}" for name in ("history", "search", "space", "storage", "study", "study.running")
-}
+INTERNAL = {f"nextbest.{name}" for name in ("history", "space", "storage", "study", "study.running")}
 # What the manual means by the names that it gives its variables.
 VARIABLES = {
     "advice": "Recommendation",

@@ -13,10 +13,18 @@ from nextbest.gp.inputs import checked_inputs
 from nextbest.numerics.arrays import Array, Rng, Seed, to_numpy
 from nextbest.numerics.counts import checked_count
 from nextbest.numerics.threads import threads_for
-from nextbest.search import Exclusion, Score, Search, best_point, box
-from nextbest.search.batches import beside, best_batch, of_one_more
-from nextbest.search.maximiser import on_unit_box
-from nextbest.search.moves import around_in_box
+from nextbest.search import (
+    Exclusion,
+    Score,
+    Search,
+    around_in_box,
+    beside,
+    best_batch,
+    best_point,
+    box,
+    of_one_more,
+    on_unit_box,
+)
 from nextbest.support.errors import InvalidInput
 
 # The search starts around this many of the best tried points.

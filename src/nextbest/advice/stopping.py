@@ -12,7 +12,7 @@ from nextbest.acquisition.belief import Belief
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.numerics.linalg import squared_distances
 from nextbest.numerics.special import base_samples
-from nextbest.search.moves import scattered
+from nextbest.search import scattered
 from nextbest.space import Region
 from nextbest.surrogates.base import Derived
 

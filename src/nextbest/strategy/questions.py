@@ -14,8 +14,7 @@ from nextbest.acquisition.base import good_points
 from nextbest.history import History
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.special import log_excess
-from nextbest.search import Exclusion, best_point
-from nextbest.search.exclusion import MATERIALLY_DIFFERENT
+from nextbest.search import MATERIALLY_DIFFERENT, Exclusion, best_point
 from nextbest.strategy.design import design_size, designed
 from nextbest.strategy.reasons import reason_for
 from nextbest.strategy.request import Request, Suggestion

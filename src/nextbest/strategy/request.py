@@ -15,8 +15,7 @@ from nextbest.acquisition.belief import Belief
 from nextbest.history import History
 from nextbest.history.trials import ENDED
 from nextbest.numerics.arrays import Array, Rng
-from nextbest.search import Exclusion, Score, best_point
-from nextbest.search.batches import beside, best_batch
+from nextbest.search import Exclusion, Score, beside, best_batch, best_point
 from nextbest.space import Region
 from nextbest.strategy.guesses import guess_weight
 from nextbest.strategy.reasons import reason_for

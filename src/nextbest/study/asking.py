@@ -19,7 +19,7 @@ from nextbest.history.state import from_json, to_json
 from nextbest.history.trials import require_room
 from nextbest.numerics.counts import checked_count
 from nextbest.numerics.threads import threads_for
-from nextbest.search.exclusion import MATERIALLY_DIFFERENT, SAME_POINT, nearest
+from nextbest.search import MATERIALLY_DIFFERENT, SAME_POINT, nearest
 from nextbest.space import Region
 from nextbest.space.scalars import ordered, shown
 from nextbest.strategy.request import Request, Strategy, Suggestion
