@@ -1,8 +1,10 @@
+import math
+
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from nextbest import InvalidInput, Maximize, Minimize, NotReady, Preference, Real, Study, plot
+from nextbest import InvalidInput, Maximize, Minimize, NotReady, Preference, Real, Space, Study, plot
 from nextbest.advice.naming import Naming
 from nextbest.advice.validation import is_wild
 
@@ -120,6 +122,40 @@ def test_curves_are_drawn_by_how_they_ended(study):
     assert {"curves", "spending"} <= plot.figures(study).keys()
 
 
-def test_a_stopped_trial_adds_to_the_cost_and_never_to_the_best(study):
+def test_a_stopped_trial_adds_to_the_cost_and_never_to_the_best(study, drawn):
     ax = plot.spending(study, ax=Figure().subplots())
-    assert ax.lines[-1].get_xydata().tolist() == [[1, 6], [1.25, 6], [2.25, 4]]
+    assert drawn(ax, "Best so far").get_xydata().tolist() == [[1, 6], [1.25, 6], [2.25, 4]]
+    assert drawn(ax, "Stopped").get_xydata().tolist() == [[1.25, 1]]
+
+
+@pytest.mark.parametrize(
+    ("draw", "places"),
+    [
+        (plot.progress, [[1, 7], [3, 9]]),
+        (plot.spending, [[2, 7], [4, 9]]),
+        (plot.pareto, [[7, 8], [9, 5]]),
+        (lambda study, ax: plot.slice_1d(study, "x", ax=ax), [[0.7, 7], [0.9, 9]]),
+        (lambda study, ax: plot.slice_2d(study, "x", "z", ax=ax), [[0.7, 0.8], [0.9, 0.5]]),
+    ],
+)
+def test_runs_that_break_a_constraint_on_parameters_are_ringed(ax, drawn, draw, places):
+    """One is beaten, and the other is the best."""
+    study = Study(Space(SPACE | {"z": Real(0, 1)}, ["x + z <= 1"]), [Maximize("gain"), Minimize("cost")])
+    for gain, cost in [(1, 1), (7, 8), (4, 3), (9, 5)]:
+        study.tell({"x": gain / 10, "z": cost / 10}, {"gain": gain, "cost": cost})
+    assert drawn(draw(study, ax=ax), "Setting not allowed").get_xydata().tolist() == places
+
+
+def test_a_curve_is_ringed_where_a_constraint_in_code_cannot_be_evaluated(ax, drawn):
+    space = Space(SPACE, [lambda params: math.sqrt(params["x"]) < 0.9])
+    study = Study(space, Minimize("y"), steps=3)
+    for x in (0.5, -0.01, 1):
+        study.report(study.add({"x": x}), 2, x)
+    rings = drawn(plot.curves(study, ax=ax), "Setting not allowed")
+    assert rings.get_xydata().tolist() == [[2, -0.01], [2, 1]]
+
+
+def test_an_option_that_breaks_a_constraint_is_ringed_in_the_ranking(ax, drawn):
+    study = Study(Space(SPACE, ["x <= 0.8"]), Preference(), seed=0)
+    study.prefer({"x": 0.1}, over={"x": 0.9})
+    assert drawn(plot.ranking(study, ax=ax), "Setting not allowed").get_ydata().tolist() == [1]

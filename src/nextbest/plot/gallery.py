@@ -1,8 +1,10 @@
 """The plots that apply to a study, as figures that need no pyplot."""
 
 import itertools
+import math
 import threading
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -21,8 +23,7 @@ from nextbest.plot import outcomes
 from nextbest.plot.models import calibration, draw_bars, ranking
 from nextbest.plot.outcomes import Setting
 from nextbest.plot.results import curves, pareto, progress, spending, vector
-from nextbest.plot.sections import Section
-from nextbest.plot.slices import LINE_POINTS, PLANE_POINTS, draw_line, draw_planes
+from nextbest.plot.slices import LINE_POINTS, PLANE_POINTS, Section, draw_line, draw_planes
 from nextbest.plot.style import SIZE, canvas, within_bounds
 
 # A model of fewer results than this shows only its prior.
@@ -31,6 +32,7 @@ FEWEST_RESULTS = 3
 MOST_OUTCOMES = 4
 # Each outcome is shown along at most this many parameters.
 MOST_SLICES = 12
+SLICES_IN_A_ROW = 4
 WIDE = 2 * SIZE[0]
 # The height of a row of slices.
 ROW_INCHES = 3.0
@@ -91,67 +93,54 @@ def figures(study: Study, fixed: Setting | None = None, naming: Naming = BY_ID) 
     Nothing is fitted or drawn until a plot is called. One whose model cannot give what it needs then
     raises a `NextbestError`. All keep to the context `fixed`, but for the checks of the model.
     """
-    plots: dict[str, Plot] = {}
     fixed = study.space.check(fixed or {}, partial=True)
-    anchor = cache(lambda: study.recommend(fixed).params)
-    found = [*_of_results(study, fixed, naming), *_of_models(study, fixed, naming, anchor)]
+    found = [*_of_results(study, fixed, naming), *_of_models(study, fixed, naming)]
+    plots, counts = {}, Counter[str]()
     for kind, plot in sorted(found, key=lambda each: each[1].wide):  # so that two columns have no holes
-        keys = itertools.chain([kind], (f"{kind}-{number}" for number in itertools.count(2)))
-        plots[next(key for key in keys if key not in plots)] = plot
+        counts[kind] += 1
+        plots[kind if counts[kind] == 1 else f"{kind}-{counts[kind]}"] = plot
     return plots
 
 
 def _of_results(study: Study, fixed: Setting, naming: Naming) -> Iterator[tuple[str, Plot]]:
     if not outcomes.done(study, fixed):
         return
-    known, single = outcomes.shapes(study), partial(_single, fixed=fixed, naming=naming)
+    known, single = outcomes.shapes(study), partial(_single, study, fixed)
     objectives = [each.name for each in study.goal.objectives if each.name in known][:MOST_OUTCOMES]
     if study.comparisons:
         caption = "The options that the answers favour, each with the range of its utility."
-        yield "ranking", Plot("Ranking", caption, single(ranking, study))
+        yield "ranking", Plot("Ranking", caption, single(ranking, naming=naming))
     for x, y in itertools.combinations(objectives[:3], 2):
         caption = f"No {naming.noun} beats one on the front in every objective."
-        yield "pareto", Plot(f"Trade-off of {x} and {y}", caption, single(pareto, study, x, y))
+        yield "pareto", Plot(f"Trade-off of {x} and {y}", caption, single(pareto, x, y, naming=naming))
     for name in objectives:
         caption = "Each result in order, and the best so far."
-        yield "progress", Plot(f"Progress of {name}", caption, single(progress, study, name))
+        yield "progress", Plot(f"Progress of {name}", caption, single(progress, name, naming=naming))
         if study.goal.steps or study.goal.cost or study.space.full_fidelity:
             caption = "Each result against the cost of all trials up to it."
-            yield (
-                "spending",
-                Plot(f"{name} for the cost", caption, _single(spending, study, name, fixed=fixed)),
-            )
+            yield "spending", Plot(f"{name} for the cost", caption, single(spending, name))
     if study.goal.steps:
-        yield (
-            "curves",
-            Plot("Learning curves", "What each trial reported.", _single(curves, study, fixed=fixed)),
-        )
+        yield "curves", Plot("Learning curves", "What each trial reported.", single(curves))
 
 
-def _of_models(
-    study: Study, fixed: Setting, naming: Naming, anchor: Callable[[], Setting]
-) -> Iterator[tuple[str, Plot]]:
+def _of_models(study: Study, fixed: Setting, naming: Naming) -> Iterator[tuple[str, Plot]]:
     goal, known = study.goal, outcomes.shapes(study)
     enough = study.comparisons if goal.preference else all(each.name in known for each in goal.objectives)
     if not enough or len(outcomes.done(study)) < FEWEST_RESULTS:
         return
-    measured = study.cross_validate(fixed)
+    measured, single = study.cross_validate(fixed), partial(_single, study, fixed)
     wanted = {outcomes.UTILITY, *goal.stated_names, *goal.computed}
     names = [name for name in known if name in wanted or outcomes.varies(study, name)][:MOST_OUTCOMES]
-
-    def curves(name: str, figure: Figure) -> None:
-        vector(study, name, fixed=fixed, naming=naming, ax=figure.add_subplot())
-
     for name in names:
         if known[name]:
             caption = "Every result as a curve, and the one predicted for the recommended setting."
-            yield "vector", Plot(f"Curves of {name}", caption, partial(curves, name))
+            yield "vector", Plot(f"Curves of {name}", caption, single(vector, name, naming=naming))
         if name in measured:
             caption = (
                 "Each result of the whole study, predicted without it. A good model keeps to the diagonal."
             )
-            title = f"Check of the model of {name}"
-            yield "calibration", Plot(title, caption, _single(calibration, study, name, fixed=fixed))
+            yield "calibration", Plot(f"Check of the model of {name}", caption, single(calibration, name))
+    anchor = cache(lambda: study.recommend(fixed).params)
     for name in names:
         if not known[name]:
             yield from _of_effects(study, name, fixed, anchor)
@@ -169,12 +158,25 @@ def _of_effects(
 
     def slices(figure: Figure) -> None:
         leading = list(shares())[:MOST_SLICES] if len(free) > MOST_SLICES else free
-        through = partial(Section.of, study, anchor=anchor(), count=LINE_POINTS // 2 + 1, fixed=fixed)
-        _slices(figure, study, name, [through([each]) for each in free if each in leading])
+        rows = math.ceil(len(leading) / SLICES_IN_A_ROW)
+        columns = math.ceil(len(leading) / rows)
+        figure.set_figheight(max(ROW_INCHES * rows, SIZE[1]))
+        for index, parameter in enumerate(sorted(leading, key=free.index)):
+            ax = figure.add_subplot(rows, columns, index + 1, sharey=figure.axes[0] if index else None)
+            section = Section(study, [parameter], anchor(), LINE_POINTS // 2 + 1, fixed)
+            draw_line(canvas(ax), name, section, 0.9, "Recommended")
+            if index % columns:
+                ax.set_ylabel("")
+                ax.tick_params(labelleft=False)
+        within_bounds(figure.axes[0], outcomes.limits(study, name))
+        _shared_legend(figure)
 
     def planes(figure: Figure) -> None:
         pair = [each for each in shares() if each in always][:2]
-        _planes(figure, study, name, Section.of(study, pair, anchor(), PLANE_POINTS, fixed))
+        mean, std = map(canvas, figure.subplots(1, 2))
+        section = Section(study, pair, anchor(), PLANE_POINTS, fixed)
+        draw_planes({"mean": mean, "std": std}, name, section, "Recommended")
+        _shared_legend(figure)
 
     if len(free) > 1:
         caption = "How much the prediction moves with each parameter. Any line shows how unsure that is."
@@ -187,28 +189,11 @@ def _of_effects(
         yield "surface", Plot(f"Map of {name}", caption, planes, wide=True)
 
 
-def _single(plot: Callable[..., Axes], *arguments: object, **keywords: object) -> Callable[[Figure], Axes]:
-    return lambda figure: plot(*arguments, **keywords, ax=figure.add_subplot())
-
-
-def _slices(figure: Figure, study: Study, name: str, sections: list[Section]) -> None:
-    rows = -(-len(sections) // 4)
-    columns = -(-len(sections) // rows)
-    figure.set_figheight(max(ROW_INCHES * rows, SIZE[1]))
-    for index, section in enumerate(sections):
-        ax = canvas(figure.add_subplot(rows, columns, index + 1, sharey=figure.axes[0] if index else None))
-        draw_line(ax, study, name, section, 0.9, "Recommended")
-        if index % columns:
-            ax.set_ylabel("")
-            ax.tick_params(labelleft=False)
-    within_bounds(figure.axes[0], outcomes.limits(study, name))
-    _shared_legend(figure)
-
-
-def _planes(figure: Figure, study: Study, name: str, section: Section) -> None:
-    panels = dict(zip(("mean", "std"), map(canvas, figure.subplots(1, 2)), strict=True))
-    draw_planes(panels, study, name, section, "Recommended")
-    _shared_legend(figure)
+def _single(
+    study: Study, fixed: Setting, plot: Callable[..., Axes], *names: str, **keywords: object
+) -> Callable[[Figure], Axes]:
+    """A function that fills a figure with one of the public plots."""
+    return lambda figure: plot(study, *names, fixed=fixed, **keywords, ax=figure.add_subplot())
 
 
 def _shared_legend(figure: Figure) -> None:

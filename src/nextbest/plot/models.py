@@ -32,6 +32,7 @@ from nextbest.plot.style import (
     legend,
     on_edge,
     plain,
+    ring_breaches,
     within_bounds,
 )
 from nextbest.support.formatting import format_roughly
@@ -105,17 +106,10 @@ def _draw_results(
     outliers = is_wild(observed)
     shown = ~outliers & (np.arange(len(observed)) % -(-len(observed) // MOST_BARS) == 0)
     groups = (inside, MODEL, f"within their {level:.0%} range"), (~inside, FAILED, "outside")
+    many = shown.sum() > MOST_VECTOR_MARKS
     for rows, color, words in groups:
         some = rows & shown
-        ax.vlines(
-            observed[some],
-            low[some],
-            high[some],
-            color=color,
-            alpha=0.3,
-            linewidth=1,
-            rasterized=shown.sum() > MOST_VECTOR_MARKS,
-        )
+        ax.vlines(observed[some], low[some], high[some], color, alpha=0.3, linewidth=1, rasterized=many)
         dots(ax, observed[some], mean[some], f"{rows.sum():,} {words}", color)
     arrows(ax, observed, mean, censoring * shown, "x")
     # The results set the scale, and predictions widen it only so far: a vague one would flatten the rest.
@@ -154,11 +148,12 @@ def ranking(
     if not ranked:
         raise NotReady("Nothing has been compared here yet. Answer a question first, with prefer or tie.")
     trials, means, stds = zip(*ranked[:top], strict=True)
-    ax, rows = canvas(ax), range(len(trials))
+    ax, rows = canvas(ax), np.arange(len(trials))
     ax.axvline(0, color=DATA, linewidth=0.8, linestyle="--", label=f"Average of all {len(everyone)}")
     errors = interval_width(level) * np.array(stds)
     ax.errorbar(means, rows, xerr=errors, fmt="o", color=MODEL, elinewidth=1.5, label=f"{level:.0%} range")
     ax.plot(means[0], 0, **STAR)
+    ring_breaches(ax, study.space, trials, np.array(means), rows)
     compared = study.goal.preference and study.goal.preference.outcomes
     labels = []
     for trial in trials:
@@ -201,11 +196,7 @@ def importances(study: Study, outcome: str | None = None) -> dict[str, float]:
 
 
 def importance(
-    study: Study,
-    outcome: str | None = None,
-    *,
-    fixed: Mapping[str, Any] | None = None,
-    ax: Axes | None = None,
+    study: Study, outcome: str | None = None, *, fixed: Setting | None = None, ax: Axes | None = None
 ) -> Axes:
     """The largest shares of `study.importance` as bars, each with its range."""
     name = outcomes.scalar(study, outcome)

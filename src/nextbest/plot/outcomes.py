@@ -7,8 +7,9 @@ import numpy as np
 
 from nextbest import InvalidInput, NotReady, Study, Trial
 from nextbest.advice.forecasts import stated_outcomes
+from nextbest.history.goals import Goal, Objective
 from nextbest.history.kinds import SIDES, limits_of
-from nextbest.history.trials import outcome_names
+from nextbest.history.trials import credited, outcome_names
 from nextbest.numerics.arrays import Array
 from nextbest.support.errors import did_you_mean
 
@@ -74,6 +75,8 @@ def varies(study: Study, name: str) -> bool:
     return bool(np.nanmin(known) < np.nanmax(known))
 
 
-def feasible(trials: Sequence[Trial]) -> Array:
-    """(n,) bool: whether each trial meets the outcome constraints."""
-    return np.array([trial.feasible for trial in trials], dtype=bool)
+def best_so_far(goal: Goal, objective: Objective, trials: Sequence[Trial]) -> Array:
+    """(n,) the best value of the trials that count, up to each one. It is NaN until there is one."""
+    credits = np.array([credited(goal, objective, each) if each.counts else np.nan for each in trials])
+    gains = np.where(np.isfinite(credits), objective.sign * credits, np.nan)
+    return objective.sign * np.fmax.accumulate(gains)

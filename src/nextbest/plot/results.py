@@ -16,12 +16,11 @@ from nextbest.advice.validation import is_wild
 from nextbest.front.briefing import leaders
 from nextbest.history.costs import charges
 from nextbest.history.goals import Objective
-from nextbest.history.trials import credited
 from nextbest.history.trials import leaders as best_trials
 from nextbest.numerics.arrays import Array
 from nextbest.plot import outcomes
 from nextbest.plot.outcomes import Setting
-from nextbest.plot.sections import anchor_of
+from nextbest.plot.slices import anchor_of
 from nextbest.plot.style import (
     BEST,
     DATA,
@@ -40,6 +39,7 @@ from nextbest.plot.style import (
     off_scale,
     on_edge,
     plain,
+    ring_breaches,
     within_bounds,
 )
 from nextbest.study.summary import needed_outcomes, standing
@@ -50,6 +50,7 @@ LOG_RATIO = 300
 # Numbers on a front are at least this far apart, across or else up, as shares of the axes.
 NUMBER_ROOM = (0.07, 0.05)
 FRONT: dict[str, Any] = {"marker": "o", "drawstyle": "steps-pre", "color": MODEL, "zorder": 4}
+THRESHOLD: dict[str, Any] = {"color": DATA, "linestyle": ":", "linewidth": 1}
 NUMBER: dict[str, Any] = {"ha": "center", "va": "center", "size": "x-small", "color": MODEL}
 
 CURVES = {
@@ -73,27 +74,54 @@ def progress(
 ) -> Axes:
     """Each result in the order of the trials, and the best feasible one so far."""
     aim = _objective(study, objective)
-    name, sign = aim.name, aim.sign
     ax, trials = canvas(ax), [each for each in study.trials if each.is_within(fixed)]
     ids = np.array([trial.id for trial in trials])
-    values, feasible = outcomes.values(trials, name), np.array([each.counts for each in trials], dtype=bool)
-    shown = np.isfinite(values) & ~off_scale(ax, ids, values)
-    _results(ax, study, trials, ids, np.where(shown, values, np.nan), "Result", DATA)
-    arrows(ax, ids, values, outcomes.censoring(trials, name) * shown)
-    on_edge(ax, ids[[trial.state == "failed" for trial in trials]], 0, "x", FAILED, "Failed")
+    _draw_history(ax, study, aim, trials, ids, outcomes.values(trials, aim.name))
+    first, last = ids[[0, -1]] if trials else (0, 0)
+    margin = 0.5 + 0.015 * (last - first)
+    ax.set(xlim=(first - margin, last + margin), xlabel=naming.noun.title())
+    ax.xaxis.set_major_locator(few_ticks(integer=True, least=1))
+    numbers = {float(trial.id): plain(naming.number(trial)) for trial in study.trials}
+    ax.xaxis.set_major_formatter(lambda place, _: numbers.get(place, ""))
+    return ax
 
-    credits = np.array([credited(study.goal, aim, trial) for trial in trials])
-    best = sign * np.fmax.accumulate(np.where(feasible & np.isfinite(credits), sign * credits, np.nan))
+
+def spending(
+    study: Study, objective: str | None = None, *, fixed: Setting | None = None, ax: Axes | None = None
+) -> Axes:
+    """Each result against the total cost so far, and the best result of a full trial up to there."""
+    aim = _objective(study, objective)
+    ax, trials = canvas(ax), [each for each in study.trials if each.is_within(fixed)]
+    values = outcomes.values(trials, aim.name)
+    for row, trial in enumerate(trials):
+        if trial.state == "stopped":
+            values[row] = trial.curve.report(trial.curve.last_step).number
+    _draw_history(ax, study, aim, trials, np.cumsum(charges(trials)), values)
+    ax.set_xlabel(f"Cost so far ({plain(study.goal.cost or 'whole trials')})")
+    return ax
+
+
+def _draw_history(
+    ax: Axes, study: Study, aim: Objective, trials: Sequence[Trial], x: Array, values: Array
+) -> None:
+    """The `values` (n,) of `trials` at the places `x` (n,), their failures, and the best so far."""
+    name, sign = aim.name, aim.sign
+    shown = np.isfinite(values) & ~off_scale(ax, x, values)
+    heights = np.where(shown, values, np.nan)
+    _results(ax, study, trials, x, heights, "Result", DATA)
+    ring_breaches(ax, study.space, trials, x, heights)
+    arrows(ax, x, values, outcomes.censoring(trials, name) * shown)
+    on_edge(ax, x[[trial.state == "failed" for trial in trials]], 0, "x", FAILED, "Failed")
+
+    best = outcomes.best_so_far(study.goal, aim, trials)
     if np.isfinite(best).any():
         winner = int(np.nanargmax(sign * best))
-        line = np.where(np.isin(best, credits[shown]) | (ids >= ids[winner]), best, np.nan)
-        ax.plot(ids, line, drawstyle="steps-post", color=MODEL, linewidth=2, label="Best so far")
-        ax.plot(
-            ids[winner],
-            best[winner],
-            **STAR,
-            label=f"Best: {format_reading(study.goal, trials[winner], name)}",
-        )
+        # An early best that is off the scale would stretch the axis, so the line leaves it out.
+        is_outlier = np.isin(best, values[~shown]) & (best != best[winner])
+        line = np.where(is_outlier, np.nan, best)
+        ax.plot(x, line, drawstyle="steps-post", color=MODEL, linewidth=2, label="Best so far")
+        reading = format_reading(study.goal, trials[winner], name)
+        ax.plot(x[winner], best[winner], label=f"Best: {reading}", **STAR)
     # Only a quantity that falls towards zero gains from a log scale.
     if sign < 0 and shown.any() and 0 < LOG_RATIO * np.nanmin(values) < values[shown].max():
         ax.set_yscale("log")
@@ -101,16 +129,8 @@ def progress(
         ax.set_yticks([0, 1], ["fail", "pass"])
     else:
         within_bounds(ax, outcomes.limits(study, name))
-    first, last = ids[[0, -1]] if trials else (0, 0)
-    margin = 0.5 + 0.015 * (last - first)
-    ax.set(
-        xlim=(first - margin, last + margin), xlabel=naming.noun.title(), ylabel=_with_direction(name, sign)
-    )
-    ax.xaxis.set_major_locator(few_ticks(integer=True, least=1))
-    numbers = {float(trial.id): plain(naming.number(trial)) for trial in study.trials}
-    ax.xaxis.set_major_formatter(lambda place, _: numbers.get(place, ""))
+    ax.set_ylabel(_with_direction(name, sign))
     legend(ax)
-    return ax
 
 
 def pareto(
@@ -134,8 +154,9 @@ def pareto(
     trials = outcomes.done(study, fixed)
     across, up = outcomes.values(trials, x), outcomes.values(trials, y)
     beaten = np.array([trial.id not in leading for trial in trials], dtype=bool)
-    others = beaten & ~(is_wild(across) | is_wild(up))
-    _results(ax, study, trials, across, np.where(others, up, np.nan), "Beaten", FAINT)
+    up[beaten & (is_wild(across) | is_wild(up))] = np.nan
+    _results(ax, study, trials, across, np.where(beaten, up, np.nan), "Beaten", FAINT)
+    ring_breaches(ax, study.space, trials, across, up)
 
     # With further objectives this is a projection, in which the front is no staircase.
     line = "-" if len(objectives) == 2 else ""
@@ -143,13 +164,7 @@ def pareto(
     ax.plot(*corners, linestyle=line, label=f"Pareto front, by {naming.noun}", **FRONT)
     for name, draw in ((x, ax.axvline), (y, ax.axhline)):
         if (threshold := objectives[name].threshold) is not None:
-            draw(
-                threshold,
-                color=DATA,
-                linestyle=":",
-                linewidth=1,
-                label=f"Threshold {format_value(threshold)}",
-            )
+            draw(threshold, label=f"Threshold {format_value(threshold)}", **THRESHOLD)
     ax.margins(0.07)
     within_bounds(ax, outcomes.limits(study, x), "x")
     within_bounds(ax, outcomes.limits(study, y))
@@ -185,14 +200,8 @@ def vector(
     )
     for best in leaders(study, fixed) if len(study.goal.objectives) == 1 else ():
         if name in best.outcomes:
-            ax.plot(
-                *_curve(best, name).T,
-                "o",
-                markersize=4,
-                color=BEST,
-                label=f"Best ({plain(naming(best))})",
-                zorder=4,
-            )
+            label = f"Best ({plain(naming(best))})"
+            ax.plot(*_curve(best, name).T, "o", markersize=4, color=BEST, label=label, zorder=4)
     if not study.goal.preference or study.comparisons:
         estimate = study.predict(anchor_of(study, at, fixed), fixed)[name]
         elements = np.arange(np.size(estimate.mean))
@@ -202,6 +211,27 @@ def vector(
     ax.autoscale_view()
     within_bounds(ax, outcomes.limits(study, name))
     ax.set(xlabel="Element", ylabel=plain(name))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    legend(ax)
+    return ax
+
+
+def curves(study: Study, *, fixed: Setting | None = None, ax: Axes | None = None) -> Axes:
+    """Each trial's reports, with a dot where it ended, and the best trial picked out."""
+    if not study.goal.steps:
+        raise InvalidInput("This study has no steps, and so no curves. Use plot.progress(study).")
+    ax, trials = canvas(ax), [each for each in study.trials if each.curve and each.is_within(fixed)]
+    groups = [([each for each in trials if each.state == state], *look) for state, look in CURVES.items()]
+    for group, label, color in (*groups, (best_trials(study.goal, trials)[:1], "Best", BEST)):
+        if lines := [np.array(list(each.curve.numbers().items())) for each in group]:
+            ax.add_collection(
+                LineCollection(lines, colors=color, linewidths=1 + (color == BEST), label=label)
+            )
+            ax.plot(*np.array([line[-1] for line in lines]).T, ".", color=color)
+    ends = np.array([list(each.curve.numbers().items())[-1] for each in trials]).reshape(-1, 2)
+    ring_breaches(ax, study.space, trials, *ends.T)
+    ax.autoscale_view()
+    ax.set(xlabel="Step", ylabel=plain(study.goal.objectives[0].name))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     legend(ax)
     return ax
@@ -218,7 +248,7 @@ def _objective(study: Study, name: str | None) -> Objective:
 def _results(
     ax: Axes, study: Study, trials: Sequence[Trial], x: Array, y: Array, label: str, color: str
 ) -> None:
-    """The `trials` that have a place, with those that are infeasible or incomplete drawn hollow."""
+    """The `trials` that have a place, with those that cannot be the best drawn hollow."""
     needed = needed_outcomes(study.space, study.goal, study.trials)
     standings = np.array([standing(trial, needed) for trial in trials], dtype=str)
     looks = {
@@ -226,6 +256,7 @@ def _results(
         "infeasible": ("Breaks a constraint", DATA),
         "cheap": ("Lower fidelity", FAINT),
         "incomplete": ("Incomplete", FAINT),
+        "stopped": ("Stopped", FAINT),
     }
     for kind, look in looks.items():
         rows = (standings == kind) & np.isfinite(x + y)
@@ -240,47 +271,6 @@ def _curve(trial: Trial, name: str) -> Array:
 
 def _with_direction(name: str, sign: int) -> str:
     return f"{plain(name, 28)} ({'higher' if sign > 0 else 'lower'} is better)"
-
-
-def curves(study: Study, *, fixed: Setting | None = None, ax: Axes | None = None) -> Axes:
-    """Each trial's reports, with a dot where it ended, and the best trial picked out."""
-    if not study.goal.steps:
-        raise InvalidInput("This study has no steps, and so no curves. Use plot.progress(study).")
-    ax, trials = canvas(ax), [each for each in study.trials if each.curve and each.is_within(fixed)]
-    groups = [([each for each in trials if each.state == state], *look) for state, look in CURVES.items()]
-    for group, label, color in (*groups, (best_trials(study.goal, trials)[:1], "Best", BEST)):
-        if lines := [np.array(list(each.curve.numbers().items())) for each in group]:
-            ax.add_collection(
-                LineCollection(lines, colors=color, linewidths=1 + (color == BEST), label=label)
-            )
-            ax.plot(*np.array([line[-1] for line in lines]).T, ".", color=color)
-    ax.autoscale_view()
-    ax.set(xlabel="Step", ylabel=plain(study.goal.objectives[0].name))
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    legend(ax)
-    return ax
-
-
-def spending(
-    study: Study, objective: str | None = None, *, fixed: Setting | None = None, ax: Axes | None = None
-) -> Axes:
-    """Each result against the total cost so far, and the best result of a full trial up to there."""
-    aim = _objective(study, objective)
-    ax, trials = canvas(ax), [each for each in study.trials if each.is_within(fixed)]
-    spent, values = np.cumsum(charges(trials)), outcomes.values(trials, aim.name)
-    for row, trial in enumerate(trials):
-        if trial.state == "stopped":
-            values[row] = trial.curve.report(trial.curve.last_step).number
-    counts = np.array([trial.counts for trial in trials], dtype=bool)
-    shown = np.isfinite(values) & ~off_scale(ax, spent, values)
-    dots(ax, spent[shown & counts], values[shown & counts], "Result")
-    dots(ax, spent[shown & ~counts], values[shown & ~counts], "Cheap, stopped or infeasible", FAINT)
-    credits = np.array([credited(study.goal, aim, trial) for trial in trials])
-    best = aim.sign * np.fmax.accumulate(np.where(counts & shown, aim.sign * credits, np.nan))
-    ax.plot(spent, best, drawstyle="steps-post", color=MODEL, linewidth=2, label="Best so far")
-    ax.set(xlabel=f"Cost so far ({plain(study.goal.cost or 'whole trials')})", ylabel=plain(aim.name))
-    legend(ax)
-    return ax
 
 
 def draw_bands(bands: Mapping[str, Array], label: str, ax: Axes | None) -> Axes:

@@ -1,7 +1,7 @@
 """The look that the plots share. It is set on each Axes, so matplotlib's global settings stay the user's."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -11,8 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.markers import CARETDOWNBASE, CARETLEFTBASE, CARETRIGHTBASE, CARETUPBASE
 from matplotlib.ticker import AutoLocator, MaxNLocator, ScalarFormatter
 
+from nextbest import Space, Trial
 from nextbest.advice.validation import is_wild
 from nextbest.numerics.arrays import Array
+from nextbest.study.summary import are_breaches
 
 # From Okabe and Ito's palette, which stays distinct with colour blindness.
 MODEL = "#0072b2"
@@ -30,6 +32,8 @@ STAR: dict[str, Any] = {
     "linestyle": "",
     "zorder": 5,
 }
+# It is wide enough to go around the star.
+RING: dict[str, Any] = {"marker": "o", "markersize": 17, "fillstyle": "none", "color": FAILED, "ls": ""}
 SLANT: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
 SIZE = (6.4, 4.0)
 # More marks than this go into an SVG as one bitmap, whose size does not grow with them.
@@ -118,6 +122,14 @@ def dots(ax: Axes, x: Array, y: Array, label: str, color: str = DATA, *, hollow:
         face = "white" if hollow else color
         look: dict[str, Any] = {"markersize": size, "color": color, "markerfacecolor": face, "alpha": 0.8}
         ax.plot(x, y, "o", label=label, zorder=3, rasterized=len(x) > MOST_VECTOR_MARKS, **look)
+
+
+def ring_breaches(ax: Axes, space: Space, trials: Sequence[Trial], x: Array, y: Array) -> None:
+    """Ring the places (n,) of the `trials` that break a constraint on parameters. Such runs still count."""
+    rows = np.isfinite(x + y) & np.array(are_breaches(space, [each.params for each in trials]), dtype=bool)
+    if rows.any():
+        many = rows.sum() > MOST_VECTOR_MARKS
+        ax.plot(x[rows], y[rows], label="Setting not allowed", rasterized=many, **RING)
 
 
 def arrows(ax: Axes, x: Array, y: Array, censoring: Array, which: str = "y") -> None:

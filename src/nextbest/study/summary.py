@@ -115,6 +115,17 @@ def breach(space: Space, params: Mapping[str, Any]) -> str:
     return f"Breaks the constraint{'s' * (len(rules) > 1)} {'; '.join(rules)}." if rules else ""
 
 
+def are_breaches(space: Space, settings: Sequence[Mapping[str, Any]]) -> list[bool]:
+    """Whether each setting has a `breach`. This is far quicker than asking for the sentences."""
+    if not (space.constraints and settings):
+        return [False] * len(settings)
+    wider = with_dropped_choices(space, settings, space.constraints)
+    try:
+        return [broken.any() for broken in wider.rules.broken(wider.coding.amounts(settings))]
+    except InvalidInput:
+        return [bool(breach(space, each)) for each in settings]
+
+
 def mixture_rule(mixture: Mixture) -> str:
     """As in "a, b and c add up to 1"."""
     few = f", and at most {mixture.at_most} of them are used" if mixture.at_most else ""
