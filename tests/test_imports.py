@@ -12,7 +12,7 @@ import nextbest
 
 HEAVY = {"pandas", "matplotlib", "fastapi", "openpyxl", "psutil", "moocore", "loky"}
 HEAVY |= {"scipy.stats", "scipy.optimize", "ssl"}
-HEAVY |= {"nextbest.study.running.dispatch", "nextbest.acquisition.entropy", "nextbest.gp.preference.model"}
+HEAVY |= {"nextbest.study.running.dispatch", "nextbest.acquisition.lookahead", "nextbest.gp.preference.model"}
 ASK = """
 from nextbest import Minimize, Real, Study
 study = Study({"x": Real(0, 1)}, Minimize("y"), seed=0)

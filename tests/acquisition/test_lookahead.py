@@ -21,8 +21,7 @@ from nextbest.acquisition import (
     maximize,
 )
 from nextbest.acquisition.belief import Quantity
-from nextbest.acquisition.entropy import information
-from nextbest.acquisition.knowledge import exact_gain, sampled_gain
+from nextbest.acquisition.lookahead import exact_gain, information, sampled_gain
 from nextbest.gp import GP, Averaged, Poisson
 from tests.acquisition.beliefs import (
     NEW,

@@ -9,14 +9,15 @@ from nextbest.search import Score as Score, maximize as maximize
 if TYPE_CHECKING:
     from nextbest.acquisition.base import Acquisition as Acquisition, BatchAcquisition as BatchAcquisition
     from nextbest.acquisition.belief import Belief as Belief
-    from nextbest.acquisition.entropy import (
-        JointEntropy as JointEntropy,
-        PredictiveEntropy as PredictiveEntropy,
-    )
     from nextbest.acquisition.eubo import EUBO as EUBO
     from nextbest.acquisition.improvement import EI as EI, PI as PI
-    from nextbest.acquisition.knowledge import KnowledgeGradient as KnowledgeGradient
-    from nextbest.acquisition.lookahead import contenders as contenders, if_feasible as if_feasible
+    from nextbest.acquisition.lookahead import (
+        JointEntropy as JointEntropy,
+        KnowledgeGradient as KnowledgeGradient,
+        PredictiveEntropy as PredictiveEntropy,
+        contenders as contenders,
+        if_feasible as if_feasible,
+    )
     from nextbest.acquisition.pointwise import (
         UCB as UCB,
         Custom as Custom,
@@ -33,11 +34,15 @@ else:
         submod_attrs={
             "base": ["Acquisition", "BatchAcquisition"],
             "belief": ["Belief"],
-            "entropy": ["JointEntropy", "PredictiveEntropy"],
             "eubo": ["EUBO"],
             "improvement": ["EI", "PI"],
-            "knowledge": ["KnowledgeGradient"],
-            "lookahead": ["contenders", "if_feasible"],
+            "lookahead": [
+                "JointEntropy",
+                "KnowledgeGradient",
+                "PredictiveEntropy",
+                "contenders",
+                "if_feasible",
+            ],
             "pointwise": ["UCB", "Custom", "MaxValueEntropy", "Pointwise", "Uncertainty"],
             "predictive": ["Predictive"],
             "thompson": ["Thompson"],

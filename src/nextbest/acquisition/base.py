@@ -79,29 +79,30 @@ class Acquisition:
             raise InvalidInput(
                 f"bounds has {len(low)} rows, but the model has {posterior.x.shape[1]} inputs."
             )
+        count, chosen, values = checked_count("count", count), _pending(posterior, pending), []
+        belief = replace(
+            belief,
+            cover=lambda size, rng: low + width * region.sample(size, rng),
+            around=partial(around_in_box, low, low + width),
+        )
         with threads_for(posterior.x.shape[0]):
-            belief = replace(
-                belief,
-                cover=lambda m, rng: low + width * region.sample(m, rng),
-                around=partial(around_in_box, low, low + width),
-            )
-            chosen, values, near = _pending(posterior, pending), [], (good_points(belief) - low) / width
+            # The search works in positions between 0 and 1.
+            near = (good_points(belief) - low) / width
             exclusion = Exclusion(InputTransform(), (belief.tried - low) / width, (chosen - low) / width)
             planned: list[Array] = []
             if isinstance(self, BatchAcquisition):
                 whole = self.batch_score(belief, rng)
                 rest = beside(whole, chosen)
-                size = checked_count("count", count)
-                planned += [
-                    *best_batch(lambda x: rest(low + width * x), size, region, rng, search, near, exclusion)
-                ]
-            for _ in range(checked_count("count", count)):
+                how = region, rng, search, near, exclusion
+                planned = list(best_batch(lambda x: rest(low + width * x), count, *how))
+            for _ in range(count):
                 score = of_one_more(whole, chosen) if planned else self.score(belief, chosen, rng)
                 unit = on_unit_box(score, low, width)
                 exclusion = replace(exclusion, pending=(chosen - low) / width)
                 point = planned.pop(0) if planned else best_point(unit, region, rng, search, near, exclusion)
                 chosen = np.concatenate([chosen, [list(region.space.decode(point).values())]])
-                values += [score(chosen[-1:])[0]] if return_values else []
+                if return_values:
+                    values.append(score(chosen[-1:])[0])
         return (chosen[-count:], np.array(values)) if return_values else chosen[-count:]
 
 

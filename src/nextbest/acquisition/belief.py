@@ -11,6 +11,7 @@ import numpy as np
 from nextbest.acquisition.outcome import AnyPosterior, Outcome, for_fantasies
 from nextbest.acquisition.predictive import Predictive
 from nextbest.gp import Posterior
+from nextbest.gp.warps import Warp
 from nextbest.numerics.arrays import Array, Rng, to_numpy
 from nextbest.search import around_in_box
 from nextbest.support.errors import InvalidInput, did_you_mean
@@ -51,18 +52,13 @@ class Quantity:
 
     def compute(self, draws: Mapping[str, Array], points: Array, parameters: Parameters) -> Array:
         """The quantity (s, m) from the outcomes' draws (s, m, ...) at points (m, P). Undefined is −inf."""
-        shape = max((len(draws[name]) for name in self.reads if name in draws), default=1), len(points)
+        measured = [name for name in self.reads if name in draws]
+        shape = max((len(draws[name]) for name in measured), default=1), len(points)
         if not len(points):
             return np.empty(shape)
-        values = {
-            name: np.broadcast_to(each, shape + each.shape[2:])
-            for name, each in draws.items()
-            if name in self.reads
-        }
+        values = {name: np.broadcast_to(draws[name], shape + draws[name].shape[2:]) for name in measured}
         if names := [name for name in self.reads if name not in draws]:
-            values |= {
-                name: np.broadcast_to(column, shape) for name, column in parameters(points, names).items()
-            }
+            values |= {name: np.broadcast_to(each, shape) for name, each in parameters(points, names).items()}
         with np.errstate(all="ignore"):
             return np.broadcast_to(np.fmax(self.function(values), -np.inf), shape)
 
@@ -73,6 +69,10 @@ class Direct(NamedTuple):
     outcome: Outcome
     sign: float
     offset: Array
+
+    def means(self, points: Array) -> Array:
+        """The quantity's posterior means (members, m)."""
+        return self.sign * self.outcome.means(points) - self.offset
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,9 +107,7 @@ class Belief:
         tried, noise = to_numpy(posterior.x), np.asarray(posterior.noise_variance)
         outcome = Outcome(posterior, shape=noise.shape)
         outcome = replace(outcome, noisy=is_noisy(noise, outcome.means(tried).mean(axis=0).var(axis=0)))
-        wanted = (
-            Quantity(("y",), lambda values: objective(values["y"])) if objective else Quantity.straight("y")
-        )
+        wanted = Quantity(("y",), lambda draw: objective(draw["y"])) if objective else Quantity.straight("y")
         low, high = tried.min(axis=0), tried.max(axis=0)
         return cls(
             {"y": outcome},
@@ -140,9 +138,8 @@ class Belief:
             raise InvalidInput(f"{name or reads[0]!r} needs a model of one output here, such as GP().")
         sign = outcome.warp.orientation * (np.sign(line[0]) if line and name is None else 1.0)
         noise = np.median(outcome.noise_variance(self.tried[self.standing.order[:NOISE_POINTS]]), axis=1)
-        return Predictive(
-            noise[:, None] * np.ones((outcome.members, 1)), outcome, outcome.posterior.latent, sign
-        )
+        noise = np.full((outcome.members, 1), noise[:, None])
+        return Predictive(noise, outcome, outcome.posterior.latent, sign)
 
     @cached_property
     def quantities(self) -> tuple[Quantity, ...]:
@@ -158,17 +155,15 @@ class Belief:
             outcome = self.outcomes.get(quantity.reads[0]) if quantity.line else None
             if quantity.line and outcome and outcome.normal and readers[quantity.reads[0]] == 1:
                 sign = np.sign(quantity.line[0]) * outcome.warp.orientation
-                found[quantity] = Direct(outcome, sign, np.zeros((1, 1)))
-        for quantity in found.keys() - set(self.objectives):
-            found[quantity] = found[quantity]._replace(offset=_boundary(quantity, found[quantity]))
+                is_objective = quantity in self.objectives
+                offset = np.zeros((1, 1)) if is_objective else _boundary(*quantity.line, outcome.warp, sign)
+                found[quantity] = Direct(outcome, sign, offset)
         return found
 
     @cached_property
     def sampled(self) -> tuple[Any, ...]:
         """The outcomes that must be sampled, because a quantity that is not direct reads them."""
-        read = {
-            name for quantity in self.quantities if quantity not in self.direct for name in quantity.reads
-        }
+        read = {name for each in self.quantities if each not in self.direct for name in each.reads}
         return tuple(name for name in self.outcomes if name in read)
 
     @cached_property
@@ -202,15 +197,12 @@ class Belief:
             name: for_fantasies(each.warp.inverse(each.means(points)), self.members) for name, each in sampled
         }
         columns = [
-            for_fantasies(direct.sign * direct.outcome.means(points) - direct.offset, self.members)
+            for_fantasies(direct.means(points), self.members)
             if (direct := self.direct.get(quantity))
             else quantity.compute(draws, points, self.parameters)
             for quantity in self.objectives + self.constraints
         ]
-        means = np.empty((max(map(len, columns)), len(points), len(columns)))
-        for index, column in enumerate(columns):
-            means[..., index] = column
-        return means
+        return np.stack(np.broadcast_arrays(*columns), axis=-1)
 
     def typical(self, points: Array) -> Array:
         """The same, averaged over the members: (m, quantities)."""
@@ -218,14 +210,13 @@ class Belief:
 
     def safe(self, points: Array) -> Array:
         """(m,) whether each of `points` is expected to avoid every risk."""
-        risks = (self.direct[risk] for risk in self.risks)
-        margins = [(sign * outcome.means(points) - offset).mean(axis=0) for outcome, sign, offset in risks]
+        margins = [self.direct[risk].means(points).mean(axis=0) for risk in self.risks]
         return np.asarray((np.reshape(margins, (-1, len(points))) >= 0).all(axis=0))
 
     @cached_property
     def standing(self) -> "Standing":
         """How the tried points stand, by their typical values."""
-        return Standing.of(self, self.at_means(self.tried))
+        return Standing(self)
 
     def with_margin(self, margin: float) -> "Belief":
         """With that `margin`, if there is one objective. On a front, small gains fill its gaps."""
@@ -242,9 +233,8 @@ class Belief:
         curved = tuple(replace(objective, line=None) for objective in self.objectives)
         standing = replace(self, objectives=curved).standing
         reference = standing.reference
-        extent = np.maximum(
-            standing.objectives.max(axis=0) - reference, 0.1 * standing.spreads[: len(curved)]
-        )
+        highest = standing.objectives.max(axis=0)
+        extent = np.maximum(highest - reference, 0.1 * standing.spreads[: len(curved)])
         weights = extent * (0.01 + rng.dirichlet(np.ones(len(curved))))
 
         def worst_gain(values: Mapping[str, Array]) -> Array:
@@ -257,65 +247,52 @@ class Belief:
         return replace(self, objectives=(Quantity(reads, worst_gain),))
 
 
-@dataclass(frozen=True, eq=False)
 class Standing:
     """The tried points' `objectives` (n, M), which are `feasible` (n,), and their `order`, best first.
 
-    `by_member` (members, n, M) holds the objectives as each member of the models sees them.
+    The first `front` of them are undominated. `by_member` (members, n, M) has each member's objectives.
     `spreads` are the quantities' usual sizes. Improvement is measured from `reference` (M,), which for
     one objective lies below every point, so that the first feasible one is a gain wherever it is.
     """
 
-    by_member: Array
-    objectives: Array
-    feasible: Array
-    order: Array
-    front: int
-    spreads: Array
-    reference: Array
-
-    @classmethod
-    def of(cls, belief: Belief, values: Array) -> "Standing":
-        count = len(belief.objectives)
+    def __init__(self, belief: Belief) -> None:
+        values, count = belief.at_means(belief.tried), len(belief.objectives)
         finite = np.isfinite(values)
         if not finite.all():  # what is undefined stands with the worst
             worst = np.where(finite, values, np.inf).min(axis=(0, 1))
             values = np.where(finite, values, np.where(np.isfinite(worst), np.minimum(worst, -1e-300), -1.0))
-        by_member, typical = values[..., :count], values.mean(axis=0)
+        typical = values.mean(axis=0)
         spreads = typical.std(axis=0)
         spreads = np.where(spreads > 0, spreads, np.where(typical[0] == 0, 1.0, np.abs(typical[0])))
-        objectives = typical[:, :count]
         violation = (np.maximum(-typical[:, count:], 0) / spreads[count:]).sum(axis=1)
-        spreads = np.append(spreads, np.ones(len(belief.risks)))
-        feasible = violation == 0
-        merit = (objectives / spreads[:count]).sum(axis=1)
+        self.by_member: Array = values[..., :count]
+        self.objectives: Array = typical[:, :count]
+        self.feasible: Array = violation == 0
+        self.spreads: Array = np.append(spreads, np.ones(len(belief.risks)))
+
+        on_front = np.zeros_like(self.feasible)
         if count == 1:
-            order = np.lexsort((-merit, violation))
-            return cls(
-                by_member, objectives, feasible, order, 1, spreads, objectives.min(axis=0) - 3 * spreads[:1]
-            )
+            self.reference: Array = self.objectives.min(axis=0) - 3 * spreads[:1]
+        else:
+            import moocore
 
-        import moocore
+            rivals = self.feasible if self.feasible.any() else np.ones_like(self.feasible)
+            on_front[rivals] = moocore.is_nondominated(self.objectives[rivals], maximise=True)
+            self.reference = self._behind(self.objectives[on_front], belief)
+        total = (self.objectives / spreads[:count]).sum(axis=1)
+        self.order: Array = np.lexsort((-total, ~on_front, violation))
+        self.front = max(int(on_front.sum()), 1)
 
-        rivals = feasible if feasible.any() else np.ones_like(feasible)
-        leads = np.zeros_like(feasible)
-        leads[rivals] = moocore.is_nondominated(objectives[rivals], maximise=True)
-        front = objectives[leads]
-        reference = front.min(axis=0) - REFERENCE_MARGIN * np.maximum(np.ptp(front, axis=0), spreads[:count])
-        # A front that has found one corner would otherwise only creep along from it.
-        reference = np.minimum(reference, (front.min(axis=0) + objectives.min(axis=0)) / 2)
+    def _behind(self, front: Array, belief: Belief) -> Array:
+        """The reference point of a `front` (f, M), unless an objective has a threshold for it."""
+        worst, extent = front.min(axis=0), np.maximum(np.ptp(front, axis=0), self.spreads[: front.shape[1]])
+        # A front that has found one corner would only creep along from it, but for the second bound.
+        halfway = (worst + self.objectives.min(axis=0)) / 2
+        reference: Array = np.minimum(worst - REFERENCE_MARGIN * extent, halfway)
         for index, objective in enumerate(belief.objectives):
             if objective.threshold is not None:
                 reference[index] = belief.level(objective, np.array([objective.threshold]))[0]
-        return cls(
-            by_member,
-            objectives,
-            feasible,
-            np.lexsort((-merit, ~leads, violation)),
-            len(front),
-            spreads,
-            reference,
-        )
+        return reference
 
 
 def is_noisy(noise_variance: Any, variance: Any) -> bool:
@@ -323,10 +300,8 @@ def is_noisy(noise_variance: Any, variance: Any) -> bool:
     return bool(np.asarray(noise_variance).sum() > MATERIAL_NOISE**2 * np.asarray(variance).sum())
 
 
-def _boundary(margin: Quantity, direct: Direct) -> Array:
-    """(members, 1) the signed modelled value above which a constraint holds."""
-    assert margin.line
-    (slope, offset), warp = margin.line, direct.outcome.warp
+def _boundary(slope: float, offset: float, warp: Warp, sign: float) -> Array:
+    """(members, 1) `sign` times the modelled value at which slope × an outcome + offset rises above 0."""
     if min(slope * limit + offset for limit in warp.limits) >= 0:
         return np.full((1, 1), -FAR)
-    return direct.sign * warp.threshold(np.full((1, 1), -offset / slope))
+    return sign * warp.threshold(np.full((1, 1), -offset / slope))

@@ -1,13 +1,12 @@
 """The expected utility of the best option (Lin et al. 2022), for choosing what to compare."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from nextbest.acquisition.base import Acquisition
 from nextbest.acquisition.belief import Belief
-from nextbest.acquisition.fantasies import Fantasies, Forecast, fantasise
+from nextbest.acquisition.fantasies import Fantasies, Forecast, Scored, fantasise, log_mean_product
 from nextbest.acquisition.improvement import LOG_TOLERANCE, improvement_score
 from nextbest.acquisition.pointwise import UCB
 from nextbest.numerics.arrays import Array, Rng
@@ -37,28 +36,24 @@ class EUBO(Acquisition):
         if len(pending) == 1:
             return _against_one(belief, pending)
         fantasies = Fantasies(belief, pending, self.samples, rng)
-        return improvement_score(
-            fantasies, fantasies.values[0][:, :, None], np.array([-np.inf]), Forecast.log_excess
-        )
+        reached = fantasies.values[0][:, :, None]
+        return improvement_score(fantasies, reached, np.array([-np.inf]), Forecast.log_excess)
 
 
 def _against_one(belief: Belief, rival: Array) -> Score:
     """log E[max(f(x) − f(rival), 0)]. The difference is normal, so two fantasies one sd apart give it."""
-    values, forecast = fantasise(belief.direct[belief.objectives[0]], rival, np.array([[0.0], [1.0]]))
+    values, forecast_at = fantasise(belief.direct[belief.objectives[0]], rival, np.array([[0.0], [1.0]]))
 
-    def linearise(points: Array) -> tuple[Array, Callable[[], Array]]:
-        location, spread, pullback = forecast(points)
-        lead, shifted = location - values
-        std = np.hypot(spread[0], shifted - lead)
-        value, by_lead, by_std = (
-            table[0, :, 0] for table in Forecast(lead[None], std[None], pullback).log_excess(np.zeros((1, 1)))
-        )
+    def linearise(points: Array) -> Scored:
+        forecast = forecast_at(points)
+        lead, shifted = (forecast.location - values)[:, None]
+        std = np.hypot(forecast.spread[:1], shifted - lead)
 
-        def gradient() -> Array:
-            assert pullback
+        def pullback(by_lead: Array, by_std: Array) -> Array:
             by_shift = by_std * (shifted - lead) / std
-            return pullback(np.array([by_lead - by_shift, by_shift]), by_std * spread / std)
+            by_location = np.concatenate([by_lead - by_shift, by_shift])
+            return forecast.pulled(by_location, by_std * forecast.spread / std)
 
-        return value, gradient
+        return log_mean_product([Forecast(lead, std, pullback).beyond(tail=Forecast.log_excess)])
 
     return Score.with_gradient(linearise, width=len(belief.tried), tolerance=LOG_TOLERANCE)

@@ -1,6 +1,8 @@
 """Fantasies: joint draws that fix the outcomes at some points, and forecast any one more."""
 
+import math
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +10,9 @@ import numpy as np
 from nextbest.acquisition.belief import Belief, Direct, Quantity
 from nextbest.acquisition.outcome import for_fantasies
 from nextbest.gp import Posterior
+from nextbest.gp.parts import WithPullback
+from nextbest.numerics import special
 from nextbest.numerics.arrays import Array, Rng
-from nextbest.numerics.special import base_samples, log_cdf, log_excess, log_smooth_excess, log_smooth_step
 from nextbest.search import Score
 
 # A sampled objective is blurred by this share of its usual size: enough to leave a slope, and no more.
@@ -17,13 +20,22 @@ OBJECTIVE_BLUR = 1e-6
 # A sampled constraint is blurred by this share of its own standard deviation, which turns its steps into a
 # slope.
 CONSTRAINT_BLUR = 0.1
+# The level (1, 1) above which a constraint holds.
+ZERO = np.zeros((1, 1))
+
+# `Forecast.log_excess` or `Forecast.log_chance`.
+Tail = Callable[["Forecast", Array], tuple[Array, Array, Array]]
+# Values (m,), and a function that gives their gradients (m, P) if they are wanted.
+Scored = tuple[Array, Callable[[], Array]]
+# It makes a score of the forecasts of all quantities.
+Reduction = Callable[[list["Forecast"]], Scored]
 
 
 class Forecast(NamedTuple):
-    """A quantity at m points in s fantasies: a bell of `spread` about `location`, each (s, m) or (1, m).
+    """A quantity at m points in s fantasies, with a `location` and a `spread`, each (s, m) or (1, m).
 
-    A direct quantity's bell is its normal posterior, and it has a `pullback` from gradients with
-    respect to the two. Any other is one draw in each fantasy, with a narrow, fat-tailed bell.
+    A direct quantity is normal, and its `pullback` takes gradients with respect to the two back to the
+    points. Any other is one draw in each fantasy, blurred by a narrow distribution with fat tails.
     """
 
     location: Array
@@ -33,14 +45,19 @@ class Forecast(NamedTuple):
     def log_excess(self, levels: Array) -> tuple[Array, Array, Array]:
         """log E[max(value − level, 0)] as (s, m, l) for levels (s, l), and its two derivatives."""
         z, spread = self._standardised(levels)
-        value, slope = (log_excess if self.pullback else log_smooth_excess)(z)
+        value, slope = (special.log_excess if self.pullback else special.log_smooth_excess)(z)
         return value + np.log(spread), slope / spread, (1 - z * slope) / spread
 
     def log_chance(self, levels: Array) -> tuple[Array, Array, Array]:
         """log P(value > level), likewise."""
         z, spread = self._standardised(levels)
-        value, slope = (log_cdf if self.pullback else log_smooth_step)(z)
+        value, slope = (special.log_cdf if self.pullback else special.log_smooth_step)(z)
         return value, slope / spread, -z * slope / spread
+
+    def beyond(self, levels: Array = ZERO, tail: Tail = log_chance) -> WithPullback:
+        """The `tail` (s, m) beyond `levels` (s, 1): by default, the log chance that a constraint holds."""
+        value, by_location, by_spread = tail(self, levels)
+        return value[..., 0], lambda by: self.pulled(by * by_location[..., 0], by * by_spread[..., 0])
 
     def moments(self) -> tuple[Array, Array]:
         """The mean and the standard deviation (m,) over all fantasies."""
@@ -48,19 +65,27 @@ class Forecast(NamedTuple):
             return self.location[0], self.spread[0]
         return self.location.mean(axis=0), np.sqrt(self.location.var(axis=0) + (self.spread**2).mean(axis=0))
 
-    def through_moments(self, by_mean: Array, by_std: Array) -> tuple[Array, Array]:
-        """Gradients by the location and the spread, from those (m,) by the two `moments`."""
+    def through_moments(self, by_mean: Array, by_std: Array) -> Array:
+        """The gradient by the points, from those (m,) by the two `moments`."""
         mean, std = self.moments()
         by_location = (by_mean + by_std * (self.location - mean) / std) / len(self.location)
-        return by_location, by_std * self.spread / std / len(self.spread)
+        return self.pulled(by_location, by_std * self.spread / std / len(self.spread))
+
+    def pulled(self, by_location: Array, by_spread: Array) -> Array:
+        """The `pullback` of a direct quantity."""
+        assert self.pullback
+        return self.pullback(by_location, by_spread)
 
     def _standardised(self, levels: Array) -> tuple[Array, Array]:
         spread = self.spread[:, :, None]
         return (self.location[:, :, None] - levels[:, None, :]) / spread, spread
 
 
-# Forecasts → values (m,), and what gives their gradients with respect to each forecast's location and spread.
-Reduction = Callable[[Sequence[Forecast]], tuple[Array, Callable[[], Sequence[tuple[Array, Array]]]]]
+def log_mean_product(factors: Sequence[WithPullback]) -> Scored:
+    """The log of a product's mean over the fantasies, from the logarithms (s, m) of its `factors`."""
+    logs = reduce(np.add, (log for log, _ in factors))
+    total, shares = special.log_sum_exp(logs) if len(logs) > 1 else (logs[0], np.ones((1, 1)))
+    return total - math.log(len(logs)), lambda: reduce(np.add, (pullback(shares) for _, pullback in factors))
 
 
 class Fantasies:
@@ -80,34 +105,33 @@ class Fantasies:
         believe: bool = False,
     ) -> None:
         self.belief = belief
-        size = len(baseline)
-        varied = bool(size) and not believe
-        self.count = belief.members * (-(-count // belief.members) if varied or belief.sampled else 1)
-        channels = [belief.outcomes[name].posterior.channels for name in belief.sampled]
-        edges = np.cumsum([0, *channels, *[1] * len(belief.direct)])
-        normals = np.zeros((self.count, size + 1, edges[-1]))
-        if (
-            varied or belief.sampled
-        ):  # the new point's normals matter most, so they take the most even columns
-            drawn = normals[:, ::-1][:, 0 if channels else 1 : None if varied else 1]
-            drawn[:] = base_samples(self.count, drawn[0].size, rng, quasi=quasi).reshape(drawn.shape)
-        blocks = iter(np.split(normals, edges[1:-1], axis=2))
+        varied = len(baseline) > 0 and not believe
+        self.count = belief.members * (math.ceil(count / belief.members) if varied or belief.sampled else 1)
 
-        sampled = {}
+        # The normals have a row for each point of the baseline and for one more, and a block of columns for
+        # each sampled outcome and direct quantity. Only a sampled outcome is drawn at that last point. Its
+        # normals matter most, so the rows are filled backwards, which gives it the most even ones.
+        channels = [belief.outcomes[name].posterior.channels for name in belief.sampled]
+        channels += [1] * len(belief.direct)
+        normals = np.zeros((self.count, len(baseline) + 1, sum(channels)))
+        rows = np.flatnonzero([varied] * len(baseline) + [bool(belief.sampled)])[::-1]
+        if len(rows):
+            drawn = special.base_samples(self.count, len(rows) * sum(channels), rng, quasi=quasi)
+            normals[:, rows] = drawn.reshape(self.count, len(rows), sum(channels))
+        blocks = iter(np.split(normals, np.cumsum(channels[:-1], dtype=int), axis=2))
+
+        at_baseline, self._draws = {}, {}
         for name in belief.sampled:
-            outcome = belief.outcomes[name]
-            sampled[name] = outcome.worlds(baseline, outcome.exploration * next(blocks))
-        self._draws = {name: draw for name, (_, draw) in sampled.items()}
+            outcome, block = belief.outcomes[name], next(blocks)
+            at_baseline[name], self._draws[name] = outcome.worlds(baseline, outcome.exploration * block)
         self._direct: dict[Quantity, Callable[[Array], Forecast]] = {}
         self.values: list[Array] = []
         for quantity in belief.quantities:
             if direct := belief.direct.get(quantity):
-                rows = None if varied or direct.outcome.members > 1 else 1
-                values, self._direct[quantity] = fantasise(direct, baseline, next(blocks)[:rows, :-1, 0])
+                distinct = self.count if varied or direct.outcome.members > 1 else 1
+                values, self._direct[quantity] = fantasise(direct, baseline, next(blocks)[:distinct, :-1, 0])
             else:
-                values = quantity.compute(
-                    {name: at for name, (at, _) in sampled.items()}, baseline, belief.parameters
-                )
+                values = quantity.compute(at_baseline, baseline, belief.parameters)
             self.values.append(values)
 
     def forecasts(self, points: Array) -> list[Forecast]:
@@ -126,16 +150,14 @@ class Fantasies:
             found.append(Forecast(values, (blur + OBJECTIVE_BLUR * size)[None]))
         return found
 
-    def score(self, reduce: Reduction, *, width: int = 1, tolerance: float) -> Score:
-        """The score that `reduce` makes of the forecasts, with its exact gradient if all are direct."""
+    def score(self, combine: Reduction, *, width: int = 1, tolerance: float) -> Score:
+        """The score that `combine` makes of the forecasts, with its exact gradient if all are direct."""
         belief = self.belief
 
-        def linearise(points: Array) -> tuple[Array, Callable[[], Array]]:
-            forecasts = self.forecasts(points)
-            values, slopes = reduce(forecasts)
-            return values, lambda: pulled_back(forecasts, slopes())
+        def linearise(points: Array) -> Scored:
+            return combine(self.forecasts(points))
 
-        outputs = sum(int(np.prod(belief.outcomes[name].shape)) for name in belief.sampled)
+        outputs = sum(math.prod(belief.outcomes[name].shape) for name in belief.sampled)
         width = max(self.count * (width + outputs), belief.members * len(belief.tried))
         exact = len(belief.direct) == len(belief.quantities) and belief.smooth
         return Score(
@@ -163,13 +185,3 @@ def fantasise(direct: Direct, baseline: Array, normals: Array) -> tuple[Array, C
         return Forecast(sign * mean - offset, exploration * np.atleast_2d(std), pull)
 
     return sign * values - offset, forecast
-
-
-def pulled_back(forecasts: Sequence[Forecast], slopes: Sequence[tuple[Array, Array]]) -> Array:
-    """The gradient with respect to the points, from those with respect to direct forecasts."""
-    first, *rest = (
-        forecast.pullback(*slope)
-        for forecast, slope in zip(forecasts, slopes, strict=True)
-        if forecast.pullback
-    )
-    return sum(rest, first)

@@ -8,14 +8,16 @@ risk of failure weight it. Noise and pending points only add points to the basel
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
 from nextbest.acquisition.base import Acquisition
 from nextbest.acquisition.belief import Belief
 from nextbest.acquisition.boxes import INFINITY, Boxes, undominated
-from nextbest.acquisition.fantasies import Fantasies, Forecast
+from nextbest.acquisition.fantasies import Fantasies, Forecast, Scored, Tail, log_mean_product
 from nextbest.acquisition.outcome import for_fantasies
+from nextbest.gp.parts import WithPullback
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.numerics.counts import checked_count
 from nextbest.numerics.special import log_sum_exp
@@ -26,18 +28,16 @@ from nextbest.support.errors import InvalidInput
 MOST_OBJECTIVES_FOR_HYPERVOLUME = 4
 # Under noise, this many of the best tried points could each be the true incumbent.
 CONTENDERS = 12
-# Fantasies by default: fewer where each is integrated in closed form, or needs its own boxes.
-SAMPLED_FANTASIES, DIRECT_WORLDS, FRONT_DIVISOR = 128, 16, 2
+# The fantasies of one objective by default. Several get half as many, since each needs its own boxes.
+SAMPLED_FANTASIES = 128
+# Fewer will do where each is integrated in closed form.
+DIRECT_FANTASIES = 16
 # Starts for the search are chosen on this few, where each fantasy costs a call of the user's function.
-SCREENING_WORLDS = 16
+SCREENING_FANTASIES = 16
 # A gain of 6% in the expected improvement is not worth more search.
 LOG_TOLERANCE = 6e-2
 # The log of a gain too small to matter.
 HOPELESS = -20.0
-
-Tail = Callable[[Forecast, Array], tuple[Array, Array, Array]]
-# The log gain (s, m), and what gives its derivatives with respect to each forecast's location and spread.
-Gain = tuple[Array, Callable[[], list[tuple[Array, Array]]]]
 
 
 @dataclass(frozen=True)
@@ -64,25 +64,21 @@ class EI(Acquisition):
         if len(belief.objectives) > MOST_OBJECTIVES_FOR_HYPERVOLUME:
             belief = belief.scalarised(rng)
         standing, objectives = belief.standing, len(belief.objectives)
-        contenders = standing.order[: max(CONTENDERS, standing.front) if belief.noisy else 0][
-            : 4 * CONTENDERS
-        ]
-        count = (SAMPLED_FANTASIES if belief.sampled else DIRECT_WORLDS) // (
-            FRONT_DIVISOR if objectives > 1 else 1
-        )
+        uncertain = min(max(CONTENDERS, standing.front), 4 * CONTENDERS) if belief.noisy else 0
+        contenders = standing.order[:uncertain]
         baseline, settled = np.concatenate([pending, belief.tried[contenders]]), standing.feasible.copy()
         settled[contenders] = False
 
         def over(count: int) -> Score:
             fantasies = Fantasies(belief, baseline, count, rng, quasi=self.quasi)
             reached = _reached(fantasies, standing.by_member[:, settled], len(pending))
-            return improvement_score(
-                fantasies, reached + margin * standing.spreads[:objectives], standing.reference, tail
-            )
+            reached = reached + margin * standing.spreads[:objectives]
+            return improvement_score(fantasies, reached, standing.reference, tail)
 
-        count = self.samples or count
-        if belief.sampled and count > 2 * SCREENING_WORLDS:
-            return replace(over(count), rough=over(SCREENING_WORLDS))
+        usual = SAMPLED_FANTASIES if belief.sampled else DIRECT_FANTASIES
+        count = self.samples or (usual if objectives == 1 else usual // 2)
+        if belief.sampled and count > 2 * SCREENING_FANTASIES:
+            return replace(over(count), rough=over(SCREENING_FANTASIES))
         return over(count)
 
 
@@ -104,28 +100,19 @@ class PI(EI):
 def improvement_score(fantasies: Fantasies, reached: Array, reference: Array, tail: Tail) -> Score:
     """The log of the mean weighted gain beyond the objectives `reached` (s, n, M) and `reference` (M,)."""
     objectives = len(reference)
-    zero = np.zeros((1, 1))
     if objectives == 1:
         width, incumbents = 1, reached.max(axis=1, initial=reference[0])
     else:
         boxes = undominated(reached, reference)
         width = boxes.real.shape[1]
 
-    def reduce(forecasts: Sequence[Forecast]) -> tuple[Array, Callable[[], list[tuple[Array, Array]]]]:
-        terms = [_beyond(forecast, Forecast.log_chance, zero) for forecast in forecasts[objectives:]]
-        gain = _beyond(forecasts[0], tail, incumbents) if objectives == 1 else _within(forecasts, tail, boxes)
+    def combine(forecasts: list[Forecast]) -> Scored:
+        gain = forecasts[0].beyond(incumbents, tail) if objectives == 1 else _within(forecasts, tail, boxes)
         if fantasies.belief.risks:
-            gain = _never_hopeless(gain)
-        logs = sum((value for value, _ in terms), gain[0])
-        total, shares = log_sum_exp(logs) if len(logs) > 1 else (logs[0], 1.0)
+            gain = _never_hopeless(*gain)
+        return log_mean_product([gain, *(margin.beyond() for margin in forecasts[objectives:])])
 
-        def slopes() -> list[tuple[Array, Array]]:
-            pairs = [pair for _, derivatives in (gain, *terms) for pair in derivatives()]
-            return [(shares * by_location, shares * by_spread) for by_location, by_spread in pairs]
-
-        return total - math.log(len(logs)), slopes
-
-    return fantasies.score(reduce, width=width, tolerance=LOG_TOLERANCE)
+    return fantasies.score(combine, width=width, tolerance=LOG_TOLERANCE)
 
 
 def _reached(fantasies: Fantasies, settled: Array, pending: int) -> Array:
@@ -150,46 +137,32 @@ def _reached(fantasies: Fantasies, settled: Array, pending: int) -> Array:
     )
 
 
-def _beyond(forecast: Forecast, tail: Tail, levels: Array) -> Gain:
-    """The tail beyond one level (s, 1) in each fantasy."""
-    value, by_location, by_spread = tail(forecast, levels)
-    return value[:, :, 0], lambda: [(by_location[:, :, 0], by_spread[:, :, 0])]
-
-
-def _never_hopeless(gain: Gain) -> Gain:
+def _never_hopeless(logs: Array, pullback: Callable[[Array], Array]) -> WithPullback:
     """A gain that falls only slowly below `HOPELESS`, so that a safe, dull point can beat a sure failure."""
-    logs, derivatives = gain
     depth = np.maximum(HOPELESS - logs, 0)
-    slope = 1 / (1 + depth)
-    return np.maximum(logs, HOPELESS) - np.log1p(depth), lambda: [
-        (slope * a, slope * b) for a, b in derivatives()
-    ]
+    return np.maximum(logs, HOPELESS) - np.log1p(depth), lambda gradient: pullback(gradient / (1 + depth))
 
 
-def _within(forecasts: Sequence[Forecast], tail: Tail, boxes: Boxes) -> Gain:
+def _within(forecasts: Sequence[Forecast], tail: Tail, boxes: Boxes) -> WithPullback:
     """Σ over boxes of Π over objectives of tail(lower) − tail(upper), since objectives are independent."""
-    sides, logs = [], np.where(boxes.real, 0.0, -np.inf)[:, :, None]
-    for forecast, levels, lower, upper in zip(
-        forecasts, boxes.levels, boxes.lower, boxes.upper, strict=False
-    ):
-        tables = [table.transpose(0, 2, 1) for table in tail(forecast, levels)]  # (s, L, m)
-        rows = np.arange(len(tables[0]))[:, None]
-        from_lower = tables[0][rows, lower]
+
+    def side(forecast: Forecast, levels: Array, lower: Array, upper: Array) -> WithPullback:
+        """log(tail(lower) − tail(upper)) of one objective, (s, B, m)."""
+        logs, *slopes = (table.mT for table in tail(forecast, levels))  # each (s, L, m)
+        rows = np.arange(len(logs))[:, None]
+        from_lower = logs[rows, lower]
         # tail(upper) / tail(lower), which is 0 for an open box and kept below 1 for one without width.
-        ratio = np.exp(np.minimum(tables[0][rows, upper] - from_lower, -1e-14))
+        ratio = np.exp(np.minimum(logs[rows, upper] - from_lower, -1e-14))
         ratio *= (upper != INFINITY)[:, :, None]
-        logs = logs + from_lower + np.log1p(-ratio)
-        sides.append((tables[1:], rows, lower, upper, ratio))
-    total, shares = log_sum_exp(logs, axis=1)
 
-    def derivatives() -> list[tuple[Array, Array]]:
-        found = []
-        for slopes, rows, lower, upper, ratio in sides:
-            weights = shares / (1 - ratio)
-            by_location, by_spread = (
-                (weights * (s[rows, lower] - ratio * s[rows, upper])).sum(axis=1) for s in slopes
-            )
-            found.append((by_location, by_spread))
-        return found
+        def pullback(gradient: Array) -> Array:
+            weights = gradient / (1 - ratio)
+            by_box = (weights * (slope[rows, lower] - ratio * slope[rows, upper]) for slope in slopes)
+            return forecast.pulled(*(each.sum(axis=1) for each in by_box))
 
-    return total, derivatives
+        return from_lower + np.log1p(-ratio), pullback
+
+    sides = list(map(side, forecasts, boxes.levels, boxes.lower, boxes.upper))
+    padding = np.where(boxes.real, 0.0, -np.inf)[:, :, None]
+    total, shares = log_sum_exp(sum((log for log, _ in sides), padding), axis=1)
+    return total, lambda by: reduce(np.add, (pullback(by[:, None] * shares) for _, pullback in sides))

@@ -1,14 +1,14 @@
 """Acquisitions that are a formula in the objective's mean and standard deviation at a point."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from nextbest.acquisition.base import Acquisition, good_points
 from nextbest.acquisition.belief import Belief
-from nextbest.acquisition.fantasies import Fantasies, Forecast
+from nextbest.acquisition.fantasies import ZERO, Fantasies, Forecast, Scored
 from nextbest.acquisition.improvement import SAMPLED_FANTASIES
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.numerics.counts import checked_count
@@ -44,36 +44,32 @@ class Pointwise(Acquisition):
         belief = belief.scalarised(rng)
         standing = belief.standing
         fantasies = Fantasies(belief, pending, SAMPLED_FANTASIES, rng, believe=True)
-        best = max(
-            standing.objectives[standing.order[0], 0], fantasies.values[0].mean(axis=0).max(initial=-np.inf)
-        )
+        best_pending = fantasies.values[0].mean(axis=0).max(initial=-np.inf)
+        best = max(standing.objectives[standing.order[0], 0], best_pending)
         formula = self.formula(fantasies, float(best), rng)
-        survey = _checked(
-            formula, *fantasies.forecasts(survey_points(belief, SURVEY_POINTS, rng))[0].moments()
-        )
+        survey = _checked(formula, *_survey(fantasies, SURVEY_POINTS, rng))
         # An infeasible experiment is worth a little less than the worst feasible one.
         size = float(np.ptp(survey)) or 1.0
-        floor, unit = survey.min() - 0.1 * size, standing.spreads[0]
-        zero = np.zeros((1, 1))
+        floor = survey.min() - 0.1 * size
 
-        def reduce(forecasts: Sequence[Forecast]) -> tuple[Array, Callable[[], list[tuple[Array, Array]]]]:
+        def combine(forecasts: list[Forecast]) -> Scored:
             mean, std = forecasts[0].moments()
             worth = formula(mean, std)
-            chances = [forecast.log_chance(zero) for forecast in forecasts[1:]]
-            by_world = np.exp(sum((log[:, :, 0] for log, _, _ in chances), zero))
-            chance = by_world.mean(axis=0)
+            margins = [margin.beyond() for margin in forecasts[1:]]
+            chances = np.exp(sum((log for log, _ in margins), ZERO))
+            chance = chances.mean(axis=0)
 
-            def slopes() -> list[tuple[Array, Array]]:
-                step = np.maximum(std, 1e-6 * unit)
+            def gradient() -> Array:
+                step = np.maximum(std, 1e-6 * standing.spreads[0])
                 by_mean = central(lambda t: formula(mean + t * step, std)) / step
                 by_std = central(lambda t: formula(mean, std * (1 + t))) / std
-                stake = (worth - floor) * by_world / len(by_world)
-                own = forecasts[0].through_moments(chance * by_mean, chance * by_std)
-                return [own, *((stake * a[:, :, 0], stake * b[:, :, 0]) for _, a, b in chances)]
+                by_logs = (worth - floor) * chances / len(chances)
+                by_objective = forecasts[0].through_moments(chance * by_mean, chance * by_std)
+                return sum((pullback(by_logs) for _, pullback in margins), by_objective)
 
-            return (floor + (worth - floor) * chance if chances else worth), slopes
+            return (floor + (worth - floor) * chance if margins else worth), gradient
 
-        return fantasies.score(reduce, tolerance=TOLERANCE * size)
+        return fantasies.score(combine, tolerance=TOLERANCE * size)
 
 
 @dataclass(frozen=True)
@@ -123,7 +119,7 @@ class MaxValueEntropy(Pointwise):
         checked_count("candidates", self.candidates)
 
     def formula(self, fantasies: Fantasies, best: float, rng: Rng) -> Formula:
-        means, stds = fantasies.forecasts(survey_points(fantasies.belief, self.candidates, rng))[0].moments()
+        means, stds = _survey(fantasies, self.candidates, rng)
         heights = (means + stds * rng.standard_normal((self.samples, len(means)))).max(axis=1)
         # A height at the incumbent's would make measuring the incumbent again look informative.
         heights = np.maximum(heights, best + max(5 * stds[0], 1e-4 * fantasies.belief.standing.spreads[0]))
@@ -139,6 +135,11 @@ class MaxValueEntropy(Pointwise):
 def survey_points(belief: Belief, count: int, rng: Rng) -> Array:
     """The good points, best first, and about `count` more from all over the region."""
     return np.concatenate([good_points(belief), belief.cover(count, rng)])
+
+
+def _survey(fantasies: Fantasies, count: int, rng: Rng) -> tuple[Array, Array]:
+    """The objective's means and standard deviations at `survey_points`."""
+    return fantasies.forecasts(survey_points(fantasies.belief, count, rng))[0].moments()
 
 
 def _checked(formula: Formula, mean: Array, std: Array) -> Array:

@@ -16,9 +16,10 @@ from nextbest.support.errors import InvalidInput
 # A gain of 2% in a score that is a logarithm is not worth more search.
 LOG_TOLERANCE = 2e-2
 
-# Means (w, m), variances (w, m) and covariances with the anchors (w, m, a) → values (m,), and what gives
-# their gradients with respect to the three.
-Formula = Callable[[Array, Array, Array], tuple[Array, Callable[[], tuple[Array, Array, Array]]]]
+# Values (m,), and what gives their gradients by the three arguments of a `Formula`.
+FormulaResult = tuple[Array, Callable[[], tuple[Array, Array, Array]]]
+# It takes means (w, m), variances (w, m) and covariances with the anchors (w, m, a).
+Formula = Callable[[Array, Array, Array], FormulaResult]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,11 +68,11 @@ class Predictive:
 
     def fantasise(self, points: Array, count: int, rng: Rng) -> tuple[Array, Self]:
         """`count` fantasised measurements (w · count, b) at points (b, P), and the model after each."""
-        return self._imagined(points, base_samples(len(self.noise) * count, len(points), rng))
+        return self._fantasised(points, base_samples(len(self.noise) * count, len(points), rng))
 
     def given(self, points: Array) -> Self:
         """The model once points (b, P) are measured and turn out as predicted, which only narrows it."""
-        return self._imagined(points, np.zeros((len(self.noise), len(points))))[1] if len(points) else self
+        return self._fantasised(points, np.zeros((len(self.noise), len(points))))[1] if len(points) else self
 
     def measured(self, values: Array) -> Array:
         """Modelled `values` (w, ...) in the outcome's own units and direction."""
@@ -101,23 +102,18 @@ class Predictive:
 
             return values, gradient
 
-        score = Score.with_gradient(linearise, width=self._width + 8 * len(anchors), tolerance=tolerance)
+        width = members * (1 + self._latent.support.shape[0]) + 8 * len(anchors)
+        score = Score.with_gradient(linearise, width=width, tolerance=tolerance)
         return score if self._outcome.smooth else replace(score, linearise=None, smooth=False)
-
-    @property
-    def _width(self) -> int:
-        return len(self.noise) + self._latent.members * int(self._latent.support.shape[0])
 
     def _prior(self, points: Array) -> Array:
         inputs = like(self._outcome.transform(points), self._latent.support)
         return np.asarray(np.atleast_2d(to_numpy(self._latent.kernel.diagonal(inputs))).max(axis=0))
 
-    def _imagined(self, points: Array, normals: Array) -> tuple[Array, Self]:
+    def _fantasised(self, points: Array, normals: Array) -> tuple[Array, Self]:
         latent, count = self._latent, len(normals) // len(self.noise)
-        fantasies = np.arange(latent.weights.shape[-1]).repeat(count)
-        latent = replace(
-            latent, weights=latent.weights @ like(np.eye(fantasies[-1] + 1)[:, fantasies], latent.root)
-        )
+        repeater = np.eye(latent.weights.shape[-1]).repeat(count, axis=1)
+        latent = replace(latent, weights=latent.weights @ like(repeater, latent.root))
         noise = self.noise[:: len(self.noise) // latent.members]
         values, latent = latent.fantasise(
             self._outcome.transform(points), normals, noise if latent.members > 1 else noise[0]

@@ -8,6 +8,7 @@ import numpy as np
 
 from nextbest.acquisition.base import Acquisition
 from nextbest.acquisition.belief import Belief
+from nextbest.acquisition.fantasies import Scored
 from nextbest.acquisition.outcome import Outcome
 from nextbest.acquisition.pointwise import TOLERANCE, survey_points
 from nextbest.gp import NoSpectrum
@@ -42,7 +43,7 @@ class Thompson(Acquisition):
         drawn = replace(belief, outcomes=members)
         paths = {name: self._path(outcome, knots, rng) for name, outcome in members.items()}
 
-        def linearise(points: Array) -> tuple[Array, Callable[[], Array]]:
+        def linearise(points: Array) -> Scored:
             found = {name: linearised(paths[name], each.transform(points)) for name, each in members.items()}
             draws = {name: members[name].measured(found[name][0]) for name in drawn.sampled}
             levels = np.concatenate(
@@ -65,16 +66,10 @@ class Thompson(Acquisition):
 
             return np.sum(slopes * np.where(slopes, levels, 0.0), axis=0), gradient
 
-        exact = len(drawn.direct) == len(drawn.quantities) and all(
-            isinstance(p, Paths) for p in paths.values()
-        )
-        return Score(
-            lambda points: linearise(points)[0],
-            linearise if exact else None,
-            belief.smooth,
-            self.features,
-            TOLERANCE * spreads[0],
-        )
+        exact = len(drawn.direct) == len(drawn.quantities)
+        exact = exact and all(isinstance(path, Paths) for path in paths.values())
+        score = Score.with_gradient(linearise, width=self.features, tolerance=TOLERANCE * spreads[0])
+        return replace(score, linearise=linearise if exact else None, smooth=belief.smooth)
 
     def _path(self, outcome: Outcome, knots: Callable[[], Array], rng: Rng) -> Callable[[Array], Array]:
         """One random function of the model's inputs, in its units."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from nextbest.acquisition.base import good_points
 from nextbest.acquisition.belief import Belief
-from nextbest.acquisition.fantasies import Fantasies, Forecast
+from nextbest.acquisition.fantasies import Fantasies, Forecast, Scored
 from nextbest.acquisition.improvement import SAMPLED_FANTASIES
 from nextbest.advice.estimates import ByName
 from nextbest.advice.naming import BY_ID, Naming
@@ -222,7 +222,7 @@ def cautious_score(belief: Belief, rng: Rng, caution: float = OBJECTIVE_CAUTION)
     """A low estimate of the one objective, less a penalty for each constraint that is not safely met."""
     spreads = belief.standing.spreads
 
-    def combine(forecasts: Sequence[Forecast]) -> tuple[Array, Callable[[], list[tuple[Array, Array]]]]:
+    def combine(forecasts: Sequence[Forecast]) -> Scored:
         (mean, std), *margins = (forecast.moments() for forecast in forecasts)
         value, slopes = mean - caution * std, [(np.ones_like(mean), np.full(len(mean), -caution))]
         for (margin, margin_std), spread in zip(margins, spreads[1:], strict=True):
@@ -230,9 +230,8 @@ def cautious_score(belief: Belief, rng: Rng, caution: float = OBJECTIVE_CAUTION)
             price = PENALTY * spreads[0] / spread * (room < 0)
             value = value + price * room
             slopes.append((price, -CONSTRAINT_CAUTION * price))
-        return value, lambda: [
-            each.through_moments(*pair) for each, pair in zip(forecasts, slopes, strict=True)
-        ]
+        pairs = list(zip(forecasts, slopes, strict=True))
+        return value, lambda: reduce(np.add, [each.through_moments(*pair) for each, pair in pairs])
 
     return Fantasies(belief, belief.tried[:0], SAMPLED_FANTASIES, rng).score(
         combine, tolerance=1e-4 * spreads[0]
