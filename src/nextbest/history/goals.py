@@ -415,7 +415,7 @@ def all_kinds(declared: Any, constraints: Iterable[OutcomeConstraint]) -> dict[s
 
 def _wanted(clause: Expression) -> bool | None:
     """Whether a clause such as 'stable == 1' or 'not stable' asks for a pass; None for any other clause."""
-    operator, sides = clause.tree.operator, clause.tree.operands
+    operator, sides = clause.operator, clause.operands
     if operator == "name" or (operator == "not" and sides[0].operator == "name"):
         return operator == "name"
     values = {side.operator: side.value for side in sides}
@@ -427,7 +427,7 @@ def _wanted(clause: Expression) -> bool | None:
 def _margin(clause: Expression) -> Expression:
     if (wanted := _wanted(clause)) is None:
         return clause.margins()[0]
-    name = next(part.text for part in clause.parts() if part.tree.operator == "name")
+    name = next(part.text for part in clause.parts() if part.operator == "name")
     return Expression(f"{name} - 0.5" if wanted else f"0.5 - {name}")
 
 

@@ -18,7 +18,7 @@ from nextbest.numerics.differentiate import FORWARD_STEP, values_and_gradients
 from nextbest.numerics.quasi_newton import Descent, descend
 from nextbest.numerics.threads import threads_for
 from nextbest.space import Real, Region, Space
-from nextbest.space.axes import clip
+from nextbest.space.coding import clip
 from nextbest.support.errors import InvalidInput, ModelError, SpaceExhausted
 
 # points (m, d) → values (m,), and a function that gives their gradients (m, d) if they are wanted.
@@ -34,6 +34,8 @@ LARGEST_LISTING = 1_000_000
 POLISH_ROUNDS = 12
 # Where gradients are lacking or constraints bind, each round also tries this many random steps.
 RANDOM_MOVES = 16
+# Random steps may gain nothing by chance, so this many such rounds in a row do not end the search.
+STALLED_ROUNDS = 2
 # A local optimisation is dropped once this many more steps like its next would not reach the best one.
 LOOKAHEAD_STEPS = 1.5
 # The same for the rounds of discrete moves.
@@ -309,6 +311,7 @@ class _Pool:
         return ranked[0] if exclusion is None else exclusion.first_allowed(ranked)
 
     def search(self, search: Search, near: Array) -> None:
+        """Screen for starts, follow their gradients, repair the optima, and polish those with moves."""
         starts, values, reach = self._screen(search, near)
         region, tolerance = self.region, self.score.tolerance
         if not (self.score.smooth and region.relaxed.any()):
@@ -397,7 +400,7 @@ class _Pool:
                 self.score.tolerance, (values.max() - values[rows]) / LOOKAHEAD_ROUNDS
             )
             stalled = 0 if hopeful.any() else stalled + 1
-            if stalled > 2 * random_steps:
+            if stalled > (STALLED_ROUNDS if random_steps else 0):
                 break
             rows = rows if random_steps else rows[hopeful]
         return points, values

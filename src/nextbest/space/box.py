@@ -1,6 +1,5 @@
-"""Bounds on the parameters of a space, which points within them are feasible, and a list of those."""
+"""Bounds on the parameters, the test of whether a point is feasible, and its repair if it is not."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,18 +8,29 @@ from typing import Any, Self
 import numpy as np
 
 from nextbest.numerics.arrays import Array
-from nextbest.space.axes import ON_STEP, clip
 from nextbest.space.candidates import CandidateTable
-from nextbest.space.coding import Coding
+from nextbest.space.coding import ON_STEP, Coding, clip
 from nextbest.space.constraints import Rules
+from nextbest.space.expression import Expression
+from nextbest.space.polytope import Polytope, project, round_within
 from nextbest.support.errors import NoFeasiblePoint
 
-# Constraints may leave few of many points, so a listing looks through this many times its limit.
-LOOK_BEYOND = 10
-# The most numbers to hold while looking.
-MAX_CELLS = 20_000_000
-# Pruning errs by this many steps on the side of keeping a level; the final test is exact.
-LENIENCE = 1e-6
+# Newton's steps towards a curved boundary before a repair falls back on its anchor.
+REPAIR_STEPS = 7
+# Newton's steps approach a curved boundary from outside, so the first aims this share beyond it.
+FIRST_OVERSHOOT = 1e-4
+# Each later step overshoots by this factor more.
+OVERSHOOT_GROWTH = 6.0
+# No step overshoots by more than this share of its length.
+MOST_OVERSHOOT = 0.6
+# A step ends this far inside the boundary, in positions, so that rounding cannot make it infeasible.
+CLEARANCE = 1e-10
+# The step of the finite differences of a constraint, in positions.
+DIFFERENCE_STEP = 1e-7
+# Slopes are taken for this many parameters at a time, which bounds memory.
+SLOPES_AT_ONCE = 16
+# The boundary is found to 1/4000 of the way; a search that steps again from there gets nearer.
+BISECTIONS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,66 +173,138 @@ class Box:
         return np.asarray(directions[sizes > ON_STEP * sizes.max(initial=0)])
 
 
-def list_points(box: Box, limit: int) -> Array | None:
-    """(N, P) feasible points, or None if there are more than `limit` or too many to look through.
+def repaired(box: Box, points: Array, anchors: Array | None) -> tuple[Array, Array]:
+    """Feasible points near (m, P) points, and (m,) bool for success.
 
-    Columns are filled in one at a time, each with only the levels that leave the linear constraints
-    within reach, so a small lattice is found inside a large box.
+    They are projected onto the linear constraints, and then the nonlinear ones. Where that fails, they are
+    moved towards their feasible `anchors`.
     """
-    coding, rules = box.coding, box.rules
-    axes = coding.axes
-    if np.isinf(sizes := box.sizes).any():
-        return None
-    budget = max(limit, min(LOOK_BEYOND * limit, MAX_CELLS // len(sizes))) if box.constrained else limit
-    if not (rules.polytope or coding.conditions) and math.prod(sizes.tolist()) > budget:
-        return None
-    amounts, pending = box.snap(axes.latent)[None, :], box.discrete.copy()
-    for name in coding.order:
-        if not pending[column := coding.index[name]]:
-            continue
-        pending[column] = False
-        first, last = _levels_in_reach(box, amounts, column, pending, sizes[column])
-        active = coding.active(amounts)[:, column]
-        counts = np.where(active, np.maximum(last - first + 1, 0), 1)
-        if counts.sum() > budget:
-            return None
-        parent = np.repeat(np.arange(len(amounts)), counts.astype(int))
-        level = first[parent] + np.arange(len(parent)) - (np.cumsum(counts) - counts)[parent]
-        amounts = amounts[parent]
-        amounts[active[parent], column] = box.least[column] + level[active[parent]] * axes.step[column]
-        amounts = _sparse_enough(box, box.snap(amounts), pending)
-    amounts = amounts[rules.hold(amounts)]
-    return box.points(amounts) if len(amounts) <= limit else None
+    points = project_linear(box, box.wrapped(points))
+    feasible = box.holds(points)
+    if len(rows := np.flatnonzero(~feasible)):
+        points[rows], feasible[rows] = project_nonlinear(box, points[rows], REPAIR_STEPS)
+    if anchors is not None and len(rows := np.flatnonzero(~feasible)):
+        points[rows] = _bisect_towards(box, points[rows], project_linear(box, anchors[rows]))
+        feasible[rows] = box.holds(points[rows])
+    return points, feasible
 
 
-def _levels_in_reach(
-    box: Box, amounts: Array, column: int, pending: Array, size: float
-) -> tuple[Array, Array]:
-    """(m,) first and last steps above the least amount that the `pending` columns can still make up for."""
-    first, last = np.zeros(len(amounts)), np.full(len(amounts), size - 1)
-    polytope = box.rules.polytope
-    if polytope is None or column not in polytope.columns[polytope.movable]:
-        return first, last
-    coding, waiting = box.coding, pending[polytope.columns]
-    effect = polytope.matrix[:, polytope.columns == column][:, 0] * coding.axes.step[column]
-    start = np.where(pending | (np.arange(len(pending)) == column), box.least, amounts)
-    slack = polytope.slack(polytope.numbers(start))
-    swing = polytope.matrix * (box.most - box.least)[polytope.columns] * waiting
-    # A constraint prunes only if it always applies, and no ordinal or category in it is yet to come.
-    certain = polytope.applies(np.array([[name not in coding.conditions for name in coding.names]]))[0]
-    certain &= (effect != 0) & ~polytope.matrix[:, waiting & ~polytope.movable].any(axis=1)
-    least = -slack - np.maximum(swing, 0).sum(axis=1)
-    most = np.where(polytope.equality, -slack - np.minimum(swing, 0).sum(axis=1), np.inf)
-    ends = np.stack([least[:, certain], most[:, certain]]) / effect[certain]
-    return (
-        np.maximum(first, np.ceil(ends.min(axis=0).max(axis=1, initial=0) - LENIENCE)),
-        np.minimum(last, np.floor(ends.max(axis=0).min(axis=1, initial=size) + LENIENCE)),
-    )
+def project_linear(box: Box, points: Array) -> Array:
+    """(m, P) points within the box, on the steps and, where that can be done, on the linear constraints."""
+    points = clip(points, box.low, box.high)
+    axes, polytope = box.coding.axes, box.rules.polytope
+    if polytope is None and not (axes.has_steps or axes.has_gaps):
+        return points
+    amounts = clip(axes.amounts(points), box.least, box.most)
+    if polytope:
+        # Meeting one constraint can switch on a parameter, and with it another constraint.
+        for _ in range(2 if polytope.conditional else 1):
+            amounts = _meet_linear(box, polytope, amounts)
+    return box.points(amounts)
 
 
-def _sparse_enough(box: Box, amounts: Array, pending: Array) -> Array:
+def project_nonlinear(box: Box, points: Array, steps: int) -> tuple[Array, Array]:
+    """Take points from `project_linear` by Newton steps to meet their most violated nonlinear inequality.
+
+    Returns the points and (m,) bool for those that became feasible.
+    """
+    points, feasible = points.copy(), np.zeros(len(points), dtype=bool)
+    # Steps add up in `targets`, so that several too small to change a rounded value do so together.
+    rows, targets = np.arange(len(points)), points
+    for attempt in range(steps if box.rules.margins else 0):
+        step = _newton_step(box, points[rows])
+        if not (moving := step.any(axis=1)).any():
+            break
+        overshoot = min(FIRST_OVERSHOOT * OVERSHOOT_GROWTH**attempt, MOST_OVERSHOOT)
+        rows, targets = rows[moving], (targets + (1 + overshoot) * step)[moving]
+        targets = clip(targets, box.low, box.high)
+        points[rows] = project_linear(box, targets)
+        feasible[rows] = done = box.holds(points[rows])
+        rows, targets = rows[~done], targets[~done]
+        if not len(rows):
+            break
+    return points, feasible
+
+
+def _bisect_towards(box: Box, points: Array, anchors: Array) -> Array:
+    """The feasible points furthest along the way from `anchors` to `points`, or else the anchors."""
+    start = np.where(box.coding.axes.categorical, points, anchors)
+    best, reached = anchors.copy(), np.zeros((len(points), 1))
+    for halving in range(1, BISECTIONS + 1):
+        trial = project_linear(box, start + (reached + 0.5**halving) * (points - start))
+        feasible = box.holds(trial)
+        best[feasible] = trial[feasible]
+        reached[feasible] += 0.5**halving
+    return best
+
+
+def nonzero_parts(box: Box, columns: Array, at_most: int, priority: Array) -> Array:
+    """(m, parts) bool: the `at_most` parts that stay. Those that cannot be zero come first."""
+    priority = np.where(box.most[columns] > 0, priority, -np.inf)
+    order = np.argsort(-np.where(box.least[columns] > 0, np.inf, priority), axis=1, kind="stable")
+    return np.argsort(order, axis=1) < at_most
+
+
+def _meet_linear(box: Box, polytope: Polytope, amounts: Array) -> Array:
     coding = box.coding
+    active, most = coding.active(box.snap(amounts)), box.most
     for _, columns, at_most, _ in box.rules.sparsities:
-        if not any(coding.names[column] in coding.conditions for column in columns):
-            amounts = amounts[np.count_nonzero(amounts[:, columns[~pending[columns]]], axis=1) <= at_most]
-    return amounts
+        stays = nonzero_parts(box, columns, at_most, amounts[:, columns])
+        stays |= ~active[:, columns].all(axis=1, keepdims=True)
+        most = np.broadcast_to(most, amounts.shape).copy()
+        most[:, columns] = np.where(stays, most[:, columns], box.least[columns])
+    variables = polytope.variables(amounts, box.least, most, active)
+    values, met = project(polytope, variables)
+    amounts = polytope.written(amounts, values)
+    stepped = box.discrete & ~coding.axes.listed
+    if not stepped[polytope.columns].any():
+        return amounts
+    step = (coding.axes.step * stepped)[polytope.columns]
+    rounded = polytope.numbers(box.snap(amounts))
+    rounded[met] = round_within(polytope, variables._replace(values=values).take(met), rounded[met], step)
+    amounts = box.snap(polytope.written(amounts, rounded))
+    if stepped[polytope.columns].all():
+        return amounts
+    low, high = (np.where(stepped, amounts, bound) for bound in (box.least, most))
+    return polytope.written(amounts, project(polytope, polytope.variables(amounts, low, high, active))[0])
+
+
+def _newton_step(box: Box, points: Array) -> Array:
+    """(m, P): the step that, to first order, satisfies the inequality that is furthest from holding."""
+    coding = box.coding
+    amounts = coding.axes.amounts(points)
+    nudged = coding.axes.amounts(points + DIFFERENCE_STEP * box.relaxed)
+    active = coding.active(box.snap(amounts))
+    steps, longest = np.zeros_like(points), np.zeros(len(points))
+    for margin, reads in box.rules.margins:
+        values = coding.values(amounts, margin.names)
+        slacks = np.broadcast_to(margin(values), len(points))
+        if not (broken := (slacks <= 0) & active[:, reads].all(axis=1)).any():
+            continue
+        slopes = np.zeros_like(points)
+        with np.errstate(all="ignore"):
+            movable = [name for name in margin.names if box.relaxed[coding.index[name]]]
+            for name, slack in _nudged_slacks(margin, values, coding.values(nudged, movable)).items():
+                slopes[:, coding.index[name]] = (slack - slacks) / DIFFERENCE_STEP
+            direction = box.along_equalities(np.where(np.isfinite(slopes), slopes, 0.0))
+            direction[np.where(direction > 0, points >= box.high, points <= box.low)] = 0.0
+            direction /= np.linalg.norm(direction, axis=1, keepdims=True)
+            length = CLEARANCE - slacks / np.nansum(direction * slopes, axis=1)
+        further = broken & np.isfinite(length) & (length > longest)
+        steps[further], longest[further] = (direction[further] * length[further, None]), length[further]
+    return steps
+
+
+def _nudged_slacks(
+    margin: Expression, values: dict[str, Array], nudged: dict[str, Array]
+) -> dict[str, Array]:
+    """The margin with one name at a time taken from `nudged`."""
+    slacks: dict[str, Array] = {}
+    for start in range(0, len(nudged), SLOPES_AT_ONCE):
+        names = list(nudged)[start : start + SLOPES_AT_ONCE]
+        turns = np.eye(len(names), dtype=bool)[:, :, None]
+        mixed = {
+            name: np.where(turn, nudged[name], values[name]) for name, turn in zip(names, turns, strict=True)
+        }
+        slacks.update(zip(names, margin(values | mixed), strict=True))
+    return slacks

@@ -36,6 +36,13 @@ class CandidateTable:
         self.points: Array = coding.axes.points(amounts)
         self.amounts.flags.writeable = self.points.flags.writeable = False
 
+    def to_json(self) -> dict[str, list[Any]]:
+        """Columns of plain values, with None where a parameter is inactive."""
+        columns = self._coding.plain(self.amounts)
+        for row, column in np.argwhere(~self._coding.active(self.amounts)).tolist():
+            columns[self._coding.names[column]][row] = None
+        return columns
+
     def find(self, points: Array) -> Array:
         """(m,) the row that each point is, or -1."""
         places = np.searchsorted(self._keys, _fingerprints(points))

@@ -6,7 +6,9 @@ is one. `Coding` converts between values and amounts, and `Axes` between amounts
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+import sys
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from fractions import Fraction
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -14,12 +16,23 @@ from typing import Any
 import numpy as np
 
 from nextbest.numerics.arrays import Array
-from nextbest.space.axes import Axes, clip
-from nextbest.space.expression import TESTS, Expression, Node
+from nextbest.space.expression import TESTS, Expression
 from nextbest.space.parameters import RETIRED, Parameter
-from nextbest.space.scalars import shown
+from nextbest.space.scalars import LARGEST_INTEGER, shown
 from nextbest.support.errors import InvalidInput, did_you_mean
 
+# An amount within this many steps of a level is that level, with a rounding error.
+ON_STEP = 1e-9
+# On a log scale with 0, an amount within this share of the floor is the floor.
+ON_FLOOR = 1e-12
+# Steps such as 1/3 are recognised up to this denominator; others are read as the decimals they print as.
+SIMPLE_FRACTION = 10_000
+# Where a log scale has 0 too, that lies this share of the positions below the rest.
+ZERO_GAP = 0.1
+# Higher powers of ten are not exact in floating point.
+LARGEST_POWER_OF_TEN = 10**22
+# The exponential of anything greater overflows.
+LARGEST_LOG = math.log(sys.float_info.max)
 # Conditions are asked about at every step of a search, so up to this many of their answers are kept.
 TABLE_ROWS = 4096
 
@@ -31,7 +44,7 @@ class Coding:
         self.parameters = parameters
         self.names = tuple(parameters)
         self.index = {name: column for column, name in enumerate(parameters)}
-        self.axes = Axes([each.axis for each in parameters.values()])
+        self.axes = Axes(parameters.values())
         self._whole = np.array([each.is_whole for each in parameters.values()])
         conditions = {
             name: self.condition(parameter.when, f"The condition of {shown(name)}")
@@ -59,11 +72,11 @@ class Coding:
             if name not in self.index and self._is_choice(name):
                 raise InvalidInput(f"{where} names {shown(name)}, which is a choice. Put it in 'quotes'.")
             self.column(name, where)
-        for node in expression.tree.walk():
+        for node in expression.parts():
             self._check_node(node, where)
         result = expression(self.values(self.axes.latent, expression.names))
-        is_switch = expression.tree.operator == "name" and isinstance(result.item(), bool)
-        if result.ndim or not (is_switch or expression.tree.operator in TESTS):
+        is_switch = expression.operator == "name" and isinstance(result.item(), bool)
+        if result.ndim or not (is_switch or expression.operator in TESTS):
             raise InvalidInput(f"{where} is not true or false. Write a comparison, such as 'a + b <= 1'.")
         return expression
 
@@ -139,8 +152,10 @@ class Coding:
 
     @cached_property
     def _table(self) -> tuple[Array, Array, Array] | None:
-        """If conditions read only a few listed values: `active` for all of their ranks, and one beyond each
-        end; what a rank adds to the number of the row; and the highest ranks."""
+        """`active` for every combination of ranks, if conditions read only a few listed values.
+
+        The ranks go one beyond each end. With the rows come the stride of each rank, and its highest value.
+        """
         sizes = [int(top) + 3 for top in self.axes.top[self._parents]]
         if not self.axes.listed[self._parents].all() or math.prod(sizes) > TABLE_ROWS:
             return None
@@ -152,7 +167,7 @@ class Coding:
     def _is_choice(self, text: str) -> bool:
         return any(text in each.options for each in self.parameters.values())
 
-    def _check_node(self, node: Node, where: str) -> None:
+    def _check_node(self, node: Expression, where: str) -> None:
         if node.text == "pi" and "pi" in self.index:
             raise InvalidInput(f"{where} reads pi as 3.14159... Write `pi` for the parameter.")
         if node.operator != "reduce" and any(side.operator == "list" for side in node.operands):
@@ -170,3 +185,127 @@ def _in_order(conditions: Mapping[str, Expression]) -> list[str]:
     except CycleError as error:
         circle = " -> ".join(map(shown, error.args[1]))
         raise InvalidInput(f"Conditions go round in a circle: {circle}. Remove one `when`.") from None
+
+
+class Axes:
+    """The scale of each column. Attributes are (P,); methods take and return (..., P).
+
+    Positions 0 and 1 are at the amounts `low` and `end`, and `top` is the highest amount that is on a step.
+    A `listed` column holds indices into a list of values, and a `categorical` one is a list with no order.
+    A `gapped` one is a log scale with 0, on which nothing lies between 0 and the `floor`.
+    """
+
+    def __init__(self, parameters: Collection[Parameter]) -> None:
+        self.log = np.array([each.log for each in parameters])
+        self.periodic = np.array([each.periodic for each in parameters])
+        self.gapped = np.array([each.zero for each in parameters])
+        self.listed = np.array([bool(each.options) for each in parameters])
+        self.categorical = np.array([not each.is_ordered for each in parameters])
+        self.stepped = self.listed | np.array([each.step is not None for each in parameters])
+        start, stop = np.array([each.bounds for each in parameters], dtype=float).T
+        self.low = np.where(self.gapped, 0.0, start)
+        self.floor = np.where(self.gapped, start, -np.inf)
+        # The position of an unordered choice is its index, as is that of the only value in a list.
+        self.end = np.where(self.categorical | (start == stop), 1.0, stop)
+        self._zero_proxy = np.array([_zero_proxy(each) for each in parameters])
+        levels = np.array([_levels(each) for each in parameters], dtype=float)
+        self._first, self._stride, self._denominator, self._last, self.top = levels.T.copy()
+        self.step: Array = np.where(self.stepped, self._stride / self._denominator, 0.0)
+        self.has_steps, self.has_gaps = bool(self.stepped.any()), bool(self.gapped.any())
+        self._logs = np.flatnonzero(self.log)
+        self.origin: Array = self._logged(self.low)
+        self.span: Array = self._logged(self.end) - self.origin
+        # What an inactive parameter holds when nothing else says.
+        middle = self.amounts(np.where(self.categorical, 0.0, 0.5))
+        self.latent = clip(self.snap(middle), self.low, self.top)
+
+    def points(self, amounts: Array) -> Array:
+        points = self._logged(amounts)
+        points -= self.origin
+        points /= self.span
+        return points
+
+    def amounts(self, points: Array) -> Array:
+        """Neither clipped nor snapped; exact at both ends."""
+        amounts: Array = self.origin + points * self.span
+        if len(self._logs):
+            amounts[..., self._logs] = np.exp(np.minimum(amounts[..., self._logs], LARGEST_LOG))
+        return np.where(points == 1, self.end, np.where(points == 0, self.low, amounts))
+
+    def levels(self, amounts: Array) -> Array:
+        """How many steps above the lowest level; not rounded, and meaningless without a step."""
+        levels: Array = (amounts * self._denominator - self._first) / self._stride
+        return levels
+
+    def at(self, levels: Array) -> Array:
+        amounts: Array = (self._first + levels * self._stride) / self._denominator
+        return np.where(levels == self._last, self.top, amounts)
+
+    def snap(self, amounts: Array) -> Array:
+        """The nearest levels, within bounds or not."""
+        amounts = self.off_gaps(amounts)
+        if not self.has_steps:
+            return amounts
+        return np.where(self.stepped, self.at(np.rint(self.levels(amounts))), amounts)
+
+    def off_gaps(self, amounts: Array) -> Array:
+        """What lies between 0 and the rest of a log scale goes to the nearer in position."""
+        if not self.has_gaps:
+            return amounts
+        middle = np.sqrt(np.abs(self.floor)) * np.sqrt(np.abs(self._zero_proxy))
+        return np.where(
+            amounts < self.floor * (1 + ON_FLOOR), np.where(amounts < middle, 0.0, self.floor), amounts
+        )
+
+    def tidy(self, points: Array) -> Array:
+        """Amounts that are exact where the point is on a step, and left between steps otherwise."""
+        amounts = self.amounts(points)
+        snapped = self.snap(amounts)
+        return np.where(np.abs(snapped - amounts) <= ON_STEP * self.step, snapped, amounts)
+
+    def _logged(self, amounts: Array) -> Array:
+        logged = np.array(amounts, dtype=float)
+        if len(self._logs):
+            logged[..., self._logs] = np.log(
+                np.maximum(logged[..., self._logs], self._zero_proxy[self._logs])
+            )
+        return logged
+
+
+def _zero_proxy(parameter: Parameter) -> float:
+    """On a log scale with 0, the positive amount whose position 0 takes."""
+    if not parameter.zero:
+        return -math.inf
+    low, high = parameter.bounds
+    return max(low * math.pow(low / high, ZERO_GAP / (1 - ZERO_GAP)), math.ulp(0))
+
+
+def _levels(parameter: Parameter) -> tuple[float, float, float, float, float]:
+    """(first, stride, denominator, last, top): level k is (first + k * stride) / denominator, up to `last`.
+
+    One division of exact integers rounds correctly, so 7 / 10 prints as 0.7 where 7 * 0.1 does not.
+    """
+    low, high = parameter.bounds
+    size = 1 if parameter.options else parameter.step
+    if size is None:
+        return 0, 1, 1, math.inf, high
+    first, step = _fraction(low), _fraction(size)
+    steps = (_fraction(high) - first) / step
+    last = math.floor(steps + Fraction(ON_STEP))
+    if parameter.periodic and abs(steps - last) <= ON_STEP:
+        last -= 1  # the level at the end is the first one again
+    top = high if abs(steps - last) <= ON_STEP else float(first + last * step)
+    denominator = math.lcm(first.denominator, step.denominator)
+    if denominator > LARGEST_POWER_OF_TEN or denominator * max(-low, high) > LARGEST_INTEGER:
+        denominator = 1
+    return float(first * denominator), float(step * denominator), denominator, last, top
+
+
+def _fraction(number: float) -> Fraction:
+    simple = Fraction(number).limit_denominator(SIMPLE_FRACTION)
+    return simple if float(simple) == number else Fraction(repr(number))
+
+
+def clip(values: Array, low: Array | float, high: Array | float) -> Array:
+    """As `np.clip` without its overhead, and NaN becomes `low`."""
+    return np.fmin(np.fmax(values, low), high)

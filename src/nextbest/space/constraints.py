@@ -148,14 +148,14 @@ class Rules:
         index = self.coding.index
         reads = [index[name] for name in expression.names]
         for part in expression.parts():
-            if part.tree.operator == "==" and not self._is_attainable(part):
+            if part.operator == "==" and not self._is_attainable(part):
                 raise InvalidInput(
                     f"The constraint {shown(expression.text)} holds a nonlinear equality, which no search "
                     "can meet exactly. Allow a band, as in '0.99 <= a * b <= 1.01', or solve it for one "
                     "parameter in your function."
                 )
         for clause in expression.clauses():
-            sign = clause.tree.operator
+            sign = clause.operator
             if form := self._linear(clause):
                 weights = {index[name]: weight for name, weight in form[0].items()}
                 self._rows.append(LinearConstraint(source, weights, form[1], sign, reads))
@@ -166,7 +166,7 @@ class Rules:
 
     def _leeway(self, condition: Expression) -> str:
         """A formula that is negative where the condition fails, and slopes towards where it holds."""
-        sign = condition.tree.operator
+        sign = condition.operator
         if sign in ("and", "or"):
             return f"{'min' if sign == 'and' else 'max'}({', '.join(map(self._leeway, condition.operands))})"
         if sign in INEQUALITIES:
@@ -177,14 +177,14 @@ class Rules:
 
     def _linear(self, clause: Expression) -> LinearForm | None:
         """The difference between the sides of a comparison, if that is linear in numeric parameters."""
-        form = clause.difference().linear() if clause.tree.operator in (*INEQUALITIES, "==") else None
+        form = clause.difference().linear() if clause.operator in (*INEQUALITIES, "==") else None
         if form and form[0] and all(self.coding.parameters[name].is_numeric for name in form[0]):
             return form
         return None
 
     def _is_attainable(self, equality: Expression) -> bool:
         """Linear equalities, matches of a choice, and remainders of whole numbers."""
-        sides = {side.operator for side in equality.tree.operands}
+        sides = {side.operator for side in equality.operands}
         are_whole = all(self.coding.parameters[name].is_whole for name in equality.names)
         simple = {"name", "constant", *INEQUALITIES, "==", "!="}
         allowed = simple | {"%"} if are_whole else simple

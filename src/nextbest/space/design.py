@@ -256,7 +256,7 @@ def _from_pools(tried: _Tried, seed: int, *, evenly: bool = True) -> Iterator[Ar
     Unlike the point furthest from the rest, that is seldom in a corner.
     """
     region = tried.region
-    factors = evenly * _factors(region).sum()
+    factors = _factors(region).sum() if evenly else 0
     larger = factors > 1 and len(region.space.features.groups) <= FEW_FEATURES
     for epoch in counting(len(tried) // POINTS_PER_POOL):
         rng = np.random.default_rng([seed, epoch])
@@ -271,7 +271,9 @@ def _from_pools(tried: _Tried, seed: int, *, evenly: bool = True) -> Iterator[Ar
                 continue
             if factors:
                 repeats = tried.repeats(pool[new])
-                new = new[repeats == repeats.min()][: 1 if (region.sizes <= FEW_LEVELS).all() else POOL_SIZE]
+                # Of the best balanced points, gaps decide only if some column has many values.
+                kept = 1 if (region.sizes <= FEW_LEVELS).all() else POOL_SIZE
+                new = new[repeats == repeats.min()][:kept]
             best = new[0]
             if evenly and len(tried):
                 nearer = gaps[:POOL_SIZE] - squared_distances(features[new], features[:POOL_SIZE])

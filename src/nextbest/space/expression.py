@@ -8,11 +8,11 @@ import ast
 import math
 import re
 import sys
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -50,41 +50,30 @@ _SIGNS: dict[type[ast.AST], str] = {
 }  # fmt: skip
 
 
-@dataclass(frozen=True)
-class Node:
-    """One operation. `value` is a name, a constant, an index, or the signs of the terms of a sum."""
-
-    operator: str
-    text: str
-    operands: tuple["Node", ...] = ()
-    value: Any = None
-
-    def walk(self) -> Iterator["Node"]:
-        yield self
-        for operand in self.operands:
-            yield from operand.walk()
-
-    def names(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(node.value for node in self.walk() if node.operator == "name"))
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Expression:
     """A formula such as ``a + `c (%)` <= 100``, checked against an allow-list and never executed.
 
-    The text has at most 20,000 characters and 50 levels of nesting.
+    The text has at most 20,000 characters and 50 levels of nesting. It is a tree: one `operator`, whose
+    `operands` are expressions too. `value` is a name, a constant, an index, or the signs in a sum.
     """
 
     text: str
-    tree: Node = field(init=False, repr=False, compare=False)
+    operator: str = field(repr=False, compare=False)
+    operands: tuple["Expression", ...] = field(repr=False, compare=False)
+    value: Any = field(repr=False, compare=False)
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "tree", _parse(self.text))
+    def __init__(self, text: str) -> None:
+        if not isinstance(text, str):
+            raise InvalidInput(f"An expression must be text, such as 'a + b <= 1', not {shown(text)}.")
+        if len(text) > MAX_LENGTH:
+            raise InvalidInput(f"{shown(text)} has {len(text):,} characters; the limit is {MAX_LENGTH:,}.")
+        vars(self).update(vars(_Reader(text.strip()).tree()), text=text)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
         """The names that it reads, in order of appearance."""
-        return self.tree.names()
+        return tuple(dict.fromkeys(part.value for part in self.parts() if part.operator == "name"))
 
     def __call__(self, values: Mapping[str, Any]) -> Array:
         """The value for arrays whose leading axes broadcast. Overflow and the like give inf or NaN."""
@@ -95,26 +84,26 @@ class Expression:
                 )
         try:
             with np.errstate(all="ignore"):
-                return np.asarray(_evaluate(self.tree, values))
+                return np.asarray(_evaluate(self, values))
         except (ValueError, TypeError, IndexError, OverflowError) as error:
             raise InvalidInput(f"Cannot compute {shown(self.text)}: {str(error)[:200]}.") from error
 
     def verdict(self, values: Mapping[str, Any], absent: Mapping[str, Array]) -> tuple[Array, Array]:
         """Where a condition surely holds, and where it surely does not, when some values are `absent`."""
-        if self.tree.operator not in ("and", "or", "not"):
+        if self.operator not in ("and", "or", "not"):
             known = ~reduce(np.logical_or, (absent[name] for name in self.names), np.asarray(False))
             holds = _truths(self(values))
             return holds & known, ~holds & known
         yes, no = zip(*(part.verdict(values, absent) for part in self.operands), strict=True)
-        if self.tree.operator == "not":
+        if self.operator == "not":
             return no[0], yes[0]
-        if self.tree.operator == "and":
+        if self.operator == "and":
             return reduce(np.logical_and, yes), reduce(np.logical_or, no)
         return reduce(np.logical_or, yes), reduce(np.logical_and, no)
 
     def clauses(self) -> Iterator["Expression"]:
         """The parts that must all hold: the links of a chain and the operands of `and`."""
-        if self.tree.operator != "and":
+        if self.operator != "and":
             yield self
             return
         for operand in self.operands:
@@ -122,16 +111,19 @@ class Expression:
 
     def parts(self) -> Iterator["Expression"]:
         """Itself and every expression within it."""
-        return map(_from_tree, self.tree.walk())
+        yield self
+        for operand in self.operands:
+            yield from operand.parts()
 
     def difference(self) -> "Expression":
         """The greater side of a comparison minus the lesser; for an equality, left minus right."""
-        more, less = self.tree.operands[:: -1 if self.tree.operator in ("<", "<=") else 1]
-        return _from_tree(Node("+", f"{_bracketed(more)} - {_bracketed(less)}", (more, less), (1, -1)))
+        left, right = self.operands
+        more, less = (right, left) if self.operator in ("<", "<=") else (left, right)
+        return _node("+", f"{_bracketed(more)} - {_bracketed(less)}", (more, less), (1, -1))
 
     def margins(self) -> tuple["Expression", ...]:
         """Numeric expressions that are each at least 0 where these inequalities hold."""
-        if any(clause.tree.operator not in INEQUALITIES for clause in self.clauses()):
+        if any(clause.operator not in INEQUALITIES for clause in self.clauses()):
             raise InvalidInput(
                 f"{shown(self.text)} is not an inequality. Write one such as 'impurity <= 2', "
                 "or a band such as '6.9 <= ph <= 7.1'."
@@ -140,19 +132,15 @@ class Expression:
 
     def linear(self) -> LinearForm | None:
         """The coefficient of each name and the constant, if this is a linear formula."""
-        form = _linear(self.tree)
+        form = _linear(self)
         return form if form and all(map(math.isfinite, (*form[0].values(), form[1]))) else None
 
-    @cached_property
-    def operands(self) -> tuple["Expression", ...]:
-        """The expressions directly within it."""
-        return tuple(map(_from_tree, self.tree.operands))
 
-
-def _from_tree(tree: Node) -> Expression:
-    expression = object.__new__(Expression)
-    vars(expression).update(text=tree.text, tree=tree)
-    return expression
+def _node(operator: str, text: str, operands: tuple[Expression, ...] = (), value: Any = None) -> Expression:
+    """An expression from its parts, with no parsing."""
+    node = object.__new__(Expression)
+    vars(node).update(text=text, operator=operator, operands=operands, value=value)
+    return node
 
 
 def _array(value: Any) -> Array:
@@ -160,7 +148,7 @@ def _array(value: Any) -> Array:
     return array.astype(object) if array.dtype.kind == "U" else array
 
 
-def _evaluate(node: Node, values: Mapping[str, Any], *, in_vector: bool = False) -> Any:
+def _evaluate(node: Expression, values: Mapping[str, Any], *, in_vector: bool = False) -> Any:
     if not node.operands:
         return _array(values[node.value] if node.operator == "name" else node.value)
     takes_vector = node.operator in ("index", "reduce")
@@ -180,9 +168,9 @@ def _evaluate(node: Node, values: Mapping[str, Any], *, in_vector: bool = False)
     return vector[..., node.value] if node.operator == "index" else REDUCTIONS[node.value](vector, axis=-1)
 
 
-def _entry_by_entry(node: Node, operands: list[Any]) -> list[Any]:
+def _entry_by_entry(node: Expression, operands: list[Any]) -> list[Any]:
     """Named values have the same leading axes, so one with fewer axes meets every entry of a vector."""
-    named = {index: np.ndim(operands[index]) for index, each in enumerate(node.operands) if each.names()}
+    named = {index: np.ndim(operands[index]) for index, each in enumerate(node.operands) if each.names}
     most = max(named.values(), default=0)
     return [
         np.reshape(value, np.shape(value) + (1,) * (most - named.get(index, most)))
@@ -194,11 +182,11 @@ def _scaled(form: LinearForm, factor: float) -> LinearForm:
     return {name: factor * weight for name, weight in form[0].items()}, factor * form[1]
 
 
-def _linear(node: Node) -> LinearForm | None:
+def _linear(node: Expression) -> LinearForm | None:
     if node.operator == "name":
         return {node.value: 1.0}, 0.0
     if node.operator not in ("+", "*", "/"):
-        return None if node.names() else _constant(node)
+        return None if node.names else _constant(node)
     forms = [form for operand in node.operands if (form := _linear(operand))]
     if len(forms) < len(node.operands):
         return None
@@ -215,17 +203,9 @@ def _linear(node: Node) -> LinearForm | None:
     return _scaled(left, right[1]) if left[0] else _scaled(right, left[1])
 
 
-def _constant(node: Node) -> LinearForm | None:
-    value = _from_tree(node)({})
+def _constant(node: Expression) -> LinearForm | None:
+    value = node({})
     return ({}, float(value)) if value.dtype.kind == "f" and value.ndim == 0 else None
-
-
-def _parse(text: str) -> Node:
-    if not isinstance(text, str):
-        raise InvalidInput(f"An expression must be text, such as 'a + b <= 1', not {shown(text)}.")
-    if len(text) > MAX_LENGTH:
-        raise InvalidInput(f"{shown(text)} has {len(text):,} characters; the limit is {MAX_LENGTH:,}.")
-    return _Reader(text.strip()).tree()
 
 
 class _Reader:
@@ -235,7 +215,7 @@ class _Reader:
         self.text = text
         self.blanked: set[tuple[int, int | None]] = set()
 
-    def tree(self) -> Node:
+    def tree(self) -> Expression:
         source = _TOKEN.sub(self.blank, self.text)
         try:
             body = ast.parse(source, mode="eval").body
@@ -260,13 +240,13 @@ class _Reader:
     def source(self, node: ast.expr) -> str:
         return self.text[node.col_offset : node.end_col_offset]
 
-    def read(self, node: ast.expr, depth: int) -> Node:
+    def read(self, node: ast.expr, depth: int) -> Expression:
         if depth > MAX_DEPTH:
             raise self.refusal(_TOO_DEEP)
         text = self.source(node)
 
-        def build(operator: str, *operands: ast.expr, value: Any = None) -> Node:
-            return Node(operator, text, tuple(self.read(each, depth + 1) for each in operands), value)
+        def build(operator: str, *operands: ast.expr, value: Any = None) -> Expression:
+            return _node(operator, text, tuple(self.read(each, depth + 1) for each in operands), value)
 
         match node:
             case ast.Constant(value=int() | float() as number) if number <= sys.float_info.max:
@@ -288,11 +268,11 @@ class _Reader:
                 sides = pairwise(build("list", node.left, *node.comparators).operands)
                 links = [self.link(_SIGNS[type(op)], *pair) for op, pair in zip(node.ops, sides, strict=True)]
                 # The middle of a chain is read twice, so chains within it would double at each level.
-                if any(part.operator == "and" for link in links[1:] for part in link.operands[0].walk()):
+                if any(part.operator == "and" for link in links[1:] for part in link.operands[0].parts()):
                     raise self.refusal(
                         "the middle of a chain of comparisons cannot hold another, or an 'and'."
                     )
-                return links[0] if len(links) == 1 else Node("and", text, tuple(links))
+                return links[0] if len(links) == 1 else _node("and", text, tuple(links))
             case ast.List(elts=[_, *_]) | ast.Tuple(elts=[_, *_]):
                 listed = build("list", *node.elts)
                 # Each list adds an axis, so nested ones could ask for any amount of memory.
@@ -305,28 +285,28 @@ class _Reader:
                 return self.call(build(self.source(node.func), *node.args))
         raise self.refusal(f"{shown(text)} is not allowed. {_QUOTING}")
 
-    def link(self, sign: str, left: Node, right: Node) -> Node:
+    def link(self, sign: str, left: Expression, right: Expression) -> Expression:
         """One comparison of a chain."""
         text = f"{_bracketed(left)} {sign} {_bracketed(right)}"
         if sign not in ("in", "not in"):
-            return Node(sign, text, (left, right))
+            return _node(sign, text, (left, right))
         if right.operator != "list":
             raise self.refusal(f"'{sign}' needs a list after it, as in solvent {sign} ['DMF', 'THF'].")
-        member = Node("in", text, (left, *right.operands))
-        return member if sign == "in" else Node("not", text, (member,))
+        member = _node("in", text, (left, *right.operands))
+        return member if sign == "in" else _node("not", text, (member,))
 
-    def call(self, node: Node) -> Node:
+    def call(self, node: Expression) -> Expression:
         name, count = node.operator, len(node.operands)
         if name in REDUCTIONS and count == 1:
             items = node.operands[0].operands
             if name == "sum" and node.operands[0].operator == "list":
-                return Node("+", node.text, items, (1,) * len(items))
-            return Node("reduce", node.text, node.operands, name)
+                return _node("+", node.text, items, (1,) * len(items))
+            return _node("reduce", node.text, node.operands, name)
         if name not in FUNCTIONS | REDUCTIONS:
             raise self.refusal(
                 f"there is no function {shown(name)}. {did_you_mean(name, FUNCTIONS | REDUCTIONS)}"
             )
-        if name not in FUNCTIONS or count not in FUNCTIONS[name].arguments:
+        if name not in FUNCTIONS or count not in _ARGUMENTS.get(name, [1]):
             raise self.refusal(f"{name} does not take {count} arguments.")
         return node
 
@@ -341,23 +321,23 @@ class _Reader:
         return int(self.source(node))
 
 
-def _bracketed(node: Node) -> str:
+def _bracketed(node: Expression) -> str:
     """The text of a node, safe to use as an operand."""
     return node.text if node.operator in ("name", "constant", "list") else f"({node.text})"
 
 
-def _has_list_axis(node: Node) -> bool:
+def _has_list_axis(node: Expression) -> bool:
     return node.operator == "list" or (node.operator != "reduce" and any(map(_has_list_axis, node.operands)))
 
 
-def _leaf(text: str) -> Node:
+def _leaf(text: str) -> Expression:
     quote = text[0]
     if quote in "`'\"":
         inside = text[1:-1].replace(2 * quote, quote)
-        return Node("name" if quote == "`" else "constant", text, value=inside)
+        return _node("name" if quote == "`" else "constant", text, value=inside)
     if text in _CONSTANTS:
-        return Node("constant", text, value=_CONSTANTS[text])
-    return Node("name", text, value=text)
+        return _node("constant", text, value=_CONSTANTS[text])
+    return _node("name", text, value=text)
 
 
 def _terms(node: ast.expr) -> tuple[tuple[int, ...], list[ast.expr]]:
@@ -386,19 +366,17 @@ def _folded(function: Callable[..., Any], convert: Callable[[Array], Array]) -> 
     return lambda *operands: reduce(function, map(convert, operands))
 
 
-class _Builtin(NamedTuple):
-    apply: Callable[..., Any]
-    arguments: Container[int] = (1,)
-
-
 _ELEMENTWISE = "abs sqrt exp log log2 log10 log1p sin cos tan arctan sinh cosh tanh floor ceil round sign"
 
-FUNCTIONS = {name: _Builtin(_numeric(getattr(np, name))) for name in _ELEMENTWISE.split()} | {
-    "min": _Builtin(_folded(np.minimum, _floats), range(2, sys.maxsize)),
-    "max": _Builtin(_folded(np.maximum, _floats), range(2, sys.maxsize)),
-    "clip": _Builtin(_numeric(np.clip), (3,)),
-    "where": _Builtin(lambda test, yes, no: np.where(_truths(test), yes, no), (3,)),
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{name: _numeric(getattr(np, name)) for name in _ELEMENTWISE.split()},
+    "min": _folded(np.minimum, _floats),
+    "max": _folded(np.maximum, _floats),
+    "clip": _numeric(np.clip),
+    "where": lambda test, yes, no: np.where(_truths(test), yes, no),
 }
+# How many arguments the functions take, where that is not one.
+_ARGUMENTS = {"min": range(2, sys.maxsize), "max": range(2, sys.maxsize), "clip": [3], "where": [3]}
 
 # These take one vector, and act on its last axis.
 REDUCTIONS: dict[str, Callable[..., Any]] = {
@@ -433,5 +411,5 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "**": _numeric(np.power),
     "list": _numeric(lambda *items: np.stack(np.broadcast_arrays(*items), axis=-1)),
     **TESTS,
-    **{name: function.apply for name, function in FUNCTIONS.items()},
+    **FUNCTIONS,
 }

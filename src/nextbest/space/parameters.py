@@ -14,16 +14,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from nextbest.numerics.arrays import Array
-from nextbest.space.axes import Axis
 from nextbest.space.expression import Expression
-from nextbest.space.features import (
-    Circle,
-    FeatureGroup,
-    Presence,
-    category_groups,
-    principal_components,
-    unit_apart,
-)
 from nextbest.space.molecules import Structures, structures_of
 from nextbest.space.scalars import MAX_ITEMS, Choice, choice, finite, is_number, listed, ordered, shown, whole
 from nextbest.space.tables import read_descriptors
@@ -78,6 +69,7 @@ class Parameter:
     when: str | None
     guess: Any
     step: float | None = None
+    descriptors: Any = None
     log = periodic = zero = fidelity = False
 
     @property
@@ -97,11 +89,6 @@ class Parameter:
     @property
     def bounds(self) -> tuple[float, float]:
         """The amounts at the two ends of its range, or of its list."""
-        raise NotImplementedError
-
-    @property
-    def axis(self) -> Axis:
-        """How its amounts map to positions."""
         raise NotImplementedError
 
     def admit(self, value: object, what: str) -> Any:
@@ -128,15 +115,13 @@ class Parameter:
         """Its values in words."""
         raise NotImplementedError
 
-    def feature_groups(self) -> list[FeatureGroup]:
-        """The columns in which a model sees it."""
-        origin, span = self.axis.extent
-        number = Circle() if self.periodic else FeatureGroup(offset=origin, unit=span)
-        return [number] if self.when is None else [number, Presence()]
-
     def descriptor_table(self) -> Array | None:
         """(options, k) the numbers that describe its options, before any reduction, if it has such."""
-        return None
+        return None if self.descriptors is None else np.array(self.descriptors)
+
+    def embeddings(self) -> list[Array]:
+        """Tables (options, few), besides any descriptors, in which similar options lie close together."""
+        return []
 
     def smiles_of(self, choice: Choice) -> str | None:
         """The structure of a value, if that is a molecule."""
@@ -167,13 +152,18 @@ class Parameter:
         """Check the keywords that all types have, and put the `checked` values in the frozen fields."""
         if self.when is not None:
             Expression(self.when)
-        if not isinstance(self.fidelity, bool):
-            raise InvalidInput(f"fidelity must be True or False, not {shown(self.fidelity)}.")
+        for name in ("log", "periodic", "zero", "fidelity"):
+            if not isinstance(switch := getattr(self, name), bool):
+                raise InvalidInput(f"{name} must be True or False, not {shown(switch)}.")
         if self.fidelity and (self.when or self.periodic):
             raise InvalidInput(
                 "A fidelity has a highest value in every trial, so it takes no when= or periodic=."
             )
         vars(self).update(checked)
+
+    def _check_guess(self) -> None:
+        lacking = not self.has_guess or (self.guess is None and None not in self.options)
+        vars(self)["guess"] = _Guess.NONE if lacking else self.admit(self.guess, "guess")
 
 
 class Range(Parameter):
@@ -186,13 +176,6 @@ class Range(Parameter):
     def bounds(self) -> tuple[float, float]:
         return self.low, self.high
 
-    @property
-    def axis(self) -> Axis:
-        axis = Axis(self.low, self.high, self.high, log=self.log, periodic=self.periodic)
-        if self.zero:
-            return axis.with_zero()
-        return axis if self.step is None else axis.with_step(self.step)
-
     def exact_amounts(self, cells: list[Any]) -> Array:
         if not set(map(type, cells)) <= {float, int}:
             cells = [cell if is_number(cell) else math.nan for cell in cells]
@@ -202,9 +185,10 @@ class Range(Parameter):
         return amounts
 
     def describe(self) -> str:
-        span = f"{'0, or ' * self.zero}{format_value(self.low)} to {format_value(self.high)}"
+        zero = "0, or " if self.zero else ""
         step = f" in steps of {format_value(self.step)}" if self.step else ""
-        return f"{span}{step}{', log scale' * self.log}"
+        scale = ", log scale" if self.log else ""
+        return f"{zero}{format_value(self.low)} to {format_value(self.high)}{step}{scale}"
 
     def on_scale(self, value: Any) -> bool:
         return is_number(value) and (not self.log or value > 0 or (self.zero and value == 0))
@@ -216,9 +200,6 @@ class Range(Parameter):
         return max(low - number, number - high) / (high - low)
 
     def _check_range(self) -> None:
-        for name in ("log", "periodic", "zero"):
-            if not isinstance(switch := getattr(self, name), bool):
-                raise InvalidInput(f"{name} must be True or False, not {shown(switch)}.")
         if self.low >= self.high:
             raise InvalidInput(
                 f"low ({self.low}) must be below high ({self.high}). "
@@ -240,10 +221,10 @@ class Range(Parameter):
             raise InvalidInput(f"step ({self.step}) is too fine for floating point. Leave it out.")
 
     def _check_guess(self) -> None:
-        if self.guess is None or self.guess is _Guess.NONE:
-            vars(self)["guess"] = _Guess.NONE
+        super()._check_guess()
+        if not self.has_guess:
             return
-        vars(self)["guess"] = guess = self.admit(self.guess, "guess")
+        guess = self.guess
         if not (self.low <= guess <= self.high or (self.zero and guess == 0)):
             raise InvalidInput(f"guess ({guess}) must lie from low ({self.low}) to high ({self.high}).")
         if self.step and abs(math.remainder(guess - self.low, self.step)) > GUESS_ON_STEP * self.step:
@@ -358,20 +339,9 @@ def _options(given: object, what: str, most: int = MAX_ITEMS) -> tuple[Choice, .
 class Options(Parameter):
     """What Ordinal and Categorical share."""
 
-    def _check_guess(self) -> None:
-        lacking = self.guess is _Guess.NONE or (self.guess is None and None not in self.options)
-        vars(self)["guess"] = _Guess.NONE if lacking else self.admit(self.guess, "guess")
-
     @property
     def bounds(self) -> tuple[float, float]:
         return 0, len(self.options) - 1
-
-    @property
-    def axis(self) -> Axis:
-        last = len(self.options) - 1
-        # The position of an unordered choice is its index.
-        end = max(last, 1) if self.is_ordered else 1
-        return Axis(0, end, last, last, stepped=True, listed=True, categorical=not self.is_ordered)
 
     def describe(self) -> str:
         return format_list([format_value(option) for option in self.options], MOST_LISTED)
@@ -483,16 +453,6 @@ class Categorical(Options):
     def options(self) -> Sequence[Choice]:
         return self.choices
 
-    def feature_groups(self) -> list[FeatureGroup]:
-        return category_groups(len(self.choices), self._coordinates())
-
-    def descriptor_table(self) -> Array | None:
-        return None if self.descriptors is None else np.array(self.descriptors)
-
-    def _coordinates(self) -> list[Array]:
-        """Tables (choices, few) in which similar choices lie close together."""
-        return [] if self.descriptors is None else [principal_components(self.descriptors)]
-
     def _most_choices(self) -> int:
         return MAX_ITEMS if self.descriptors is None else MOST_DESCRIBED
 
@@ -537,9 +497,8 @@ class Molecule(Categorical):
     def descriptor_table(self) -> Array | None:
         return self.structures.fingerprints if self.descriptors is None else super().descriptor_table()
 
-    def _coordinates(self) -> list[Array]:
-        own = self.structures.coordinates if len(self.choices) > 2 else ()
-        return [*super()._coordinates(), *(unit_apart(each) for each in own if each.size)]
+    def embeddings(self) -> list[Array]:
+        return [each for each in self.structures.coordinates if each.size] if len(self.choices) > 2 else []
 
     def _most_choices(self) -> int:
         return MOST_DESCRIBED

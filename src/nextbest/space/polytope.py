@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextbest.numerics.arrays import Array, Rng, in_chunks
-from nextbest.space.axes import clip
-from nextbest.space.coding import Coding
+from nextbest.space.coding import Coding, clip
 
 # A constraint may be missed by this much, which is half of the promised 1e-9.
 ABSOLUTE_TOLERANCE = 5e-10

@@ -15,7 +15,7 @@ The stored form is plain JSON, which every later release reads:
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
@@ -25,15 +25,14 @@ import numpy as np
 
 from nextbest.numerics.arrays import CHUNK_ENTRIES, Array, Rng, Seed, in_chunks
 from nextbest.numerics.counts import checked_count
-from nextbest.space.axes import clip
-from nextbest.space.box import Box, list_points
+from nextbest.space.box import Box, repaired
 from nextbest.space.candidates import CandidateTable
-from nextbest.space.coding import Coding
+from nextbest.space.coding import Coding, clip
 from nextbest.space.constraints import Constraint, Mixture, Predicate, Rules, function_name
 from nextbest.space.features import Features
-from nextbest.space.moves import neighbours, repaired
+from nextbest.space.moves import neighbours
 from nextbest.space.parameters import TYPES, Parameter
-from nextbest.space.sampling import Sampler
+from nextbest.space.sampling import Sampler, list_points
 from nextbest.space.scalars import ordered, shown
 from nextbest.support.errors import InvalidInput, NoFeasiblePoint
 
@@ -112,8 +111,7 @@ class Space:
 
     @cached_property
     def features(self) -> Features:
-        groups = [parameter.feature_groups() for parameter in self.parameters.values()]
-        return Features(groups, self.coding.active_at if self.coding.conditions else None)
+        return Features(self.coding)
 
     def check(self, params: Mapping[str, Any], *, partial: bool = False) -> dict[str, Any]:
         """One setting as plain values in order, without inactive ones. If `partial`, any may be missing.
@@ -122,12 +120,12 @@ class Space:
         """
         if not isinstance(params, Mapping):
             raise InvalidInput(f"A setting must be a dict from names to values, not {shown(params)}.")
-        coding = self.coding
+        coding, labels = self.coding, self._labels
         if not params.keys() <= coding.index.keys():
             for name in params:
                 coding.column(name, "The setting")
-        if len(params) == len(self._admissions) and not coding.conditions:
-            return {name: admit(params[name], label) for name, (admit, label) in self._admissions.items()}
+        if len(params) == self.dimension and not coding.conditions:
+            return {name: each.admit(params[name], labels[name]) for name, each in self.parameters.items()}
         values: dict[str, Any] = {}
         undecided: set[str] = set()
         for name in coding.order:
@@ -135,8 +133,7 @@ class Space:
             if condition and undecided.isdisjoint(condition.names) and not coding.holds(condition, values):
                 continue
             if name in params:
-                admit, label = self._admissions[name]
-                values[name] = admit(params[name], label)
+                values[name] = self.parameters[name].admit(params[name], labels[name])
             elif partial:
                 undecided.add(name)
             else:
@@ -174,12 +171,23 @@ class Space:
 
     def to_json(self) -> dict[str, Any]:
         """Plain data. Functions are recorded by name only."""
-        candidates = self.table and _table_columns(self.table.amounts, self.coding)
-        return {**_outline(self), "candidates": candidates}
+        return {**_outline(self), "candidates": self.table and self.table.to_json()}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any], callables: Mapping[str, Predicate] | None = None) -> "Space":
-        return cls(*_read(data, callables or {}))
+        try:
+            parameters = {
+                entry["name"]: TYPES[entry["type"]](**_without(entry, "name", "type"))
+                for entry in data["parameters"]
+            }
+            constraints = [_read_constraint(entry, callables or {}) for entry in data["constraints"]]
+            candidates = data["candidates"]
+        except (KeyError, TypeError, AttributeError) as error:
+            raise InvalidInput(
+                f"This is not a stored space that this release can read ({error!r}). "
+                "It is damaged, or comes from a newer nextbest."
+            ) from error
+        return cls(parameters, constraints, candidates)
 
     def __eq__(self, other: object) -> bool:
         """Whether both are stored alike; so functions count by name, and True is not 1."""
@@ -212,9 +220,9 @@ class Space:
         return Region(self.coding, self.rules, self.table, MappingProxyType(fixed), *bounds, self)
 
     @cached_property
-    def _admissions(self) -> dict[str, tuple[Callable[[object, str], Any], str]]:
-        """Each parameter's check of a value, and its name in messages."""
-        return {name: (parameter.admit, shown(name)) for name, parameter in self.parameters.items()}
+    def _labels(self) -> dict[str, str]:
+        """The names as messages quote them, which takes longer to work out than a value takes to check."""
+        return {name: shown(name) for name in self.names}
 
     @cached_property
     def _contexts(self) -> dict[str, "Region"]:
@@ -326,42 +334,21 @@ def _checked(parameters: object) -> dict[str, Parameter]:
 
 def _outline(space: Space) -> dict[str, Any]:
     """The stored form, but for the candidates."""
-    names = iter(space.callables)
-    return {
-        "parameters": [{"name": name, **parameter.to_json()} for name, parameter in space.parameters.items()],
-        "constraints": [
-            {"type": "callable", "name": next(names)} if callable(each) else _write_constraint(each)
-            for each in space.constraints
-        ],
-    }
-
-
-def _read(
-    data: Mapping[str, Any], callables: Mapping[str, Predicate]
-) -> tuple[dict[str, Parameter], list[Constraint], Any]:
-    """The arguments of Space."""
-    try:
-        parameters = {
-            entry["name"]: TYPES[entry["type"]](**_without(entry, "name", "type"))
-            for entry in data["parameters"]
-        }
-        constraints = [_read_constraint(entry, callables) for entry in data["constraints"]]
-        return parameters, constraints, data["candidates"]
-    except (KeyError, TypeError, AttributeError) as error:
-        raise InvalidInput(
-            f"This is not a stored space that this release can read ({error!r}). "
-            "It is damaged, or comes from a newer nextbest."
-        ) from error
+    parameters = [{"name": name, **parameter.to_json()} for name, parameter in space.parameters.items()]
+    constraints: list[dict[str, Any]] = []
+    function_names = iter(space.callables)
+    for each in space.constraints:
+        if isinstance(each, str):
+            constraints.append({"type": "expression", "text": each})
+        elif isinstance(each, Mixture):
+            constraints.append({"type": "mixture", **vars(each), "names": list(each.names)})
+        else:
+            constraints.append({"type": "callable", "name": next(function_names)})
+    return {"parameters": parameters, "constraints": constraints}
 
 
 def _without(entry: Mapping[str, Any], *keys: str) -> dict[str, Any]:
     return {key: value for key, value in entry.items() if key not in keys}
-
-
-def _write_constraint(constraint: str | Mixture) -> dict[str, Any]:
-    if isinstance(constraint, str):
-        return {"type": "expression", "text": constraint}
-    return {"type": "mixture", **vars(constraint), "names": list(constraint.names)}
 
 
 def _read_constraint(entry: Mapping[str, Any], callables: Mapping[str, Predicate]) -> Constraint:
@@ -379,11 +366,3 @@ def _read_constraint(entry: Mapping[str, Any], callables: Mapping[str, Predicate
                 f"Pass it again: callables={{{name!r}: ...}}."
             )
     raise KeyError(entry["type"])
-
-
-def _table_columns(amounts: Array, coding: Coding) -> dict[str, list[Any]]:
-    """The candidates, from their (N, P) amounts."""
-    columns = coding.plain(amounts)
-    for row, column in np.argwhere(~coding.active(amounts)).tolist():
-        columns[coding.names[column]][row] = None
-    return columns
