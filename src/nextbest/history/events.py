@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, NotRequired, TypedDict
+from typing import Any, ClassVar, NotRequired, TypedDict, dataclass_transform
 
 from nextbest.history.goals import OPTIONS
 from nextbest.support.errors import StorageError
@@ -25,16 +25,17 @@ class NewTrial(TypedDict):
     steps: NotRequired[int]
 
 
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
 @dataclass(frozen=True)
 class LogEvent:
-    """One change to a study. Its fields hold plain data, which is stored beside its `type`."""
+    """One change to a study. Each subclass is a frozen dataclass of plain data, stored beside its `type`."""
 
     name: ClassVar[str]
     _first_format: ClassVar[int]
 
     def __init_subclass__(cls, type: str, format: int = 1) -> None:
         cls.name, cls._first_format = type, format
-        _KINDS[type] = cls
+        _KINDS[type] = dataclass(frozen=True)(cls)
 
     @property
     def format(self) -> int:
@@ -54,7 +55,6 @@ class LogEvent:
         return kind(**{each.name: record[each.name] for each in fields(kind) if each.name in record})
 
 
-@dataclass(frozen=True)
 class Created(LogEvent, type="created"):
     """Always the first. A `space`, here and below, is a `Space` until a database stores it as JSON."""
 
@@ -64,18 +64,15 @@ class Created(LogEvent, type="created"):
 
     @property
     def format(self) -> int:
-        formats = [option.format for name, option in OPTIONS.items() if name in self.goal]
-        return max([2 if "outcomes" in self.goal else 1, *formats])
+        return 2 if self.goal.keys() & {"outcomes", *OPTIONS} else 1
 
 
-@dataclass(frozen=True)
 class KindsChanged(LogEvent, type="kinds", format=2):
     """The kinds of all outcomes, in place of those before."""
 
     kinds: Mapping[str, Any]
 
 
-@dataclass(frozen=True)
 class SpaceChanged(LogEvent, type="space"):
     """It is `declared` if a program or a study file opened the study with it, and not by `change_space`."""
 
@@ -83,7 +80,6 @@ class SpaceChanged(LogEvent, type="space"):
     declared: bool = False
 
 
-@dataclass(frozen=True)
 class ParameterAdded(LogEvent, type="parameter", format=2):
     """These `trials` had this `value` of a `parameter`, which the next event adds to the space."""
 
@@ -92,7 +88,6 @@ class ParameterAdded(LogEvent, type="parameter", format=2):
     trials: Sequence[int]
 
 
-@dataclass(frozen=True)
 class CampaignAdded(LogEvent, type="campaign", format=2):
     """The settings and results of a related campaign, which replaces any other with its `title`."""
 
@@ -100,7 +95,6 @@ class CampaignAdded(LogEvent, type="campaign", format=2):
     columns: Mapping[str, Sequence[Any]]
 
 
-@dataclass(frozen=True)
 class Asked(LogEvent, type="asked"):
     """Suggested trials, the names that were held fixed, and the state left for the next ask.
 
@@ -114,14 +108,12 @@ class Asked(LogEvent, type="asked"):
     shared: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
 class Added(LogEvent, type="added"):
     """Trials of the user's own."""
 
     trials: Sequence[NewTrial]
 
 
-@dataclass(frozen=True)
 class Started(LogEvent, type="started"):
     """A `run` took the trial at this Unix `time`."""
 
@@ -130,7 +122,6 @@ class Started(LogEvent, type="started"):
     time: float | None = None
 
 
-@dataclass(frozen=True)
 class Queued(LogEvent, type="queued"):
     """The trial waits for any run to start it, perhaps because its process `died`."""
 
@@ -138,7 +129,6 @@ class Queued(LogEvent, type="queued"):
     died: bool = False
 
 
-@dataclass(frozen=True)
 class Told(LogEvent, type="told"):
     """The trial's whole result, which replaces any earlier one. `scores` are the goal's functions of it."""
 
@@ -155,7 +145,6 @@ class Told(LogEvent, type="told"):
         return 2 if self.censored else 1
 
 
-@dataclass(frozen=True)
 class Blocked(LogEvent, type="block", format=2):
     """The trial belongs to this `block`, in place of any other."""
 
@@ -163,19 +152,12 @@ class Blocked(LogEvent, type="block", format=2):
     block: str | int
 
 
-@dataclass(frozen=True)
 class Failed(LogEvent, type="failed"):
     trial: int
     error: str | None
     duration: float | None = None
 
-    @property
-    def lacks_number(self) -> bool:
-        """Whether the trial ran, but its result was NaN or infinite."""
-        return self.error == NO_NUMBER
 
-
-@dataclass(frozen=True)
 class Reported(LogEvent, type="reported"):
     """The whole result after a `step`, which replaces any earlier one there.
 
@@ -196,7 +178,6 @@ class Reported(LogEvent, type="reported"):
         return 3 if self.censored else 2
 
 
-@dataclass(frozen=True)
 class Stopped(LogEvent, type="stopped", format=2):
     """The trial ended before its last step, since it was not worth the rest."""
 
@@ -205,14 +186,12 @@ class Stopped(LogEvent, type="stopped", format=2):
     duration: float | None = None
 
 
-@dataclass(frozen=True)
 class Cancelled(LogEvent, type="cancelled"):
     trial: int
     error: str | None
     duration: float | None = None
 
 
-@dataclass(frozen=True)
 class Replaced(LogEvent, type="replaced", format=3):
     """The trial's setting was recorded wrongly, and the trial `by` stands for the same run from now on."""
 
@@ -220,7 +199,6 @@ class Replaced(LogEvent, type="replaced", format=3):
     by: int
 
 
-@dataclass(frozen=True)
 class Receipt(LogEvent, type="receipt", format=3):
     """The change with this idempotency `key` was made, and gave this `answer`. `request` is a digest."""
 
@@ -229,31 +207,26 @@ class Receipt(LogEvent, type="receipt", format=3):
     answer: Any
 
 
-@dataclass(frozen=True)
 class Offered(LogEvent, type="offered"):
     """These trials were put to a person."""
 
     options: Sequence[int]
 
 
-@dataclass(frozen=True)
 class Skipped(LogEvent, type="skipped"):
     options: Sequence[int]
 
 
-@dataclass(frozen=True)
 class Compared(LogEvent, type="compared"):
     winner: int
     losers: Sequence[int]
     tie: bool
 
 
-@dataclass(frozen=True)
 class Undone(LogEvent, type="undone"):
     """The last answer was taken back."""
 
 
-@dataclass(frozen=True)
 class Retracted(LogEvent, type="retracted", format=2):
     """The `answer` at this place among those that stand was taken back. The open question stays."""
 

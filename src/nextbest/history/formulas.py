@@ -1,7 +1,7 @@
 """Numbers computed from outcomes and parameters, also where a reading is only a limit."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -67,10 +67,15 @@ class Formula:
         """The names that it reads, found for a function by running it on the `example` values."""
         if self.names is not None:
             return self.names
-        watched = _Watched(_arrays(example))
+        values, read = _arrays(example), []
+
+        def watched(name: str) -> Array:
+            read.append(name)
+            return values[name]
+
         with _ignoring_errors():
-            self._run(watched)
-        return tuple(watched.read)
+            self._run(_OnDemand(values, watched))
+        return tuple(dict.fromkeys(read))
 
     def value(self, values: Mapping[str, Any]) -> float:
         """The number for one trial's `values`; NaN if they lack something or it has no finite value."""
@@ -163,43 +168,27 @@ def _with_definitions(
     definitions: Mapping[str, Formula],
     values: Mapping[str, Any],
 ) -> Any:
-    return function(_Defined(values, definitions))
+    def look_up(name: str) -> Any:
+        return definitions[name].function(values) if name in definitions else values[name]
+
+    return function(_OnDemand([*values, *definitions], look_up))
 
 
 @dataclass(frozen=True, eq=False)
-class _Defined(Mapping[str, Any]):
-    """A mapping with further entries, which are computed only if they are read."""
+class _OnDemand(Mapping[str, Any]):
+    """A mapping that calls `look_up` for each of its `names` that is read."""
 
-    _values: Mapping[str, Any]
-    _definitions: Mapping[str, Formula]
-
-    def __getitem__(self, name: str) -> Any:
-        definition = self._definitions.get(name)
-        return definition.function(self._values) if definition else self._values[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter([*self._values, *self._definitions])
-
-    def __len__(self) -> int:
-        return len(self._values) + len(self._definitions)
-
-
-class _Watched(Mapping[str, Any]):
-    """A mapping that notes which names are read."""
-
-    def __init__(self, values: Mapping[str, Any]) -> None:
-        self._values = values
-        self.read: dict[str, None] = {}
+    names: Collection[str]
+    look_up: Callable[[str], Any]
 
     def __getitem__(self, name: str) -> Any:
-        self.read[name] = None
-        return self._values[name]
+        return self.look_up(name)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
+        return iter(self.names)
 
     def __len__(self) -> int:
-        return len(self._values)
+        return len(self.names)
 
 
 def computed(formula: Formula, readings: Mapping[str, Any], kinds: Mapping[str, Kind]) -> float | Censored:

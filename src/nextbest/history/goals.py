@@ -1,14 +1,14 @@
 """What a study is after."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Annotated, Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
 from nextbest.history.formulas import Formula
-from nextbest.history.kinds import Binary, Kind, checked_kinds, kinds_from_json, kinds_to_json
+from nextbest.history.kinds import Binary, Kind, kinds_from_json, kinds_to_json
 from nextbest.numerics.counts import checked_count
 from nextbest.space import Expression, Space
 from nextbest.space.scalars import finite, ordered, shown, whole
@@ -20,6 +20,8 @@ MAX_OBJECTIVES = 32
 MAX_STEPS = 100_000
 # In a cost, this is the measured time, unless an outcome or a parameter has the name.
 DURATION = "duration"
+# The fields of `Goal` that are keywords of `Study`. They are stored only if they are given.
+OPTIONS = ("steps", "cost", "stand_ins")
 
 OutcomeConstraint: TypeAlias = str | Callable[[Mapping[str, Any]], Any]
 
@@ -91,17 +93,6 @@ class Preference:
 
 
 @dataclass(frozen=True)
-class Option:
-    """Marks a field of `Goal` as a keyword of `Study`, which is stored with the study if it is given.
-
-    Storing it needs this `format` of the log. Unless it `may_change`, a study is resumed only with the same.
-    """
-
-    format: int
-    may_change: bool = False
-
-
-@dataclass(frozen=True)
 class Goal:
     """`objectives` or a `preference`, `constraints` on outcomes, and the `kinds` of outcomes by name.
 
@@ -113,9 +104,9 @@ class Goal:
     preference: Preference | None
     constraints: tuple[OutcomeConstraint, ...]
     kinds: Mapping[str, Kind] = field(default_factory=dict, hash=False)
-    steps: Annotated[int | None, Option(format=2)] = None
-    cost: Annotated[str | None, Option(format=2, may_change=True)] = None
-    stand_ins: Annotated[Mapping[str, str], Option(format=2)] = field(default_factory=dict, hash=False)
+    steps: int | None = None
+    cost: str | None = None
+    stand_ins: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     @cached_property
     def cost_formula(self) -> Formula | None:
@@ -137,19 +128,10 @@ class Goal:
         kinds = all_kinds(outcomes, listed)
         options = {name: value for name, value in options.items() if value is not None}
         if isinstance(objective, Preference):
-            return cls((), objective, listed, kinds, **options)._with_checked_options()
-        objectives = tuple(objective) if isinstance(objective, list | tuple) else (objective,)
-        if not objectives or not all(isinstance(one, Maximize | Minimize) for one in objectives):
-            raise InvalidInput(
-                "The objective must be Minimize('name'), Maximize('name'), a list of those, or "
-                f"Preference(); not {shown(objective)}."
-            )
-        names = [one.name for one in objectives]
-        if len(set(names)) < len(names):
-            raise InvalidInput(f"Two objectives share a name: {names}.")
-        if len(names) > MAX_OBJECTIVES:
-            raise InvalidInput(f"There are {len(names)} objectives; the limit is {MAX_OBJECTIVES}.")
-        return cls(objectives, None, listed, kinds, **options)._with_checked_options()
+            goal = cls((), objective, listed, kinds, **options)
+        else:
+            goal = cls(_checked_objectives(objective), None, listed, kinds, **options)
+        return goal._with_checked_options()
 
     def _with_checked_options(self) -> Self:
         steps, cost, stand_ins = self.steps, self.cost, self.stand_ins
@@ -202,7 +184,7 @@ class Goal:
     @cached_property
     def margins(self) -> tuple[Formula, ...]:
         """Numbers that are all at least 0 where the constraints hold."""
-        return tuple(self._margins(self.constraints))
+        return tuple(margin.given(self.computed) for each in self.constraints for margin in _margins(each))
 
     def known_constraints(self, parameters: Sequence[str]) -> list[str]:
         """The constraints that read only `parameters`, and so can simply be obeyed."""
@@ -212,7 +194,8 @@ class Goal:
     def measured_margins(self, parameters: Sequence[str]) -> list[Formula]:
         """The margins of the other constraints."""
         if (key := tuple(parameters)) not in self._measured_margins:
-            self._measured_margins[key] = self._margins(self._measured(parameters))
+            margins = (margin for each in self._measured(parameters) for margin in _margins(each))
+            self._measured_margins[key] = [margin.given(self.computed) for margin in margins]
         return self._measured_margins[key]
 
     @cached_property
@@ -223,9 +206,6 @@ class Goal:
         """For each of those, 1 where it holds. Unlike a margin, it tells < from <=."""
         tests = (each if callable(each) else Expression(each) for each in self._measured(parameters))
         return [Formula("", test).given(self.computed) for test in tests]
-
-    def _margins(self, constraints: Iterable[OutcomeConstraint]) -> list[Formula]:
-        return [margin.given(self.computed) for each in constraints for margin in _margins(each)]
 
     def _measured(self, parameters: Sequence[str]) -> list[OutcomeConstraint]:
         known = self.known_constraints(parameters)
@@ -383,9 +363,19 @@ class Goal:
         return names[index] if unique and names[index].isidentifier() else f"constraint {index + 1}"
 
 
-OPTIONS: dict[str, Option] = {
-    each.name: mark for each in fields(Goal) for mark in getattr(each.type, "__metadata__", ())
-}
+def _checked_objectives(given: Any) -> tuple[Objective, ...]:
+    objectives = tuple(given) if isinstance(given, list | tuple) else (given,)
+    if not objectives or not all(isinstance(one, Maximize | Minimize) for one in objectives):
+        raise InvalidInput(
+            "The objective must be Minimize('name'), Maximize('name'), a list of those, or "
+            f"Preference(); not {shown(given)}."
+        )
+    names = [one.name for one in objectives]
+    if len(set(names)) < len(names):
+        raise InvalidInput(f"Two objectives share a name: {names}.")
+    if len(names) > MAX_OBJECTIVES:
+        raise InvalidInput(f"There are {len(names)} objectives; the limit is {MAX_OBJECTIVES}.")
+    return objectives
 
 
 def _listed(constraints: Any) -> tuple[OutcomeConstraint, ...]:
@@ -402,7 +392,13 @@ def _listed(constraints: Any) -> tuple[OutcomeConstraint, ...]:
 
 def all_kinds(declared: Any, constraints: Iterable[OutcomeConstraint]) -> dict[str, Kind]:
     """The `declared` kinds, and `Binary` for each outcome that a constraint tests for a pass or a fail."""
-    kinds = checked_kinds(declared)
+    example = "as in outcomes={'yield': Bounded(0, 100), 'stable': Binary()}"
+    if not isinstance(declared, Mapping | None):
+        raise InvalidInput(f"outcomes must map names to kinds, {example}; not {shown(declared)}.")
+    kinds = dict(declared or {})
+    for name, kind in kinds.items():
+        if not (isinstance(name, str) and isinstance(kind, Kind)):
+            raise InvalidInput(f"outcomes must map names to kinds, {example}; not {name!r} to {shown(kind)}.")
     for text in (each for each in constraints if isinstance(each, str)):
         for name in (each.names[0] for each in Expression(text).clauses() if _wanted(each) is not None):
             if kinds.setdefault(name, Binary()) != Binary():

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from nextbest.space.scalars import finite, shown
+from nextbest.space.scalars import finite
 from nextbest.support.errors import InvalidInput
 from nextbest.support.formatting import format_value
 
@@ -171,17 +171,6 @@ def limits_of(kinds: Mapping[str, Kind], name: str) -> tuple[float, float]:
 def misfit(kind: Kind | None, reading: Any) -> str | None:
     """`kind.misfit`, for an outcome that may have no kind."""
     return (kind or ANY_NUMBER).misfit(reading)
-
-
-def checked_kinds(given: Any) -> dict[str, Kind]:
-    """What a study was given as `outcomes`."""
-    example = "as in outcomes={'yield': Bounded(0, 100), 'stable': Binary()}"
-    if not isinstance(given, Mapping | None):
-        raise InvalidInput(f"outcomes must map names to kinds, {example}; not {shown(given)}.")
-    for name, kind in (given or {}).items():
-        if not (isinstance(name, str) and isinstance(kind, Kind)):
-            raise InvalidInput(f"outcomes must map names to kinds, {example}; not {name!r} to {shown(kind)}.")
-    return dict(given or {})
 
 
 def kinds_to_json(kinds: Mapping[str, Kind]) -> dict[str, Any]:

@@ -38,6 +38,8 @@ class Ledger:
         self, space: Space, goal: Goal, seed: int, callables: Mapping[str, Any], shared: tuple[str, ...] = ()
     ) -> None:
         self.goal, self.seed, self.callables = goal, seed, dict(callables)
+        # The events that the open transaction is yet to store; None if there is no transaction.
+        self.unsaved: list[events.LogEvent] | None = None
         self.trials: list[Trial] = []
         # The endings that each trial had before its present one.
         self.earlier: dict[int, list[Trial]] = {}
@@ -114,9 +116,12 @@ class Ledger:
         exact = (trial for trial in matches if trial.params == params)
         return next(exact, matches[0] if matches else Trial(len(self.trials), params))
 
-    def is_same_option(self, first: Trial, second: Trial) -> bool:
-        """Whether a person who compared the two would be shown the same thing twice."""
-        return repr(first.params) == repr(second.params) if self.goal.subjective else first.id == second.id
+    def record(self, *changes: events.LogEvent) -> None:
+        """Apply new events, which the open transaction will store."""
+        assert self.unsaved is not None
+        for event in changes:
+            self.unsaved.append(event)
+            self.apply(event)
 
     def apply(self, event: events.LogEvent) -> None:
         """Take one more event into account."""
@@ -142,8 +147,8 @@ class Ledger:
                 self._tell(event)
             case events.Reported():
                 self._report(event)
-            case events.Failed():
-                self._end(event, lacks_number=event.lacks_number)
+            case events.Failed(_, error):
+                self._end(event, lacks_number=error == events.NO_NUMBER)
             case events.Stopped():
                 self._end(event)
             case events.Cancelled(number, error):
@@ -221,19 +226,16 @@ class Ledger:
             self.earlier[number] = before
 
     def _tell(self, told: events.Told) -> None:
-        outcomes = {name: revived(value) for name, value in told.outcomes.items()}
-        noise = {name: revived(value) for name, value in told.noise.items()}
         if told.scores:
             self.scores[told.trial] = told.scores
-        readings = readings_of(outcomes, told.censored)
-        self._judge(
-            told.trial, readings, noise=_frozen(noise), notes=_frozen(told.notes), duration=told.duration
-        )
+        readings = readings_of(_revived_values(told.outcomes), told.censored)
+        noise, notes = _frozen(_revived_values(told.noise)), _frozen(told.notes)
+        self._judge(told.trial, readings, noise=noise, notes=notes, duration=told.duration)
 
     def _report(self, event: events.Reported) -> None:
         trial, (formula,) = self.trials[event.trial], self.goal.formulas
-        readings = readings_of({name: revived(each) for name, each in event.outcomes.items()}, event.censored)
-        value = revived(event.value)
+        readings = readings_of(_revived_values(event.outcomes), event.censored)
+        value = _revived(event.value)
         # Format 2 kept only the objective.
         readings = readings or dict.fromkeys(self.goal.plain_names, value)
         if event.censored:
@@ -343,7 +345,15 @@ def stored(value: Any) -> Any:
     return None if math.isnan(value) else float(value)
 
 
-def revived(value: Any) -> Any:
+def stored_values(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: stored(value) for name, value in values.items()}
+
+
+def _revived_values(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: _revived(value) for name, value in values.items()}
+
+
+def _revived(value: Any) -> Any:
     """The number or the read-only array that `stored` wrote."""
     if not isinstance(value, list):
         return math.nan if value is None else value

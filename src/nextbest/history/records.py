@@ -125,6 +125,9 @@ class History:
     memory: Mapping[str, Any] = field(default_factory=dict)
     campaigns: tuple[Campaign, ...] = field(default=(), kw_only=True)
     shared: tuple[str, ...] = field(default=(), kw_only=True)
+    # What `ids` and `measured` have answered, since one suggestion asks them many times.
+    _ids: dict[tuple[State, ...], Array] = field(default_factory=dict, init=False, repr=False)
+    _measured: dict[str, Measurements] = field(default_factory=dict, init=False, repr=False)
 
     def ids(self, *states: State) -> Array:
         """The ids of the trials in any of these states."""
@@ -188,10 +191,6 @@ class History:
         return self.space.features(self.points)
 
     @cached_property
-    def _ids(self) -> dict[tuple[State, ...], Array]:
-        return {}
-
-    @cached_property
     def done(self) -> tuple[Trial, ...]:
         """The trials that have a result."""
         return tuple([trial for trial in self.trials if trial.state == "done"])
@@ -236,7 +235,3 @@ class History:
     def _reporting(self) -> list[Trial]:
         """The trials whose outcomes count: also those that failed only because what the goal reads is NaN."""
         return [trial for trial in self.trials if trial.state == "done" or trial.lacks_number]
-
-    @cached_property
-    def _measured(self) -> dict[str, Measurements]:
-        return {}

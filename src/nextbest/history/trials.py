@@ -3,10 +3,10 @@
 import json
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from itertools import islice
-from typing import Annotated, Any, Literal, NamedTuple, NoReturn, TypeAlias
+from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -126,31 +126,6 @@ class Frozen(dict[Any, Any]):
 NOTHING = Frozen()
 
 
-@dataclass(frozen=True)
-class Exported:
-    """Marks a field of `Trial` as part of its JSON record, unless it is empty or has its `usual` value."""
-
-    usual: Any = None
-
-    def omits(self, value: Any) -> bool:
-        return value in (None, "", NOTHING, self.usual)
-
-
-@dataclass(frozen=True)
-class Column:
-    """Marks a field of `Trial` as a column of tables, by default under its own name.
-
-    An `optional` column is left out unless some trial has a `cell` in it.
-    """
-
-    heading: str = ""
-    cell: Callable[[Any], Any] = lambda value: value
-    optional: bool = False
-
-
-_STEPS_RUN = Column("steps", lambda curve: curve.last_step or None, optional=True)
-
-
 @dataclass(frozen=True, eq=False)
 class Trial:
     """A snapshot of one experiment. Read `study.trials` again to see later changes.
@@ -171,23 +146,23 @@ class Trial:
     - `lacks_number`: whether it failed only because its result was NaN or infinite.
     """
 
-    id: Annotated[int, Exported()]
-    params: Annotated[Mapping[str, Any], Exported()]
-    state: Annotated[State, Exported(), Column()] = "pending"
-    outcomes: Annotated[Mapping[str, Any], Exported()] = field(default_factory=lambda: NOTHING)
-    reason: Annotated[str, Exported(), Column()] = ""
-    error: Annotated[str | None, Exported(), Column()] = None
-    noise: Annotated[Mapping[str, Any], Exported()] = field(default_factory=lambda: NOTHING)
+    id: int
+    params: Mapping[str, Any]
+    state: State = "pending"
+    outcomes: Mapping[str, Any] = field(default_factory=lambda: NOTHING)
+    reason: str = ""
+    error: str | None = None
+    noise: Mapping[str, Any] = field(default_factory=lambda: NOTHING)
     feasible: bool = False
-    notes: Annotated[Mapping[str, str], Exported()] = field(default_factory=lambda: NOTHING)
-    censored: Annotated[Mapping[str, str], Exported()] = field(default_factory=lambda: NOTHING)
-    curve: Annotated[Curve, Exported(), _STEPS_RUN] = field(default_factory=Curve)
-    duration: Annotated[float | None, Exported(usual=0), Column(optional=True)] = None
-    cost: Annotated[float | None, Exported(usual=1)] = None
+    notes: Mapping[str, str] = field(default_factory=lambda: NOTHING)
+    censored: Mapping[str, str] = field(default_factory=lambda: NOTHING)
+    curve: Curve = field(default_factory=Curve)
+    duration: float | None = None
+    cost: float | None = None
     cheap: bool = False
     planned_steps: int | None = None
-    block: Annotated[Block | None, Exported(), Column(optional=True)] = None
-    replaced_by: Annotated[int | None, Exported()] = None
+    block: Block | None = None
+    replaced_by: int | None = None
     last_heard: float | None = None
     lacks_number: bool = False
 
@@ -230,20 +205,17 @@ class Trial:
         return self.id
 
 
-def _marked(kind: type) -> dict[str, Any]:
-    """The marks of this `kind`, by the names of the fields of `Trial` that have one."""
-    marks = {each.name: getattr(each.type, "__metadata__", ()) for each in fields(Trial)}
-    return {name: mark for name, some in marks.items() for mark in some if isinstance(mark, kind)}
-
-
-EXPORTED: dict[str, Exported] = _marked(Exported)
-COLUMNS: dict[str, Column] = _marked(Column)
+# Every other field is part of a trial's JSON record.
+_NOT_EXPORTED = ("feasible", "cheap", "planned_steps", "last_heard", "lacks_number")
+EXPORTED = tuple(each.name for each in fields(Trial) if each.name not in _NOT_EXPORTED)
+# Values that go without saying, as empty ones do.
+_USUAL = {"duration": 0, "cost": 1}
 
 
 def record(trial: Trial) -> dict[str, Any]:
     """A trial for JSON, without the fields that it does not have."""
     values = {name: getattr(trial, name) for name in EXPORTED}
-    return {name: value for name, value in values.items() if not EXPORTED[name].omits(value)}
+    return {name: each for name, each in values.items() if each not in (None, "", NOTHING, _USUAL.get(name))}
 
 
 def json_text(data: Any) -> str:
@@ -265,13 +237,14 @@ def plain_data(value: Any) -> Any:
 
 
 def own_columns(trials: Sequence[Trial]) -> dict[str, list[Any]]:
-    """By heading, the columns that follow the parameters and outcomes in a table. Optional ones go first."""
-    columns = {}
-    for name, column in sorted(COLUMNS.items(), key=lambda each: not each[1].optional):
-        cells = [column.cell(getattr(trial, name)) for trial in trials]
-        if not column.optional or any(cell is not None for cell in cells):
-            columns[column.heading or name] = cells
-    return columns
+    """By heading, the columns that follow the parameters and outcomes in a table."""
+    optional: dict[str, list[Any]] = {
+        "steps": [trial.curve.last_step or None for trial in trials],
+        "duration": [trial.duration for trial in trials],
+        "block": [trial.block for trial in trials],
+    }
+    used = {heading: cells for heading, cells in optional.items() if any(cell is not None for cell in cells)}
+    return used | {name: [getattr(trial, name) for trial in trials] for name in ("state", "reason", "error")}
 
 
 def in_place_of(trial: Trial, trials: Sequence[Trial]) -> Trial:
@@ -316,11 +289,12 @@ def named_values(space: Space, params: Mapping[str, Any], outcomes: Mapping[str,
 def same_values(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
     """Whether two mappings hold the same numbers and arrays, with NaN equal to NaN."""
     return first.keys() == second.keys() and all(
-        _same_reading(value, second[name]) for name, value in first.items()
+        same_reading(value, second[name]) for name, value in first.items()
     )
 
 
-def _same_reading(first: Any, second: Any) -> bool:
+def same_reading(first: Any, second: Any) -> bool:
+    """The same for two numbers, arrays or limits."""
     if isinstance(first, Censored) or isinstance(second, Censored):
         return type(first) is type(second) and bool(first == second)
     return np.array_equal(first, second, equal_nan=True)

@@ -1,13 +1,12 @@
 """Asking: a strategy searches outside any lock, and its suggestions are stored unless others were quicker."""
 
-import json
 import math
 import pickle
 import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -24,9 +23,9 @@ from nextbest.space import Region
 from nextbest.space.scalars import ordered, shown
 from nextbest.strategy.request import Request, Strategy, Suggestion
 from nextbest.strategy.settings import Settings
-from nextbest.study.changes import YOUR_OWN
+from nextbest.study.changes import YOUR_OWN, json_copy
 from nextbest.study.session import Session
-from nextbest.support.errors import InvalidInput, SpaceExhausted, retried
+from nextbest.support.errors import InvalidInput, SpaceExhausted
 from nextbest.surrogates.choice import ModelChoice
 from nextbest.surrogates.preferences import models_class
 
@@ -34,39 +33,25 @@ from nextbest.surrogates.preferences import models_class
 MAX_BATCH = 1_000
 
 # The ids that an ask is about to give → events to store with it. It may raise to stop the ask.
-Claim: TypeAlias = Callable[[list[int]], Iterable[LogEvent]]
-
-
-class Attempt(NamedTuple):
-    """One search, for `spares` more points than are needed.
-
-    Its points must keep `min_distance` from the pending trials that other processes have added meanwhile.
-    """
-
-    spares: int = 0
-    min_distance: float = MATERIALLY_DIFFERENT
+Claim: TypeAlias = Callable[[Sequence[int]], Iterable[LogEvent]]
 
 
 # Processes that share a history find the same point, so the quickest could take it every time. After two
 # such losses a process searches for spare points too, and in the end it accepts any point that is new.
-ATTEMPTS = (
-    *[Attempt()] * 2,
-    *(Attempt(spares) for spares in (1, 2, 4, 8, 16, 16, 16, 16)),
-    *[Attempt(16, SAME_POINT)] * 70,
-)
+# Each attempt has its number of spares, and the distance to keep from trials that others have just added.
+ATTEMPTS = [(spares, MATERIALLY_DIFFERENT) for spares in (0, 0, 1, 2, 4, 8, 16, 16, 16, 16)]
+ATTEMPTS += [(16, SAME_POINT)] * 70
 
 
 @dataclass(frozen=True)
 class Asker:
-    """Turns a `strategy`'s suggestions into a `session`'s trials. `on_ask` hears of each, once stored."""
+    """Turns a `strategy`'s suggestions into a `session`'s trials."""
 
     session: Session
     strategy: Strategy
     settings: Settings
     choice: ModelChoice
-    on_ask: Callable[[Trial, Suggestion], None]
 
-    @retried
     def ask(
         self,
         count: int,
@@ -91,17 +76,12 @@ class Asker:
             request = replace(request, fidelities=free, affords=affords, ends_by_cost=ends_by_cost)
             with threads_for(len(history.trials)):
                 found = _checked(self.strategy(request), request)
-            needed = min(count, len(found))
-            with self.session.transaction() as ledger:
-                if len(chosen := _still_free(ledger, history, found, min_distance)[:needed]) < needed:
-                    continue
-                trials = [ledger.trials[number] for number in self._record(ledger, request, chosen, claim)]
-            for trial, suggestion in zip(trials, chosen, strict=True):
-                self.on_ask(trial, suggestion)
-            return trials
+            if made := self.session.change(_record, request, found, count, min_distance, claim):
+                for trial, suggestion in made:
+                    self.session.notify(trial, suggestion)
+                return [trial for trial, _ in made]
         raise SpaceExhausted("Other workers took every point that was found, time after time.")
 
-    @retried
     def repeat(self, count: int, fixed: Mapping[str, Any], claim: Claim) -> list[Trial]:
         """`count` replicates of the setting `fixed`, which leaves nothing to choose.
 
@@ -111,15 +91,16 @@ class Asker:
         region = real_region(history, fixed)
         (point,) = region.sample(1, np.random.default_rng(history.seed))  # It refuses a forbidden setting.
         suggestion = Suggestion(region.decode(point), YOUR_OWN, steps=history.goal.steps)
-        with self.session.transaction() as ledger:
+
+        def add(ledger: Ledger) -> list[Trial]:
             first = len(ledger.trials)
             require_room(first + count)
-            self.session.record(
-                Added([_entry(suggestion)] * count), *claim(list(range(first, first + count)))
-            )
-            trials = ledger.trials[first:]
+            ledger.record(Added([_entry(suggestion)] * count), *claim(range(first, first + count)))
+            return ledger.trials[first:]
+
+        trials = self.session.change(add)
         for trial in trials:
-            self.on_ask(trial, suggestion)
+            self.session.notify(trial, suggestion)
         return trials
 
     def _request(self, history: History, count: int, region: Region, shared: tuple[str, ...]) -> Request:
@@ -135,22 +116,32 @@ class Asker:
         pending = history.points[history.ids("pending")]
         return Request(history, count, region, shared, pending, rng, self.settings, models, memory)
 
-    def _record(self, ledger: Ledger, request: Request, chosen: list[Suggestion], claim: Claim) -> list[int]:
-        entries: list[NewTrial] = []
-        ids = []
-        for suggestion in chosen:
-            if (number := ledger.trial_at(suggestion.params).id) == len(ledger.trials):
-                number += len(entries)
-                entries.append(_entry(suggestion))
-            ids.append(number)
-        memory = {"models": to_json(request.models.warm), "strategy": _as_json(request.memory)}
-        context = [name for name in request.region.fixed if name not in ledger.space.full_fidelity]
-        cost = ledger.goal.cost_formula
-        now = time.time() if cost and DURATION in (cost.names or ()) else None
-        self.session.record(Asked(entries, context, memory, now, request.shared), *claim(ids))
-        if ledger.goal.subjective:
-            self.session.record(Offered(list(ids)))
-        return ids
+
+def _record(
+    ledger: Ledger, request: Request, found: list[Suggestion], count: int, min_distance: float, claim: Claim
+) -> list[tuple[Trial, Suggestion]]:
+    """Make trials of `count` of the suggestions; or of none, if other processes have taken too many."""
+    chosen = _still_free(ledger, request.history, found, min_distance)[:count]
+    if len(chosen) < min(count, len(found)):
+        return []
+    entries: list[NewTrial] = []
+    ids = []
+    for suggestion in chosen:
+        if (number := ledger.trial_at(suggestion.params).id) == len(ledger.trials):
+            number += len(entries)
+            entries.append(_entry(suggestion))
+        ids.append(number)
+    memory = {
+        "models": to_json(request.models.warm),
+        "strategy": json_copy(request.memory, "A strategy's memory must hold only JSON"),
+    }
+    context = [name for name in request.region.fixed if name not in ledger.space.full_fidelity]
+    cost = ledger.goal.cost_formula
+    now = time.time() if cost and DURATION in (cost.names or ()) else None
+    ledger.record(Asked(entries, context, memory, now, request.shared), *claim(ids))
+    if ledger.goal.subjective:
+        ledger.record(Offered(ids))
+    return [(ledger.trials[number], suggestion) for number, suggestion in zip(ids, chosen, strict=True)]
 
 
 def real_region(history: History, fixed: Mapping[str, Any] | None) -> Region:
@@ -201,10 +192,3 @@ def _entry(suggestion: Suggestion) -> NewTrial:
     if suggestion.steps:
         entry["steps"] = checked_count("A suggestion's steps", suggestion.steps)
     return entry
-
-
-def _as_json(memory: Mapping[str, Any]) -> Any:
-    try:
-        return json.loads(json.dumps(memory, allow_nan=False))
-    except (TypeError, ValueError) as error:
-        raise InvalidInput(f"A strategy's memory must hold only JSON: {error}.") from error

@@ -6,7 +6,6 @@ from typing import Any
 
 from nextbest.history import Trial
 from nextbest.history.events import ParameterAdded
-from nextbest.history.goals import OPTIONS
 from nextbest.history.kinds import misfit
 from nextbest.history.ledger import Ledger
 from nextbest.history.trials import named_values
@@ -18,7 +17,8 @@ from nextbest.support.errors import InvalidInput
 # Another machine, or another release of NumPy, may change a function's last digits.
 SCORE_TOLERANCE = 1e-6
 
-_LASTING_OPTIONS = [name for name, option in OPTIONS.items() if not option.may_change]
+# A study is resumed only with the same values of these. Its cost may change.
+_LASTING_OPTIONS = ("steps", "stand_ins")
 
 
 def additions(

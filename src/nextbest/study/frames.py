@@ -19,7 +19,6 @@ from nextbest.space import Space
 from nextbest.space.scalars import is_number, shown
 from nextbest.study.changes import checked_block, end, place, tell, to_correct, trial_for
 from nextbest.study.results import Result, is_failure
-from nextbest.study.session import Session
 from nextbest.support.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -81,16 +80,16 @@ def rows_of(frame: "pd.DataFrame", noise: Any, block: Block | None, ledger: Ledg
             ids = [record[heading] for record in records]
             names.remove(heading)
     # Steps and durations are the trials' own, unless the goal reads outcomes of those names.
-    own = {
-        name: f"trial {name}" if f"trial {name}" in names else name
-        for name in (DURATION, *["steps"] * bool(goal.steps))
-    }
-    own = {
-        name: each
-        for name, each in own.items()
-        if state in frame.columns and each in names and each not in (*goal.stated_names, *ledger.shapes)
-    }
-    names = [name for name in names if name not in own.values()]
+    own = {}
+    for name in (DURATION, "steps") if goal.steps else (DURATION,):
+        heading = f"trial {name}" if f"trial {name}" in names else name
+        if (
+            state in frame.columns
+            and heading in names
+            and heading not in (*goal.stated_names, *ledger.shapes)
+        ):
+            own[name] = heading
+            names.remove(heading)
     rows = []
     for label, given_id, record in zip(frame.index, ids, records, strict=True):
         cells = {name: math.nan if record[name] is None else record[name] for name in names}
@@ -114,22 +113,21 @@ def _read_text(records: list[dict[Any, Any]], name: Any, kind: Kind | None) -> N
                 record[name] = float(record[name]) if reading is None else reading
 
 
-def record_rows(session: Session, rows: list[Row], *, correct: bool) -> list[Trial]:
+def record_rows(ledger: Ledger, rows: list[Row], *, correct: bool) -> list[Trial]:
     """Record each row in the trial that it was written from, an equal pending one or a new one."""
-    with session.transaction() as ledger:
-        unclaimed, before = dict(ledger.pending), tuple(ledger.trials)
-        ids: dict[int, None] = {}
-        for row in rows:
-            trial = _source(row, before, ledger.space)
-            if trial is None and correct:
-                trial = to_correct(ledger, row.params, (each.id for each in before if each.id not in ids))
-            if trial is None or trial.id in ids:
-                trial = trial_for(session, row.params, among=unclaimed)
-            unclaimed.pop(trial.id, None)
-            ids[trial.id] = None
-            _record(session, trial, row, correct=correct)
-            place(session, ledger.trials[trial.id], row.block, correct=correct)
-        return [ledger.trials[number] for number in ids]
+    unclaimed, before = dict(ledger.pending), tuple(ledger.trials)
+    ids: dict[int, None] = {}
+    for row in rows:
+        trial = _source(row, before, ledger.space)
+        if trial is None and correct:
+            trial = to_correct(ledger, row.params, (each.id for each in before if each.id not in ids))
+        if trial is None or trial.id in ids:
+            trial = trial_for(ledger, row.params, among=unclaimed)
+        unclaimed.pop(trial.id, None)
+        ids[trial.id] = None
+        _record(ledger, trial, row, correct=correct)
+        place(ledger, ledger.trials[trial.id], row.block, correct=correct)
+    return [ledger.trials[number] for number in ids]
 
 
 def _source(row: Row, trials: Sequence[Trial], space: Space) -> Trial | None:
@@ -140,40 +138,36 @@ def _source(row: Row, trials: Sequence[Trial], space: Space) -> Trial | None:
     return trial if same_setting(space, trial.params, row.params) else None
 
 
-def _record(session: Session, trial: Trial, row: Row, *, correct: bool) -> None:
+def _record(ledger: Ledger, trial: Trial, row: Row, *, correct: bool) -> None:
     """Record what the row says and the trial does not. A row that is merely out of date changes nothing."""
-    outcomes = {
-        name: trial.outcomes[name] if _alike(trial.outcomes.get(name), value) else value
-        for name, value in row.result.outcomes.items()
-    }
-    filled = {name: value for name, value in outcomes.items() if not is_blank(value)}
-    is_known = all(
-        value is trial.outcomes.get(name) and row.result.censored.get(name) == trial.censored.get(name)
-        for name, value in filled.items()
-    )
-    result = replace(row.result, outcomes=outcomes)
+    told, known = row.result.readings, trial.readings
+    unchanged = {name: known[name] for name, value in told.items() if _alike(known.get(name), value)}
+    is_known = all(name in unchanged or is_blank(value) for name, value in told.items())
+    result = replace(row.result, readings={**told, **unchanged})
     if row.state == "stopped":
         if trial.state == "pending":  # A table has no curves, so there is nothing to learn from.
-            end(session, trial, Cancelled, "it was stopped early")
+            end(ledger, trial, Cancelled, "it was stopped early")
     elif row.state in ("failed", "cancelled"):
         if is_known and row.state == trial.state:
             return
         ending, error = (Failed, row.error or "failed") if row.state == "failed" else (Cancelled, row.error)
         why = None if error is None else str(error)
-        end(session, trial, ending, why, correct=correct, keeping=None if is_known else result)
-    elif row.state == "pending" and trial.state != "done" and is_failure(session.ledger, trial, result):
+        end(ledger, trial, ending, why, correct=correct, keeping=None if is_known else result)
+    elif row.state == "pending" and trial.state != "done" and is_failure(ledger, trial, result):
         return
     elif not is_known or trial.state != "done":
-        tell(session, trial, result, correct=correct)
+        tell(ledger, trial, result, correct=correct)
 
 
 def _alike(first: Any, second: Any) -> bool:
     """Whether two values are equal, but for the rounding of a file."""
-    if isinstance(first, float) and isinstance(second, float):
-        return math.isclose(first, second, rel_tol=FILE_ROUNDING)
+    if type(first) is not type(second):
+        return False
     if isinstance(first, np.ndarray):
         return np.array_equal(first, second, equal_nan=True)
-    return type(first) is type(second) and bool(first == second)
+    if isinstance(first, Censored):
+        first, second = first.limit, second.limit
+    return math.isclose(first, second, rel_tol=FILE_ROUNDING)
 
 
 def _outcome_columns(

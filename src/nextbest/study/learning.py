@@ -23,8 +23,8 @@ UNFINISHED = ("pending", "stopped", "failed", "cancelled")
 MAX_CAMPAIGNS = 500
 
 
-def campaign_event(ledger: Ledger, old: Any, name: str | None) -> CampaignAdded | None:
-    """What stores `old`, a study's History or a DataFrame; or None if that is stored already."""
+def learn_from(ledger: Ledger, old: Any, name: str | None) -> None:
+    """Record the campaign `old`, a study's History or a DataFrame, unless it is stored already."""
     space, goal = ledger.space, ledger.goal
     goal.require_measurements(
         "A study of preferences has no measured outcome to learn about from a campaign."
@@ -56,7 +56,7 @@ def campaign_event(ledger: Ledger, old: Any, name: str | None) -> CampaignAdded 
             f"Its columns are {shown(given)}. Rename the one that holds its results."
         )
     if any(each.columns == columns and name in (None, each.name) for each in ledger.campaigns.values()):
-        return None
+        return
     if len(ledger.campaigns) >= MAX_CAMPAIGNS and name not in ledger.campaigns:
         raise InvalidInput(
             f"A study learns from at most {MAX_CAMPAIGNS} campaigns. Give only those that are most like it, "
@@ -65,7 +65,7 @@ def campaign_event(ledger: Ledger, old: Any, name: str | None) -> CampaignAdded 
     unused = campaign.name
     while name is None and unused in ledger.campaigns:
         unused += "+"
-    return CampaignAdded(unused, columns)
+    ledger.record(CampaignAdded(unused, columns))
 
 
 def _rows(old: Any, goal: Goal) -> Sequence[Mapping[Any, Any]]:

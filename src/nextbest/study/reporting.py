@@ -8,14 +8,13 @@ from typing import Any
 
 from nextbest.history import Trial
 from nextbest.history.events import Reported, Stopped
-from nextbest.history.ledger import Ledger, stored
-from nextbest.history.trials import named_values, same_values
+from nextbest.history.ledger import Ledger, stored, stored_values
+from nextbest.history.trials import Block, named_values, same_reading, same_values
 from nextbest.numerics.counts import checked_count
 from nextbest.space.scalars import is_number, shown, whole
 from nextbest.strategy.stopping import Stopping
 from nextbest.study import changes
-from nextbest.study.results import Result, require_cost, require_fitting
-from nextbest.study.session import Session
+from nextbest.study.results import Result, merged, require_cost, require_fitting
 from nextbest.support.errors import InvalidInput
 
 STEP = "step"
@@ -80,65 +79,63 @@ class StepNumbers:
 
 
 def report(
-    session: Session, stopping: Stopping, which: changes.Which, step: Any, result: Result, *, correct: bool
+    ledger: Ledger, stopping: Stopping, which: changes.Which, step: Any, result: Result, *, correct: bool
 ) -> bool:
     """Record a step, and end the trial if that is its last. Returns whether it goes on."""
-    with session.transaction() as ledger:
-        if not (steps := ledger.goal.steps):
-            raise InvalidInput("This study has no steps to report. Create it with Study(..., steps=50).")
-        step = checked_count("The step, which counts from 1,", whole(step, "The step"), most=steps)
-        trial = changes.trial_for(session, which, ledger.pending)
-        whole_result = _merged(ledger, trial, step, result, correct=correct)
-        if not correct and _is_known(trial, step, whole_result):
-            return trial.state == "pending"
-        is_amended = step in trial.curve or (correct and trial.state == "done")
-        if trial.state == "cancelled" or not (trial.state in ("pending", "stopped") or is_amended):
-            raise InvalidInput(f"Trial {trial.id} is {trial.state}, so it takes no report of step {step}.")
-        goes_on = record_step(session, stopping, trial.id, step, changes.timed(ledger, trial, whole_result))
-        trial = ledger.trials[trial.id]
-        if trial.state == "done":
-            if step == steps:
-                changes.tell(session, trial, result, correct=correct)
-        elif not (goes_on and step < steps) and (trial.state != "failed" or trial.lacks_number):
-            _end_as_reported(session, trial, step)
-        return ledger.trials[trial.id].state == "pending"
+    if not (steps := ledger.goal.steps):
+        raise InvalidInput("This study has no steps to report. Create it with Study(..., steps=50).")
+    step = checked_count("The step, which counts from 1,", whole(step, "The step"), most=steps)
+    trial = changes.trial_for(ledger, which, ledger.pending)
+    whole_result = _merged(ledger, trial, step, result, correct=correct)
+    if not correct and _is_known(trial, step, whole_result):
+        return trial.state == "pending"
+    is_amended = step in trial.curve or (correct and trial.state == "done")
+    if trial.state == "cancelled" or not (trial.state in ("pending", "stopped") or is_amended):
+        raise InvalidInput(f"Trial {trial.id} is {trial.state}, so it takes no report of step {step}.")
+    goes_on = record_step(ledger, stopping, trial.id, step, changes.timed(ledger, trial, whole_result))
+    trial = ledger.trials[trial.id]
+    if trial.state == "done":
+        if step == steps:
+            changes.tell(ledger, trial, result, correct=correct)
+    elif not (goes_on and step < steps) and (trial.state != "failed" or trial.lacks_number):
+        _end_as_reported(ledger, trial, step)
+    return ledger.trials[trial.id].state == "pending"
 
 
-def tell(session: Session, which: changes.Which, result: Result, *, correct: bool) -> Trial:
-    """Give a trial a result. For a stopped one, a result that repeats its last step adds to that report."""
-    with session.transaction() as ledger:
-        trial = changes.subject(ledger, which, correct=correct)
-        if trial.state == "stopped" and not correct and not result.blank:
-            step = trial.curve.last_step
-            if objective_in(ledger, trial, result) == trial.curve.report(step).number:
-                report(session, lambda *_: True, trial, step, result, correct=False)
-                return ledger.trials[trial.id]
-        return changes.tell(session, which, result, correct=correct)
+def tell(
+    ledger: Ledger, which: changes.Which, result: Result, block: Block | None, *, correct: bool
+) -> Trial:
+    """See `Study.tell`. For a stopped trial, a result that repeats its last step adds to that report."""
+    trial = changes.subject(ledger, which, correct=correct)
+    step = trial.curve.last_step
+    may_repeat = trial.state == "stopped" and not correct and not result.blank
+    if may_repeat and objective_in(ledger, trial, result) == trial.curve.report(step).number:
+        report(ledger, lambda *_: True, trial, step, result, correct=False)
+    else:
+        changes.tell(ledger, which, result, correct=correct)
+    return changes.place(ledger, ledger.trials[trial.id], block, correct=correct)
 
 
-def record_step(session: Session, stopping: Stopping, number: int, step: int, result: Result) -> bool:
+def record_step(ledger: Ledger, stopping: Stopping, number: int, step: int, result: Result) -> bool:
     """Add to a trial's curve. Returns whether it may go on, and leaves it to the caller to end it."""
-    with session.transaction() as ledger:
-        value = objective_in(ledger, ledger.trials[number], result)
-        require_fitting(ledger, ledger.trials[number], result)
-        outcomes = {name: stored(each) for name, each in result.outcomes.items()}
-        details = result.duration, outcomes, result.notes, result.censored, time.time()
-        session.record(Reported(number, step, stored(value), *details))
-        trial = ledger.trials[number]
-        if trial.state != "pending" or math.isnan(value):
-            return False
-        if step == ledger.goal.steps or trial.planned_steps:
-            return step == ledger.goal.steps or step < (trial.planned_steps or 0)
-        return not stopping(trial, ledger.settled)
+    value = objective_in(ledger, ledger.trials[number], result)
+    require_fitting(ledger, ledger.trials[number], result)
+    details = result.duration, stored_values(result.outcomes), result.notes, result.censored, time.time()
+    ledger.record(Reported(number, step, stored(value), *details))
+    trial = ledger.trials[number]
+    if trial.state != "pending" or math.isnan(value):
+        return False
+    if step == ledger.goal.steps:
+        return True
+    return step < trial.planned_steps if trial.planned_steps else not stopping(trial, ledger.settled)
 
 
-def stop(session: Session, trial: Trial, last: Result) -> Trial:
+def stop(ledger: Ledger, trial: Trial, last: Result) -> Trial:
     """End a trial early. It keeps its `last` report, but for what the goal would take for a final result."""
-    with session.transaction() as ledger:
-        require_fitting(ledger, trial, last)
-        require_cost(ledger, trial, last)
-        kept = last.without(ledger.goal.readers(named_values(ledger.space, trial.params, last.outcomes)))
-        return changes.end(session, trial, Stopped, None, correct=True, keeping=kept, duration=last.duration)
+    require_fitting(ledger, trial, last)
+    require_cost(ledger, trial, last)
+    kept = last.without(ledger.goal.readers(named_values(ledger.space, trial.params, last.outcomes)))
+    return changes.end(ledger, trial, Stopped, None, correct=True, keeping=kept, duration=last.duration)
 
 
 def objective_in(ledger: Ledger, trial: Trial, result: Result) -> float:
@@ -152,20 +149,20 @@ def objective_in(ledger: Ledger, trial: Trial, result: Result) -> float:
     return formula.value(values)
 
 
-def _end_as_reported(session: Session, trial: Trial, step: int) -> None:
+def _end_as_reported(ledger: Ledger, trial: Trial, step: int) -> None:
     """End a trial by its last report, or by the one of `step` if the run diverged there."""
     has_diverged = math.isnan(trial.curve.report(step).number)
     step = step if has_diverged else trial.curve.last_step
     last = replace(_result_at(trial, step), duration=trial.duration)
-    if step == session.ledger.goal.steps or math.isnan(trial.curve.report(step).number):
-        changes.tell(session, trial, last, correct=True)
+    if step == ledger.goal.steps or math.isnan(trial.curve.report(step).number):
+        changes.tell(ledger, trial, last, correct=True)
     else:
-        stop(session, trial, last)
+        stop(ledger, trial, last)
 
 
 def _result_at(trial: Trial, step: int) -> Result:
     report = trial.curve.report(step)
-    return Result.holding(report.readings, notes=report.notes)
+    return Result(report.readings, notes=report.notes)
 
 
 def _merged(ledger: Ledger, trial: Trial, step: int, told: Result, *, correct: bool) -> Result:
@@ -174,15 +171,14 @@ def _merged(ledger: Ledger, trial: Trial, step: int, told: Result, *, correct: b
     if step not in trial.curve:
         return told
     known = trial.curve.report(step).number
-    if not (correct or same_values({"": known}, {"": value})):
+    if not (correct or same_reading(known, value)):
         raise InvalidInput(
             f"Trial {trial.id} already has {shown(trial.curve[step])} at step {step}, not {shown(value)}. "
             "To replace it, pass correct=True."
         )
     if correct and told.blank:
         return told
-    merged = changes.merged(trial, _result_at(trial, step), told, correct=correct)
-    return replace(merged, duration=told.duration)
+    return merged(trial, _result_at(trial, step), told, correct=correct)
 
 
 def _is_known(trial: Trial, step: int, result: Result) -> bool:

@@ -1,4 +1,4 @@
-"""Reading a result in any of the forms that users give it in, and checking that the goal can use it."""
+"""A result: reading it as users give it, adding to it, and checking that the goal can use it."""
 
 import json
 import logging
@@ -6,6 +6,7 @@ import math
 from collections.abc import Container, Generator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,18 +14,9 @@ import numpy as np
 from nextbest.history import Goal, Trial
 from nextbest.history.costs import measured_cost
 from nextbest.history.goals import DURATION
-from nextbest.history.kinds import (
-    ANY_NUMBER,
-    Binary,
-    Censored,
-    Kind,
-    limits_only,
-    reading_in,
-    readings_of,
-    sides_of,
-)
+from nextbest.history.kinds import Binary, Censored, limits_only, reading_in, sides_of
 from nextbest.history.ledger import Ledger
-from nextbest.history.trials import NOTHING, is_blank, named_values
+from nextbest.history.trials import is_blank, named_values, same_reading
 from nextbest.numerics.arrays import to_numpy
 from nextbest.space import Space
 from nextbest.space.scalars import finite, shown
@@ -38,15 +30,14 @@ logger = logging.getLogger("nextbest")
 
 @dataclass(frozen=True)
 class Result:
-    """Outcomes and their known standard deviations by name, as floats or arrays, NaN where missing.
+    """`readings` by name: floats or arrays with NaN where missing, or limits.
 
-    `notes` hold, as text, whatever else was given. `censored` has the side of each outcome that is a limit.
+    `noise` has their known standard deviations, and `notes` hold, as text, whatever else was given.
     """
 
-    outcomes: dict[str, Any]
-    noise: dict[str, Any] = field(default_factory=dict)
-    notes: dict[str, str] = field(default_factory=dict)
-    censored: dict[str, str] = field(default_factory=dict)
+    readings: Mapping[str, Any]
+    noise: Mapping[str, Any] = field(default_factory=dict)
+    notes: Mapping[str, str] = field(default_factory=dict)
     duration: float | None = None
 
     @classmethod
@@ -57,58 +48,87 @@ class Result:
         goal.require_measurements(
             "A preference study takes no numbers. Use study.prefer(a, over=b) or study.tie(a, b)."
         )
-        notes: dict[str, str] = {}
-        censored: dict[str, str] = {}
         if _has_reading(given, goal):
             given = _named(given, space, goal)
-        if hasattr(given, "items"):
-            readings = {name: _read(value, goal.kinds.get(name)) for name, value in given.items()}
-            (outcomes, notes), censored = _by_name(limits_only(readings), space, goal), sides_of(readings)
-        elif is_blank(numbers := _numbers("The result", given)):
-            return cls({}, duration=duration)
-        else:
-            outcomes = _named(numbers, space, goal)
-        for name in outcomes.keys() & goal.plain_names:
-            outcomes[name] = _single(name, outcomes[name])
-        return cls(outcomes, {} if noise is None else _deviations(noise, outcomes), notes, censored, duration)
-
-    @classmethod
-    def holding(
-        cls,
-        readings: Mapping[str, Any],
-        noise: Mapping[str, Any] = NOTHING,
-        notes: Mapping[str, str] = NOTHING,
-    ) -> Self:
-        """The result that has these `readings`, which were checked when they were told."""
-        return cls(limits_only(readings), dict(noise), dict(notes), sides_of(readings))
+        elif not hasattr(given, "items"):
+            if is_blank(numbers := _numbers("The result", given)):
+                return cls({}, duration=duration)
+            given = _named(numbers, space, goal)
+        readings, notes = _by_name(dict(given.items()), space, goal)
+        deviations = {} if noise is None else _deviations(noise, limits_only(readings))
+        return cls(readings, deviations, notes, duration)
 
     @classmethod
     def refused(cls, given: Any) -> Self:
         """What the goal cannot use, whole, as one note."""
         return cls({}, notes={"returned": _text(dict(given) if isinstance(given, Mapping) else given)})
 
-    @property
-    def readings(self) -> dict[str, Any]:
-        """The `outcomes`, with `Above` or `Below` in place of each that is only a limit."""
-        return readings_of(self.outcomes, self.censored)
+    @cached_property
+    def outcomes(self) -> dict[str, Any]:
+        """The `readings`, with its limit in place of each `Above` and `Below`."""
+        return limits_only(self.readings)
 
-    def without(self, names: Container[str]) -> Self:
-        """The same, with nothing of the outcomes that have these `names`."""
-        outcomes, noise, censored = (
-            {name: value for name, value in each.items() if name not in names}
-            for each in (self.outcomes, self.noise, self.censored)
-        )
-        return replace(self, outcomes=outcomes, noise=noise, censored=censored)
+    @property
+    def censored(self) -> dict[str, str]:
+        """The side of each reading that is only a limit."""
+        return sides_of(self.readings)
 
     @property
     def blank(self) -> bool:
         """Whether it holds nothing at all."""
-        return not self.notes and all(map(is_blank, self.outcomes.values()))
+        return not self.notes and all(map(is_blank, self.readings.values()))
+
+    def without(self, names: Container[str]) -> Self:
+        """The same, with nothing of the outcomes that have these `names`."""
+        return replace(self, readings=_except(self.readings, names), noise=_except(self.noise, names))
+
+
+def merged(trial: Trial, before: Result, told: Result, *, correct: bool) -> Result:
+    """What a trial holds once `told` is added to what it held `before`. Only a correction may contradict."""
+    if not correct:
+        readings = _filled(trial, "result", before.readings, told.readings)
+        noise = _filled(trial, "noise", before.noise, told.noise)
+        return Result(readings, noise, _filled(trial, "note", before.notes, told.notes), told.duration)
+    readings = {**_except(before.readings, told.notes), **told.readings}
+    noise = {
+        name: deviation
+        for name, deviation in before.noise.items()
+        if name in readings and np.shape(readings[name]) == np.shape(before.readings[name])
+    }
+    notes = {**_except(before.notes, told.readings), **told.notes}
+    return Result(readings, {**noise, **told.noise}, notes, told.duration)
+
+
+def _except(values: Mapping[str, Any], names: Container[str]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name not in names}
+
+
+def _filled(trial: Trial, what: str, before: Mapping[str, Any], told: Mapping[str, Any]) -> dict[str, Any]:
+    """The values `before`, with their gaps filled from what is now `told`."""
+    filled = dict(before)
+    for name, new in told.items():
+        old = before.get(name, math.nan)
+        if isinstance(old, str):
+            agrees = old == new
+        elif is_blank(old):
+            agrees, filled[name] = True, new
+        elif is_blank(new):
+            continue
+        elif isinstance(old, np.ndarray) and old.shape == np.shape(new):
+            agrees, filled[name] = not np.any(np.abs(old - new) > 0), np.fmax(old, new)
+        else:
+            agrees = same_reading(old, new)
+        if not agrees:
+            raise InvalidInput(
+                f"Trial {trial.id} already has the {what} {shown(old)} for {name!r}, not {shown(new)}. "
+                "To replace it, pass correct=True."
+            )
+    return filled
 
 
 def _by_name(given: Mapping[Any, Any], space: Space, goal: Goal) -> tuple[dict[str, Any], dict[str, str]]:
-    """The outcomes, and the notes."""
-    outcomes, notes = {}, {}
+    """The readings, and the notes."""
+    readings, notes = {}, {}
     if not given:
         raise InvalidInput("The result is empty. Give a number or a mapping of outcomes, or use study.fail.")
     for name, value in given.items():
@@ -122,30 +142,40 @@ def _by_name(given: Mapping[Any, Any], space: Space, goal: Goal) -> tuple[dict[s
                 "Leave it out, or give the objective another name."
             )
         try:
-            outcomes[name] = _numbers(f"The outcome {name!r}", value)
+            readings[name] = _reading(name, value, goal)
         except InvalidInput:
             if name in goal.stated_names or name in goal.kinds:
                 raise
             if value is None or np.size(_floats(value)) == 0:
-                outcomes[name] = math.nan
+                readings[name] = math.nan
             else:
                 notes[name] = _text(value)
-    return outcomes, notes
+    return readings, notes
 
 
-def _read(value: Any, kind: Kind | None) -> Any:
-    """What text such as '<0.05' or 'pass' means; anything else as it is."""
-    reading = reading_in(value, kind) if isinstance(value, str) else None
-    return value if reading is None else reading
+def _reading(name: str, value: Any, goal: Goal) -> Any:
+    """A limit, a float or an array. Text may stand for one, as '<0.05' and 'pass' do."""
+    if isinstance(value, str) and (meaning := reading_in(value, goal.kinds.get(name))) is not None:
+        return meaning
+    if isinstance(value, Censored):
+        return value
+    numbers = _numbers(f"The outcome {name!r}", value)
+    if name not in goal.plain_names or isinstance(numbers, float):
+        return numbers
+    if numbers.size > 1:
+        raise InvalidInput(
+            f"The objective {name!r} must be one number, not an array of shape {numbers.shape}. "
+            f"To optimise a vector, say how to reduce it, as in Minimize('total', of='sum(`{name}`)')."
+        )
+    return numbers.item()
 
 
 def _has_reading(given: Any, goal: Goal) -> bool:
     """Whether a result without names is, or lists, a limit or a word for a pass or a fail."""
     values = given if isinstance(given, list | tuple) else [given]
-    kinds = list(goal.kinds.values()) or [ANY_NUMBER]
-    return any(
-        isinstance(each, Censored) or _read(each, kind) is not each for each in values for kind in kinds
-    )
+    texts, kinds = [each for each in values if isinstance(each, str)], [None, *goal.kinds.values()]
+    is_meant = any(reading_in(text, kind) is not None for text in texts for kind in kinds)
+    return is_meant or any(isinstance(each, Censored) for each in values)
 
 
 def _text(value: Any) -> str:
@@ -210,15 +240,6 @@ def _floats(value: Any) -> Any:
         return None
 
 
-def _single(name: str, value: Any) -> float:
-    if np.size(value) > 1:
-        raise InvalidInput(
-            f"The objective {name!r} must be one number, not an array of shape {np.shape(value)}. "
-            f"To optimise a vector, say how to reduce it, as in Minimize('total', of='sum(`{name}`)')."
-        )
-    return float(np.asarray(value).item())
-
-
 def _deviations(noise: Any, outcomes: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(noise, Mapping):
         if len(outcomes) > 1:
@@ -272,8 +293,14 @@ def require_usable(ledger: Ledger, trial: Trial, result: Result) -> None:
 def require_fitting(ledger: Ledger, trial: Trial, result: Result) -> None:
     """Refuse a reading that its outcome cannot have, in a whole result or in a step's."""
     values = named_values(ledger.space, trial.params, result.outcomes)
-    _require_kinds(ledger, result, values)
-    for name in result.outcomes.keys() & ledger.goal.readers(values):
+    goal, readings = ledger.goal, result.readings
+    read = goal.readers(values)
+    for name, kind in goal.kinds.items():
+        if name in readings and (why := kind.misfit(readings[name])):
+            raise InvalidInput(f"The result {shown(readings[name])} for {name!r} {why}")
+        if name not in readings and not ledger.shapes and name not in read:
+            goal.refuse_misspelt_kind(name, readings)
+    for name in readings.keys() & read:
         _require_usual_shape(ledger, trial, name, values[name])
 
 
@@ -305,15 +332,6 @@ def _require_names(ledger: Ledger, result: Result, values: Mapping[str, Any]) ->
             raise InvalidInput(f"{lacks} It has {close!r}, which nothing reads. Did you mean {name!r}?")
         if not (ledger.shapes and result.outcomes) or not all(is_blank(values[each]) for each in unread):
             raise InvalidInput(f"{lacks} Give it, as NaN if it comes later.")
-
-
-def _require_kinds(ledger: Ledger, result: Result, values: Mapping[str, Any]) -> None:
-    goal, readings = ledger.goal, result.readings
-    for name, kind in goal.kinds.items():
-        if name in readings and (why := kind.misfit(readings[name])):
-            raise InvalidInput(f"The result {shown(readings[name])} for {name!r} {why}")
-        if name not in readings and not ledger.shapes and name not in goal.readers(values):
-            goal.refuse_misspelt_kind(name, readings)
 
 
 def _require_usual_shape(ledger: Ledger, trial: Trial, name: str, value: Any) -> None:

@@ -7,19 +7,9 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Concatenate, Self
 
-from nextbest.history import Goal, History, Trial
-from nextbest.history.events import (
-    Compared,
-    Created,
-    Failed,
-    KindsChanged,
-    LogEvent,
-    SpaceChanged,
-    Stopped,
-    Told,
-)
+from nextbest.history import Goal, History, events
 from nextbest.history.kinds import Kind, kinds_from_json, kinds_to_json
 from nextbest.history.ledger import Ledger
 from nextbest.history.records import FileSpace
@@ -32,7 +22,7 @@ from nextbest.study.compatibility import (
     require_same_functions,
     require_same_goal,
 )
-from nextbest.support.errors import InvalidInput, StorageError, retried
+from nextbest.support.errors import Arguments, InvalidInput, Result, StorageError, retried
 
 logger = logging.getLogger("nextbest")
 
@@ -40,22 +30,21 @@ logger = logging.getLogger("nextbest")
 class Session:
     """Every read of a study goes through `ledger`, and every change is recorded in a `transaction`.
 
-    `on_result` hears of each trial that a transaction told, failed or preferred, once that is stored.
+    `notify` hears of each trial that was suggested, told, failed or preferred, once that is stored.
+    Setting `stopping` ends a run.
     """
 
     def __init__(self, log: Log, ledger: Ledger, records: list[Record]) -> None:
         """`ledger` is empty but has the latest space and kinds, and `records` are the whole log."""
         self.log, self._ledger, self._position = log, ledger, 0
-        self.lock = threading.RLock()
-        self.on_result: Callable[[Trial], None] = lambda trial: None
-        # The events of the open transaction, if there is one.
-        self._staged: list[LogEvent] | None = None
-        # Whether a transaction within that one has raised after recording events.
+        self.lock, self.stopping = threading.RLock(), threading.Event()
+        self.notify: Callable[..., None] = lambda trial, suggestion=None: None
+        # Whether a transaction within the open one has raised after recording events.
         self._part_failed = False
         # A study file's edit that waits for an ask, and the space that it is to replace.
         self._edit: tuple[FileSpace, Space] | None = None
         # The kinds of outcome that are in force here, if they are yet to be stored.
-        self._new_kinds: KindsChanged | None = None
+        self._new_kinds: events.KindsChanged | None = None
         # Kinds and spaces before this position are skipped, since old spaces may need functions we lack.
         self._superseded = len(records)
         self._absorb(records)
@@ -74,7 +63,9 @@ class Session:
         if not (records := log.read(0)):
             with log.transaction(0) as records:
                 if not records:
-                    first = Created(goal.to_json(), secrets.randbits(48) if seed is None else seed, space)
+                    first = events.Created(
+                        goal.to_json(), secrets.randbits(48) if seed is None else seed, space
+                    )
                     log.append(0, records := [first.to_record()])
         require_same_goal(records[0]["goal"], goal.to_json())
         kinds = _latest_kinds(records)
@@ -90,17 +81,17 @@ class Session:
         ledger = Ledger(before if file else space, goal, seed, space.callables, file.shared if file else ())
         session = cls(log, ledger, records)
         require_same_functions(ledger)
-        earlier = file.earlier if file else {}
-        added = [] if before is space else additions(before, space, ledger.trials, earlier)
+        if before is not space:  # Refuse it at once, even if it is stored only later.
+            additions(before, space, ledger.trials, file.earlier if file else {})
         if kinds_to_json(goal.kinds) != kinds_to_json(kinds):
             require_fitting_results(ledger)
-            session._new_kinds = KindsChanged(kinds_to_json(goal.kinds))
+            session._new_kinds = events.KindsChanged(kinds_to_json(goal.kinds))
         if file:
             session._consider(file, is_edited=not _is_stored_as(space, declared))
             return session
         session._store_kinds()
         if before is not space:
-            session.record(*added, SpaceChanged(space, declared=True))
+            session.record(events.SpaceChanged(space, declared=True))
             if stored is not declared:
                 logger.warning("The given space undoes change_space. Study.load would have kept that.")
         return session
@@ -117,7 +108,7 @@ class Session:
     def ledger(self) -> Ledger:
         """The present state, with whatever others have written."""
         with self.lock:
-            if self._staged is None:
+            if self._ledger.unsaved is None:
                 self._absorb(self.log.read(self._position))
             return self._ledger
 
@@ -139,7 +130,7 @@ class Session:
             if is_newest := ledger.space is before:
                 added = additions(before, file.space, ledger.trials, file.earlier)
                 file.space.check(fixed or {}, partial=True)
-                self.record(*added, SpaceChanged(file.space, declared=True))
+                ledger.record(*added, events.SpaceChanged(file.space, declared=True))
         self._edit = None
         if is_newest and before is not file.space:
             logger.warning(
@@ -154,28 +145,35 @@ class Session:
         opened within another is a part of that one.
         """
         with self.lock:
-            if self._staged is not None:
-                before = len(self._staged)
+            if (unsaved := self._ledger.unsaved) is not None:
+                before = len(unsaved)
                 try:
                     yield self._ledger
                 except BaseException:
-                    self._part_failed |= len(self._staged) > before
+                    self._part_failed |= len(unsaved) > before
                     raise
                 return
-            with self._staging() as staged:
+            with self._outermost_transaction() as recorded:
                 yield self._ledger
-            numbers = dict.fromkeys(number for event in staged if (number := _result_of(event)) is not None)
+            numbers = dict.fromkeys(number for event in recorded if (number := _result_of(event)) is not None)
             results = [self._ledger.trials[number] for number in numbers]
         for trial in results:
-            self.on_result(trial)
+            self.notify(trial)
 
-    def record(self, *events: LogEvent) -> None:
-        """Add events to the open transaction, or to one of their own."""
+    @retried
+    def change(
+        self,
+        function: Callable[Concatenate[Ledger, Arguments], Result],
+        *arguments: Arguments.args,
+        **keywords: Arguments.kwargs,
+    ) -> Result:
+        """Call `function(ledger, ...)` in a transaction, and again if a lost connection cuts that off."""
         with self.transaction() as ledger:
-            assert self._staged is not None
-            for event in events:
-                self._staged.append(event)
-                ledger.apply(event)
+            return function(ledger, *arguments, **keywords)
+
+    def record(self, *changes: events.LogEvent) -> None:
+        """Store events that depend on nothing in the ledger."""
+        self.change(Ledger.record, *changes)
 
     def close(self) -> None:
         """Let go of the log's connections."""
@@ -185,7 +183,7 @@ class Session:
     def _store_kinds(self) -> None:
         if self._new_kinds:
             with self.transaction() as ledger:
-                self.record(self._new_kinds)
+                ledger.record(self._new_kinds)
                 require_fitting_results(ledger)
             self._new_kinds = None
 
@@ -203,30 +201,33 @@ class Session:
             logger.warning(message, file.path, differences(file.space, stored))
 
     @contextmanager
-    def _staging(self) -> Iterator[list[LogEvent]]:
-        staged: list[LogEvent] = []
+    def _outermost_transaction(self) -> Iterator[list[events.LogEvent]]:
+        recorded: list[events.LogEvent] = []
         # Catching up first keeps the lock short, and finds a dropped connection while that is harmless.
         space = self.ledger.space
         try:
             with self.log.transaction(self._position) as missed:
                 self._absorb(missed)
-                space, self._staged, self._part_failed = self._ledger.space, staged, False
-                yield staged
+                space = self._ledger.space
+                self._ledger.unsaved, self._part_failed = recorded, False
+                yield recorded
                 if self._part_failed:
                     raise InvalidInput("A change failed within this transaction, so none of it was stored.")
-                self.log.append(self._position, [event.to_record() for event in staged])
-            self._position += len(staged)
+                self.log.append(self._position, [event.to_record() for event in recorded])
+            self._position += len(recorded)
         except BaseException:
-            if staged:
+            if recorded:
                 self._rewind(space)
             raise
         finally:
-            self._staged = None
+            self._ledger.unsaved = None
 
     def _absorb(self, records: list[Record]) -> None:
         try:
-            for event in map(LogEvent.from_record, records):
-                if self._position >= self._superseded or not isinstance(event, SpaceChanged | KindsChanged):
+            for event in map(events.LogEvent.from_record, records):
+                if self._position >= self._superseded or not isinstance(
+                    event, events.SpaceChanged | events.KindsChanged
+                ):
                     self._ledger.apply(event)
                 self._position += 1
         except BaseException as error:  # Ctrl-C can land halfway through an event.
@@ -249,18 +250,18 @@ class Session:
         with self.lock:
             ledger = self.ledger
             given = replace(ledger.goal), ledger.seed, ledger.callables, ledger.always_shared
-            return _replayed, (self.log, ledger.space, *given)
+            return _replayed, (self.log, ledger.space, *given), {"notify": self.notify}
 
 
-def _result_of(event: LogEvent) -> int | None:
+def _result_of(event: events.LogEvent) -> int | None:
     match event:
-        case Told(number) | Failed(number) | Stopped(number) | Compared(number):
+        case events.Told(number) | events.Failed(number) | events.Stopped(number) | events.Compared(number):
             return number
     return None
 
 
 def _replayed(
-    log: Log, space: Space, goal: Goal, seed: int, callables: Mapping[str, Any], shared: tuple[str, ...] = ()
+    log: Log, space: Space, goal: Goal, seed: int, callables: Mapping[str, Any], shared: tuple[str, ...]
 ) -> Session:
     records = log.read(0)
     # Another process may have edited a stored space since.
@@ -270,7 +271,7 @@ def _replayed(
 
 
 def _is_stored_as(space: Space, stored: Any) -> bool:
-    """Compared as text, since True == 1 and the order of parameters counts."""
+    """events.Compared as text, since True == 1 and the order of parameters counts."""
     return stored is space or json.dumps(stored) == json.dumps(space.to_json())
 
 

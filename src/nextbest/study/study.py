@@ -1,31 +1,21 @@
-"""The study as users meet it."""
+"""The study as users meet it. Each method checks its arguments, and hands the work to one other module."""
 
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from inspect import signature
 from os import PathLike
-from threading import Event as Flag
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, overload
 
 import numpy as np
 
 from nextbest.history import Comparison, Goal, History, Objective, Preference, Trial
 from nextbest.history.costs import charges
-from nextbest.history.events import (
-    Cancelled,
-    Compared,
-    Failed,
-    Offered,
-    Queued,
-    Retracted,
-    Skipped,
-    SpaceChanged,
-    Undone,
-)
+from nextbest.history.events import Cancelled, Failed, Offered
 from nextbest.history.goals import OPTIONS, OutcomeConstraint
 from nextbest.history.kinds import Kind
 from nextbest.history.records import FileSpace
@@ -42,17 +32,16 @@ from nextbest.strategy.questions import outcome_question
 from nextbest.strategy.request import Strategy, Suggestion
 from nextbest.strategy.settings import Settings
 from nextbest.strategy.stopping import Stopping
-from nextbest.study import changes, reporting
+from nextbest.study import changes, learning, reporting
 from nextbest.study.asking import MAX_BATCH, Asker, real_region, shared_names
 from nextbest.study.callbacks import Event
-from nextbest.study.changes import Which, checked_block, once, place
-from nextbest.study.compatibility import additions, require_same_functions
+from nextbest.study.changes import Which
+from nextbest.study.compatibility import require_same_functions
 from nextbest.study.frames import frame_of, record_rows, rows_of
-from nextbest.study.learning import campaign_event
 from nextbest.study.results import Result
 from nextbest.study.session import Session
 from nextbest.study.summary import summary_html
-from nextbest.support.errors import Disconnected, InvalidInput, NotReady, StorageError, retried
+from nextbest.support.errors import Disconnected, InvalidInput, NotReady, StorageError
 from nextbest.surrogates.choice import ModelChoice
 from nextbest.surrogates.models import Models
 from nextbest.surrogates.preferences import OutcomePreferences, PreferenceModels, models_class
@@ -122,13 +111,16 @@ class Study:
         goal.check_against(space if isinstance(space, Space) else space.space)
         seed = None if seed is None else checked_count("seed", seed, least=0)
         stopping = stopping and _callable("stopping", stopping, "trial", "history")
-        self._settings = Settings.of(acquisition, initial, search, repeats, stopping)
-        self._choice = ModelChoice.of(model, goal, device)
-        self._strategy = _callable("strategy", strategy or default, "request")
+        settings = Settings.of(acquisition, initial, search, repeats, stopping)
+        choice = ModelChoice.of(model, goal, device)
+        strategy = _callable("strategy", strategy or default, "request")
         given = callbacks if isinstance(callbacks, Iterable) else [callbacks]
         self._callbacks = [_callable("A callback", each, "study", "event") for each in given]
         log = open_log(storage, name, create=True)
-        self._attach(Session.start(log, space, goal, seed, keep_kinds=outcomes is None))
+        self._session = Session.start(log, space, goal, seed, keep_kinds=outcomes is None)
+        self._session.notify = self._notify
+        self._asker = Asker(self._session, strategy, settings, choice)
+        self._fitted: Models | None = None
 
     @classmethod
     def load(
@@ -151,13 +143,16 @@ class Study:
         if not isinstance(callables, Mapping | None):
             raise InvalidInput(f"callables must be a dict from names to functions, not {shown(callables)}.")
         session = Session.load(open_log(storage, name, create=False), callables or {})
-        ledger = session.ledger
-        study = cls(ledger.space, ledger.goal.preference or ledger.goal.objectives, **options)
+        ledger, goal = session.ledger, session.ledger.goal
+        # A study in memory checks the options, and then takes over the stored one's session.
+        study = cls(ledger.space, goal.preference or goal.objectives, **options)
+        choice = ModelChoice.of(options.get("model"), goal, options.get("device"))
         if rescore:
-            changes.rescore(session)
+            session.change(changes.rescore)
         else:
             require_same_functions(ledger)
-        study._attach(session)
+        study._session, study._asker = session, replace(study._asker, session=session, choice=choice)
+        session.notify = study._notify
         return study
 
     @property
@@ -202,7 +197,6 @@ class Study:
         trials = self._asker.ask(size, fixed, names)
         return trials[0] if count is None else trials
 
-    @retried
     def tell(
         self,
         trial: Any,
@@ -227,22 +221,21 @@ class Study:
         A DataFrame of parameters and outcomes, given alone, tells all of its rows or none. Rows that came
         from this study's `to_frame` go to their own trials.
         """
-        ledger, block = self._session.ledger, checked_block(block)
-        if result is not _NOT_GIVEN:
-            if isinstance(trial, list | tuple) or is_frame(trial):
+        ledger, block = self._session.ledger, changes.checked_block(block)
+        if result is _NOT_GIVEN:
+            if not is_frame(trial):
                 raise InvalidInput(
-                    "tell takes one Trial, id or mapping of parameters, and its result. For several, call it "
-                    "for each, or give it one DataFrame that has the results among its columns."
+                    "tell needs a result, as in study.tell(trial, 0.31); or a DataFrame alone."
                 )
-            result = Result.of(result, noise, ledger.space, ledger.goal, duration)
-            with self._session.transaction():
-                told = reporting.tell(self._session, trial, result, correct=correct)
-                return place(self._session, told, block, correct=correct)
-        if not is_frame(trial):
-            raise InvalidInput("tell needs a result, as in study.tell(trial, 0.31); or a DataFrame alone.")
-        return record_rows(self._session, rows_of(trial, noise, block, ledger), correct=correct)
+            return self._session.change(record_rows, rows_of(trial, noise, block, ledger), correct=correct)
+        if isinstance(trial, list | tuple) or is_frame(trial):
+            raise InvalidInput(
+                "tell takes one Trial, id or mapping of parameters, and its result. For several, call it "
+                "for each, or give it one DataFrame that has the results among its columns."
+            )
+        result = Result.of(result, noise, ledger.space, ledger.goal, duration)
+        return self._session.change(reporting.tell, trial, result, block, correct=correct)
 
-    @retried
     def report(
         self, trial: Which, step: int, value: Any, *, duration: float | None = None, correct: bool = False
     ) -> bool:
@@ -251,48 +244,38 @@ class Study:
         If not, the trial has ended: it is stopped, done at its last step, or failed by a NaN. `value` is a
         result as for `tell`. Steps may be left out or come in any order. Changing one needs `correct=True`.
         """
-        ledger = self._session.ledger
+        ledger, stopping = self._session.ledger, self._asker.settings.stopping
         result = Result.of(value, None, ledger.space, ledger.goal, duration)
-        return reporting.report(self._session, self._settings.stopping, trial, step, result, correct=correct)
+        return self._session.change(reporting.report, stopping, trial, step, result, correct=correct)
 
     @property
     def spent(self) -> float:
         """The total cost of the trials so far. Without `cost`, a whole trial costs 1."""
         return math.fsum(charges(self.trials))
 
-    @retried
     def fail(self, trial: Which, error: object = "failed", *, correct: bool = False) -> Trial:
         """Record that a trial ran and gave no result. Suggestions steer away from where that happens."""
-        return changes.end(self._session, trial, Failed, str(error), correct=correct)
+        return self._session.change(changes.end, trial, Failed, str(error), correct=correct)
 
-    @retried
     def cancel(self, trial: Which, why: object = None, *, correct: bool = False) -> Trial:
         """Record that a trial never ran, or should not count. It teaches the model nothing."""
-        return changes.end(
-            self._session, trial, Cancelled, None if why is None else str(why), correct=correct
-        )
+        why = None if why is None else str(why)
+        return self._session.change(changes.end, trial, Cancelled, why, correct=correct)
 
-    @retried
     def replace(self, trial: Which, params: Mapping[str, Any]) -> Trial:
         """Correct a setting that was recorded wrongly. Returns the new trial, which takes over the result.
 
         The old trial is cancelled, and whatever it is told afterwards goes to the new one.
         """
-        return changes.correct_setting(self._session, trial, params)
+        return self._session.change(changes.correct_setting, trial, params)
 
-    @retried
     def add(self, params: Mapping[str, Any], *, by_hand: bool = False) -> Trial:
         """Add a pending trial of your own, which a `run` evaluates first unless you do it `by_hand`.
 
         In a preference study, a setting that is known keeps its trial.
         """
-        with self._session.transaction() as ledger:
-            trial = changes.trial_for(self._session, ledger.space.check(params), among=())
-            if not (by_hand or ledger.goal.subjective):
-                self._session.record(Queued(trial.id))
-            return trial
+        return self._session.change(changes.add, params, by_hand=by_hand)
 
-    @retried
     def change_space(
         self, space: Space | Mapping[str, Any], earlier: Mapping[str, Any] | None = None
     ) -> None:
@@ -301,16 +284,8 @@ class Study:
         For each parameter that is new, `earlier` gives the value that the trials so far had.
         """
         changed = space if isinstance(space, Space) else Space(space)
-        changed.check({} if earlier is None else earlier, partial=True)
-        with self._session.transaction() as ledger:
-            for name in (earlier or {}).keys() & ledger.space.parameters.keys():
-                raise InvalidInput(f"earlier= is for new parameters, but the trials have their own {name!r}.")
-            added = additions(ledger.space, changed, ledger.trials, earlier or {})
-            ledger.goal.check_against(changed)
-            ledger.callables |= changed.callables
-            self._session.record(*added, SpaceChanged(changed))
+        self._session.change(changes.change_space, changed, {} if earlier is None else earlier)
 
-    @retried
     def learn_from(self, old: "Study | pd.DataFrame", name: str | None = None) -> None:
         """Store a related campaign, which guides suggestions as far as the results agree with it.
 
@@ -318,15 +293,13 @@ class Study:
         campaign again changes nothing, and one with the `name` of another replaces that.
         """
         source = old._session.history if isinstance(old, Study) else old
-        with self._session.transaction() as ledger:
-            if event := campaign_event(ledger, source, name):
-                self._session.record(event)
+        self._session.change(learning.learn_from, source, name)
 
     def agreement(self) -> dict[str, float]:
         """The rank correlation of each related campaign's predictions with the results; NaN before five."""
         from nextbest.advice.agreement import agreement
 
-        return agreement(Models(self._session.history, self._choice, ()))
+        return agreement(Models(self._session.history, self._asker.choice, ()))
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -337,14 +310,13 @@ class Study:
         with self._session.transaction():
             yield
 
-    @retried
     def once(self, key: str, change: Callable[[], Any], request: str = "") -> Any:
         """Call `change()` in a transaction, unless that was done before under this idempotency `key`.
 
         What it returns must be plain JSON data. That is stored with its changes, and returned whenever the
         key comes again. `request` describes the change, so that a key used for two changes is refused.
         """
-        return once(self._session, key, change, request)
+        return self._session.change(changes.once, key, change, request)
 
     def run(
         self,
@@ -394,12 +366,12 @@ class Study:
             pass_trial=pass_trial,
         )
         self._session.apply_edit(fixed)
-        run(self._asker, plan, self._stopping)
+        run(self._asker, plan)
         return self
 
     def stop(self) -> None:
         """Make `run` return once the trials under way have ended."""
-        self._stopping.set()
+        self._session.stopping.set()
 
     @property
     def best(self) -> Trial | None:
@@ -429,7 +401,7 @@ class Study:
         if fixed is None and history.context:
             example = ", ".join(f"{name!r}: ..." for name in history.context)
             raise InvalidInput(f"This study has a context, so say which: recommend(fixed={{{example}}}).")
-        return recommendation(*self._models_within(fixed), self._settings.search)
+        return recommendation(*self._models_within(fixed), self._asker.settings.search)
 
     def decide(self, worthwhile: "Worthwhile" = None, fixed: Mapping[str, Any] | None = None) -> "Decision":
         """Whether to go on, to confirm the recommended setting, or to stop.
@@ -482,15 +454,14 @@ class Study:
         """The probability, by the model, that some setting beats the best so far by more than `amount`."""
         from nextbest.advice.stopping import chance_of_gain
 
-        history = self._session.history
         if finite(amount, "The gain") <= 0:
             raise InvalidInput(f"The gain must be a positive number in the objective's units, not {amount}.")
-        if len(history.goal.objectives) > 1:
+        if len(self.goal.objectives) > 1:
             raise InvalidInput("A gain is measured in one objective, but this study has several.")
-        region = real_region(history, fixed)
-        with threads_for(len(history.trials)):
-            belief = self._models(history, tuple(region.fixed)).measured_belief(region)
-            return chance_of_gain(belief, region, float(amount), np.random.default_rng(history.seed))
+        models, region = self._models_within(fixed)
+        rng = np.random.default_rng(models.history.seed)
+        with threads_for(len(models.history.trials)):
+            return chance_of_gain(models.measured_belief(region), region, float(amount), rng)
 
     def worth_testing(self, fixed: Mapping[str, Any] | None = None) -> list[Trial]:
         """The trials that have only a stand-in and deserve the costly test, the most deserving first."""
@@ -499,9 +470,8 @@ class Study:
         history = self._session.history
         if not (history.goal.stand_ins and history.done):
             return []
-        region = real_region(history, fixed)
         with threads_for(len(history.trials)):
-            return worth_testing(self._models(history, tuple(region.fixed)), region)
+            return worth_testing(*self._models_within(fixed))
 
     def to_frame(self) -> "pd.DataFrame":
         """One row for each trial, indexed by id: parameters, outcomes, notes, state, reason and error."""
@@ -523,12 +493,12 @@ class Study:
         """The ids of the options of each question skipped since the last answer, oldest first."""
         return tuple(self._session.ledger.skipped[-1])
 
-    @retried
     def ask_comparison(self) -> list[Trial]:
         """The two options best worth comparing next. With `Preference(outcomes=...)` they are done trials."""
         from nextbest.advice import preferences
 
-        history = self._preference_history()
+        history = self._session.history
+        changes.require_preference(history.goal)
         if history.goal.subjective:
             return self.ask(2)
         if sum(preferences.comparable(trial, history.goal) for trial in history.done) < 2:
@@ -543,49 +513,26 @@ class Study:
     def prefer(self, winner: Which, over: Which | Sequence[Which]) -> None:
         """Record that `winner` is better than another option, or than each of a list."""
         losers: Sequence[Any] = over if isinstance(over, list | tuple) else [over]
-        self._compare([winner, *losers], tie=False)
+        self._session.change(changes.compare, [winner, *losers], tie=False)
 
     def tie(self, first: Which, second: Which) -> None:
         """Record that two options are about as good as each other."""
-        self._compare([first, second], tie=True)
+        self._session.change(changes.compare, [first, second], tie=True)
 
-    @retried
     def skip(self, *options: Which) -> None:
         """Leave these options, or the open question, unanswered. The next question is another."""
-        self._require_preference()
-        with self._session.transaction() as ledger:
-            if not (ids := changes.options_for(self._session, options or ledger.question or ())):
-                raise NotReady("There is no open question to skip. Ask one first.")
-            self._session.record(Skipped(ids))
+        self._session.change(changes.skip, options)
 
-    @retried
     def undo(self) -> Comparison | None:
         """Take back the last answer or skip, whose options are the open question again.
 
         Returns the answer, or None for a skip.
         """
-        self._require_preference()
-        with self._session.transaction() as ledger:
-            if skipped := ledger.skipped[-1]:
-                # An offer takes back a skip only if it replaces an open question, so there must be one.
-                self._session.record(*[Offered(list(skipped[-1]))] * (1 if ledger.question else 2))
-                return None
-            if not ledger.comparisons:
-                raise NotReady("There is no answer to take back.")
-            last = ledger.comparisons[-1]
-            self._session.record(Undone())
-        return last
+        return self._session.change(changes.undo)
 
-    @retried
     def retract(self, answer: int) -> Comparison:
         """Take back `comparisons[answer]`, and return it. The open question stays."""
-        with self._session.transaction() as ledger:
-            if not ledger.comparisons:
-                raise NotReady("There is no answer to take back.")
-            answer = checked_count("The answer's place", answer, least=0, most=len(ledger.comparisons) - 1)
-            retracted = ledger.comparisons[answer]
-            self._session.record(Retracted(answer))
-        return retracted
+        return self._session.change(changes.retract, answer)
 
     def ranking(self) -> list["Ranked"]:
         """A `Ranked` for each trial that was compared or measured, the best liked first."""
@@ -635,28 +582,14 @@ class Study:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        # What `_attach` makes holds closures and locks, which do not pickle.
-        return {
-            name: vars(self)[name] for name in ("_settings", "_choice", "_strategy", "_callbacks", "_session")
-        }
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._attach(self._session)
-
-    def _attach(self, session: Session) -> None:
-        self._session, self._stopping = session, Flag()
-        self._asker = Asker(session, self._strategy, self._settings, self._choice, self._notify)
-        self._fitted: Models | None = None
-        session.on_result = self._notify
+        return {**vars(self), "_fitted": None}
 
     def _notify(self, trial: Trial, suggestion: Suggestion | None = None) -> None:
         for callback in self._callbacks:
+            models = partial(self._models, self._session.history)
+            event = Event("ask" if suggestion else "tell", trial, self.space, suggestion, models)
             try:
-                models = partial(self._models, self._session.history)
-                answer = callback(
-                    self, Event("ask" if suggestion else "tell", trial, self.space, suggestion, models)
-                )
+                answer = callback(self, event)
             except Disconnected as error:  # The change that it heard of is stored, and must not be retried.
                 raise StorageError(f"Trial {trial.id} is stored, but a callback failed: {error}") from error
             if isinstance(answer, bool | np.bool_) and answer:
@@ -669,7 +602,9 @@ class Study:
         context, fitted = context or history.context, self._fitted
         if fitted is None or fitted.history is not history or fitted.context != context:
             # Advice is fitted from scratch, so that it depends on the results and not on the asks.
-            fitted = self._fitted = models_class(history.goal)(history, self._choice.thorough(), context)
+            fitted = self._fitted = models_class(history.goal)(
+                history, self._asker.choice.thorough(), context
+            )
         return fitted
 
     def _models_within(self, fixed: Mapping[str, Any] | None) -> tuple[Models, Region]:
@@ -679,28 +614,10 @@ class Study:
 
     def _preferences(self) -> PreferenceModels | None:
         """The models of a preference study, once it has an answer."""
-        history = self._preference_history()
+        history = self._session.history
+        changes.require_preference(history.goal)
         models = self._models(history) if history.comparisons and history.done else None
         return models if isinstance(models, PreferenceModels) else None
-
-    @retried
-    def _compare(self, options: Sequence[Which], *, tie: bool) -> None:
-        self._require_preference()
-        if len(options) < 2:
-            raise InvalidInput("A comparison needs at least two options, but over= is empty.")
-        with self._session.transaction():
-            winner, *losers = changes.options_for(self._session, options)
-            self._session.record(Compared(winner, losers, tie))
-
-    def _preference_history(self) -> History:
-        self._require_preference()
-        return self._session.history
-
-    def _require_preference(self) -> None:
-        if self.goal.preference is None:
-            raise InvalidInput(
-                "This study has an objective, not preferences. Use tell, or Study(space, Preference())."
-            )
 
 
 def _callable(label: str, value: Any, *arguments: str) -> Any:

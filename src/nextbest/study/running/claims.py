@@ -3,9 +3,8 @@
 import logging
 import math
 import secrets
-import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -22,7 +21,7 @@ from nextbest.numerics.counts import checked_count
 from nextbest.space import Space
 from nextbest.space.scalars import is_number
 from nextbest.study.asking import MAX_BATCH, Asker
-from nextbest.support.errors import InvalidInput, RunError, SpaceExhausted, StorageError, retried
+from nextbest.support.errors import InvalidInput, RunError, SpaceExhausted, StorageError
 
 logger = logging.getLogger("nextbest.run")
 
@@ -44,12 +43,12 @@ class Plan:
     executor: Executor | None
     timeout: float | None
     time_budget: float | None
+    cost_budget: float | None
     batch: int
     fixed: Mapping[str, Any]
     shared: tuple[str, ...]
     progress: bool
     pass_trial: bool
-    cost_budget: float | None = None
 
     @property
     def in_this_thread(self) -> bool:
@@ -59,11 +58,8 @@ class Plan:
     @property
     def dask_client(self) -> Any:
         """The client behind the executor, or None if that is not Dask's."""
-        return (
-            vars(self.executor)["_client"]
-            if type(self.executor).__module__.startswith("distributed.")
-            else None
-        )
+        is_dask = type(self.executor).__module__.startswith("distributed.")
+        return vars(self.executor)["_client"] if is_dask else None
 
     @property
     def evaluates_beside_searches(self) -> bool:
@@ -107,8 +103,8 @@ class _NoRoom(Exception):
 class Claims:
     """One run's share of a study. Ended and running trials together never exceed the budget."""
 
-    def __init__(self, asker: Asker, plan: Plan, stopping: threading.Event) -> None:
-        self._asker, self.session, self._plan, self.stopping = asker, asker.session, plan, stopping
+    def __init__(self, asker: Asker, plan: Plan) -> None:
+        self._asker, self.session, self._plan = asker, asker.session, plan
         self._budget = math.inf if plan.budget is None else plan.budget
         self._fixed = self.session.ledger.space.check(plan.fixed, partial=True)
         self._replicates = bool(plan.fixed) and _is_whole_setting(self.session.ledger.space, plan.fixed)
@@ -130,20 +126,23 @@ class Claims:
                 try:
                     # If the storage has failed, the next run finds this one dead, and does the same.
                     with suppress(StorageError):
-                        self._hand_back()
+                        self.session.change(self._hand_back)
                 finally:
                     self.session.log.leave(self._run)
 
     def take(self, free: int) -> list[Trial]:
         """Start up to `free` trials: those that wait, or else new ones. None if there are none to be had."""
-        while not self.stopping.is_set():
+        while not self.session.stopping.is_set():
             with self.session.lock:
                 ledger = self.session.ledger
                 room, waiting = self._room(ledger), self._waiting(ledger)
             if room <= 0 or (self._exhausted and not waiting):
                 break
             with suppress(_NoRoom):
-                if trials := self._start_waiting(free) if waiting else self._start_new(free, room):
+                trials = (
+                    self.session.change(self._start_waiting, free) if waiting else self._start_new(free, room)
+                )
+                if trials:
                     return trials
         return []
 
@@ -163,43 +162,28 @@ class Claims:
             alive = {run: self.session.log.is_alive(run) for run in others}
         for run in others:
             if alive[run] is False:
-                self._requeue(run)
+                self.session.change(_requeue, run)
         return {run for run in others if alive[run] is None}
 
     def requeue(self, trial: Trial) -> None:
         """Queue a trial of this run whose worker is gone."""
-        self._requeue(self._run, trial.id)
+        self.session.change(_requeue, self._run, trial.id)
 
-    @retried
-    def _hand_back(self) -> None:
-        with self.session.transaction() as ledger:
-            self.session.record(*map(Queued, _of(ledger, self._run)))
+    def _hand_back(self, ledger: Ledger) -> None:
+        ledger.record(*map(Queued, _of(ledger, self._run)))
 
-    @retried
-    def _requeue(self, run: int, only: int | None = None) -> None:
-        with self.session.transaction() as ledger:
-            for number in [number for number in _of(ledger, run) if only in (None, number)]:
-                if ledger.deaths[number]:
-                    log_failure(number, DIED_TWICE)
-                    self.session.record(Failed(number, DIED_TWICE))
-                else:
-                    logger.warning("The process of trial %d died. The trial will be run again.", number)
-                    self.session.record(Queued(number, died=True))
-
-    @retried
-    def _start_waiting(self, free: int) -> list[Trial]:
-        with self.session.transaction() as ledger:
-            waiting = self._waiting(ledger)[: int(max(0, min(free, self._room(ledger))))]
-            if outside := [trial.id for trial in waiting if self._is_outside(trial, ledger)]:
-                self.session.record(*(Cancelled(number, LEFT_OUTSIDE) for number in outside))
-                return []
-            self.session.record(*(Started(trial.id, self._run, time.time()) for trial in waiting))
-            return waiting
+    def _start_waiting(self, ledger: Ledger, free: int) -> list[Trial]:
+        waiting = self._waiting(ledger)[: int(max(0, min(free, self._room(ledger))))]
+        if outside := [trial.id for trial in waiting if self._is_outside(trial, ledger)]:
+            ledger.record(*(Cancelled(number, LEFT_OUTSIDE) for number in outside))
+            return []
+        ledger.record(*(Started(trial.id, self._run, time.time()) for trial in waiting))
+        return waiting
 
     def _start_new(self, free: int, room: float) -> list[Trial]:
         """Ask once for all free workers, so that one fit serves them all, or for a batch."""
 
-        def claim(ids: list[int]) -> list[LogEvent]:
+        def claim(ids: Sequence[int]) -> list[LogEvent]:
             ledger = self.session.ledger
             if self._room(ledger) < len(ids) or self._waiting(ledger):
                 raise _NoRoom
@@ -265,6 +249,17 @@ def _is_whole_setting(space: Space, fixed: Mapping[str, Any]) -> bool:
 
 def _of(ledger: Ledger, run: int) -> list[int]:
     return [number for number, owner in ledger.running.items() if owner == run]
+
+
+def _requeue(ledger: Ledger, run: int, only: int | None = None) -> None:
+    """Queue the trials of a `run` whose process has died, or `only` one of them. A second death fails it."""
+    for number in [number for number in _of(ledger, run) if only in (None, number)]:
+        if ledger.deaths[number]:
+            log_failure(number, DIED_TWICE)
+            ledger.record(Failed(number, DIED_TWICE))
+        else:
+            logger.warning("The process of trial %d died. The trial will be run again.", number)
+            ledger.record(Queued(number, died=True))
 
 
 def log_failure(trial_id: int, reason: str) -> None:

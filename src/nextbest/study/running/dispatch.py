@@ -2,12 +2,11 @@
 
 import math
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from importlib.util import find_spec
+from typing import Any
 
 from nextbest.history.costs import charges
 from nextbest.history.ledger import Ledger
@@ -16,31 +15,29 @@ from nextbest.study.asking import Asker
 from nextbest.study.running.claims import Claims, Plan
 from nextbest.study.running.recording import Recorder
 from nextbest.study.running.stepping import stepping
-from nextbest.study.running.workers import OnExecutor, Relay, ThisThread, Workers
+from nextbest.study.running.workers import POLL_SECONDS, OnExecutor, ThisThread, Workers
 from nextbest.support.signals import exiting_on
 
-# How often a run that waits looks at the storage and at its clocks.
-POLL_SECONDS = 0.2
-# How often it asks whether other runs are alive, which costs a query for each.
+# How often a run asks whether other runs are alive, which costs a query for each.
 LIVENESS_SECONDS = 2
 
 
-def run(asker: Asker, plan: Plan, stopping: threading.Event) -> None:
+def run(asker: Asker, plan: Plan) -> None:
     """See `Study.run`. Suggestions and callbacks all happen in the calling thread."""
     asker.session.ledger.goal.require_measurements(
         "A preference study has no function to run: a person answers. "
         "Use a, b = study.ask(2), and then study.prefer(a, over=b)."
     )
-    claims = Claims(asker, plan, stopping)
-    recorder = Recorder(asker.session, claims, plan.timeout)
-    stopping.clear()
+    claims = Claims(asker, plan)
+    recorder = Recorder(claims, plan.timeout)
+    asker.session.stopping.clear()
     with (
         exiting_on("SIGTERM"),
         threads_left_alone() if plan.evaluates_beside_searches else nullcontext(),
-        stepping(asker, plan, stopping) as function,
+        stepping(asker, plan) as function,
         claims.joined(),
     ):
-        workers = _workers(replace(plan, function=function))
+        workers = _workers(function, plan)
         try:
             _dispatch(plan, claims, recorder, workers)
         finally:
@@ -48,6 +45,8 @@ def run(asker: Asker, plan: Plan, stopping: threading.Event) -> None:
 
 
 def _dispatch(plan: Plan, claims: Claims, recorder: Recorder, workers: Workers) -> None:
+    session = claims.session
+    has_steps = session.ledger.goal.steps
     deadline = time.monotonic() + (plan.time_budget or math.inf)
     next_check = time.monotonic() + LIVENESS_SECONDS
     # The trials of a run that has died go first, even if it takes a while to be sure of its death.
@@ -61,30 +60,29 @@ def _dispatch(plan: Plan, claims: Claims, recorder: Recorder, workers: Workers) 
                 claims.requeue_dead_runs()
                 next_check = time.monotonic() + LIVENESS_SECONDS
             if time.monotonic() >= deadline:
-                claims.stopping.set()
-            while (free := workers.capacity - len(workers)) > 0 and (trials := claims.take(free)):
+                session.stopping.set()
+            show(session.ledger)
+            while (free := workers.free) > 0 and (trials := claims.take(free)):
                 for trial in trials:
                     recorder.expect(trial)
                     argument = trial if plan.pass_trial else dict(trial.params)
-                    has_steps = claims.session.ledger.goal.steps
                     workers.start(trial, (trial.id, argument) if has_steps else argument)
-            show(claims.session.ledger)
-            if len(workers):
-                recorder.record(workers.collect(POLL_SECONDS))
-            elif claims.stopping.is_set() or claims.are_over():
+            if workers.under_way:
+                recorder.record(workers.collect())
+            elif session.stopping.is_set() or claims.are_over():
                 return
             else:
                 time.sleep(POLL_SECONDS)
 
 
-def _workers(plan: Plan) -> Workers:
+def _workers(function: Callable[[Any], Any], plan: Plan) -> Workers:
     if plan.executor is not None:
-        return Relay(OnExecutor(plan.function, plan.executor, plan.timeout), plan.workers)
+        return OnExecutor(function, plan.workers, plan.timeout, plan.executor)
     if plan.in_this_thread:
-        return ThisThread(plan.function)
+        return ThisThread(function, plan.workers, plan.timeout)
     from nextbest.study.running.processes import InProcesses
 
-    return Relay(InProcesses(plan.function, plan.timeout), plan.workers)
+    return InProcesses(function, plan.workers, plan.timeout)
 
 
 @contextmanager

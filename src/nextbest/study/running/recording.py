@@ -1,6 +1,5 @@
 """Telling a study how evaluations ended, and telling a bug from a region where the function fails."""
 
-import json
 import logging
 import math
 import os
@@ -14,8 +13,8 @@ from typing import Any
 
 from nextbest.history import Goal, Trial
 from nextbest.history.events import Added, Cancelled, Failed
-from nextbest.history.ledger import Ledger, stored
-from nextbest.history.trials import same_values
+from nextbest.history.ledger import Ledger
+from nextbest.history.trials import json_text, same_values
 from nextbest.space import Space
 from nextbest.space.scalars import shown
 from nextbest.study.changes import end, tell
@@ -23,8 +22,7 @@ from nextbest.study.reporting import Refused, objective_in, stop
 from nextbest.study.results import Result
 from nextbest.study.running.claims import Claims, log_failure
 from nextbest.study.running.stepping import Halted
-from nextbest.study.running.workers import Died, Ending, Raised, Returned, TimedOut
-from nextbest.study.session import Session
+from nextbest.study.running.workers import Broken, Died, Ending, Raised, Returned, TimedOut
 from nextbest.support.errors import InvalidInput, NextbestError, RunError, StorageError, retried
 
 logger = logging.getLogger("nextbest.run")
@@ -39,15 +37,15 @@ _NUMBER = re.compile(r"0x[0-9a-f]+|-?\d[\d.]*(e[-+]?\d+)?", re.IGNORECASE)
 class Recorder:
     """Records the endings of one run's trials."""
 
-    def __init__(self, session: Session, claims: Claims, timeout: float | None) -> None:
-        self._session, self._claims, self._timeout = session, claims, timeout
+    def __init__(self, claims: Claims, timeout: float | None) -> None:
+        self._session, self._claims, self._timeout = claims.session, claims, timeout
         # The results that have arrived and are not yet stored.
         self._results: dict[Trial, Returned] = {}
         # Their trials as the last attempt to store them left them. That attempt may have been committed.
         self._attempted: dict[int, Trial] = {}
         self._timed_out: set[int] = set()
         # Kept here, since results are written to a file when the study cannot be read.
-        self._space, self._goal = session.ledger.space, session.ledger.goal
+        self._space, self._goal = self._session.ledger.space, self._session.ledger.goal
         # The first trials to start. The first to end would mislead, since failures often end soonest.
         self._first: list[int] = []
         # Every ending so far, while they are all the same exception; otherwise None.
@@ -59,18 +57,22 @@ class Recorder:
             self._first.append(trial.id)
 
     def record(self, endings: list[tuple[Trial, Ending]]) -> None:
-        """Tell, fail or queue each trial. Raises if the function has shown a bug."""
+        """Tell, fail or queue each trial. Raises if the function has a bug or the workers have broken."""
         self._results |= {trial: ending for trial, ending in endings if isinstance(ending, Returned)}
         self._store_results()
         for trial, ending in endings:
-            if isinstance(ending, Died):
-                self._claims.requeue(trial)
-            elif not isinstance(ending, Returned):
-                self._fail(trial, ending)
+            match ending:
+                case Died() | Broken(died=True):
+                    self._claims.requeue(trial)
+                case Raised() | TimedOut():
+                    self._fail(trial, ending)
+        for _, ending in endings:
+            if isinstance(ending, Broken):
+                raise ending.error
 
-    def salvage(self, results: list[tuple[Trial, Returned]]) -> None:
-        """Store these and any other results that are in, as the run ends; or else write them to a file."""
-        self._results |= dict(results)
+    def salvage(self, endings: list[tuple[Trial, Ending]]) -> None:
+        """As the run ends, store the results among these and earlier endings; or write them to a file."""
+        self._results |= {trial: ending for trial, ending in endings if isinstance(ending, Returned)}
         try:
             self._store_results()
         except (StorageError, KeyboardInterrupt, SystemExit) as error:
@@ -103,48 +105,31 @@ class Recorder:
         """A result replaces a presumed crash or a timeout, but not what a person has said of its trial."""
         trial = ledger.trials[trial.id]
         was_given_up = ledger.deaths[trial.id] or trial.id in self._timed_out
-        if halted := isinstance(returned.result, Halted):
-            returned = replace(returned, result=returned.result.last)
-        if refused := returned.result if isinstance(returned.result, Refused) else None:
-            returned = replace(returned, result=refused.report)
+        halted = isinstance(returned.result, Halted)
+        refusal = returned.result.reason if isinstance(returned.result, Refused) else None
+        if isinstance(returned.result, Halted | Refused):
+            returned = replace(returned, result=returned.result.report)
         if trial.state != "pending" and (trial.state == "cancelled" or halted or not was_given_up):
             # A function that calls `study.report` ends its own trial.
-            logger.log(
-                logging.DEBUG if trial.curve else logging.WARNING, _LEFT_OUT, trial.id, trial.state, returned
-            )
+            level = logging.DEBUG if trial.curve else logging.WARNING
+            logger.log(level, _LEFT_OUT, trial.id, trial.state, returned)
             return trial
+        if refusal:
+            return _refuse(ledger, trial, returned, f"reported {shown(returned.result)}", refusal)
         try:
-            if refused:
-                raise InvalidInput(refused.reason)
             result = Result.of(returned.result, None, ledger.space, ledger.goal, returned.seconds)
             if halted and not math.isnan(objective_in(ledger, trial, result)):
-                return stop(self._session, trial, result)
+                return stop(ledger, trial, result)
             if trial.state == "done":
                 # Another run has repeated it meanwhile, so ours is a replicate.
-                theirs = {name: trial.readings.get(name, math.nan) for name in result.outcomes}
+                theirs = {name: trial.readings.get(name, math.nan) for name in result.readings}
                 if same_values(result.readings, theirs):
                     return trial
-                self._session.record(Added([{"params": trial.params, "reason": trial.reason}]))
+                ledger.record(Added([{"params": trial.params, "reason": trial.reason}]))
                 trial = ledger.trials[-1]
-            return tell(self._session, trial, result, correct=True)
+            return tell(ledger, trial, result, correct=True)
         except InvalidInput as error:
-            gave = f"reported {shown(refused.report)}" if refused else returned
-            reason = f"it {gave}, which cannot be used. {error}"
-        if ledger.shapes:
-            log_failure(trial.id, reason)
-        if trial.state == "done":
-            return trial
-        # If no result has ever been usable, further evaluations would be wasted. Cancelling stops the run.
-        ending = Failed if ledger.shapes else Cancelled
-        return end(
-            self._session,
-            trial,
-            ending,
-            reason,
-            correct=True,
-            keeping=Result.refused(returned.result),
-            duration=returned.seconds,
-        )
+            return _refuse(ledger, trial, returned, str(returned), str(error))
 
     @retried
     def _fail(self, trial: Trial, ending: Raised | TimedOut) -> None:
@@ -152,13 +137,8 @@ class Recorder:
         with self._session.transaction() as ledger:
             if (state := ledger.trials[trial.id].state) == "pending":
                 log_failure(trial.id, reason)
-                end(
-                    self._session,
-                    trial,
-                    Failed,
-                    reason,
-                    duration=ending.seconds if isinstance(ending, Raised) else self._timeout,
-                )
+                seconds = ending.seconds if isinstance(ending, Raised) else self._timeout
+                end(ledger, trial, Failed, reason, duration=seconds)
             else:
                 logger.warning(_LEFT_OUT, trial.id, state, reason)
         if isinstance(ending, TimedOut):
@@ -178,11 +158,23 @@ class Recorder:
         self._same_errors[trial.id] = raised
         if len(self._first) == BUG_TRIALS and all(number in self._same_errors for number in self._first):
             for number, each in self._same_errors.items():
-                retried(end)(self._session, number, Cancelled, each.reason, correct=True)
+                self._session.change(end, number, Cancelled, each.reason, correct=True)
             raise RunError(
                 f"The first {len(self._same_errors)} trials all raised the same exception, which looks like "
                 f"a bug. They are cancelled and cost no budget; fix it and run again.\n{first.reason}"
             ) from first.error
+
+
+def _refuse(ledger: Ledger, trial: Trial, returned: Returned, what_it_did: str, why: str) -> Trial:
+    """End a trial whose result cannot be used, and keep that as text."""
+    reason = f"it {what_it_did}, which cannot be used. {why}"
+    if ledger.shapes:
+        log_failure(trial.id, reason)
+    if trial.state == "done":
+        return trial
+    # If no result has ever been usable, further evaluations would be wasted. Cancelling stops the run.
+    ending, kept = Failed if ledger.shapes else Cancelled, Result.refused(returned.result)
+    return end(ledger, trial, ending, reason, correct=True, keeping=kept, duration=returned.seconds)
 
 
 def _holds(ledger: Ledger, trial: Trial) -> bool:
@@ -200,7 +192,7 @@ def _write_unsaved(results: Mapping[Trial, Returned], timed_out: Set[int], space
         }
         for trial, returned in results.items()
     )
-    lines = "".join(f"{json.dumps(message)}\n" for message in messages)
+    lines = "".join(f"{json_text(message)}\n" for message in messages)
     listed = "".join(f"\nTrial {trial.id} {returned}." for trial, returned in results.items())
     for folder in (os.curdir, None):
         with suppress(OSError):
@@ -221,7 +213,5 @@ def _told(returned: Returned, space: Space, goal: Goal) -> dict[str, Any]:
         return {"failed": returned.result.reason}
     with suppress(InvalidInput):
         if not (result := Result.of(returned.result, None, space, goal)).blank:
-            numbers = {name: stored(value) for name, value in result.outcomes.items()}
-            limits = {name: str(result.readings[name]) for name in result.censored}
-            return {"result": numbers | limits | result.notes}
+            return {"result": {**result.readings, **result.notes}}
     return {"failed": f"it {returned}"}

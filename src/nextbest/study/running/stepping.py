@@ -18,7 +18,7 @@ from nextbest.study.asking import Asker
 from nextbest.study.reporting import Refused, Step, StepNumbers, record_step
 from nextbest.study.results import Result
 from nextbest.study.running.claims import Plan
-from nextbest.support.errors import InvalidInput, RunError, StorageError, retried
+from nextbest.support.errors import InvalidInput, RunError, StorageError
 
 logger = logging.getLogger("nextbest.run")
 
@@ -30,9 +30,9 @@ ANSWER_SECONDS = 300
 
 @dataclass(frozen=True)
 class Halted:
-    """What a generator gives in place of a result when it is stopped: what it `last` yielded."""
+    """What a generator gives in place of a result when it is stopped after this `report`."""
 
-    last: Any
+    report: Any
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Stepping:
 
 
 @contextmanager
-def stepping(asker: Asker, plan: Plan, stopping: threading.Event) -> Iterator[Callable[[Any], Any]]:
+def stepping(asker: Asker, plan: Plan) -> Iterator[Callable[[Any], Any]]:
     """The plan's function; or with steps, a `Stepping` of it that can report from wherever it runs."""
     session, executor = asker.session, plan.executor
     space, goal = session.ledger.space, session.ledger.goal
@@ -87,14 +87,14 @@ def stepping(asker: Asker, plan: Plan, stopping: threading.Event) -> Iterator[Ca
     def report(number: int, step: int, value: Any, seconds: float) -> bool | str:
         try:
             result = Result.of(value, None, space, goal, seconds)
-            return retried(record_step)(session, asker.settings.stopping, number, step, result)
+            return session.change(record_step, asker.settings.stopping, number, step, result)
         except InvalidInput as error:
             return str(error)
         except StorageError:  # The trial goes on: its result may yet be stored, or written to a file.
             return True
         except Exception as error:  # A fault in the rule for stopping is no fault of the trial.
             errors.append(error)
-            stopping.set()
+            session.stopping.set()
             return True
 
     way: AbstractContextManager[Report]

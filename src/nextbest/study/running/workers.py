@@ -1,4 +1,4 @@
-"""Workers as a run sees them: this thread, or an executor that another thread keeps busy."""
+"""Workers as a run sees them: evaluations that start, and end in one of a few ways."""
 
 import logging
 import math
@@ -7,15 +7,16 @@ import secrets
 import threading
 import time
 import traceback
+from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent import futures
-from concurrent.futures import BrokenExecutor, Executor, Future, InvalidStateError
+from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Any, Protocol, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from nextbest.history import Trial
 from nextbest.support.errors import RunError
@@ -28,7 +29,7 @@ MOST_AHEAD = 1 / 4
 
 logger = logging.getLogger("nextbest.run")
 
-# How often to check whether a queued task has begun, since a future does not announce that.
+# How often to check what nothing announces, such as that a task has begun or another run has written.
 POLL_SECONDS = 0.2
 # The attribute in which an exception brings back how long its function ran.
 SECONDS = "_nextbest_seconds"
@@ -39,7 +40,7 @@ class Returned:
     """The function gave a `result`."""
 
     result: Any
-    seconds: float | None = field(default=None, compare=False)
+    seconds: float | None = None
 
     def __str__(self) -> str:
         return f"returned {repr(self.result)[:MAX_REASON]}"
@@ -51,7 +52,7 @@ class Raised:
 
     reason: str
     error: BaseException
-    seconds: float | None = field(default=None, compare=False)
+    seconds: float | None = None
 
     @classmethod
     def of(cls, error: BaseException, seconds: float | None = None) -> Self:
@@ -80,7 +81,19 @@ class Died:
     """The worker's process is gone."""
 
 
-Ending: TypeAlias = Returned | Raised | TimedOut | Died
+@dataclass(frozen=True)
+class Broken:
+    """No evaluation can go on, because of `error`. This trial's worker may have `died` of it."""
+
+    error: BaseException
+    died: bool = False
+
+
+Ending: TypeAlias = Returned | Raised | TimedOut | Died | Broken
+
+
+class Abandoned(Exception):
+    """Ends the wait for an evaluation when its run ends."""
 
 
 def evaluate(
@@ -94,152 +107,87 @@ def evaluate(
         return Raised.of(error, time.perf_counter() - began)
 
 
-class Workers(Protocol):
-    """Evaluations that were started and not yet collected. The length is their number."""
-
-    def __len__(self) -> int: ...
-
-    @property
-    def capacity(self) -> int:
-        """How many to have at once."""
-
-    def start(self, trial: Trial, argument: Any) -> None:
-        """Begin to evaluate the function on `argument`."""
-
-    def collect(self, timeout: float) -> list[tuple[Trial, Ending]]:
-        """Those that have ended, after waiting up to `timeout` seconds for the first."""
-
-    def close(self) -> list[tuple[Trial, Returned]]:
-        """Stop or abandon what is under way, and give the results that were not yet collected."""
-
-
-class Pool(Protocol):
-    """As `Workers`, but with no limit of its own."""
-
-    def start(self, trial: Trial, argument: Any) -> None: ...
-
-    def collect(self, wake: Future[None]) -> Iterator[tuple[Trial, Ending]]:
-        """Those that have ended, after a wait that `wake` cuts short. One that timed out may yet return."""
-
-    def close(self) -> list[tuple[Trial, Returned]]: ...
-
-
-class ThisThread:
-    """One evaluation at a time, where a debugger and Ctrl-C reach it."""
-
-    capacity = 1
-
-    def __init__(self, function: Callable[[Any], Any]) -> None:
-        self._function = function
-        self._started: list[tuple[Trial, Any]] = []
-
-    def __len__(self) -> int:
-        return len(self._started)
-
-    def start(self, trial: Trial, argument: Any) -> None:
-        self._started.append((trial, argument))
-
-    def collect(self, timeout: float) -> list[tuple[Trial, Ending]]:
-        trial, argument = self._started.pop()
-        return [(trial, evaluate(self._function, argument))]
-
-    def close(self) -> list[tuple[Trial, Returned]]:
-        return []
-
-
-class Relay:
-    """Keeps `size` evaluations going in a pool, from a thread of its own, while the run searches and stores.
+class Workers(ABC):
+    """Keeps `size` evaluations going while the run searches and stores. A thread of ours waits for each.
 
     If workers come free faster than the run comes back to them, it takes that many trials ahead.
     """
 
-    def __init__(self, pool: Pool, size: int) -> None:
-        self._pool, self._size = pool, size
-        self._uncollected: set[int] = set()
-        self._ahead: deque[tuple[Trial, Any]] = deque()
+    def __init__(self, function: Callable[[Any], Any], size: int, timeout: float | None) -> None:
+        self._function, self._size, self._timeout = function, size, timeout or math.inf
+        self._threads = futures.ThreadPoolExecutor(size, "nextbest worker")
+        # The ids of the trials that were started and not yet collected.
+        self.under_way: set[int] = set()
         self._ended: SimpleQueue[tuple[Trial, Ending]] = SimpleQueue()
-        self._error: BaseException | None = None
-        self._wake: Future[None] = Future()
-        self._closing = False
+        self._closing: Future[None] = Future()
         # The seconds that the latest evaluations took.
         self._durations: deque[float] = deque(maxlen=size)
         # How long the run has lately been busy between two calls of `collect`.
         self._busy_seconds, self._last_collected = 0.0, math.inf
-        self._thread = threading.Thread(target=self._relay, name="nextbest relay", daemon=True)
-
-    def __len__(self) -> int:
-        return len(self._uncollected)
 
     @property
-    def capacity(self) -> int:
+    def free(self) -> int:
+        """How many more trials to start."""
         durations = self._durations.copy()
         per_second = self._size * len(durations) / (sum(durations) or math.inf)
         # Cover two busy periods, since a trial that ends in one is only replaced at the end of the next.
-        return self._size + int(min(2 * self._busy_seconds * per_second, MOST_AHEAD * self._size))
+        ahead = int(min(2 * self._busy_seconds * per_second, MOST_AHEAD * self._size))
+        return self._size + ahead - len(self.under_way)
 
     def start(self, trial: Trial, argument: Any) -> None:
-        if trial.id in self._uncollected:  # Another run took this one for dead, and we have claimed it back.
-            return
-        self._uncollected.add(trial.id)
-        self._ahead.append((trial, argument))
-        self._wake_up()
-        if self._thread.ident is None:
-            self._thread.start()
+        """Evaluate the function on `argument`, as soon as a worker is free."""
+        if trial.id not in self.under_way:  # If it is, another run took it for dead and we claimed it back.
+            self.under_way.add(trial.id)
+            self._threads.submit(self._follow, trial, argument)
 
-    def collect(self, timeout: float) -> list[tuple[Trial, Ending]]:
+    def collect(self) -> list[tuple[Trial, Ending]]:
+        """Those that have ended, after a short wait for the first."""
         self._busy_seconds = max(time.monotonic() - self._last_collected, self._busy_seconds / 2)
-        if self._error and self._ended.empty():
-            raise self._error
         ended = []
         with suppress(Empty):
-            ended.append(self._ended.get(timeout=timeout))
+            ended.append(self._ended.get(timeout=POLL_SECONDS))
         ended += self._drained()
+        if any(isinstance(ending, Broken) for _, ending in ended):  # Others may have died of the same.
+            ended += self.close()
         self._last_collected = time.monotonic()
-        self._uncollected -= {trial.id for trial, _ in ended}
+        self.under_way -= {trial.id for trial, _ in ended}
         return ended
 
-    def close(self) -> list[tuple[Trial, Returned]]:
-        self._closing = True
-        self._wake_up()
-        if self._thread.is_alive():
-            self._thread.join()
-        results = [(trial, ending) for trial, ending in self._drained() if isinstance(ending, Returned)]
-        return results + self._pool.close()
+    def close(self) -> list[tuple[Trial, Ending]]:
+        """Stop or abandon what is under way, and give the endings that were not yet collected."""
+        if not self._closing.done():
+            self._closing.set_result(None)
+        self._threads.shutdown(cancel_futures=True)
+        return self._drained()
+
+    @abstractmethod
+    def _evaluate(self, trial: Trial, argument: Any) -> Ending:
+        """Wait for one evaluation, but raise `Abandoned` soon after `_closing` is done."""
+
+    def _follow(self, trial: Trial, argument: Any) -> None:
+        began = time.monotonic()
+        try:
+            ending = self._evaluate(trial, argument)
+        except Abandoned:
+            return
+        except BaseException as error:
+            ending = Broken(error)
+        self._durations.append(time.monotonic() - began)
+        self._ended.put((trial, ending))
 
     def _drained(self) -> list[tuple[Trial, Ending]]:
         return [self._ended.get() for _ in range(self._ended.qsize())]
 
-    def _wake_up(self) -> None:
-        with suppress(InvalidStateError):
-            self._wake.set_result(None)
 
-    def _relay(self) -> None:
-        began: dict[int, float] = {}
-        try:
-            while True:
-                # Renewed before looking, so that whatever arrives later ends the wait.
-                self._wake = Future()
-                if self._closing:
-                    return
-                while self._ahead and len(began) < self._size:
-                    trial, argument = self._ahead.popleft()
-                    began[trial.id] = time.monotonic()
-                    self._pool.start(trial, argument)
-                for trial, ending in self._pool.collect(self._wake):
-                    if trial.id in began:
-                        self._durations.append(time.monotonic() - began.pop(trial.id))
-                    self._ended.put((trial, ending))
-        except BaseException as error:
-            self._error = error
+class ThisThread(Workers):
+    """One evaluation at a time, where a debugger and Ctrl-C reach it."""
 
+    def start(self, trial: Trial, argument: Any) -> None:
+        self.under_way.add(trial.id)
+        self._ended.put((trial, self._evaluate(trial, argument)))
 
-@dataclass
-class Task:
-    """A trial on an executor. Its timeout counts from `since`, when it was last seen to be queued."""
-
-    trial: Trial
-    future: Future[Any]
-    since: float
+    def _evaluate(self, trial: Trial, argument: Any) -> Ending:
+        return evaluate(self._function, argument)
 
 
 class _Timer:
@@ -268,127 +216,84 @@ class _Timer:
         return pickle.loads, (cloudpickle.dumps(self._timed),)
 
 
-class OnExecutor:
+class OnExecutor(Workers):
     """Evaluations on the user's executor, which is never shut down.
 
     Dask never says that a task has begun, and a process pool says so too early. So with a timeout, an empty
     task goes ahead of each trial, which is submitted only when that probe has found a free worker.
     """
 
-    def __init__(self, function: Callable[[Any], Any], executor: Executor, timeout: float | None) -> None:
-        self._tasks, self._is_timed = Tasks(timeout), timeout is not None
-        self._function, self._executor = function, executor
-        self._unsubmitted: deque[tuple[Trial, Any]] = deque()
-        self._probe: Future[Any] | None = None
-        # Not cancelled while the run lasts: Dask cannot stop them, yet would count their workers as free.
-        self._overdue: dict[Future[Any], Trial] = {}
+    def __init__(
+        self, function: Callable[[Any], Any], size: int, timeout: float | None, executor: Executor
+    ) -> None:
+        super().__init__(function, size, timeout)
+        self._executor, self._submitting = executor, threading.Lock()
         self._reports_beginnings = False
         # This pool forks at its first task. During a search, its workers would inherit our limit on BLAS.
         if isinstance(executor, futures.ProcessPoolExecutor):
             with suppress(RuntimeError):  # The first trial finds it broken too, and says so.
                 executor.submit(int)
 
-    def start(self, trial: Trial, argument: Any) -> None:
-        self._unsubmitted.append((trial, argument))
-        self._submit()
-
-    def collect(self, wake: Future[None]) -> Iterator[tuple[Trial, Ending]]:
-        yield from self._late_results()
-        self._submit()
-        broken = None
-        for task in self._tasks.due([wake, self._probe] if self._probe else [wake], self._is_queued):
-            if not task.future.done():
-                logger.warning("Trial %d cannot be stopped, and holds a worker until it ends.", task.trial.id)
-                self._overdue[task.future] = task.trial
-                yield task.trial, TimedOut()
-            elif task.future.cancelled():
-                raise _broken(futures.CancelledError(f"it cancelled trial {task.trial.id}"))
-            elif isinstance(error := task.future.exception(), BrokenExecutor):
-                broken = error
-                yield task.trial, Died()
-            elif error is not None:
-                yield task.trial, Raised.of(error, vars(error).get(SECONDS))
-            else:
-                yield task.trial, Returned(*task.future.result())
-        if broken:
-            raise _broken(broken) from broken
-
-    def close(self) -> list[tuple[Trial, Returned]]:
-        for future in filter(None, [self._probe, *self._overdue]):
-            future.cancel()
-        return [
-            *self._late_results(),
-            *((trial, Returned(*timed)) for trial, timed in self._tasks.abandon()),
-        ]
-
-    def _submit(self) -> None:
+    def _evaluate(self, trial: Trial, argument: Any) -> Ending:
         try:
-            while self._unsubmitted:
-                trial, argument = self._unsubmitted[0]
-                # Dask would answer a task that equals an earlier one from its cache.
-                token = secrets.token_hex(16)
-                if self._is_timed:
-                    self._probe = self._probe or self._executor.submit(str, token)
-                    if not self._probe.done():
-                        return
-                self._unsubmitted.popleft()
-                self._probe = None
-                # One opaque callable, or Dask would look inside the parameters for its own keys.
-                call = partial(_Timer(), self._function, argument, token)
-                self._tasks.add(trial, self._executor.submit(call))
+            task = self._submit(argument)
         except RuntimeError as error:
-            raise _broken(error) from error
+            return _broken(error)
+        if not self._wait(task, self._timeout):
+            logger.warning("Trial %d cannot be stopped, and holds a worker until it ends.", trial.id)
+            task.add_done_callback(partial(self._keep_late_result, trial))
+            # Not cancelled while the run lasts: Dask cannot stop it, yet would count its worker as free.
+            self._closing.add_done_callback(lambda _: task.cancel())
+            return TimedOut()
+        if task.cancelled():
+            return _broken(futures.CancelledError(f"it cancelled trial {trial.id}"))
+        if (raised := task.exception()) is None:
+            return Returned(*task.result())
+        if isinstance(raised, BrokenExecutor):
+            return _broken(raised, died=True)
+        return Raised.of(raised, vars(raised).get(SECONDS))
 
-    def _late_results(self) -> list[tuple[Trial, Returned]]:
-        ended = [(self._overdue.pop(future), future) for future in list(self._overdue) if future.done()]
-        return [(trial, Returned(*future.result())) for trial, future in ended if _has_value(future)]
+    def _submit(self, argument: Any) -> Future[Any]:
+        # Dask would answer a task that equals an earlier one from its cache.
+        token = secrets.token_hex(16)
+        with self._submitting:  # One at a time, or several probes would find the same free worker.
+            if self._timeout < math.inf and not self._closing.done():
+                self._wait(self._executor.submit(str, token), math.inf)
+            if self._closing.done():
+                raise Abandoned
+            # One opaque callable, or Dask would look inside the parameters for its own keys.
+            return self._executor.submit(partial(_Timer(), self._function, argument, token))
 
-    def _is_queued(self, task: Task) -> bool:
-        """Another user of the executor may have taken the worker that the probe found."""
-        begun = task.future.running()
-        self._reports_beginnings |= begun
-        return self._reports_beginnings and not begun
+    def _wait(self, task: Future[Any], seconds: float) -> bool:
+        """Whether `task` ends within so many `seconds`, which do not run while it is seen to be queued."""
+        ended: Future[Any] = Future()
+        task.add_done_callback(ended.set_result)  # `futures.wait` alone would miss a cancellation.
+        deadline = time.monotonic() + seconds
+        while not task.done():
+            if self._closing.done():
+                task.cancel()
+                raise Abandoned
+            if (left := deadline - time.monotonic()) <= 0:
+                return False
+            # Another user of the executor may have taken the worker that the probe found.
+            has_begun = task.running()
+            if has_begun:
+                self._reports_beginnings = True
+            pause = None if left == math.inf else min(left, POLL_SECONDS)
+            futures.wait([ended, self._closing], pause, futures.FIRST_COMPLETED)
+            if self._reports_beginnings and not has_begun:
+                deadline = time.monotonic() + seconds
+        return True
 
-
-class Tasks:
-    """Futures with a `timeout` each, by trial id."""
-
-    def __init__(self, timeout: float | None) -> None:
-        self._under_way: dict[int, Task] = {}
-        self._timeout = timeout or math.inf
-
-    def add(self, trial: Trial, future: Future[Any]) -> None:
-        self._under_way[trial.id] = Task(trial, future, time.monotonic())
-
-    def due(self, wake: list[Future[Any]], is_queued: Callable[[Task], bool]) -> Iterator[Task]:
-        """Take out the tasks that are done or out of time. Time does not run while one `is_queued`."""
-        tasks = list(self._under_way.values())
-        queued = {task.trial.id for task in tasks if is_queued(task)}
-        left = min((task.since for task in tasks), default=math.inf) + self._timeout - time.monotonic()
-        awaited = [*wake, *(task.future for task in tasks)]
-        futures.wait(awaited, max(0, min(POLL_SECONDS, left)), futures.FIRST_COMPLETED)
-        now = time.monotonic()
-        for task in tasks:
-            if task.trial.id in queued:
-                task.since = now
-            if task.future.done() or now - task.since >= self._timeout:
-                yield self._under_way.pop(task.trial.id)
-
-    def abandon(self) -> list[tuple[Trial, Any]]:
-        """Cancel what can be, and give the values of the futures that have one."""
-        return [
-            (task.trial, task.future.result())
-            for task in self._under_way.values()
-            if not task.future.cancel() and _has_value(task.future)
-        ]
+    def _keep_late_result(self, trial: Trial, task: Future[Any]) -> None:
+        if not task.cancelled() and task.exception() is None:
+            self._ended.put((trial, Returned(*task.result())))
 
 
-def _has_value(future: Future[Any]) -> bool:
-    return future.done() and not future.cancelled() and not future.exception()
-
-
-def _broken(error: BaseException) -> RunError:
-    return RunError(
-        f"The executor has stopped working ({Raised.of(error).reason}). "
+def _broken(cause: BaseException, *, died: bool = False) -> Broken:
+    error = RunError(
+        f"The executor has stopped working ({Raised.of(cause).reason}). "
         "Results are kept, and unfinished trials wait for the next run. Make a new executor, and run again."
     )
+    error.__cause__ = cause
+    return Broken(error, died)
