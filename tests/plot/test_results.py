@@ -133,6 +133,7 @@ def test_a_stopped_trial_adds_to_the_cost_and_never_to_the_best(study, drawn):
     [
         (plot.progress, [[1, 7], [3, 9]]),
         (plot.spending, [[2, 7], [4, 9]]),
+        (plot.vector, [[1, 8], [1, 5]]),
         (plot.pareto, [[7, 8], [9, 5]]),
         (lambda study, ax: plot.slice_1d(study, "x", ax=ax), [[0.7, 7], [0.9, 9]]),
         (lambda study, ax: plot.slice_2d(study, "x", "z", ax=ax), [[0.7, 0.8], [0.9, 0.5]]),
@@ -142,7 +143,7 @@ def test_runs_that_break_a_constraint_on_parameters_are_ringed(ax, drawn, draw, 
     """One is beaten, and the other is the best."""
     study = Study(Space(SPACE | {"z": Real(0, 1)}, ["x + z <= 1"]), [Maximize("gain"), Minimize("cost")])
     for gain, cost in [(1, 1), (7, 8), (4, 3), (9, 5)]:
-        study.tell({"x": gain / 10, "z": cost / 10}, {"gain": gain, "cost": cost})
+        study.tell({"x": gain / 10, "z": cost / 10}, {"gain": gain, "cost": cost, "both": [gain, cost]})
     assert drawn(draw(study, ax=ax), "Setting not allowed").get_xydata().tolist() == places
 
 

@@ -193,11 +193,14 @@ def vector(
     names = [name for name, shape in outcomes.shapes(study).items() if shape]
     name = outcomes.chosen(outcome, names, "vector outcome")
     ax = canvas(ax)
-    curves = [_curve(trial, name) for trial in outcomes.done(study, fixed) if name in trial.outcomes]
+    trials = [trial for trial in outcomes.done(study, fixed) if name in trial.outcomes]
+    curves = [_curve(trial, name) for trial in trials]
     many = len(curves) > MOST_VECTOR_MARKS
     ax.add_collection(
         LineCollection(curves, colors=FAINT, linewidths=0.8, alpha=0.6, label="Results", rasterized=many)
     )
+    ends = np.reshape([curve[-1] for curve in curves], (-1, 2))
+    ring_breaches(ax, study.space, trials, *ends.T)
     for best in leaders(study, fixed) if len(study.goal.objectives) == 1 else ():
         if name in best.outcomes:
             label = f"Best ({plain(naming(best))})"
@@ -220,7 +223,8 @@ def curves(study: Study, *, fixed: Setting | None = None, ax: Axes | None = None
     """Each trial's reports, with a dot where it ended, and the best trial picked out."""
     if not study.goal.steps:
         raise InvalidInput("This study has no steps, and so no curves. Use plot.progress(study).")
-    ax, trials = canvas(ax), [each for each in study.trials if each.curve and each.is_within(fixed)]
+    ax = canvas(ax)
+    trials = [each for each in study.trials if each.curve and each.state in CURVES and each.is_within(fixed)]
     groups = [([each for each in trials if each.state == state], *look) for state, look in CURVES.items()]
     for group, label, color in (*groups, (best_trials(study.goal, trials)[:1], "Best", BEST)):
         if lines := [np.array(list(each.curve.numbers().items())) for each in group]:
