@@ -14,7 +14,7 @@ from sklearn.svm import SVC
 
 from nextbest import Categorical, InvalidInput, Real
 from nextbest.integrations.sklearn import BayesSearchCV
-from nextbest.integrations.sklearn.search import Spread
+from nextbest.integrations.sklearn.search import standard_error
 
 X, Y = load_iris(return_X_y=True)
 
@@ -178,12 +178,12 @@ def test_mistakes_are_named(distributions, message):
 
 
 def test_the_standard_error_is_that_of_the_noise_and_not_of_the_folds():
-    rng, spread = np.random.default_rng(0), Spread()
+    rng = np.random.default_rng(0)
     scores = rng.normal(0, 5, (300, 1)) + rng.normal(0, 3, 4) + rng.normal(0, 0.1, (300, 4))
-    errors = np.array([spread.standard_error(row) for row in scores][1:])
+    errors = np.array([standard_error(scores[row], list(scores[:row])) for row in range(1, 300)])
     assert np.sqrt(np.mean(errors**2)) == pytest.approx(0.1 / 4**0.5, rel=0.1)
 
 
 def test_one_fold_has_no_spread():
-    spread = Spread()
-    assert [spread.standard_error(np.array([score])) for score in (0.9, 0.8)] == [None, None]
+    first, second = np.array([0.9]), np.array([0.8])
+    assert [standard_error(first, []), standard_error(second, [first])] == [None, None]

@@ -83,7 +83,7 @@ class BayesSearchCV(RandomizedSearchCV):  # type: ignore[misc]
         study = Study(grids.space(), Maximize("mean score"), seed=int(random_state.randint(2**31 - 1)))
         self.study_ = study
         evaluator = Evaluator(evaluate_candidates, self._checked_cv_orig, self.n_splits_, self.error_score)
-        spread = Spread()
+        earlier: list[NDArray[np.float64]] = []
 
         rounds = math.ceil(self.n_iter / self.batch_size)
         search = callback_ctx.subcontext("search", max_subtasks=rounds).call_on_fit_task_begin(estimator=self)
@@ -95,7 +95,8 @@ class BayesSearchCV(RandomizedSearchCV):  # type: ignore[misc]
             by_trial = scores_of(folds, self.refit).reshape(len(trials), -1)
             for trial, scores in zip(trials, by_trial, strict=True):
                 if np.isfinite(scores).all():
-                    noise = spread.standard_error(scores) if self.fold_noise else None
+                    noise = standard_error(scores, earlier) if self.fold_noise else None
+                    earlier.append(scores)
                     study.tell(trial, scores.mean(), noise=noise)
                 else:
                     study.fail(trial)
@@ -187,23 +188,15 @@ def _failed_like(fold: Fold, error_score: float) -> Fold:
     return {**fold, **scores, "fit_time": math.nan, "score_time": 0.0}
 
 
-class Spread:
-    """The standard error of a mean score, net of what all candidates share.
+def standard_error(scores: NDArray[np.float64], earlier: list[NDArray[np.float64]]) -> float | None:
+    """That of the mean of `scores` (folds,), net of what the `earlier` candidates' scores share.
 
     A hard fold is hard for every candidate, so that part of the spread says nothing about which is better.
+    The error is unknown for the first candidate, and with one fold.
     """
-
-    def __init__(self) -> None:
-        self._total: NDArray[np.float64] | float = 0.0
-        self._count = 0
-
-    def standard_error(self, scores: NDArray[np.float64]) -> float | None:
-        """That of one more candidate's finite `scores` (folds,), unknown for the first or for one fold."""
-        total, count = self._total, self._count
-        self._total, self._count = total + scores, count + 1
-        if not count or len(scores) < 2:
-            return None
-        return float((scores - total / count).std(ddof=1)) / math.sqrt(len(scores))
+    if not earlier or len(scores) < 2:
+        return None
+    return float((scores - np.mean(earlier, axis=0)).std(ddof=1)) / math.sqrt(len(scores))
 
 
 def scores_of(folds: list[Fold | None], refit: object) -> NDArray[np.float64]:
