@@ -17,7 +17,6 @@ from nextbest import Bounded, Maximize, Real, Study
 from tests.web.actions import (
     catch_up,
     fill,
-    in_both_browsers,
     lose_the_next_reply,
     lose_the_next_request,
     settle,
@@ -369,8 +368,11 @@ class Program:
         assert (first.status_code, first.json()) == (200, second.json())
 
 
-@in_both_browsers
-@pytest.mark.parametrize("kind", ["sqlite", "postgres", "sheet"])
+# The two databases give the same page, which `test_page.py` also types on in Firefox.
+@pytest.mark.parametrize(
+    ("kind", "browser"),
+    [("sqlite", "chromium"), ("postgres", "chromium"), ("sheet", "chromium"), ("sheet", "firefox")],
+)
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_what_is_stored_is_what_was_meant(seed, kind, browser, visit, sheet, tmp_path):
     storage = tmp_path / "study.db" if kind == "sqlite" else os.environ.get("NEXTBEST_TEST_POSTGRES")
