@@ -20,7 +20,7 @@ from playwright.sync_api import sync_playwright
 from nextbest.sheets.writing import write_rows
 from nextbest.studyfile import StudyFile, load_study
 from nextbest.web.desk import Desk
-from nextbest.web.page import Page, Probe, Request
+from nextbest.web.page import Page, Probe, Renderer, Request
 from nextbest.web.server import source_of
 
 NAMES, PENDING, REPEATS = ["a", "b", "c", "d"], 24, 7
@@ -91,21 +91,29 @@ def in_browser(path):
 
 
 def in_server(path):
-    page = Page(desk := Desk(source_of(StudyFile(path)), {}, ()), "", None)
+    desk, renderer = Desk(source_of(StudyFile(path)), {}, ()), Renderer(None)
+
+    def load():
+        desk.revision()
+        Page(desk, renderer).overview("", desk.revision(settled=True), Request())
+
+    def probe(**moved):
+        desk.revision()
+        Page(desk, renderer).probe(Probe(**moved))
 
     def save(number):
         desk.change(lambda source: source.study.tell(source.study.trials[-1 - number], {"yield": 1.5}))
-        page.whole(Request())
+        load()
 
     def seconds(action, count):
         return [timeit(partial(action, each), "gc.enable()", time.process_time, 1) for each in range(count)]
 
     return {
-        "first load": seconds(lambda _: page.whole(Request()), 1),
-        "first forecast": seconds(lambda _: page.probe(Probe()), 1),
-        "slider": seconds(lambda at: page.probe(Probe(moved="a", position=at / REPEATS)), REPEATS),
+        "first load": seconds(lambda _: load(), 1),
+        "first forecast": seconds(lambda _: probe(), 1),
+        "slider": seconds(lambda at: probe(moved="a", position=at / REPEATS), REPEATS),
         "save": seconds(save, REPEATS),
-        "reload": seconds(lambda _: page.whole(Request()), 1),
+        "reload": seconds(lambda _: load(), 1),
     }
 
 

@@ -15,14 +15,12 @@ from nextbest import Study, Trial
 from nextbest.front.briefing import Briefing
 from nextbest.front.messages import Message, answer_record
 from nextbest.history.trials import EXPORTED, State, record
-from nextbest.web import changes
-from nextbest.web.changes import Edit, Payload, Telling
-from nextbest.web.desk import Desk, Once, Source
+from nextbest.web.changes import Edit, Editor, Payload, Telling
+from nextbest.web.desk import Desk, Once, Source, question_tag
 from nextbest.web.replies import Refusal, Refused, reply
-from nextbest.web.views import far_outside
 
-# It is given the source, and a list to which it adds what looks like a typo.
-Action = Callable[[Source, list[str]], Any]
+CLOSED_QUESTION = "That question is no longer open. What it got before stands, and this changed nothing."
+REPEATED_ANSWER = "That answer was just recorded. To give it again, send a new Idempotency-Key."
 
 
 class Context(Payload):
@@ -107,17 +105,18 @@ def api_routes(desk: Desk) -> APIRouter:
         generate_unique_id_function=lambda route: route.name,
     )
 
-    def change(conditions: Conditions, body: Payload | None, action: Action) -> Response:
+    def change(conditions: Conditions, body: Payload | None, action: Callable[[Editor], Any]) -> Response:
         def checked(source: Source) -> Any:
-            doubts: list[str] = []
+            editor, study = Editor(source), source.study
             # Without conditions no lock is needed, so others can write while a batch is being chosen.
-            with source.study.transaction() if conditions.question or conditions.wary else nullcontext():
-                desk.require_question(conditions.question)
-                answer = action(source, doubts)
-                if conditions.wary and doubts:
-                    sentences = " ".join(dict.fromkeys(doubts))
+            with study.transaction() if conditions.question or conditions.wary else nullcontext():
+                if conditions.question not in (None, question_tag(study, study.question)):
+                    raise HTTPException(409, CLOSED_QUESTION)
+                answer = action(editor)
+                if conditions.wary and editor.doubts:
+                    sentences = " ".join(dict.fromkeys(editor.doubts))
                     raise Refused(f"{sentences} If that is right, press again.", doubtful=True)
-                return answer
+                return _as_records(answer, source)
 
         return reply(desk.change(checked, conditions.once(body)))
 
@@ -149,52 +148,35 @@ def api_routes(desk: Desk) -> APIRouter:
     @router.post("/ask", response_model=list[TrialRecord])
     def ask(conditions: Change, asking: Annotated[Asking, Body(default_factory=Asking)]) -> Response:
         """New trials. They are pending until told."""
-        fixed, shared = desk.context(asking.fixed), desk.shared if asking.shared is None else asking.shared
-
-        def asked(source: Source, doubts: list[str]) -> Any:
-            return list(map(source.record, source.study.ask(asking.count, fixed=fixed, shared=shared)))
-
-        return change(conditions, asking, asked)
+        count, fixed = asking.count, desk.context(asking.fixed)
+        shared = desk.shared if asking.shared is None else asking.shared
+        return change(conditions, asking, lambda editor: editor.study.ask(count, fixed=fixed, shared=shared))
 
     @router.post("/tell", response_model=TrialRecord)
     def tell(conditions: Change, message: Telling) -> Response:
         """Record a result, a failure, a cancellation or an answer. Returns the trial as it now stands."""
 
-        def told(source: Source, doubts: list[str]) -> Any:
-            if conditions.key is None and _repeats_last_answer(source.study, message):
-                raise HTTPException(
-                    409, "That answer was just recorded. To give it again, send a new Idempotency-Key."
-                )
-            return source.record(changes.tell(source, message, doubts))
+        def told(editor: Editor) -> Trial:
+            if conditions.key is None and _repeats_last_answer(editor.study, message):
+                raise HTTPException(409, REPEATED_ANSWER)
+            return editor.tell(message)
 
         return change(conditions, message, told)
 
     @router.post("/tell-all", response_model=list[TrialRecord])
     def tell_all(conditions: Change, batch: Batch) -> Response:
         """Record all of the `messages` or none. A refusal lists the `faults`, each with its `index`."""
-
-        def told(source: Source, doubts: list[str]) -> Any:
-            return list(map(source.record, changes.tell_all(source, batch.messages, doubts)))
-
-        return change(conditions, batch, told)
+        return change(conditions, batch, lambda editor: editor.tell_all(batch.messages))
 
     @router.post("/edit", response_model=TrialRecord)
     def edit(conditions: Change, edit: Edit) -> Response:
         """Correct a trial, or restore a cancelled one. In a storage, other settings make a new trial."""
-        return change(
-            conditions, edit, lambda source, doubts: source.record(changes.edit(source, edit, doubts))
-        )
+        return change(conditions, edit, lambda editor: editor.edit(edit))
 
     @router.post("/add", response_model=TrialRecord)
     def add(conditions: Change, setting: Setting) -> Response:
         """Add a pending trial of your own."""
-
-        def added(source: Source, doubts: list[str]) -> Any:
-            trial = source.study.add(setting.params)
-            doubts += far_outside(source.study.space, trial.params).values()
-            return source.record(trial)
-
-        return change(conditions, setting, added)
+        return change(conditions, setting, lambda editor: editor.add(setting.params))
 
     @router.get("/best")
     def best() -> Response:
@@ -222,30 +204,17 @@ def api_routes(desk: Desk) -> APIRouter:
     @router.post("/skip")
     def skip(conditions: Change) -> Response:
         """Leave the open question unanswered. Returns the ids of the options `skipped`."""
-
-        def skipped(source: Source, doubts: list[str]) -> Any:
-            if not (options := source.study.question):
-                raise HTTPException(409, "There is no open question to skip.")
-            source.study.skip(*options)
-            return {"skipped": [trial.id for trial in options]}
-
-        return change(conditions, None, skipped)
+        return change(conditions, None, lambda editor: _skip(editor.study))
 
     @router.post("/undo")
     def undo(conditions: Change) -> Response:
         """Take back the last answer or skip, and return it. Its options are the open question again."""
-
-        def undone(source: Source, doubts: list[str]) -> Any:
-            if answer := source.study.undo():
-                return answer_record(answer)
-            return {"skipped": [each.id for each in source.study.question or ()]}
-
-        return change(conditions, None, undone)
+        return change(conditions, None, lambda editor: _undo(editor.study))
 
     @router.post("/retract")
     def retract(conditions: Change, which: Retraction) -> Response:
         """Take back any answer, and return it. The open question stays."""
-        return change(conditions, which, lambda source, _: answer_record(source.study.retract(which.answer)))
+        return change(conditions, which, lambda editor: answer_record(editor.study.retract(which.answer)))
 
     @router.get("/answers")
     def answers() -> Response:
@@ -258,6 +227,25 @@ def api_routes(desk: Desk) -> APIRouter:
         return reply([{**each._asdict(), "trial": record(each.trial)} for each in desk.study.ranking()])
 
     return router
+
+
+def _as_records(answer: Any, source: Source) -> Any:
+    if isinstance(answer, list):
+        return list(map(source.record, answer))
+    return source.record(answer) if isinstance(answer, Trial) else answer
+
+
+def _skip(study: Study) -> dict[str, Any]:
+    if not (options := study.question):
+        raise HTTPException(409, "There is no open question to skip.")
+    study.skip(*options)
+    return {"skipped": [trial.id for trial in options]}
+
+
+def _undo(study: Study) -> dict[str, Any]:
+    if answer := study.undo():
+        return answer_record(answer)
+    return {"skipped": [trial.id for trial in study.question or ()]}
 
 
 def _repeats_last_answer(study: Study, message: Message) -> bool:

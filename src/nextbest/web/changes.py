@@ -1,4 +1,4 @@
-"""What a person's request does to a trial. It changes what the request names, and nothing else."""
+"""What a request does to the study. It changes what the request names, and nothing else."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -50,113 +50,124 @@ class Edit(Payload):
         return self
 
 
-def tell(source: Source, message: Telling, doubts: list[str]) -> Trial:
-    """Record a message. What looks like a typo in it is added to `doubts`."""
-    study = source.study
-    if message.prefer is not None or message.tie is not None:
-        return record_message(study, message)
-    with study.transaction():
-        if message.id is not None:
-            message = message.model_copy(update={"id": source.located(message.id, message.replaces).id})
-        before = study.trials
-        trial = _record(source, message)
-        doubts += far_outside(study.space, trial.params).values() if message.id is None else ()
-        if message.result is None:
+class Editor:
+    """Changes the study of a `source` for one request. Its `doubts` say what looked like a typo."""
+
+    def __init__(self, source: Source) -> None:
+        self.source, self.study = source, source.study
+        self.doubts: list[str] = []
+
+    def add(self, params: Mapping[str, Any]) -> Trial:
+        """Add a pending trial."""
+        trial = self.study.add(params)
+        self.doubts += far_outside(self.study.space, trial.params).values()
+        return trial
+
+    def tell(self, message: Telling) -> Trial:
+        """Record a message."""
+        if message.prefer is not None or message.tie is not None:
+            return record_message(self.study, message)
+        with self.study.transaction():
+            before = self.study.trials
+            if message.id is None:
+                trial = self._record(message)
+                self.doubts += far_outside(self.study.space, trial.params).values()
+            else:
+                meant = self.source.located(message.id, message.replaces)
+                trial = self._record(message.model_copy(update={"id": meant.id}))
+            return trial if message.result is None else self._with_block(trial, before, message.default_block)
+
+    def tell_all(self, messages: Sequence[Telling]) -> list[Trial]:
+        """Record all of the messages, or none."""
+        trials, errors = [], {}
+        with self.study.transaction():
+            for index, message in enumerate(messages):
+                try:
+                    trials.append(self.tell(message))
+                except InvalidInput as error:
+                    errors[index] = error
+            if errors:
+                raise Faults(errors, len(messages))
+        return trials
+
+    def edit(self, asked: Edit) -> Trial:
+        """Correct a trial. A withdrawn one counts again, unless only its setting is corrected."""
+        with self.study.transaction():
+            trial, before = self.source.located(asked.id, asked.replaces), self.study.trials
+            require_unchanged(trial, asked.replaces)
+            if asked.failed is not None or asked.cancelled is not None:
+                trial = self._correct(trial, failed=asked.failed, cancelled=asked.cancelled)
+            elif trial.state == "cancelled" and (asked.result or not asked.params):
+                trial = self._restore(trial, asked.result)
+            elif asked.result:
+                # The first result of a study must name every outcome that the goal reads.
+                blanks = dict.fromkeys(outcomes_of(self.study).needed if trial.state == "pending" else ())
+                trial = self._correct(trial, result=blanks | asked.result)
+            elif not asked.params and asked.block is None:
+                raise InvalidInput("Enter a result or a setting first.")
+
+            if asked.block is not None:
+                trial = self._put_in_block(trial, asked.block)
+            elif asked.result:
+                trial = self._with_block(trial, before, None)
+            return self._move(trial, asked.params) if asked.params else trial
+
+    def _move(self, trial: Trial, changed: Mapping[str, Any]) -> Trial:
+        params = self.study.space.check({**trial.params, **changed})
+        if params == trial.params:
             return trial
-        return _with_block(source, trial, before, message.default_block, doubts)
+        doubts = far_outside(self.study.space, params)
+        self.doubts += [doubts[name] for name in doubts if name in changed]
+        return self.source.move(trial, params)
 
+    def _put_in_block(self, trial: Trial, block: Block) -> Trial:
+        if trial.state != "done":
+            raise InvalidInput("Only a trial that has a result can be put in a block. Enter its result too.")
+        return self._correct(trial, result=self._result_of(trial), block=block)
 
-def tell_all(source: Source, messages: Sequence[Telling], doubts: list[str]) -> list[Trial]:
-    """Record all of the messages, or none."""
-    trials, errors = [], {}
-    with source.study.transaction():
-        for index, message in enumerate(messages):
-            try:
-                trials.append(tell(source, message, doubts))
-            except InvalidInput as error:
-                errors[index] = error
-        if errors:
-            raise Faults(errors, len(messages))
-    return trials
-
-
-def edit(source: Source, asked: Edit, doubts: list[str]) -> Trial:
-    """Correct a trial. A withdrawn one counts again, unless only its setting is corrected."""
-    study = source.study
-    with study.transaction():
-        trial = source.located(asked.id, asked.replaces)
-        require_unchanged(trial, asked.replaces)
-        before = study.trials
-        if asked.failed is not None or asked.cancelled is not None:
-            trial = _record(source, _correction(trial, failed=asked.failed, cancelled=asked.cancelled))
-        elif trial.state == "cancelled" and (asked.result or not asked.params):
-            trial = _restored(source, trial, asked.result)
-        elif asked.result:
-            # The first result of a study must name every outcome that the goal reads.
-            blanks = dict.fromkeys(outcomes_of(study).needed if trial.state == "pending" else ())
-            trial = _record(source, _correction(trial, result=blanks | asked.result))
-        elif not asked.params and asked.block is None:
-            raise InvalidInput("Enter a result or a setting first.")
-        if asked.block is not None:
-            if trial.state != "done":
-                raise InvalidInput(
-                    "Only a trial that has a result can be put in a block. Enter its result too."
-                )
-            trial = study.tell(trial, source.result_of(trial), block=asked.block, correct=True)
-        elif asked.result:
-            trial = _with_block(source, trial, before, None, doubts)
-        if asked.params and (params := study.space.check({**trial.params, **asked.params})) != trial.params:
-            doubts += [
-                doubt for name, doubt in far_outside(study.space, params).items() if name in asked.params
-            ]
-            return source.move(trial, params)
+    def _with_block(self, trial: Trial, before: Sequence[Trial], block: Block | None) -> Trial:
+        """A trial that has just had its first result goes into `block`, unless it is in one already."""
+        had_result = trial.id < len(before) and before[trial.id].outcomes
+        if had_result or not trial.outcomes or self.source.block(trial) is not None:
+            return trial
+        if block is not None:
+            trial = self.study.tell(trial, self._result_of(trial), block=block)
+        elif any(each.block is not None for each in before):
+            self.doubts.append("Other results have a block, but none is typed under Block.")
         return trial
 
+    def _restore(self, trial: Trial, result: dict[str, Any]) -> Trial:
+        """A withdrawn trial as it was before, with `result` in place of what it had."""
+        versions = reversed(self.source.versions(trial))
+        earlier = next((each for each in versions if each.state != "cancelled"), None)
+        if earlier and earlier.state == "done":
+            noise = {name: each for name, each in earlier.noise.items() if name not in result} or None
+            return self._correct(trial, result=self._result_of(earlier) | result, noise=noise)
+        if result:
+            return self._correct(trial, result=result)
+        if earlier and earlier.state == "failed":
+            return self._correct(trial, failed=earlier.error)
+        raise InvalidInput("This has no result or failure to bring back. Enter a result first.")
 
-def _with_block(
-    source: Source, trial: Trial, before: Sequence[Trial], block: Block | None, doubts: list[str]
-) -> Trial:
-    """A trial that has just had its first result goes into `block`, unless it is in one already."""
-    had_result = trial.id < len(before) and before[trial.id].outcomes
-    if had_result or not trial.outcomes or source.block(trial) is not None:
-        return trial
-    if block is not None:
-        trial = source.study.tell(trial, source.result_of(trial), block=block)
-    elif any(each.block is not None for each in before):
-        doubts.append("Other results have a block, but none is typed under Block.")
-    return trial
+    def _result_of(self, trial: Trial) -> dict[str, Any]:
+        """What the trial was last told."""
+        told = {**trial.readings, **trial.notes}
+        return {name: value for name, value in told.items() if name not in self.study.goal.computed}
 
+    def _correct(self, trial: Trial, **said: Any) -> Trial:
+        return self._record(Message(id=trial.id, correct=True, **said))
 
-def _restored(source: Source, trial: Trial, result: Mapping[str, Any]) -> Trial:
-    """A withdrawn trial as it was before, with `result` in place of what it had."""
-    earlier = next((each for each in reversed(source.versions(trial)) if each.state != "cancelled"), None)
-    if earlier and earlier.state == "done":
-        noise = {name: each for name, each in earlier.noise.items() if name not in result} or None
-        return _record(
-            source, _correction(trial, result={**source.result_of(earlier), **result}, noise=noise)
-        )
-    if result:
-        return _record(source, _correction(trial, result=dict(result)))
-    if earlier and earlier.state == "failed":
-        return _record(source, _correction(trial, failed=earlier.error))
-    raise InvalidInput("This has no result or failure to bring back. Enter a result first.")
-
-
-def _correction(trial: Trial, **said: Any) -> Message:
-    return Message(id=trial.id, correct=True, **said)
-
-
-def _record(source: Source, message: Message) -> Trial:
-    """As `record_message`. A refusal lists the outcomes whose readings do not fit their kinds."""
-    try:
-        return record_message(source.study, message)
-    except InvalidInput as error:
-        told = message.result if isinstance(message.result, dict) else {}
-        kinds = source.study.goal.kinds
-        misfits = [name for name in kinds if name in told and _is_misfit(kinds[name], told[name])]
-        if misfits and not isinstance(error, TrialChanged):
-            raise Refused(str(error), outcomes=misfits) from error
-        raise
+    def _record(self, message: Message) -> Trial:
+        """As `record_message`. A refusal lists the outcomes whose readings do not fit their kinds."""
+        try:
+            return record_message(self.study, message)
+        except InvalidInput as error:
+            told = message.result if isinstance(message.result, dict) else {}
+            kinds = self.study.goal.kinds
+            misfits = [name for name in kinds if name in told and _is_misfit(kinds[name], told[name])]
+            if misfits and not isinstance(error, TrialChanged):
+                raise Refused(str(error), outcomes=misfits) from error
+            raise
 
 
 def _is_misfit(kind: Kind, told: Any) -> bool:

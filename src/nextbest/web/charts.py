@@ -12,7 +12,7 @@ from nextbest.advice.validation import is_wild
 from nextbest.front.briefing import leaders
 from nextbest.history import Goal
 from nextbest.history.costs import charges
-from nextbest.history.trials import credited
+from nextbest.plot.outcomes import best_so_far
 from nextbest.support.formatting import format_value
 
 # More points than this could not be told apart in a chart, and would slow every redrawing.
@@ -87,18 +87,16 @@ def curves(study: Study, trials: Sequence[Trial], best: Sequence[Trial]) -> Line
 
 def progress(study: Study, trials: Sequence[Trial]) -> Lines | None:
     """The best result so far against what `trials` have cost, in the order of their ids."""
-    goal, spent = study.goal, np.cumsum(charges(trials)).tolist()
-    objective, corners = goal.objectives[0], list[Point]()
-    for trial, cost in zip(trials, spent, strict=True):
-        value = credited(goal, objective, trial) if trial.counts else np.nan
-        if np.isfinite(value) and (not corners or objective.sign * (value - corners[-1][1]) > 0):
-            corners += [*((cost, last) for _, last in corners[-1:]), (cost, value)]
-    if not corners or len(goal.objectives) > 1:
+    goal, objective = study.goal, study.goal.objectives[0]
+    spent, best = np.cumsum(charges(trials)), best_so_far(goal, objective, trials)
+    gains = np.isfinite(best) & (np.diff(best, prepend=np.nan) != 0)
+    if not gains.any() or len(goal.objectives) > 1:
         return None
-    values = [value for _, value in corners]
+    # Each best value is a level line, from its own cost to that of the next.
+    costs, values = [*spent[gains].repeat(2)[1:], spent[-1]], list(best[gains].repeat(2))
     x = Scale.of(cost_name(goal), [0, spent[-1]])
     y = Scale.of(f"Best {objective.name} so far", [*compress(values, _fits_scale(values)), values[-1]])
-    return Lines(x, y, [("best", [*corners, (spent[-1], values[-1])])])
+    return Lines(x, y, [("best", list(zip(costs, values, strict=True)))])
 
 
 def cost_name(goal: Goal) -> str:

@@ -8,8 +8,6 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from fastapi import HTTPException
-
 from nextbest import Study, Trial
 from nextbest.advice.decision import Worthwhile
 from nextbest.advice.naming import BY_ID
@@ -73,18 +71,9 @@ class Source:
         """The block that the trial is in."""
         return trial.block
 
-    def reason(self, trial: Trial) -> str:
-        """Why the trial was suggested, or came to nothing."""
-        return trial.error or trial.reason
-
     def move(self, trial: Trial, params: Mapping[str, Any]) -> Trial:
         """Correct a trial's settings. A stored trial's never change, so a new one takes its place."""
         return self.study.replace(trial, params)
-
-    def result_of(self, trial: Trial) -> dict[str, Any]:
-        """What the trial was last told."""
-        told = {**trial.readings, **trial.notes}
-        return {name: value for name, value in told.items() if name not in self.study.goal.computed}
 
 
 class Desk:
@@ -129,15 +118,9 @@ class Desk:
     def question(self) -> tuple[list[Trial], str]:
         """The options of the open question, which is asked now if there is none, and its tag."""
         with self._lock:
-            options = open_question(self.study, self.fixed or None, self.shared)
-            return options, self._tag(options)
-
-    def require_question(self, tag: str | None) -> None:
-        """Refuse a request that was meant for an earlier question, or for other answers."""
-        if tag not in (None, self.tag()):
-            raise HTTPException(
-                409, "That question is no longer open. What it got before stands, and this changed nothing."
-            )
+            study = self.study
+            options = open_question(study, self.fixed or None, self.shared)
+            return options, question_tag(study, options)
 
     def revision(self, *, settled: bool = False) -> str:
         """A text that changes whenever the study or the context does, whoever changed it.
@@ -149,16 +132,14 @@ class Desk:
             trials = [trial for trial in study.trials if not (settled and trial.state == "pending")]
             # A change makes a new Trial, which may be equal to the old one, as after a step.
             versions = list(map(id, trials)), trials
-            state = study, study.space, versions, settled or self.tag(), study.comparisons, self.fixed
+            tag = None if settled else question_tag(study, study.question)
+            state = study, study.space, versions, tag, study.comparisons, self.fixed
             if state != self._revisions.get(settled, (None,))[0]:
                 self._revisions[settled] = state, secrets.token_hex(8)
             return self._revisions[settled][1]
 
-    def tag(self) -> str:
-        """Names the open question. It is made from the study alone, so that it holds across a restart."""
-        return self._tag(self.last_source.study.question)
 
-    def _tag(self, options: list[Trial] | None) -> str:
-        study = self.last_source.study
-        shown = json_text([[trial.id, trial.outcomes] for trial in options or ()])
-        return f"{len(study.comparisons)}-{len(study.skipped)}-{zlib.crc32(shown.encode()):x}"
+def question_tag(study: Study, options: Sequence[Trial] | None) -> str:
+    """Names the question that has these `options`. It comes from the study, so it outlasts a restart."""
+    shown = json_text([[trial.id, trial.outcomes] for trial in options or ()])
+    return f"{len(study.comparisons)}-{len(study.skipped)}-{zlib.crc32(shown.encode()):x}"

@@ -49,12 +49,14 @@ EVERY_REPLY = {
 
 
 @dataclass(frozen=True, repr=False)
-class Access:
-    """The `token`, the `hosts` that the server may be called besides loopback, and whether any IP will do.
+class Guard:
+    """Middleware that refuses a request before its body is read, and adds the protective headers.
 
+    A request needs the `token`. It may call the server loopback, one of `hosts`, or perhaps `any_address`.
     Names are checked because another site can point its own at this machine. It cannot do so with an address.
     """
 
+    app: ASGIApp
     token: str
     hosts: tuple[str, ...]
     any_address: bool
@@ -63,7 +65,18 @@ class Access:
         if not isinstance(self.token, str) or not re.fullmatch(r"[!-~]+", self.token):
             raise InvalidInput("The token must be ASCII letters, digits and signs, without spaces.")
 
-    def refusal(self, path: str, headers: Headers) -> Response | None:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_protected(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(EVERY_REPLY)
+            await send(message)
+
+        refused = None
+        if scope["type"] != "lifespan":
+            refused = self._refusal(scope["path"], Headers(scope=scope))
+        await (refused or self.app)(scope, receive, send_protected)
+
+    def _refusal(self, path: str, headers: Headers) -> Response | None:
         """The reply to a request that may not pass."""
         host = headers.get("host", "").lower()
         if not self._answers_to(host):
@@ -94,22 +107,3 @@ class Access:
         except ValueError:
             return False
         return self.any_address
-
-
-@dataclass(frozen=True)
-class Guard:
-    """Middleware that applies `access` before a body is read, and adds the protective headers."""
-
-    app: ASGIApp
-    access: Access
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_protected(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(EVERY_REPLY)
-            await send(message)
-
-        refused = None
-        if scope["type"] != "lifespan":
-            refused = self.access.refusal(scope["path"], Headers(scope=scope))
-        await (refused or self.app)(scope, receive, send_protected)

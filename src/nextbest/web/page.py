@@ -9,7 +9,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import lru_cache
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -23,12 +22,13 @@ from nextbest.front.briefing import Briefing, chances, forecasts, leaders, ranke
 from nextbest.front.media import Media, Render, presentable
 from nextbest.history.costs import charges
 from nextbest.plot import figures
+from nextbest.plot.slices import unconditional
 from nextbest.sheets.writing import table_bytes
 from nextbest.space.scalars import shown
 from nextbest.support.errors import InvalidInput, NextbestError, NoFeasiblePoint
 from nextbest.support.formatting import format_value
 from nextbest.web import charts
-from nextbest.web.desk import Desk, Source
+from nextbest.web.desk import Desk, question_tag
 from nextbest.web.guard import SHELL
 from nextbest.web.replies import reply
 from nextbest.web.views import (
@@ -75,8 +75,8 @@ class Probe(BaseModel):
         """
         if start and not (self.params or self.typed or self.moved):
             return dict(start), ""
-        params = {name: _alone(space, name).decode(np.array([0.5]))[name] for name in space.names}
-        problem = ""
+        complete, point = unconditional(space), np.full(space.dimension, 0.5)
+        params, problem = complete.decode(point), ""
         for name, value in [*start.items(), *self.params.items(), *self.typed.items()]:
             try:
                 if name in params:
@@ -86,7 +86,8 @@ class Probe(BaseModel):
         if self.moved not in params:
             return space.check(params | dict(fixed)), problem
         if self.position is not None:
-            params |= _alone(space, self.moved).decode(np.array([self.position]))
+            point[space.names.index(self.moved)] = self.position
+            params[self.moved] = complete.decode(point)[self.moved]
         moved, params = {self.moved: params[self.moved]}, space.check(params | dict(fixed))
         # A slider stops where the constraints allow no more, but a menu must show what was chosen.
         for held in [moved | dict(fixed), *([] if self.position is None else [fixed])]:
@@ -102,10 +103,6 @@ class Probe(BaseModel):
 def positions_of(space: Space, params: Mapping[str, Any]) -> dict[str, float]:
     """Where each number of a setting lies on its slider, from 0 to 1."""
     return dict(zip(space.names, np.nan_to_num(space.encode([params])[0]).clip(0, 1).tolist(), strict=True))
-
-
-def _alone(space: Space, name: str) -> Space:
-    return Space({name: replace(space.parameters[name], when=None)})
 
 
 class Attempt(NamedTuple):
@@ -124,13 +121,6 @@ class Option(NamedTuple):
     settings: list[Row]
 
 
-class Drawing(NamedTuple):
-    """Part of the page at a `revision` of the study. It has no `html` if the browser shows it already."""
-
-    revision: str
-    html: str | None
-
-
 class Request(BaseModel):
     """What the browser shows: a `revision`, its `cards` by key, and its views of the table and the model."""
 
@@ -143,191 +133,157 @@ class Request(BaseModel):
 Shown = Annotated[Request, Body(default_factory=Request)]
 
 
-class Page:
-    """Draws the study on a `desk`. What needs a model of the results is drawn apart from the whole."""
+class Renderer:
+    """Calls the user's `render`, one call at a time, and keeps its latest renderings."""
 
-    def __init__(self, desk: Desk, title: str, render: Render | None) -> None:
-        self.desk, self._title, self._render = desk, title, render
-        self._rendering = threading.Lock()
-        self._cached_render = lru_cache(RENDERINGS_KEPT)(self._run_render)
+    def __init__(self, render: Render | None) -> None:
+        self._render, self._lock = render, threading.Lock()
+        self._cached = lru_cache(RENDERINGS_KEPT)(self._rendering)
         self._retries, self._retry_at = 0, math.inf
 
-    def whole(self, shown: Request) -> Drawing:
-        """All that is quick to draw, unless the browser has it."""
-        if shown.revision == self._revision():
-            return Drawing(shown.revision, None)
-        # Asking a question changes the study, so it comes before the revision is read.
-        if self.desk.study.goal.preference:
-            self._attempt(self.desk.question)
-        return self._draw("study.html", lambda source: self._overview(source, shown))
+    def __call__(self, params: Mapping[str, Any]) -> str | Media | None:
+        with self._lock:
+            try:
+                return self._cached(json.dumps(params))
+            except Exception:
+                self._retry_at = min(self._retry_at, time.monotonic() + RETRY_SECONDS)
+                raise
 
-    def advice(self) -> Drawing:
-        """The briefing, and what `render` makes of its setting."""
-
-        def values(source: Source) -> dict[str, Any]:
-            advice = self._attempt(
-                lambda: Briefing.of(source.study, self.desk.fixed, source.naming, source.worthwhile)
-            )
-            return {"advice": advice, "drawn": advice.value and self._rendered(advice.value.params)}
-
-        return self._draw("advice.html", values)
-
-    def forecast(self, key: str) -> Drawing:
-        """What to expect of a card's trial."""
-
-        def values(source: Source) -> dict[str, Any]:
-            trial = source.find(key)
-            return {
-                "expected": self._attempt(
-                    lambda: trial and forecasts(source.study, [trial.params], self.desk.fixed)
-                )
-            }
-
-        return self._draw("forecast.html", values)
-
-    def probe(self, probe: Probe) -> Drawing:
-        """Fields for a setting, and what the model expects there."""
-
-        def values(source: Source) -> dict[str, Any]:
-            study, fixed = source.study, self.desk.fixed
-            best = [] if probe.params or probe.trial else leaders(study, fixed)
-            trial = source.find(probe.trial) or next(iter(best), None)
-            start = trial.params if trial else {}
-            setting = self._attempt(lambda: probe.setting(study.space, start, fixed))
-            params, problem = setting.value or (
-                Probe().setting(study.space, start, fixed)[0],
-                setting.problem,
-            )
-            return {
-                "trial": trial,
-                "params": params,
-                "positions": positions_of(study.space, params),
-                "answer": Attempt(problem=problem)
-                if problem
-                else self._attempt(lambda: self._answer(study, params)),
-                "drawn": self._rendered(params),
-            }
-
-        return self._draw("probe.html", values)
-
-    def trade_offs(self) -> Drawing:
-        """The results in the first two objectives, as points to pick."""
-        return self._draw("trade-offs.html", lambda source: charts.trade_offs(source.study, self.desk.fixed))
-
-    def gallery(self) -> Drawing:
-        """A place for each plot that applies."""
-        return self._draw(
-            "gallery.html", lambda source: {"plots": figures(source.study, self.desk.fixed, source.naming)}
-        )
-
-    def plot(self, key: str) -> Drawing:
-        """One of `figures`, or nothing if it no longer applies."""
-
-        def values(source: Source) -> dict[str, Any]:
-            if (plot := figures(source.study, self.desk.fixed, source.naming).get(key)) is None:
-                return {"drawn": Attempt()}
-            return {"drawn": self._attempt(lambda: Media(plot.svg(), "image/svg+xml")), "label": plot.title}
-
-        return self._draw("exhibit.html", values)
-
-    def batch(self, cards: Sequence[str], suffix: str) -> dict[str, str]:
-        """The `name` and the `address` of a table that has a row for each card, and room for its results."""
-        source = self.desk.source
-        names, outcomes = source.study.space.names, outcomes_of(source.study).measured
-        rows: list[list[object]] = [[source.naming.noun.capitalize(), *names, *outcomes]]
-        for trial in filter(None, map(source.find, cards)):
-            rows.append([source.naming.number(trial), *map(trial.params.get, names)])
-        content = base64.b64encode(
-            table_bytes(suffix, rows, source.sheet.table if source.sheet else None)
-        ).decode()
-        return {
-            "name": f"{self._title}-batch{suffix}",
-            "address": f"data:application/octet-stream;base64,{content}",
-        }
-
-    def _draw(self, template: str, values: Callable[[Source], dict[str, Any]]) -> Drawing:
-        # The revision is read first: if the study changes meanwhile, the browser then asks again.
-        revision, source = self._revision(), self.desk.source
-        common = {
-            "source": source,
-            "noun": source.naming.noun.capitalize(),
-            "number": source.naming.number,
-            "goal": source.study.goal,
-            "space": source.study.space,
-            "fixed": self.desk.fixed,
-        }
-        return Drawing(revision, TEMPLATES.get_template(template).render(common | values(source)))
-
-    def _revision(self, *, settled: bool = False) -> str:
+    def retries(self) -> int:
+        """A number that rises whenever it is time to try a failed rendering again."""
         if time.monotonic() >= self._retry_at:
             self._retries, self._retry_at = self._retries + 1, math.inf
-        return f"{self.desk.revision(settled=settled)}-{self._retries}"
+        return self._retries
 
-    def _overview(self, source: Source, shown: Request) -> dict[str, Any]:
-        study, fixed = source.study, self.desk.fixed
+    def _rendering(self, setting: str) -> str | Media | None:
+        return presentable(self._render(json.loads(setting))) if self._render else None
+
+
+class Page:
+    """The parts of the page as HTML, for the study on a `desk` as it is when one request comes.
+
+    What needs a model of the results is a part of its own, which is asked for once it is in view.
+    """
+
+    def __init__(self, desk: Desk, renderer: Renderer) -> None:
+        self.desk, self.renderer, self.source = desk, renderer, desk.source
+        self.study, self.fixed, self.naming = self.source.study, desk.fixed, self.source.naming
+
+    def overview(self, title: str, settled: str, shown: Request) -> str:
+        """All that is quick to draw. The other parts are drawn again when the revision `settled` changes."""
+        study, source, fixed = self.study, self.source, self.fixed
         goal, trials, outcomes = study.goal, study.trials, outcomes_of(study)
         has_experiments = not goal.subjective
+        has_costs = goal.objectives and (goal.steps or goal.cost or study.space.full_fidelity)
+        best = leaders(study, fixed) if goal.objectives else []
         # The tag is read before the answers that it guards.
-        tag, answers = self.desk.tag(), study.comparisons
-        return {
-            "title": self._title,
-            "settled": self._revision(settled=True),
-            "names": list(study.space.names),
-            "outcomes": outcomes,
-            "trials": study.trials,
-            "states": Counter(map(outcomes.standing, trials)),
-            "cards": cards_of(source, trials, outcomes, shown.cards) if has_experiments else None,
-            "has_results": any(trial.state == "done" for trial in trials),
-            "leaders": (best := leaders(study, fixed) if goal.objectives else []),
-            "live": goal.objectives
-            and (goal.steps or goal.cost or study.space.full_fidelity)
-            and _live(study, fixed, best),
-            "view": shown.table,
-            "table": listing(source, trials, outcomes, shown.table) if has_experiments else None,
-            "tag": tag,
-            "answers": answers,
-            "skipped": study.skipped,
-            "question": goal.preference and self._attempt(lambda: self._question(source)),
-            "ranking": goal.preference
-            and self._attempt(lambda: chances(study, ranked_within(study, fixed)[:RANKED_SHOWN])),
-        }
+        tag, answers = question_tag(study, study.question), study.comparisons
+        return self._html(
+            "study.html",
+            title=title,
+            settled=settled,
+            names=list(study.space.names),
+            outcomes=outcomes,
+            states=Counter(map(outcomes.standing, trials)),
+            cards=cards_of(source, trials, outcomes, shown.cards) if has_experiments else None,
+            has_results=any(trial.state == "done" for trial in trials),
+            leaders=best,
+            live=has_costs and _live(study, fixed, best),
+            view=shown.table,
+            table=listing(source, trials, outcomes, shown.table) if has_experiments else None,
+            tag=tag,
+            answers=answers,
+            trials=study.trials,
+            skipped=study.skipped,
+            question=goal.preference and self.attempt(self._question),
+            ranking=goal.preference and self.attempt(self._ranking),
+        )
 
-    def _answer(self, study: Study, params: Mapping[str, Any]) -> dict[str, Any]:
+    def advice(self) -> str:
+        """The briefing, and what `render` makes of its setting."""
+        advice = self.attempt(Briefing.of, self.study, self.fixed, self.naming, self.source.worthwhile)
+        drawn = advice.value and self.attempt(self.renderer, advice.value.params)
+        return self._html("advice.html", advice=advice, drawn=drawn)
+
+    def forecast(self, key: str) -> str:
+        """What to expect of a card's trial."""
+        trial = self.source.find(key)
+        expected = self.attempt(forecasts, self.study, [trial.params], self.fixed) if trial else Attempt()
+        return self._html("forecast.html", expected=expected)
+
+    def probe(self, probe: Probe) -> str:
+        """Fields for a setting, and what the model expects there."""
+        space, fixed = self.study.space, self.fixed
+        best = [] if probe.params or probe.trial else leaders(self.study, fixed)
+        trial = self.source.find(probe.trial) or next(iter(best), None)
+        start = trial.params if trial else {}
+        setting = self.attempt(probe.setting, space, start, fixed)
+        params, problem = setting.value or (Probe().setting(space, start, fixed)[0], setting.problem)
+        return self._html(
+            "probe.html",
+            trial=trial,
+            params=params,
+            positions=positions_of(space, params),
+            answer=Attempt(problem=problem) if problem else self.attempt(self._answer, params),
+            drawn=self.attempt(self.renderer, params),
+        )
+
+    def trade_offs(self) -> str:
+        """The results in the first two objectives, as points to pick."""
+        return self._html("trade-offs.html", **charts.trade_offs(self.study, self.fixed))
+
+    def gallery(self) -> str:
+        """A place for each plot that applies."""
+        return self._html("gallery.html", plots=figures(self.study, self.fixed, self.naming))
+
+    def plot(self, key: str) -> str:
+        """One of `figures`, or nothing if it no longer applies."""
+        if (plot := figures(self.study, self.fixed, self.naming).get(key)) is None:
+            return ""
+        drawn = self.attempt(lambda: Media(plot.svg(), "image/svg+xml"))
+        return self._html("exhibit.html", drawn=drawn, label=plot.title)
+
+    def attempt(self, function: Callable[..., Any], *arguments: object) -> Attempt:
+        """What the function returns, or why it failed."""
+        try:
+            return Attempt(function(*arguments))
+        except NextbestError as error:
+            return Attempt(problem=page_words(error, self.source))
+        except Exception as error:  # a user's function or model must not take the forms down with it
+            _log_once(repr(error))
+            return Attempt(problem=f"This failed with {type(error).__name__}: {error}")
+
+    def _html(self, template: str, **values: Any) -> str:
+        return TEMPLATES.get_template(template).render(
+            source=self.source,
+            noun=self.naming.noun.capitalize(),
+            number=self.naming.number,
+            goal=self.study.goal,
+            space=self.study.space,
+            fixed=self.fixed,
+            **values,
+        )
+
+    def _answer(self, params: Mapping[str, Any]) -> dict[str, Any]:
         """The forecasts at a setting, and its chances of meeting the limits and of beating the favourite."""
-        goal, trials, fixed = study.goal, study.trials, self.desk.fixed
-        favourites = leaders(study, fixed) if goal.subjective else []
-        has_risks = goal.constraints or any(trial.state == "failed" for trial in trials)
+        study, fixed = self.study, self.fixed
+        favourites = leaders(study, fixed) if study.goal.subjective else []
+        has_risks = study.goal.constraints or any(trial.state == "failed" for trial in study.trials)
         return {
             "forecasts": {name: each[0] for name, each in forecasts(study, [params], fixed).items()},
             "feasible": study.chance_feasible(params, fixed) if has_risks else None,
             "preferred": study.probability(params, over=favourites[0]) if favourites else None,
         }
 
-    def _question(self, source: Source) -> tuple[list[Option], str]:
+    def _question(self) -> tuple[list[Option], str]:
         trials, tag = self.desk.question()
-        outcomes = side_by_side([results_of(trial, source) for trial in trials])
+        outcomes = side_by_side([results_of(trial, self.source) for trial in trials])
         settings = side_by_side([trial.params for trial in trials])
-        rendered = [self._rendered(trial.params) for trial in trials]
+        rendered = [self.attempt(self.renderer, trial.params) for trial in trials]
         return list(map(Option, trials, rendered, outcomes, settings)), tag
 
-    def _attempt(self, compute: Callable[[], Any]) -> Attempt:
-        try:
-            return Attempt(compute())
-        except NextbestError as error:
-            return Attempt(problem=page_words(error, self.desk.last_source))
-        except Exception as error:  # a user's function or model must not take the forms down with it
-            _log_once(repr(error))
-            return Attempt(problem=f"This failed with {type(error).__name__}: {error}")
-
-    def _rendered(self, params: Mapping[str, Any]) -> Attempt:
-        with self._rendering:
-            rendered = self._attempt(lambda: self._cached_render(json.dumps(params)))
-        if rendered.problem:
-            self._retry_at = min(self._retry_at, time.monotonic() + RETRY_SECONDS)
-        return rendered
-
-    def _run_render(self, setting: str) -> str | Media | None:
-        return presentable(self._render(json.loads(setting))) if self._render else None
+    def _ranking(self) -> list[tuple[Trial, str]]:
+        return chances(self.study, ranked_within(self.study, self.fixed)[:RANKED_SHOWN])
 
 
 def _live(study: Study, fixed: Mapping[str, Any], best: Sequence[Trial]) -> dict[str, Any]:
@@ -341,8 +297,15 @@ def _live(study: Study, fixed: Mapping[str, Any], best: Sequence[Trial]) -> dict
     }
 
 
-def page_routes(page: Page) -> APIRouter:
+def page_routes(desk: Desk, title: str, renderer: Renderer) -> APIRouter:
     router = APIRouter(include_in_schema=False)
+
+    def revision(*, settled: bool = False) -> str:
+        return f"{desk.revision(settled=settled)}-{renderer.retries()}"
+
+    def drawn(part: Callable[..., str], *arguments: object) -> Response:
+        # The revision is read first: if the study changes meanwhile, the browser then asks again.
+        return reply({"revision": revision(), "html": part(Page(desk, renderer), *arguments)})
 
     @router.get("/")
     def shell() -> Response:
@@ -350,12 +313,41 @@ def page_routes(page: Page) -> APIRouter:
 
     @router.post("/page/study")
     def study(shown: Shown) -> Response:
-        return reply(page.whole(shown)._asdict())
+        if shown.revision == revision():
+            return reply({"revision": shown.revision, "html": None})
+        # Asking a question changes the study, so it comes before the revision is read.
+        if desk.study.goal.preference:
+            Page(desk, renderer).attempt(desk.question)
+        return drawn(lambda page: page.overview(title, revision(settled=True), shown))
+
+    @router.post("/page/advice")
+    def advice() -> Response:
+        return drawn(Page.advice)
+
+    @router.post("/page/forecast/{key}")
+    def forecast(key: str) -> Response:
+        return drawn(Page.forecast, key)
+
+    @router.post("/page/probe")
+    def probe(shown: Shown) -> Response:
+        return drawn(Page.probe, shown.probe)
+
+    @router.post("/page/trade-offs")
+    def trade_offs() -> Response:
+        return drawn(Page.trade_offs)
+
+    @router.post("/page/gallery")
+    def gallery() -> Response:
+        return drawn(Page.gallery)
+
+    @router.post("/page/plots/{key}")
+    def plot(key: str) -> Response:
+        return drawn(Page.plot, key)
 
     @router.post("/page/trial")
     def trial(text: Annotated[str, Body()] = "", key: Annotated[str | None, Body()] = None) -> Response:
         """The trial that has this `key`, or else the number in `text`."""
-        source = page.desk.source
+        source = desk.source
         numbered = (each for each in source.study.trials if str(source.naming.number(each)) == text)
         if found := source.find(key or next(map(source.key, numbered), "")):
             number = str(source.naming.number(found))
@@ -366,25 +358,15 @@ def page_routes(page: Page) -> APIRouter:
 
     @router.post("/page/batch/{kind}")
     def batch(kind: Literal["csv", "xlsx"], shown: Shown) -> Response:
-        return reply(page.batch(shown.cards, f".{kind}"))
-
-    @router.post("/page/forecast/{key}")
-    def forecast(key: str) -> Response:
-        return reply(page.forecast(key)._asdict())
-
-    @router.post("/page/probe")
-    def probe(shown: Shown) -> Response:
-        return reply(page.probe(shown.probe)._asdict())
-
-    @router.post("/page/plots/{key}")
-    def plot(key: str) -> Response:
-        return reply(page.plot(key)._asdict())
-
-    parts = {"advice": page.advice, "gallery": page.gallery, "trade-offs": page.trade_offs}
-
-    @router.post("/page/{part}")
-    def part(part: Literal["advice", "gallery", "trade-offs"]) -> Response:
-        return reply(parts[part]()._asdict())
+        """A table to download, with a row for each card and room for its results."""
+        source = desk.source
+        names, outcomes = source.study.space.names, outcomes_of(source.study).measured
+        rows: list[list[object]] = [[source.naming.noun.capitalize(), *names, *outcomes]]
+        for trial in filter(None, map(source.find, shown.cards)):
+            rows.append([source.naming.number(trial), *map(trial.params.get, names)])
+        content = table_bytes(f".{kind}", rows, source.sheet.table if source.sheet else None)
+        address = f"data:application/octet-stream;base64,{base64.b64encode(content).decode()}"
+        return reply({"name": f"{title}-batch.{kind}", "address": address})
 
     return router
 

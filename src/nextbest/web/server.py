@@ -19,8 +19,8 @@ from nextbest.studyfile import StudyFile
 from nextbest.support.errors import InvalidInput
 from nextbest.web.api import api_routes
 from nextbest.web.desk import Desk, Source
-from nextbest.web.guard import Access, Guard
-from nextbest.web.page import Page, page_routes
+from nextbest.web.guard import Guard
+from nextbest.web.page import Renderer, page_routes
 from nextbest.web.replies import explain_errors
 from nextbest.web.sheets import SheetSource
 
@@ -61,9 +61,9 @@ def create_app(
         max_body_size=MAX_REQUEST_BYTES,
     )
     app.include_router(api_routes(desk))
-    app.include_router(page_routes(Page(desk, title, render)))
+    app.include_router(page_routes(desk, title, Renderer(render)))
     explain_errors(app, lambda: desk.last_source)
-    return Guard(app, Access(token, tuple(hosts), any_address))
+    return Guard(app, token, tuple(hosts), any_address)
 
 
 def serve(

@@ -125,9 +125,6 @@ class SheetSource(Source):
     def versions(self, trial: Trial) -> Sequence[Trial]:
         return [*self._versions.get(self.key(trial), ()), trial]
 
-    def reason(self, trial: Trial) -> str:
-        return ""
-
     def move(self, trial: Trial, params: Mapping[str, Any]) -> Trial:
         self._moved[trial.id] = params
         return replace(trial, params=params)

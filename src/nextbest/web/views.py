@@ -96,10 +96,9 @@ def cards_of(
     incomplete = [trial for trial in trials[-LISTED:] if outcomes.standing(trial) == "incomplete"]
     waiting = [*pending[:PENDING_SHOWN], *incomplete[-INCOMPLETE_SHOWN:]]
     cards: dict[int, tuple[str, Trial]] = {}
-    for key, trial in (
-        *((key, source.find(key)) for key in shown),
-        *((source.key(each), each) for each in waiting),
-    ):
+    kept = [(key, source.find(key)) for key in shown]
+    further = [(source.key(trial), trial) for trial in waiting]
+    for key, trial in (*kept, *further):
         if trial:
             cards.setdefault(trial.id, (key, trial))
     return dict(cards.values())
@@ -236,18 +235,21 @@ def listing(source: Source, trials: Sequence[Trial], outcomes: Outcomes, view: V
         return Column(name, lambda trial: trial.params.get(name, trial.outcomes.get(name, math.nan)))
 
     goal = source.study.goal
-    details = [Column("Steps", lambda trial: max(trial.curve, default=math.nan))] if goal.steps else []
-    details += [Column("Spent", lambda trial: trial.cost or math.nan)] if goal.cost else []
-    details += [
-        Column("Block", lambda trial: math.nan if trial.block is None else trial.block)
-    ] * outcomes.blocked
+    details = []
+    if goal.steps:
+        details.append(Column("Steps", lambda trial: max(trial.curve, default=math.nan)))
+    if goal.cost:
+        details.append(Column("Spent", lambda trial: trial.cost or math.nan))
+    if outcomes.blocked:
+        details.append(Column("Block", lambda trial: math.nan if trial.block is None else trial.block))
     columns = [
         Column(source.naming.noun.capitalize(), source.naming.number),
         Column("State", outcomes.standing),
         *map(value, [*outcomes.shown, *source.study.space.names]),
         *details,
-        *([] if source.sheet else [Column("Note", source.reason)]),
     ]
+    if not source.sheet:
+        columns.append(Column("Note", lambda trial: trial.error or trial.reason))
     problem = ""
     try:
         for term in filter(None, map(str.strip, view.filter.split(","))):
