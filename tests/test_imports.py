@@ -44,7 +44,7 @@ def test_a_plain_ask_loads_nothing_heavy(tmp_path):
 def test_a_command_loads_only_what_it_uses(tmp_path):
     (tmp_path / "runs.csv").write_text("T /°C,y\n10,2\n20,5\n30,9\n40,8\n55,3\n60,1\n", "utf-8")
     for command, used, unused in [
-        ("--help", "typer", "nextbest.space"),
+        ("--help", "typer", "numpy"),
         ("init runs.csv --maximize y", "nextbest.sheets", "nextbest.gp"),
         ("next runs.toml", "nextbest.surrogates.automatic", "nextbest.cli.init"),
     ]:

@@ -83,3 +83,10 @@ def test_a_guessed_bound_gives_way_to_a_reading(nextbest, later, kinds):
     Path("runs.csv").write_text(f"{rows}30,{later}\n")
     study = load_study("runs.toml")
     assert (study.trials[-1].outcomes["Yield"], study.goal.kinds) == (later, {"Yield": kinds})
+
+
+def test_bad_cells_are_listed_although_the_study_file_is_written(nextbest):
+    Path("runs.csv").write_text("x,Yield\n10,20\n40,lost\n25,70\n")
+    said = nextbest("init", "runs.csv", "--maximize", "Yield").err
+    assert "1 cell cannot be used.\n  B3  Yield  'lost'" in said
+    assert Path("runs.toml").exists()

@@ -2,8 +2,8 @@ import math
 
 import pytest
 
-from nextbest.cli.output import TrialFailed, by_convention, by_patterns, compile_patterns, lines_of
-from nextbest.support.errors import InvalidInput
+from nextbest.cli.output import by_convention, by_patterns, compile_patterns, lines_of
+from nextbest.support.errors import InvalidInput, TrialFailed
 
 
 @pytest.fixture

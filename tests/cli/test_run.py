@@ -89,7 +89,7 @@ def test_a_crash_fails_its_trial_and_shows_its_last_lines(run):
     script = "print(1)\nif trial == 1: print('[/in] step\\nno memory', file=sys.stderr); sys.exit(3)"
     finished = run(script, "--budget", "3")
     assert [trial.state for trial in trials()] == ["done", "failed", "done"]
-    assert "status 3: no memory" in trials()[1].error
+    assert trials()[1].error == "The program exited with status 3: no memory"
     assert "| [/in] step" in finished.err
     assert finished.err.count("Trial 1 failed") == 1
 

@@ -3,7 +3,7 @@ import pytest
 
 from nextbest import Categorical, Real
 from nextbest.sheets import Layout, read_sheet
-from nextbest.sheets.writing import append_rows, csv_text, edited_csv, in_columns, write_rows
+from nextbest.sheets.writing import append_rows, csv_text, edited, in_columns, write_rows
 from nextbest.support.errors import InvalidInput
 
 HOSTILE = [
@@ -32,8 +32,8 @@ def table_of(path, content):
 def test_a_change_leaves_the_text_of_other_cells(tmp_path, encoding):
     text = '"a;b";Base;T °C;y\r\n"two\r\nlines; ""so""";KOH;  1,50;{}\r\n\r\n007; "Äther";2{}'
     table = table_of(tmp_path / "runs.csv", text.format("7,5", "").encode(encoding))
-    edited = edited_csv(table, {2: {"y": None}, 4: {"y": 0.25}}, NEW)
-    assert edited == text.format("", ";0,25\r\n;Äther;1,2340;\r\n").encode(encoding)
+    content = edited(table, {2: {"y": None}, 4: {"y": 0.25}}, NEW)
+    assert content == text.format("", ";0,25\r\n;Äther;1,2340;\r\n").encode(encoding)
 
 
 @pytest.mark.parametrize(

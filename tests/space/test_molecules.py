@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 from nextbest import Categorical, InvalidInput, Maximize, MissingExtra, Molecule, Space, Study
+from nextbest.cli.init import draft
 from nextbest.gp import GP, Tanimoto
 from nextbest.report import report_html
 from nextbest.sheets import Layout
 from nextbest.sheets.guessing import guess_space
 from nextbest.studyfile import StudyFile
-from nextbest.studyfile.drafting import draft
 
 rdkit = pytest.importorskip("rdkit")
 

@@ -187,6 +187,14 @@ def test_rows_that_are_skipped_are_named(campaign, caplog):
     assert "row 5 (Total, 6) is skipped" in caplog.text
 
 
+def test_a_campaign_s_rows_mean_what_they_do_in_a_sheet(campaign, caplog):
+    sheet, read = campaign
+    sheet["C1"], sheet["C2"], sheet["C3"], sheet["C4"] = "state", "COMPLETE", "PRUNED", "COMPLETE"
+    sheet.append(["1,200", "cancelled"])
+    assert read()["y"].tolist() == [1, None, 3]
+    assert "stopped early are not used: row 3" in caplog.text
+
+
 def test_a_merged_result_does_not_count_twice(campaign):
     sheet, read = campaign
     sheet.merge_cells("B2:B3")

@@ -11,7 +11,6 @@ from typing import Annotated
 
 import typer
 
-from nextbest.cli.terminal import MessageHandler, say, show
 from nextbest.support.errors import NextbestError
 from nextbest.support.files import refuse_address
 
@@ -26,10 +25,10 @@ COMMANDS = {
         "Suggest the next experiments, with their predicted results and the reasons.",
     ),
     "best": (
-        "reading:best",
+        "standing:best",
         "Say what to use, what to expect of it, how well the model predicts, and whether to go on.",
     ),
-    "report": ("reading:report", "Write the plots and tables of a study as one HTML file."),
+    "report": ("standing:report", "Write the plots and tables of a study as one HTML file."),
     "run": (
         "run:run",
         "Tune a program. It prints its result as a number, as NAME NUMBER, or as a line of JSON.",
@@ -39,7 +38,7 @@ COMMANDS = {
         "Find what you like best by choosing between two options. Every answer is saved at once.",
     ),
     "serve": ("interactive:serve", "Run a study from a browser, or through a JSON API."),
-    "export": ("reading:export", "Print every trial. The table can serve as the sheet of another study."),
+    "export": ("exchange:export", "Print every trial. The table can serve as the sheet of another study."),
     "ask": ("exchange:ask", "Print new trials, one JSON object a line. They are pending until told."),
     "tell": (
         "exchange:tell",
@@ -52,6 +51,7 @@ def _app(words: list[str]) -> typer.Typer:
     """The command line, in which only the command among these `words` is loaded."""
     app = typer.Typer(
         callback=_options,
+        invoke_without_command=True,
         help=HELP,
         add_completion=False,
         no_args_is_help=True,
@@ -60,27 +60,33 @@ def _app(words: list[str]) -> typer.Typer:
     )
     chosen = next((word for word in words if word in COMMANDS), None)
     for name, (function, summary) in COMMANDS.items():
-        if name == chosen:
-            app.command(name, help=summary)(resolve_name(f"{__name__}.{function}"))
-        else:
-            app.command(name, help=summary)(lambda: None)
+        command = resolve_name(f"{__name__}.{function}") if name == chosen else lambda: None
+        app.command(name, help=summary)(command)
     return app
 
 
-def _show_version(is_asked: bool) -> None:
-    if is_asked:
-        from importlib.metadata import version
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
+) -> None:
+    if version:
+        from importlib import metadata
 
-        show(f"nextbest {version('nextbest')}")
+        print("nextbest", metadata.version("nextbest"))
         raise typer.Exit
 
 
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
-    ] = False,
-) -> None:
-    pass
+def _say(message: str, style: str) -> None:
+    from nextbest.cli.terminal import say  # `--help` has no use for all that this loads.
+
+    say(message, style)
+
+
+class _Warnings(logging.Handler):
+    """Shows the library's warnings, except about failed trials: `run` announces those itself."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if not hasattr(record, "failed_trial"):
+            _say(record.getMessage(), "yellow")
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -89,7 +95,7 @@ def main(arguments: list[str] | None = None) -> None:
         # Data are UTF-8 whatever the locale.
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     given = sys.argv[1:] if arguments is None else arguments
-    logger, handler = logging.getLogger("nextbest"), MessageHandler()
+    logger, handler = logging.getLogger("nextbest"), _Warnings(logging.WARNING)
     logger.addHandler(handler)
     try:
         # A complaint about usage would repeat an address. Only `serve` takes one, as its first word.
@@ -102,7 +108,7 @@ def main(arguments: list[str] | None = None) -> None:
             atexit.register(gc.freeze)
         _app(given)(arguments, prog_name="nextbest")
     except (NextbestError, OSError) as error:
-        say(str(error), "red")
+        _say(str(error), "red")
         sys.exit(1)
     finally:
         logger.removeHandler(handler)

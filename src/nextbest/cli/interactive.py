@@ -9,7 +9,7 @@ import typer
 
 from nextbest import Study
 from nextbest.cli.options import Fixed, StudyPath, context
-from nextbest.cli.printing import show_ranking
+from nextbest.cli.standing import show_ranking
 from nextbest.cli.terminal import say, show, show_table
 from nextbest.front.briefing import open_question
 from nextbest.studyfile import StudyFile

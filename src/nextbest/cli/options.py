@@ -6,8 +6,6 @@ from typing import Annotated, Any
 
 import typer
 
-from nextbest import Study
-from nextbest.advice.decision import Worthwhile
 from nextbest.sheets.cells import Column, tidy
 from nextbest.sheets.values import BadCell, setting_reader
 from nextbest.sheets.writing import TABLE_SUFFIXES
@@ -17,32 +15,13 @@ from nextbest.support.files import check_writable
 
 StudyPath = Annotated[Path, typer.Argument(metavar="STUDY.toml", help="The study file.")]
 Count = Annotated[int, typer.Option("-n", "--count", min=1, help="How many experiments.")]
+FORMAT = typer.Option("--format", help="How to print the answer.")
+TableOutput = Annotated[Path | None, typer.Option("-o", "--output", help="A new .csv or .xlsx to write.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace the output file if it exists.")]
 Fixed = Annotated[
     list[str] | None,
     typer.Option("--fixed", metavar="NAME=VALUE", help="A setting that is not ours to choose. Repeatable."),
 ]
-Gains = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--worthwhile",
-        metavar="[NAME=]GAIN",
-        help="The least gain that is worth more runs. With several objectives, name each.",
-    ),
-]
-
-
-def worthwhile_in(file: StudyFile, gains: Sequence[str] | None) -> Worthwhile:
-    """The file's `worthwhile`, overridden by --worthwhile."""
-    worthwhile = file.keys.worthwhile
-    for gain in gains or ():
-        name, _, text = gain.rpartition("=")
-        try:
-            amount = float(text)
-        except ValueError:
-            raise InvalidInput(f"--worthwhile {gain!r} must be a number such as 2.5, or NAME=2.5.") from None
-        worthwhile = (worthwhile if isinstance(worthwhile, dict) else {}) | {name: amount} if name else amount
-    return worthwhile
 
 
 def context(file: StudyFile, assignments: Sequence[str] | None) -> dict[str, Any] | None:
@@ -62,19 +41,6 @@ def context(file: StudyFile, assignments: Sequence[str] | None) -> dict[str, Any
         except BadCell as error:
             raise InvalidInput(f"--fixed {name}: {text!r} {error}") from error
     return fixed or None
-
-
-def read_within(file: StudyFile, assignments: Sequence[str] | None) -> tuple[Study, dict[str, Any] | None]:
-    """The study to look at, and its `context`, which must exist in the stored space as well."""
-    study, fixed = file.read(), context(file, assignments)
-    try:
-        study.space.check(fixed or {}, partial=True)
-    except InvalidInput as error:
-        raise InvalidInput(
-            f"{error} The stored space is not the one in {file.path}. An edit of that file takes effect "
-            "with `nextbest ask`, and study.change_space can bring back a choice that it dropped."
-        ) from error
-    return study, fixed
 
 
 def with_storage(path: Path, command: str) -> StudyFile:

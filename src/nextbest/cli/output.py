@@ -6,12 +6,11 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from re import Pattern
 from typing import Any
 
 from nextbest.history.kinds import LIMIT_SIGN, Censored, Kind, reading_in
 from nextbest.history.trials import NOTHING
-from nextbest.support.errors import InvalidInput, NextbestError
+from nextbest.support.errors import InvalidInput, TrialFailed
 from nextbest.support.formatting import format_argument
 
 NUMBER = re.compile(
@@ -39,9 +38,8 @@ POSITION = re.compile(r"""(?<![\w/.-])(?:step|epoch)["']?[\s:=\[]*(\d+)(?!\.?\d)
 # Words of a time stamp, which change while a program runs.
 DATE_WORDS = {word.casefold() for word in (*calendar.day_abbr, *calendar.month_abbr, "AM", "PM")}
 
-
-class TrialFailed(NextbestError):
-    """A program crashed, ran out of time or printed no result."""
+# By outcome, a pattern whose one group is the result.
+Patterns = Mapping[str, re.Pattern[str]]
 
 
 def lines_of(*logs: Path) -> Iterator[str]:
@@ -69,15 +67,7 @@ class Tail:
         return [line.rstrip().rpartition("\r")[2] for line in lines if line.strip()]
 
 
-def states_result(line: str, outcomes: Sequence[str]) -> bool:
-    """Whether a line is JSON that names an outcome, or has a number that follows its name or stands alone."""
-    if line.lstrip().startswith("{"):
-        return not json_object(line).keys().isdisjoint(outcomes)
-    (numbers := _Numbers(outcomes[0], None)).read(line)
-    return numbers.is_claimed
-
-
-def compile_patterns(patterns: Sequence[str], outcomes: Sequence[str]) -> dict[str, re.Pattern[str]]:
+def compile_patterns(patterns: Sequence[str], outcomes: Sequence[str]) -> Patterns:
     """A pattern for each outcome, from NAME=REGEX, or from a bare REGEX where there is one outcome."""
     compiled = {}
     for text in patterns:
@@ -105,7 +95,7 @@ def _named(pattern: str, outcomes: Sequence[str]) -> tuple[str, str]:
 
 
 def by_patterns(
-    lines: Iterator[str], patterns: dict[str, re.Pattern[str]], kinds: Mapping[str, Kind] = NOTHING
+    lines: Iterator[str], patterns: Patterns, kinds: Mapping[str, Kind] = NOTHING
 ) -> dict[str, float | Censored]:
     """The number in the last match of each pattern."""
     last = {
@@ -162,12 +152,8 @@ class _Numbers:
             rf"(?:{name}[\s:=]*(?<!=(?=>))|(?<![^\s:])(?=\S+$))({sign}\s*)$", re.IGNORECASE
         )
         # The numbers that claim to be the result, and the last of all.
-        self._claims: list[re.Match[str]] = []
+        self.claims: list[re.Match[str]] = []
         self._last: re.Match[str]
-
-    @property
-    def is_claimed(self) -> bool:
-        return bool(self._claims)
 
     def read(self, line: str) -> None:
         line = ERROR_BAR.sub("", line.translate(MINUS_SIGNS)).strip()
@@ -179,15 +165,15 @@ class _Numbers:
         mentions = self._outcome.lower() in line.lower()
         named = [each for each in found if mentions and self._label.search(line, 0, each.start())]
         if named or self._last[0] == line or LIMIT_SIGN.fullmatch(line.removesuffix(self._last[0])):
-            self._claims = named or found
-        elif self._claims and not DURATION.search(line):
+            self.claims = named or found
+        elif self.claims and not DURATION.search(line):
             # It may be the result under another name: "score: 0.31" after "loss 0.5", or "3 mm" after "42".
-            first = self._claims[0]
+            first = self.claims[0]
             if self._last.end() == len(line) or first[0] == first.string:
-                self._claims = [first, self._last]
+                self.claims = [first, self._last]
 
     def result(self) -> float | Censored:
-        claims = self._claims or [self._last]
+        claims = self.claims or [self._last]
         for claim in claims:
             for split in SPLIT_NUMBER.finditer(claim.string):
                 if split.start() < claim.end() and claim.start() < split.end():
@@ -195,7 +181,7 @@ class _Numbers:
                         f"{split[0]!r} may be one number or two. Print it plainly, or give --pattern."
                     )
         ends_in_time = any(each.end() >= self._last.end() for each in DURATION.finditer(self._last.string))
-        if len({claim[0] for claim in claims}) > 1 or (not self._claims and ends_in_time and self.count > 1):
+        if len({claim[0] for claim in claims}) > 1 or (not self.claims and ends_in_time and self.count > 1):
             lines = " and ".join(dict.fromkeys(repr(claim.string) for claim in claims))
             raise TrialFailed(
                 f"It is not clear which number is the result, in {lines}. "
@@ -225,7 +211,7 @@ def json_object(line: str) -> dict[str, Any]:
 class StepLines:
     """Picks out the lines of one series of steps. `train loss` and `val loss` would be two series."""
 
-    def __init__(self, outcomes: Sequence[str], patterns: Mapping[str, Pattern[str]]) -> None:
+    def __init__(self, outcomes: Sequence[str], patterns: Patterns) -> None:
         self._outcomes, self._patterns = outcomes, patterns
         self._first: str | None = None
         # A line that is not worded as the first. It may be the closing result, so long as no other follows.
@@ -248,14 +234,17 @@ class StepLines:
     def _holds_result(self, line: str) -> bool:
         if self._patterns:
             return all(pattern.search(line) for pattern in self._patterns.values())
-        return states_result(line, self._outcomes)
+        if line.lstrip().startswith("{"):
+            return not json_object(line).keys().isdisjoint(self._outcomes)
+        numbers = _Numbers(self._outcomes[0], None)
+        numbers.read(line)
+        return bool(numbers.claims)
 
     def _label(self, line: str) -> list[str]:
         """The words that say what a line's result is: those before it, or the text in a line of JSON."""
         if self._patterns:
-            text = line[
-                : min(found.start() for each in self._patterns.values() if (found := each.search(line)))
-            ]
+            matches = (pattern.search(line) for pattern in self._patterns.values())
+            text = line[: min(found.start() for found in matches if found)]
         elif line.lstrip().startswith("{"):
             fields = (value for name, value in json_object(line).items() if name not in self._outcomes)
             text = " ".join(value for value in fields if isinstance(value, str))

@@ -15,14 +15,13 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-from re import Pattern
 from typing import Any
 
 from nextbest import Trial
 from nextbest.cli.output import (
+    Patterns,
     StepLines,
     Tail,
-    TrialFailed,
     by_convention,
     by_patterns,
     json_object,
@@ -31,7 +30,7 @@ from nextbest.cli.output import (
 )
 from nextbest.study.reporting import STEP, Refused, Step, StepNumbers
 from nextbest.studyfile import StudyFile
-from nextbest.support.errors import InvalidInput, closest
+from nextbest.support.errors import InvalidInput, TrialFailed, closest
 from nextbest.support.process_trees import kill_programs
 
 # Time for a program to save its work between SIGTERM and SIGKILL.
@@ -166,9 +165,8 @@ class Processes:
     def _tell_watchdog(self) -> None:
         if self._watchdog and self._watchdog.stdin:
             with suppress(OSError):  # Someone has killed it, which is no reason to fail a trial.
-                self._watchdog.stdin.write(
-                    " ".join([str(each.pid) for each in self._running]).encode() + b"\n"
-                )
+                pids = " ".join(str(each.pid) for each in self._running)
+                self._watchdog.stdin.write(f"{pids}\n".encode())
 
 
 def _end(processes: Sequence[subprocess.Popen[bytes]]) -> None:
@@ -186,7 +184,7 @@ class Program:
 
     command: Sequence[str]
     file: StudyFile
-    patterns: dict[str, Pattern[str]]
+    patterns: Patterns
     logs: Path
     timeout: float | None
     processes: Processes = field(default_factory=Processes)

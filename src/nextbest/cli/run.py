@@ -1,10 +1,8 @@
 """`nextbest run`: tuning any program."""
 
-import logging
 import shutil
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import partial
 from typing import Annotated
 
@@ -12,9 +10,9 @@ import typer
 
 from nextbest import Study
 from nextbest.cli.options import Fixed, StudyPath, context, with_storage
-from nextbest.cli.output import TrialFailed, compile_patterns
-from nextbest.cli.printing import show_leaders, summarise
+from nextbest.cli.output import compile_patterns
 from nextbest.cli.program import Program, unused_names
+from nextbest.cli.standing import show_leaders, summarise
 from nextbest.cli.terminal import say
 from nextbest.history.trials import ENDED
 from nextbest.numerics.threads import threads_for
@@ -34,9 +32,7 @@ def run(
     jobs: Annotated[int, typer.Option("-j", "--jobs", min=1, help="Programs to run at once.")] = 1,
     timeout: Annotated[float | None, typer.Option(help="Seconds after which a trial fails.")] = None,
     time_budget: Annotated[float | None, typer.Option(help="Seconds after which no trial starts.")] = None,
-    cost_budget: Annotated[
-        float | None, typer.Option(help="The cost in all, after which no trial starts.")
-    ] = None,
+    cost_budget: Annotated[float | None, typer.Option(help="Total cost after which no trial starts.")] = None,
     pattern: Annotated[
         list[str] | None,
         typer.Option(metavar="REGEX", help="Its group is the result. For several outcomes, NAME=REGEX each."),
@@ -62,7 +58,6 @@ def run(
         with (
             # Programs have their own sessions, so not even closing the terminal would reach them without us.
             exiting_on("SIGTERM", "SIGHUP", "SIGQUIT"),
-            _announcing_failures_once(),
             # A run on threads does not limit BLAS, which the function may be using. Programs are unaffected.
             threads_for(len(study.trials)),
             ThreadPoolExecutor(jobs) as threads,
@@ -124,23 +119,7 @@ def _announce(program: Program, study: Study, event: Event) -> None:
         reached = f"stopped at step {step}: {trial.curve[step]:.5g}"
         say(f"Trial {trial.id} {reached}  with {format_setting(trial.params)}", "dim")
     elif trial.state == "failed":
-        reason = str(trial.error).removeprefix(f"{TrialFailed.__name__}: ")
-        say(f"Trial {trial.id} failed with {format_setting(trial.params)}\n  {reason}", "yellow")
+        say(f"Trial {trial.id} failed with {format_setting(trial.params)}\n  {trial.error}", "yellow")
         log, lines = program.last_lines(trial)
         if lines:
             say("\n".join([f"  {log} ends:", *(f"  | {line}" for line in lines)]), "dim")
-
-
-@contextmanager
-def _announcing_failures_once() -> Iterator[None]:
-    """Hide the library's warnings about failed trials, since `_announce` shows every failure."""
-
-    def is_news(record: logging.LogRecord) -> bool:
-        return not hasattr(record, "failed_trial")
-
-    logger = logging.getLogger("nextbest.run")
-    logger.addFilter(is_news)
-    try:
-        yield
-    finally:
-        logger.removeFilter(is_news)

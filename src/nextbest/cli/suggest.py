@@ -11,15 +11,24 @@ import typer
 
 from nextbest import Study, Trial
 from nextbest.advice.forecasts import legend
-from nextbest.cli.options import Fixed, Force, StudyPath, check_table_output, context
-from nextbest.cli.printing import emit, emit_csv, summarise
-from nextbest.cli.terminal import say, show, show_table
+from nextbest.cli.options import FORMAT, Fixed, Force, StudyPath, TableOutput, check_table_output, context
+from nextbest.cli.standing import summarise
+from nextbest.cli.terminal import emit, emit_csv, say, show, show_table
 from nextbest.front.briefing import forecasts, naming_of
 from nextbest.history.trials import record
 from nextbest.sheets.cells import positions
 from nextbest.sheets.tables import Table
 from nextbest.sheets.workbooks import Obstacle
-from nextbest.sheets.writing import WELL, append_rows, derived_values, in_columns, well_map, wells, write_rows
+from nextbest.sheets.writing import (
+    WELL,
+    append_rows,
+    csv_text,
+    derived_values,
+    in_columns,
+    well_map,
+    wells,
+    write_rows,
+)
 from nextbest.studyfile import StudyFile
 from nextbest.support.errors import InvalidInput
 from nextbest.support.files import check_writable
@@ -36,13 +45,9 @@ def suggest(
     number: Annotated[
         int | None, typer.Option("-n", "--count", min=1, help="How many experiments: one, or a full plate.")
     ] = None,
-    form: Annotated[
-        Literal["table", "csv", "json"], typer.Option("--format", help="How to print them.")
-    ] = "table",
+    form: Annotated[Literal["table", "csv", "json"], FORMAT] = "table",
     append: Annotated[bool, typer.Option("--append", help="Add them to the sheet as pending rows.")] = False,
-    output: Annotated[
-        Path | None, typer.Option("-o", "--output", help="Write them to a new .csv or .xlsx.")
-    ] = None,
+    output: TableOutput = None,
     shuffle: Annotated[bool, typer.Option("--shuffle", help="Put them in a random order to run in.")] = False,
     plate: Annotated[
         Literal["24", "96", "384"] | None,
@@ -68,10 +73,9 @@ def suggest(
         check_writable(sheet.table.grid.path)
     if output:
         check_table_output(output, file, replace=force)
-    study = file.open()
-    before = summarise(study)
-    deserving = study.worth_testing(context(file, fixed))
-    trials = study.ask(number, fixed=context(file, fixed), shared=file.keys.shared)
+    held, study = context(file, fixed), file.open()
+    before, deserving = summarise(study), study.worth_testing(held)
+    trials = study.ask(number, fixed=held, shared=file.keys.shared)
     if shuffle or plate:
         random.Random(f"{file.keys.seed} {len(study.trials)}").shuffle(trials)
     settings = [dict(trial.params) for trial in trials]
@@ -120,14 +124,14 @@ def _write(path: Path, file: StudyFile, records: Sequence[Record], plate: int) -
     table = file.sheet.table if file.sheet else None
     header = list(table.header) if table else [*file.space.names, *file.outcomes]
     header += [WELL] if plate and not positions(WELL, header) else []
-    rows = (
-        in_columns(replace(table, header=header), records)
-        if table
-        else [[*map(each.get, header)] for each in records]
-    )
+    if table:
+        rows = in_columns(replace(table, header=header), records)
+    else:
+        rows = [[each.get(name) for name in header] for each in records]
     maps = []
     for name in _varied(records) if plate else ():
-        maps += [*well_map(plate, name, [each.get(name) for each in records]), []] * (name != WELL)
+        if name != WELL:
+            maps += [*well_map(plate, name, [each.get(name) for each in records]), []]
     write_rows(path, [header, *rows], table, maps)
 
 
@@ -155,7 +159,7 @@ def _print(
         [*map(t.params.get, names), *map(extra.get, others)] for t, extra in zip(trials, extras, strict=True)
     ]
     if form == "csv":
-        emit_csv([header, *rows])
+        emit_csv(csv_text([header, *rows]))
         return
     predicted = forecasts(study, [trial.params for trial in trials])
     if form == "json":

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from nextbest import Study, Trial
 from nextbest.advice.decision import Decision, Worthwhile, checked_worthwhile, decision
@@ -13,9 +13,11 @@ from nextbest.history import Goal
 from nextbest.history.trials import leaders as measured_leaders
 from nextbest.history.trials import record
 from nextbest.study.summary import breach
-from nextbest.studyfile import StudyFile
 from nextbest.support.errors import NotReady
 from nextbest.support.formatting import format_chance, format_list
+
+if TYPE_CHECKING:
+    from nextbest.studyfile import StudyFile
 
 
 @dataclass(frozen=True)
@@ -137,7 +139,7 @@ def _results(goal: Goal, trials: Sequence[Trial], names: Sequence[str]) -> str:
     return gave and f", which gave {gave}"
 
 
-def naming_of(file: StudyFile) -> Naming:
+def naming_of(file: "StudyFile") -> Naming:
     """Trials by their rows, if the study has a sheet."""
     return Naming([each.place for each in file.sheet.experiments] if file.sheet else ())
 

@@ -4,7 +4,6 @@ import base64
 import io
 import mimetypes
 import wave
-from base64 import b64encode
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -116,4 +115,4 @@ def structure(space: Space, name: str, value: Any) -> str:
 
 @lru_cache(maxsize=1024)
 def _address(smiles: str) -> str:
-    return f"data:image/svg+xml;base64,{b64encode(drawing(smiles).encode()).decode()}"
+    return Media(drawing(smiles).encode(), "image/svg+xml").address

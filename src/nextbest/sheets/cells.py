@@ -94,17 +94,7 @@ def readings(cell: Cell, column_name: str = "") -> dict[str, float]:
     if isinstance(cell, float):
         return dict.fromkeys(_NUMBER, cell)
     text = cell if cell.isascii() else cell.translate(_PLAIN_SIGNS)
-    return _parsed(text.removesuffix(_unit(column_name)).removesuffix("%").rstrip())
-
-
-@lru_cache
-def _unit(column_name: str) -> str:
-    unit = re.search(r"[/(\[ _]\s*([^\d\s/(\[_][^\s(\[_]*?)[)\]]?$", column_name.translate(_PLAIN_SIGNS))
-    return unit[1] if unit else ""
-
-
-@lru_cache(maxsize=2**17)
-def _parsed(text: str) -> dict[str, float]:
+    text = text.removesuffix(_unit(column_name)).removesuffix("%").rstrip()
     numbers = {}
     for decimal, group in (".,", ",."):
         if _NUMBER[decimal].fullmatch(text):
@@ -112,6 +102,12 @@ def _parsed(text: str) -> dict[str, float]:
             if math.isfinite(number := float(digits.replace(",", "."))):
                 numbers[decimal] = number
     return numbers
+
+
+@lru_cache
+def _unit(column_name: str) -> str:
+    unit = re.search(r"[/(\[ _]\s*([^\d\s/(\[_][^\s(\[_]*?)[)\]]?$", column_name.translate(_PLAIN_SIGNS))
+    return unit[1] if unit else ""
 
 
 def decimal_marks(cells: Iterable[Cell], column_name: str = "") -> set[str]:
@@ -241,8 +237,13 @@ class Column:
 
     @cached_property
     def _decimal(self) -> str | None:
-        marks: Sequence[str | None] = [*decimal_marks(self.cells, self.name)] or [self.usual_decimal]
-        return self.stated_decimal or (marks[0] if len(marks) == 1 else None)
+        """The mark that the user names, or the only one of the column, or else that of the sheet."""
+        if self.stated_decimal:
+            return self.stated_decimal
+        marks = decimal_marks(self.cells, self.name)
+        if not marks:
+            return self.usual_decimal
+        return marks.pop() if len(marks) == 1 else None
 
     @cached_property
     def _has_groups(self) -> bool:

@@ -16,15 +16,17 @@ import numpy as np
 
 from nextbest.history.kinds import Censored, Kind, limits_only, sides_of
 from nextbest.history.trials import FILE_ROUNDING, Trial, is_blank, same_setting
-from nextbest.sheets.cells import CANCELLED, FAILED, Cell, Column, as_text, column_letters, fold, unescape
+from nextbest.sheets.cells import CANCELLED, FAILED, as_text, fold, unescape
 from nextbest.sheets.grids import Layout
 from nextbest.sheets.tables import STATES, STOPPED, Table, read_tables, require_room, some_rows, state_column
 from nextbest.sheets.values import (
     FAULTS_SHOWN,
-    BadCell,
+    READING,
     Fault,
+    Reader,
+    read_column,
+    read_results,
     refuse_cells,
-    result_reader,
     setting_reader,
 )
 from nextbest.space import Parameter, Space
@@ -33,8 +35,6 @@ from nextbest.support.formatting import count, format_setting
 
 if TYPE_CHECKING:
     from nextbest.study import Study
-
-READING = (float, Censored)
 
 
 @dataclass(frozen=True)
@@ -286,9 +286,8 @@ def read_sheet(
     """
     space = space if isinstance(space, Space) else Space(space)
     outcomes = [outcomes] if isinstance(outcomes, str) else outcomes
-    tables = read_tables(
-        Path(path), [*space.names, *outcomes], layout or Layout(), text_choices(space), content
-    )
+    names = [*space.names, *outcomes]
+    tables = read_tables(Path(path), names, layout or Layout(), text_choices(space), content)
     if outcomes:  # Without them, its rows are candidates.
         require_room(tables)
     return sheet_of(tables, space, outcomes, kinds or {}, keep_outside=keep_outside, block=block)
@@ -296,9 +295,8 @@ def read_sheet(
 
 def text_choices(space: Space) -> list[str]:
     """The choices that are text. A row that has one is not taken for a row of labels."""
-    return [
-        option for each in space.parameters.values() for option in each.options if isinstance(option, str)
-    ]
+    options = (option for each in space.parameters.values() for option in each.options)
+    return [option for option in options if isinstance(option, str)]
 
 
 def sheet_of(
@@ -313,16 +311,20 @@ def sheet_of(
     """As `read_sheet`, from tables that have been read."""
     experiments, notes = list[Experiment](), list[str]()
     for table in tables:
-        own, remarks = _experiments(table, space, outcomes, kinds, keep_outside)
+        readers = {
+            name: setting_reader(table.column(name), parameter, keep_outside)
+            for name, parameter in space.parameters.items()
+        }
+        own, remarks = experiments_in(table, readers, outcomes, kinds, space)
+        if not keep_outside:
+            remarks += _outside_notes(space, own)
         if block:
             blocks = _blocks(table, block, [*space.names, *outcomes])
             own = [replace(each, block=blocks[each.row]) for each in own]
             if blank := [each.row for each in own if each.state == "done" and not each.block]:
-                remarks.append(
-                    f"{table.grid.title}: {block!r} is blank in {some_rows(blank)}, which count as one block."
-                )
+                remarks.append(f"{block!r} is blank in {some_rows(blank)}, which count as one block.")
         experiments += [replace(each, worksheet=table.grid.worksheet) for each in own] if tables[1:] else own
-        notes += remarks
+        notes += [*table.notes, *(f"{table.grid.title}: {remark}" for remark in remarks)]
     return Sheet(tuple(tables), tuple(outcomes), tuple(experiments), tuple(notes), block)
 
 
@@ -335,97 +337,71 @@ def _blocks(table: Table, name: str, taken: Sequence[str]) -> dict[int, str | No
     return dict(zip(table.row_numbers, blocks, strict=True))
 
 
-def _experiments(
-    table: Table, space: Space, outcomes: Sequence[str], kinds: Mapping[str, Kind], keep_outside: bool
+def experiments_in(
+    table: Table,
+    readers: Mapping[str, Reader],
+    outcomes: Sequence[str],
+    kinds: Mapping[str, Kind],
+    space: Space | None = None,
 ) -> tuple[list[Experiment], list[str]]:
-    columns = {name: table.column(name) for name in [*space.names, *outcomes]}
-    readers = {name: result_reader(columns[name], kinds.get(name)) for name in outcomes}
-    for name, parameter in space.parameters.items():
-        readers[name] = setting_reader(columns[name], parameter, keep_outside)
-    experiments: list[Experiment] = []
-    faults: list[Fault] = []
-    overruled = []
-    stated = state_column(table)
-    conditional = {name: each for name, each in space.parameters.items() if each.when}
-    read = (read_column(table, column, readers[name], name in outcomes) for name, column in columns.items())
-    for row, cells, line in zip(table.row_numbers, table.rows, zip(*read, strict=True), strict=True):
+    """The rows, with the settings that `readers` give, and remarks on them.
+
+    The cell of a parameter that is inactive in `space` may hold anything.
+    """
+    columns = {name: read_column(table, table.column(name), read) for name, read in readers.items()}
+    for name in outcomes:
+        columns.setdefault(name, read_results(table, table.column(name), kinds.get(name)))
+    indices, stated = [table.index(name) for name in columns], state_column(table)
+    is_conditional = space and any(each.when for each in space.parameters.values())
+    experiments, faults, overruled, stopped = [], list[Fault](), [], []
+    lines = zip(*columns.values(), strict=True)
+    for row, cells, line in zip(table.row_numbers, table.rows, lines, strict=True):
         values = dict(zip(columns, line, strict=True))
         bad = {name: each for name, each in values.items() if type(each) is Fault}
-        if bad and all(cells[column.index] == "" for column in columns.values()):
+        if bad and all(cells[index] == "" for index in indices):
             continue
-        params = {name: values[name] for name in space.names if name not in bad}
-        for name in _inactive(space, conditional, params) if conditional else ():
+        params = {name: values[name] for name in readers if name not in bad}
+        for name in _inactive(space, params) if space and is_conditional else ():
             params.pop(name, None)
             bad.pop(name, None)
-        results = {name: values[name] for name in outcomes}
-        numbers = {name: value for name, value in results.items() if isinstance(value, READING)}
-        ending = STATES[str(cells[stated.index])] if stated else None
-        mark = (
-            CANCELLED if CANCELLED in results.values() else FAILED if FAILED in results.values() else ending
-        )
+        results = [values[name] for name in outcomes]
+        numbers = {name: values[name] for name in outcomes if isinstance(values[name], READING)}
+        status = str(cells[stated.index]) if stated else ""
+        mark = CANCELLED if CANCELLED in results else FAILED if FAILED in results else STATES[status]
+        if status in STOPPED:
+            stopped.append(row)
         # A program's trial may have ended, or be waiting, before it has a setting.
-        if bad and (mark == CANCELLED or ending):
+        if bad and (mark == CANCELLED or STATES[status]):
             continue
-        if mark == FAILED and numbers and not ending:
+        if mark == FAILED and numbers and not STATES[status]:
             overruled.append(row)
         faults += bad.values()
         state = mark or ("done" if numbers else "pending")
         experiments.append(Experiment(row, params, {} if mark else numbers, state))
     refuse_cells(table, faults)
-    notes = list(table.notes)
+    remarks = []
     if overruled:
-        notes.append(
-            f"{table.grid.title}: the numbers beside 'failed' in {some_rows(overruled)} are not used. "
+        remarks.append(
+            f"the numbers beside 'failed' in {some_rows(overruled)} are not used. "
             "If only one measurement is missing, leave that cell blank."
         )
-    if stated and (
-        stopped := [r for r, cell in zip(table.row_numbers, stated.cells, strict=True) if cell in STOPPED]
-    ):
-        notes.append(
-            f"{table.grid.title}: trials that were stopped early are not used: {some_rows(stopped)}."
-        )
-    if not keep_outside:
-        notes += _outside_notes(table, space, experiments)
-    return experiments, notes
+    if stopped:
+        remarks.append(f"trials that were stopped early are not used: {some_rows(stopped)}.")
+    return experiments, remarks
 
 
-def read_column(table: Table, column: Column, read: Callable[[Cell], Any], is_result: bool) -> list[Any]:
-    """What each cell means, or its `Fault`."""
-    values = []
-    for row, cell in zip(table.row_numbers, column.cells, strict=True):
-        try:
-            value = read(cell)
-            if is_result and isinstance(value, READING):
-                _refuse_unmeasured(table, row, column, cell)
-        except BadCell as error:
-            value = Fault(row, column, cell, str(error))
-        values.append(value)
-    return values
+def _inactive(space: Space, params: Mapping[str, Any]) -> set[str]:
+    """The parameters that their `when` switches off."""
+    lowest = {name: (each.options or each.bounds)[0] for name, each in space.parameters.items() if each.when}
+    return lowest.keys() - space.check({**lowest, **params}, partial=True).keys()
 
 
-def _refuse_unmeasured(table: Table, row: int, column: Column, cell: Cell) -> None:
-    """A workbook can show a number in a row where nothing has been measured."""
-    if (row, column.index) in table.grid.merged:
-        raise BadCell("is merged with the cell above. Unmerge them, and give each row its own result.")
-    if cell == 0 and (index := table.blank_input(row, column.index)) is not None:
-        raise BadCell(
-            f"is calculated from column {column_letters(index)}, which is blank. Fill that in; "
-            'or if the result is still to come, clear its formula, or make that give "".'
-        )
-
-
-def _inactive(space: Space, conditional: Mapping[str, Parameter], params: Mapping[str, Any]) -> set[str]:
-    """The parameters that their `when` switches off. Their cells may hold anything."""
-    lowest = {name: (each.options or each.bounds)[0] for name, each in conditional.items()}
-    return conditional.keys() - space.check({**lowest, **params}, partial=True).keys()
-
-
-def _outside_notes(table: Table, space: Space, experiments: Sequence[Experiment]) -> Iterator[str]:
+def _outside_notes(space: Space, experiments: Sequence[Experiment]) -> Iterator[str]:
     for name, parameter in space.parameters.items():
         active = (each for each in experiments if name in each.params)
         if rows := [each.row for each in active if parameter.excess(each.params[name]) > 0]:
             low, high = parameter.bounds
             yield (
-                f"{table.grid.title}: {name!r} is outside {low:g} to {high:g} in "
-                f"{some_rows(rows)}. That is used; suggestions stay inside."
+                f"{name!r} is outside {low:g} to {high:g} in {some_rows(rows)}. "
+                "That is used; suggestions stay inside."
             )

@@ -44,7 +44,7 @@ SHARE = re.compile(
 class Guess:
     """A space for a sheet. `left_out` pairs columns with the reason; `notes` say what to check.
 
-    `block` is the column of blocks that the user named, and `likely_blocks` are those that could serve.
+    `block` is the column of blocks that the user named, or else `likely_block` is one that could serve.
     """
 
     tables: list[Table]
@@ -55,7 +55,7 @@ class Guess:
     left_out: list[tuple[str, str]]
     notes: list[str]
     block: str | None
-    likely_blocks: list[str]
+    likely_block: str | None
 
 
 def guess_space(
@@ -89,9 +89,12 @@ def guess_space(
         roles = Roles(chosen, dict.fromkeys(others, "is not among --inputs"), mixture=find_mixture(chosen))
     else:
         roles = _settled(table, measured, known, ask)
+    likely_block = None
     if block:
+        block = table.column(block).name
         roles.left_out[table.column(block)] = "has the blocks, whose offsets are taken out"
-    likely_blocks = [each.name for each in roles.left_out if may_be_block(each) and each not in known]
+    else:
+        likely_block = next((c.name for c in roles.left_out if may_be_block(c) and c not in known), None)
     left_out = [
         (column.name or f"column {column.letters}", roles.left_out[column])
         for column in table.columns
@@ -109,17 +112,7 @@ def guess_space(
     notes = [*table.notes, *(note for column in typed for note in likely_slips(column))]
     kinds = {column.name: kind for column in measured if (kind := _kind(column))}
     names = [column.name for column in measured]
-    return Guess(
-        tables,
-        names,
-        kinds,
-        parameters,
-        roles.mixture,
-        left_out,
-        notes,
-        block and table.column(block).name,
-        likely_blocks,
-    )
+    return Guess(tables, names, kinds, parameters, roles.mixture, left_out, notes, block, likely_block)
 
 
 def _settled(
@@ -134,12 +127,11 @@ def _settled(
         if ask is None:
             doubts = "".join(f"\n  {each.name!r} {reason}." for each, reason in roles.doubts.items())
             name = format_argument(column.name)
+            as_block = f" If it only shifts the results, say --block {name}." if may_be_block(column) else ""
             raise InvalidInput(
                 f"{table.grid.title}: {count(len(roles.doubts), 'column')} may or may not be yours to set. "
                 f"Nothing was written.{doubts}\nSay which, as in --setting {name} or --ignore {name}; "
-                "or name all the settings with --inputs."
-                + f" If it only shifts the results, say --block {name}."
-                * may_be_block(column)
+                f"or name all the settings with --inputs.{as_block}"
             )
         answers[column] = ask(column, why)
     return roles
@@ -233,15 +225,11 @@ def _step(numbers: Sequence[float]) -> Decimal:
         return Decimal(common)  # Sizes in computing.
     finest, coarsest = math.ceil(math.log10(width / MOST_STEPS)), math.floor(math.log10(width / FEWEST_STEPS))
     values = np.array([min(numbers), max(numbers), *numbers])
-    for step in (
-        digit * Decimal(10) ** power for power in range(coarsest, finest - 1, -1) for digit in (5, 1)
-    ):
+    steps = (digit * Decimal(10) ** power for power in range(coarsest, finest - 1, -1) for digit in (5, 1))
+    for step in steps:
         is_round = np.abs((values / float(step) + 0.5) % 1 - 0.5) < 1e-6
-        if (
-            in_use <= step <= width / FEWEST_STEPS
-            and is_round[:2].all()
-            and is_round[2:].mean() >= ROUND_SHARE
-        ):
+        is_kept_to = is_round[:2].all() and is_round[2:].mean() >= ROUND_SHARE
+        if is_kept_to and in_use <= step <= width / FEWEST_STEPS:
             return step
     return in_use if in_use == 1 else min(max(in_use, Decimal(10) ** finest), Decimal(10) ** coarsest)
 

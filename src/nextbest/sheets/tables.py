@@ -18,6 +18,7 @@ from nextbest.sheets.cells import (
     Column,
     Formula,
     as_text,
+    column_letters,
     decimal_marks,
     fold,
     name_key,
@@ -26,9 +27,8 @@ from nextbest.sheets.cells import (
     tidy,
     unescape,
 )
-from nextbest.sheets.grids import Grid, Layout, find_header, read_grids
+from nextbest.sheets.grids import ExcelTable, Grid, Layout, find_header, read_grids
 from nextbest.sheets.references import areas_in
-from nextbest.sheets.structure import ExcelTable
 from nextbest.support.errors import InvalidInput, did_you_mean
 from nextbest.support.formatting import format_list
 
@@ -112,20 +112,23 @@ class Table:
             for index, name in enumerate(self.header)
         ]
 
-    def column(self, name: str) -> Column:
-        """The one column of that name."""
-        matches = [self.columns[index] for index in positions(name, self.header)]
+    def index(self, name: str) -> int:
+        """Where the one column of that name is."""
+        matches = positions(name, self.header)
         if not matches:
             names = filter(None, self.header)
             raise InvalidInput(f"{self.grid.title} has no column {name!r}. {did_you_mean(name, names)}")
         if len(matches) > 1:
-            places = " and ".join(column.letters for column in matches)
+            places = " and ".join(map(column_letters, matches))
             raise InvalidInput(f"{self.grid.title}: columns {places} are both called {name!r}. Rename one.")
         return matches[0]
 
+    def column(self, name: str) -> Column:
+        return self.columns[self.index(name)]
+
     def read_by(self, number: int, index: int) -> list[range]:
         """The spans of its own row that a cell's formula reads, as indices of columns."""
-        if not (formula := self.grid.structure.formulas.get((number, index))):
+        if not (formula := self.grid.formulas.get((number, index))):
             return []
         areas = (
             area for area in areas_in(formula.text) if not area.prefix and list(area.rows[:2]) == [number]
@@ -137,11 +140,6 @@ class Table:
         """If a cell's formula reads a blank cell, or a blank range, of its own row: the index of that."""
         row, spans = self.grid.rows[number - 1], self.read_by(number, index)
         return next((span.start for span in spans if set(row[span.start : span.stop]) <= {""}), None)
-
-
-def read_table(path: Path, names: Sequence[str], layout: Layout, choices: Collection[object] = ()) -> Table:
-    """The tables of `read_tables` as one."""
-    return pooled(read_tables(path, names, layout, choices))
 
 
 def read_tables(
@@ -205,47 +203,38 @@ def _table(
     below = range(header_index + 2, len(grid.rows) + 1)
     row_numbers = [number for number in below if _has_content(grid, number)]
     table = Table(grid, header, row_numbers, layout.decimal, header_row=header_index + 1)
-    _refuse_missing_columns(table, names)
-    _refuse_long_rows(table)
+    named = _indices(table, names)
+    if grid.dialect:
+        _refuse_long_rows(table, grid.dialect.delimiter)
     _refuse_earlier_table(table)
-    notes = (
-        *_encoding_notes(grid, [*names, *choices]),
-        *_short_row_notes(table),
-        *_set_aside_notes(table, names),
-    )
-    table = _with_structure(replace(table, notes=notes), names)
+    notes = tuple(f"{grid.title}: {note}" for note in _notes(table, named, [*names, *choices]))
+    table = _with_structure(replace(table, notes=notes), named)
     return _without_labels(table, {fold(choice) for choice in choices})
 
 
-def _encoding_notes(grid: Grid, declared: Collection[object]) -> Iterator[str]:
-    """A file does not record its code page. Only words that the user has declared can vouch for a guess."""
+def _notes(table: Table, named: Collection[int], declared: Collection[object]) -> Iterator[str]:
+    """What the file leaves in doubt."""
+    grid = table.grid
+    # A file does not record its code page. Only words that the user has declared can vouch for a guess.
     known = set(map(name_key, declared)) if grid.guessed else set()
     if words := [repr(text[:30]) for text in grid.guessed if name_key(tidy(text)) not in known]:
         yield (
-            f"{grid.title}: its encoding was guessed, and gives {format_list(words, 4)}. "
+            f"its encoding was guessed, and gives {format_list(words, 4)}. "
             "If that looks wrong, save it as 'CSV UTF-8', or name its `encoding`."
         )
-
-
-def _short_row_notes(table: Table) -> Iterator[str]:
-    """A row may lack its last, blank cells. If it lacks an earlier one, the rest are under wrong names."""
-    if table.grid.dialect is None:
-        return
+    # A row may lack its last, blank cells. If it lacks an earlier one, the rest are under wrong names.
     full = min(table.usual_width, len(table.header))
-    if short := [number for number in table.row_numbers if len(table.grid.rows[number - 1]) < full]:
+    short = [number for number in table.row_numbers if len(grid.rows[number - 1]) < full]
+    if short and grid.dialect:
         yield (
-            f"{table.grid.title}: fewer cells than usual in {some_rows(short)}. The last columns are taken "
-            f"to be blank there. If another is missing, put in its {table.grid.dialect.delimiter!r}."
+            f"fewer cells than usual in {some_rows(short)}. The last columns are taken "
+            f"to be blank there. If another is missing, put in its {grid.dialect.delimiter!r}."
         )
-
-
-def _set_aside_notes(table: Table, names: Sequence[str]) -> Iterator[str]:
-    """People hide rows and strike them out for many reasons, so neither is taken to mean 'cancelled'."""
-    grid, indices = table.grid, {table.column(name).index for name in names}
-    struck = {number for number, index in grid.struck if index in indices}
-    for kind, marked in (("hidden", grid.structure.hidden), ("struck-out", struck)):
+    # People hide rows and strike them out for many reasons, so neither is taken to mean 'cancelled'.
+    struck_out = {number for number, index in grid.struck_out if index in named}
+    for kind, marked in (("hidden", grid.hidden_rows), ("struck-out", struck_out)):
         if rows := [number for number in table.row_numbers if number in marked]:
-            yield f"{grid.title}: {kind} rows are used like any other: {some_rows(rows)}."
+            yield f"{kind} rows are used like any other: {some_rows(rows)}."
 
 
 def some_rows(rows: Sequence[int]) -> str:
@@ -254,31 +243,31 @@ def some_rows(rows: Sequence[int]) -> str:
 
 def _has_content(grid: Grid, number: int) -> bool:
     cells = enumerate(grid.rows[number - 1])
-    return any(cell != "" and (number, index) not in grid.merged for index, cell in cells)
+    return any(cell != "" and (number, index) not in grid.repeated for index, cell in cells)
 
 
-def _refuse_missing_columns(table: Table, names: Sequence[str]) -> None:
-    faults = []
+def _indices(table: Table, names: Sequence[str]) -> list[int]:
+    """Where the columns of these `names` are. One error lists all that are missing."""
+    indices, faults = [], []
     for name in names:
         try:
-            table.column(name)
+            indices.append(table.index(name))
         except InvalidInput as error:
             faults.append(str(error))
     if faults and all(readings(name) for name in table.header if name):
         faults = [f"{table.grid.title} has no row of column names. Add one above the numbers."]
     if faults:
         raise InvalidInput("\n".join(faults))
+    return indices
 
 
-def _refuse_long_rows(table: Table) -> None:
+def _refuse_long_rows(table: Table, delimiter: str) -> None:
     """A separator typed inside a cell, as in 12,5, moves every later cell under the wrong name."""
-    if table.grid.dialect is None or not table.row_numbers:
-        return
     rows = {number: table.grid.rows[number - 1] for number in table.row_numbers}
     width, usual = len(table.header), table.usual_width
     longer = [number for number, row in rows.items() if len(row) > usual]
     # Where people leave the last columns off, such a row still fits under the header.
-    if table.grid.dialect.delimiter == "," and usual < width and len(longer) == 1 and len(rows) > 2:
+    if delimiter == "," and usual < width and len(longer) == 1 and len(rows) > 2:
         whole, decimals = rows[longer[0]][usual - 1 : usual + 1]
         if f"{whole}".isdigit() and f"{decimals}".isdigit():
             raise InvalidInput(
@@ -289,8 +278,7 @@ def _refuse_long_rows(table: Table) -> None:
     if long := [number for number, row in rows.items() if len(row) > max(width, usual) or any(row[width:])]:
         raise InvalidInput(
             f"{table.grid.title}: more cells than the header's {width} in {some_rows(long)}. "
-            f"Put quotes round a cell that holds {table.grid.dialect.delimiter!r}, "
-            "or name the extra column."
+            f"Put quotes round a cell that holds {delimiter!r}, or name the extra column."
         )
 
 
@@ -300,7 +288,7 @@ def _refuse_earlier_table(table: Table) -> None:
     above = grid.rows[: table.header_row - 1]
     for number, (row, below) in enumerate(pairwise(above), 1):
         named = [index for index, cell in enumerate(row) if name_key(cell) in keys]
-        typed = (at for at in named if below[at:] and (number + 1, at) not in grid.structure.formulas)
+        typed = (at for at in named if below[at:] and (number + 1, at) not in grid.formulas)
         if len(named) > 1 and any(readings(below[at]) for at in typed):
             raise InvalidInput(
                 f"{grid.title} has a header in row {number} and another in row {table.header_row}. "
@@ -308,23 +296,19 @@ def _refuse_earlier_table(table: Table) -> None:
             )
 
 
-def _with_structure(table: Table, names: Sequence[str]) -> Table:
-    """With the Excel table that the named columns are in, and with its totals. Spare rows are left out."""
-    columns, structure = [table.column(name) for name in names], table.grid.structure
-    around = (
-        each
-        for each in structure.tables
-        if table.header_row in each.area.rows and any(column.index in each.area.indices for column in columns)
-    )
+def _with_structure(table: Table, named: Sequence[int]) -> Table:
+    """With the Excel table that the `named` columns are in, and with its totals. Spare rows are left out."""
+    level = (each for each in table.grid.tables if table.header_row in each.area.rows)
+    around = (each for each in level if any(index in each.area.indices for index in named))
     table = replace(table, excel_table=next(around, None))
     totals = set(table.excel_table.totals if table.excel_table else ())
-    if not structure.formulas:
+    if not table.grid.formulas:
         return replace(table, totals=totals)
     for number, row in zip(table.row_numbers, table.rows, strict=True):
-        numeric = [column for column in columns if isinstance(row[column.index], float | Formula)]
-        if numeric and all(_sums_up(table, number, row, column) for column in numeric):
+        numeric = [index for index in named if isinstance(row[index], float | Formula)]
+        if numeric and all(_sums_up(table, number, row, index) for index in numeric):
             totals.add(number)
-    kept = [number for number in table.row_numbers if not _is_spare(table, number, columns)]
+    kept = [number for number in table.row_numbers if not _is_spare(table, number, named)]
     calculated = _calculated(table, [number for number in kept if number not in totals])
     return replace(table, row_numbers=kept, totals=totals, calculated=calculated)
 
@@ -333,36 +317,32 @@ def _calculated(table: Table, numbers: Sequence[int]) -> dict[str, list[str]]:
     """The columns that are formulas in most of these rows, with the columns that the last formula reads."""
     calculated = {}
     for index, name in enumerate(table.header):
-        rows = [number for number in numbers if (number, index) in table.grid.structure.formulas]
+        rows = [number for number in numbers if (number, index) in table.grid.formulas]
         if 2 * len(rows) > len(numbers):
             spans = table.read_by(rows[-1], index)
             calculated[name] = [each for span in spans for each in table.header[span.start : span.stop]]
     return calculated
 
 
-def _is_spare(table: Table, number: int, named: Sequence[Column]) -> bool:
+def _is_spare(table: Table, number: int, named: Sequence[int]) -> bool:
     """Whether a row has only formulas that wait for its settings to be typed."""
     filled = [index for index, cell in enumerate(table.grid.rows[number - 1]) if cell != ""]
-    if not all((number, index) in table.grid.structure.formulas for index in filled):
+    if not all((number, index) in table.grid.formulas for index in filled):
         return False
     waiting = {index for index in filled if table.blank_input(number, index) is not None}
-    return bool(waiting) and all(column.index in waiting for column in named if column.index in filled)
+    return bool(waiting) and all(index in waiting for index in named if index in filled)
 
 
-def _sums_up(table: Table, number: int, row: list[Cell], column: Column) -> bool:
+def _sums_up(table: Table, number: int, row: list[Cell], index: int) -> bool:
     """Whether a cell's formula reads several cells above it in its own column, and no number beside it."""
-    if not (formula := table.grid.structure.formulas.get((number, column.index))):
+    if not (formula := table.grid.formulas.get((number, index))):
         return False
-    if table.excel_table and f"{table.excel_table.name}[{column.name}]" in formula.text:
+    if table.excel_table and f"{table.excel_table.name}[{table.header[index]}]" in formula.text:
         return True
     areas = [area for area in areas_in(formula.text) if not area.prefix]
-    above = (area for area in areas if len(area.rows) > 1 and area.rows.stop <= number)
-    beside = (
-        cell for area in areas if number in area.rows for cell in row[area.indices.start : area.indices.stop]
-    )
-    return any(column.index in area.indices and len(area.indices) == 1 for area in above) and not any(
-        isinstance(cell, float) for cell in beside
-    )
+    above = [area.indices for area in areas if len(area.rows) > 1 and area.rows.stop <= number]
+    beside = [row[area.indices.start : area.indices.stop] for area in areas if number in area.rows]
+    return range(index, index + 1) in above and not any(isinstance(cell, float) for cell in chain(*beside))
 
 
 def _without_labels(table: Table, choices: set[str]) -> Table:

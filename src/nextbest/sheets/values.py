@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from nextbest.sheets.cells import (
     Column,
     Percentage,
     as_text,
+    column_letters,
     fold,
     readings,
     tidy,
@@ -37,6 +38,10 @@ UNDETECTED = ("trace", "traces", "nd", "n/d", "notdetected", "bdl", "bql", "blq"
 # How they write that there is no result, without saying why.
 ABSENT = ("na", "n/a", "nan", "none", "null", "-", "--", "–", "—", "?", "notrun", "pending", "tbd")
 BLANK = "is blank. Fill in the setting that was used, or delete the row."
+READING = (float, Censored)
+
+# Gives what a cell means, or raises BadCell.
+Reader = Callable[[Cell], Any]
 
 
 class BadCell(Exception):
@@ -52,9 +57,32 @@ class Fault(NamedTuple):
     why: str
 
 
-def refuse_cells(table: Table, faults: Sequence[Fault]) -> None:
-    """Raise one error that lists the `faults`, if there are any. Many of a kind in a column share a line."""
-    if not faults:
+class UnusableCells(InvalidInput):
+    """The error for all the bad cells of a table: a `heading` that counts them, and their `listing`."""
+
+    def __init__(self, heading: str, listing: str) -> None:
+        super().__init__(heading, listing)
+        self.heading, self.listing = heading, listing
+
+    def __str__(self) -> str:
+        return f"{self.heading} Nothing was written.\n{self.listing}"
+
+
+def read_column(table: Table, column: Column, read: Reader) -> list[Any]:
+    """What each cell means, or its `Fault`."""
+    read = lru_cache(maxsize=None, typed=True)(read)
+    values = []
+    for row, cell in zip(table.row_numbers, column.cells, strict=True):
+        try:
+            values.append(read(cell))
+        except BadCell as error:
+            values.append(Fault(row, column, cell, str(error)))
+    return values
+
+
+def refuse_cells(table: Table, values: Iterable[Any]) -> None:
+    """Raise one error for the faults among `values`, if any. Many of a kind in a column share a line."""
+    if not (faults := [each for each in values if isinstance(each, Fault)]):
         return
     sizes = Counter((fault.column, fault.why) for fault in faults)
     groups: dict[tuple[Column, str, int], list[Fault]] = {}
@@ -65,18 +93,18 @@ def refuse_cells(table: Table, faults: Sequence[Fault]) -> None:
     for (column, why, _), alike in groups.items():
         seen[column] += 1
         if seen[column] <= FAULTS_SHOWN:
-            places = _some([f"{column.letters}{each.row}" for each in alike])
-            cells = _some([*dict.fromkeys(repr(_as_shown(each.cell)[:60]) for each in alike)])
+            places = format_list([f"{column.letters}{each.row}" for each in alike], CELLS_SHOWN + 1)
+            cells = format_list([*dict.fromkeys(_quoted(each.cell) for each in alike)], CELLS_SHOWN + 1)
             listed.append((places, column.name, cells, why))
     widths = [max(len(fault[field]) for fault in listed) for field in range(3)] + [0]
     lines = ["  " + "  ".join(map(str.ljust, fault, widths)) for fault in listed]
     lines += [f"  and more in {column.name}" for column, kinds in seen.items() if kinds > FAULTS_SHOWN]
-    heading = f"{table.grid.title}: {count(len(faults), 'cell')} cannot be used. Nothing was written."
-    raise InvalidInput("\n".join([heading, *lines]))
+    raise UnusableCells(f"{table.grid.title}: {count(len(faults), 'cell')} cannot be used.", "\n".join(lines))
 
 
-def _some(items: Sequence[str]) -> str:
-    return format_list(items, CELLS_SHOWN + 1)
+def _quoted(cell: Cell) -> str:
+    text = as_text(cell) + "%" * isinstance(cell, Percentage)
+    return repr(text[:60])
 
 
 def refuse_doubts(table: Table, columns: Sequence[Column]) -> None:
@@ -90,42 +118,53 @@ def refuse_doubts(table: Table, columns: Sequence[Column]) -> None:
     refuse_cells(table, faults)
 
 
-def _as_shown(cell: Cell) -> str:
-    return as_text(cell) + "%" * isinstance(cell, Percentage)
-
-
 def _number(column: Column, cell: Cell, advice: str) -> float:
     if (number := column.number(cell)) is not None:
         return number
     raise BadCell(column.doubt(cell) or f"is not a number. {advice}")
 
 
-def result_reader(column: Column, kind: Kind | None = None) -> Callable[[Cell], Any]:
-    """Gives a number, a limit, a word for how the experiment ended, or "" for a blank."""
+def read_results(table: Table, column: Column, kind: Kind | None) -> list[Any]:
+    """For each cell: a number, a limit, a word for how the experiment ended, "" for a blank, or a `Fault`."""
     if kind is None and is_pass_fail(column):
         kind = Binary()
+    results = read_column(table, column, partial(_result, column, kind))
+    for position, (row, cell) in enumerate(zip(table.row_numbers, column.cells, strict=True)):
+        if isinstance(results[position], READING) and (why := _why_unmeasured(table, row, column, cell)):
+            results[position] = Fault(row, column, cell, why)
+    return results
 
-    @lru_cache(maxsize=None, typed=True)
-    def read(cell: Cell) -> float | Censored | str:
-        if kind is None and (number := column.number(cell)) is not None:
-            return number
-        word = fold(cell).rstrip(".")
-        if word == FAILED and isinstance(kind, Binary) and column.words & {"passed", "fail"} == {"passed"}:
-            raise BadCell(
-                "may be a test that was not passed, or an experiment with no result. "
-                "Write the test's results as 'pass' and 'fail', and keep 'failed' for no result."
-            )
-        if word in (FAILED, CANCELLED) or cell == "":
-            return word
-        limit = partial(_number, column, advice="Give the limit's value, as in '<0.05'.")
-        reading = reading_in(cell, kind, limit) if isinstance(cell, str) else None
-        if reading is None:
-            reading = _number(column, cell, _result_advice(cell, kind))
-        if why := misfit(kind, reading):
-            raise BadCell(why)
-        return reading
 
-    return read
+def _result(column: Column, kind: Kind | None, cell: Cell) -> float | Censored | str:
+    if kind is None and (number := column.number(cell)) is not None:
+        return number
+    word = fold(cell).rstrip(".")
+    if word == FAILED and isinstance(kind, Binary) and column.words & {"passed", "fail"} == {"passed"}:
+        raise BadCell(
+            "may be a test that was not passed, or an experiment with no result. "
+            "Write the test's results as 'pass' and 'fail', and keep 'failed' for no result."
+        )
+    if word in (FAILED, CANCELLED) or cell == "":
+        return word
+    limit = partial(_number, column, advice="Give the limit's value, as in '<0.05'.")
+    reading = reading_in(cell, kind, limit) if isinstance(cell, str) else None
+    if reading is None:
+        reading = _number(column, cell, _result_advice(cell, kind))
+    if why := misfit(kind, reading):
+        raise BadCell(why)
+    return reading
+
+
+def _why_unmeasured(table: Table, row: int, column: Column, cell: Cell) -> str | None:
+    """A workbook can show a number in a row where nothing has been measured."""
+    if (row, column.index) in table.grid.repeated:
+        return "is merged with the cell above. Unmerge them, and give each row its own result."
+    if cell == 0 and (index := table.blank_input(row, column.index)) is not None:
+        return (
+            f"is calculated from column {column_letters(index)}, which is blank. Fill that in; "
+            'or if the result is still to come, clear its formula, or make that give "".'
+        )
+    return None
 
 
 def is_pass_fail(column: Column) -> bool:
@@ -158,52 +197,41 @@ def _result_advice(cell: Cell, kind: Kind | None) -> str:
 
 
 def read_descriptor(column: Column, cell: Cell) -> float | None:
-    return None if fold(cell) in UNKNOWN else _number(column, cell, "Leave it blank if it is not known.")
+    if column.number(cell) is None and fold(cell) in UNKNOWN:
+        return None
+    return _number(column, cell, "Leave it blank if it is not known.")
 
 
-def setting_reader(column: Column, parameter: Parameter, keep_outside: bool) -> Callable[[Cell], Any]:
-    if parameter.options:
-        return _choice_reader(column, parameter.options)
-    low, high = parameter.bounds
+def setting_reader(column: Column, parameter: Parameter, keep_outside: bool) -> Reader:
+    # A library has too many choices to compare each cell with all of them.
+    texts = {each for each in parameter.options if isinstance(each, str) and each == unescape(each)}
 
-    @lru_cache(maxsize=None, typed=True)
-    def read(cell: Cell) -> float:
+    def read(cell: Cell) -> Any:
         if cell == "":
             raise BadCell(BLANK)
-        number = _number(column, cell, "Write the number alone.")
-        if parameter.is_whole and not number.is_integer():
-            raise BadCell("is not a whole number. Correct it, or drop `integer`.")
-        if not low <= number <= high:
-            _refuse_slip(number, parameter, math.inf if keep_outside else MARGIN)
-        return int(number) if parameter.is_whole else number
+        if not parameter.options:
+            return _amount(column, cell, parameter, math.inf if keep_outside else MARGIN)
+        return cell if type(cell) is str and cell in texts else _choice(column, cell, parameter.options)
 
     return read
 
 
-def _refuse_slip(number: float, parameter: Parameter, margin: float) -> None:
-    if not parameter.on_scale(number):
+def _amount(column: Column, cell: Cell, parameter: Parameter, margin: float) -> float:
+    """A number that lies no further outside its range than `margin`, which is a share of the range."""
+    number, (low, high) = _number(column, cell, "Write the number alone."), parameter.bounds
+    is_outside = not low <= number <= high
+    if parameter.is_whole and not number.is_integer():
+        raise BadCell("is not a whole number. Correct it, or drop `integer`.")
+    if is_outside and not parameter.on_scale(number):
         raise BadCell("is not above 0, as a log scale needs. Correct it, or drop `log`.")
-    if parameter.excess(number) > margin:
-        low, high = parameter.bounds
+    if is_outside and parameter.excess(number) > margin:
         shifts = (number / 10**power for power in (1, -1, 2, -2, 3, -3))
         likely = next((f"Did you mean {n:g}? " for n in shifts if parameter.excess(n) <= 0), "")
         raise BadCell(
             f"is far outside {low:g} to {high:g}. "
             f"{likely}If it is right, widen the range or set keep_outside = true."
         )
-
-
-def _choice_reader(column: Column, options: Sequence[Any]) -> Callable[[Cell], Any]:
-    # A library has too many choices to compare each cell with all of them.
-    texts = {each for each in options if isinstance(each, str) and each == unescape(each)}
-
-    @lru_cache(maxsize=None, typed=True)
-    def read(cell: Cell) -> Any:
-        if cell == "":
-            raise BadCell(BLANK)
-        return cell if type(cell) is str and cell in texts else _choice(column, cell, options)
-
-    return read
+    return int(number) if parameter.is_whole else number
 
 
 def _choice(column: Column, cell: Cell, options: Sequence[Any]) -> Any:

@@ -12,14 +12,20 @@ import re
 import zipfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from decimal import Decimal
-from html import escape
 from itertools import zip_longest
 from typing import NamedTuple
 
 from nextbest.sheets.cells import Cell, Formula, Percentage, column_letters, tidy
-from nextbest.sheets.grids import stored_text, worksheets_in
+from nextbest.sheets.grids import (
+    LITERAL,
+    CellFormula,
+    Package,
+    links_part,
+    signs_shown,
+    stored_text,
+    worksheets_in,
+)
 from nextbest.sheets.references import LAST_ROW, Area, Growth, areas_in, copied, corner_of
-from nextbest.sheets.structure import LITERAL, CellFormula, Package, links_part, shows_percent
 from nextbest.sheets.tables import Table
 from nextbest.support.errors import InvalidInput
 from nextbest.support.formatting import legible
@@ -59,23 +65,26 @@ class FillDown(NamedTuple):
     keys: str
 
 
-class Parts(dict[str, str | None]):
-    """The texts of a workbook's parts, which are read when first asked for. None is a part to leave out."""
+class Parts(Package):
+    """A workbook that is being changed. `edited` has the new texts, and None for a part to leave out."""
 
     def __init__(self, content: bytes) -> None:
-        self.package = Package(content)
-        self.names = self.package.archive.namelist()
+        super().__init__(content)
+        self.edited: dict[str, str | None] = {}
 
-    def text(self, name: str) -> str:
-        return self.get(name) or self.package.archive.read(name).decode(errors="surrogateescape")
+    def __getitem__(self, name: str) -> str:
+        return self.edited.get(name) or self.archive.read(name).decode(errors="surrogateescape")
+
+    def __setitem__(self, name: str, text: str | None) -> None:
+        self.edited[name] = text
 
     def zipped(self) -> bytes:
-        source, target = self.package.archive, io.BytesIO()
+        source, target = self.archive, io.BytesIO()
         with zipfile.ZipFile(target, "w") as archive:
             for entry in source.infolist():
-                if entry.filename not in self:
+                if entry.filename not in self.edited:
                     archive.writestr(entry, source.read(entry))
-                elif (text := self[entry.filename]) is not None:
+                elif (text := self.edited[entry.filename]) is not None:
                     archive.writestr(entry, text.encode(errors="surrogateescape"))
         return target.getvalue()
 
@@ -85,7 +94,7 @@ def with_rows(table: Table, rows: Sequence[Sequence[object]], typed: Collection[
 
     Those are the settings and the results. In other columns, the formulas above are filled down.
     """
-    grid, part = table.grid, table.grid.structure.part
+    grid = table.grid
     if not rows:
         return grid.content
     growth, parts = _growth(table, len(rows), typed), Parts(grid.content)
@@ -95,14 +104,13 @@ def with_rows(table: Table, rows: Sequence[Sequence[object]], typed: Collection[
     if growth.shift:
         _move_totals(table, parts, growth)
     _grow_ranges(table, parts, growth)
-    workbook = parts.package.workbook
-    style_parts = list(parts.package.links(workbook, "styles").values())
-    styles = Styles("".join(map(parts.text, style_parts)))
-    filler = _Filler(table, typed, growth, styles, parts.text(part))
-    parts[part] = filler.spliced(new)
-    parts.update(dict.fromkeys(style_parts, styles.xml))
+    style_parts = list(parts.links(parts.workbook, "styles").values())
+    styles = Styles("".join(parts[name] for name in style_parts))
+    filler = _Filler(table, typed, growth, styles, parts[grid.part])
+    parts[grid.part] = filler.spliced(new)
+    parts.edited |= dict.fromkeys(style_parts, styles.xml)
     # Excel calculates all formulas when it opens a file that an earlier version has calculated.
-    parts[workbook] = re.sub(r'(<calcPr\b[^>]*? calcId=")\d+', r"\g<1>0", parts.text(workbook))
+    parts[parts.workbook] = re.sub(r'(<calcPr\b[^>]*? calcId=")\d+', r"\g<1>0", parts[parts.workbook])
     content = parts.zipped()
     if not _reads_back(table, content, new, typed):
         raise Obstacle(f"{grid.title} would not show the new rows as they are meant.")
@@ -134,9 +142,8 @@ def _growth(table: Table, count: int, typed: Collection[int]) -> Growth:
 
 
 def _obstacles(table: Table, parts: Parts, growth: Growth) -> Iterator[str]:
-    rows, structure = table.grid.rows, table.grid.structure
-    xml = parts.text(structure.part)
-    if any(name.startswith("_xmlsignatures") for name in parts.names):
+    grid, rows, xml = table.grid, table.grid.rows, parts[table.grid.part]
+    if any(name.startswith("_xmlsignatures") for name in parts.archive.namelist()):
         yield "is signed, and a change would break the signature"
     if re.search(r'<sheetProtection [^>]*\bsheet="(1|true)"', xml):
         yield "is protected"
@@ -145,49 +152,44 @@ def _obstacles(table: Table, parts: Parts, growth: Growth) -> Iterator[str]:
     for number in range(growth.new.start, min(growth.new.stop, growth.first_moved)):
         cells = enumerate(rows[number - 1] if rows[number - 1 :] else [])
         is_spare = table.excel_table and number in table.excel_table.area.rows and number in table.row_numbers
-        if not is_spare and any(
-            cell != "" and (number, index) not in structure.formulas for index, cell in cells
-        ):
+        if not is_spare and any(cell != "" and (number, index) not in grid.formulas for index, cell in cells):
             yield f"has something in row {number}, where the batch belongs"
-        if number in structure.hidden or any(number in area.rows for area in structure.merged):
+        if number in grid.hidden_rows or any(number in area.rows for area in grid.merged):
             yield f"has hidden or merged cells in row {number}, where the batch belongs"
     if not growth.shift:
         return
     for number in range(growth.first_moved, len(rows) + 1):
         if number not in table.totals and any(cell != "" for cell in rows[number - 1]):
             yield f"has something in row {number}, below the totals that would have to move down"
-    for name in parts.package.links(structure.part, "comments").values():
-        for area in areas_in(" ".join(re.findall(r'<comment [^>]*?\bref="(\w+)"', parts.text(name)))):
+    for name in parts.links(grid.part, "comments").values():
+        for area in areas_in(" ".join(re.findall(r'<comment [^>]*?\bref="(\w+)"', parts[name]))):
             if area.rows.start >= growth.first_moved:
                 yield f"has a comment on {area}, which cannot be moved down with the totals"
 
 
 def _move_totals(table: Table, parts: Parts, growth: Growth) -> None:
     """As a spreadsheet inserts rows above them: every reference to them in the workbook follows."""
-    structure, workbook = table.grid.structure, parts.package.workbook
-    own = [structure.part, *(each.part for each in structure.tables)]
-    for name in parts.names:
+    own = [table.grid.part, *(each.part for each in table.grid.tables)]
+    for name in parts.archive.namelist():
         if name.endswith(".xml"):
-            parts[name] = growth.with_references_moved(parts.text(name), is_own=name in own)
+            parts[name] = growth.with_references_moved(parts[name], is_own=name in own)
     # This optional list of the cells that have formulas would be wrong now. Excel makes a new one.
-    for name in parts.package.links(workbook, "calcChain").values():
+    for name in parts.links(parts.workbook, "calcChain").values():
         parts[name] = None
-        for listing in ("[Content_Types].xml", links_part(workbook)):
-            parts[listing] = re.sub(
-                r"<(Override|Relationship) [^>]*calcChain[^>]*/>", "", parts.text(listing)
-            )
+        for listing in ("[Content_Types].xml", links_part(parts.workbook)):
+            parts[listing] = re.sub(r"<(Override|Relationship) [^>]*calcChain[^>]*/>", "", parts[listing])
 
 
 def _grow_ranges(table: Table, parts: Parts, growth: Growth) -> None:
-    part, workbook = table.grid.structure.part, parts.package.workbook
+    part, workbook = table.grid.part, parts.workbook
     totals = {number + growth.shift for number in table.totals if number >= growth.first_moved}
-    xml = growth.with_ranges_grown(parts.text(part))
+    xml = growth.with_ranges_grown(parts[part])
     parts[part] = ROW.sub(
         lambda row: growth.with_totals_grown(row[0]) if int(row["r"]) in totals else row[0], xml
     )
-    parts[workbook] = growth.with_names_grown(parts.text(workbook))
+    parts[workbook] = growth.with_names_grown(parts[workbook])
     if own := table.excel_table:
-        parts[own.part] = growth.with_ranges_grown(parts.text(own.part))
+        parts[own.part] = growth.with_ranges_grown(parts[own.part])
 
 
 class _Filler:
@@ -203,15 +205,12 @@ class _Filler:
         self._last = growth.new.start - 1
         self._rows = {int(row["r"]): row for row in ROW.finditer(xml)}
         self.left_out: dict[Area, None] = {}
-        structure, own = table.grid.structure, table.excel_table
-        areas = (formula.area for formula in structure.formulas.values())
+        areas = (formula.area for formula in table.grid.formulas.values())
         self._arrays = [area for area in areas if area and area.first != area.last]
         # By the index of each column: its style, and its formula with the row that this is written for.
         self._style = _column_styles(xml, len(table.header))
-        calculated = own.formulas if own else {}
-        self._formula = {
-            i: FillDown(CellFormula(text), table.header_row + 1, "") for i, text in calculated.items()
-        }
+        calculated, first = table.excel_table.formulas if table.excel_table else {}, table.header_row + 1
+        self._formula = {index: FillDown(CellFormula(text), first, "") for index, text in calculated.items()}
 
     def spliced(self, new: NewRows) -> str:
         if self._last > self._table.header_row:
@@ -240,7 +239,7 @@ class _Filler:
             cells[index] = cell[0]
             style = re.search(r' s="(\d+)"', cell["tag"])
             self._style[index] = int(style[1]) if style else 0
-            if formula := self._table.grid.structure.formulas.get((number, index)):
+            if formula := self._table.grid.formulas.get((number, index)):
                 # This key tells a dynamic array from one that was entered with Ctrl+Shift+Enter.
                 keys = "".join(re.findall(r' cm="\d+"', cell["tag"]))
                 self._formula[index] = FillDown(formula, number, keys)
@@ -251,9 +250,8 @@ class _Filler:
         place, is_typed = f"{column_letters(index)}{number}", index in self._typed
         style, fill = self._style.get(index, 0), self._formula.get(index)
         arrays = [area for area in self._arrays if index in area.indices]
-        is_calculated = (fill and fill.row == number and "<f" in there) or any(
-            number in a.rows for a in arrays
-        )
+        has_formula = fill and fill.row == number and "<f" in there
+        is_calculated = has_formula or any(number in area.rows for area in arrays)
         if is_typed and value is not None:
             if is_calculated:
                 raise Obstacle(f"{self._table.grid.title} has a formula in {place}, where a setting belongs.")
@@ -273,14 +271,14 @@ class _Filler:
             return _cell(keys, value)
         kind = f' t="array" ref="{place}"' if fill.formula.area else ""
         text = copied(self._growth.formula_moved(fill.formula.text), number - fill.row)
-        return _cell(keys + fill.keys, value, f"<f{kind}>{escape(text, quote=False)}</f>")
+        return _cell(keys + fill.keys, value, f"<f{kind}>{html.escape(text, quote=False)}</f>")
 
     def _fitted(self, style: int, index: int, value: object) -> tuple[int, object]:
         """A setting, and a style that shows all of it."""
         if isinstance(value, bool) or not isinstance(value, int | float):
             return style, value
         code = self._styles.code(style)
-        if shows_percent(code) and not self._table.columns[index].is_numeric:
+        if "%" in signs_shown(code) and not self._table.columns[index].is_numeric:
             value = Percentage(value)  # The column has no number yet, so its format is all that tells.
         return self._styles.with_code(style, widened(code, value)), value
 
@@ -300,7 +298,7 @@ def _cell(keys: str, value: object, formula: str = "") -> str:
         return f"<c {keys}>{formula}</c>"
     if isinstance(value, int | float) and not isinstance(value, bool):
         return f"<c {keys}>{formula}<v>{value / (100 if isinstance(value, Percentage) else 1):.15g}</v></c>"
-    text = escape(stored_text(str(value)), quote=False)
+    text = html.escape(stored_text(str(value)), quote=False)
     if formula:
         return f'<c {keys} t="str">{formula}<v>{text}</v></c>'
     return f'<c {keys} t="inlineStr"><is><t xml:space="preserve">{text}</t></is></c>'

@@ -21,6 +21,7 @@ from nextbest.support.files import write_file
 from nextbest.support.formatting import format_value, legible
 
 Rows = Iterable[Sequence[object]]
+Records = Iterable[Mapping[str, object]]
 
 # The codec that continues a file after each byte-order mark. UTF-16's mark begins that of UTF-32.
 AFTER_MARK = {
@@ -49,61 +50,52 @@ def csv_text(rows: Rows, dialect: Dialect = PLAIN, decimal: str = ".") -> str:
     return "".join(line + dialect.line_end for line in lines)
 
 
-def in_columns(table: Table, records: Iterable[Mapping[str, object]]) -> list[list[object]]:
+def in_columns(table: Table, records: Records) -> list[list[object]]:
     """Each record as a row of `table`, blank under the columns that it does not name."""
-    rows = []
-    for record in records:
-        row: list[object] = [None] * len(table.header)
-        for name, value in record.items():
-            column = table.column(name)
-            row[column.index] = (
-                Percentage(value) if isinstance(value, int | float) and column.is_in_percent else value
-            )
-        rows.append(row)
-    return rows
+    indices = range(len(table.header))
+    return [list(map(_by_index(table, record).get, indices)) for record in records]
 
 
-def append_rows(table: Table, records: Iterable[Mapping[str, object]], typed: Iterable[str] = ()) -> None:
-    """Add rows to a CSV file in its own dialect, or to a workbook: all of them or none.
+def _by_index(table: Table, record: Mapping[str, object]) -> dict[int, object]:
+    """The values by the indices of their columns. A column of percentages gets percentages."""
+    values = {}
+    for name, value in record.items():
+        column = table.column(name)
+        values[column.index] = (
+            Percentage(value) if isinstance(value, int | float) and column.is_in_percent else value
+        )
+    return values
 
-    `typed` names the settings and the results, which never get a workbook's formulas.
-    """
+
+def append_rows(table: Table, records: Records, typed: Iterable[str] = ()) -> None:
+    """Add rows to a CSV file in its own dialect, or to a workbook: all of them or none."""
     write_file(table.grid.path, edited(table, {}, records, typed), expected=table.grid.content)
 
 
 def edited(
-    table: Table,
-    changes: Mapping[int, Mapping[str, object]],
-    records: Iterable[Mapping[str, object]],
-    typed: Iterable[str],
+    table: Table, changes: Mapping[int, Mapping[str, object]], records: Records, typed: Iterable[str] = ()
 ) -> bytes:
-    """The file as `append_rows` leaves it, with the `changes` of `edited_csv` too."""
-    if table.grid.dialect or changes:
-        return edited_csv(table, changes, records)
-    return with_rows(table, in_columns(table, records), [table.column(name).index for name in typed])
+    """The file with `changes` by row and column, and `records` as new rows. Other cells keep their text.
 
-
-def edited_csv(
-    table: Table, changes: Mapping[int, Mapping[str, object]], records: Iterable[Mapping[str, object]]
-) -> bytes:
-    """The file with `changes` by row and column, and `records` as new rows. Other cells keep their text."""
+    `typed` names the settings and the results, which never get a workbook's formulas.
+    """
     grid, dialect, decimal = table.grid, table.grid.dialect, _decimal(table)
     if dialect is None:
-        raise InvalidInput(
-            f"{grid.path} is a workbook, whose cells are never changed. Edit it in a spreadsheet."
-        )
+        if changes:
+            raise InvalidInput(
+                f"{grid.path} is a workbook, whose cells are never changed. Edit it in a spreadsheet."
+            )
+        return with_rows(table, in_columns(table, records), [table.index(name) for name in typed])
     encoding = codecs.lookup(dialect.encoding).name.removesuffix("-sig")
     encoding = next((codec for mark, codec in AFTER_MARK.items() if grid.content.startswith(mark)), encoding)
     text = grid.content.decode(encoding)
     if changes:
         rows = _written_rows(text, dialect.delimiter)
-        for (number, change), values in zip(
-            changes.items(), in_columns(table, changes.values()), strict=True
-        ):
-            cells = rows[number - 1][0]
-            for index in (table.column(name).index for name in change):
+        for number, change in changes.items():
+            cells, _ = rows[number - 1]
+            for index, value in _by_index(table, change).items():
                 cells += [""] * (index + 1 - len(cells))
-                cells[index] = _field(values[index], dialect, decimal)
+                cells[index] = _field(value, dialect, decimal)
         text = "".join(dialect.delimiter.join(cells) + end for cells, end in rows)
     if addition := csv_text(in_columns(table, records), dialect, decimal):
         text += dialect.line_end * (not text.endswith(("\n", "\r"))) + addition

@@ -4,7 +4,7 @@ import importlib
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,20 +12,13 @@ from typing import TYPE_CHECKING, Any
 from nextbest import Binary, Bounded, Maximize, Minimize, Preference, Study
 from nextbest.advice.decision import checked_worthwhile
 from nextbest.history.goals import DURATION, all_kinds
-from nextbest.history.kinds import Kind, misfit
+from nextbest.history.kinds import Censored, Kind
 from nextbest.history.records import FileSpace
-from nextbest.sheets import Layout, Sheet, read_sheet
+from nextbest.sheets import Experiment, Layout, Sheet, read_sheet
 from nextbest.sheets.cells import Cell, Column, positions
-from nextbest.sheets.experiments import read_column, text_choices
-from nextbest.sheets.tables import Table, read_table
-from nextbest.sheets.values import (
-    BadCell,
-    Fault,
-    read_descriptor,
-    refuse_cells,
-    result_reader,
-    setting_reader,
-)
+from nextbest.sheets.experiments import experiments_in, text_choices
+from nextbest.sheets.tables import Table, read_tables
+from nextbest.sheets.values import BadCell, Reader, read_descriptor, setting_reader
 from nextbest.space import Expression, Parameter, Space
 from nextbest.study import is_stored
 from nextbest.studyfile.keys import read_keys
@@ -54,6 +47,7 @@ class StudyFile:
         self.space = build_space(self.keys, self.path)
         self.outcomes = self._measured_outcomes()
         self.kinds = self._kinds()
+        self._loose = [name for name, each in (self.keys.outcomes or {}).items() if each.loose]
         with at_key(self.path, "fixed"):
             self.fixed = self.space.check(self.keys.fixed, partial=True)
         for name in self.keys.shared:
@@ -75,8 +69,7 @@ class StudyFile:
         """The sheet as it would be with this `content`, or else as it is now. Its notes are not logged."""
         keys = self.keys
         layout = Layout(keys.worksheet, keys.encoding, keys.decimal)
-        loose = [name for name, each in (keys.outcomes or {}).items() if each.loose]
-        strict = {name: kind for name, kind in self.kinds.items() if name not in loose}
+        strict = {name: kind for name, kind in self.kinds.items() if name not in self._loose}
         return read_sheet(
             self.path.parent / str(keys.sheet),
             self.space,
@@ -133,7 +126,7 @@ class StudyFile:
             goal = [Maximize(each.name, of=each.of, threshold=each.threshold) for each in keys.maximize]
             goal += [Minimize(each.name, of=each.of, threshold=each.threshold) for each in keys.minimize]
         earlier = {name: each.earlier for name, each in keys.parameters.items() if each.earlier is not None}
-        try:
+        with at_key(self.path):
             study = Study(
                 FileSpace(self.space, str(self.path), earlier, tuple(keys.shared)),
                 goal,
@@ -149,8 +142,6 @@ class StudyFile:
                 name=keys.name,
                 **options,
             )
-        except InvalidInput as error:
-            raise InvalidInput(f"{self.path}: {error}") from error
         if keys.worthwhile is not None:
             with at_key(self.path, "worthwhile"):
                 checked_worthwhile(keys.worthwhile, study.goal)
@@ -173,19 +164,12 @@ class StudyFile:
     def kinds_in_force(self) -> dict[str, Kind]:
         """A loose bound that a reading in the sheet breaks was wrong, and is dropped."""
         kinds = dict(self.kinds)
-        for name, keys in (self.keys.outcomes or {}).items():
-            if keys.loose and self.sheet:
-                readings = {each.outcomes[name] for each in self.sheet.experiments if name in each.outcomes}
-                numbers = [each for each in readings if isinstance(each, float)]
-                extremes = readings.difference(numbers).union([min(numbers), max(numbers)] if numbers else [])
-                held = {
-                    end: bound
-                    for end, bound in {"low": keys.low, "high": keys.high}.items()
-                    if bound is not None
-                    and not any(misfit(Bounded(**{end: bound}), each) for each in extremes)
-                }
-                del kinds[name]
-                kinds |= {name: Bounded(**held)} if held else {}
+        for name in self._loose:
+            rows = self.sheet.experiments if self.sheet else ()
+            readings = {each.outcomes[name] for each in rows if name in each.outcomes}
+            bounds = vars(kinds.pop(name))
+            if held := {end: bound for end, bound in bounds.items() if _holds(end, bound, readings)}:
+                kinds[name] = Bounded(**held)
         return kinds
 
     def _measured_outcomes(self) -> list[str]:
@@ -210,6 +194,15 @@ class StudyFile:
             with at_key(self.path, "cost"):  # A sheet has no clock, so its durations are a column.
                 names += [name for name in Expression(keys.cost).names if keys.sheet or name != DURATION]
         return [name for name in dict.fromkeys(names) if name not in (*self.space.names, *computed)]
+
+
+def _holds(end: str, bound: float | None, readings: set[float | Censored]) -> bool:
+    """Whether there is a `bound` at this `end`, "low" or "high", and no reading breaks it."""
+    if bound is None:
+        return False
+    limits = {each for each in readings if isinstance(each, Censored)}
+    kind = Bounded(**{end: bound})
+    return not any(kind.misfit(each) for each in (list(readings - limits), *limits))
 
 
 def import_function(reference: str, folder: Path) -> Callable[..., Any]:
@@ -237,41 +230,39 @@ def read_campaign(path: Path, space: Space, outcomes: Sequence[str], layout: Lay
     """The sheet's parameters and `outcomes`, of which it needs the first. Other columns are left blank."""
     import pandas as pd
 
-    table = read_table(path, outcomes[:1], layout, text_choices(space))
-    columns: dict[str, list[Any]] = {}
-    for name in (name for name in (*space.names, *outcomes) if positions(name, table.header)):
-        column = table.column(name)
-        columns[name] = read_column(table, column, _reader(column, space.parameters, name), name in outcomes)
-    faults = [value for values in columns.values() for value in values if isinstance(value, Fault)]
-    refuse_cells(table, faults)
-    for note in (*table.notes, *_unmatched(table, space, columns)):
+    table, *_ = read_tables(path, outcomes[:1], layout, text_choices(space))
+    found = [name for name in (*space.names, *outcomes) if positions(name, table.header)]
+    readers = {
+        name: _reader(table.column(name), space.parameters[name]) for name in found if name in space.names
+    }
+    rows, remarks = experiments_in(table, readers, [name for name in found if name in outcomes], {})
+    for note in table.notes:
         logger.warning("%s", note)
-    return pd.DataFrame({name: [None] * len(table.rows) for name in table.header} | columns, dtype=object)
+    for remark in (*remarks, *_unmatched(table, space, found, rows)):
+        logger.warning("%s: %s", table.grid.title, remark)
+    blanks = dict.fromkeys([*table.header, *found])
+    return pd.DataFrame([blanks | row.params | row.outcomes for row in rows], dtype=object)
 
 
-def _unmatched(table: Table, space: Space, columns: Mapping[str, Sequence[Any]]) -> Iterator[str]:
+def _unmatched(table: Table, space: Space, found: Sequence[str], rows: Sequence[Experiment]) -> Iterator[str]:
     """A campaign may have had other parameters and choices, but a misspelling looks just the same."""
-    spare = [name for name in table.header if not positions(name, [*columns])]
+    spare = [name for name in table.header if not positions(name, found)]
     for name, parameter in space.parameters.items():
-        if name not in columns:
+        if name not in found:
             for other in closest(name, spare):
-                yield f"{table.grid.title} has no column {name!r}, and its {other!r} is not used."
-            continue
-        read = zip(table.column(name).cells, columns[name], strict=True)
-        unknown = dict.fromkeys(cell for cell, value in read if cell != "" and value is None)
-        if parameter.options and unknown:
-            yield (
-                f"{table.grid.title}: {name!r} has choices that this study lacks: "
-                f"{format_list([repr(cell) for cell in unknown])}. If one is misspelt, correct it."
-            )
+                yield f"there is no column {name!r}, and its {other!r} is not used."
+        elif parameter.options:
+            cells = dict(zip(table.row_numbers, table.column(name).cells, strict=True))
+            unread = dict.fromkeys(cells[each.row] for each in rows if each.params[name] is None)
+            if unknown := format_list([repr(cell) for cell in unread if cell != ""]):
+                yield f"{name!r} has choices that this study lacks: {unknown}. Correct any that is misspelt."
 
 
-def _reader(column: Column, parameters: Mapping[str, Parameter], name: str) -> Callable[[Cell], Any]:
-    if name not in parameters:
-        return result_reader(column)
-    if not parameters[name].options:
+def _reader(column: Column, parameter: Parameter) -> Reader:
+    """A campaign's settings may be blank, or lie anywhere."""
+    if not parameter.options:
         return partial(read_descriptor, column)
-    read = setting_reader(column, parameters[name], keep_outside=True)
+    read = setting_reader(column, parameter, keep_outside=True)
 
     def choice(cell: Cell) -> Any:
         try:

@@ -4,27 +4,33 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from nextbest.sheets import Layout, read_sheet
 from nextbest.sheets.cells import Column, as_text, positions, unescape
-from nextbest.sheets.tables import Table, read_table
-from nextbest.sheets.values import BadCell, Fault, read_descriptor, refuse_cells, refuse_doubts
+from nextbest.sheets.tables import read_tables
+from nextbest.sheets.values import read_column, read_descriptor, refuse_cells, refuse_doubts
 from nextbest.space import Categorical, Integer, Mixture, Molecule, Ordinal, Parameter, Real, Space
 from nextbest.studyfile.keys import ParameterKeys, StudyKeys, key_path
 from nextbest.support.errors import InvalidInput, did_you_mean
 
 logger = logging.getLogger("nextbest")
 
+# The keys of a parameter that are passed on to its class as they are.
+KEYWORDS = {"low", "high", "step", "log", "zero", "periodic", "fidelity", "when", "guess"}
+
 
 @contextmanager
 def at_key(path: Path, *keys: str | int) -> Iterator[None]:
-    """Put the file and the key before the message of any wrong input."""
+    """Put the file and any key before the message of any wrong input."""
     try:
         yield
     except InvalidInput as error:
-        raise InvalidInput(f"{path}: {key_path(keys)}: {error}") from error
+        place = f"{path}: {key_path(keys)}" if keys else path
+        raise InvalidInput(f"{place}: {error}") from error
 
 
 def build_space(keys: StudyKeys, path: Path) -> Space:
@@ -33,16 +39,7 @@ def build_space(keys: StudyKeys, path: Path) -> Space:
     parameters: dict[str, Parameter] = {}
     for name, given in keys.parameters.items():
         with at_key(path, "parameters", name):
-            if given.descriptors:
-                parameters[name] = described(given, name, path.parent / given.descriptors, layout)
-            elif candidates and given.model_fields_set <= {"when", "guess", "earlier", "molecule"}:
-                parameters[name] = replace(_as_in_table(name, candidates, layout, given), when=given.when)
-            else:
-                parameters[name] = _stated(given)
-            if given.molecule:
-                parameters[name] = _as_molecule(parameters[name], given)
-            if given.guess is not None:
-                parameters[name] = replace(parameters[name], guess=given.guess)
+            parameters[name] = _parameter(name, given, path.parent, candidates, layout)
     with at_key(path, "parameters"):
         space = Space(parameters)
     constraints: list[str | Mixture] = []
@@ -62,29 +59,31 @@ def build_space(keys: StudyKeys, path: Path) -> Space:
     return space
 
 
-def _stated(given: ParameterKeys) -> Parameter:
+def _parameter(
+    name: str, given: ParameterKeys, folder: Path, candidates: Path | None, layout: Layout
+) -> Parameter:
+    keywords: dict[str, Any] = given.model_dump(include=KEYWORDS, exclude_defaults=True)
+    if given.low is not None:
+        return Integer(**keywords) if given.integer else Real(**keywords)
     if given.levels is not None:
-        return Ordinal(given.levels, fidelity=given.fidelity, when=given.when)
-    if given.choices is not None:
-        return Categorical(list(given.choices), when=given.when)
-    if given.low is None:
-        raise InvalidInput("Give `low` and `high`, `levels` or `choices`.")
-    arguments: dict[str, Any] = given.model_dump(exclude={"integer", "earlier"}, exclude_defaults=True)
-    return Integer(**arguments) if given.integer else Real(**arguments)
-
-
-def _as_molecule(category: Parameter, given: ParameterKeys) -> Molecule:
-    assert isinstance(category, Categorical)
-    choices = given.choices if isinstance(given.choices, dict) else category.choices
-    return Molecule(choices, descriptors=category.descriptors, when=category.when)
+        return Ordinal(given.levels, **keywords)
+    choices: Any = given.choices
+    if given.descriptors:
+        heading = given.descriptors_column or name
+        choices, keywords["descriptors"] = _described(choices, heading, folder / given.descriptors, layout)
+    if choices is not None:
+        return Molecule(choices, **keywords) if given.molecule else Categorical(choices, **keywords)
+    if candidates:
+        return replace(_as_in_table(name, candidates, layout, given), **keywords)
+    raise InvalidInput("Give `low` and `high`, `levels` or `choices`.")
 
 
 def _as_in_table(name: str, path: Path, layout: Layout, given: ParameterKeys) -> Parameter:
     from nextbest.sheets.guessing import guess_parameter, likely_slips, smiles_in
 
-    table = read_table(path, [name], layout)
+    [table] = read_tables(path, [name], layout)
     column = table.column(name)
-    if all(cell == "" for cell in column.cells):
+    if not column.filled.any():
         raise InvalidInput(f"{path} has no values under {column.name!r}. Give one in each row.")
     refuse_doubts(table, [column])
     if given.molecule:
@@ -97,24 +96,27 @@ def _as_in_table(name: str, path: Path, layout: Layout, given: ParameterKeys) ->
     return guessed
 
 
-def described(given: ParameterKeys, name: str, path: Path, layout: Layout) -> Categorical:
-    """The parameter `name`. Unless `given` lists its choices, every row that has a label is one."""
-    heading = given.descriptors_column or name
-    table = read_table(path, [heading], layout, given.choices or ())
+def _described(
+    choices: Any, heading: str, path: Path, layout: Layout
+) -> tuple[Any, list[list[float | None]]]:
+    """The choices, and the descriptors of each. With no `choices`, every row that has a label is one."""
+    [table] = read_tables(path, [heading], layout, choices or ())
     for note in table.notes:
         logger.warning("%s", note)
     labels = table.column(heading)
     names = [unescape(as_text(cell)) for cell in labels.cells]
-    choices = list(given.choices or filter(None, names))
+    choices = choices or list(filter(None, names))
     if not choices:
         raise InvalidInput(f"{path} has no values under {labels.name!r}. Name a choice in each row.")
     places = [_position(choice, names, path, labels.name) for choice in choices]
     columns = [column for column in table.columns if _is_meant_as_numbers(column) and column is not labels]
-    rows = _numbers(table, columns, places)
+    numbers = [read_column(table, column, partial(read_descriptor, column)) for column in columns]
+    rows = [[each[place] for each in numbers] for place in places]
+    refuse_cells(table, chain(*rows))
     for choice, row in zip(choices, rows, strict=True):
         if all(number is None for number in row):
             raise InvalidInput(f"{path} has no numbers for {choice!r}. Fill them in, or delete that row.")
-    return Categorical(choices, descriptors=rows, when=given.when)
+    return choices, rows
 
 
 def _is_meant_as_numbers(column: Column) -> bool:
@@ -129,18 +131,3 @@ def _position(choice: object, names: list[str], path: Path, heading: str) -> int
         advice = "Keep one." if matches else did_you_mean(choice, names)
         raise InvalidInput(f"{path} has {len(matches)} rows for {choice!r} under {heading!r}. {advice}")
     return matches[0]
-
-
-def _numbers(table: Table, columns: list[Column], places: list[int]) -> list[list[float | None]]:
-    rows, faults = [], []
-    for position in places:
-        row = []
-        for column in columns:
-            cell = column.cells[position]
-            try:
-                row.append(read_descriptor(column, cell))
-            except BadCell as error:
-                faults.append(Fault(table.row_numbers[position], column, cell, str(error)))
-        rows.append(row)
-    refuse_cells(table, faults)
-    return rows

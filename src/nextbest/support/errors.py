@@ -59,6 +59,10 @@ class RunError(NextbestError):
     """A run cannot go on: its function has a bug, or its executor has broken. Earlier results are kept."""
 
 
+class TrialFailed(NextbestError):
+    """A program crashed, ran out of time or printed no result. The message is the trial's whole `error`."""
+
+
 class MissingExtra(NextbestError, ImportError):
     """An optional dependency is not installed."""
 

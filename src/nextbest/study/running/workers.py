@@ -19,7 +19,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, Self, TypeAlias
 
 from nextbest.history import Trial
-from nextbest.support.errors import RunError
+from nextbest.support.errors import RunError, TrialFailed
 
 # The most characters kept of an error. It is enough for any message meant for a person, but not for an array.
 MAX_REASON = 10_000
@@ -56,7 +56,8 @@ class Raised:
 
     @classmethod
     def of(cls, error: BaseException, seconds: float | None = None) -> Self:
-        return cls(f"{type(error).__name__}: {error}".removesuffix(": ")[:MAX_REASON], error, seconds)
+        reason = str(error) if isinstance(error, TrialFailed) else f"{type(error).__name__}: {error}"
+        return cls(reason.removesuffix(": ")[:MAX_REASON], error, seconds)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Many exceptions cannot be unpickled, and none with its traceback, so it travels as text."""
