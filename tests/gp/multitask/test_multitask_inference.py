@@ -133,7 +133,7 @@ def test_draws_have_the_dense_moments(fitted, kind):
     if kind == "sample":
         draws = posterior.sample(NEW, count, seed=0)
     else:
-        draws = posterior.paths(count, seed=0, features=1024)(NEW)
+        draws = posterior.paths(count, seed=0, features=256)(NEW)
     assert draws.shape == (count, len(NEW), TASKS)
     mean, covariance = dense.at(NEW)
     std = np.sqrt(covariance.diagonal())

@@ -7,28 +7,31 @@ identity, it removes all or part of one direction from the whitened table.
 `Projection` is the change of basis among tasks that makes the components independent, each with white noise.
 With loadings H: (K, T) and noise covariance N, it is a matrix W: (T, T) with Wᵀ N W = I and H W =
 [diag(gains), 0]. The first K columns of y W each hold one component, and the rest only noise.
-
-`Factors` are the covariances Cₖ = gainₖ² Kₖ + I of K components at n points, factored as Cₖ⁻¹ = Rₖ Rₖᵀ.
-Vectors come c at a time for each component, as arrays (K, c, n), on the device of the inputs.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
+from nextbest.gp.fitting import marginal_likelihood
 from nextbest.gp.kernels.base import Kernel
 from nextbest.gp.latent import jittered_cholesky
 from nextbest.gp.parts import flat
-from nextbest.numerics.arrays import Array, fetched, like, namespace, to_numpy
+from nextbest.numerics.arrays import Array, fetched, like, namespace, taken, to_numpy
 from nextbest.numerics.linalg import diagonal, eigh, inverse_root
 from nextbest.numerics.special import LOG_SQRT_2PI
 from nextbest.support.errors import InvalidInput
 
 # Irregular cells times all cells: several arrays of this size are held at once, about 1 GB in all.
 MAX_CORRECTION = 16_000_000
+# About where correcting for the irregular cells comes to cost more than factoring the measured ones.
+IRREGULAR_SHARE = 1 / 3
+# A component with less gain than this explains nothing but rounding error.
+LEAST_GAIN = 1e-6
+
+# Minus the log probability of a table, and its gradients by the loadings, residuals, kernels and variances.
+TableLoss = tuple[float, Array, Array, Array, Array]
 
 
 class Projection(NamedTuple):
@@ -85,134 +88,98 @@ def unmixed(loadings: Array, variances: Array) -> Projection:
     return Projection(matrix, loadings, gains, float(log_determinant), pullback)
 
 
-class SharedFactors:
-    """One kernel, whose eigendecomposition K = Q S Qᵀ gives every Rₖ = Q (gainₖ² S + I)^−½."""
+class Factors:
+    """The covariances Cₖ = gainₖ² Kₖ + I of K components at n points, factored as Cₖ⁻¹ = Rₖ Rₖᵀ.
 
-    def __init__(self, kernels: Sequence[Kernel], x: Array, gains: Array) -> None:
-        xp = namespace(x)
-        self._gram = kernels[0].linearise(x, x)
-        values, self._vectors = eigh(self._gram.value)
-        self._powers = like(gains**2, x)
-        self._inverses = 1 / (self._powers[:, None] * values + 1)
-        self._roots = xp.sqrt(self._inverses)[:, None, :]
-        self.log_determinant = -float(xp.sum(xp.log(self._inverses)))
-        self.precisions: Array = self._inverses @ (self._vectors**2).T  # the diagonals of Cₖ⁻¹, (K, n)
-        self.traces: Array = self._inverses @ values  # of Cₖ⁻¹ Kₖ, (K,)
-
-    def whiten(self, vectors: Array) -> Array:
-        """Rₖᵀ v. A single set of vectors, (1, c, n), serves every component."""
-        whitened: Array = _times(vectors, self._vectors) * self._roots
-        return whitened
-
-    def weigh(self, whitened: Array) -> Array:
-        """Rₖ v."""
-        return _times(whitened * self._roots, self._vectors.T)
-
-    def spread(self, weights: Array) -> Array:
-        """Kₖ v."""
-        return _times(weights, self._gram.value)
-
-    def by_hyperparameters(self, weights: Array) -> Array:
-        """The kernel's gradient, given that the one with respect to Cₖ is ½ (Cₖ⁻¹ − Σ v vᵀ)."""
-        xp = namespace(weights)
-        rows = xp.reshape(weights * xp.sqrt(self._powers)[:, None, None], (-1, weights.shape[2]))
-        root = self._vectors * xp.sqrt(self._powers @ self._inverses)
-        return 0.5 * self._gram.by_hyperparameters(root @ root.T - rows.T @ rows)
-
-
-class SeparateFactors:
-    """A kernel and a Cholesky factor for each component. The methods are those of `SharedFactors`."""
+    Rₖ is a basis of the component's kernel with its columns scaled. A shared kernel K = Q S Qᵀ gives every
+    Rₖ = Q (gainₖ² S + I)^−½. Any other has a Cholesky factor, which needs no scaling.
+    Vectors come c at a time for each component, as arrays (K, c, n), on the device of the inputs.
+    """
 
     def __init__(self, kernels: Sequence[Kernel], x: Array, gains: Array) -> None:
         xp = namespace(x)
         self._grams = [kernel.linearise(x, x) for kernel in kernels]
-        self._powers = (gains**2).tolist()
-        self._roots = xp.stack([_root(g.value, p) for g, p in zip(self._grams, self._powers, strict=True)])
-        self.log_determinant = -2 * float(xp.sum(xp.log(xp.linalg.diagonal(self._roots))))
-        self.precisions: Array = xp.vecdot(self._roots, self._roots)
+        self.gains = like(gains[:, None, None], x)
+        if len(kernels) == 1:
+            values, vectors = eigh(self._grams[0].value)
+            self._bases, self._scales = vectors[None, ...], (self.gains**2 * values + 1) ** -0.5
+            diagonals = self._scales
+        else:
+            pairs = zip(self._grams, gains.tolist(), strict=True)
+            self._bases = xp.stack([_root(gram.value, gain**2) for gram, gain in pairs])
+            diagonals = xp.linalg.diagonal(self._bases)
+            self._scales = xp.ones_like(diagonals)[:, None, :]
+        self.log_determinant = -2 * float(xp.sum(xp.log(diagonals)))
 
-    @property
-    def traces(self) -> Array:
-        """Of Cₖ⁻¹ Kₖ."""
-        xp = namespace(self._roots)
-        traces: Array = xp.sum(xp.vecdot(self._inverses, self._matrices), axis=1)
-        return traces
-
-    @cached_property
-    def _matrices(self) -> Any:
-        return namespace(self._roots).stack([gram.value for gram in self._grams])
-
-    @cached_property
-    def _inverses(self) -> Any:
-        return self._roots @ self._roots.mT
+    def precisions(self) -> Array:
+        """The diagonals (K, n) of Cₖ⁻¹."""
+        return self._times(self._scales**2, (self._bases**2).mT)[:, 0, :]
 
     def whiten(self, vectors: Array) -> Array:
-        whitened: Array = vectors @ self._roots
+        """Rₖᵀ v. With a shared kernel, a single set of vectors (1, c, n) serves every component."""
+        whitened: Array = self._times(vectors, self._bases) * self._scales
         return whitened
 
     def weigh(self, whitened: Array) -> Array:
-        weights: Array = whitened @ self._roots.mT
-        return weights
+        """Rₖ v."""
+        return self._times(whitened * self._scales, self._bases.mT)
 
     def spread(self, weights: Array) -> Array:
-        values: Array = weights @ self._matrices
+        """Kₖ v."""
+        xp, vectors = namespace(weights), self._by_kernel(weights)
+        products = [vectors[k, ...] @ gram.value for k, gram in enumerate(self._grams)]
+        values: Array = xp.reshape(xp.concat(products), weights.shape)
         return values
 
     def by_hyperparameters(self, weights: Array) -> Array:
-        by_matrices = self._inverses - weights.mT @ weights
+        """The kernels' gradient, given that the one with respect to Cₖ is ½ (Cₖ⁻¹ − Σ v vᵀ)."""
+        xp = namespace(weights)
+        rows, scales = self._by_kernel(self.gains * weights), self._by_kernel(self.gains * self._scales)
+        roots = self._bases * xp.sqrt(xp.vecdot(scales.mT, scales.mT))[:, None, :]
+        by_matrices = roots @ roots.mT
+        by_matrices -= rows.mT @ rows
         pulled = [gram.by_hyperparameters(by_matrices[k, ...]) for k, gram in enumerate(self._grams)]
-        return flat(0.5 * np.array(self._powers)[:, None] * pulled)
+        return 0.5 * flat(*pulled)
 
+    def _by_kernel(self, vectors: Array) -> Array:
+        """With one matrix for all components that share a kernel, so that a product reads that once."""
+        joined: Array = namespace(vectors).reshape(vectors, (len(self._grams), -1, vectors.shape[2]))
+        return joined
 
-Factors: TypeAlias = SharedFactors | SeparateFactors
-
-
-def _times(vectors: Array, matrix: Array) -> Array:
-    """`vectors @ matrix` as one large product, which reads the matrix once."""
-    xp = namespace(matrix)
-    product: Array = xp.reshape(xp.reshape(vectors, (-1, matrix.shape[0])) @ matrix, vectors.shape)
-    return product
+    def _times(self, vectors: Array, matrices: Array) -> Array:
+        product: Array = namespace(vectors).reshape(self._by_kernel(vectors) @ matrices, vectors.shape)
+        return product
 
 
 def _root(matrix: Array, power: float) -> Array:
     return inverse_root(jittered_cholesky(lambda: power * matrix, 1.0, power * float(matrix[0, 0])))
 
 
-@dataclass(frozen=True, eq=False)
 class Solution:
-    """Residuals (n, T) solved against their covariance.
+    """NumPy `residuals` (n, T) solved against their covariance. Missing cells have infinite `variances`.
 
     `whitened` is (T, 1 + M, n): the whitened residuals, then the M directions that irregular cells remove.
     `loss` is minus the log probability of the residuals.
     """
 
-    projection: Projection
-    factors: Factors
-    whitened: Array
-    variances: Array
-    loss: float
-
-    @classmethod
-    def of(
-        cls, kernels: Sequence[Kernel], loadings: Array, x: Array, residuals: Array, variances: Array
-    ) -> Self:
-        """Solve NumPy `residuals` (n, T) with noise `variances` (n, T), which are infinite where missing."""
-        xp, base, shared = namespace(x), variances.min(axis=0), len(kernels) == 1
-        projection = (rotated if shared else unmixed)(loadings, base)
-        factors = (SharedFactors if shared else SeparateFactors)(kernels, x, projection.gains)
+    def __init__(
+        self, kernels: Sequence[Kernel], loadings: Array, x: Array, residuals: Array, variances: Array
+    ) -> None:
+        self.variances, base = variances, variances.min(axis=0)
+        self.projection = (rotated if len(kernels) == 1 else unmixed)(loadings, base)
+        self.factors = Factors(kernels, x, self.projection.gains)
         rows, tasks = np.nonzero(irregular(variances))
 
         vectors = np.zeros((len(base), 1 + len(rows), x.shape[0]))
-        vectors[:, 0] = (residuals @ projection.matrix).T
-        vectors[:, 1 + np.arange(len(rows)), rows] = projection.matrix[tasks].T
-        whitened = _on_components(factors.whiten, like(vectors, x), len(loadings))
+        vectors[:, 0] = (residuals @ self.projection.matrix).T
+        vectors[:, 1 + np.arange(len(rows)), rows] = self.projection.matrix[tasks].T
+        self.whitened = _on_components(self.factors.whiten, like(vectors, x), len(loadings))
         if len(rows):
-            whitened, misfit = _corrected(whitened, variances[rows, tasks] - base[tasks])
+            self.whitened, misfit = _corrected(self.whitened, variances[rows, tasks] - base[tasks])
         else:
-            misfit = float(xp.sum(whitened * whitened))
-        volume = factors.log_determinant + x.shape[0] * projection.noise_log_determinant
-        loss = 0.5 * (misfit + volume) + int(np.isfinite(variances).sum()) * LOG_SQRT_2PI
-        return cls(projection, factors, whitened, variances, loss)
+            misfit = float(namespace(x).sum(self.whitened**2))
+        volume = self.factors.log_determinant + x.shape[0] * self.projection.noise_log_determinant
+        self.loss: float = 0.5 * (misfit + volume) + int(np.isfinite(variances).sum()) * LOG_SQRT_2PI
 
     def weights(self) -> Array:
         """`whitened` times the factors, (T, 1 + M, n). The first is the precision times the residuals."""
@@ -221,12 +188,11 @@ class Solution:
     def precisions(self) -> Array:
         """The diagonal (T, n) of the projected precision matrix, before irregular cells reduce it. NumPy."""
         precisions = np.ones(self.variances.T.shape)
-        precisions[: len(self.projection.gains)] = to_numpy(self.factors.precisions)
+        precisions[: len(self.projection.gains)] = to_numpy(self.factors.precisions())
         return precisions
 
-    @property
     def gradients(self) -> tuple[Array, Array, Array, Array]:
-        """The gradients of `loss` with respect to the loadings, residuals, kernels and variances. NumPy."""
+        """Those of `loss`, as in a `TableLoss`. NumPy."""
         weights, precisions = self.weights(), self.precisions()
         xp, matrix, gains = namespace(weights), self.projection.matrix, self.projection.gains
         rank, (tasks, _, size) = len(gains), weights.shape
@@ -234,16 +200,14 @@ class Solution:
         signals = xp.reshape(self.factors.spread(weights[:rank, ...]), (rank, -1))
 
         cells = xp.reshape(like(matrix, rows) @ rows, (tasks, -1, size))
-        traces, cross, outer, squares, by_residuals = fetched(
-            self.factors.traces,
-            signals @ rows.T,
-            rows @ rows.T,
-            xp.sum(cells * cells, axis=1),
-            cells[:, 0, :],
+        cross, outer, squares, by_residuals = fetched(
+            signals @ rows.T, rows @ rows.T, xp.sum(cells * cells, axis=1), cells[:, 0, :]
         )
+        # ½ log |Cₖ| changes with its gain by gain · tr(Cₖ⁻¹ Kₖ), which is (n − tr Cₖ⁻¹) / gain.
+        traces = precisions.sum(axis=1)
+        by_gains = (size - traces[:rank]) / np.maximum(gains, LEAST_GAIN)
         by_loadings, by_base = self.projection.pullback(
-            gains[:, None] * (traces[:, None] * np.eye(rank, tasks) - cross),
-            0.5 * (np.diag(precisions.sum(axis=1)) - outer),
+            by_gains[:, None] * np.eye(rank, tasks) - gains[:, None] * cross, 0.5 * (np.diag(traces) - outer)
         )
         by_variances = 0.5 * (matrix**2 @ precisions - squares).T
         by_variances[self.variances.argmin(axis=0), np.arange(tasks)] += by_base
@@ -302,6 +266,41 @@ def _corrected(whitened: Array, extra: Array) -> tuple[Array, float]:
     columns = xp.concat([rest, directions], axis=1)[: tasks * size, :]
     corrected = xp.permute_dims(xp.reshape(columns, (tasks, size, count)), (0, 2, 1))
     return corrected, float(xp.sum(rest * rest)) + volume
+
+
+def table_loss(
+    kernels: Sequence[Kernel], loadings: Array, x: Array, residuals: Array, variances: Array
+) -> TableLoss:
+    """That of a `Solution`; or the same from the covariance of the measured cells, where that is quicker."""
+    if len(kernels) > 1 or not mostly_irregular(variances):
+        solution = Solution(kernels, loadings, x, residuals, variances)
+        return solution.loss, *solution.gradients()
+
+    measured = np.isfinite(variances)
+    rows, tasks = np.nonzero(measured)
+    inputs, cells = taken(x, rows), like(loadings.T[tasks], x)
+    gram, mixing = kernels[0].linearise(inputs, inputs), cells @ cells.T
+    # In units of each cell's prior sd, so that jitter suits tasks of every size.
+    noise = like(variances[measured], x)
+    units = (diagonal(gram.value) * diagonal(mixing) + noise) ** -0.5
+    scaling = units[:, None] * units
+    factor = jittered_cholesky(lambda: gram.value * mixing * scaling, noise * units**2, 1.0)
+    loss, by_matrix, by_cells = marginal_likelihood(factor, like(residuals[measured], x) * units)
+
+    by_matrix *= scaling
+    by_mixing = by_matrix * gram.value
+    by_loadings = to_numpy((by_mixing + by_mixing.T) @ cells).T @ np.eye(loadings.shape[1])[tasks]
+    by_residuals, by_variances = np.zeros((2, *variances.shape))
+    by_residuals[measured] = to_numpy(by_cells * units)
+    by_variances[measured] = to_numpy(diagonal(by_matrix))
+    by_kernel = gram.by_hyperparameters(by_matrix * mixing)
+    loss -= float(np.log(to_numpy(units)).sum())
+    return loss, by_loadings, by_residuals, by_kernel, by_variances
+
+
+def mostly_irregular(variances: Array) -> bool:
+    """Whether a table with noise `variances` (n, T) is better solved cell by cell."""
+    return bool(irregular(variances).mean() > IRREGULAR_SHARE)
 
 
 def irregular(variances: Array) -> Array:

@@ -1,63 +1,30 @@
-"""Learning a multi-task model's hyperparameters: the loss over its cells, the warm start and the search."""
+"""Learning a multi-task model's hyperparameters: where they start, their prior and the search."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from nextbest.gp.fitting import Loss, Optimizer, marginal_likelihood
-from nextbest.gp.inputs import checked_start
-from nextbest.gp.kernels.base import Kernel
-from nextbest.gp.latent import jittered_cholesky
+from nextbest.gp.fitting import Loss, Optimizer, check_outputs
+from nextbest.gp.inputs import check_one_or_each, checked_start, numbers, require_finite
 from nextbest.gp.layout import Layout
-from nextbest.gp.multitask.inference import irregular
+from nextbest.gp.means import ZeroMean
+from nextbest.gp.multitask.copies import Copies, for_each_task, members
+from nextbest.gp.multitask.inference import mostly_irregular
 from nextbest.gp.multitask.structure import Structure, evenly
-from nextbest.gp.parts import Scales, flat, unmarked
-from nextbest.numerics.arrays import Array, like, taken, to_numpy
-from nextbest.numerics.linalg import diagonal
+from nextbest.gp.multitask.table import TaskTable
+from nextbest.gp.parts import Fixed, Learnt, flat, unmarked
+from nextbest.numerics.arrays import Array
+from nextbest.support.errors import InvalidInput
 
-# About where correcting for the irregular cells comes to cost more than factoring the measured ones.
-IRREGULAR_SHARE = 1 / 3
+if TYPE_CHECKING:
+    from nextbest.gp.multitask.model import MultiTaskGP
 
-
-def mostly_irregular(variances: Array) -> bool:
-    """Whether a table with noise `variances` (n, T) is better solved cell by cell."""
-    return bool(irregular(variances).mean() > IRREGULAR_SHARE)
-
-
-@dataclass(frozen=True, eq=False)
-class CellSolution:
-    """The `loss` and `gradients` of a `Solution` whose components share a kernel."""
-
-    loss: float
-    gradients: tuple[Array, Array, Array, Array]
-
-    @classmethod
-    def of(
-        cls, kernels: Sequence[Kernel], loadings: Array, x: Array, residuals: Array, variances: Array
-    ) -> Self:
-        """As `Solution.of`."""
-        measured = np.isfinite(variances)
-        rows, tasks = np.nonzero(measured)
-        inputs, cells = taken(x, rows), like(loadings.T[tasks], x)
-        gram, mixing = kernels[0].linearise(inputs, inputs), cells @ cells.T
-        # In units of each cell's prior sd, so that jitter suits tasks of every size.
-        units = (diagonal(gram.value) * diagonal(mixing) + like(variances[measured], x)) ** -0.5
-        scaling = units[:, None] * units
-        noise = like(variances[measured], x) * units**2
-        factor = jittered_cholesky(lambda: gram.value * mixing * scaling, noise, 1.0)
-        loss, by_matrix, by_cells = marginal_likelihood(factor, like(residuals[measured], x) * units)
-
-        by_matrix *= scaling
-        by_mixing = by_matrix * gram.value
-        by_loadings = to_numpy((by_mixing + by_mixing.T) @ cells).T @ np.eye(loadings.shape[1])[tasks]
-        by_residuals, by_variances = np.zeros((2, *variances.shape))
-        by_residuals[measured] = to_numpy(by_cells * units)
-        by_variances[measured] = to_numpy(diagonal(by_matrix))
-        by_kernel = gram.by_hyperparameters(by_matrix * mixing)
-        loss -= float(np.log(to_numpy(units)).sum())
-        return cls(loss, (by_loadings, by_residuals, by_kernel, by_variances))
+# Components get kernels of their own while rank × n², the size of their matrices, is within these limits:
+# one on the time of each step of learning, and one on the memory of the posterior, about 0.5 GB.
+SEPARATE_LEARNING, SEPARATE_POSTERIOR = 1.3e6, 8e6
+# The prior sd of a loading in `Structure.steps`, times rank²: many components would overfit if free.
+LOADING_FREEDOM = 8.0
 
 
 class Values(NamedTuple):
@@ -68,96 +35,144 @@ class Values(NamedTuple):
     kernels: Array
     noise: Array
 
-    def parsed(self, start: Any, *, shared: bool) -> Self | None:
-        """`start` split like these, with the rank that its length implies. None if there is no such rank."""
-        if isinstance(named := unmarked(start), dict) and np.ndim(named.get("loadings", ())) == 2:
-            return self._from_named(named, shared=shared)
-        values = checked_start(start)
-        tasks, mean, kernel, noise = (part.shape[-1] for part in self)
-        rank, spare = divmod(len(values) - mean - noise - kernel * shared, tasks + kernel * (not shared))
-        if spare or not 1 <= rank <= tasks or not np.isfinite(values).all():
-            return None
-        loadings, means, kernels, noises = np.split(values, [rank * tasks, rank * tasks + mean, -noise])
-        kernels = kernels.reshape(1 if shared else rank, kernel)
-        return type(self)(loadings.reshape(rank, tasks), means, kernels, noises)
 
-    def _from_named(self, start: dict[str, Any], *, shared: bool) -> Self | None:
-        """It may hold the loadings of only some tasks, `evenly` spaced, and neither mean nor noise."""
-        loadings, mean, kernels, noise = (
-            checked_start({path: value for path, value in start.items() if path.startswith(part)})
-            for part in ("loadings", "mean", "kernel", "likelihood")
-        )
-        (rank, width), size = np.shape(start["loadings"]), self.kernels.shape[1]
-        mean, noise = (new if len(new) else own for new, own in ((mean, self.mean), (noise, self.noise)))
-        fits = (len(mean), len(noise)) == (len(self.mean), len(self.noise)) and len(kernels) in (
-            size,
-            rank * size,
-        )
-        if not (
-            fits
-            and 0 < max(rank, width) <= self.loadings.shape[1]
-            and np.isfinite(checked_start(start)).all()
-        ):
-            return None
-        kernels = kernels.reshape(1 if len(kernels) == size else rank, size)[: 1 if shared else rank]
-        return type(self)(loadings.reshape(rank, width), mean, kernels, noise)
+class Learner:
+    """Fits `model` to a `table`, of which it learns from so many `sampled` rows.
 
-    def carried(
-        self, earlier: Self, structure: Structure, scales: Scales, *, constant: bool
-    ) -> tuple[Structure, Self]:
-        """Earlier values, brought into line with these values' components. The mean may be `constant`."""
-        columns = evenly(self.loadings.shape[1], earlier.loadings.shape[1])
-        structure, loadings, kept = structure.carry(earlier.loadings / np.take(scales.spread, columns))
-        kernels = self.kernels.copy()
-        kernels[: len(kept)] = earlier.kernels[kept if len(earlier.kernels) > 1 else 0]
-        mean = earlier.mean
-        if constant and len(mean) > 1:
-            mean = scales.centre + scales.spread * structure.within((mean - scales.centre) / scales.spread)
-        noise = earlier.noise if len(earlier.loadings) == len(loadings) else self.noise
-        return structure, type(self)(loadings * scales.spread, mean, kernels, noise)
-
-
-@dataclass(frozen=True, eq=False)
-class Preconditioned:
-    """An optimiser that moves vectors over the tasks along their principal `directions`, by `steps`.
-
-    Nearly noise-free tasks punish any other move so hard that none would be accepted. `positions` (r, T)
-    index those vectors, which have no bounds. They start at `origin`, even in a random restart.
+    It gives the model the parts that the table needs, and finds the `first` values to start from.
     """
 
-    optimizer: Optimizer
-    positions: Array
-    origin: Array
-    steps: Array
-    directions: Array
+    def __init__(self, model: "MultiTaskGP", table: TaskTable, sampled: int) -> None:
+        scales, (size, tasks) = table.scales, table.y.shape
+        mean, kernel = for_each_task(model.mean, tasks), members(model.kernel)[0]
+        means, kernels = Layout(mean, scales), Layout(kernel, model.scales_for(1, scales))
+        first_kernel = kernels.bind(kernels.start)
+        check_outputs(ZeroMean(0.0), first_kernel, table.x)
 
-    @classmethod
-    def of(
-        cls, optimizer: Optimizer, structure: Structure, loadings: Array, means: Layout[Any], mean: Array
+        given = None if model.loadings is None else _checked_loadings(model.loadings, tasks)
+        wanted = (model.rank and min(model.rank, tasks)) if given is None else len(given)
+        structure = Structure.of(table.standardised, wanted, first_kernel, table.x)
+        rank, loadings = len(structure.loadings), structure.loadings * scales.spread
+        if given is not None:
+            structure, loadings = structure.carry(given / scales.spread)[0], given
+
+        likelihood = model.likelihood
+        if likelihood.noise is None and rank < tasks:
+            likelihood = replace(likelihood, noise=structure.leftover * scales.spread)
+        noises = Layout(likelihood, scales)
+        first_likelihood = noises.bind(noises.start)
+        check_one_or_each("Gaussian.noise", first_likelihood.noise, tasks, "task")
+        check_one_or_each("The mean's value", getattr(means.bind(means.start), "value", 0.0), tasks, "task")
+
+        costly = rank * sampled**2 > SEPARATE_LEARNING or rank * size**2 > SEPARATE_POSTERIOR
+        costly |= mostly_irregular(table.variances(first_likelihood)[0])
+        shared = (costly or not len(kernels.start)) if model.shared is None else model.shared
+        copies = kernel if shared else Copies((kernel,) * rank)
+        parts = {"mean": mean, "kernel": copies, "likelihood": likelihood}
+        if not isinstance(model.loadings, Fixed):
+            parts["loadings"] = Learnt(loadings, positive=False, unit=np.atleast_2d(scales.spread))
+        self.model = model.changed(parts)
+        own = np.tile(kernels.first_values, (1 if shared else rank, 1))
+        self.first = Values(loadings, means.first_values, own, noises.first_values)
+        self._table, self._structure, self._means, self._shared = table, structure, means, shared
+
+    def parsed(self, start: Any) -> Values | None:
+        """An earlier fit's hyperparameters, of any rank; or None if they do not suit this model.
+
+        Named ones may hold the loadings of only some tasks, `evenly` spaced, and neither mean nor noise.
+        The rank of flat ones follows from their number.
+        """
+        values, named, shared = checked_start(start), unmarked(start), self._shared
+        tasks, means, each, noises = (part.shape[-1] for part in self.first)
+        if isinstance(named, dict) and np.ndim(named.get("loadings", ())) == 2:
+            loadings, mean, kernels, noise = (
+                checked_start({path: value for path, value in named.items() if path.startswith(part)})
+                for part in ("loadings", "mean", "kernel", "likelihood")
+            )
+            rank, width = np.shape(named["loadings"])
+            mean, noise = mean if len(mean) else self.first.mean, noise if len(noise) else self.first.noise
+            fits = (len(mean), len(noise)) == (means, noises) and len(kernels) in (each, rank * each)
+        else:
+            rank, spare = divmod(len(values) - means - noises - each * shared, tasks + each * (not shared))
+            loadings, mean, kernels, noise = np.split(values, [rank * tasks, rank * tasks + means, -noises])
+            width, fits = tasks, not spare
+        if not (fits and 1 <= rank <= tasks and width <= tasks and np.isfinite(values).all()):
+            return None
+        kernels = kernels.reshape(1 if len(kernels) == each else rank, each)[: 1 if shared else rank]
+        return Values(loadings.reshape(rank, width), mean, kernels, noise)
+
+    def fit(self, rows: TaskTable, optimizer: Optimizer | None, earlier: Values | None) -> "MultiTaskGP":
+        """The model that `optimizer` finds for `rows` from any `earlier` values. None keeps those."""
+        structure, values = self._carried(earlier) if earlier else (self._structure, self.first)
+        scales, rank, fixed = rows.scales, len(values.loadings), isinstance(self.model.loadings, Fixed)
+        # The loadings have a normal prior about the principal components.
+        precisions = (self.model.priors and not fixed) * (rank**2 / LOADING_FREEDOM / structure.steps) ** 2
+
+        def loss(model: "MultiTaskGP") -> tuple[float, Array]:
+            value, gradient = model.loss(rows)
+            stray = (model.loadings / scales.spread - structure.loadings) @ structure.directions.T
+            if np.isfinite(value):
+                gradient[: stray.size] += flat(precisions * stray @ structure.directions / scales.spread)
+            return value - rows.unit_loss + 0.5 * float(np.sum(precisions * stray**2)), gradient
+
+        if optimizer is None:
+            return self.model.optimised(loss, self._table.x, scales, Fixed(flat(*values)))
+        free = values.loadings[: 0 if fixed else rank] / scales.spread
+        optimizer = self._preconditioned(optimizer, structure, free, values.mean)
+        moving = self.model.changed({"optimizer": optimizer})
+        fitted = moving.optimised(loss, self._table.x, scales, flat(*values))
+        return fitted.changed({"optimizer": self.model.optimizer})
+
+    def _carried(self, earlier: Values) -> tuple[Structure, Values]:
+        """`earlier` values brought into line with this table's components, and those turned to match."""
+        first, scales = self.first, self._table.scales
+        columns = evenly(first.loadings.shape[1], earlier.loadings.shape[1])
+        structure, loadings, kept = self._structure.carry(earlier.loadings / np.take(scales.spread, columns))
+        kernels = first.kernels.copy()
+        kernels[: len(kept)] = earlier.kernels[kept if len(earlier.kernels) > 1 else 0]
+        mean = earlier.mean
+        if len(mean) > 1 and not isinstance(self.model.mean, Copies):
+            mean = scales.centre + scales.spread * structure.within((mean - scales.centre) / scales.spread)
+        noise = earlier.noise if len(earlier.loadings) == len(loadings) else first.noise
+        return structure, Values(loadings * scales.spread, mean, kernels, noise)
+
+    def _preconditioned(
+        self, optimizer: Optimizer, structure: Structure, loadings: Array, mean: Array
     ) -> Optimizer:
-        """For a raw vector that begins with the raw `loadings`, and then the `mean` values task by task."""
-        rank, tasks = loadings.shape
+        """`optimizer`, but it moves vectors over the tasks along their principal directions, by `steps`.
+
+        Nearly noise-free tasks punish any other move so hard that none would be accepted. The vectors are the
+        raw `loadings`, and the `mean` if it has no bounds. They start there even in a random restart.
+        """
+        (rank, tasks), means, directions = loadings.shape, self._means, structure.directions
+        # The raw vector begins with the loadings, and goes on with the mean's values task by task.
         each = len(means.low) // tasks if np.isinf([means.low, means.high]).all() else 0
         by_task = loadings.size + np.arange(tasks * each).reshape(tasks, each)
         positions = np.concatenate([np.arange(loadings.size).reshape(rank, tasks), by_task.T])
         steps = np.concatenate([structure.steps[:rank], np.tile(structure.sizes, (each, 1))])
-        origin = flat(loadings, means.raw_of(mean))[positions]
-        return cls(optimizer, positions, origin, steps, structure.directions)
 
-    def __call__(self, loss: Loss, start: Array, low: Array, high: Array) -> Array:
-        start = start.copy()
-        start[self.positions] = self.origin
+        def scaled(vector: Array) -> Array:
+            vector = vector.copy()
+            vector[positions] = (vector[positions] @ directions.T * steps) @ directions
+            return vector
 
-        def raw(moved: Array) -> Array:
-            return start + self._scaled(moved - start)
+        def optimise(loss: Loss, start: Array, low: Array, high: Array) -> Array:
+            start = start.copy()
+            start[positions] = flat(loadings, means.raw_of(mean))[positions]
 
-        def moved_loss(moved: Array) -> tuple[float, Array]:
-            value, gradient = loss(raw(moved))
-            return value, self._scaled(gradient)
+            def moved_loss(moved: Array) -> tuple[float, Array]:
+                value, gradient = loss(start + scaled(moved - start))
+                return value, scaled(gradient)
 
-        return raw(self.optimizer(moved_loss, start, low, high))
+            return start + scaled(optimizer(moved_loss, start, low, high) - start)
 
-    def _scaled(self, vector: Array) -> Array:
-        vector = vector.copy()
-        vector[self.positions] = (vector[self.positions] @ self.directions.T * self.steps) @ self.directions
-        return vector
+        return optimise
+
+
+def _checked_loadings(given: Any, tasks: int) -> Array:
+    loadings = numbers("loadings", unmarked(given))
+    shape = loadings.shape
+    if len(shape) != 2 or not 1 <= shape[0] <= shape[1] == tasks:
+        raise InvalidInput(f"loadings must have shape (rank, {tasks}), with rank ≤ {tasks}, not {shape}.")
+    require_finite("loadings", loadings)
+    return loadings
