@@ -37,15 +37,14 @@ if TYPE_CHECKING:
     )
     from nextbest.gp.means import (
         ConstantMean as ConstantMean,
+        DomeMean as DomeMean,
         LinearMean as LinearMean,
         Mean as Mean,
         ZeroMean as ZeroMean,
     )
     from nextbest.gp.mixture import AveragedPosterior as AveragedPosterior
-    from nextbest.gp.multitask.model import (
-        MultiTaskGP as MultiTaskGP,
-        MultiTaskPosterior as MultiTaskPosterior,
-    )
+    from nextbest.gp.multitask.model import MultiTaskGP as MultiTaskGP
+    from nextbest.gp.multitask.posterior import MultiTaskPosterior as MultiTaskPosterior
     from nextbest.gp.noise import Robust as Robust
     from nextbest.gp.fitting import (
         leave_one_out as leave_one_out,
@@ -58,8 +57,8 @@ if TYPE_CHECKING:
     from nextbest.gp.preference.model import (
         PreferenceGP as PreferenceGP,
         PreferencePosterior as PreferencePosterior,
+        utility_kernel as utility_kernel,
     )
-    from nextbest.gp.preference.utility import DomeMean as DomeMean, utility_kernel as utility_kernel
     from nextbest.gp.priors import Gamma as Gamma, LogNormal as LogNormal, Normal as Normal
     from nextbest.gp.sparse import SparseGP as SparseGP, SparsePosterior as SparsePosterior
     from nextbest.gp.surrogate import Surrogate as Surrogate
@@ -88,15 +87,15 @@ else:
                 "Tasks",
             ],
             "likelihoods": ["Bernoulli", "Gaussian", "Likelihood", "Poisson", "StudentT"],
-            "means": ["ConstantMean", "LinearMean", "Mean", "ZeroMean"],
+            "means": ["ConstantMean", "DomeMean", "LinearMean", "Mean", "ZeroMean"],
             "mixture": ["AveragedPosterior"],
-            "multitask.model": ["MultiTaskGP", "MultiTaskPosterior"],
+            "multitask.model": ["MultiTaskGP"],
+            "multitask.posterior": ["MultiTaskPosterior"],
             "noise": ["Robust"],
             "parts": ["Fixed", "Learnt"],
             "posterior": ["Posterior", "Prediction"],
             "preference.likelihoods": ["Logit", "Probit"],
-            "preference.model": ["PreferenceGP", "PreferencePosterior"],
-            "preference.utility": ["DomeMean", "utility_kernel"],
+            "preference.model": ["PreferenceGP", "PreferencePosterior", "utility_kernel"],
             "priors": ["Gamma", "LogNormal", "Normal"],
             "sparse": ["SparseGP", "SparsePosterior"],
             "surrogate": ["Surrogate"],

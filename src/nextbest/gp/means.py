@@ -1,10 +1,12 @@
 """Prior mean functions."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from nextbest.gp.inputs import check_one_or_each
 from nextbest.gp.parts import (
     Fixed,
     Hyperparameter,
@@ -16,9 +18,13 @@ from nextbest.gp.parts import (
     differenced_inputs,
     flat,
     hyperparameter_names,
+    summed_like,
 )
-from nextbest.gp.priors import Normal
+from nextbest.gp.priors import LogNormal, Normal
 from nextbest.numerics.arrays import Array, like, namespace
+
+# A dome starts as a small part of the utility, and grows only if the answers bear it out.
+DOME_SHARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -117,3 +123,43 @@ class LinearMean(Mean):
         trend = (x - like(self.centre, x)) * like(self.slopes, x)
         values: Array = self.value + namespace(x).sum(trend, axis=1)
         return values
+
+
+@dataclass(frozen=True)
+class DomeMean(Mean):
+    """A mean that falls away from the centre, as −height ‖(x − centre) / span‖².
+
+    It suits preferences, where too much or too little of anything is seldom liked best. The centre and the
+    span are held at those of the items. A linear part in the kernel can move the top.
+    """
+
+    height: Hyperparameter = None
+    centre: Hyperparameter = None
+    span: Hyperparameter = None
+
+    def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
+        dimension = len(scales.span)
+        check_one_or_each("DomeMean.centre", self.centre, dimension)
+        check_one_or_each("DomeMean.span", self.span, dimension)
+        height = DOME_SHARE * scales.spread / math.sqrt(dimension / 180)  # the sd of ‖u‖² over a unit cube
+        return {
+            "height": Learnt(height, prior=LogNormal(height, 1.5)),
+            "centre": Fixed(scales.middle),
+            "span": Fixed(scales.span),
+        }
+
+    def __call__(self, x: Array) -> Array:
+        return self.linearise(x).value
+
+    def linearise(self, x: Array) -> Linearised:
+        xp, span = namespace(x), like(self.span, x)
+        offsets = (x - like(self.centre, x)) / span
+        depth, slopes = xp.vecdot(offsets, offsets), offsets * (-2 * self.height / span)
+
+        def by_hyperparameters(gradient: Array) -> Array:
+            by_centre = summed_like(self.centre, -gradient @ slopes)
+            by_span = summed_like(self.span, -gradient @ (slopes * offsets))
+            return flat(-gradient @ depth, by_centre, by_span)
+
+        values = -self.height * depth
+        return Linearised(values, by_hyperparameters, lambda gradient: gradient[:, None] * slopes)

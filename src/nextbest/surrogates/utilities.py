@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from nextbest.gp import BFGS, RBF, DomeMean, PreferenceGP
 from nextbest.gp.parts import Fixed, Learnt, Scales
-from nextbest.gp.preference.utility import Detail, Trend
+from nextbest.gp.preference.model import Detail, Trend
 
 # The trend and the dome give a utility its broad shape. Shorter detail lets the top be placed more exactly.
 FINENESS = 0.6

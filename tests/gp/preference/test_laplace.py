@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.optimize import minimize
 
 from nextbest.gp import RBF, DomeMean, Fixed, LinearMean, Logit, PreferenceGP, Probit
-from nextbest.gp.preference.comparisons import ByComparison, ByItem, Comparisons
+from nextbest.gp.preference.comparisons import Comparisons
 from nextbest.gp.preference.model import LaplaceEvidence
 from nextbest.testing import check_gradient, differenced, nudged
 from tests.gp.oracles import KERNELS, data
@@ -71,10 +71,7 @@ def test_agrees_with_the_dense_reference(kind, mistakes, count):
 
 
 def assert_evidence_gradient(model, pairs, ties):
-    comparisons = Comparisons.of(pairs, ties, 8)
-    evidence = LaplaceEvidence(
-        X[comparisons.rows], comparisons, comparisons.coordinates(X), np.zeros(len(comparisons))
-    )
+    evidence = LaplaceEvidence(X, Comparisons.of(pairs, ties, 8))
     model = nudged(model, X, 4 * Y)
     evidence.loss(model)  # later searches start at the mode, so their error is far below a difference
     gradient = evidence.loss(model)[1]
@@ -95,9 +92,9 @@ def test_gradient_of_the_evidence_for_any_kernel(name):
 
 
 def test_the_smaller_coordinates_are_chosen():
-    few, many = (Comparisons.of(*answers(count), 8).coordinates(X) for count in (7, 25))
-    assert isinstance(few, ByComparison)
-    assert isinstance(many, ByItem)
+    few, many = (PreferenceGP().fit(X, *answers(count)).latent.root for count in (7, 25))
+    assert few.shape == (8, 7)
+    assert many.shape == (8, 8)
 
 
 @pytest.mark.parametrize("kind", NOISES)

@@ -19,6 +19,7 @@ from nextbest.gp.parts import (
     differenced_hyperparameters,
     differenced_inputs,
     flat,
+    hyperparameter_names,
     linearised,
 )
 from nextbest.gp.priors import LogNormal
@@ -257,6 +258,8 @@ class Constant(Differentiated):
 
     scale: Hyperparameter = None
 
+    constant_variance = True
+
     def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
         return {"scale": default_scale(scales.spread)}
 
@@ -267,10 +270,6 @@ class Constant(Differentiated):
             lambda gradient: flat(2 * self.scale * xp.sum(gradient)),
             lambda _: xp.zeros_like(a),
         )
-
-    @property
-    def constant_variance(self) -> bool:
-        return True
 
     def random_features(self, dimension: int, count: int, rng: Rng) -> RandomFeatures:
         levels = self.scale * rng.choice([-1.0, 1.0], count)
@@ -356,10 +355,50 @@ class Product(_Pair):
 
 
 @dataclass(frozen=True)
-class Subset(Differentiated):
-    """A kernel that reads only some input columns."""
+class Transformed(Differentiated):
+    """A `kernel` of inputs that have been through a transform, which may have hyperparameters of its own."""
 
     kernel: Kernel
+
+    def _transform(self, x: Array) -> Linearised:
+        raise NotImplementedError
+
+    def linearise(self, a: Array, b: Array) -> Linearised:
+        left, right = self._transform(a), self._transform(b)
+        inner = self.kernel.linearise(left.value, right.value)
+
+        def by_hyperparameters(gradient: Array) -> Array:
+            if not hyperparameter_names(self):
+                return inner.by_hyperparameters(gradient)
+            to_right = self.kernel.linearise(right.value, left.value).by_inputs(gradient.T)
+            own = left.by_hyperparameters(inner.by_inputs(gradient)) + right.by_hyperparameters(to_right)
+            return flat(own, inner.by_hyperparameters(gradient))
+
+        return Linearised(inner.value, by_hyperparameters, lambda by: left.by_inputs(inner.by_inputs(by)))
+
+    def diagonal(self, x: Array) -> Array:
+        return self.kernel.diagonal(self._transform(x).value)
+
+    @property
+    def constant_variance(self) -> bool:
+        return self.kernel.constant_variance
+
+    def random_features(self, dimension: int, count: int, rng: Rng) -> RandomFeatures:
+        inner_dimension = self._transform(np.empty((0, dimension))).value.shape[1]
+        inner = self.kernel.random_features(inner_dimension, count, rng)
+
+        def linearise(x: Array) -> WithPullback:
+            transformed = self._transform(x)
+            values, pullback = linearised(inner, transformed.value)
+            return values, lambda gradient: transformed.by_inputs(pullback(gradient))
+
+        return Differentiable(linearise)
+
+
+@dataclass(frozen=True)
+class Subset(Transformed):
+    """A kernel that reads only some input columns."""
+
     columns: tuple[Any, ...]
 
     def scales_for(self, child: int, scales: Scales) -> Scales:
@@ -371,31 +410,13 @@ class Subset(Differentiated):
             )
         return replace(scales, low=scales.low[list(self.columns)], span=scales.span[list(self.columns)])
 
-    def linearise(self, a: Array, b: Array) -> Linearised:
-        inner = self.kernel.linearise(self._selected(a), self._selected(b))
-        return inner._replace(by_inputs=self._to_all_columns(inner.by_inputs, a))
+    def _transform(self, x: Array) -> Linearised:
+        columns = np.array(self.columns)
 
-    def diagonal(self, x: Array) -> Array:
-        return self.kernel.diagonal(self._selected(x))
+        def by_inputs(gradient: Array) -> Array:
+            return gradient @ like(columns[:, None] == np.arange(x.shape[1]), x)
 
-    @property
-    def constant_variance(self) -> bool:
-        return self.kernel.constant_variance
-
-    def random_features(self, dimension: int, count: int, rng: Rng) -> RandomFeatures:
-        inner = self.kernel.random_features(len(self.columns), count, rng)
-
-        def linearise(x: Array) -> WithPullback:
-            values, pullback = linearised(inner, self._selected(x))
-            return values, self._to_all_columns(pullback, x)
-
-        return Differentiable(linearise)
-
-    def _to_all_columns(self, pullback: Callable[[Array], Array], x: Array) -> Callable[[Array], Array]:
-        return lambda by: pullback(by) @ like(np.equal.outer(self.columns, np.arange(x.shape[1])), x)
-
-    def _selected(self, x: Array) -> Array:
-        return taken(x.T, np.array(self.columns)).T
+        return Linearised(taken(x.T, columns).T, lambda _: np.empty(0), by_inputs)
 
 
 def _as_kernel(other: Kernel | float) -> Kernel:

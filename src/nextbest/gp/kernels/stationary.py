@@ -53,6 +53,7 @@ class Stationary(Differentiated):
     groups: tuple[int, ...] | None = field(default=None, kw_only=True, repr=False)
 
     array_methods = (*Differentiated.array_methods, "profile", "slope")
+    constant_variance = True
 
     def profile(self, squared_distance: Array) -> Array:
         """The correlation at each squared distance."""
@@ -112,10 +113,6 @@ class Stationary(Differentiated):
         origin = namespace(x).zeros(1, dtype=x.dtype, device=x.device)
         variances: Array = 0 * x[:, 0] + self.scale**2 * self.profile(origin)
         return variances
-
-    @property
-    def constant_variance(self) -> bool:
-        return True
 
     def random_features(self, dimension: int, count: int, rng: Rng) -> RandomFeatures:
         drawn = self.frequency_scales(count, rng)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nextbest.gp.inputs import check_one_or_each
-from nextbest.gp.kernels.base import Differentiated, Kernel, RandomFeatures, default_scale
+from nextbest.gp.kernels.base import Differentiated, Kernel, RandomFeatures, Transformed, default_scale
 from nextbest.gp.kernels.stationary import RBF
 from nextbest.gp.parts import (
     Differentiable,
@@ -22,7 +22,6 @@ from nextbest.gp.parts import (
 )
 from nextbest.gp.priors import LogNormal, Normal
 from nextbest.numerics.arrays import Array, Rng, like, namespace
-from nextbest.numerics.differentiate import central
 
 
 @dataclass(frozen=True)
@@ -89,6 +88,8 @@ class Periodic(Kernel):
     lengthscales: Hyperparameter = None
     scale: Hyperparameter = None
 
+    constant_variance = True
+
     def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
         span = scales.span
         check_one_or_each("Periodic.period", self.period, len(span))
@@ -101,10 +102,6 @@ class Periodic(Kernel):
 
     def __call__(self, a: Array, b: Array) -> Array:
         return RBF(lengthscales=1.0, scale=self.scale)(self._on_circles(a), self._on_circles(b))
-
-    @property
-    def constant_variance(self) -> bool:
-        return True
 
     def random_features(self, dimension: int, count: int, rng: Rng) -> RandomFeatures:
         features = RBF(lengthscales=1.0, scale=self.scale).random_features(2 * dimension, count, rng)
@@ -124,6 +121,8 @@ class Categorical(Kernel):
     lengthscales: Hyperparameter = None
     scale: Hyperparameter = None
 
+    constant_variance = True
+
     def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
         count = len(scales.span)
         check_one_or_each("Categorical.lengthscales", self.lengthscales, count)
@@ -142,10 +141,6 @@ class Categorical(Kernel):
     def linearise(self, a: Array, b: Array) -> Linearised:
         return super().linearise(a, b)._replace(by_inputs=lambda _: namespace(a).zeros_like(a))
 
-    @property
-    def constant_variance(self) -> bool:
-        return True
-
 
 @dataclass(frozen=True)
 class Tanimoto(Differentiated):
@@ -157,6 +152,7 @@ class Tanimoto(Differentiated):
     scale: Hyperparameter = None
 
     reads_descriptors = True
+    constant_variance = True
 
     def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
         return {"scale": default_scale(scales.spread)}
@@ -181,10 +177,6 @@ class Tanimoto(Differentiated):
     def diagonal(self, x: Array) -> Array:
         variances: Array = 0 * x[:, 0] + self.scale**2
         return variances
-
-    @property
-    def constant_variance(self) -> bool:
-        return True
 
 
 @dataclass(frozen=True)
@@ -287,7 +279,7 @@ class Quadratic(Differentiated):
 
 
 @dataclass(frozen=True)
-class InputWarped(Differentiated):
+class InputWarped(Transformed):
     """`kernel` on inputs bent by w(u) = u + (√(u² + ¹⁄₁₆) − ¼) tanh(bends), with u = (x − centre) / span.
 
     The map is increasing on the whole line, so it extrapolates. A bend of 0 leaves an input alone; a
@@ -295,7 +287,6 @@ class InputWarped(Differentiated):
     kernel's lengthscales are in spans.
     """
 
-    kernel: Kernel
     bends: Hyperparameter = None
     centre: Hyperparameter = None
     span: Hyperparameter = None
@@ -310,47 +301,21 @@ class InputWarped(Differentiated):
     def scales_for(self, child: int, scales: Scales) -> Scales:
         return replace(scales, low=np.full_like(scales.low, -0.5), span=np.ones_like(scales.span))
 
-    def linearise(self, a: Array, b: Array) -> Linearised:
-        xp = namespace(a)
-        bent_a, bent_b = self._bent(a), self._bent(b)
-        inner = self.kernel.linearise(bent_a, bent_b)
-
-        def by_hyperparameters(gradient: Array) -> Array:
-            to_a = inner.by_inputs(gradient)
-            to_b = self.kernel.linearise(bent_b, bent_a).by_inputs(gradient.T)
-
-            def pulled(name: str, step: Array) -> Array:
-                def moved(t: float) -> Array:
-                    kernel = self.changed({name: getattr(self, name) + t * step})
-                    total: Array = xp.sum(to_a * kernel._bent(a), axis=0) + xp.sum(
-                        to_b * kernel._bent(b), axis=0
-                    )
-                    return total
-
-                return summed_like(getattr(self, name), flat(central(moved)) / step)
-
-            own = [pulled("bends", np.ones(1)), pulled("centre", self.span), pulled("span", self.span)]
-            return flat(*own, inner.by_hyperparameters(gradient))
+    def _transform(self, x: Array) -> Linearised:
+        xp, span, strength = namespace(x), like(self.span, x), like(np.tanh(self.bends), x)
+        u = (x - like(self.centre, x)) / span
+        radius = xp.sqrt(u * u + 0.0625)
 
         def by_inputs(gradient: Array) -> Array:
-            span = like(self.span, a)
-            stretched: Array = inner.by_inputs(gradient) * central(lambda t: self._bent(a + t * span)) / span
-            return stretched
+            pulled: Array = gradient * (1 + strength * u / radius) / span
+            return pulled
 
-        return Linearised(inner.value, by_hyperparameters, by_inputs)
+        def by_hyperparameters(gradient: Array) -> Array:
+            by_x = by_inputs(gradient)
+            return flat(
+                summed_like(self.bends, xp.sum(gradient * (radius - 0.25), axis=0) * (1 - strength**2)),
+                summed_like(self.centre, -xp.sum(by_x, axis=0)),
+                summed_like(self.span, -xp.sum(by_x * u, axis=0)),
+            )
 
-    def diagonal(self, x: Array) -> Array:
-        return self.kernel.diagonal(self._bent(x))
-
-    @property
-    def constant_variance(self) -> bool:
-        return self.kernel.constant_variance
-
-    def random_features(self, dimension: int, count: int, rng: Rng) -> RandomFeatures:
-        features = self.kernel.random_features(dimension, count, rng)
-        return lambda x: features(self._bent(x))
-
-    def _bent(self, x: Array) -> Array:
-        u = (x - like(self.centre, x)) / like(self.span, x)
-        bent: Array = u + (namespace(x).sqrt(u * u + 0.0625) - 0.25) * like(np.tanh(self.bends), x)
-        return bent
+        return Linearised(u + (radius - 0.25) * strength, by_hyperparameters, by_inputs)

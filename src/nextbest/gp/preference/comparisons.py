@@ -1,12 +1,13 @@
-"""Who was compared with whom, and the two sets of coordinates that inference can work in."""
+"""Who was compared with whom, as a matrix from utilities to their differences."""
 
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from nextbest.gp.inputs import numbers
-from nextbest.numerics.arrays import Array, like, namespace, taken, to_numpy
+from nextbest.numerics.arrays import Array, like, taken, to_numpy
 from nextbest.numerics.linalg import add_to_diagonal, diagonal
 from nextbest.support.errors import InvalidInput
 
@@ -47,96 +48,50 @@ class Comparisons:
     def __len__(self) -> int:
         return len(self.first)
 
-    def differences(self, utilities: Array) -> Array:
-        """D `utilities`: (n,) → (k,)."""
-        return utilities[self.first] - utilities[self.second]
+    def times(self, utilities: Array) -> Array:
+        """D `utilities`, for a vector or a matrix."""
+        differences: Array = taken(utilities, self.first) - taken(utilities, self.second)
+        return differences
 
-    def totals(self, values: Array) -> Array:
-        """Dᵀ `values`: (k,) → (n,)."""
+    def transposed_times(self, values: Array) -> Array:
+        """Dᵀ `values`, for a NumPy vector or a matrix."""
+        if values.ndim == 2:
+            return like(self._dense.T, values) @ values
         count = len(self.rows)
         return np.bincount(self.first, values, count) - np.bincount(self.second, values, count)
 
-    def coordinates(self, reference: Array) -> "Coordinates":
-        """The smaller set of coordinates, with its matrices on the device of `reference`."""
-        if len(self) > len(self.rows):
-            return ByItem(self)
-        identity = np.eye(len(self.rows))
-        return ByComparison(self, like(identity[self.first] - identity[self.second], reference))
-
-
-# Both kinds split D into A P: P takes n utilities to r coordinates, and A takes those to k differences.
-# Vectors are NumPy's; matrices stay on their device.
-
-
-@dataclass(frozen=True, eq=False)
-class ByComparison:
-    """One coordinate for each comparison: P = D, which is `incidence`, and A = I."""
-
-    comparisons: Comparisons
-    incidence: Array
-
-    def reduced(self, matrix: Array) -> Array:
-        """P `matrix` Pᵀ, as a new array."""
-        first, second = self.comparisons.first, self.comparisons.second
-        half = (taken(matrix, first) - taken(matrix, second)).T
-        product: Array = taken(half, first) - taken(half, second)
-        return product
-
-    def lifted(self, matrix: Array) -> Array:
-        """Pᵀ `matrix`."""
-        return self.incidence.T @ matrix
-
-    def differences(self, vector: Array) -> Array:
-        """A `vector`."""
-        return vector
-
-    def totals(self, values: Array) -> Array:
-        """Aᵀ `values`."""
-        return values
-
     def weighted(self, weights: Array, matrix: Array) -> Array:
-        """Aᵀ diag(`weights`) A `matrix`."""
-        return like(weights[:, None], matrix) * matrix
-
-    def variances(self, covariance: Array) -> Array:
-        """The diagonal of A `covariance` Aᵀ."""
-        return to_numpy(diagonal(covariance))
-
-
-@dataclass(frozen=True, eq=False)
-class ByItem:
-    """One coordinate for each item: P = I and A = D, which is never built."""
-
-    comparisons: Comparisons
-
-    def reduced(self, matrix: Array) -> Array:
-        copy: Array = namespace(matrix).asarray(matrix, copy=True)
-        return copy
-
-    def lifted(self, matrix: Array) -> Array:
-        return matrix
-
-    def differences(self, vector: Array) -> Array:
-        return self.comparisons.differences(vector)
-
-    def totals(self, values: Array) -> Array:
-        return self.comparisons.totals(values)
-
-    def weighted(self, weights: Array, matrix: Array) -> Array:
-        count = matrix.shape[0]
-        cells = self.comparisons.first * count + self.comparisons.second
-        links = np.bincount(cells, -weights, count * count).reshape(count, count)
+        """Dᵀ diag(`weights`) D `matrix`."""
+        count = len(self.rows)
+        links = np.bincount(self.first * count + self.second, -weights, count * count).reshape(count, count)
         laplacian = links + links.T
         add_to_diagonal(laplacian, -laplacian.sum(axis=1))
         return like(laplacian, matrix) @ matrix
 
     def variances(self, covariance: Array) -> Array:
-        first, second, matrix = self.comparisons.first, self.comparisons.second, to_numpy(covariance)
+        """The diagonal of D `covariance` Dᵀ, in NumPy."""
+        first, second, matrix = self.first, self.second, to_numpy(covariance)
         variances: Array = matrix[first, first] + matrix[second, second] - 2 * matrix[first, second]
         return variances
 
+    @cached_property
+    def _dense(self) -> Array:
+        return self.times(np.eye(len(self.rows)))
 
-Coordinates: TypeAlias = ByComparison | ByItem
+
+class Identity:
+    """The identity matrix, with the products of `Comparisons`."""
+
+    def times(self, values: Array) -> Array:
+        return values
+
+    transposed_times = times
+
+    def weighted(self, weights: Array, matrix: Array) -> Array:
+        return like(weights[:, None], matrix) * matrix
+
+    def variances(self, covariance: Array) -> Array:
+        return to_numpy(diagonal(covariance))
 
 
 def _checked_pairs(name: str, pairs: Any, count: int) -> Array:

@@ -1,24 +1,27 @@
-"""The preference model and its posterior."""
+"""The preference model: what it expects of a utility, how it is fitted, and its posterior."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
 
 from nextbest.gp.fitting import Process, require_part
 from nextbest.gp.inputs import checked_bounds, checked_inputs
-from nextbest.gp.kernels.base import Kernel
+from nextbest.gp.kernels.base import Kernel, default_scale
+from nextbest.gp.kernels.stationary import Matern
+from nextbest.gp.kernels.structured import Linear
 from nextbest.gp.latent import Latent
 from nextbest.gp.layout import Layout
 from nextbest.gp.means import Mean, ZeroMean
-from nextbest.gp.parts import Fixed, Scales, flat
+from nextbest.gp.parts import Fixed, Learnt, Scales, flat
 from nextbest.gp.posterior import Posterior
-from nextbest.gp.preference.comparisons import Comparisons, Coordinates
+from nextbest.gp.preference.comparisons import Comparisons
 from nextbest.gp.preference.laplace import Laplace
 from nextbest.gp.preference.likelihoods import AnswerLikelihood, Logit
-from nextbest.gp.preference.utility import UTILITY_SPREAD, utility_kernel
+from nextbest.gp.priors import LogNormal
 from nextbest.numerics.arrays import CHUNK_ENTRIES, Array, in_chunks, like, returned, taken
 from nextbest.numerics.threads import threads_for
 from nextbest.support.errors import InvalidInput, ModelError
@@ -27,6 +30,43 @@ from nextbest.support.errors import InvalidInput, ModelError
 MAX_ITEMS = 5_000
 # Among more items than this, hyperparameters are learnt from this many of the answers.
 LEARNING_ANSWERS = 400
+# The sd of each part of a utility, in units of the noise in a comparison: most answers are not guesses.
+UTILITY_SPREAD = 2.0
+# A few answers cannot tell lengthscales apart, so these priors are narrower than for measurements.
+DETAIL_LOG_SDS = {"lengthscales": 0.6, "scale": 1.5}
+
+
+def utility_kernel(groups: tuple[int, ...] | None = None) -> Kernel:
+    """The default kernel of a `PreferenceGP`: a linear trend plus a Matérn 5/2 part.
+
+    Columns with the same number in `groups` share a lengthscale.
+    """
+    return Trend() + Detail(groups=groups)
+
+
+@dataclass(frozen=True)
+class Trend(Linear):
+    """A linear kernel about the middle of the items, whose `scale` is about the sd of its values there."""
+
+    def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
+        return {
+            **super().defaults(scales),
+            "scale": default_scale(scales.spread),
+            "centre": Fixed(scales.middle),
+            "lengthscales": Fixed(scales.span * math.sqrt(len(scales.span) / 12)),
+        }
+
+
+@dataclass(frozen=True)
+class Detail(Matern):
+    """A Matérn kernel with narrower priors."""
+
+    def defaults(self, scales: Scales) -> Mapping[str, Learnt | Fixed]:
+        return {
+            name: replace(mark, prior=LogNormal(mark.value, DETAIL_LOG_SDS[name]))
+            for name, mark in super().defaults(scales).items()
+            if isinstance(mark, Learnt)
+        }
 
 
 @dataclass(frozen=True)
@@ -66,11 +106,11 @@ class PreferenceGP(Process):
         if not comparisons:
             return model._prior(x, scales)
         with threads_for(len(comparisons.rows)):
-            evidence = LaplaceEvidence.of(x, comparisons.thinned(LEARNING_ANSWERS))
+            evidence = LaplaceEvidence(x, comparisons.thinned(LEARNING_ANSWERS))
             fitted = model.optimised(evidence.loss, evidence.items, scales, start)
             if evidence.comparisons is not comparisons:
-                evidence = LaplaceEvidence.of(x, comparisons)
-            return evidence.posterior(fitted, x)
+                evidence = LaplaceEvidence(x, comparisons)
+            return evidence.posterior(fitted)
 
     def _for_answers(self, comparisons: Comparisons) -> "PreferenceGP":
         """This model, without a threshold to learn if nobody has called a tie."""
@@ -89,26 +129,18 @@ class PreferenceGP(Process):
         return PreferencePosterior(model, x, latent, 0.0, np.empty(0), np.empty(0))
 
 
-@dataclass(eq=False)
 class LaplaceEvidence:
-    """The fit of models to some comparisons of `items`. Each search for a mode starts from the last."""
+    """The fit of models to comparisons among the rows of x. Each search for a mode starts from the last."""
 
-    items: Array
-    comparisons: Comparisons
-    coordinates: Coordinates
-    guess: Array
-
-    @classmethod
-    def of(cls, x: Array, comparisons: Comparisons) -> Self:
-        """For comparisons among the rows of x."""
-        items = taken(x, comparisons.rows)
-        return cls(items, comparisons, comparisons.coordinates(x), np.zeros(len(comparisons)))
+    def __init__(self, x: Array, comparisons: Comparisons) -> None:
+        self.x, self.items, self.comparisons = x, taken(x, comparisons.rows), comparisons
+        self.guess = np.zeros(len(comparisons))
 
     def loss(self, model: PreferenceGP) -> tuple[float, Array]:
         """Minus the log evidence, and its gradient."""
         trend, prior = model.mean.linearise(self.items), model.kernel.linearise(self.items, self.items)
-        laplace = self._laplace(model, trend.value, prior.value)
         try:
+            laplace = Laplace(model.likelihood, self.comparisons, trend.value, prior.value, self.guess)
             by_trend, by_prior, by_likelihood = laplace.gradients()
         except ModelError:
             return math.inf, np.empty(0)
@@ -116,18 +148,16 @@ class LaplaceEvidence:
         gradient = flat(trend.by_hyperparameters(by_trend), prior.by_hyperparameters(by_prior), by_likelihood)
         return -laplace.evidence, -gradient
 
-    def posterior(self, model: PreferenceGP, x: Array) -> "PreferencePosterior":
+    def posterior(self, model: PreferenceGP) -> "PreferencePosterior":
         """The posterior at the model's values, which must be plain numbers."""
-        laplace = self._laplace(model, model.mean(self.items), model.kernel(self.items, self.items))
+        trend, prior = model.mean(self.items), model.kernel(self.items, self.items)
+        laplace = Laplace(model.likelihood, self.comparisons, trend, prior, self.guess)
         latent = Latent(model.mean, model.kernel, self.items, *laplace.weights_and_root())
         # Dividing an answer's own Gaussian factor out of the posterior leaves its cavity.
         mode, wins, variances = laplace.mode, self.comparisons.wins, np.maximum(laplace.variances, 0.0)
         variances = variances / np.maximum(1 - variances * mode.likelihood.precision, 1e-12)
         means = mode.differences - variances * mode.likelihood.slope
-        return PreferencePosterior(model, x, latent, laplace.evidence, means[:wins], variances[:wins])
-
-    def _laplace(self, model: PreferenceGP, trend: Array, covariance: Array) -> Laplace:
-        return Laplace(model.likelihood, self.comparisons, self.coordinates, trend, covariance, self.guess)
+        return PreferencePosterior(model, self.x, latent, laplace.evidence, means[:wins], variances[:wins])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
