@@ -5,9 +5,9 @@ which components are independent. The other is the uncertainty that M irregular 
 """
 
 from collections.abc import Callable
-from copy import deepcopy
+from copy import copy
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -22,9 +22,6 @@ from nextbest.numerics.arrays import Array, Seed, fetched, in_chunks, like, name
 from nextbest.numerics.counts import checked_count
 from nextbest.numerics.linalg import inverse_root, symmetric_root
 from nextbest.numerics.threads import threads_for
-
-if TYPE_CHECKING:
-    from nextbest.gp.multitask.model import MultiTaskGP
 
 # A stored warm start keeps this many loadings, where there are over twice as many.
 SKETCHED = 400
@@ -51,7 +48,7 @@ class MultiTaskPosterior:
     Its covariances are multiplied by `widening`, which allows for the error in the loadings.
     """
 
-    model: "MultiTaskGP"
+    model: Any  # a `MultiTaskGP`, whose module imports this one
     table: TaskTable
     solution: Solution
     noise_was_learnt: bool
@@ -70,7 +67,7 @@ class MultiTaskPosterior:
     @property
     def hyperparameters(self) -> dict[str, Any]:
         """The hyperparameters by dotted path, such as "likelihood.noise", in the data's units."""
-        return deepcopy(self.model.hyperparameters())
+        return {path: copy(value) for path, value in self.model.hyperparameters().items()}
 
     @property
     def warm_start(self) -> dict[str, Any]:
@@ -140,7 +137,8 @@ class MultiTaskPosterior:
         """This posterior with more rows y: (b, T), NaN where missing, and the same hyperparameters."""
         table = self.table.extended(checked_inputs(x, self.x.shape[1]), y, noise)
         with threads_for(table.x.shape[0]):
-            return self.model.conditioned(table.within_reach(), self.noise_was_learnt, self.widening)
+            posterior = self.model.conditioned(table.within_reach(), self.noise_was_learnt, self.widening)
+        return cast(MultiTaskPosterior, posterior)
 
     def sample(self, x: Any, count: int = 1, *, seed: Seed = None) -> Array:
         """`count` joint draws of the noise-free tasks at x: (m, d). Returns (count, m, T)."""
