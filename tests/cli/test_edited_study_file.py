@@ -81,6 +81,15 @@ def test_an_edit_does_not_undo_a_change_that_came_after_it_was_read(live):
     assert len(live.space.constraints) == 1
 
 
+def test_an_edit_outlasts_a_transaction_that_fails(live):
+    FILE.write_text(STUDY.replace("100", "90"))
+    with load_study(FILE) as server:
+        with pytest.raises(ZeroDivisionError), server.transaction():
+            server.tell(server.ask(), 1 / 0)
+        server.ask()
+    assert live.space.parameters["t"] == Real(0, 90)
+
+
 def test_the_best_in_a_context_may_have_a_dropped_choice(nextbest, live):
     FILE.write_text(STUDY.replace(', "c"', ""))
     nextbest("ask", str(FILE))

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from nextbest import Above, Below, Binary, Bounded, InvalidInput, Maximize, Real, StorageError, Study
+from nextbest.gp import SparseGP
 from nextbest.storage import is_stored, open_log
 from nextbest.studyfile import StudyFile
 from tests.storage import make_format_2, make_format_3
@@ -129,6 +130,12 @@ def test_kinds_can_change_if_the_results_fit(database):
         assert (study.goal.kinds, study.trials[0].feasible) == (kinds, True)
     opened(database, constraints="z >= 0", outcomes={})
     assert first.goal.kinds == {}
+
+
+def test_a_model_must_suit_the_stored_kinds(sqlite):
+    opened(sqlite, constraints="stable == 1")
+    with pytest.raises(InvalidInput, match="'stable' passes or fails"):
+        Study.load(sqlite, model=SparseGP())
 
 
 @pytest.mark.parametrize("has_another", [False, True])

@@ -131,7 +131,7 @@ def test_reports_of_a_step_are_checked_and_kept_as_results_are(seed, tmp_path):
             return False
         return True
 
-    for number in range(12):
+    def tell_both(number):
         for study in (reported, told):
             study.add({"x": number / 12}, by_hand=True)
         for _ in range(6):
@@ -139,6 +139,10 @@ def test_reports_of_a_step_are_checked_and_kept_as_results_are(seed, tmp_path):
             how = {"correct": rng.random() < 0.4, "duration": [None, 3, 8][rng.integers(3)]}
             taken = is_taken(told.tell, number, result, **how)
             assert is_taken(reported.report, number, step, result, **how) == taken
+
+    with reported.transaction():  # so as to wait for the disk once
+        for number in range(12):
+            tell_both(number)
     for trial, twin in zip(Study.load(tmp_path / "a.db").trials, told.trials, strict=True):
         if twin.state == "done":
             report = trial.curve.report(step)

@@ -47,12 +47,6 @@ def is_known(goal: Goal, space: Space) -> bool:
     return goal.cost_formula is None or set(goal.cost_formula.names or ()) <= set(space.names)
 
 
-def known_cost(goal: Goal, space: Space, params: Mapping[str, Any]) -> float:
-    """That of a whole trial, where it `is_known`."""
-    formula = goal.cost_formula
-    return formula.value(named_values(space, params, {})) if formula else fidelity_share(space, params)
-
-
 def measured_cost(goal: Goal, space: Space, trial: Trial) -> float:
     """What the goal's cost gives for the trial as it stands, or NaN."""
     assert goal.cost_formula
@@ -62,9 +56,11 @@ def measured_cost(goal: Goal, space: Space, trial: Trial) -> float:
 
 def cost_of(goal: Goal, space: Space, trial: Trial) -> float | None:
     """What a trial has cost so far, or None if that is not known."""
-    if is_known(goal, space):
-        cost = known_cost(goal, space, trial.params) * step_share(goal, trial)
-    else:
+    if goal.cost_formula is None:
+        cost = fidelity_share(space, trial.params) * step_share(goal, trial)
+    elif is_known(goal, space):
+        cost = measured_cost(goal, space, trial) * step_share(goal, trial)
+    else:  # An outcome or the duration is the cost so far.
         cost = measured_cost(goal, space, trial)
     return cost if cost > 0 else None
 

@@ -1,11 +1,12 @@
 """The events that a study is the sum of. Their stored form is in docs/storage.md."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, NotRequired, TypedDict, dataclass_transform
 
 from nextbest.history.goals import OPTIONS
-from nextbest.support.errors import StorageError
+from nextbest.support.errors import InvalidInput, StorageError
 
 # The newest format that this release reads.
 FORMAT = 3
@@ -231,3 +232,11 @@ class Retracted(LogEvent, type="retracted", format=2):
     """The `answer` at this place among those that stand was taken back. The open question stays."""
 
     answer: int
+
+
+def json_copy(value: Any, refusal: str) -> Any:
+    """`value` as it comes back from a storage. What is not plain data gets the `refusal`."""
+    try:
+        return json.loads(json.dumps(value, allow_nan=False))
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(f"{refusal}: {error}.") from error

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from nextbest.history import History, Trial
-from nextbest.history.events import Added, Asked, LogEvent, NewTrial, Offered
+from nextbest.history.events import Added, Asked, LogEvent, NewTrial, Offered, json_copy
 from nextbest.history.goals import DURATION
 from nextbest.history.ledger import Ledger
 from nextbest.history.state import from_json, to_json
@@ -23,7 +23,7 @@ from nextbest.space import Region
 from nextbest.space.scalars import ordered, shown
 from nextbest.strategy.request import Request, Strategy, Suggestion
 from nextbest.strategy.settings import Settings
-from nextbest.study.changes import YOUR_OWN, json_copy
+from nextbest.study.changes import YOUR_OWN
 from nextbest.study.session import Session
 from nextbest.support.errors import InvalidInput, SpaceExhausted
 from nextbest.surrogates.choice import ModelChoice

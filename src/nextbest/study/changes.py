@@ -4,7 +4,6 @@ Each function that changes a ledger is called within a transaction.
 """
 
 import hashlib
-import json
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
@@ -318,16 +317,8 @@ def once(ledger: Ledger, key: str, change: Callable[[], Any], request: str) -> A
         raise InvalidInput(f"The key and the request must be text, not {shown(key)} and {shown(request)}.")
     digest = hashlib.sha256(request.encode(errors="surrogatepass")).hexdigest()
     if key not in ledger.receipts:
-        answer = json_copy(change(), "The change must return plain JSON data, so it was not made")
+        answer = events.json_copy(change(), "The change must return plain JSON data, so it was not made")
         ledger.record(events.Receipt(key, digest, answer))
     if ledger.receipts[key].request != digest:
         raise InvalidInput(f"The idempotency key {shown(key)} was used for another request. Use a new one.")
     return deepcopy(ledger.receipts[key].answer)
-
-
-def json_copy(value: Any, refusal: str) -> Any:
-    """`value` as it comes back from a storage. What is not plain data gets the `refusal`."""
-    try:
-        return json.loads(json.dumps(value, allow_nan=False))
-    except (TypeError, ValueError) as error:
-        raise InvalidInput(f"{refusal}: {error}.") from error

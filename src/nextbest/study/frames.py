@@ -70,26 +70,16 @@ def rows_of(frame: "pd.DataFrame", noise: Any, block: Block | None, ledger: Ledg
     blocks = "trial block" if "trial block" in frame.columns else blocks
     names = _outcome_columns([name for name in frame.columns if name != blocks], records, space, goal)
     state, error = (_label(name, {*space.names, *names, *goal.computed}) for name in ("state", "error"))
-    ids = [None] * len(frame)
-    if state in frame.columns:
+    ids, own = [None] * len(frame), {}
+    if state in frame.columns:  # Then `frame_of` wrote the table, with columns that are no outcomes.
+        own = _own_headings(names, ledger)
         # The ids are the index, or a column if the table came from a file.
         heading = "trial id" if "trial id" in (frame.index.name, *names) else "id"
         if frame.index.name == heading:
             ids = frame.index.tolist()
         elif heading in names and heading not in goal.stated_names:
-            ids = [record[heading] for record in records]
-            names.remove(heading)
-    # Steps and durations are the trials' own, unless the goal reads outcomes of those names.
-    own = {}
-    for name in (DURATION, "steps") if goal.steps else (DURATION,):
-        heading = f"trial {name}" if f"trial {name}" in names else name
-        if (
-            state in frame.columns
-            and heading in names
-            and heading not in (*goal.stated_names, *ledger.shapes)
-        ):
-            own[name] = heading
-            names.remove(heading)
+            ids, own["id"] = [record[heading] for record in records], heading
+    names = [name for name in names if name not in own.values()]
     rows = []
     for label, given_id, record in zip(frame.index, ids, records, strict=True):
         cells = {name: math.nan if record[name] is None else record[name] for name in names}
@@ -101,6 +91,14 @@ def rows_of(frame: "pd.DataFrame", noise: Any, block: Block | None, ledger: Ledg
             raise InvalidInput(f"Row {label}: {fault} No row was told.") from None
         rows.append(Row(params, result, given_id, record.get(state), record.get(error), own_block))
     return rows
+
+
+def _own_headings(names: list[str], ledger: Ledger) -> dict[str, str]:
+    """Which of these columns hold the trials' duration and steps, and are not outcomes with those names."""
+    wanted = [DURATION, "steps"] if ledger.goal.steps else [DURATION]
+    headings = {name: f"trial {name}" if f"trial {name}" in names else name for name in wanted}
+    outcomes = {*ledger.goal.stated_names, *ledger.shapes}
+    return {name: each for name, each in headings.items() if each in names and each not in outcomes}
 
 
 def _read_text(records: list[dict[Any, Any]], name: Any, kind: Kind | None) -> None:

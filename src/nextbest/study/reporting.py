@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nextbest.history import Trial
 from nextbest.history.events import Reported, Stopped
@@ -12,10 +12,12 @@ from nextbest.history.ledger import Ledger, stored, stored_values
 from nextbest.history.trials import Block, named_values, same_reading, same_values
 from nextbest.numerics.counts import checked_count
 from nextbest.space.scalars import is_number, shown, whole
-from nextbest.strategy.stopping import Stopping
 from nextbest.study import changes
 from nextbest.study.results import Result, merged, require_cost, require_fitting
 from nextbest.support.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from nextbest.strategy.stopping import Stopping
 
 STEP = "step"
 
@@ -79,7 +81,7 @@ class StepNumbers:
 
 
 def report(
-    ledger: Ledger, stopping: Stopping, which: changes.Which, step: Any, result: Result, *, correct: bool
+    ledger: Ledger, stopping: "Stopping", which: changes.Which, step: Any, result: Result, *, correct: bool
 ) -> bool:
     """Record a step, and end the trial if that is its last. Returns whether it goes on."""
     if not (steps := ledger.goal.steps):
@@ -116,7 +118,7 @@ def tell(
     return changes.place(ledger, ledger.trials[trial.id], block, correct=correct)
 
 
-def record_step(ledger: Ledger, stopping: Stopping, number: int, step: int, result: Result) -> bool:
+def record_step(ledger: Ledger, stopping: "Stopping", number: int, step: int, result: Result) -> bool:
     """Add to a trial's curve. Returns whether it may go on, and leaves it to the caller to end it."""
     value = objective_in(ledger, ledger.trials[number], result)
     require_fitting(ledger, ledger.trials[number], result)

@@ -6,7 +6,7 @@ import secrets
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Concatenate, Self
 
 from nextbest.history import Goal, History, events
@@ -27,6 +27,29 @@ from nextbest.support.errors import Arguments, InvalidInput, Result, StorageErro
 logger = logging.getLogger("nextbest")
 
 
+@dataclass(frozen=True)
+class Edit:
+    """What a study was opened with, and is yet to store: other `kinds`, or the space of an edited `file`.
+
+    That space is to replace the one `before`, unless somebody else changes that first.
+    """
+
+    kinds: events.KindsChanged | None
+    file: FileSpace | None
+    before: Space
+
+    def record(self, ledger: Ledger, fixed: Mapping[str, Any]) -> None:
+        if self.kinds:
+            ledger.record(self.kinds)
+            require_fitting_results(ledger)
+        if self.file and ledger.space is self.before:
+            space = self.file.space
+            added = additions(self.before, space, ledger.trials, self.file.earlier)
+            space.check(fixed, partial=True)
+            ledger.record(*added, events.SpaceChanged(space, declared=True))
+            _warn("The space in %s replaces the stored one: %s.", self.file, self.before, space)
+
+
 class Session:
     """Every read of a study goes through `ledger`, and every change is recorded in a `transaction`.
 
@@ -41,10 +64,7 @@ class Session:
         self.notify: Callable[..., None] = lambda trial, suggestion=None: None
         # Whether a transaction within the open one has raised after recording events.
         self._part_failed = False
-        # A study file's edit that waits for an ask, and the space that it is to replace.
-        self._edit: tuple[FileSpace, Space] | None = None
-        # The kinds of outcome that are in force here, if they are yet to be stored.
-        self._new_kinds: events.KindsChanged | None = None
+        self._edit: Edit | None = None
         # Kinds and spaces before this position are skipped, since old spaces may need functions we lack.
         self._superseded = len(records)
         self._absorb(records)
@@ -60,40 +80,46 @@ class Session:
         """
         file = given if isinstance(given, FileSpace) else None
         space = given.space if isinstance(given, FileSpace) else given
-        if not (records := log.read(0)):
-            with log.transaction(0) as records:
-                if not records:
-                    first = events.Created(
-                        goal.to_json(), secrets.randbits(48) if seed is None else seed, space
-                    )
-                    log.append(0, records := [first.to_record()])
+        records = log.read(0) or _create(log, space, goal, seed)
         require_same_goal(records[0]["goal"], goal.to_json())
-        kinds = _latest_kinds(records)
-        goal = replace(goal, kinds=kinds) if keep_kinds else goal
-        stored = _latest_space(records)
-        declared = _latest_space([records[0], *(record for record in records if record.get("declared"))])
+        seed = records[0]["seed"] if seed is None else seed
+        stored_kinds, stored = _latest_kinds(records), _latest_space(records)
+        goal = replace(goal, kinds=stored_kinds) if keep_kinds else goal
+
         before = space
         if not _is_stored_as(space, stored):
             # Constraints may be functions that we no longer have, so rebuild them only if they stay in force.
             bare: dict[str, Any] = {**stored, "constraints": [], "candidates": None}
             before = Space.from_json(stored if file else bare)
-        seed = records[0]["seed"] if seed is None else seed
         ledger = Ledger(before if file else space, goal, seed, space.callables, file.shared if file else ())
         session = cls(log, ledger, records)
+
+        # What cannot be stored is refused now, even if it would be stored only later.
         require_same_functions(ledger)
-        if before is not space:  # Refuse it at once, even if it is stored only later.
-            additions(before, space, ledger.trials, file.earlier if file else {})
-        if kinds_to_json(goal.kinds) != kinds_to_json(kinds):
-            require_fitting_results(ledger)
-            session._new_kinds = events.KindsChanged(kinds_to_json(goal.kinds))
-        if file:
-            session._consider(file, is_edited=not _is_stored_as(space, declared))
-            return session
-        session._store_kinds()
         if before is not space:
-            session.record(events.SpaceChanged(space, declared=True))
-            if stored is not declared:
-                logger.warning("The given space undoes change_space. Study.load would have kept that.")
+            additions(before, space, ledger.trials, file.earlier if file else {})
+        kinds = None
+        if kinds_to_json(goal.kinds) != kinds_to_json(stored_kinds):
+            require_fitting_results(ledger)
+            kinds = events.KindsChanged(kinds_to_json(goal.kinds))
+
+        # The space that the study was last opened with, whatever `change_space` has done since.
+        declared = _latest_space([records[0], *(record for record in records if record.get("declared"))])
+        edited = file if file and not _is_stored_as(space, declared) else None
+        session._edit = Edit(kinds, edited, before) if kinds or edited else None
+        if edited:
+            message = "The space in %s was edited, which takes effect when trials are next asked for: %s."
+            _warn(message, edited, before, space)
+        elif file:
+            _warn(
+                "The stored space is used, as it was changed after %s was written: %s.", file, space, before
+            )
+        else:
+            session.apply_edit(None)
+            if before is not space:
+                session.record(events.SpaceChanged(space, declared=True))
+                if stored is not declared:
+                    logger.warning("The given space undoes change_space. Study.load would have kept that.")
         return session
 
     @classmethod
@@ -118,24 +144,11 @@ class Session:
         with self.lock:
             return self.ledger.history
 
-    @retried
     def apply_edit(self, fixed: Mapping[str, Any] | None) -> None:
         """Before an ask for the context `fixed`: store the edit of the study file, if one is waiting."""
-        self._store_kinds()
-        if self._edit is None:
-            return
-        file, before = self._edit
-        with self.transaction() as ledger:
-            # A change that was made since the file was read is newer than the edit.
-            if is_newest := ledger.space is before:
-                added = additions(before, file.space, ledger.trials, file.earlier)
-                file.space.check(fixed or {}, partial=True)
-                ledger.record(*added, events.SpaceChanged(file.space, declared=True))
-        self._edit = None
-        if is_newest and before is not file.space:
-            logger.warning(
-                "The space in %s replaces the stored one: %s.", file.path, differences(before, file.space)
-            )
+        if self._edit:
+            self.change(self._edit.record, fixed or {})
+            self._edit = None
 
     @contextmanager
     def transaction(self) -> Iterator[Ledger]:
@@ -180,31 +193,11 @@ class Session:
         with self.lock:
             self.log.close()
 
-    def _store_kinds(self) -> None:
-        if self._new_kinds:
-            with self.transaction() as ledger:
-                ledger.record(self._new_kinds)
-                require_fitting_results(ledger)
-            self._new_kinds = None
-
-    def _consider(self, file: FileSpace, *, is_edited: bool) -> None:
-        """Keep an edit for the next ask. If the file was not edited, a later `change_space` stays."""
-        stored = self._ledger.space
-        self._edit = (file, stored) if is_edited else None
-        if stored is file.space:
-            return
-        if is_edited:
-            message = "The space in %s was edited, which takes effect when trials are next asked for: %s."
-            logger.warning(message, file.path, differences(stored, file.space))
-        else:
-            message = "The stored space is used, as it was changed after %s was written: %s."
-            logger.warning(message, file.path, differences(file.space, stored))
-
     @contextmanager
     def _outermost_transaction(self) -> Iterator[list[events.LogEvent]]:
         recorded: list[events.LogEvent] = []
         # Catching up first keeps the lock short, and finds a dropped connection while that is harmless.
-        space = self.ledger.space
+        space, edit = self.ledger.space, self._edit
         try:
             with self.log.transaction(self._position) as missed:
                 self._absorb(missed)
@@ -218,6 +211,7 @@ class Session:
         except BaseException:
             if recorded:
                 self._rewind(space)
+                self._edit = edit
             raise
         finally:
             self._ledger.unsaved = None
@@ -251,6 +245,22 @@ class Session:
             ledger = self.ledger
             given = replace(ledger.goal), ledger.seed, ledger.callables, ledger.always_shared
             return _replayed, (self.log, ledger.space, *given), {"notify": self.notify}
+
+
+def _create(log: Log, space: Space, goal: Goal, seed: int | None) -> list[Record]:
+    """The first record of a new study; or the records of another process that was quicker."""
+    with log.transaction(0) as records:
+        if not records:
+            seed = secrets.randbits(48) if seed is None else seed
+            records = [events.Created(goal.to_json(), seed, space).to_record()]
+            log.append(0, records)
+    return records
+
+
+def _warn(message: str, file: FileSpace, first: Space, second: Space) -> None:
+    """Log a `message` with the file's path and what differs between two spaces, unless they are one."""
+    if first is not second:
+        logger.warning(message, file.path, differences(first, second))
 
 
 def _result_of(event: events.LogEvent) -> int | None:

@@ -134,7 +134,7 @@ def test_only_a_trial_that_began_times_out_and_its_late_result_is_kept(kind):
 @pytest.mark.parametrize("kind", ["thread", "process", "dask", "local"])
 def test_a_result_a_failure_and_a_stop_each_keep_their_real_duration(kind):
     def function(trial):
-        time.sleep(0.3)
+        time.sleep(0.1)
         if trial.id == 1:
             raise ValueError("diverged")
         yield from (2.0, 1.0)
@@ -144,7 +144,7 @@ def test_a_result_a_failure_and_a_stop_each_keep_their_real_duration(kind):
         study.run(function, 3, executor=executor, timeout=None if executor else FOREVER, pass_trial=True)
     assert states(study) == ["done", "failed", "stopped"]
     # The clocks of Windows tick every 16 ms.
-    assert min(trial.duration for trial in study.trials) >= 0.28
+    assert min(trial.duration for trial in study.trials) >= 0.08
 
 
 def test_replicates_on_dask_are_each_evaluated(tmp_path):

@@ -12,13 +12,15 @@ from functools import partial
 from importlib import import_module
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client, Listener
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from nextbest.study.asking import Asker
 from nextbest.study.reporting import Refused, Step, StepNumbers, record_step
 from nextbest.study.results import Result
-from nextbest.study.running.claims import Plan
 from nextbest.support.errors import InvalidInput, RunError, StorageError
+
+if TYPE_CHECKING:  # Workers import this module, and have no use for the models.
+    from nextbest.study.asking import Asker
+    from nextbest.study.running.claims import Plan
 
 logger = logging.getLogger("nextbest.run")
 
@@ -78,7 +80,7 @@ class Stepping:
 
 
 @contextmanager
-def stepping(asker: Asker, plan: Plan) -> Iterator[Callable[[Any], Any]]:
+def stepping(asker: "Asker", plan: "Plan") -> Iterator[Callable[[Any], Any]]:
     """The plan's function; or with steps, a `Stepping` of it that can report from wherever it runs."""
     session, executor = asker.session, plan.executor
     space, goal = session.ledger.space, session.ledger.goal
