@@ -129,7 +129,8 @@ def test_a_missing_program_is_refused_before_any_trial(nextbest, run):
     assert not Path("tune.db").exists()
 
 
-def test_a_timeout_ends_the_whole_family(run):
+def test_a_timeout_ends_the_whole_family(run, monkeypatch):
+    monkeypatch.setattr("nextbest.cli.program.GRACE_SECONDS", 0.1)
     run(FAMILY, "--budget", "1", "--timeout", "8" if WINDOWS else "1", status=1)
     assert "stopped after" in trials()[0].error and pids()
     wait_until(lambda: all(map(is_gone, pids())))

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from nextbest import Binary, Bounded, Categorical, Real
-from nextbest.history.trials import MAX_TRIALS
 from nextbest.sheets import Layout, read_sheet, tables
 from nextbest.sheets.guessing import guess_space
 from nextbest.space import Mixture
@@ -74,8 +73,7 @@ def test_people_are_offered_as_blocks_and_reagents_are_not_taken_for_them(guess)
 
 
 def test_more_rows_than_a_study_holds_are_refused_before_they_are_judged(guess, monkeypatch, tmp_path):
-    assert tables.MOST_EXPERIMENTS == MAX_TRIALS
-    monkeypatch.setattr(tables, "MOST_EXPERIMENTS", ROWS - 1)
+    monkeypatch.setattr(tables, "MAX_TRIALS", ROWS - 1)
     with pytest.raises(InvalidInput, match="12 rows, and a study holds at most 11"):
         guess({**SETTINGS, "Yield": YIELD})
     with pytest.raises(InvalidInput, match="12 rows"):

@@ -357,6 +357,15 @@ def test_references_to_the_totals_follow_them(tmp_path):
     assert not any(b"calcChain" in text for text in parts(path).values())
 
 
+def test_no_row_is_moved_beyond_the_end_of_the_worksheet(tmp_path, monkeypatch):
+    monkeypatch.setattr("nextbest.sheets.workbooks.LAST_ROW", 20)
+    path = LABS["totals"].save(tmp_path / "runs.xlsx")
+    replace_in(path, ("(?<=</row>)(?=</sheetData><cond)", '<row r="18" ht="9"/><row r="20" ht="9"/>'))
+    append_rows(read_sheet(path, LAB_SPACE).table, [{"Temp": 1}] * 2, LAB_SPACE)
+    rows = re.findall(rb'<row r="(\d+)"', parts(path)["xl/worksheets/sheet1.xml"])
+    assert list(map(int, rows)) == [*range(1, 11), 20]
+
+
 @pytest.mark.parametrize(
     ("change", "why"),
     [

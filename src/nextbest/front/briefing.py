@@ -144,11 +144,6 @@ def naming_of(file: "StudyFile") -> Naming:
     return Naming([each.place for each in file.sheet.experiments] if file.sheet else ())
 
 
-def has_functions(study: Study) -> bool:
-    """Whether the goal has a function of the user's, which may read any outcome."""
-    return any(formula.names is None for formula in study.goal.all_formulas)
-
-
 def forecasts(
     study: Study, settings: Sequence[Mapping[str, Any]], fixed: Mapping[str, Any] | None = None
 ) -> dict[str, list[Forecast]]:

@@ -11,6 +11,7 @@ from functools import cached_property
 from itertools import chain, pairwise
 from pathlib import Path
 
+from nextbest.history.trials import MAX_TRIALS
 from nextbest.sheets.cells import (
     CANCELLED,
     FAILED,
@@ -32,8 +33,6 @@ from nextbest.sheets.references import areas_in
 from nextbest.support.errors import InvalidInput, did_you_mean
 from nextbest.support.formatting import format_list
 
-# As many as a study can have trials.
-MOST_EXPERIMENTS = 100_000
 # A CSV file has no structure that marks a row of totals, so its label must. Excel's own are among these.
 SUMMARY_LABELS = set(
     """
@@ -173,9 +172,9 @@ def read_tables(
 
 def require_room(tables: Sequence[Table]) -> None:
     """Refuse more experiments than a study holds, before their cells are looked into."""
-    if (rows := sum(len(each.row_numbers) for each in tables)) > MOST_EXPERIMENTS:
+    if (rows := sum(len(each.row_numbers) for each in tables)) > MAX_TRIALS:
         raise InvalidInput(
-            f"{tables[0].grid.path} has {rows:,} rows, and a study holds at most {MOST_EXPERIMENTS:,}. "
+            f"{tables[0].grid.path} has {rows:,} rows, and a study holds at most {MAX_TRIALS:,}. "
             "Keep the best and a sample of the others."
         )
 

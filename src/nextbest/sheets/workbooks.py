@@ -11,7 +11,9 @@ import math
 import re
 import zipfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -25,7 +27,17 @@ from nextbest.sheets.grids import (
     stored_text,
     worksheets_in,
 )
-from nextbest.sheets.references import LAST_ROW, Area, Growth, areas_in, copied, corner_of
+from nextbest.sheets.references import (
+    LAST_ROW,
+    Area,
+    Change,
+    areas_in,
+    copied,
+    corner_of,
+    rewritten,
+    rewritten_keys,
+    rewritten_text,
+)
 from nextbest.sheets.tables import Table
 from nextbest.support.errors import InvalidInput
 from nextbest.support.formatting import legible
@@ -35,6 +47,17 @@ ELEMENT = r'(?s)(?P<tag><{0} (?:[^>]*? )?r="(?P<r>\w+)"[^>]*?)(?:/>|>(?P<content
 ROW = re.compile(ELEMENT.format("row"))
 CELL = re.compile(ELEMENT.format("c"))
 VALUE = re.compile(r"<v>[^<]*</v>")
+
+# The elements that hold a formula: in cells, rules, charts, names and tables.
+FORMULAS = r"(?:\w+:)?(?:f|formula[12]?|definedName|calculatedColumnFormula|totalsRowFormula)"
+# Filters and tables start at the header. Rules for cells do not, and a cell should get only one of a kind.
+FILTERS = "table|autoFilter|sortState|sortCondition"
+RULES = ("dataValidation", "conditionalFormatting")
+# Newer kinds of rule list their cells in an element of this name.
+NEWER_RULES = r"\w+:sqref"
+# The names under which a filter's range and the range to print are kept.
+OWN_NAMES = r'definedName(?=[^>]* name="_xlnm\.(?:_FilterDatabase|Print_Area)")'
+
 
 NewRows = Mapping[int, Sequence[object]]
 
@@ -97,13 +120,13 @@ def with_rows(table: Table, rows: Sequence[Sequence[object]], typed: Collection[
     grid = table.grid
     if not rows:
         return grid.content
-    growth, parts = _growth(table, len(rows), typed), Parts(grid.content)
+    growth, parts = Growth(table, len(rows), typed), Parts(grid.content)
     new = dict(zip(growth.new, rows, strict=True))
     if why := next(_obstacles(table, parts, growth), None):
         raise Obstacle(f"{grid.title} {why}.")
     if growth.shift:
-        _move_totals(table, parts, growth)
-    _grow_ranges(table, parts, growth)
+        growth.move_totals(parts)
+    growth.grow_ranges(parts)
     style_parts = list(parts.links(parts.workbook, "styles").values())
     styles = Styles("".join(parts[name] for name in style_parts))
     filler = _Filler(table, typed, growth, styles, parts[grid.part])
@@ -123,22 +146,103 @@ def with_rows(table: Table, rows: Sequence[Sequence[object]], typed: Collection[
     return content
 
 
-def _growth(table: Table, count: int, typed: Collection[int]) -> Growth:
-    used = zip(table.row_numbers, table.rows, strict=True)
-    last = max((number for number, row in used if any(row[i] != "" for i in typed)), default=table.header_row)
-    new, own = range(last + 1, last + 1 + count), table.excel_table
-    first_total = min((number for number in table.totals if number > last), default=LAST_ROW + 1)
-    # An empty row that sets the totals apart is kept. Within an Excel table, it is a spare row.
-    gap = first_total > new.start and not (own and first_total in own.totals)
-    return Growth(
-        worksheet=str(table.grid.worksheet),
-        header=table.header_row,
-        indices=[index for index, name in enumerate(table.header) if name],
-        new=new,
-        prepared=max(last, table.header_row + 1, own.totals.start - 1 if own else 0),
-        first_moved=first_total,
-        shift=max(new.stop + gap - first_total, 0),
-    )
+class Growth:
+    """Where `count` rows go in a table, and what must move or grow to take them in.
+
+    `new` has their numbers. The rows from `first_moved` on, which are totals, go down by `shift`.
+    """
+
+    def __init__(self, table: Table, count: int, typed: Collection[int]) -> None:
+        self._table, own = table, table.excel_table
+        rows = zip(table.row_numbers, table.rows, strict=True)
+        used = (number for number, row in rows if any(row[index] != "" for index in typed))
+        last = max(used, default=table.header_row)
+        self.new = range(last + 1, last + 1 + count)
+        self.first_moved = min((number for number in table.totals if number > last), default=LAST_ROW + 1)
+        # An empty row that sets the totals apart is kept. Within an Excel table, it is a spare row.
+        gap = self.first_moved > self.new.start and not (own and self.first_moved in own.totals)
+        self.shift = max(self.new.stop + gap - self.first_moved, 0)
+        # The last row that was meant for data.
+        self._prepared = max(last, table.header_row + 1, own.totals.start - 1 if own else 0)
+
+    def move_totals(self, parts: Parts) -> None:
+        """As a spreadsheet inserts rows above them: every reference to them in the workbook follows."""
+        own = [self._table.grid.part, *(each.part for each in self._table.grid.tables)]
+        for name in own:
+            xml = rewritten_keys(r"[\w:]+", parts[name], self._moved)
+            xml = rewritten_text(NEWER_RULES, xml, self._moved)
+            parts[name] = ROW.sub(self._renumbered, xml)
+        for name in parts.archive.namelist():
+            if name.endswith(".xml"):
+                parts[name] = rewritten_text(FORMULAS, parts[name], self._here(self._moved, name in own))
+        # This optional list of the cells that have formulas would be wrong now. Excel makes a new one.
+        for name in parts.links(parts.workbook, "calcChain").values():
+            parts[name] = None
+            for listing in ("[Content_Types].xml", links_part(parts.workbook)):
+                parts[listing] = re.sub(r"<(Override|Relationship) [^>]*calcChain[^>]*/>", "", parts[listing])
+
+    def formula_moved(self, formula: str) -> str:
+        """A formula of the worksheet, once the totals have moved."""
+        return rewritten(formula, self._here(self._moved))
+
+    def grow_ranges(self, parts: Parts) -> None:
+        """Extend filters, rules, totals, the Excel table and the print area over the new rows."""
+        part, own = self._table.grid.part, self._table.excel_table
+        for name in (part, own.part) if own else (part,):
+            xml = rewritten_keys(FILTERS, parts[name], self._grown)
+            for rule in RULES:
+                lists = re.findall(rf'<{rule}\b[^>]*? sqref="([^"]*)"', xml)
+                xml = rewritten_keys(rule, xml, partial(self._rule_grown, [*areas_in(" ".join(lists))]))
+            xml = rewritten_text(NEWER_RULES, xml, partial(self._rule_grown, []))
+            parts[name] = rewritten_text("formula", xml, self._here(self._column_grown))
+        parts[part] = ROW.sub(self._totals_grown, parts[part])
+        workbook = parts.workbook
+        parts[workbook] = rewritten_text(OWN_NAMES, parts[workbook], self._here(self._grown, is_own=False))
+
+    def _totals_grown(self, row: re.Match[str]) -> str:
+        """A row's XML. One of totals loses its stored values, so that a spreadsheet calculates them."""
+        number_before = int(row["r"]) - self.shift
+        if number_before < self.first_moved or number_before not in self._table.totals:
+            return row[0]
+        xml = re.sub(r"(<f\b[^>]*/>|</f>)<v>[^<]*</v>", r"\1", row[0])
+        return rewritten_text("f", xml, self._here(self._column_grown))
+
+    def _renumbered(self, row: re.Match[str]) -> str:
+        """A row's XML once it has moved. An empty one that has only a format may be pushed off the end."""
+        if int(row["r"]) + self.shift > LAST_ROW:
+            return ""
+        return row[0].replace(f' r="{row["r"]}"', f' r="{self._row_moved(int(row["r"]))}"', 1)
+
+    def _row_moved(self, number: int) -> int:
+        return min(number + self.shift, LAST_ROW) if number >= self.first_moved else number
+
+    def _moved(self, area: Area) -> Area:
+        first = replace(area.first, row=area.first.row and self._row_moved(area.first.row))
+        last = replace(area.last, row=area.last.row and self._row_moved(area.last.row))
+        return replace(area, first=first, last=last)
+
+    def _grown(self, area: Area) -> Area:
+        """The area with all the new rows, if it reached the last of the old ones and stops short."""
+        stops_short = self.new.start - 1 <= area.rows.stop - 1 < self.new[-1]
+        has_data = any(self._table.header[area.indices.start : area.indices.stop])
+        if stops_short and has_data and area.rows.start <= self._prepared:
+            return replace(area, last=replace(area.last, row=self.new[-1]))
+        return area
+
+    def _rule_grown(self, others: Sequence[Area], area: Area) -> Area:
+        """A rule does not grow into another of its kind, or down from the header."""
+        below = [each for each in others if each.rows.start in range(area.rows.stop, self.new.stop)]
+        is_taken = any(index in area.indices for each in below for index in each.indices)
+        return area if is_taken or area.rows.stop <= self._table.header_row + 1 else self._grown(area)
+
+    def _column_grown(self, area: Area) -> Area:
+        """In a formula, a reference to a single row means that row, and not all the data."""
+        return self._grown(area) if len(area.rows) > 1 else area
+
+    def _here(self, change: Change, is_own: bool = True) -> Change:
+        """Change only references to this worksheet. In its `own` parts, they need not name it."""
+        names = [str(self._table.grid.worksheet).casefold(), *[""] * is_own]
+        return lambda area: change(area) if area.worksheet.casefold() in names else area
 
 
 def _obstacles(table: Table, parts: Parts, growth: Growth) -> Iterator[str]:
@@ -165,31 +269,6 @@ def _obstacles(table: Table, parts: Parts, growth: Growth) -> Iterator[str]:
         for area in areas_in(" ".join(re.findall(r'<comment [^>]*?\bref="(\w+)"', parts[name]))):
             if area.rows.start >= growth.first_moved:
                 yield f"has a comment on {area}, which cannot be moved down with the totals"
-
-
-def _move_totals(table: Table, parts: Parts, growth: Growth) -> None:
-    """As a spreadsheet inserts rows above them: every reference to them in the workbook follows."""
-    own = [table.grid.part, *(each.part for each in table.grid.tables)]
-    for name in parts.archive.namelist():
-        if name.endswith(".xml"):
-            parts[name] = growth.with_references_moved(parts[name], is_own=name in own)
-    # This optional list of the cells that have formulas would be wrong now. Excel makes a new one.
-    for name in parts.links(parts.workbook, "calcChain").values():
-        parts[name] = None
-        for listing in ("[Content_Types].xml", links_part(parts.workbook)):
-            parts[listing] = re.sub(r"<(Override|Relationship) [^>]*calcChain[^>]*/>", "", parts[listing])
-
-
-def _grow_ranges(table: Table, parts: Parts, growth: Growth) -> None:
-    part, workbook = table.grid.part, parts.workbook
-    totals = {number + growth.shift for number in table.totals if number >= growth.first_moved}
-    xml = growth.with_ranges_grown(parts[part])
-    parts[part] = ROW.sub(
-        lambda row: growth.with_totals_grown(row[0]) if int(row["r"]) in totals else row[0], xml
-    )
-    parts[workbook] = growth.with_names_grown(parts[workbook])
-    if own := table.excel_table:
-        parts[own.part] = growth.with_ranges_grown(parts[own.part])
 
 
 class _Filler:

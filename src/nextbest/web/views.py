@@ -13,7 +13,6 @@ from pydantic import BaseModel, Field
 
 from nextbest import Binary, Space, Study, Trial
 from nextbest.advice.forecasts import format_reading, legend
-from nextbest.front.briefing import has_functions
 from nextbest.front.media import structure
 from nextbest.front.messages import Replaced, TrialChanged
 from nextbest.history.kinds import PASS_FAIL
@@ -80,7 +79,7 @@ def outcomes_of(study: Study) -> Outcomes:
         shown=shown,
         vectors={name for name, value in latest.items() if np.ndim(value)},
         binary={name for name, kind in goal.kinds.items() if isinstance(kind, Binary)},
-        may_be_more=has_functions(study),
+        may_be_more=bool(study.goal.functions),
         blocked=any(trial.block is not None for trial in trials),
     )
 
