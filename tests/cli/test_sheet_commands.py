@@ -197,6 +197,7 @@ def test_the_command_that_init_suggests_can_be_pasted_into_the_shell(nextbest, s
 def test_the_version_is_that_of_the_project(nextbest):
     project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))["project"]
     assert nextbest("--version").out == f"nextbest {project['version']}\n"
+    assert "Usage" in nextbest("--", status=2).err
 
 
 def test_a_stored_study_takes_back_the_batch_that_it_wrote(nextbest):

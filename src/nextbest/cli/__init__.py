@@ -51,7 +51,6 @@ def _app(words: list[str]) -> typer.Typer:
     """The command line, in which only the command among these `words` is loaded."""
     app = typer.Typer(
         callback=_options,
-        invoke_without_command=True,
         help=HELP,
         add_completion=False,
         no_args_is_help=True,
@@ -65,14 +64,20 @@ def _app(words: list[str]) -> typer.Typer:
     return app
 
 
-def _options(
-    version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
-) -> None:
-    if version:
-        from importlib import metadata
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
 
-        print("nextbest", metadata.version("nextbest"))
+        print("nextbest", version("nextbest"))
         raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def _say(message: str, style: str) -> None:
