@@ -35,6 +35,41 @@ def test_skewed_results_are_warped_in_blocks_too():
     np.testing.assert_allclose(ends, [np.exp(30 * (new - 0.4) ** 2)] * 2, atol=1)
 
 
+def test_a_first_step_counts_beside_a_campaign():
+    def forecast(early):
+        study = Study(LINE, Minimize("y"), steps=10, stopping=lambda trial, _: trial.params["x"] > 0.6)
+        study.learn_from(pd.DataFrame({"x": (x := np.linspace(0, 0.5, 20)), "y": np.sin(12 * x)}))
+        for x in np.linspace(0, 0.5, 10):
+            trial = study.add({"x": x}, by_hand=True)
+            for step in range(1, 11):
+                study.report(trial, step, np.sin(12 * x) + 1 / step)
+        study.report(study.add({"x": 0.9}, by_hand=True), 1, early)
+        return study.predict({"x": 0.9})["y"].mean
+
+    assert forecast(2.0) - forecast(0.0) > 1
+
+
+def test_slopes_and_offsets_both_count():
+    """Each day has one side of the line to itself, so only the slopes show that the step is the days'."""
+    study = Study(LINE, Maximize("y"), seed=0)
+    for x in np.linspace(0, 1, 8):
+        result = {"y": np.sin(5 * x) + 3 * (x > 0.5), "dy/dx": 5 * np.cos(5 * x)}
+        study.tell({"x": x}, result, block="late" if x > 0.5 else "early")
+    new = np.linspace(0, 1, 15)
+    assert np.ptp(study.predict(new[:, None])["y"].mean - np.sin(5 * new)) < 0.1
+
+
+def test_a_stand_in_counts_where_blocks_hide_its_link():
+    rng = np.random.default_rng(0)
+    study = Study(LINE, Maximize("y"), stand_ins={"y": "early"}, seed=0)
+    for index, x in enumerate(np.linspace(0, 0.5, 18)):
+        shift, noise = 4 * (index % 3 - 1), 0.02 * rng.normal()
+        study.tell({"x": x}, {"y": np.sin(12 * x) + shift + noise, "early": np.sin(12 * x)}, block=index % 3)
+    for x, early in ((0.7, 0.8), (0.95, -0.8)):
+        study.tell({"x": x}, {"early": early}, block=1)
+    assert -np.diff(study.predict([{"x": 0.7}, {"x": 0.95}])["y"].mean) > 0.8
+
+
 @pytest.mark.parametrize("model", [MultiTaskGP(), SparseGP()], ids=["MultiTaskGP", "SparseGP"])
 class TestModelsOfPlainNumbers:
     def test_a_limit_is_heeded(self, model):
@@ -116,6 +151,24 @@ def test_short_runs_teach_a_constraint():
         study.report(trial, 2, reading := {"loss": 2 - x, "latency": 1 + x + 60 * (x - 0.3) ** 2})
         study.tell(trial, reading)
     assert study.predict({"x": 0.8})["latency"].mean > 6
+
+
+def test_few_full_runs_break_a_limit_that_each_step_reports():
+    def train(p):
+        for step in range(1, 21):
+            yield {
+                "loss": 2 - p["a"] - p["b"] + (p["c"] - 0.5) ** 2 + 1 / step,
+                "latency": p["a"] ** 2 + p["b"] ** 2,
+            }
+
+    excesses = []
+    for seed in range(3):
+        space = {name: Real(0, 1) for name in "abc"}
+        study = Study(space, Minimize("loss"), constraints="latency <= 0.5", steps=20, seed=seed)
+        study.run(train, cost_budget=7)
+        excesses += [each.outcomes["latency"] - 0.5 for each in study.trials[1:] if each.state == "done"]
+        assert study.best.outcomes["loss"] < 1.15  # The least that is feasible is 1.05.
+    assert np.mean(np.array(excesses) > 0.05) < 0.2
 
 
 def test_a_shared_setting_is_not_credited_with_its_batchs_error():

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from nextbest.acquisition import PI
 from nextbest.history import Trial
 from nextbest.space import Region
 from nextbest.surrogates.datasets import FEWEST_PAIRS
@@ -27,8 +26,5 @@ def worth_testing(models: Models, region: Region) -> list[Trial]:
         waiting += cheap.ids[rows].tolist()
     if not len(ids := np.unique(waiting)):
         return []
-    score = PI().score(
-        models.measured_belief(region), history.points[:0], np.random.default_rng(history.seed)
-    )
-    chances = np.exp(score(history.points[ids]))
+    chances = models.chances_of_best(region, history.points[ids])
     return [history.trials[ids[row]] for row in np.argsort(-chances) if chances[row] >= WORTH_TESTING]

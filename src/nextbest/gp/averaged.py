@@ -86,8 +86,9 @@ class Averaged(Part, Estimator):
         censoring: Any = None,
         gradients: Any = None,
         bounds: Any = None,
+        seed: int = 0,
     ) -> AveragedPosterior:
-        """As `GP.fit`. The samples are the same each time, whatever the order of the rows.
+        """As `GP.fit`. One `seed` gives the same samples each time, whatever the order of the rows.
 
         `start` may be an earlier fit's `warm_start`. `bounds` (d, 2) is the box that inputs come from, which
         sets the default priors. Without it, the range of x does.
@@ -101,7 +102,9 @@ class Averaged(Part, Estimator):
             rows = _learning_rows(whole.warping, keys)
             evidence = whole.rows(rows) if len(rows) < len(order) else whole
             count = 1 if len(order) >= SPARSE_FROM else 1 << (self.samples - 1).bit_length()
-            normals = self.spread * even_normals(count, len(layout.free))
+            normals = self.spread * even_normals(
+                count, len(layout.free), checked_count("seed", seed, least=0)
+            )
             sampler = Sampler(evidence, layout, normals, self.spread)
             found, restarted = sampler.sample(start if isinstance(start, WarmStart) else None)
             inputs = to_device(returned(given.x, x), self.model.device)

@@ -5,7 +5,6 @@ curvature. For a normal posterior that gives an exact draw (Papandreou and Yuill
 mode. The samples move smoothly as results come in, so a Newton step or two from the last ones is enough.
 """
 
-import math
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -93,8 +92,7 @@ class Sampler:
             return self._restarted(self.normals[:0]), True
         if start.restart_below < np.inf:
             here = self.at(start.z[:count], derivatives=start.steps > 0)
-            # New results can leave a sample on a lesser mode, as an exact replicate leaves one with much
-            # noise.
+            # New results can leave a sample on a lesser mode, as an exact replicate leaves a noisy one.
             here = here.rows(_on_good_modes(here, self.normals, count)) if start.steps else here
             found = self._optimised(here, self.normals, start.steps)
             if found.log_posterior.mean() >= start.restart_below:
@@ -121,11 +119,10 @@ class Sampler:
         starts, tilts = self._starts()
         starts = np.concatenate([earlier, starts])
         tilts = np.concatenate([self.normals[: len(earlier)], tilts])
-        first, then = (math.ceil(each * max(self.spread, 0.5)) for each in (RESTART_STEPS, SETTLING_STEPS))
+        first, then = (int(each * max(self.spread, 0.5)) for each in (RESTART_STEPS, SETTLING_STEPS))
         found = self._optimised(self.at(starts), tilts, first, restarting=True)
-        return self._optimised(
-            found.rows(_on_good_modes(found, tilts, len(self.normals))), self.normals, then
-        )
+        kept = found.rows(_on_good_modes(found, tilts, len(self.normals)))
+        return self._optimised(kept, self.normals, then)
 
     def _starts(self) -> tuple[Array, Array]:
         """Where the restarts begin, and their normals.
@@ -184,11 +181,11 @@ def _log_mass(samples: Samples, normals: Array) -> Array:
 
 
 @lru_cache(maxsize=64)
-def even_normals(count: int, size: int) -> Array:
+def even_normals(count: int, size: int, seed: int) -> Array:
     """(count, size) in opposite pairs, each column an even sample of a standard normal. One alone is 0."""
     if count == 1:
         return np.zeros((1, size))
-    rng, sizes = np.random.default_rng(0), ndtri(0.5 + (np.arange(count // 2) + 0.5) / count)
+    rng, sizes = np.random.default_rng(seed), ndtri(0.5 + (np.arange(count // 2) + 0.5) / count)
     halves = rng.permuted(np.tile(sizes / np.sqrt(np.mean(sizes**2)), (size, 1)), axis=1).T
     halves *= rng.choice([-1, 1], halves.shape)
     return np.stack([halves, -halves], axis=1).reshape(count, size)

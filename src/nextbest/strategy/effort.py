@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextbest.acquisition import PI
 from nextbest.acquisition.outcome import Outcome
 from nextbest.gp import Posterior
 from nextbest.history import History
@@ -19,19 +18,23 @@ from nextbest.strategy.request import Request, Suggestion
 from nextbest.strategy.steps import Step, require_steps
 from nextbest.strategy.stopping import CurveForecast
 from nextbest.support.errors import NoFeasiblePoint, SpaceExhausted
-from nextbest.surrogates.curves import FIRST_SHARE, Curves, rungs_of
+from nextbest.surrogates.curves import FIRST_SHARE, rungs_of
 from nextbest.surrogates.datasets import STEP, shortfall
 from nextbest.surrogates.transforms import WithSources
 
-# The opening has this many cheap trials, and more for each parameter, unless they cost this many whole ones.
-OPENING, OPENING_PER_PARAMETER, OPENING_COST = 6, 2, 1.5
+# The opening has this many cheap trials. If it cannot afford them, they are not cheap enough for one.
+OPENING = 6
+# It has this many more for each parameter, as far as it can afford.
+OPENING_PER_PARAMETER = 2
+# It may cost as much as this many whole trials.
+OPENING_COST = 1.5
 # Cheap trials get these shares of the effort.
 CHEAP_SHARES = (FIRST_SHARE, 0.25)
 # A cheap trial must be expected to settle this share of the variance of the real one.
 LEAST_SETTLED = 0.3
-# A trial with this chance of a new best is run in full at once.
+# A new setting with this chance of a new best is run in full, since a cheap trial would only be a delay.
 LIKELY_BEST = 0.3
-# A stopped trial is run again, to its end, if it has this chance of ending best.
+# Running a stopped trial again explores nothing new, so that takes a higher chance.
 WORTH_FINISHING = 0.75
 
 
@@ -77,13 +80,14 @@ class ChooseEffort(Step[Any]):
             raise
         if not (suggestion and levels and request.history.done):
             return suggestion, state
+        point = request.history.space.encode([suggestion.params])
         in_full = replace(suggestion, steps=request.history.goal.steps)
         # Only whole trials can show that cheap ones mislead, or that the rule for stopping does.
-        if not _may_be_cheap(request) or _is_disputed(request, suggestion):
+        if not _may_be_cheap(request) or _is_disputed(request.history, point):
             return in_full, state
         if designing(request):
             return suggestion, state
-        if _is_likely_best(request, suggestion):
+        if request.models.chances_of_best(request.region, point)[0] >= LIKELY_BEST:
             return in_full, state
         if may_plan and not suggestion.steps:
             suggestion = _cheapened(request, suggestion, levels)
@@ -130,7 +134,7 @@ def _is_opening(request: Request, level: Level) -> bool:
         share = float(np.median(costs)) / whole_cost(history.goal, history.space, history.trials)
     size = min(OPENING + OPENING_PER_PARAMETER * history.space.dimension, OPENING_COST / share)
     count = len(history.ids("done", "stopped")) + len(request.pending)
-    return 0 < count <= size and request.affords > 1 + share * (1 + request.position)
+    return size >= OPENING and 0 < count <= size and request.affords > 1 + share * (1 + request.position)
 
 
 def _may_be_cheap(request: Request) -> bool:
@@ -139,19 +143,11 @@ def _may_be_cheap(request: Request) -> bool:
     return bool(np.dot(signs, charges(trials)) < 0) and request.affords > 1.5
 
 
-def _is_disputed(request: Request, suggestion: Suggestion) -> bool:
-    """Whether the rule stopped the nearest trial, and the model still wants to go there."""
-    history, features = request.history, request.history.space.features
-    ids, point = history.ids("done", "stopped"), history.space.encode([suggestion.params])
+def _is_disputed(history: History, point: Array) -> bool:
+    """Whether the rule stopped the trial nearest to `point` (1, P), where the model still wants to go."""
+    ids, features = history.ids("done", "stopped"), history.space.features
     nearest = history.trials[ids[squared_distances(features(history.points[ids]), features(point)).argmin()]]
     return nearest.state == "stopped" and not nearest.planned_steps
-
-
-def _is_likely_best(request: Request, suggestion: Suggestion) -> bool:
-    """Whether it is so likely to beat what was measured that a cheap trial would only be a delay."""
-    belief, space = request.models.measured_belief(request.region), request.history.space
-    log_chance = PI(margin=0.0).score(belief, request.pending[:0], request.rng)
-    return bool(log_chance(space.encode([suggestion.params]))[0] > math.log(LIKELY_BEST))
 
 
 def _cheapened(request: Request, suggestion: Suggestion, cheap: list[Level]) -> Suggestion:
@@ -199,24 +195,20 @@ def _settled(outcome: Outcome, points: Array, sources: dict[str, Array]) -> Arra
 
 
 def _to_finish(request: Request, least: float) -> Suggestion | None:
-    """The likeliest of the stopped trials to end best, if its chance is above `least`. One runs at a time."""
-    history, ids = request.history, unfinished(request.history)
+    """The stopped trial most likely to be a new best, with a chance of at least `least`. One at a time."""
+    history, ids = request.history, _unfinished(request.history)
+    ids = ids[request.models.inside(request.region, ids)]
     under_way = (history.trials[number].planned_steps for number in history.ids("pending"))
-    if not len(ids) or request.position or history.goal.steps in under_way:
+    if not (len(ids) and history.done) or request.position or history.goal.steps in under_way:
         return None
-    trials = [history.trials[number] for number in ids[request.region.contains(history.points[ids])]]
-    if not trials or (curves := Curves.of(history)) is None:
+    chances = request.models.chances_of_best(request.region, history.points[ids])
+    if chances.max() < least:
         return None
-    paths = curves.paths(trials)
-    row = np.nan_to_num(paths.mean(axis=1), nan=np.inf).argmin()
-    # While just one trial has finished, the chance rests on that one curve, so any will do.
-    least = least if len(history.done) > 1 else 0.0
-    if (paths[row] < 0).mean() <= least or (least and not curves.can_judge([trials[row]])[0]):
-        return None
-    return Suggestion(trials[row].params, f"trial {trials[row].id} in full", steps=history.goal.steps)
+    trial = history.trials[ids[chances.argmax()]]
+    return Suggestion(trial.params, f"trial {trial.id} in full", steps=history.goal.steps)
 
 
-def unfinished(history: History) -> Array:
+def _unfinished(history: History) -> Array:
     """The ids of the stopped trials whose setting no other trial has gone on with."""
     ids = history.ids("stopped")
     others = {point.tobytes() for point in history.points[history.ids("done", "failed", "pending")]}

@@ -9,12 +9,13 @@ from nextbest.acquisition import EI
 from nextbest.acquisition.base import good_points
 from nextbest.acquisition.belief import Belief, Direct
 from nextbest.gp import Posterior
+from nextbest.gp.noise import REPLICATE
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.special import log_excess
 from nextbest.strategy.ranking import measured_ranking
 from nextbest.strategy.request import Request, Suggestion
 from nextbest.strategy.steps import Step, require_steps
-from nextbest.surrogates.datasets import REPLICATE, has_replicate
+from nextbest.surrogates.datasets import has_replicate
 
 # Noise is worth one trial to measure if the results still seem noisy when there are this many.
 ENOUGH_RESULTS = 15

@@ -92,7 +92,14 @@ class Automatic(Model):
         awaited = len(x) * (BINARY_NEW_SHARE if data.binary else NEW_SHARE)
         start = _warm_start(last, trials, awaited) if last else None
         posterior = model.fit(
-            x, y, noise, start=start, censoring=censoring, gradients=derivatives, bounds=bounds
+            x,
+            y,
+            noise,
+            start=start,
+            censoring=censoring,
+            gradients=derivatives,
+            bounds=bounds,
+            seed=data.seed,
         )
 
         outliers = tuple(data.ids[posterior.outliers].tolist())

@@ -36,7 +36,7 @@ class Dataset:
 
     High values are the good ones if `sign` is 1. An outcome is not `warpable` if sums or volumes use it.
     `context` names the parameters that are held fixed. A local step gives an input transform as `frame`.
-    Related campaigns give `forecasts`.
+    Related campaigns give `forecasts`. A fit that needs random numbers draws them from `seed`.
 
     A row may come from another source than the target. `sources` has a column (n,) for "step", which is 0 at
     the last step and 1 at the first, and for "stand-in", which is 1 for a stand-in's reading. Rows with the
@@ -63,6 +63,7 @@ class Dataset:
     forecasts: CampaignMeans | None = None
     sources: Mapping[str, Array] = field(default_factory=dict)
     batches: Array | None = None
+    seed: int = 0
 
     def rows(self, rows: Array) -> Self:
         """Only some of the rows."""

@@ -125,12 +125,6 @@ class Curves:
         """(n,) that each would end better than the incumbent."""
         return np.asarray(1 - (self.paths(trials) >= 0).mean(axis=1))
 
-    def finals(self, trials: list[Trial]) -> tuple[Array, Array]:
-        """(n,) each one's likeliest final value, and its standard deviation there."""
-        paths = self.paths(trials)
-        middle = paths.mean(axis=1)
-        return self.best - self.scale * np.sinh(middle), abs(self.scale) * np.cosh(middle) * paths.std(axis=1)
-
 
 _FITTED: WeakKeyDictionary[History, Curves | None] = WeakKeyDictionary()
 

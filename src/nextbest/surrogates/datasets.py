@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nextbest.gp.noise import REPLICATE
 from nextbest.history import History
 from nextbest.history.kinds import Binary, Censored
 from nextbest.history.trials import is_blank
@@ -22,8 +23,6 @@ FEWEST_BINARY = 4
 FEWEST_PAIRS = 4
 # Each derivative costs a fit as much as a result does, so only so many are used: those of the best results.
 MOST_DERIVATIVES = 400
-# A distance between features, where each range is 1 long.
-REPLICATE = 1e-3
 # Between replicates as close as this, not even fine ripples make a difference.
 CLOSE_REPLICATE = 5e-5
 

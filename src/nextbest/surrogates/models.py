@@ -8,8 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from nextbest.acquisition import PI
 from nextbest.acquisition.belief import Belief, Quantity
 from nextbest.acquisition.outcome import Outcome
+from nextbest.gp.noise import REPLICATE
 from nextbest.history import History
 from nextbest.history.formulas import Formula
 from nextbest.history.state import State
@@ -22,7 +24,7 @@ from nextbest.surrogates.automatic import Automatic
 from nextbest.surrogates.base import Dataset, Derived, Model
 from nextbest.surrogates.campaigns import CampaignMeans, forecasts_of
 from nextbest.surrogates.choice import ModelChoice
-from nextbest.surrogates.datasets import REPLICATE, dataset, replicate_differences
+from nextbest.surrogates.datasets import dataset, replicate_differences
 from nextbest.surrogates.derived import LogCost, as_risk, log_cost, log_costs, successes
 from nextbest.surrogates.estimators import Fitted
 from nextbest.surrogates.joint import Joint
@@ -36,7 +38,9 @@ WarmStarts = dict[str, State | None]
 class Models:
     """Fits are a pure function of the history, the `context` names and the `warm` starts, which they renew.
 
-    With `rng`, a utility over outcomes is one random draw of it, so that suggestions explore it too.
+    An `rng` is for suggestions. A utility over outcomes is then one random draw of it, so that they explore
+    it too. Their few hyperparameter samples follow the study's seed, or else every study would share the luck
+    of one draw.
     """
 
     def __init__(
@@ -106,6 +110,8 @@ class Models:
         if among is not None:
             # Close to a peak results are nearly quadratic, which a warp would hide.
             data = replace(data.rows(np.isin(data.ids, among)), frame=frame, warpable=False)
+        if self._rng:
+            data = replace(data, seed=self.history.seed)
         outcome, warm[repr(name)] = model.fit(data, warm.get(repr(name)))
         return outcome
 
@@ -125,6 +131,14 @@ class Models:
         """The same, to improve only on what was measured, and not on other sources."""
         measured = self._successes.ids[self._successes.values == 1]
         return replace(self.belief(region), tried=self._within(region, measured))
+
+    def chances_of_best(self, region: Region, points: Array) -> Array:
+        """(m,) that the real experiment at each of `points` would be feasible and a new best.
+
+        This decides when a step, a fidelity or a stand-in is not enough.
+        """
+        rng = np.random.default_rng(self.history.seed)
+        return np.asarray(np.exp(PI(margin=0.0).score(self.measured_belief(region), points[:0], rng)(points)))
 
     def belief_with(self, given: Mapping[Any, Outcome], tried: Array, region: Region) -> Belief:
         """A belief in which the `given` models stand in for ours, to improve on the `tried` points."""
