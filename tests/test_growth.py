@@ -55,7 +55,7 @@ def test_a_callback_gets_the_score_that_chose_a_late_point_of_a_batch():
 
 
 def test_a_large_batch_imagines_only_its_latest_points(monkeypatch):
-    monkeypatch.setattr("nextbest.strategy.request.MOST_IMAGINED", 3)
+    monkeypatch.setattr("nextbest.strategy.request.MOST_FANTASISED", 3)
     seen = []
 
     class Watched(EI):

@@ -20,7 +20,7 @@ from nextbest.gp import (
     utility_kernel,
 )
 from nextbest.gp.exact import MAX_POINTS
-from nextbest.gp.gram import TILE_ROWS
+from nextbest.gp.kernels.base import TILE_ROWS
 from nextbest.problems import ackley, branin, hartmann3, hartmann6
 from nextbest.support.errors import InvalidInput
 from nextbest.testing import check_gradient, nudged

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from nextbest import InvalidInput, Maximize, Minimize, NotReady, Preference, Real, Space, Study, plot
 from nextbest.advice.naming import Naming
-from nextbest.advice.validation import is_wild
+from nextbest.advice.validation import is_extreme
 
 SPACE = {"x": Real(0, 1)}
 
@@ -41,12 +41,12 @@ def test_one_wild_loss_does_not_flatten_the_rest(ax, drawn):
 
 def test_a_steady_fall_is_not_wild_and_gets_a_log_scale(ax):
     losses = np.geomspace(1e3, 1e-9, 30)
-    assert not is_wild(losses).any()
+    assert not is_extreme(losses).any()
     assert plot.progress(told(Minimize("y"), losses), ax=ax).get_yscale() == "log"
 
 
 def test_the_first_design_of_a_converged_run_is_not_wild():
-    assert not is_wild(np.r_[3, 1, 4, 2, 5, np.linspace(0, 1e-9, 40)]).any()
+    assert not is_extreme(np.r_[3, 1, 4, 2, 5, np.linspace(0, 1e-9, 40)]).any()
 
 
 def test_progress_marks_limits_and_credits_only_what_is_known():

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from nextbest import Categorical, InvalidInput, Minimize, Real, Space, Study
-from nextbest.advice.predicting import estimate_outcome
+from nextbest.advice.estimates import estimate_outcome
 from nextbest.gp import RBF, Matern, StudentT
 from nextbest.gp.kernels.response import ROUGH_LENGTHSCALE
 from nextbest.surrogates import Automatic, Dataset

@@ -11,7 +11,6 @@ from nextbest.acquisition.belief import Belief
 from nextbest.acquisition.outcome import AnyPosterior, InputTransform
 from nextbest.gp.inputs import checked_inputs
 from nextbest.numerics.arrays import Array, Rng, Seed, to_numpy
-from nextbest.numerics.counts import checked_count
 from nextbest.numerics.threads import threads_for
 from nextbest.search import (
     Exclusion,
@@ -26,6 +25,7 @@ from nextbest.search import (
     on_unit_box,
 )
 from nextbest.support.errors import InvalidInput
+from nextbest.support.scalars import checked_count
 
 # The search starts around this many of the best tried points.
 GOOD_POINTS = 8

@@ -10,9 +10,9 @@ from nextbest.acquisition.fantasies import Fantasies, Forecast, Scored, fantasis
 from nextbest.acquisition.improvement import LOG_TOLERANCE, improvement_score
 from nextbest.acquisition.pointwise import UCB
 from nextbest.numerics.arrays import Array, Rng
-from nextbest.numerics.counts import checked_count
 from nextbest.search import Score
 from nextbest.support.errors import InvalidInput
+from nextbest.support.scalars import checked_count
 
 
 @dataclass(frozen=True)

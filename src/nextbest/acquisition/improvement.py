@@ -19,10 +19,10 @@ from nextbest.acquisition.fantasies import Fantasies, Forecast, Scored, Tail, lo
 from nextbest.acquisition.outcome import for_fantasies
 from nextbest.gp.parts import WithPullback
 from nextbest.numerics.arrays import Array, Rng
-from nextbest.numerics.counts import checked_count
 from nextbest.numerics.special import log_sum_exp
 from nextbest.search import Score
 from nextbest.support.errors import InvalidInput
+from nextbest.support.scalars import checked_count
 
 # Beyond this many objectives the boxes are too many, and each suggestion aims at a random part of the front.
 MOST_OBJECTIVES_FOR_HYPERVOLUME = 4

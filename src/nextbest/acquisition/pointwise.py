@@ -11,11 +11,11 @@ from nextbest.acquisition.belief import Belief
 from nextbest.acquisition.fantasies import ZERO, Fantasies, Forecast, Scored
 from nextbest.acquisition.improvement import SAMPLED_FANTASIES
 from nextbest.numerics.arrays import Array, Rng
-from nextbest.numerics.counts import checked_count
 from nextbest.numerics.differentiate import central
 from nextbest.numerics.special import log_cdf
 from nextbest.search import Score
 from nextbest.support.errors import InvalidInput
+from nextbest.support.scalars import checked_count
 
 Formula = Callable[[Array, Array], Array]
 

@@ -15,8 +15,8 @@ from nextbest.gp import NoSpectrum
 from nextbest.gp.parts import linearised
 from nextbest.gp.posterior import Paths
 from nextbest.numerics.arrays import Array, Rng
-from nextbest.numerics.counts import checked_count
 from nextbest.search import Score
+from nextbest.support.scalars import checked_count
 
 # A kernel with no spectrum is sampled jointly on this many points, and interpolated between them.
 KNOTS = 400

@@ -8,18 +8,17 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from nextbest.advice.estimates import Estimate
+from nextbest.advice.estimates import Estimate, estimate
 from nextbest.advice.forecasts import LEVEL
-from nextbest.advice.predicting import estimate
 from nextbest.advice.recommendation import chances_feasible
 from nextbest.advice.review import Review
 from nextbest.advice.stopping import SURVEYED, chance_of_gain
 from nextbest.history import Goal
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.threads import threads_for
-from nextbest.space.scalars import finite
 from nextbest.support.errors import InvalidInput, NotReady, did_you_mean
 from nextbest.support.formatting import count, format_cell, format_chance, format_list, format_value
+from nextbest.support.scalars import finite
 from nextbest.surrogates.models import Models
 
 # A window promises the first of these chances that leaves the pick this much to spare.

@@ -6,10 +6,21 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from nextbest.acquisition.belief import Quantity
+from nextbest.acquisition.outcome import Outcome, for_fantasies
 from nextbest.gp.posterior import interval_width
+from nextbest.gp.warps import ProbitLink
+from nextbest.history.rows import encoded, is_setting
+from nextbest.numerics.arrays import Array, in_chunks
+from nextbest.numerics.special import base_samples
+from nextbest.numerics.threads import threads_for
 from nextbest.support.errors import InvalidInput, did_you_mean
+from nextbest.surrogates.choice import UTILITY
+from nextbest.surrogates.models import Models
 
 Value = TypeVar("Value")
+# What has no closed form, such as a computed objective, is estimated from this many draws of the outcomes.
+DRAWS = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,3 +104,118 @@ class ByName(Mapping[str, Value]):
 
 class _UnknownName(InvalidInput, KeyError):
     __str__ = InvalidInput.__str__  # a KeyError would show its message in quotes
+
+
+def measured_names(models: Models) -> tuple[str, ...]:
+    """The outcomes that have a measurement, with the objectives among them first."""
+    history = models.history
+    names = dict.fromkeys([*history.goal.plain_names, *history.outcome_names])
+    return tuple(name for name in names if len(history.measured(name).ids))
+
+
+def estimable_names(models: Models) -> tuple[str, ...]:
+    """The names that have estimates: the objectives or the utility first, then the other outcomes."""
+    goal, measured = models.history.goal, measured_names(models)
+    aims = [each.name for each in goal.objectives if each.name in goal.computed or each.name in measured]
+    return tuple(dict.fromkeys([*aims, *([UTILITY] if models.history.comparisons else []), *measured]))
+
+
+def estimates(models: Models, rows: Any) -> Mapping[str, Estimate]:
+    """Estimates by name at settings in any of the forms that users give them in."""
+    points = encoded(models.history.space, rows, models.history.trials)
+    index = 0 if is_setting(rows) else slice(None)
+    return ByName(estimable_names(models), lambda name: estimate(models, name, points)[index])
+
+
+def estimate(models: Models, name: str, points: Array) -> Estimate:
+    """The outcome, objective or utility called `name` at points (m, P)."""
+    with threads_for(len(models.history.trials)):
+        if _is_modelled(models, name):
+            return estimate_outcome(models.outcome(name), points)
+        quantity, sign = quantity_of(models, name)
+        return _sampled(Sampler(models, [quantity]), sign, points)
+
+
+def quantity_of(models: Models, name: str) -> tuple[Quantity, int]:
+    """The outcome, objective or utility called `name`, as a quantity and the sign to multiply it by."""
+    objectives = models.history.goal.objectives
+    if _is_modelled(models, name):
+        return Quantity.straight(name), 1
+    index = [each.name for each in objectives].index(name) if objectives else 0
+    return models.objectives[index], objectives[index].sign if objectives else 1
+
+
+def _is_modelled(models: Models, name: str) -> bool:
+    return name in models.history.outcome_names or name in models.needed
+
+
+def estimate_outcome(outcome: Outcome, points: Array) -> Estimate:
+    """A modelled outcome at points (m, P)."""
+    warp, (mean, variance) = outcome.warp, outcome.moments(points)
+    std, is_chance = np.sqrt(variance), isinstance(warp, ProbitLink)
+
+    def interval(level: float, noise: bool) -> tuple[Array, Array]:
+        # A pass or a fail has no range that is of any use, so it is always that of the chance.
+        noisy = noise and not is_chance
+        spread = np.sqrt(variance + outcome.noise_variance(points)) if noisy else std
+        return warp.interval(mean, spread, level)
+
+    return Estimate(*warp.moments(mean, std), interval, is_chance)
+
+
+class Sampler:
+    """Draws of `quantities` at points, each point on its own and all with the same random numbers."""
+
+    def __init__(self, models: Models, quantities: Sequence[Quantity]) -> None:
+        self._space, self._quantities = models.history.space, quantities
+        read = dict.fromkeys(name for quantity in quantities for name in quantity.reads)
+        self._outcomes = {name: models.outcome(name) for name in read if name not in self._space.parameters}
+        rng = np.random.default_rng(0)
+        channels = [each.posterior.channels for each in self._outcomes.values()]
+        blocks = np.split(base_samples(DRAWS, sum(channels), rng), np.cumsum(channels, dtype=int), axis=1)
+        self._draws, self._errors = {}, {}
+        for (name, outcome), normals in zip(self._outcomes.items(), blocks, strict=False):
+            nowhere = outcome.transform(np.empty((0, self._space.dimension)))
+            self._draws[name] = outcome.posterior.worlds(nowhere, normals[:, None, :])[1]
+            self._errors[name] = rng.standard_normal((DRAWS, 1, *outcome.shape))
+
+    def summarised(self, summary: Callable[..., Array], points: Array, *, noise: bool) -> Array:
+        """`summary` (m, ...) of the quantities' draws (s, m). With `noise`, they are new readings."""
+
+        def rows(some: Array) -> Array:
+            draws = {name: self._drawn(name, some, noise) for name in self._outcomes}
+            return summary(*(each.compute(draws, some, self._space.columns) for each in self._quantities))
+
+        return in_chunks(rows, points, sum(each.size for each in self._errors.values()))
+
+    def _drawn(self, name: Any, points: Array, noise: bool) -> Array:
+        outcome = self._outcomes[name]
+        truth = outcome.shaped(self._draws[name](outcome.transform(points)))
+        if not noise:
+            return outcome.warp.inverse(truth)
+        sds = for_fantasies(np.sqrt(outcome.noise_variance(points)), DRAWS)
+        return outcome.warp.reading(truth + sds * self._errors[name])
+
+
+def _sampled(sampler: Sampler, sign: int, points: Array) -> Estimate:
+    """`sign` times the sampler's one quantity; NaN where no draw has a value."""
+
+    def pair(statistics: Callable[[Array], Any], *, noise: bool) -> tuple[Array, Array]:
+        def summary(draws: Array) -> Array:
+            draws = np.where(np.isfinite(draws), sign * draws, np.nan)
+            defined, pairs = ~np.isnan(draws).all(axis=0), np.full((draws.shape[1], 2), np.nan)
+            if defined.any():
+                pairs[defined] = np.transpose(statistics(draws[:, defined]))
+            return pairs
+
+        first, second = sampler.summarised(summary, points, noise=noise).T
+        return first, second
+
+    def interval(level: float, noise: bool) -> tuple[Array, Array]:
+        return pair(
+            lambda draws: np.nanquantile(draws, [0.5 - level / 2, 0.5 + level / 2], axis=0), noise=noise
+        )
+
+    return Estimate(
+        *pair(lambda draws: (np.nanmean(draws, axis=0), np.nanstd(draws, axis=0)), noise=False), interval
+    )

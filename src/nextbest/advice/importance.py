@@ -8,8 +8,8 @@ import numpy as np
 
 from nextbest.acquisition.belief import Quantity
 from nextbest.acquisition.outcome import for_fantasies
+from nextbest.advice.estimates import quantity_of
 from nextbest.advice.forecasts import LEVEL
-from nextbest.advice.predicting import quantity_of
 from nextbest.history import History
 from nextbest.numerics.arrays import Array, in_chunks
 from nextbest.numerics.threads import threads_for

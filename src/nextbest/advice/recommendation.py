@@ -12,9 +12,8 @@ from nextbest.acquisition.base import good_points
 from nextbest.acquisition.belief import Belief
 from nextbest.acquisition.fantasies import Fantasies, Forecast, Scored
 from nextbest.acquisition.improvement import SAMPLED_FANTASIES
-from nextbest.advice.estimates import ByName
+from nextbest.advice.estimates import ByName, Sampler, estimate_outcome, estimates
 from nextbest.advice.naming import BY_ID, Naming
-from nextbest.advice.predicting import Sampler, estimate_outcome, estimates
 from nextbest.advice.review import Review
 from nextbest.history import History, Trial
 from nextbest.history.rows import encoded

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from nextbest.advice.agreement import agreement, in_words
+from nextbest.advice.estimates import estimates
 from nextbest.advice.forecasts import Forecast, forecasts_from, format_reading
 from nextbest.advice.naming import Naming
-from nextbest.advice.predicting import estimates
 from nextbest.advice.validation import FEWEST_RESULTS, Verdict, judge, judge_answers, validation
 from nextbest.history import Trial
 from nextbest.history.trials import leaders
@@ -50,7 +50,7 @@ class Review:
     @property
     def cautions(self) -> tuple[str, ...]:
         """Reasons to hesitate, the gravest first."""
-        return (*self._distrust(), *self._risks(), *self._discounted(), *self._lone())
+        return (*self._distrust(), *self._risks(), *self._discounted(), *self._isolated())
 
     @property
     def remarks(self) -> tuple[str, ...]:
@@ -130,7 +130,7 @@ class Review:
                 f"nearby disagree. Check or repeat {them}."
             )
 
-    def _lone(self) -> Iterator[str]:
+    def _isolated(self) -> Iterator[str]:
         """A result there that stands off from the rest by more than their whole range may be a slip."""
         for name in self._measured if len(self.trials) == 1 else ():
             (trial,), (ids, values) = self.trials, self.models.history.measured(name)[:2]

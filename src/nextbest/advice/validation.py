@@ -7,9 +7,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.special import bdtr
 
-from nextbest.advice.estimates import Estimate
+from nextbest.advice.estimates import Estimate, estimate
 from nextbest.advice.forecasts import LEVEL
-from nextbest.advice.predicting import estimate
 from nextbest.history import Trial
 from nextbest.numerics.arrays import Array
 from nextbest.support.formatting import count, format_chance, format_roughly
@@ -186,15 +185,15 @@ def judge_answers(agreement: Array) -> Verdict:
 
 
 def _of_numbers(validation: Validation) -> Verdict:
-    tame = without_wild(validation)
-    size, inside, r_squared = np.isfinite(tame.observed).sum(), tame.inside(LEVEL).sum(), tame.r_squared
-    errors = tame.errors[~np.isnan(tame.errors)]
+    usual = without_outliers(validation)
+    size, inside, r_squared = np.isfinite(usual.observed).sum(), usual.inside(LEVEL).sum(), usual.r_squared
+    errors = usual.errors[~np.isnan(usual.errors)]
     error = math.hypot(*errors) / math.sqrt(max(len(errors), 1))
     figures = (
         f"Results that it was not shown are missed by about {format_roughly(error)} (R² {r_squared:z.2f}), "
         f"and {inside:,} of {size:,} lie in their {LEVEL:.0%} range."
     )
-    if limits := int(np.count_nonzero(tame.censoring)):
+    if limits := int(np.count_nonzero(usual.censoring)):
         figures += f" With {count(limits, 'limit')} among them, only a forecast on the wrong side is a miss."
     if extreme := int(np.isfinite(validation.observed).sum() - size):
         figures += f" That leaves out {count(extreme, 'result')} far beyond all others."
@@ -222,15 +221,15 @@ def _graded(things: str, useful: bool, good: bool, figures: str) -> Verdict:
     return Verdict(True, f"The model {skill}.", figures)
 
 
-def without_wild(validation: Validation) -> Validation:
+def without_outliers(validation: Validation) -> Validation:
     """Without extreme and suspect results, one of which could hide how well the others are predicted."""
     observed = validation.observed
     if observed.ndim > 1:  # the elements of a vector may each have a scale of their own
         return validation
-    return replace(validation, observed=np.where(is_wild(observed) | validation.suspect, np.nan, observed))
+    return replace(validation, observed=np.where(is_extreme(observed) | validation.suspect, np.nan, observed))
 
 
-def is_wild(values: Array) -> Array:
+def is_extreme(values: Array) -> Array:
     """(n,) bool: of `values` in trial order, the few beyond a wide gap, such as one loss of 1e30."""
     known = values[np.isfinite(values)]
     if not len(known):

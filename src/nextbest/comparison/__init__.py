@@ -11,7 +11,7 @@ import numpy as np
 
 from nextbest.history import Maximize, Minimize, Preference
 from nextbest.numerics.arrays import Array
-from nextbest.numerics.counts import checked_count
+from nextbest.support.scalars import checked_count
 from nextbest.space import Parameter, Space
 from nextbest.study import Study
 from nextbest.support.errors import InvalidInput, did_you_mean

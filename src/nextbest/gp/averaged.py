@@ -24,9 +24,9 @@ from nextbest.gp.posterior import Estimator
 from nextbest.gp.sampling import Sampler, WarmStart, even_normals
 from nextbest.gp.warps import OutputWarp, Warping
 from nextbest.numerics.arrays import Array, returned, to_device
-from nextbest.numerics.counts import checked_count
 from nextbest.numerics.threads import threads_for
 from nextbest.support.errors import InvalidInput
+from nextbest.support.scalars import checked_count
 
 # Hyperparameters are learnt from at most this many points, and as many more for each input.
 LEARNING_POINTS, LEARNING_POINTS_PER_INPUT = 130, 5

@@ -6,8 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from nextbest.gp.evidence import JITTER, Evidence, Modelled
-from nextbest.gp.gram import lower_gram
-from nextbest.gp.kernels.base import Kernel
+from nextbest.gp.kernels.base import Kernel, lower_gram
 from nextbest.gp.latent import Latent, jittered_cholesky
 from nextbest.gp.means import Mean, ZeroMean
 from nextbest.gp.observations import Observations

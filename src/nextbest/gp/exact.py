@@ -8,8 +8,8 @@ import numpy as np
 
 from nextbest.gp.approximate import ApproximateFit
 from nextbest.gp.fitting import FitCriterion, SingleOutput, marginal_likelihood, require_gaussian
-from nextbest.gp.gram import lower_gram
 from nextbest.gp.inputs import checked_inputs, checked_noise, checked_outputs
+from nextbest.gp.kernels.base import lower_gram
 from nextbest.gp.latent import FITTING_JITTER, Latent, jittered_cholesky
 from nextbest.gp.likelihoods import Gaussian
 from nextbest.gp.observations import Observations

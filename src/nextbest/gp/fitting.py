@@ -22,7 +22,6 @@ from nextbest.gp.means import ConstantMean, Mean, ZeroMean
 from nextbest.gp.parts import Fixed, Part, Scales
 from nextbest.gp.posterior import Estimator
 from nextbest.numerics.arrays import Array, namespace, returned, to_device, to_numpy
-from nextbest.numerics.counts import checked_count
 from nextbest.numerics.linalg import (
     add_to_diagonal,
     diagonal,
@@ -33,6 +32,7 @@ from nextbest.numerics.linalg import (
 from nextbest.numerics.quasi_newton import descend
 from nextbest.numerics.special import LOG_SQRT_2PI
 from nextbest.support.errors import InvalidInput
+from nextbest.support.scalars import checked_count
 
 FitCriterion: TypeAlias = Callable[[Array, Array], tuple[float, Array, Array]]
 Loss: TypeAlias = Callable[[Array], tuple[float, Array]]

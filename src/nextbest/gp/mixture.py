@@ -17,8 +17,8 @@ from nextbest.gp.posterior import Posterior, Prediction, interval_width
 from nextbest.gp.sampling import WarmStart
 from nextbest.gp.warps import IDENTITY, Warp
 from nextbest.numerics.arrays import Array, Rng, Seed, fetched, returned
-from nextbest.numerics.counts import checked_count
 from nextbest.numerics.threads import threads_for
+from nextbest.support.scalars import checked_count
 
 # A warm start restarts if the log posterior has fallen by more than this many nats.
 SURPRISE = 6.0

@@ -14,10 +14,10 @@ from nextbest.gp.kernels.base import Kernel
 from nextbest.gp.latent import Latent
 from nextbest.gp.parts import Differentiable, Part, WithPullback, linearised
 from nextbest.numerics.arrays import Array, Rng, Seed, in_chunks, like, namespace, returned, to_numpy
-from nextbest.numerics.counts import checked_count
 from nextbest.numerics.linalg import symmetric_root
 from nextbest.numerics.threads import threads_for
 from nextbest.support.errors import InvalidInput
+from nextbest.support.scalars import checked_count
 
 # Paths share at most this many sets of random features, which bounds the cost of drawing thousands.
 FEATURE_SETS = 32

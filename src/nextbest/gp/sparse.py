@@ -20,10 +20,10 @@ from nextbest.gp.likelihoods import Gaussian
 from nextbest.gp.parts import Scales
 from nextbest.gp.posterior import MeasuredPosterior, Prediction
 from nextbest.numerics.arrays import Array, in_chunks, like, namespace, taken, to_numpy
-from nextbest.numerics.counts import checked_count
 from nextbest.numerics.linalg import diagonal, inverse_root, pivots, symmetric_root
 from nextbest.numerics.special import LOG_SQRT_2PI
 from nextbest.numerics.threads import threads_for
+from nextbest.support.scalars import checked_count
 
 # The share of the inducing points that is kept for the highest outputs, where a maximiser needs detail.
 BEST_SHARE = 0.25

@@ -9,7 +9,7 @@ from nextbest.history.goals import DURATION, Goal
 from nextbest.history.trials import Trial, named_values
 from nextbest.space import Space
 from nextbest.space.parameters import Options
-from nextbest.space.scalars import is_number
+from nextbest.support.scalars import is_number
 
 # Without a `cost`, a level of fidelity that is not a number costs this share of the next higher level.
 LEVEL_SHARE = 0.1

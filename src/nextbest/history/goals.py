@@ -9,10 +9,9 @@ import numpy as np
 
 from nextbest.history.formulas import Formula
 from nextbest.history.kinds import Binary, Kind, kinds_from_json, kinds_to_json
-from nextbest.numerics.counts import checked_count
 from nextbest.space import Expression, Space
-from nextbest.space.scalars import finite, ordered, shown, whole
 from nextbest.support.errors import InvalidInput, closest, did_you_mean
+from nextbest.support.scalars import checked_count, finite, ordered, shown, whole
 
 # The most objectives that a study can have.
 MAX_OBJECTIVES = 32

@@ -9,9 +9,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from nextbest.space.scalars import finite
 from nextbest.support.errors import InvalidInput
 from nextbest.support.formatting import format_value
+from nextbest.support.scalars import finite
 
 # The sign before a limit. "At most" and "less than" count as the same, since no measurement is that exact.
 LIMIT_SIGN = re.compile(r"(?:(?P<below>[<≤⩽≦＜])|[>≥⩾≧＞])=?")

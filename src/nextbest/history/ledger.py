@@ -28,7 +28,7 @@ from nextbest.history.trials import (
 )
 from nextbest.numerics.arrays import Array
 from nextbest.space import Space
-from nextbest.space.scalars import tupled
+from nextbest.support.scalars import tupled
 
 
 class Ledger:

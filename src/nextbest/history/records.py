@@ -23,7 +23,7 @@ from nextbest.history.trials import (
 from nextbest.numerics.arrays import Array
 from nextbest.space import Space
 from nextbest.space.parameters import Range
-from nextbest.space.scalars import is_number
+from nextbest.support.scalars import is_number
 
 # Only the ranks of results are used, which need at least this many different values.
 FEWEST_RESULTS = 2

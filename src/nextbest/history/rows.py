@@ -11,9 +11,9 @@ from nextbest.numerics.arrays import Array
 from nextbest.space import Categorical, Space
 from nextbest.space.constraints import Constraint
 from nextbest.space.parameters import Options
-from nextbest.space.scalars import shown
 from nextbest.space.tables import is_frame, require_unique_columns
 from nextbest.support.errors import InvalidInput
+from nextbest.support.scalars import shown
 
 
 def is_setting(value: object) -> bool:

@@ -11,7 +11,7 @@ from scipy.special import betaincinv
 from nextbest import InvalidInput, NotReady, Study
 from nextbest.advice.importance import Importance
 from nextbest.advice.naming import BY_ID, Naming
-from nextbest.advice.validation import Validation, is_wild, without_wild
+from nextbest.advice.validation import Validation, is_extreme, without_outliers
 from nextbest.gp.posterior import interval_width
 from nextbest.numerics.arrays import to_numpy
 from nextbest.plot import outcomes
@@ -103,7 +103,7 @@ def _draw_results(
     known = np.isfinite(validation.errors)
     observed, mean, low, high, censoring = (column[known] for column in columns)
     inside = validation.inside(level)[known]
-    outliers = is_wild(observed)
+    outliers = is_extreme(observed)
     shown = ~outliers & (np.arange(len(observed)) % -(-len(observed) // MOST_BARS) == 0)
     groups = (inside, MODEL, f"within their {level:.0%} range"), (~inside, FAILED, "outside")
     many = shown.sum() > MOST_VECTOR_MARKS
@@ -126,7 +126,9 @@ def _draw_results(
         xlabel=f"Measured {plain(name)}{aside}",
         ylabel="Predicted from the other results",
     )
-    ax.text(0.03, 0.96, f"R² = {without_wild(validation).r_squared:z.2f}", transform=ax.transAxes, va="top")
+    ax.text(
+        0.03, 0.96, f"R² = {without_outliers(validation).r_squared:z.2f}", transform=ax.transAxes, va="top"
+    )
     within_bounds(ax, limits, "x")
     within_bounds(ax, limits)
 

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from nextbest import Binary, InvalidInput, Study, Trial
 from nextbest.advice.forecasts import format_reading
 from nextbest.advice.naming import BY_ID, Naming
-from nextbest.advice.validation import is_wild
+from nextbest.advice.validation import is_extreme
 from nextbest.front.briefing import leaders
 from nextbest.history.costs import charges
 from nextbest.history.goals import Objective
@@ -154,7 +154,7 @@ def pareto(
     trials = outcomes.done(study, fixed)
     across, up = outcomes.values(trials, x), outcomes.values(trials, y)
     beaten = np.array([trial.id not in leading for trial in trials], dtype=bool)
-    up[beaten & (is_wild(across) | is_wild(up))] = np.nan
+    up[beaten & (is_extreme(across) | is_extreme(up))] = np.nan
     _results(ax, study, trials, across, np.where(beaten, up, np.nan), "Beaten", FAINT)
     ring_breaches(ax, study.space, trials, across, up)
 

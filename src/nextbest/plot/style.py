@@ -12,7 +12,7 @@ from matplotlib.markers import CARETDOWNBASE, CARETLEFTBASE, CARETRIGHTBASE, CAR
 from matplotlib.ticker import AutoLocator, MaxNLocator, ScalarFormatter
 
 from nextbest import Space, Trial
-from nextbest.advice.validation import is_wild
+from nextbest.advice.validation import is_extreme
 from nextbest.numerics.arrays import Array
 from nextbest.study.summary import are_breaches
 
@@ -151,7 +151,7 @@ def within_bounds(ax: Axes, limits: tuple[float, float], which: str = "y") -> No
 
 def off_scale(ax: Axes, x: Array, values: Array) -> Array:
     """Mark outliers of `values` (n,), such as one loss of 1e30, on the edge of the axes. Returns which."""
-    outliers = is_wild(values)
+    outliers = is_extreme(values)
     for side, edge, marker in ((1, 1, "^"), (-1, 0, "v")):
         if outliers.any() and (beyond := outliers & (side * values > side * np.nanmedian(values))).any():
             on_edge(ax, x[beyond], edge, marker, DATA, "Off the scale")

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nextbest.numerics.arrays import Array, to_numpy
-from nextbest.numerics.counts import checked_count
+from nextbest.support.scalars import checked_count
 from nextbest.support.errors import InvalidInput
 
 __all__ = [

@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from nextbest.numerics.arrays import CHUNK_ENTRIES, Array, Rng, Seed, in_chunks, to_numpy
-from nextbest.numerics.counts import checked_count
+from nextbest.support.scalars import checked_count
 from nextbest.numerics.differentiate import FORWARD_STEP, values_and_gradients
 from nextbest.numerics.quasi_newton import Descent, descend
 from nextbest.numerics.threads import threads_for

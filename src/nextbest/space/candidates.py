@@ -9,9 +9,9 @@ import numpy as np
 from nextbest.numerics.arrays import CHUNK_ENTRIES, Array, in_chunks
 from nextbest.space.coding import Coding
 from nextbest.space.features import Features, squared_distances
-from nextbest.space.scalars import is_number, shown
 from nextbest.space.tables import read_columns
 from nextbest.support.errors import InvalidInput, did_you_mean
+from nextbest.support.scalars import is_number, shown
 
 # A value this many steps from a level is on it, even if the table was stored in single precision.
 TABLE_ON_STEP = 1e-4

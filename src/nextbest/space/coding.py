@@ -18,8 +18,8 @@ import numpy as np
 from nextbest.numerics.arrays import Array
 from nextbest.space.expression import TESTS, Expression
 from nextbest.space.parameters import RETIRED, Parameter
-from nextbest.space.scalars import LARGEST_INTEGER, shown
 from nextbest.support.errors import InvalidInput, did_you_mean
+from nextbest.support.scalars import LARGEST_INTEGER, shown
 
 # An amount within this many steps of a level is that level, with a rounding error.
 ON_STEP = 1e-9

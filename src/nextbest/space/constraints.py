@@ -8,12 +8,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from nextbest.numerics.arrays import Array
-from nextbest.numerics.counts import checked_count
 from nextbest.space.coding import Coding
 from nextbest.space.expression import INEQUALITIES, Expression, LinearForm
 from nextbest.space.polytope import LinearConstraint, Polytope
-from nextbest.space.scalars import finite, ordered, shown, whole
 from nextbest.support.errors import InvalidInput, did_you_mean
+from nextbest.support.scalars import checked_count, finite, ordered, shown, whole
 
 # Projection solves a system of this size for each point, at each of its steps.
 MAX_LINEAR_CONSTRAINTS = 200

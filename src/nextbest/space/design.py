@@ -11,12 +11,11 @@ from typing import Any
 import numpy as np
 
 from nextbest.numerics.arrays import Array, Rng, Seed, in_chunks
-from nextbest.numerics.counts import checked_count
 from nextbest.space.features import squared_distances
 from nextbest.space.parameters import Parameter
-from nextbest.space.scalars import shown, whole
 from nextbest.space.space import Region, Space
 from nextbest.support.errors import InvalidInput, did_you_mean
+from nextbest.support.scalars import checked_count, shown, whole
 
 KINDS = ("spread", "sobol", "halton", "lhs", "random")
 # The most points in a design.

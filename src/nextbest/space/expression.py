@@ -17,8 +17,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from nextbest.numerics.arrays import Array
-from nextbest.space.scalars import shown
 from nextbest.support.errors import InvalidInput, did_you_mean
+from nextbest.support.scalars import shown
 
 LinearForm: TypeAlias = tuple[dict[str, float], float]
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from nextbest.numerics.arrays import Array, in_chunks
-from nextbest.space.scalars import shown
 from nextbest.support.errors import InvalidInput, needs_extra
+from nextbest.support.scalars import shown
 
 # Morgan fingerprints count the neighbourhoods of each atom out to this many bonds.
 RADIUS = 2

@@ -16,10 +16,20 @@ import numpy as np
 from nextbest.numerics.arrays import Array
 from nextbest.space.expression import Expression
 from nextbest.space.molecules import Structures, structures_of
-from nextbest.space.scalars import MAX_ITEMS, Choice, choice, finite, is_number, listed, ordered, shown, whole
 from nextbest.space.tables import read_descriptors
 from nextbest.support.errors import InvalidInput, did_you_mean
 from nextbest.support.formatting import format_list, format_value
+from nextbest.support.scalars import (
+    MAX_ITEMS,
+    Choice,
+    choice,
+    finite,
+    is_number,
+    listed,
+    ordered,
+    shown,
+    whole,
+)
 
 # Finer steps than this share of the bounds cannot be told apart in floating point.
 FINEST_STEP = 2.0**-53

@@ -24,7 +24,6 @@ from typing import Any
 import numpy as np
 
 from nextbest.numerics.arrays import CHUNK_ENTRIES, Array, Rng, Seed, in_chunks
-from nextbest.numerics.counts import checked_count
 from nextbest.space.box import Box, repaired
 from nextbest.space.candidates import CandidateTable
 from nextbest.space.coding import Coding, clip
@@ -33,8 +32,8 @@ from nextbest.space.features import Features
 from nextbest.space.moves import neighbours
 from nextbest.space.parameters import TYPES, Parameter
 from nextbest.space.sampling import Sampler, list_points
-from nextbest.space.scalars import ordered, shown
 from nextbest.support.errors import InvalidInput, NoFeasiblePoint
+from nextbest.support.scalars import checked_count, ordered, shown
 
 MAX_PARAMETERS = 1_000
 # Regions hold what their first sample worked out, so those of recent contexts are kept.

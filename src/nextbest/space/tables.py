@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from nextbest.numerics.arrays import Array
-from nextbest.space.scalars import Choice, is_number, shown
 from nextbest.support.errors import InvalidInput, did_you_mean
+from nextbest.support.scalars import Choice, is_number, shown
 
 Descriptors: TypeAlias = tuple[tuple[float, ...], ...]
 

@@ -8,8 +8,7 @@ from nextbest.history.trials import ENDED, FILE_ROUNDING
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.linalg import squared_distances
 from nextbest.space import Design, Region
-from nextbest.strategy.reasons import FIRST_DESIGN
-from nextbest.strategy.request import Request, Suggestion
+from nextbest.strategy.request import FIRST_DESIGN, Request, Suggestion
 from nextbest.support.errors import InvalidInput, NoFeasiblePoint, SpaceExhausted
 from nextbest.surrogates.campaigns import CampaignMeans
 

@@ -16,8 +16,7 @@ from nextbest.numerics.arrays import Array
 from nextbest.numerics.special import log_excess
 from nextbest.search import MATERIALLY_DIFFERENT, Exclusion, best_point
 from nextbest.strategy.design import design_size, designed
-from nextbest.strategy.reasons import reason_for
-from nextbest.strategy.request import Request, Suggestion
+from nextbest.strategy.request import Request, Suggestion, reason_for
 from nextbest.support.errors import SpaceExhausted
 from nextbest.surrogates.preferences import OutcomePreferences
 

@@ -5,22 +5,21 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from nextbest.acquisition import EI, Acquisition, BatchAcquisition
+from nextbest.acquisition import EI, Acquisition, BatchAcquisition, Custom
 from nextbest.acquisition.base import good_points
 from nextbest.acquisition.belief import Belief
 from nextbest.history import History
 from nextbest.history.trials import ENDED
 from nextbest.numerics.arrays import Array, Rng
-from nextbest.search import Exclusion, Score, beside, best_batch, best_point
-from nextbest.space import Region
+from nextbest.search import Exclusion, Score, Search, beside, best_batch, best_point
+from nextbest.space import Design, Region
 from nextbest.strategy.guesses import guess_weight
-from nextbest.strategy.reasons import reason_for
-from nextbest.strategy.settings import Settings
-from nextbest.support.errors import SpaceExhausted
+from nextbest.strategy.stopping import CurveForecast, Stopping
+from nextbest.support.errors import InvalidInput, SpaceExhausted
 from nextbest.surrogates.derived import cost_weight
 from nextbest.surrogates.models import Models
 
@@ -28,11 +27,57 @@ from nextbest.surrogates.models import Models
 SEARCHED_IN_FULL, LEAST_EFFORT = 10, 0.1
 # Under noise, or where small gains do not count, close settings teach the same. They then keep this share
 # of an even spacing apart.
-WIDE_BERTH = 0.15
+MINIMUM_SPACING = 0.15
 # The next result will change the score by far more than its tolerance, so a study settles for this many.
 LENIENCE = 3.0
 # Fantasising is O(n³). So many of the latest pending points are used, and the rest only kept at a distance.
-MOST_IMAGINED = 256
+MOST_FANTASISED = 256
+FIRST_DESIGN = "first design"
+# A point is promising if it is expected to beat this share of the results so far, in some objective.
+PROMISING_ABOVE = 0.75
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What `Study`'s keywords said about the search."""
+
+    acquisition: Acquisition | None
+    design: Design
+    search: Search
+    repeats: bool
+    stopping: Stopping = CurveForecast()  # noqa: RUF009
+
+    @classmethod
+    def of(
+        cls, acquisition: Any, initial: Any, search: Any, repeats: bool, stopping: Stopping | None = None
+    ) -> Self:
+        """Settings from the forms that users give them in."""
+        design, stopping = _design(initial), stopping or CurveForecast()
+        return cls(as_acquisition(acquisition), design, Search.of(search), bool(repeats), stopping)
+
+
+def as_acquisition(acquisition: Any) -> Acquisition | None:
+    """What a user gave as an acquisition."""
+    if isinstance(acquisition, Acquisition | None):
+        return acquisition
+    if isinstance(acquisition, type) or not callable(acquisition):
+        raise InvalidInput(
+            "acquisition must be an instance such as EI() or UCB(beta=2), or a function (mean, std, best); "
+            f"not {acquisition!r}."
+        )
+    return Custom(acquisition)
+
+
+def _design(initial: Any) -> Design:
+    match initial:
+        case Design():
+            return initial
+        case str(kind):
+            return Design(kind=kind)
+        case (str(kind), size) | (size, str(kind)):
+            return Design(size, kind)
+        case _:
+            return Design(initial)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +168,7 @@ class Request:
         """The new point that `acquisition` scores highest, in `region` if that narrows the request's."""
         # Pending points beyond a narrowed region cannot inform a model that is only valid inside it.
         pending = self.pending if region is None else self.pending[region.contains(self.pending)]
-        scoring = partial(_score, acquisition, belief, pending[-MOST_IMAGINED:].copy(), self.models)
+        scoring = partial(_score, acquisition, belief, pending[-MOST_FANTASISED:].copy(), self.models)
         rescore = (
             _made_when_called(scoring, deepcopy(self.rng)) if self.position >= SEARCHED_IN_FULL else None
         )
@@ -133,7 +178,9 @@ class Request:
         exclusion = self.exclusion
         if len(pending) and (belief.noisy or belief.margin):
             spacing = (len(pending) + 1) ** (-1 / max(region.relaxed.sum(), 1))
-            exclusion = replace(exclusion, min_distance=max(WIDE_BERTH * spacing, exclusion.min_distance))
+            exclusion = replace(
+                exclusion, min_distance=max(MINIMUM_SPACING * spacing, exclusion.min_distance)
+            )
         how = region, self.rng, search, good_points(belief), exclusion
         if isinstance(acquisition, BatchAcquisition):
             if not (self.planned and region.contains(np.array(self.planned)).all()):
@@ -162,3 +209,15 @@ def _made_when_called(scoring: Callable[[Rng], Score], rng: Rng) -> Score:
 
 # A strategy may answer with plain mappings of parameters.
 Strategy: TypeAlias = Callable[[Request], Sequence[Suggestion | Mapping[str, Any]]]
+
+
+def reason_for(point: Array, belief: Belief, history: History) -> str:
+    """Whether a model's choice is promising, exploring or seeking feasibility, and if it extrapolates."""
+    standing = belief.standing
+    if standing.feasible.any():
+        results = standing.objectives[standing.feasible]
+        expected = belief.typical(point[None])[0, : results.shape[1]]
+        reason = "promising" if ((results <= expected).mean(axis=0) >= PROMISING_ABOVE).any() else "exploring"
+    else:
+        reason = "seeking feasibility"
+    return f"{reason}, outside all that was tried" if history.beyond_tried(point) else reason

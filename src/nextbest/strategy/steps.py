@@ -14,8 +14,7 @@ from nextbest.history.trials import NOTHING
 from nextbest.space import Design
 from nextbest.strategy.design import designed, designing
 from nextbest.strategy.ranking import measured_ranking, ranking_of
-from nextbest.strategy.request import Request, Suggestion
-from nextbest.strategy.settings import as_acquisition
+from nextbest.strategy.request import Request, Suggestion, as_acquisition
 from nextbest.support.errors import InvalidInput, SpaceExhausted
 
 S = TypeVar("S", bound=State)

@@ -10,9 +10,8 @@ import numpy as np
 
 from nextbest.history import History, Trial
 from nextbest.history.costs import step_share
-from nextbest.numerics.counts import checked_count
-from nextbest.space.scalars import finite
 from nextbest.support.errors import InvalidInput
+from nextbest.support.scalars import checked_count, finite
 from nextbest.surrogates.curves import Curves
 
 # A trial with its curve so far, and a history that has every trial that has ended → whether to stop it.

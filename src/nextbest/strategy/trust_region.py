@@ -20,8 +20,7 @@ from nextbest.search import nearest
 from nextbest.space import Region
 from nextbest.strategy.design import design_size, designed, designing
 from nextbest.strategy.ranking import Ranking, ranking_of
-from nextbest.strategy.request import Request, Suggestion
-from nextbest.strategy.settings import as_acquisition
+from nextbest.strategy.request import Request, Suggestion, as_acquisition
 from nextbest.strategy.steps import Step
 from nextbest.support.errors import InvalidInput, NoFeasiblePoint, SpaceExhausted
 from nextbest.surrogates.automatic import lengthscales

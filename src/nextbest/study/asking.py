@@ -16,16 +16,14 @@ from nextbest.history.goals import DURATION
 from nextbest.history.ledger import Ledger
 from nextbest.history.state import from_json, to_json
 from nextbest.history.trials import require_room
-from nextbest.numerics.counts import checked_count
 from nextbest.numerics.threads import threads_for
 from nextbest.search import MATERIALLY_DIFFERENT, SAME_POINT, nearest
 from nextbest.space import Region
-from nextbest.space.scalars import ordered, shown
-from nextbest.strategy.request import Request, Strategy, Suggestion
-from nextbest.strategy.settings import Settings
+from nextbest.strategy.request import Request, Settings, Strategy, Suggestion
 from nextbest.study.changes import YOUR_OWN
 from nextbest.study.session import Session
 from nextbest.support.errors import InvalidInput, SpaceExhausted
+from nextbest.support.scalars import checked_count, ordered, shown
 from nextbest.surrogates.choice import ModelChoice
 from nextbest.surrogates.preferences import models_class
 

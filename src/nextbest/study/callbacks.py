@@ -29,7 +29,7 @@ class DefaultPosterior:
 
     def predict(self, rows: Any) -> "Estimate":
         """The estimate (m,) at settings given as for `study.predict`."""
-        from nextbest.advice.predicting import estimate_outcome
+        from nextbest.advice.estimates import estimate_outcome
 
         return estimate_outcome(self._outcome, encoded(self._space, rows))
 

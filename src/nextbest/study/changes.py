@@ -17,12 +17,11 @@ from nextbest.history import Comparison, Goal, Trial, events
 from nextbest.history.ledger import Ledger, stored_values
 from nextbest.history.rows import checked_setting
 from nextbest.history.trials import ENDED, Block, in_place_of, named_values, require_room, same_setting
-from nextbest.numerics.counts import checked_count
 from nextbest.space import Space
-from nextbest.space.scalars import is_number, shown
 from nextbest.study.compatibility import additions
 from nextbest.study.results import Result, is_failure, merged, require_usable
 from nextbest.support.errors import InvalidInput, NotReady
+from nextbest.support.scalars import checked_count, is_number, shown
 
 # A trial, its id, or its parameters.
 Which: TypeAlias = Trial | int | Mapping[str, Any]

@@ -11,8 +11,8 @@ from nextbest.history.ledger import Ledger
 from nextbest.history.trials import named_values
 from nextbest.space import Parameter, Space
 from nextbest.space.parameters import Range
-from nextbest.space.scalars import is_number, shown
 from nextbest.support.errors import InvalidInput
+from nextbest.support.scalars import is_number, shown
 
 # Another machine, or another release of NumPy, may change a function's last digits.
 SCORE_TOLERANCE = 1e-6

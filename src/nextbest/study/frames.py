@@ -16,10 +16,10 @@ from nextbest.history.ledger import Ledger
 from nextbest.history.rows import checked_setting, records_of, settings_of
 from nextbest.history.trials import FILE_ROUNDING, Block, is_blank, own_columns, require_room, same_setting
 from nextbest.space import Space
-from nextbest.space.scalars import is_number, shown
 from nextbest.study.changes import checked_block, end, place, tell, to_correct, trial_for
 from nextbest.study.results import Result, is_failure
 from nextbest.support.errors import InvalidInput
+from nextbest.support.scalars import is_number, shown
 
 if TYPE_CHECKING:
     import pandas as pd

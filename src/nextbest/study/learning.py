@@ -13,9 +13,9 @@ from nextbest.history.ledger import Ledger
 from nextbest.history.records import Campaign
 from nextbest.history.rows import records_of
 from nextbest.history.trials import require_room
-from nextbest.space.scalars import choice, is_number, shown
 from nextbest.space.tables import is_frame
 from nextbest.support.errors import InvalidInput
+from nextbest.support.scalars import choice, is_number, shown
 
 # Rows in these states, as `to_frame` writes them, may hold numbers that are not results.
 UNFINISHED = ("pending", "stopped", "failed", "cancelled")

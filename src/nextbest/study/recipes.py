@@ -10,12 +10,11 @@ import numpy as np
 from nextbest.history import Minimize
 from nextbest.history.trials import ENDED
 from nextbest.numerics.arrays import Array
-from nextbest.numerics.counts import checked_count
 from nextbest.search import box
-from nextbest.space.scalars import finite, whole
 from nextbest.study.callbacks import Event
 from nextbest.study.study import Study
 from nextbest.support.errors import InvalidInput
+from nextbest.support.scalars import checked_count, finite, whole
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult

@@ -10,11 +10,10 @@ from nextbest.history import Trial
 from nextbest.history.events import Reported, Stopped
 from nextbest.history.ledger import Ledger, stored, stored_values
 from nextbest.history.trials import Block, named_values, same_reading, same_values
-from nextbest.numerics.counts import checked_count
-from nextbest.space.scalars import is_number, shown, whole
 from nextbest.study import changes
 from nextbest.study.results import Result, merged, require_cost, require_fitting
 from nextbest.support.errors import InvalidInput
+from nextbest.support.scalars import checked_count, is_number, shown, whole
 
 if TYPE_CHECKING:
     from nextbest.strategy.stopping import Stopping

@@ -19,8 +19,8 @@ from nextbest.history.ledger import Ledger
 from nextbest.history.trials import is_blank, named_values, same_reading
 from nextbest.numerics.arrays import to_numpy
 from nextbest.space import Space
-from nextbest.space.scalars import finite, shown
 from nextbest.support.errors import InvalidInput, closest, did_you_mean
+from nextbest.support.scalars import finite, shown
 
 # The most numbers in one vector outcome.
 MAX_OUTPUTS = 10_000

@@ -20,17 +20,14 @@ from nextbest.history.goals import OPTIONS, OutcomeConstraint
 from nextbest.history.kinds import Kind
 from nextbest.history.records import FileSpace
 from nextbest.history.trials import leaders
-from nextbest.numerics.counts import checked_count
 from nextbest.numerics.threads import threads_for
 from nextbest.search import Search
 from nextbest.space import Parameter, Region, Space
-from nextbest.space.scalars import finite, shown, whole
 from nextbest.space.tables import is_frame
 from nextbest.storage import open_log
 from nextbest.strategy.default import default
 from nextbest.strategy.questions import outcome_question
-from nextbest.strategy.request import Strategy, Suggestion
-from nextbest.strategy.settings import Settings
+from nextbest.strategy.request import Settings, Strategy, Suggestion
 from nextbest.strategy.stopping import Stopping
 from nextbest.study import changes, learning, reporting
 from nextbest.study.asking import MAX_BATCH, Asker, real_region, shared_names
@@ -42,6 +39,7 @@ from nextbest.study.results import Result
 from nextbest.study.session import Session
 from nextbest.study.summary import summary_html
 from nextbest.support.errors import Disconnected, InvalidInput, NotReady, StorageError
+from nextbest.support.scalars import checked_count, finite, shown, whole
 from nextbest.surrogates.choice import ModelChoice
 from nextbest.surrogates.models import Models
 from nextbest.surrogates.preferences import OutcomePreferences, PreferenceModels, models_class
@@ -421,7 +419,7 @@ class Study:
         `rows` is one setting, a list of them, a DataFrame, or an array (m, P). With `fixed`, the estimates
         come from the same model as `recommend(fixed)` uses.
         """
-        from nextbest.advice.predicting import estimates
+        from nextbest.advice.estimates import estimates
 
         return estimates(self._models_within(fixed)[0], rows)
 
@@ -433,8 +431,7 @@ class Study:
 
     def cross_validate(self, fixed: Mapping[str, Any] | None = None) -> Mapping[str, "Validation"]:
         """A `Validation` for each outcome: how well a model predicts results that it has not seen."""
-        from nextbest.advice.estimates import ByName
-        from nextbest.advice.predicting import measured_names
+        from nextbest.advice.estimates import ByName, measured_names
         from nextbest.advice.validation import validation
 
         models, _ = self._models_within(fixed)
@@ -442,8 +439,8 @@ class Study:
 
     def importance(self, outcome: str, fixed: Mapping[str, Any] | None = None) -> dict[str, "Importance"]:
         """The `Importance` to `outcome` of each parameter that is not `fixed`, by name, largest first."""
+        from nextbest.advice.estimates import estimates
         from nextbest.advice.importance import importance
-        from nextbest.advice.predicting import estimates
 
         models, region = self._models_within(fixed)
         if np.ndim(estimates(models, models.history.done[0].params)[outcome].mean):

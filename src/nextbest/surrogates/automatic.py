@@ -23,8 +23,8 @@ from nextbest.gp.sampling import WarmStart
 from nextbest.gp.warps import OutputWarp, ProbitLink
 from nextbest.history.state import State
 from nextbest.numerics.arrays import Array
-from nextbest.numerics.counts import checked_count
 from nextbest.support.errors import InvalidInput
+from nextbest.support.scalars import checked_count
 from nextbest.surrogates.base import Dataset, Model
 from nextbest.surrogates.campaigns import Related
 from nextbest.surrogates.datasets import STAND_IN

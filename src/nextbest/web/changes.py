@@ -10,8 +10,8 @@ from nextbest import InvalidInput, Trial
 from nextbest.front.messages import Message, Replaced, TrialChanged, record_message, require_unchanged
 from nextbest.history.kinds import Kind, reading_in
 from nextbest.history.trials import Block
-from nextbest.space.scalars import is_number
 from nextbest.studyfile.keys import Keys
+from nextbest.support.scalars import is_number
 from nextbest.web.desk import Source
 from nextbest.web.replies import Faults, Refused
 from nextbest.web.views import far_outside, outcomes_of

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from nextbest import Study, Trial
-from nextbest.advice.validation import is_wild
+from nextbest.advice.validation import is_extreme
 from nextbest.front.briefing import leaders
 from nextbest.history import Goal
 from nextbest.history.costs import charges
@@ -106,4 +106,4 @@ def cost_name(goal: Goal) -> str:
 def _fits_scale(values: Sequence[float]) -> Any:
     """(n,) bool: neither missing nor an outlier, for which a scale would hide the other values."""
     numbers = np.array(values, dtype=float)
-    return np.isfinite(numbers) & ~is_wild(numbers)
+    return np.isfinite(numbers) & ~is_extreme(numbers)

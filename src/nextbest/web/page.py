@@ -24,9 +24,9 @@ from nextbest.history.costs import charges
 from nextbest.plot import figures
 from nextbest.plot.slices import unconditional
 from nextbest.sheets.writing import table_bytes
-from nextbest.space.scalars import shown
 from nextbest.support.errors import InvalidInput, NextbestError, NoFeasiblePoint
 from nextbest.support.formatting import format_value
+from nextbest.support.scalars import shown
 from nextbest.web import charts
 from nextbest.web.desk import Desk, question_tag
 from nextbest.web.guard import SHELL

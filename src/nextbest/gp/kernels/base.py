@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
@@ -30,6 +31,7 @@ from nextbest.support.errors import InvalidInput, ModelError
 
 # x: (m, d) → (m, count): independent random functions, each with mean zero and the kernel's covariance.
 RandomFeatures: TypeAlias = Callable[[Array], Array]
+TILE_ROWS = 160
 
 
 class WithVariance(NamedTuple):
@@ -425,3 +427,30 @@ def _as_kernel(other: Kernel | float) -> Kernel:
     if not isinstance(other, int | float) or not other > 0:
         raise InvalidInput(f"A kernel combines with a kernel or a positive number, not with {other!r}.")
     return Constant(Fixed(math.sqrt(other)))
+
+
+def lower_gram(kernel: Kernel, x: Array) -> tuple[Array, Callable[[Array], Array]]:
+    """k(x, x) for x: (n, d), valid in its lower triangle only, and its pullback to the hyperparameters.
+
+    The pullback takes W: (n, n), zero above the diagonal, and gives the gradient of Σᵢⱼ Wᵢⱼ kᵢⱼ.
+    """
+    size = x.shape[0]
+    if size <= TILE_ROWS or not isinstance(x, np.ndarray):  # a GPU does best with one large call
+        whole = kernel.linearise(x, x)
+        return whole.value, whole.by_hyperparameters
+
+    edges = np.linspace(0, size, -(-size // TILE_ROWS) + 1).astype(int)
+    blocks = [slice(start, stop) for start, stop in pairwise(edges)]
+    matrix = np.zeros((*kernel.diagonal(x[:1]).shape[:-1], size, size))  # a mixture has one for each member
+    pullbacks = []
+    for index, columns in enumerate(blocks):
+        support = x[columns]  # the same object for a whole strip, so that a kernel may prepare it once
+        for rows in blocks[index:]:
+            matrix[..., rows, columns], pullback, _ = kernel.linearise(x[rows], support)
+            pullbacks.append((rows, columns, pullback))
+
+    def by_hyperparameters(weights: Array) -> Array:
+        gradient: Array = np.sum([pull(weights[rows, columns]) for rows, columns, pull in pullbacks], axis=0)
+        return gradient
+
+    return matrix, by_hyperparameters

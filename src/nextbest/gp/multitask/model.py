@@ -22,9 +22,9 @@ from nextbest.gp.multitask.table import TaskTable
 from nextbest.gp.parts import Fixed, Hyperparameter, Learnt, Scales, flat, summed_like, unmarked
 from nextbest.gp.sparse import learning_rows
 from nextbest.numerics.arrays import Array, taken, to_numpy
-from nextbest.numerics.counts import checked_count
 from nextbest.numerics.threads import threads_for
 from nextbest.support.errors import InvalidInput, ModelError
+from nextbest.support.scalars import checked_count
 
 # The default optimiser, and what replaces it in a refit that has only a few more points, or fewer components.
 FIT, REFIT, SHRINK = LBFGS(evaluations=120), LBFGS(evaluations=15), LBFGS(evaluations=40)

@@ -19,9 +19,9 @@ from nextbest.gp.multitask.structure import MAX_RANK, evenly
 from nextbest.gp.multitask.table import TaskTable
 from nextbest.gp.posterior import Prediction, describe, prior_paths
 from nextbest.numerics.arrays import Array, Seed, fetched, in_chunks, like, namespace, returned, to_numpy
-from nextbest.numerics.counts import checked_count
 from nextbest.numerics.linalg import inverse_root, symmetric_root
 from nextbest.numerics.threads import threads_for
+from nextbest.support.scalars import checked_count
 
 # A stored warm start keeps this many loadings, where there are over twice as many.
 SKETCHED = 400

@@ -17,7 +17,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from nextbest import InvalidInput, Maximize, Minimize, SpaceExhausted, Study, Trial
 from nextbest.integrations.optuna.outline import Outline
-from nextbest.space.scalars import shown
+from nextbest.support.scalars import shown
 
 logger = logging.getLogger(__name__)
 

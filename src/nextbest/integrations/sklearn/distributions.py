@@ -13,7 +13,7 @@ from sklearn.utils._param_validation import Interval
 
 from nextbest import Categorical, Integer, InvalidInput, Real, Space
 from nextbest.space import Parameter
-from nextbest.space.scalars import is_number
+from nextbest.support.scalars import is_number
 
 # The probability left out at each end of a distribution. An end may be infinite, or a value that an
 # estimator refuses and random search never draws, such as C = 0.

@@ -17,11 +17,10 @@ from nextbest.history.costs import charges, step_share, whole_cost
 from nextbest.history.events import Cancelled, Failed, LogEvent, Queued, Started
 from nextbest.history.ledger import Ledger
 from nextbest.history.trials import MAX_TRIALS
-from nextbest.numerics.counts import checked_count
 from nextbest.space import Space
-from nextbest.space.scalars import is_number
 from nextbest.study.asking import MAX_BATCH, Asker
 from nextbest.support.errors import InvalidInput, RunError, SpaceExhausted, StorageError
+from nextbest.support.scalars import checked_count, is_number
 
 logger = logging.getLogger("nextbest.run")
 

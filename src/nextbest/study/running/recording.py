@@ -16,7 +16,6 @@ from nextbest.history.events import Added, Cancelled, Failed
 from nextbest.history.ledger import Ledger
 from nextbest.history.trials import json_text, same_values
 from nextbest.space import Space
-from nextbest.space.scalars import shown
 from nextbest.study.changes import end, tell
 from nextbest.study.reporting import Refused, objective_in, stop
 from nextbest.study.results import Result
@@ -24,6 +23,7 @@ from nextbest.study.running.claims import Claims, log_failure
 from nextbest.study.running.stepping import Halted
 from nextbest.study.running.workers import Broken, Died, Ending, Raised, Returned, TimedOut
 from nextbest.support.errors import InvalidInput, NextbestError, RunError, StorageError, retried
+from nextbest.support.scalars import shown
 
 logger = logging.getLogger("nextbest.run")
 

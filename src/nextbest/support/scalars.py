@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, KeysView, Mapping, Set
 from decimal import Decimal
 from itertools import islice
-from numbers import Real
+from numbers import Integral, Real
 from reprlib import Repr
 from typing import Any, TypeAlias
 
@@ -89,3 +89,13 @@ def ordered(items: object, what: str, most: int = MAX_ITEMS) -> tuple[Any, ...]:
     if len(taken) > most:
         raise InvalidInput(f"{what} number more than the limit of {most:,}.")
     return taken
+
+
+def checked_count(name: str, count: object, least: int = 1, most: int | None = None) -> int:
+    """`count` as an int. It must be a whole number from `least` to `most`, and not a float or a bool."""
+    if isinstance(count, Integral) and not isinstance(count, bool):
+        number = int(count)
+        if least <= number and (most is None or number <= most):
+            return number
+    allowed = f"of at least {least:,}" if most is None else f"from {least:,} to {most:,}"
+    raise InvalidInput(f"{name} must be a whole number {allowed}, not {count!r}.")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nextbest import InvalidInput
-from nextbest.numerics.counts import checked_count
+from nextbest.support.scalars import checked_count
 
 
 @pytest.mark.parametrize("count", [0, np.int8(3), 1000])
