@@ -30,6 +30,8 @@ SETTLING_STEPS = 6
 HOPE = 3.0
 # A mode with this many nats less mass than the best is a lesser one.
 LESSER = 4.0
+# Between restarts the samples lag behind their modes, so one is given up only if it has this many nats less.
+RULED_OUT = 8.0
 # No step moves a hyperparameter by more than this many of its prior's standard deviations.
 LONGEST_STEP = 1.0
 # Steps end when no sample expects to gain this many nats.
@@ -92,8 +94,9 @@ class Sampler:
             return self._restarted(self.normals[:0]), True
         if start.restart_below < np.inf:
             here = self.at(start.z[:count], derivatives=start.steps > 0)
-            # New results can leave a sample on a lesser mode, as an exact replicate leaves a noisy one.
-            here = here.rows(_on_good_modes(here, self.normals, count)) if start.steps else here
+            # New results can rule a sample's mode out, as an exact replicate rules out much noise.
+            if start.steps:
+                here = here.rows(_on_good_modes(here, self.normals, count, RULED_OUT))
             found = self._optimised(here, self.normals, start.steps)
             if found.log_posterior.mean() >= start.restart_below:
                 return found, False
@@ -121,7 +124,7 @@ class Sampler:
         tilts = np.concatenate([self.normals[: len(earlier)], tilts])
         first, then = (int(each * max(self.spread, 0.5)) for each in (RESTART_STEPS, SETTLING_STEPS))
         found = self._optimised(self.at(starts), tilts, first, restarting=True)
-        kept = found.rows(_on_good_modes(found, tilts, len(self.normals)))
+        kept = found.rows(_on_good_modes(found, tilts, len(self.normals), LESSER))
         return self._optimised(kept, self.normals, then)
 
     def _starts(self) -> tuple[Array, Array]:
@@ -167,10 +170,10 @@ class Sampler:
         return here
 
 
-def _on_good_modes(found: Samples, normals: Array, count: int) -> Array:
-    """(count,) the row for each sample to go on from: its own, unless that is on a lesser mode."""
+def _on_good_modes(found: Samples, normals: Array, count: int, nats: float) -> Array:
+    """(count,) the row for each sample to go on from: its own, unless another's mode has `nats` more mass."""
     mass, rows = _log_mass(found, normals), np.arange(count) % len(normals)
-    is_good = mass >= mass.max() - LESSER * (count > 1)
+    is_good = mass >= mass.max() - nats * (count > 1)
     return np.where(is_good[rows], rows, np.resize(np.flatnonzero(is_good), count))
 
 

@@ -30,8 +30,8 @@ OPENING_PER_PARAMETER = 2
 OPENING_COST = 1.5
 # Cheap trials get these shares of the effort.
 CHEAP_SHARES = (FIRST_SHARE, 0.25)
-# A cheap trial must be expected to settle this share of the variance of the real one.
-LEAST_SETTLED = 0.3
+# A cheap trial cannot itself be the answer, so it must tell this many times as much for its cost.
+ADVANTAGE = 3.0
 # A new setting with this chance of a new best is run in full, since a cheap trial would only be a delay.
 LIKELY_BEST = 0.3
 # Running a stopped trial again explores nothing new, so that takes a higher chance.
@@ -161,8 +161,8 @@ def _cheapened(request: Request, suggestion: Suggestion, cheap: list[Level]) -> 
     steps = history.goal.steps
     sources = {STEP: shortfall(np.array([each.steps or steps for each in levels]), steps)} if steps else {}
     settled = np.min([_settled(models.outcome(name), points, sources) for name in models.needed], axis=0)
-    worth = np.where(settled >= LEAST_SETTLED, settled * costs[0] / costs, 0)
-    for row in np.argsort(-worth)[: (worth > settled[0]).sum()]:
+    worth = settled / costs
+    for row in np.argsort(-worth)[: (worth > ADVANTAGE * worth[0]).sum()]:
         point, reason = points[[row]], f"{suggestion.reason}, cheaply at first"
         if _is_allowed(request, point):
             return replace(suggestion, params=settings[row], reason=reason, steps=levels[row].steps)
