@@ -142,6 +142,27 @@ def test_one_related_campaign_among_eight_gives_most_of_its_gain():
     assert among - cold > 2 / 3 * (alone - cold) > 0
 
 
+def test_three_campaigns_of_fourteen_parameters_keep_their_lead():
+    space = {f"x{index}": Real(0, 1) for index in range(14)}
+
+    def bests(seed, campaigns):
+        rng, study = np.random.default_rng(seed), Study(space, Minimize("y"), seed=seed)
+        centres = rng.uniform(0.15, 0.85, 14) + 0.05 * rng.normal(size=(4, 14))
+
+        def loss(x, task):
+            return 1 - np.exp(-np.square(np.asarray(x) - centres[task]) @ np.geomspace(1, 0.1, 14))
+
+        for task in range(1, 1 + campaigns):
+            table = pd.DataFrame(rng.random((40, 14)), columns=list(space))
+            study.learn_from(table.assign(y=loss(table, task)))
+        study.run(lambda p: loss([*p.values()], 0), 25)
+        return np.minimum.accumulate([each.outcomes["y"] for each in study.trials])
+
+    cold, informed = (np.mean([bests(seed, count) for seed in range(3)], axis=0) for count in (0, 3))
+    assert (informed < cold).all()
+    assert informed[14] < cold[24]
+
+
 def test_short_runs_teach_a_constraint():
     study = Study(LINE, Minimize("loss"), constraints="latency <= 5", steps=10, stopping=lambda *_: True)
     for x in (0.0, 0.1, 0.2):
