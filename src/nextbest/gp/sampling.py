@@ -34,7 +34,7 @@ LESSER = 4.0
 RULED_OUT = 8.0
 # No step moves a hyperparameter by more than this many of its prior's standard deviations.
 LONGEST_STEP = 1.0
-# A sample takes no further step once it expects to gain less than this many nats.
+# Steps end when no sample expects to gain this many nats.
 TOLERANCE = 0.3
 
 
@@ -102,10 +102,10 @@ class Sampler:
                 return found, False
         return self._restarted(start.z[:count]), True
 
-    def at(self, z: Array, near: Sites | None = None, *, derivatives: bool = True) -> Samples:
-        """The samples z: (k, p), with propagation starting from the sites of some `near` them."""
+    def at(self, z: Array, near: Samples | None = None, *, derivatives: bool = True) -> Samples:
+        """The samples z: (k, p), with propagation starting from the sites of others `near` them."""
         values, slopes, log_prior, gradient = self.layout.at(z)
-        found = self.evidence.at(values, near, 2 * derivatives)
+        found = self.evidence.at(values, near and Sites(near.offsets, near.variances), 2 * derivatives)
         factor, free = np.zeros((*z.shape, z.shape[1])), self.layout.free
         if found.gradient is not None and found.curvature is not None:
             gradient += found.gradient[:, free] * slopes
@@ -148,7 +148,7 @@ class Sampler:
         return starts, tilts
 
     def _optimised(self, here: Samples, normals: Array, steps: int, *, restarting: bool = False) -> Samples:
-        """`here`, moved in place by up to so many Newton `steps` on the perturbed log posterior."""
+        """After up to so many Newton `steps` on the perturbed log posterior, each as long as proves safe."""
         lengths = np.ones((len(normals), 1))
         for left in range(steps, 0, -1):
             tilt = (here.factor @ normals[..., None])[..., 0]
@@ -159,14 +159,14 @@ class Sampler:
             if restarting:
                 mass = _log_mass(here, normals)
                 expected *= mass + HOPE * expected > mass.max() - LESSER
-            if not len(rows := np.flatnonzero(expected >= 2 * TOLERANCE)):
+            if expected.max() < 2 * TOLERANCE:
                 break
-            near = Sites(here.offsets[rows], here.variances[rows])
-            there = self.at((here.z + step)[rows], near, derivatives=left > 1 or restarting)
-            gained = there.log_posterior > (here.log_posterior - np.vecdot(tilt, step))[rows]
-            for old, new in zip(here, there, strict=True):
-                old[rows[gained]] = new[gained]
-            lengths[rows, 0] = np.minimum(lengths[rows, 0] * np.where(gained, 1.5, 1 / 3), 1)
+            there = self.at(here.z + step, here, derivatives=left > 1 or restarting)
+            gained = there.log_posterior + np.vecdot(tilt, step) > here.log_posterior
+            if not gained.all():
+                for new, old in zip(there, here, strict=True):
+                    new[~gained] = old[~gained]
+            here, lengths = there, np.where(gained[:, None], np.minimum(1.5 * lengths, 1), lengths / 3)
         return here
 
 
