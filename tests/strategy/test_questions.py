@@ -1,9 +1,10 @@
 import itertools
 import math
 
+import numpy as np
 import pytest
 
-from nextbest import Categorical, Preference, Real, Study
+from nextbest import Categorical, Integer, Preference, Real, Study
 from nextbest.acquisition import Thompson
 
 SQUARE = {"x": Real(0, 1), "z": Real(0, 1)}
@@ -52,6 +53,50 @@ def test_an_unbeaten_favourite_in_a_corner_is_recommended(seed):
     for _ in range(25):
         study.prefer(*sorted(study.ask(2), key=lambda trial: -sum(trial.params.values())))
     assert sum(study.recommend().params.values()) > 3.9
+
+
+def values(option):
+    return np.array(list(option.params.values()))
+
+
+def consistently(study, liking, questions):
+    """Answer by `liking`. Returns the options' values (questions, 2, P), winner first."""
+    asked = []
+    for _ in range(questions):
+        best, other = sorted(study.ask(2), key=lambda each: -liking(values(each)))
+        study.prefer(best, over=other)
+        asked.append([values(best), values(other)])
+    return np.array(asked)
+
+
+@pytest.mark.parametrize(("parameter", "count"), [(Real(0, 1), 2), (Real(0, 1), 3), (Integer(0, 4), 2)])
+def test_a_linear_utility_is_asked_nothing_twice_nor_nearly_so(parameter, count):
+    weights = np.random.default_rng(count).normal(size=count)
+    study = Study(dict.fromkeys("abc"[:count], parameter), Preference(), seed=count)
+    for first, second in itertools.combinations(consistently(study, weights.dot, 30), 2):
+        assert min(np.abs(first - second).max(), np.abs(first - second[::-1]).max()) > 0.01
+
+
+def test_a_favourite_colour_near_a_corner_is_found_and_trusted():
+    rng, misses, doubts = np.random.default_rng(0), [], 0
+    for seed in range(10):
+        favourite = 0.5 + rng.choice([-1, 1], 3) * rng.uniform(0.25, 0.4, 3)
+        study = Study(dict.fromkeys("rgb", Real(0, 1)), Preference(), seed=seed)
+        consistently(study, lambda colour, top=favourite: -math.dist(colour, top), 20)
+        advice = study.recommend()
+        misses.append(math.dist(values(advice), favourite))
+        doubts += any("pattern" in caution for caution in advice.cautions)
+    assert np.mean(misses) < 0.12  # The nearest corner is at least 0.17 away.
+    assert doubts <= 1
+
+
+@pytest.mark.parametrize("parameter", [Categorical([0, 1, 2]), Integer(0, 2)])
+def test_six_answers_always_find_the_best_of_three(parameter):
+    for seed, likings in enumerate(2 * list(itertools.permutations(range(3)))):
+        study = Study({"tea": parameter}, Preference(), seed=seed)
+        asked = consistently(study, lambda tea, likings=likings: likings[tea[0]], 6)
+        assert len(np.unique(asked[:3], axis=0)) == 3
+        assert likings[study.recommend().params["tea"]] == 2
 
 
 def teas(study):

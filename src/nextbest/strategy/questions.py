@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import TypeAlias
@@ -13,6 +13,7 @@ from nextbest.acquisition import EUBO, Acquisition
 from nextbest.acquisition.base import good_points
 from nextbest.history import History
 from nextbest.numerics.arrays import Array
+from nextbest.numerics.linalg import squared_distances
 from nextbest.numerics.special import log_excess
 from nextbest.search import MATERIALLY_DIFFERENT, Exclusion, best_point
 from nextbest.strategy.design import design_size, designed
@@ -25,8 +26,6 @@ MOST_RIVALS = 200
 # A person must be able to tell options apart, and a new question from one just skipped. They differ by this
 # much of a parameter's range, over the square root of the number of answers, if there is room.
 FIRST_GAP = 0.4
-# Close rivals are worth comparing again, so options give way to fresher ones only after this many meetings.
-REPEATS = 2
 
 # Picks an option that is none of some points (n, P), and if there is room is not near some others (m, P).
 Choice: TypeAlias = Callable[[Request, Array, Array], Suggestion]
@@ -37,12 +36,12 @@ def question(request: Request) -> list[Suggestion]:
     history, count = request.history, request.count
     request = replace(request, pending=request.pending[:0])  # An option that was never judged may come again.
     assert history.goal.preference
-    designing = not history.comparisons or len(history.done) < design_size(request) - 1
+    designing = _is_designing(request)
     choose = _from_design if designing else _best_option
 
-    def beside(options: list[Suggestion], more: int, spared: Suggestion | None = None) -> list[Suggestion]:
+    def beside(options: list[Suggestion], more: int) -> list[Suggestion]:
         pending = history.space.encode([option.params for option in options])
-        return replace(request, count=more, pending=pending).one_at_a_time(partial(_freshest, choose, spared))
+        return replace(request, count=more, pending=pending).one_at_a_time(partial(_least_asked, choose))
 
     if history.comparisons and count == 1:
         return beside([_favourite(request)], 1)
@@ -52,36 +51,61 @@ def question(request: Request) -> list[Suggestion]:
     if designing or request.shared or not isinstance(_acquisition(request), EUBO):
         return beside([], count)
     # One step of coordinate ascent on the joint score, from the favourite. Further sweeps gained nothing.
-    favourite = _favourite(request)
-    rivals = beside([favourite], count - 1)
-    return beside(rivals, 1, favourite) + rivals
+    rivals = beside([_favourite(request)], count - 1)
+    return beside(rivals, 1) + rivals
 
 
-def _freshest(choose: Choice, spared: Suggestion | None, request: Request) -> Suggestion:
-    """The next option, of those that have least often and least lately met the pending ones.
+def _is_designing(request: Request) -> bool:
+    """Whether the first design goes on. It ends early in a space that has no other option to show."""
+    history, size = request.history, design_size(request) - 1
+    if not history.comparisons:
+        return True
+    if len(history.done) >= size:
+        return False
+    options = request.region.listing(size)
+    shown = history.ids("done", "failed")
+    return options is None or not all(np.isin(history.ids_at(point), shown).any() for point in options)
 
-    A model expects fresh noise in each answer, but a person asked again mostly says the same. Having met
-    them as often as the `spared` option has does not count against another.
+
+def _least_asked(choose: Choice, request: Request) -> Suggestion:
+    """The next option, of those that have least often been in a question with the pending ones.
+
+    A model expects fresh noise in each answer, but a person asked again mostly says the same. So a
+    question comes again only when the pending options have no new company left.
     """
     history = request.history
-    company = [set(history.ids_at(point).tolist()) for point in request.pending]
+    near = _are_near(history.space.features(request.pending), history.space.features(history.points))
+    company = [set(np.flatnonzero(row).tolist()) for row in near]
 
     def times(questions: Iterable[tuple[int, ...]]) -> Array:
         met = [number for ids in questions if all(each & set(ids) for each in company) for number in ids]
         return np.bincount(np.array(met, dtype=int), minlength=len(history.trials))
 
     asked = _answered(history) if company else []
-    answered = times(asked) // REPEATS
-    if spared:
-        answered -= answered[history.ids_at(history.space.encode([spared.params])[0])].max(initial=0)
     # The last question is less welcome than any other that was answered, and one passed over still less.
-    wear = np.maximum(answered, 0) + (times(asked[-1:]) + 2 * times(history.passed_over)) * (len(asked) + 1)
-    tiers = [history.points[wear >= level] for level in np.unique(wear[wear > 0])]
-    nothing, unwanted = history.points[:0], history.points[[*chain(*history.passed_over)]]
-    for worn, avoided in [(history.points[wear > 0], unwanted), *((tier, nothing) for tier in tiers)]:
+    counts = times(asked) + (times(asked[-1:]) + 2 * times(history.passed_over)) * (len(asked) + 1)
+    tiers = [history.points[counts >= level] for level in np.unique(counts[counts > 0])]
+    nothing, skipped = history.points[:0], history.points[[*chain(*history.passed_over)]]
+    for barred, avoided in [(history.points[counts > 0], skipped), *((tier, nothing) for tier in tiers)]:
         with suppress(SpaceExhausted):
-            return choose(request, worn, avoided)
+            return choose(request, barred, avoided)
     return choose(request, nothing, nothing)
+
+
+def _are_near(first: Array, second: Array) -> Array:
+    """(m, n) whether rows of features (m, D) and (n, D) are near-duplicates, and so the same to a person."""
+    return squared_distances(first, second) <= MATERIALLY_DIFFERENT**2
+
+
+@dataclass(frozen=True, kw_only=True)
+class _NewQuestion(Exclusion):
+    """Also excludes the `barred` points (n, P) and their near-duplicates."""
+
+    barred: Array
+
+    def first_allowed(self, points: Array) -> Array | None:
+        repeats = _are_near(self.features(points), self.features(self.barred)).any(axis=1)
+        return super().first_allowed(points[~repeats])
 
 
 def _answered(history: History) -> list[tuple[int, ...]]:
@@ -100,22 +124,22 @@ def _favourite(request: Request) -> Suggestion:
     return Suggestion(params, "the favourite so far", belief)
 
 
-def _from_design(request: Request, worn: Array, avoided: Array) -> Suggestion:
-    return designed(replace(request, pending=np.concatenate([worn, avoided, request.pending])))
+def _from_design(request: Request, barred: Array, avoided: Array) -> Suggestion:
+    return designed(replace(request, pending=np.concatenate([barred, avoided, request.pending])))
 
 
-def _best_option(request: Request, worn: Array, avoided: Array) -> Suggestion:
+def _best_option(request: Request, barred: Array, avoided: Array) -> Suggestion:
     """The best company for the pending options."""
     history, region = request.history, request.region
     belief = request.models.belief(region)
     score = _acquisition(request).score(belief, request.pending, request.rng)
-    gap = max(FIRST_GAP / len(history.comparisons) ** 0.5, MATERIALLY_DIFFERENT)
-
-    def as_noticed(points: Array) -> Array:
-        return history.space.features(points) * (MATERIALLY_DIFFERENT / gap)
-
-    barred = np.concatenate([history.points[history.ids("failed")], worn])
-    exclusion = Exclusion(as_noticed, barred, np.concatenate([avoided, request.pending]))
+    exclusion = _NewQuestion(
+        history.space.features,
+        tried=history.points[history.ids("failed")],
+        pending=np.concatenate([avoided, request.pending]),
+        min_distance=FIRST_GAP / len(history.comparisons) ** 0.5,
+        barred=barred,
+    )
     point = best_point(score, region, request.rng, request.settings.search, good_points(belief), exclusion)
     return Suggestion(region.decode(point), reason_for(point, belief, history), belief, score)
 

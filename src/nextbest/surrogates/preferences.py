@@ -22,6 +22,8 @@ from nextbest.surrogates.transforms import UnitScale, UserUnits
 
 # A drawn utility over outcomes is exact at this many of the measured ones, and interpolated between them.
 MOST_KNOTS = 64
+# A careful person is this many times less noisy than the fit says. With more, arbitrary answers look careful.
+CARE = 3.0
 
 
 def answers(history: History) -> tuple[Array, Array, Array]:
@@ -46,13 +48,30 @@ class PreferenceModels(Models, ABC):
         """What the utility is a function of, with a row for each trial."""
 
     @property
-    def agreement(self) -> Array:
-        """(k,) the chance of each choice of a winner over a loser, given all the other answers."""
-        return np.asarray(self.utility.agreement())
+    @abstractmethod
+    def pairs_and_ties(self) -> tuple[Array, Array]:
+        """The answers, as rows of the utility's inputs: pairs (k, 2), winner first, and ties (t, 2)."""
 
-    def _fitted_utility(
-        self, default: "gp.PreferenceGP", x: Array, pairs: Array, ties: Array, bounds: Any = None
-    ) -> Any:
+    @cached_property
+    def agreement(self) -> Array:
+        """(k,) the chance of each choice of a winner over a loser, given all the other answers.
+
+        Questions are close calls by design, and a few consistent answers cannot show how little noise there
+        is, so the fit gives each about even odds. The chances are those of a careful person if that predicts
+        the answers better.
+        """
+        from nextbest.gp.preference.comparisons import Comparisons
+        from nextbest.gp.preference.model import LaplaceEvidence
+
+        fitted, x = np.asarray(self.utility.agreement()), self.utility.x
+        if not len(fitted):
+            return fitted
+        evidence = LaplaceEvidence(x, Comparisons.of(*self.pairs_and_ties, x.shape[0]))
+        careful = evidence.agreement(self.utility.model, sharpness=CARE)
+        return max(fitted, careful, key=lambda chances: np.log(chances).sum())
+
+    def _fitted_utility(self, default: "gp.PreferenceGP", x: Array, bounds: Any = None) -> Any:
+        pairs, ties = self.pairs_and_ties
         fit = partial((self.choice.utility or default).fit, x, pairs, ties, bounds=bounds)
         answered, sizes = np.arange(len(pairs) + len(ties)), (np.ptp(x, axis=0).mean(), len(ties))
         posterior, self.warm[UTILITY] = refitted(
@@ -81,11 +100,15 @@ class SettingPreferences(PreferenceModels):
             if self.choice.utility
             else (0.0, 1.0)
         )
-        ids, pairs, ties = answers(history)
+        ids = answers(history)[0]
         from nextbest.surrogates.utilities import utility_model  # which no other kind of study need load
 
         default = utility_model(tuple(features.groups.tolist()), len(ids), self.choice.automatic.device)
-        return self._fitted_utility(default, self._transform(history.points[ids]), pairs, ties, bounds=ends)
+        return self._fitted_utility(default, self._transform(history.points[ids]), bounds=ends)
+
+    @property
+    def pairs_and_ties(self) -> tuple[Array, Array]:
+        return answers(self.history)[1:]
 
     def utility_inputs(self, trials: Sequence[Trial]) -> Array:
         return self._transform(self.history.space.encode([trial.params for trial in trials]))
@@ -103,16 +126,20 @@ class OutcomePreferences(PreferenceModels):
         """The trials that have every one of the outcomes."""
         return [trial for trial in self.history.done if complete(trial.outcomes, self._shapes)]
 
-    @cached_property
-    def utility(self) -> Any:
-        """Fitted to the answers so far, or the prior if there are none."""
+    @property
+    def pairs_and_ties(self) -> tuple[Array, Array]:
         ids = np.array([trial.id for trial in self.comparable])
         compared, pairs, ties = answers(self.history)
         rows = np.searchsorted(ids, compared)
         usable = np.isin(compared, ids)
         pairs, ties = (rows[some[usable[some].all(axis=1)]] for some in (pairs, ties))
+        return pairs, ties
+
+    @cached_property
+    def utility(self) -> Any:
+        """Fitted to the answers so far, or the prior if there are none."""
         default = gp.PreferenceGP(optimizer=gp.BFGS(tolerance=0.1), device=self.choice.automatic.device)
-        return self._fitted_utility(default, self.utility_inputs(self.comparable), pairs, ties)
+        return self._fitted_utility(default, self.utility_inputs(self.comparable))
 
     def utility_inputs(self, trials: Sequence[Trial]) -> Array:
         return np.array([stacked(trial.outcomes, self._shapes) for trial in trials])

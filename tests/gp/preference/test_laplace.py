@@ -70,6 +70,16 @@ def test_agrees_with_the_dense_reference(kind, mistakes, count):
     assert posterior.log_marginal_likelihood == pytest.approx(evidence, abs=1e-4)
 
 
+def test_a_sharper_person_is_one_with_larger_utilities():
+    def fitted(size):
+        kernel = RBF(lengthscales=Fixed(0.4), scale=Fixed(1.5 * size))
+        model = PreferenceGP(DomeMean(Fixed(size)), kernel, Logit(Fixed(0.4 * size), Fixed(0.0)))
+        return model.fit(X, *answers(25))
+
+    evidence = LaplaceEvidence(X, Comparisons.of(*answers(25), 8))
+    np.testing.assert_allclose(evidence.agreement(fitted(1.0).model, 3.0), fitted(3.0).agreement(), atol=1e-4)
+
+
 def assert_evidence_gradient(model, pairs, ties):
     evidence = LaplaceEvidence(X, Comparisons.of(pairs, ties, 8))
     model = nudged(model, X, 4 * Y)

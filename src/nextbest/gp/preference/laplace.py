@@ -107,6 +107,17 @@ class Laplace:
         weights = like(self.comparisons.transposed_times(at_mode.slope)[:, None], prior)
         return weights, self._to_coordinates.transposed_times(root)
 
+    def cavities(self) -> tuple[Array, Array]:
+        """The means and variances (wins,) of the differences, each with its own answer divided out."""
+        at_mode, wins, variances = (
+            self.mode.likelihood,
+            self.comparisons.wins,
+            np.maximum(self.variances, 0.0),
+        )
+        variances = variances / np.maximum(1 - variances * at_mode.precision, 1e-12)
+        means = self.mode.differences - variances * at_mode.slope
+        return means[:wins], variances[:wins]
+
     def _most_probable(self, guess: Array) -> _Point:
         """By Newton's method with a line search."""
         near = self.likelihood.expansion(guess, self.comparisons.wins)

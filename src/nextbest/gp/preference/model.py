@@ -153,11 +153,14 @@ class LaplaceEvidence:
         trend, prior = model.mean(self.items), model.kernel(self.items, self.items)
         laplace = Laplace(model.likelihood, self.comparisons, trend, prior, self.guess)
         latent = Latent(model.mean, model.kernel, self.items, *laplace.weights_and_root())
-        # Dividing an answer's own Gaussian factor out of the posterior leaves its cavity.
-        mode, wins, variances = laplace.mode, self.comparisons.wins, np.maximum(laplace.variances, 0.0)
-        variances = variances / np.maximum(1 - variances * mode.likelihood.precision, 1e-12)
-        means = mode.differences - variances * mode.likelihood.slope
-        return PreferencePosterior(model, self.x, latent, laplace.evidence, means[:wins], variances[:wins])
+        return PreferencePosterior(model, self.x, latent, laplace.evidence, *laplace.cavities())
+
+    def agreement(self, model: PreferenceGP, sharpness: float) -> Array:
+        """A posterior's `agreement`, for a person with 1 / `sharpness` of the model's noise sd."""
+        # Utility is in units of the noise, so less noise is more utility.
+        trend, prior = sharpness * model.mean(self.items), sharpness**2 * model.kernel(self.items, self.items)
+        likelihood = replace(model.likelihood, threshold=sharpness * model.likelihood.threshold)
+        return likelihood.chance(*Laplace(likelihood, self.comparisons, trend, prior, self.guess).cavities())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
