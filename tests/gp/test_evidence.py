@@ -92,7 +92,11 @@ def test_the_evidence_is_the_normal_density_with_the_jacobian():
         sampler.layout.with_values(found.values[0]).model,
         evidence.warping.warp(found.values[:1, -1:]),
     )
-    covariance = model.kernel(X, X) + model.likelihood.noise**2 * np.eye(9)
+    inside = np.clip(Y, Y.min() + 1e-6, Y.max() - 1e-6)[None]
+    slopes = (warp.forward(inside + 1e-7) - warp.forward(inside - 1e-7))[0]
+    stretch = slopes / stats.gmean(slopes)
+    assert np.ptp(stretch) > 0.1
+    covariance = model.kernel(X, X) + np.diag(model.likelihood.noise**2 * stretch)
     ordered = np.pad(np.sort(Y), 1, "edge")
     rises = warp.forward(ordered[None, 2:]) - warp.forward(ordered[None, :-2])
     jacobian = np.log(rises / (ordered[2:] - ordered[:-2])).sum()

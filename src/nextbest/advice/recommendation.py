@@ -15,6 +15,7 @@ from nextbest.acquisition.improvement import SAMPLED_FANTASIES
 from nextbest.advice.estimates import ByName, Sampler, estimate_outcome, estimates
 from nextbest.advice.naming import BY_ID, Naming
 from nextbest.advice.review import Review
+from nextbest.gp.noise import REPLICATE
 from nextbest.history import History, Trial
 from nextbest.history.rows import encoded
 from nextbest.history.trials import leaders
@@ -24,10 +25,9 @@ from nextbest.numerics.threads import threads_for
 from nextbest.search import SAME_POINT, Score, Search, best_point
 from nextbest.space import Region
 from nextbest.surrogates.base import Derived
-from nextbest.surrogates.datasets import CLOSE_REPLICATE
 from nextbest.surrogates.models import Models
 
-# Standard deviations taken off an untried setting, so that a known one beats a hopeful guess.
+# Standard deviations taken off every forecast, so that a known setting beats a hopeful guess.
 OBJECTIVE_CAUTION = 1.0
 # Standard deviations of room that the search for an untried setting leaves each constraint.
 CONSTRAINT_CAUTION = 2.0
@@ -35,13 +35,13 @@ CONSTRAINT_CAUTION = 2.0
 PENALTY = 1e3
 # The chance that an untried setting turns out badly for a reason that no result hinted at, such as a cliff.
 SURPRISE = 0.02
-# Replicates that differ by less than this share of the results' spread show that there is no noise.
-EXACT = 3e-3
 # Only this many of the best tried settings are weighed.
 CANDIDATES = 48
 # An untried setting must have one of this share of the best results among its nearest trials. It takes
 # one more than there are parameters to surround it.
 BEST_SHARE = 0.25
+# A run within this share of each range says as much about a setting as one of its own.
+NEAR = 0.02
 
 BEST = "the best result to expect, allowing for the risks"
 COMPROMISE = "a balanced choice among the trade-offs: it gives up the least on any one objective"
@@ -120,47 +120,63 @@ def _trials_at(history: History, region: Region, point: Array) -> tuple[Trial, .
 
 
 def _best(models: Models, belief: Belief, region: Region, search: Search, rng: Rng) -> tuple[Array, str]:
-    """The best point by a cautious expectation, in which missing a limit or failing is a poor result."""
+    """The point with the best expected target under risk.
+
+    Its worth is a cautious forecast if all goes well, and otherwise that of a poor result.
+    """
     history, standing = models.history, belief.standing
     # Answers fix only differences in utility, so its value is most uncertain at a clear winner.
     caution = OBJECTIVE_CAUTION * (history.goal.preference is None)
-    found = best_point(cautious_score(belief, rng, caution), region, rng, search, good_points(belief))
     tried = belief.tried[standing.order[:CANDIDATES]]
-    points = np.concatenate([tried[_repaired(region, tried)[2]], found[None]])
+    points = tried[_repaired(region, tried)[2]]
+    found = best_point(cautious_score(belief, rng, caution), region, rng, search, good_points(belief))
+    if not len(points) or _is_supported(belief, history, found):
+        points = np.concatenate([points, found[None]])
+    runs = [np.intersect1d(history.ids_at(point), history.runs("done")) for point in points]
+    is_tried = np.array([len(ids) > 0 for ids in runs])
+
+    within, succeeds = _chances(models, belief, points)
+    if within.max() <= (0.05 if standing.feasible.any() else 0.5):
+        return points[np.lexsort((is_tried, -np.round(within, 1)))[0]], NEAREST
+    # What has worked is not marked down for the failures around it.
+    chance = within * np.where(is_tried, 1.0, (1 - SURPRISE) * succeeds / succeeds.max())
+
+    poor_point = belief.tried[standing.order[[len(standing.order) * 9 // 10]]]
+    mean, std = _moments(models, belief, np.concatenate([points, poor_point]))
+    worth = _with_readings(models, runs, mean[:-1] - caution * std[:-1])
+    poor = min(mean[-1], worth.min()) - 1e-3 * (np.ptp(mean) or 1.0)
+    expected = chance * worth + (1 - chance) * poor
+    return points[np.where(within >= within.max() / 2, expected, -np.inf).argmax()], BEST
+
+
+def _moments(models: Models, belief: Belief, points: Array) -> Array:
+    """(2, m) the mean and the sd of the one objective, in which what is undefined counts as the worst."""
 
     def moments(draws: Array) -> Any:
         draws = np.where(np.isfinite(draws), draws, np.min(draws, initial=0, where=np.isfinite(draws)))
-        size = np.abs(draws).max() or 1.0
+        size = np.abs(draws).max() or 1.0  # The squares of huge results would overflow.
         return size * np.column_stack([(draws / size).mean(axis=0), (draws / size).std(axis=0)])
 
-    poor = belief.tried[standing.order[[len(standing.order) * 9 // 10]]]
-    mean, std = (
-        Sampler(models, belief.objectives).summarised(moments, np.concatenate([points, poor]), noise=False).T
-    )
-    done = history.runs("done")
-    runs = [np.intersect1d(history.ids_at(point), done, assume_unique=True) for point in points]
-    untried = np.array([not len(ids) for ids in runs])
-    if credit := _credit(models):
-        (objective,) = history.goal.objectives
-        for row in np.flatnonzero(~untried):
-            readings = [
-                objective.sign * history.trials[each].outcomes.get(objective.name, np.nan)
-                for each in runs[row]
-            ]
-            mean[row] += credit * np.nan_to_num(np.mean(readings) - mean[row])
-    worth = mean[:-1] - caution * std[:-1] * untried
-    stake = np.maximum(worth - min(mean[-1], worth.min()), 0) + 1e-3 * (np.ptp(mean) or 1.0)
+    return Sampler(models, belief.objectives).summarised(moments, points, noise=False).T
 
-    within, succeeds = _chances(models, belief, points)
-    # What has worked is not marked down for the failures around it.
-    chance = within * np.where(untried, (1 - SURPRISE) * succeeds / succeeds.max(), 1.0)
-    allowed = ~_contradicted(models, belief, points)
-    allowed[-1] &= not untried[-1] or _is_supported(belief, history, found)
-    allowed |= not allowed.any()
-    if not (within[allowed] > 0.5).any() and not (standing.feasible.any() and within[allowed].max() > 0.05):
-        return points[np.lexsort((~untried, -np.round(within, 1), ~allowed))[0]], NEAREST
-    likely = allowed & (within >= 0.5 * within[allowed].max())
-    return points[np.where(likely, worth - (1 - chance) * stake, -np.inf).argmax()], BEST
+
+def _with_readings(models: Models, runs: Sequence[Array], worth: Array) -> Array:
+    """`worth` (m,), moved halfway to the readings in these `runs` if those may well be exact.
+
+    Among choices alone, a model cannot tell noise from an interaction until the noise has been measured.
+    """
+    history = models.history
+    if history.space.features.numeric.any() or history.has_blocks or not history.goal.objectives:
+        return worth
+    (objective,) = history.goal.objectives
+    ids, values = history.measured(objective.name)[:2]
+    if not len(ids) or models.noise_is_measured(objective.name):
+        return worth
+    worth = worth.copy()
+    for row, own in enumerate(runs):
+        if len(readings := values[np.isin(ids, own)]):
+            worth[row] = (worth[row] + objective.sign * readings.mean()) / 2
+    return worth
 
 
 def _is_supported(belief: Belief, history: History, point: Array) -> bool:
@@ -171,26 +187,6 @@ def _is_supported(belief: Belief, history: History, point: Array) -> bool:
     return bool(distances[: math.ceil(BEST_SHARE * len(order))].min() <= reach + SAME_POINT)
 
 
-def _credit(models: Models) -> float:
-    """The chance that the objective's readings are exact, whatever the model takes for noise.
-
-    A cliff looks like noise to it, though replicates agree. Among choices alone, so does every interaction.
-    """
-    history = models.history
-    if history.has_blocks or not history.goal.objectives:
-        return 0.0
-    if not len(values := history.measured(name := history.goal.objectives[0].name).values):
-        return 0.0
-    if not models.noise_is_measured(name):
-        return 0.5 * (not history.space.features.numeric.any())
-    closest = models.replicate_differences(name, CLOSE_REPLICATE)
-    differences = closest if len(closest) else models.replicate_differences(name)
-    return float(
-        len(differences) > 0
-        and np.median(differences) < EXACT * np.subtract(*np.quantile(values, [0.9, 0.1]))
-    )
-
-
 def _chances(models: Models, belief: Belief, points: Array) -> tuple[Array, Array]:
     """(m,) each: that a new run meets every constraint, and that it does not fail."""
     within = succeeds = np.ones(len(points))
@@ -199,22 +195,32 @@ def _chances(models: Models, belief: Belief, points: Array) -> tuple[Array, Arra
         within = sampler.summarised(
             lambda *margins: (reduce(np.minimum, margins) >= 0).mean(axis=0), points, noise=True
         )
+        # Whatever the model makes of a run that broke a limit, the next may do the same.
+        near, broken = track_record(models, points)
+        within = np.minimum(within, 1 - broken.sum(axis=1) / (near.sum(axis=1) + 1))
     if belief.risks:
         succeeds = estimate_outcome(models.outcome(Derived.SUCCESS), points).mean
     return within, succeeds
 
 
-def _contradicted(models: Models, belief: Belief, points: Array) -> Array:
-    """(m,) whether the nearest trial failed or has a discounted reading, and no sound one is as near."""
+def track_record(models: Models, points: Array) -> tuple[Array, Array]:
+    """(m, trials) each: the complete runs near each of `points`, and those that broke a limit there.
+
+    A neighbour may lie beyond a limit for good reason, so it counts only if the model has discounted it.
+    """
     history, features = models.history, models.history.space.features
-    ids = history.ids("done", "failed")
-    suspect = [
-        *history.ids("failed"),
-        *(each for name in models.needed for each in belief.outcomes[name].outliers),
-    ]
-    distances = np.sqrt(squared_distances(features(points), features(history.points[ids])))
-    trusted = ~np.isin(ids, suspect)
-    return np.asarray(distances[:, trusted].min(axis=1, initial=np.inf) > distances.min(axis=1) + 1e-6)
+    is_run, is_discounted = np.zeros((2, len(history.trials)), dtype=bool)
+    measured = (history.measured(name).ids for name in history.needed)
+    is_run[reduce(np.intersect1d, measured, history.runs("done"))] = True
+    is_discounted[_discounted(models)] = True
+    distances = squared_distances(features(points), features(history.points))
+    near, is_same = is_run & (distances < NEAR**2), distances < REPLICATE**2
+    return near, near & (is_same | is_discounted) & [not each.feasible for each in history.trials]
+
+
+def _discounted(models: Models) -> list[int]:
+    """The ids of the trials with a reading that the models set aside as an outlier."""
+    return [number for name in models.needed for number in models.outcome(name).outliers]
 
 
 def cautious_score(belief: Belief, rng: Rng, caution: float = OBJECTIVE_CAUTION) -> Score:
@@ -241,12 +247,8 @@ def _compromise(models: Models, belief: Belief, region: Region, rng: Rng) -> tup
     """The most balanced, by the models, of the measured trade-offs or else of the settings near them."""
     history = models.history
     inside = np.flatnonzero(region.contains(history.points))
-    front = history.points[
-        [trial.id for trial in leaders(history.goal, (history.trials[each] for each in inside))]
-    ]
-    if len(front):
-        front = front[_repaired(region, front)[2]]
-        front = front[trusted] if (trusted := ~_contradicted(models, belief, front)).any() else front
+    listed = [trial.id for trial in leaders(history.goal, (history.trials[each] for each in inside))]
+    front = history.points[[number for number in listed if number not in _discounted(models)] or listed]
     belief = replace(belief, tried=front if len(front) else _allowed(region, belief.tried, rng))
     standing = belief.standing
     if not (standing.feasible.any() or len(front)):

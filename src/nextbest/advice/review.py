@@ -147,7 +147,7 @@ class Review:
         if not front or {trial.id for trial in front} & {trial.id for trial in self.trials}:
             return
         if len(history.goal.objectives) > 1:
-            yield "It is no measured trade-off, since each of those is discounted or cannot be run as it was."
+            yield "It is no measured trade-off, since the model discounts or doubts each of those."
             return
         best, (objective,) = front[0], history.goal.objectives
         name, point = objective.name, history.points[[best.id]]

@@ -12,7 +12,7 @@ from nextbest.gp.means import Mean, ZeroMean
 from nextbest.gp.observations import Observations
 from nextbest.gp.propagation import Cavity, Sites
 from nextbest.gp.sampling import Samples
-from nextbest.gp.warps import Warp
+from nextbest.gp.warps import Warp, Warped
 from nextbest.numerics.arrays import Array, like, summed, to_numpy
 from nextbest.numerics.linalg import along_a_slant, inverse_root
 
@@ -79,9 +79,14 @@ class Conditioning:
         return self.learnt.warping.warp(self.whole.split(self.samples.values)[3])
 
     @cached_property
+    def warped(self) -> Warped:
+        """All the readings under those."""
+        return self.whole.warping.under(self.warp)
+
+    @cached_property
     def modelled(self) -> Modelled:
         """All the readings. Only those that the samples were learnt from were tested for outliers."""
-        return self.whole.modelled(self.samples.values, self.whole.warping.under(self.warp), outliers=False)
+        return self.whole.modelled(self.samples.values, self.warped, outliers=False)
 
     @cached_property
     def sites(self) -> Sites:

@@ -142,7 +142,9 @@ class Evidence:
             (0 * of_warp, np.zeros((*residuals.shape, of_warp.shape[1]))),
         ]
         if by_strength:
-            by_noise = (noise.by_slope * by_strength.log_slopes)[..., None]
+            by_noise = (noise.by_slope * by_strength.log_slopes + noise.by_stretch * by_strength.log_stretch)[
+                ..., None
+            ]
             by_residuals = by_strength.values[..., None]
             gradient = (
                 by_strength.log_jacobian[:, None] + (by_log_sd @ by_noise - alpha.mT @ by_residuals)[:, 0]
@@ -175,7 +177,7 @@ class Evidence:
             return Modelled(
                 trend, guesses - trend, noise, Integrated(each, y, peaks, censoring, trend, first)
             )
-        residuals, noise = warped.values - trend, self._noise(of_likelihood, warped.log_slopes)
+        residuals, noise = warped.values - trend, self._noise(of_likelihood, warped)
         densities = self._outlier_densities if outliers else 0 * censoring
         matching = (
             Readings(residuals, censoring, densities, self.spread)

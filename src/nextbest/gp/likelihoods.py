@@ -10,6 +10,7 @@ from scipy.special import betaln, gammaln, log_ndtr
 from nextbest.gp.observations import Observations
 from nextbest.gp.parts import Fixed, Hyperparameter, Learnt, Part, Scales
 from nextbest.gp.priors import LogNormal
+from nextbest.gp.warps import Warped
 from nextbest.numerics.arrays import Array, namespace
 from nextbest.support.errors import InvalidInput
 
@@ -21,16 +22,17 @@ class Noise(NamedTuple):
     """The noise `variances` (k, N) of N readings, under k sets of q hyperparameters.
 
     The log of each standard deviation has the derivatives `by_values` (k, N, q) by the hyperparameters, and
-    `by_slope` (k, N) by the log of a warp's slope at the reading, which a known noise is scaled by.
+    `by_slope` and `by_stretch` (k, N) by those fields of the `Warped` readings.
     """
 
     variances: Array
     by_values: Array
     by_slope: Array
+    by_stretch: Array | float = 0.0
 
 
-# Flat hyperparameters (k, q), and the log slopes (k, N) of a warp → the noise.
-NoiseModel: TypeAlias = Callable[[Array, Array], Noise]
+# Flat hyperparameters (k, q), and the readings under their warps → the noise.
+NoiseModel: TypeAlias = Callable[[Array, Warped], Noise]
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,8 @@ class NormalNoise(Part):
         """(n,) the prior density of each value as an outlier, per standard deviation of the outputs."""
         return np.zeros(len(data.y))
 
-    def source_factors(self, values: Array, x: Array) -> Array:
-        """(k, m) or less: how many times the target's noise variance a reading at x: (m, d) has."""
+    def factors(self, values: Array, x: Array, log_stretch: Array) -> Array:
+        """(k, m) or less: how many times the usual noise variance a new reading at x: (m, d) has."""
         return np.ones((1, 1))
 
 
@@ -75,8 +77,8 @@ class Gaussian(NormalNoise):
     def noise_model(self, data: Observations) -> NoiseModel:
         known, applies = self.shares(data.noise[data.owners])
 
-        def noise(values: Array, log_slopes: Array) -> Noise:
-            told = np.square(np.sqrt(known) * np.exp(log_slopes))
+        def noise(values: Array, warped: Warped) -> Noise:
+            told = np.square(np.sqrt(known) * np.exp(warped.log_slopes))
             variances = told + values**2 * applies
             total = np.maximum(variances, 1e-300)
             return Noise(variances, (values * applies / total)[..., None], told / total)

@@ -112,13 +112,16 @@ class AveragedPosterior(Posterior):
     def typical_noise(self) -> Array:
         """(k, 1) the same, under each sample."""
         fit = self._fit
-        noise = fit.modelled.noise.variances / self._source_factors(fit.whole.data.support, slice(None))
+        factors = self._noise_factors(fit.whole.data.support, fit.warped.log_stretch, slice(None))
+        noise = fit.modelled.noise.variances / factors
         return np.asarray(fit.whole.typical_noise(noise, fit.sites.variance)[self._samples])
 
     def noise_variances(self, x: Array) -> Array:
         """(k, m) those of new readings at x: (m, d), which depend on their source and may vary with x."""
         factors_at, usual_error = self._errors
-        noise, factors = self.typical_noise * self._source_factors(x, self._samples), factors_at(x)
+        warp = self._fit.warp if len(self._samples) > 1 else self._fit.warp.of_sample(self._samples[0])
+        noise = self.typical_noise * self._noise_factors(x, warp.log_stretch(self.means(x)), self._samples)
+        factors = factors_at(x)
         # A fit with one noise takes some of a noisy part for signal, so all the excess error counts as noise.
         return np.asarray(noise * np.minimum(factors, 1) + usual_error * np.maximum(factors - 1, 0))
 
@@ -200,13 +203,12 @@ class AveragedPosterior(Posterior):
         sizes = rng.multinomial(checked_count("count", count), [1 / len(self._samples)] * len(self._samples))
         return [(self.member(index), int(sizes[index])) for index in np.flatnonzero(sizes).tolist()]
 
-    def _source_factors(self, x: Array, samples: Array | slice) -> Array:
+    def _noise_factors(self, x: Array, log_stretch: Array, samples: Array | slice) -> Array:
         evidence = self._fit.whole
         if not isinstance(evidence.model.likelihood, NormalNoise):
             return np.ones((1, 1))
-        return evidence.model.likelihood.source_factors(
-            evidence.split(self._fit.samples.values[samples])[2], x
-        )
+        values = evidence.split(self._fit.samples.values[samples])[2]
+        return evidence.model.likelihood.factors(values, x, log_stretch)
 
     @cached_property
     def _errors(self) -> tuple[Callable[[Array], Array], Array]:

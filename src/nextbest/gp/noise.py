@@ -13,6 +13,7 @@ from nextbest.gp.likelihoods import Noise, NoiseModel, NormalNoise
 from nextbest.gp.observations import Observations
 from nextbest.gp.parts import Fixed, Hyperparameter, Learnt, Scales, ShapeParameter, from_prior
 from nextbest.gp.priors import Normal, usual_prior
+from nextbest.gp.warps import Warped
 from nextbest.numerics.arrays import Array, in_chunks
 from nextbest.numerics.linalg import squared_distances
 
@@ -41,6 +42,10 @@ class Robust(NormalNoise):
     to that is raised to the power `told_trust`. `sources` and `labels` count the last columns of x, as for
     `MultiSource`. At source s, the noise is multiplied by `source_noise` to the power s.
 
+    A warp stretches the noise that was added to a result, but evens out noise that grows with the result. So
+    the noise is multiplied by the warp's slope to the power `additive`, which is halfway between the two. At
+    0, a lucky reading where the warp spreads results out would be believed.
+
     A reading that its two close neighbours contradict may be an outlier, with the density `outliers` for each
     standard deviation of the outputs. Any other may be a narrow peak or a cliff, which must not be
     overlooked.
@@ -50,6 +55,7 @@ class Robust(NormalNoise):
     told_level: Hyperparameter = None
     source_noise: Hyperparameter = None
     told_trust: Hyperparameter = None
+    additive: ShapeParameter = 0.5
     outliers: ShapeParameter = 3e-4
     sources: int = 0
     labels: int = 0
@@ -74,17 +80,21 @@ class Robust(NormalNoise):
         levels = self._columns(data.support)[1] * ~is_told[:, None]
         relative = np.where(is_told, told - typical, 0)
         weights = np.column_stack([~is_told, is_told, levels, relative])
+        additive = self.additive * ~is_told
 
-        def noise(values: Array, log_slopes: Array) -> Noise:
+        def noise(values: Array, warped: Warped) -> Noise:
             logs, divisors = values.copy(), np.maximum(values, 1e-300)
             logs[:, :-1], divisors[:, -1] = np.log(divisors[:, :-1]), 1
-            variances = np.exp(2 * (logs @ weights.T + (log_slopes + typical) * is_told))
-            return Noise(variances, weights / divisors[:, None], is_told)
+            by_warp = (warped.log_slopes + typical) * is_told + warped.log_stretch * additive
+            return Noise(
+                np.exp(2 * (logs @ weights.T + by_warp)), weights / divisors[:, None], is_told, additive
+            )
 
         return noise
 
-    def source_factors(self, values: Array, x: Array) -> Array:
-        return np.asarray(np.exp(2 * np.log(values[:, 2:-1]) @ self._columns(x)[1].T))
+    def factors(self, values: Array, x: Array, log_stretch: Array) -> Array:
+        by_source = np.log(values[:, 2:-1]) @ self._columns(x)[1].T
+        return np.asarray(np.exp(2 * (by_source + self.additive * log_stretch)))
 
     def outlier_densities(self, data: Observations) -> Array:
         densities, values = np.zeros(len(data.y)), data.y

@@ -59,6 +59,10 @@ class Warp:
         """The warp of one hyperparameter sample."""
         return self
 
+    def log_stretch(self, values: Array) -> Array:
+        """The log of its slope at modelled `values` (samples, n), less that at an average result."""
+        return 0 * values
+
     def threshold(self, values: Array) -> Array:
         """The modelled values, noise included, at which a reading passes `values`."""
         return self.forward(values)
@@ -182,6 +186,11 @@ class LogWarp(Warp):
         """The derivatives of those by the measured values."""
         return np.asarray(1 / (1 + self.curvature * depths) / self.spread / (self.best - self.worst))
 
+    def log_stretch(self, values: Array) -> Array:
+        # The slope is proportional to 1 / (1 + c · depth), whose logarithm is linear in the modelled value.
+        drop = np.minimum(np.maximum(-(self.centre + self.spread * values), 0), self._slopes_beyond[0])
+        return np.asarray(-self.curvature * (drop + self.centre))
+
     def forward(self, values: Array) -> Array:
         depth, (_, before, after) = self.depth(self._by_sample(values)), self._slopes_beyond
         inside = np.minimum(np.maximum(depth, 0), 1)
@@ -221,11 +230,13 @@ def _logarithm(depth: Array | float, curvature: Array) -> Array:
 class Warped(NamedTuple):
     """The readings (k, N) under k warps, or under one for all, and the log of the warp's slope at each.
 
-    `log_jacobian` (k,) is what the warp adds to the log density of the readings.
+    `log_stretch` is that less its value at an average result. `log_jacobian` (k,) is what the warp adds to
+    the log density of the readings.
     """
 
     values: Array
     log_slopes: Array
+    log_stretch: Array
     log_jacobian: Array
 
 
@@ -261,7 +272,7 @@ class Warping:
     def under(self, warp: Warp) -> Warped:
         """The readings under a `warp` that was made for these points, or for some of them."""
         readings = np.concatenate([self.data.y, self.data.derivatives.slopes])[None]
-        return Warped(readings, 0 * readings, np.zeros(1))
+        return Warped(readings, 0 * readings, 0 * readings, np.zeros(1))
 
     def linearise(self, values: Array) -> tuple[Warped, Warped | None]:
         """The readings under the warps for `values`, and their derivatives by a learnt strength."""
@@ -300,11 +311,12 @@ class _LogWarping(Warping):
         modelled = warp.at(self._depths.ravel())
         values, rises = modelled[:, :count], modelled[:, count:-count] - modelled[:, -count:]
         log_slopes = np.log(rises + 1e-13) - self._log_widths
+        log_stretch = warp.log_stretch(values)
         if data.has_derivatives:
             rows, _, slopes = data.derivatives
             values = np.hstack([values, warp.slopes(self._depths[0, rows]) * slopes])
-            log_slopes = log_slopes[:, data.owners]
-        return Warped(values, log_slopes, log_slopes @ self._is_exact)
+            log_slopes, log_stretch = log_slopes[:, data.owners], log_stretch[:, data.owners]
+        return Warped(values, log_slopes, log_stretch, log_slopes @ self._is_exact)
 
     def linearise(self, values: Array) -> tuple[Warped, Warped | None]:
         if not self.may_curve:

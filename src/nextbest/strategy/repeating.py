@@ -9,7 +9,6 @@ from nextbest.acquisition import EI
 from nextbest.acquisition.base import good_points
 from nextbest.acquisition.belief import Belief, Direct
 from nextbest.gp import Posterior
-from nextbest.gp.noise import REPLICATE
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.special import log_excess
 from nextbest.strategy.ranking import measured_ranking
@@ -27,9 +26,8 @@ SMALLEST_CONTROLLED = 4
 class Repeating(Step[Any]):
     """Repeats a good setting when that is worth more than a new one, and otherwise leaves it to `step`.
 
-    The best is repeated if the model discounts its reading, or cannot tell noise from fine detail. That
-    repeat differs in the fifth digit, so it is never a setting that was tried. Once noise has been measured,
-    any good setting is repeated exactly if that promises more than `step`'s point does.
+    The best is repeated if the model discounts its reading, or cannot tell noise from fine detail. Once
+    noise has been measured, any good setting is repeated if that promises more than `step`'s point does.
 
     With blocks, a batch has the best setting as a control until that has been run in two blocks. If the noise
     is yet to be measured, it has that setting twice.
@@ -91,28 +89,18 @@ def _is_allowed(request: Request, points: Array) -> Array:
 
 def _check(request: Request, direct: Direct, measured: bool) -> Suggestion | None:
     """A replicate of the best result, if it is in question."""
-    history, region, ranking = request.history, request.region, measured_ranking(request)
-    if ranking is None or ranking.best is None:
+    history, ranking = request.history, measured_ranking(request)
+    if ranking is None or (number := ranking.leader) is None:
         return None
-    number = int(ranking.ids[ranking.values.argmax()])
+    # Among choices alone, every interaction looks like noise, so that is no reason to expect any.
+    seems_noisy = direct.outcome.noisy and history.space.features.numeric.any()
+    is_unsure = seems_noisy and not measured and len(ranking.ids) >= ENOUGH_RESULTS
+    if not (is_unsure or number in direct.outcome.outliers):
+        return None
     point = history.points[[number]]
-    unsure = direct.outcome.noisy and not measured and len(ranking.ids) >= ENOUGH_RESULTS
-    if not (unsure or number in direct.outcome.outliers):
+    if len(history.ids_at(point[0])) > 1 or not _is_allowed(request, point)[0]:
         return None
-    others = np.concatenate([np.delete(history.points, number, axis=0), request.pending])
-    replicate, feasible = region.repair(point + 0.01 * REPLICATE * np.sign(0.4 - point) * region.relaxed)
-    features = history.space.features
-    if (
-        has_replicate(features(point), features(others))[0]
-        or not has_replicate(features(point), features(replicate))[0]
-    ):
-        return None
-    found = request.exclusion.first_allowed(replicate[feasible])
-    return (
-        None
-        if found is None
-        else Suggestion(region.decode(found), f"a repeat of trial {number}, to check it")
-    )
+    return Suggestion(history.trials[number].params, f"a repeat of trial {number}, to check it")
 
 
 def _contender(request: Request, belief: Belief, direct: Direct, rival: Suggestion) -> Suggestion | None:

@@ -11,9 +11,10 @@ from nextbest.acquisition.improvement import HOPELESS
 from nextbest.gp.warps import is_plateau
 from nextbest.history.state import State, from_json, to_json
 from nextbest.history.trials import NOTHING
+from nextbest.numerics.arrays import Array
 from nextbest.space import Design
 from nextbest.strategy.design import designed, designing
-from nextbest.strategy.ranking import measured_ranking, ranking_of
+from nextbest.strategy.ranking import Ranking, measured_ranking, ranking_of
 from nextbest.strategy.request import Request, Suggestion, as_acquisition
 from nextbest.support.errors import InvalidInput, SpaceExhausted
 
@@ -24,6 +25,8 @@ S = TypeVar("S", bound=State)
 RECHECK_AFTER = 1.2
 # Ties at the top are a plateau, and not just coarse readings, if they are this share of the results.
 PLATEAU_SHARE = 0.25
+# A cliff is this many times as high as the range of the results below it, and of those above it.
+CLIFF = 20.0, 2.0
 
 
 class Step(ABC, Generic[S]):
@@ -200,9 +203,10 @@ def require_steps(*steps: object) -> None:
 
 @dataclass(frozen=True)
 class OffPlateau(Step[Any]):
-    """Steers `step` away from a plateau of equal best results, by showing it all but one as failures.
+    """Steers `step` away from a plateau, by showing it the trials there as failures.
 
-    Nothing can be gained there, and the equal results would teach a model that nothing matters anywhere.
+    Nothing can be gained on a plateau of equal best results, which would also teach a model that nothing
+    matters. One of bad results beyond a cliff, as of diverged runs, would hide the slope at the cliff's edge.
     """
 
     step: Step[Any]
@@ -212,13 +216,34 @@ class OffPlateau(Step[Any]):
 
     def propose(self, request: Request, state: Any) -> tuple[Suggestion | None, Any]:
         history, ranking = request.history, measured_ranking(request)
-        if ranking is not None and ranking.best is not None:
-            top = ranking.ids[ranking.values == ranking.best]
-            wide = len(top) >= PLATEAU_SHARE * len(ranking.ids) and is_plateau(history.points[top])
-            if wide and len(np.unique(ranking.values)) > 2:  # passes and fails are ties by nature
-                trials = list(history.trials)
-                for number in top[1:]:
-                    trials[number] = replace(trials[number], state="failed", outcomes=NOTHING, feasible=False)
-                history = replace(history, trials=tuple(trials))
-                request = replace(request, history=history, models=request.models.of(history))
+        if ranking is None or ranking.best is None:
+            return self.step.resume(request, state)
+        if flat := [*_tied_at_the_top(ranking, history.points)[1:], *_beyond_a_cliff(ranking)]:
+            trials = list(history.trials)
+            for number in flat:
+                trials[number] = replace(trials[number], state="failed", outcomes=NOTHING, feasible=False)
+            history = replace(history, trials=tuple(trials))
+            request = replace(request, history=history, models=request.models.of(history))
         return self.step.resume(request, state)
+
+
+def _tied_at_the_top(ranking: Ranking, points: Array) -> Array:
+    """The ids of the best results, if they are a plateau. Passes and fails are ties by nature."""
+    top = ranking.ids[ranking.values == ranking.best]
+    is_wide = len(top) >= PLATEAU_SHARE * len(ranking.ids) and is_plateau(points[top])
+    return top if is_wide and len(np.unique(ranking.values)) > 2 else top[:0]
+
+
+def _beyond_a_cliff(ranking: Ranking) -> Array:
+    """The ids of two or more bad results, if a gap that dwarfs all other differences sets them apart."""
+    is_feasible = np.isfinite(ranking.values)
+    ids, values = ranking.ids[is_feasible], ranking.values[is_feasible] / 2  # Halves differ without overflow.
+    if len(values) > 1:
+        ordered = np.sort(values)
+        edge = int(np.diff(ordered).argmax())
+        bad, good = ordered[: edge + 1], ordered[edge + 1 :]
+        is_cliff = (np.divide(good[0] - bad[-1], CLIFF) > [np.ptp(bad), np.ptp(good)]).all()
+        # Good results that are few, or all equal, are a peak or a pass, and the others show the way there.
+        if is_cliff and 1 < len(bad) <= len(good) and np.ptp(good):
+            return np.asarray(ids[values <= bad[-1]])
+    return ids[:0]

@@ -54,7 +54,8 @@ class Automatic(Model):
     results allow, which gives the truest ranges. Closer ones search better.
 
     A `kernel` or a `likelihood` replaces that part of `gp.default_model`. The kernel sees the setting, in
-    inputs from −½ to ½, and the results are standardised.
+    inputs from −½ to ½, and the results are standardised. The likelihood is `Robust(additive=0)` unless you
+    give one, because a search does no worse for following up a lucky reading.
     """
 
     members: int = 4
@@ -159,7 +160,7 @@ class _Columns(NamedTuple):
 def _configured(automatic: Automatic, samples: int, columns: _Columns, warp: OutputWarp | None) -> Averaged:
     """Without a `warp`, the readings are signs, which show only the function's size beside a noise of 1."""
     groups, numeric, priors, sources, labels, has_derivatives = columns
-    model = default_model(None, automatic.kernel, automatic.likelihood).model
+    model = default_model(None, automatic.kernel, automatic.likelihood or Robust(additive=0)).model
     kernel, likelihood = model.kernel, model.likelihood
     if isinstance(kernel, ResponseSurface):
         weights = [weight for each in priors if (weight := each.replace("relevance", "weight")) in USUAL]

@@ -79,7 +79,7 @@ class ModelChoice:
 
     def thorough(self) -> Self:
         """For advice, which is asked for less often than suggestions and must be the better calibrated."""
-        automatic = replace(self.automatic, members=16, narrow_from=110, spread=1.0)
+        automatic = replace(self.automatic, members=16, narrow_from=110, spread=1.0, likelihood=gp.Robust())
         return replace(self, automatic=automatic)
 
     def own_of(self, name: Any) -> Model | None:

@@ -23,8 +23,6 @@ FEWEST_BINARY = 4
 FEWEST_PAIRS = 4
 # Each derivative costs a fit as much as a result does, so only so many are used: those of the best results.
 MOST_DERIVATIVES = 400
-# Between replicates as close as this, not even fine ripples make a difference.
-CLOSE_REPLICATE = 5e-5
 
 
 class Rows(NamedTuple):
@@ -159,8 +157,8 @@ def has_replicate(x: Array, others: Array) -> Array:
     return np.asarray((squared_distances(x, others) < REPLICATE**2).any(axis=1))
 
 
-def replicate_differences(x: Array, values: Array, within: float) -> Array:
-    """How much `values` (n, ...) differ between rows of x: (n, D) that are `within` this distance."""
+def replicate_differences(x: Array, values: Array) -> Array:
+    """How much `values` (n, ...) differ between rows of x: (n, D) that are replicates."""
     order = np.argsort(along_a_slant(x))
-    replicates = np.square(np.diff(x[order], axis=0)).sum(axis=1) < within**2
+    replicates = np.square(np.diff(x[order], axis=0)).sum(axis=1) < REPLICATE**2
     return np.asarray(np.abs(np.diff(values[order], axis=0))[replicates])

@@ -11,7 +11,6 @@ import numpy as np
 from nextbest.acquisition import PI
 from nextbest.acquisition.belief import Belief, Quantity
 from nextbest.acquisition.outcome import Outcome
-from nextbest.gp.noise import REPLICATE
 from nextbest.history import History
 from nextbest.history.formulas import Formula
 from nextbest.history.state import State
@@ -176,12 +175,12 @@ class Models:
             len(self.replicate_differences(name))
         )
 
-    def replicate_differences(self, name: str, within: float = REPLICATE) -> Array:
+    def replicate_differences(self, name: str) -> Array:
         """How much an outcome differs between replicates within a block."""
         history = self.history
         ids, values = history.measured(name)[:2]
         places = np.column_stack([history.space.features(history.points[ids]), history.blocks[ids]])
-        return replicate_differences(places, values, within)
+        return replicate_differences(places, values)
 
     def offsets(self, name: str, ids: Array) -> Array:
         """(n, ...) what their blocks added to an outcome in these trials."""
