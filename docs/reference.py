@@ -7,6 +7,7 @@ from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 
+from nextbest.advice.bounds import Bound
 from nextbest.advice.decision import Decision, Window
 from nextbest.advice.estimates import Estimate
 from nextbest.advice.importance import Importance
@@ -50,6 +51,7 @@ GIVEN = (
     Region,
     Validation,
     Window,
+    Bound,
 )
 GIVEN_TITLE = "What a study gives you"
 # Members of public classes that only other parts of nextbest call.

@@ -9,7 +9,7 @@ import pytest
 
 from nextbest import InvalidInput, Minimize, Real, Study
 from nextbest.acquisition import EI, JointEntropy, KnowledgeGradient, PredictiveEntropy
-from nextbest.advice.stopping import chance_of_gain
+from nextbest.advice.gains import chance_of_gain
 from nextbest.search import Search
 from nextbest.strategy import GlobalStep
 
@@ -103,7 +103,9 @@ def test_the_chance_of_a_gain_in_a_long_curve_takes_little_memory(peak_bytes):
 
     def measuring(request):
         belief = request.models.belief(request.region)
-        peaks.append(peak_bytes(lambda: chance_of_gain(belief, request.region, 0.1, request.rng)))
+        peaks.append(
+            peak_bytes(lambda: chance_of_gain(belief, request.region, belief.tried[0], np.array([0.1]), 0))
+        )
         return [{"a": 0.5, "b": 0.5}]
 
     curves(12, 100, strategy=measuring).ask()

@@ -86,11 +86,11 @@ def test_nothing_feasible_means_go_on():
 
 
 @pytest.mark.parametrize(("high", "low_chance"), [(1.0, True), (0.25, False)])
-def test_with_several_objectives_a_gain_must_cost_nothing_in_the_others(high, low_chance):
+def test_with_several_objectives_a_gain_must_add_to_the_whole_front(high, low_chance):
     def both(x):
         return {"y": hill(x), "w": hill(x + 0.2)}
 
-    study = told(LINE, [Maximize("y"), Maximize("w")], both, along(11, high**2))
+    study = told(LINE, [Maximize("y"), Maximize("w")], both, along(41, high**2))
     decision = study.decide({"y": 1})
     assert (decision.chance_of_gain < 0.1) == low_chance and decision.assumed == ("w",)
 

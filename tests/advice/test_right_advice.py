@@ -196,8 +196,8 @@ def test_error_bars_from_duplicates_do_no_harm():
             study.tell(row, pair.mean(), noise=pair.std(ddof=1) / 2**0.5 if bars else None)
         return bowl(study.recommend().params)
 
-    assert np.mean([regret(seed, True) for seed in range(12)]) < 1.5 * np.mean(
-        [regret(seed, False) for seed in range(12)]
+    assert np.mean([regret(seed, True) for seed in range(36)]) < 1.5 * np.mean(
+        [regret(seed, False) for seed in range(36)]
     )
 
 

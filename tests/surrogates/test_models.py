@@ -7,8 +7,8 @@ import pytest
 
 from nextbest import Categorical, Maximize, Minimize, Preference, RandomSearch, Real, Space, Study
 from nextbest.acquisition import EI, EUBO, UCB, Thompson
+from nextbest.advice.gains import Prospects
 from nextbest.advice.recommendation import cautious_score
-from nextbest.advice.stopping import foreseen_gain
 from nextbest.gp import GP, MultiTaskGP
 from nextbest.support.errors import InvalidInput
 from tests.acquisition.beliefs import NEW, TRIED, assert_gradient, belief, joint_draws
@@ -109,10 +109,9 @@ def test_the_chance_of_a_gain_against_brute_force(amount):
     region = Space({"a": Real(0, 1), "b": Real(0, 1)}, candidates={"a": NEW[:, 0], "b": NEW[:, 1]}).region()
     one = belief()
     draws = joint_draws(one, np.concatenate([TRIED, NEW]), 20_000)[..., 0]
-    expected = np.mean(draws.max(axis=1) > draws[:, : len(TRIED)].max(axis=1) + amount)
-    assert foreseen_gain(one, region, NEW, TRIED, amount, np.random.default_rng(0)) == pytest.approx(
-        expected, abs=0.06
-    )
+    expected = np.mean(draws.max(axis=1) > draws[:, 0] + amount)
+    outlook = Prospects.of(one, region, TRIED[0], np.random.default_rng(0)).outlook(np.array([amount]))
+    assert outlook.foreseen == pytest.approx(expected, abs=0.06)
 
 
 def test_reasons():

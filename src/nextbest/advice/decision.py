@@ -1,19 +1,20 @@
 """Whether to go on, to confirm the pick or to stop, and the figures behind that."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from nextbest.advice.bounds import Bound, binding_bounds
 from nextbest.advice.estimates import Estimate, estimate
 from nextbest.advice.forecasts import LEVEL
-from nextbest.advice.recommendation import chances_feasible
+from nextbest.advice.gains import SURVEYED, chance_of_gain
+from nextbest.advice.recommendation import chances_feasible, track_record
 from nextbest.advice.review import Review
-from nextbest.advice.stopping import SURVEYED, chance_of_gain
-from nextbest.history import Goal
+from nextbest.history import Goal, Objective, Trial
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.threads import threads_for
 from nextbest.support.errors import InvalidInput, NotReady, did_you_mean
@@ -118,10 +119,12 @@ class Decision:
     """What to do about the recommended setting: the `action` is "go on", "confirm" or "stop".
 
     - `reason`: why, in words.
-    - `chance_of_gain`: the chance that another setting is better by a worthwhile amount.
+    - `chance_of_gain`: the chance that another setting is better by a worthwhile amount. With several
+      objectives, it must be that much better than each trade-off in some objective.
     - `worthwhile`: that amount for each objective. Those named in `assumed` are defaults.
     - `confirming_runs`: how many more runs of the setting would confirm it.
     - `repeatability`: each outcome's standard deviation between replicates, or None if never measured.
+    - `bounds`: each `Bound` of a range beyond which the result is expected to improve further.
     - `window`: the `Window` in which the constraints still hold, or None.
     """
 
@@ -133,6 +136,7 @@ class Decision:
     confirming_runs: int
     repeatability: Mapping[str, float | None]
     window: Window | None
+    bounds: tuple[Bound, ...] = ()
 
     @property
     def headline(self) -> str:
@@ -150,15 +154,16 @@ class Decision:
 
     def _sentences(self) -> Iterator[str]:
         gains = " or ".join(f"{format_value(amount)} in {name}" for name, amount in self.worthwhile.items())
-        rest = ", and is no worse in the rest," * (len(self.worthwhile) > 1)
+        rival = "every trade-off found so far" if len(self.worthwhile) > 1 else "this one"
         yield (
-            f"The chance that another setting is better by more than {gains}{rest} is "
+            f"The chance that another setting is better than {rival} by more than {gains} is "
             f"{format_chance(self.chance_of_gain)}."
         )
+        yield from map(str, self.bounds)
         if self.assumed:
             yield (
-                f"For {format_list(self.assumed)}, that is a tenth of the way from a typical setting to the "
-                'best. To choose the gain that is worth more runs, set "worthwhile".'
+                f"For {format_list(self.assumed)}, that is at most a tenth of the way from a typical setting "
+                'to the best. To choose the gain that is worth more runs, set "worthwhile".'
             )
         if self.confirming_runs and self.action == "go on":
             yield f"To settle for this setting now, confirm it with {count(self.confirming_runs, 'run')}."
@@ -200,20 +205,20 @@ def checked_worthwhile(given: Worthwhile, goal: Goal) -> dict[str, float]:
 def decision(review: Review, given: Mapping[str, float]) -> Decision:
     """The decision on the setting under `review`, with the worthwhile gains that were `given`."""
     models, region, history = review.models, review.region, review.models.history
-    pick, rng = history.space.encode([review.params]), np.random.default_rng(history.seed)
+    (pick,), rng = history.space.encode([review.params]), np.random.default_rng(history.seed)
     with threads_for(len(history.trials)):
         belief = models.belief(region)
-        places = np.concatenate(
-            [region.sample(TYPICAL_OF, rng), belief.tried[belief.standing.order[:1]], pick]
-        )
+        places = np.vstack([region.sample(TYPICAL_OF, rng), belief.tried[belief.standing.order[0]], pick])
         expected = {each.name: estimate(models, each.name, places) for each in history.goal.objectives}
         worthwhile = {
-            each.name: given.get(each.name) or _usual_gain(expected[each.name], each.sign)
+            each.name: given.get(each.name) or _usual_gain(models, each, expected[each.name])
             for each in history.goal.objectives
         }
-        chance = chance_of_gain(belief, region, np.array([*worthwhile.values()]), rng, pick[0])
+        amounts = np.array([*worthwhile.values()])
+        chance = chance_of_gain(belief, region, pick, amounts, history.seed)
+        bounds = binding_bounds(belief, region, pick, amounts[0] / 2, rng) if len(amounts) == 1 else ()
         ranges = window(review)
-    numbers = (name for name in history.needed if not estimate(models, name, pick).is_chance)
+    numbers = (name for name in history.needed if not estimate(models, name, pick[None]).is_chance)
     repeatability = {name: _repeatability(models, name) for name in numbers}
     done = sum(trial.state == "done" for trial in review.trials)
     if None in repeatability.values():  # Two runs in one block will measure it.
@@ -222,12 +227,30 @@ def decision(review: Review, given: Mapping[str, float]) -> Decision:
         runs = max(
             1 - done, *(_runs_to_know(expected[name][-1], gain, done) for name, gain in worthwhile.items())
         )
+    # Good runs must outnumber the bad ones until the next is unlikely to be bad.
+    bad, near = _bad_runs(review, pick)
+    runs = max(runs, math.ceil(len(bad) / UNLIKELY) - near - 1)
+    action, reason = _action(review, chance, runs, bad)
+    reason += " within the present ranges" * (action == "stop" and bool(bounds))
     assumed = tuple(name for name in worthwhile if name not in given)
-    action, reason = _action(review, chance, runs)
-    return Decision(action, reason, chance, worthwhile, assumed, runs, repeatability, ranges)
+    return Decision(
+        action, reason, chance, worthwhile, assumed, min(runs, MOST_RUNS), repeatability, ranges, bounds
+    )
 
 
-def _action(review: Review, chance: float, runs: int) -> tuple[Action, str]:
+def _bad_runs(review: Review, pick: Array) -> tuple[list[Trial], int]:
+    """Those at or near the `pick` that broke a limit or are discounted as poor; and the number of all."""
+    models, trials = review.models, review.models.history.trials
+    (near,), (is_bad,) = track_record(models, pick[None])
+    for name in models.history.needed:
+        ids, values = models.history.measured(name)[:2]
+        if name in models.history.goal.plain_names and (outliers := models.outcome(name).outliers):
+            is_poor = models.direction(name)[0] * (values - review.forecasts[name].mean) < 0
+            is_bad[ids] |= near[ids] & is_poor & np.isin(ids, outliers)
+    return [trials[number] for number in np.flatnonzero(is_bad)], int(near.sum())
+
+
+def _action(review: Review, chance: float, runs: int, bad: Sequence[Trial]) -> tuple[Action, str]:
     history, everything = review.models.history, review.region.listing(SURVEYED)
     tried = np.unique(history.points[history.runs("done", "failed")], axis=0)
     is_exhausted = everything is not None and review.region.contains(tried).sum() >= len(everything)
@@ -235,20 +258,30 @@ def _action(review: Review, chance: float, runs: int) -> tuple[Action, str]:
         return "go on", "the model cannot be trusted yet, so go by the results themselves for now"
     if review.chance_feasible < 0.5:
         return "go on", f"no setting is yet known that reliably {review.aim}"
+    if runs > MOST_RUNS:
+        return "go on", f"this setting is not reliable, since it did badly in {review.naming(*bad)}"
     if chance > UNLIKELY:
         return "go on", "a worthwhile gain may still be found"
     if runs:
-        return "confirm", f"little is left to gain, so check this setting with {count(runs, 'more run')}"
-    return "stop", "a worthwhile gain is unlikely, and this setting is confirmed"
+        cause = f"it did badly in {review.naming(*bad)}" if bad else "little is left to gain"
+        return "confirm", f"{cause}, so check this setting with {count(runs, 'more run')}"
+    return "stop", "this setting is confirmed, and a worthwhile gain is unlikely"
 
 
-def _usual_gain(expected: Estimate, sign: int) -> float:
+def _usual_gain(models: Models, objective: Objective, expected: Estimate) -> float:
     """A share of the way from the median to the best; or of the uncertainty, while no way is known."""
     if not (known := np.isfinite(expected.mean)).any():
         raise NotReady("The objective has no value yet. Tell a result that gives it one.")
-    ranking = sign * expected.mean[known]
-    lead = max(ranking.max() - np.median(ranking), np.median(expected.std[known])) or 1.0
-    return _to_two_digits(WORTHWHILE_SHARE * lead)
+    ranking = objective.sign * expected.mean[known]
+    best, typical = ranking.max(), np.median(ranking)
+    gain = WORTHWHILE_SHARE * (max(best - typical, np.median(expected.std[known])) or 1.0)
+    if objective.name in models.history.goal.plain_names and -gain / WORTHWHILE_SHARE < best < 0:
+        # For a loss that is nearer to 0 than to a typical one, the way is measured on the model's own scale.
+        warp = models.outcome(objective.name).warp
+        start, end = np.hsplit(warp.forward(objective.sign * np.array([[best, typical]])), 2)
+        nearby = objective.sign * warp.inverse(start + WORTHWHILE_SHARE * (end - start))
+        gain = min(gain, max(best - np.median(nearby), -WORTHWHILE_SHARE * best))
+    return _to_two_digits(gain)
 
 
 def _runs_to_know(expected: Estimate, gain: float, done: int) -> int:

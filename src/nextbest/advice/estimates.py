@@ -1,5 +1,6 @@
 """What a study answers with when it is asked to predict, in the user's units."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -16,6 +17,7 @@ from nextbest.numerics.special import base_samples
 from nextbest.numerics.threads import threads_for
 from nextbest.support.errors import InvalidInput, did_you_mean
 from nextbest.surrogates.choice import UTILITY
+from nextbest.surrogates.datasets import rounding_step
 from nextbest.surrogates.models import Models
 
 Value = TypeVar("Value")
@@ -131,7 +133,7 @@ def estimate(models: Models, name: str, points: Array) -> Estimate:
     """The outcome, objective or utility called `name` at points (m, P)."""
     with threads_for(len(models.history.trials)):
         if _is_modelled(models, name):
-            return estimate_outcome(models.outcome(name), points)
+            return _allowing_for_rounding(estimate_outcome(models.outcome(name), points), models, name)
         quantity, sign = quantity_of(models, name)
         return _sampled(Sampler(models, [quantity]), sign, points)
 
@@ -161,6 +163,20 @@ def estimate_outcome(outcome: Outcome, points: Array) -> Estimate:
         return warp.interval(mean, spread, level)
 
     return Estimate(*warp.moments(mean, std), interval, is_chance)
+
+
+def _allowing_for_rounding(found: Estimate, models: Models, name: str) -> Estimate:
+    """The error of a rounded reading is the same in every repeat, so a model takes it for the truth."""
+    if found.is_chance or not (step := rounding_step(models.history.measured(name).values)):
+        return found
+    rounding, limits = step / math.sqrt(12), models.outcome(name).warp.limits
+
+    def interval(level: float, noise: bool) -> tuple[Array, Array]:
+        low, high = found.interval(level, noise=noise)
+        widening = np.hypot((high - low) / 2, level * step / 2) - (high - low) / 2
+        return np.maximum(low - widening, limits[0]), np.minimum(high + widening, limits[1])
+
+    return Estimate(found.mean, np.hypot(found.std, rounding), interval)
 
 
 class Sampler:

@@ -105,7 +105,12 @@ def chance_feasible(models: Models, params: Mapping[str, Any]) -> float:
 
 def chances_feasible(models: Models, belief: Belief, points: Array) -> Array:
     """(m,) that a new run at each of `points` meets every constraint and does not fail."""
-    return np.asarray(np.prod(_chances(models, belief, points), axis=0))
+    within, succeeds = _chances(models, belief, points)
+    if belief.constraints:
+        # Whatever the model makes of a run that broke a limit, the next may do the same.
+        near, broken = track_record(models, points)
+        within = np.minimum(within, 1 - broken.sum(axis=1) / (near.sum(axis=1) + 1))
+    return np.asarray(within * succeeds)
 
 
 def _trials_at(history: History, region: Region, point: Array) -> tuple[Trial, ...]:
@@ -116,7 +121,7 @@ def _trials_at(history: History, region: Region, point: Array) -> tuple[Trial, .
         axes.listed, history.points[ids], region.points(region.snap(region.amounts(history.points[ids])))
     )
     same = np.abs(features(rounded) - features(point[None])).max(axis=1, initial=0) < SAME_POINT
-    return tuple(history.trials[number] for number in ids[same])
+    return tuple(history.trials[number] for number in ids[same | np.isin(ids, history.ids_at(point))])
 
 
 def _best(models: Models, belief: Belief, region: Region, search: Search, rng: Rng) -> tuple[Array, str]:
@@ -188,16 +193,13 @@ def _is_supported(belief: Belief, history: History, point: Array) -> bool:
 
 
 def _chances(models: Models, belief: Belief, points: Array) -> tuple[Array, Array]:
-    """(m,) each: that a new run meets every constraint, and that it does not fail."""
+    """(m,) each, by the models: that a new run meets every constraint, and that it does not fail."""
     within = succeeds = np.ones(len(points))
     if belief.constraints:
         sampler = Sampler(models, belief.constraints)
         within = sampler.summarised(
             lambda *margins: (reduce(np.minimum, margins) >= 0).mean(axis=0), points, noise=True
         )
-        # Whatever the model makes of a run that broke a limit, the next may do the same.
-        near, broken = track_record(models, points)
-        within = np.minimum(within, 1 - broken.sum(axis=1) / (near.sum(axis=1) + 1))
     if belief.risks:
         succeeds = estimate_outcome(models.outcome(Derived.SUCCESS), points).mean
     return within, succeeds

@@ -10,6 +10,7 @@ import numpy as np
 from nextbest.advice.agreement import agreement, in_words
 from nextbest.advice.estimates import estimates
 from nextbest.advice.forecasts import Forecast, forecasts_from, format_reading
+from nextbest.advice.gains import SURVEYED
 from nextbest.advice.naming import Naming
 from nextbest.advice.validation import FEWEST_RESULTS, Verdict, judge, judge_answers, validation
 from nextbest.history import Trial
@@ -64,6 +65,7 @@ class Review:
             *related,
             *self._blocks(),
             *self._unmeasured_noise(),
+            *self._islands(),
         )
 
     @property
@@ -182,4 +184,11 @@ class Review:
                 f"No setting was run twice{' in one block' * self.models.history.has_blocks}, "
                 f"so the noise in {format_list(names)} is inferred, not measured. "
                 "If results can vary from run to run, a few repeats will make the ranges surer."
+            )
+
+    def _islands(self) -> Iterator[str]:
+        if self.region.space.callables and self.region.listing(SURVEYED) is None:
+            yield (
+                "What a function allows is found by trial and error, so a small, separate region may have "
+                "been missed. If you know of one, add a setting in it."
             )

@@ -26,7 +26,7 @@ FEWEST_RESULTS = 8
 GUESS_R_SQUARED = 0.2
 GOOD_R_SQUARED, GOOD_BRIER_SKILL, GOOD_AGREEMENT = 0.7, 0.4, 0.7
 # Chances beat a guess once they make what happened e to this power times as likely as the guess does.
-# Arbitrary answers reach it about one time in twelve.
+# Arbitrary answers reach it about one time in ten.
 EVIDENCE = 3.0
 # Ranges are too narrow if they hold under this share of the results, and right ones would rarely do so.
 LEAST_COVERAGE, BY_CHANCE = 0.75, 0.01

@@ -231,7 +231,7 @@ def _tied_at_the_top(ranking: Ranking, points: Array) -> Array:
     """The ids of the best results, if they are a plateau. Passes and fails are ties by nature."""
     top = ranking.ids[ranking.values == ranking.best]
     is_wide = len(top) >= PLATEAU_SHARE * len(ranking.ids) and is_plateau(points[top])
-    return top if is_wide and len(np.unique(ranking.values)) > 2 else top[:0]
+    return np.asarray(top if is_wide and len(np.unique(ranking.values)) > 2 else top[:0])
 
 
 def _beyond_a_cliff(ranking: Ranking) -> Array:

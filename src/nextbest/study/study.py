@@ -448,17 +448,20 @@ class Study:
         return importance(models, outcome, region)
 
     def chance_of_gain(self, amount: float, fixed: Mapping[str, Any] | None = None) -> float:
-        """The probability, by the model, that some setting beats the best so far by more than `amount`."""
-        from nextbest.advice.stopping import chance_of_gain
+        """The probability that some setting beats the recommended one by more than `amount`."""
+        from nextbest.advice.gains import chance_of_gain
+        from nextbest.advice.recommendation import recommendation
 
         if finite(amount, "The gain") <= 0:
             raise InvalidInput(f"The gain must be a positive number in the objective's units, not {amount}.")
         if len(self.goal.objectives) > 1:
             raise InvalidInput("A gain is measured in one objective, but this study has several.")
         models, region = self._models_within(fixed)
-        rng = np.random.default_rng(models.history.seed)
+        (pick,) = self.space.encode([recommendation(models, region, self._asker.settings.search).params])
         with threads_for(len(models.history.trials)):
-            return chance_of_gain(models.measured_belief(region), region, float(amount), rng)
+            return chance_of_gain(
+                models.belief(region), region, pick, np.array([amount], float), models.history.seed
+            )
 
     def worth_testing(self, fixed: Mapping[str, Any] | None = None) -> list[Trial]:
         """The trials that have only a stand-in and deserve the costly test, the most deserving first."""

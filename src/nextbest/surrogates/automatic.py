@@ -27,7 +27,7 @@ from nextbest.support.errors import InvalidInput
 from nextbest.support.scalars import checked_count
 from nextbest.surrogates.base import Dataset, Model
 from nextbest.surrogates.campaigns import Related
-from nextbest.surrogates.datasets import STAND_IN
+from nextbest.surrogates.datasets import STAND_IN, repeat_exactly
 from nextbest.surrogates.estimators import linked
 from nextbest.surrogates.refitting import Hyperparameters
 from nextbest.surrogates.transforms import Chain, Frame, WithSources
@@ -40,6 +40,8 @@ BINARY_NEW_SHARE = 0.2
 PROBIT_SLOPE = 4.0
 # A held category is a task if it has at most this many choices, since each has hyperparameters of its own.
 MOST_TASKS = 12
+# The noise of readings that repeat exactly, as a share of their range.
+EXACT = 1e-9
 # Sums and volumes need an outcome's own scale, so its warp only standardises it.
 NO_CURVATURE = Fixed(0.0)
 
@@ -88,6 +90,9 @@ class Automatic(Model):
             is_number = data.sources.get(STAND_IN, 0 * y) > 0
             y, censoring = is_number * PROBIT_SLOPE * (y - 0.5), np.where(is_number, censoring, 2 * y - 1)
             noise = np.nan * y
+        elif np.isnan(noise).all() and repeat_exactly(x, y):
+            # Where fine detail looks like noise, a fit may never find this mode by itself.
+            noise = np.full(len(y), EXACT * np.ptp(y))
         bounds = np.where(np.arange(x.shape[1])[:, None] < len(setting.groups), [-0.5, 0.5], [0.0, 1.0])
         last, trials = Hyperparameters.of(warm), int(data.ids.max()) + 1
         awaited = len(x) * (BINARY_NEW_SHARE if data.binary else NEW_SHARE)

@@ -162,3 +162,26 @@ def replicate_differences(x: Array, values: Array) -> Array:
     order = np.argsort(along_a_slant(x))
     replicates = np.square(np.diff(x[order], axis=0)).sum(axis=1) < REPLICATE**2
     return np.asarray(np.abs(np.diff(values[order], axis=0))[replicates])
+
+
+def rounding_step(values: Array) -> float:
+    """The step that readings were rounded to, if some are equal and all lie a whole number of steps apart."""
+    distinct = np.unique(values)
+    if values.ndim > 1 or not 2 < len(distinct) < len(values):
+        return 0.0
+    gaps = np.diff(distinct / 2)  # Halves differ without overflow.
+    with np.errstate(all="ignore"):
+        steps = gaps / gaps.min()
+        is_grid = (np.abs(steps - np.rint(steps)) < 1e-6).all() and np.count_nonzero(steps < 1.5) > 1
+    return float(2 * gaps.min()) if is_grid else 0.0
+
+
+def repeat_exactly(x: Array, values: Array) -> bool:
+    """Whether some rows of x: (n, D) are replicates, and their `values` (n,) agree as only a program's do.
+
+    Noisy readings can be equal too, if they are rounded.
+    """
+    differences = replicate_differences(x, values)
+    if not len(differences) or differences.any() or rounding_step(values):
+        return False
+    return any(float(f"{each:.6g}") != each for each in values.tolist())

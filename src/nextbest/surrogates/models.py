@@ -126,18 +126,15 @@ class Models:
             self._beliefs[region] = self.belief_with({}, self._within(region, self.succeeded), region)
         return self._beliefs[region]
 
-    def measured_belief(self, region: Region) -> Belief:
-        """The same, to improve only on what was measured, and not on other sources."""
-        measured = self._successes.ids[self._successes.values == 1]
-        return replace(self.belief(region), tried=self._within(region, measured))
-
     def chances_of_best(self, region: Region, points: Array) -> Array:
-        """(m,) that the real experiment at each of `points` would be feasible and a new best.
+        """(m,) that the real experiment at each of `points` would be feasible, and the best yet measured.
 
         This decides when a step, a fidelity or a stand-in is not enough.
         """
-        rng = np.random.default_rng(self.history.seed)
-        return np.asarray(np.exp(PI(margin=0.0).score(self.measured_belief(region), points[:0], rng)(points)))
+        measured = self._successes.ids[self._successes.values == 1]
+        belief = replace(self.belief(region), tried=self._within(region, measured))
+        score = PI(margin=0.0).score(belief, points[:0], np.random.default_rng(self.history.seed))
+        return np.asarray(np.exp(score(points)))
 
     def belief_with(self, given: Mapping[Any, Outcome], tried: Array, region: Region) -> Belief:
         """A belief in which the `given` models stand in for ours, to improve on the `tried` points."""
