@@ -113,7 +113,7 @@ def test_a_compromise_is_a_listed_trade_off_though_it_is_off_the_steps(seed):
     study = Study({name: Real(0, 1, step=0.25) for name in "xz"}, [Maximize("a"), Maximize("b")])
     for x, z in [*rng.random((20, 2)), (0.5, 0.0)]:
         study.tell({"x": x, "z": z}, {"a": x + z, "b": z - x})
-    assert study.recommend().params in [each.params for each in study.pareto]
+    assert any(each in study.pareto for each in study.recommend().trials)
 
 
 def test_the_range_at_the_pick_allows_for_rounding():

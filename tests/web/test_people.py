@@ -368,11 +368,8 @@ class Program:
         assert (first.status_code, first.json()) == (200, second.json())
 
 
-# The two databases give the same page, which `test_page.py` also types on in Firefox.
-@pytest.mark.parametrize(
-    ("kind", "browser"),
-    [("sqlite", "chromium"), ("postgres", "chromium"), ("sheet", "chromium"), ("sheet", "firefox")],
-)
+@pytest.mark.parametrize("browser", ["chromium", "firefox"])
+@pytest.mark.parametrize("kind", ["sqlite", "postgres", "sheet"])
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_what_is_stored_is_what_was_meant(seed, kind, browser, visit, sheet, tmp_path):
     storage = tmp_path / "study.db" if kind == "sqlite" else os.environ.get("NEXTBEST_TEST_POSTGRES")

@@ -154,9 +154,9 @@ class Decision:
 
     def _sentences(self) -> Iterator[str]:
         gains = " or ".join(f"{format_value(amount)} in {name}" for name, amount in self.worthwhile.items())
-        rival = "every trade-off found so far" if len(self.worthwhile) > 1 else "this one"
+        front = " than every trade-off found so far" * (len(self.worthwhile) > 1)
         yield (
-            f"The chance that another setting is better than {rival} by more than {gains} is "
+            f"The chance that another setting is better{front} by more than {gains} is "
             f"{format_chance(self.chance_of_gain)}."
         )
         yield from map(str, self.bounds)
@@ -231,7 +231,8 @@ def decision(review: Review, given: Mapping[str, float]) -> Decision:
     bad, near = _bad_runs(review, pick)
     runs = max(runs, math.ceil(len(bad) / UNLIKELY) - near - 1)
     action, reason = _action(review, chance, runs, bad)
-    reason += " within the present ranges" * (action == "stop" and bool(bounds))
+    if bounds and action != "go on":
+        reason += f"; but a wider range of {format_list([each.name for each in bounds])} may gain more"
     assumed = tuple(name for name in worthwhile if name not in given)
     return Decision(
         action, reason, chance, worthwhile, assumed, min(runs, MOST_RUNS), repeatability, ranges, bounds
@@ -265,7 +266,7 @@ def _action(review: Review, chance: float, runs: int, bad: Sequence[Trial]) -> t
     if runs:
         cause = f"it did badly in {review.naming(*bad)}" if bad else "little is left to gain"
         return "confirm", f"{cause}, so check this setting with {count(runs, 'more run')}"
-    return "stop", "this setting is confirmed, and a worthwhile gain is unlikely"
+    return "stop", "a worthwhile gain is unlikely, and this setting is confirmed"
 
 
 def _usual_gain(models: Models, objective: Objective, expected: Estimate) -> float:

@@ -34,7 +34,7 @@ SURVEYED = 4096
 # So many of the most hopeful are drawn jointly, with a quarter as many near the best, and as many at random.
 DRAWN = 256
 # With more outputs than this, the draws are made a few at a time, to bound the memory.
-OUTPUTS_AT_ONCE = 32
+OUTPUTS_AT_ONCE = 24
 
 
 class Outlook(NamedTuple):

@@ -121,7 +121,7 @@ def _trials_at(history: History, region: Region, point: Array) -> tuple[Trial, .
         axes.listed, history.points[ids], region.points(region.snap(region.amounts(history.points[ids])))
     )
     same = np.abs(features(rounded) - features(point[None])).max(axis=1, initial=0) < SAME_POINT
-    return tuple(history.trials[number] for number in ids[same | np.isin(ids, history.ids_at(point))])
+    return tuple(history.trials[number] for number in ids[same])
 
 
 def _best(models: Models, belief: Belief, region: Region, search: Search, rng: Rng) -> tuple[Array, str]:
@@ -260,7 +260,8 @@ def _compromise(models: Models, belief: Belief, region: Region, rng: Rng) -> tup
     rows = rows[wanted] if wanted.any() else rows
     values = standing.objectives[rows]
     shortfalls = (values.max(axis=0) - values) / np.maximum(np.ptp(values, axis=0), 1e-300)
-    return belief.tried[rows[np.lexsort((shortfalls.sum(axis=1), shortfalls.max(axis=1)))[0]]], COMPROMISE
+    balanced = rows[np.lexsort((shortfalls.sum(axis=1), shortfalls.max(axis=1)))[:1]]
+    return _allowed(region, belief.tried[balanced], rng)[0], COMPROMISE
 
 
 def _allowed(region: Region, points: Array, rng: Rng) -> Array:

@@ -61,7 +61,7 @@ class StopWhenUnlikely:
     """
 
     gain: float
-    chance: float = 0.05
+    chance: float = 0.1
     patience: int | None = None
 
     def __post_init__(self) -> None:

@@ -40,8 +40,6 @@ BINARY_NEW_SHARE = 0.2
 PROBIT_SLOPE = 4.0
 # A held category is a task if it has at most this many choices, since each has hyperparameters of its own.
 MOST_TASKS = 12
-# The noise of readings that repeat exactly, as a share of their range.
-EXACT = 1e-9
 # Sums and volumes need an outcome's own scale, so its warp only standardises it.
 NO_CURVATURE = Fixed(0.0)
 
@@ -92,7 +90,7 @@ class Automatic(Model):
             noise = np.nan * y
         elif np.isnan(noise).all() and repeat_exactly(x, y):
             # Where fine detail looks like noise, a fit may never find this mode by itself.
-            noise = np.full(len(y), EXACT * np.ptp(y))
+            noise = np.zeros(len(y))
         bounds = np.where(np.arange(x.shape[1])[:, None] < len(setting.groups), [-0.5, 0.5], [0.0, 1.0])
         last, trials = Hyperparameters.of(warm), int(data.ids.max()) + 1
         awaited = len(x) * (BINARY_NEW_SHARE if data.binary else NEW_SHARE)
