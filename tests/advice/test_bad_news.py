@@ -85,10 +85,10 @@ def test_the_chance_of_a_gain_is_measured_from_the_recommendation(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_usual_gain_of_a_loss_with_diverged_runs_is_a_small_part_of_it(seed):
     rng = np.random.default_rng(seed)
-    edge = rng.uniform(0.4, 0.6)
+    edge = rng.uniform(0.3, 0.45)
 
     def loss(p):
-        return rng.uniform(2, 5) if p["x"] > edge else 0.09 + (p["x"] - 0.3) ** 2 + (p["z"] - 0.5) ** 2
+        return rng.uniform(2, 5) if p["x"] > edge else 0.09 + (p["x"] - 0.2) ** 2 + (p["z"] - 0.5) ** 2
 
     study = Study(SQUARE, Minimize("y"), seed=seed).run(loss, 25)
     assert study.decide().worthwhile["y"] < study.best.outcomes["y"] / 2
@@ -110,10 +110,11 @@ def test_a_gap_in_the_front_is_a_gain(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_compromise_is_a_listed_trade_off_though_it_is_off_the_steps(seed):
     rng = np.random.default_rng(seed)
-    study = Study({name: Real(0, 1, step=0.25) for name in "xz"}, [Maximize("a"), Maximize("b")])
-    for x, z in [*rng.random((20, 2)), (0.5, 0.0)]:
-        study.tell({"x": x, "z": z}, {"a": x + z, "b": z - x})
-    assert any(each in study.pareto for each in study.recommend().trials)
+    study = Study({name: Real(0, 1, step=0.01) for name in "xz"}, [Maximize("a"), Maximize("b")])
+    for x, z in rng.random((30, 2)):
+        study.tell({"x": x, "z": z}, {"a": x + 0.3 * rng.normal(), "b": z - x + 0.3 * rng.normal()})
+    (trial,) = study.recommend().trials
+    assert trial in study.pareto
 
 
 def test_the_range_at_the_pick_allows_for_rounding():
