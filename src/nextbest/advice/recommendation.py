@@ -137,7 +137,8 @@ def _best(models: Models, belief: Belief, region: Region, search: Search, rng: R
     found = best_point(cautious_score(belief, rng, caution), region, rng, search, good_points(belief))
     if not len(points) or _is_supported(belief, history, found):
         points = np.concatenate([points, found[None]])
-    runs = [np.intersect1d(history.ids_at(point), history.runs("done")) for point in points]
+    done = history.runs("done")
+    runs = [np.intersect1d(history.ids_at(point), done) for point in points]
     is_tried = np.array([len(ids) > 0 for ids in runs])
 
     within, succeeds = _chances(models, belief, points)
@@ -250,7 +251,8 @@ def _compromise(models: Models, belief: Belief, region: Region, rng: Rng) -> tup
     history = models.history
     inside = np.flatnonzero(region.contains(history.points))
     listed = [trial.id for trial in leaders(history.goal, (history.trials[each] for each in inside))]
-    front = history.points[[number for number in listed if number not in _discounted(models)] or listed]
+    discounted = _discounted(models) if listed else []
+    front = history.points[[number for number in listed if number not in discounted] or listed]
     belief = replace(belief, tried=front if len(front) else _allowed(region, belief.tried, rng))
     standing = belief.standing
     if not (standing.feasible.any() or len(front)):
