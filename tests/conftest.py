@@ -9,12 +9,12 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 @pytest.fixture
 def gpu():
-    """A stand-in for CUDA: while the test runs, `device="cuda"` works, and keeps CUDA's rules."""
-    pytest.importorskip("torch")
-    from tests.gpu import StandInGpu
+    """The GPU, or else a stand-in that keeps CUDA's rules. Either way, `device="cuda"` works in the test."""
+    torch = pytest.importorskip("torch")
+    from tests.gpu import Gpu, StandInGpu
 
-    with StandInGpu() as stand_in:
-        yield stand_in
+    with Gpu() if torch.cuda.is_available() else StandInGpu() as watched:
+        yield watched
 
 
 @pytest.fixture

@@ -1,7 +1,8 @@
-"""CUDA's rules without a GPU. Within `StandInGpu()`, PyTorch has a device "cuda" that computes on the CPU.
+"""A watch on the device "cuda", which is a real GPU if there is one, and otherwise a stand-in for it.
 
-Its tensors do not mix with NumPy arrays or CPU tensors, and reach NumPy only through `.cpu()`. Tests get
-one from the `gpu` fixture. Like any `TorchFunctionMode`, it holds only in the thread that entered it.
+The stand-in computes on the CPU and keeps CUDA's rules: its tensors do not mix with NumPy arrays or CPU
+tensors, and reach NumPy only through `.cpu()`. Tests get either from the `gpu` fixture. Like any
+`TorchFunctionMode`, they hold only in the thread that entered them.
 """
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 # The host waits for the device when it reads a value, and when it checks a factorisation's status.
 READS = {"item", "tolist", "__bool__", "__float__", "__int__", "__index__", "__format__", "__repr__"}
 CHECKED = {"linalg_cholesky", "linalg_eigh", "linalg_inv", "linalg_solve", "linalg_svd", "nonzero"}
-TO_NUMPY = {"numpy", "__array__", "__dlpack__"}
+TO_NUMPY = {"numpy": TypeError, "__array__": TypeError, "__dlpack__": BufferError}
 # These take data from anywhere. Indices may be on the host too.
 COPIES = {"asarray", "as_tensor", "tensor", "to", "cuda"}
 
@@ -22,7 +23,7 @@ class GpuTensor(torch.Tensor):
     is_cuda, is_cpu = True, False
 
 
-class StandInGpu(TorchFunctionMode):
+class Gpu(TorchFunctionMode):
     """Counts `syncs`, at which the host waits for a result, and `uploads` of arrays to the device.
 
     A function whose name holds a key of `faults` raises that key's error.
@@ -37,7 +38,7 @@ class StandInGpu(TorchFunctionMode):
         return torch.tensor(np.asarray(values), device="cuda", **options)
 
     def holds(self, array):
-        return isinstance(array, GpuTensor)
+        return isinstance(array, torch.Tensor) and array.is_cuda
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         name, kwargs = function.__name__, dict(kwargs or {})
@@ -46,25 +47,39 @@ class StandInGpu(TorchFunctionMode):
         places = [str(each) for each in operands if isinstance(each, str | torch.device)]
         arriving = name == "cuda" or any(place.startswith("cuda") for place in places)
         if name in ("device", "__get__") or not (present or arriving):
-            result = function(*args, **kwargs)
-            return _as(GpuTensor, result) if present else result
+            return self.unwatched(function(*args, **kwargs), present)
 
         for part, error in self.faults.items():
             if part in name:
                 raise error
-        if name in TO_NUMPY:
-            raise TypeError("can't convert cuda:0 device type tensor to numpy. Use Tensor.cpu() first.")
-        if name not in COPIES:
-            _refuse_host_arrays(name, [args[0], *args[2:]] if name.endswith("etitem__") else operands)
         leaving = name == "cpu" or "cpu" in places
         self.syncs += leaving or name in READS | CHECKED
         self.uploads += name in COPIES and not present
+        return self.call(function, args, kwargs, leaving, moving=leaving or not present)
 
+    def unwatched(self, result, present):
+        return result
+
+    def call(self, function, args, kwargs, leaving, moving):
+        return function(*args, **kwargs)
+
+
+class StandInGpu(Gpu):
+    def unwatched(self, result, present):
+        return _as(GpuTensor, result) if present else result
+
+    def call(self, function, args, kwargs, leaving, moving):
+        name = function.__name__
+        if name in TO_NUMPY:
+            raise TO_NUMPY[name]("can't convert cuda:0 device type tensor to numpy. Use Tensor.cpu() first.")
+        if name not in COPIES:
+            operands = _leaves([args, list(kwargs.values())])
+            _refuse_host_arrays(name, [args[0], *args[2:]] if name.endswith("etitem__") else operands)
         if name in ("cpu", "cuda"):
             result = args[0].clone()
         else:
             result = function(*map(_on_cpu, args), **{key: _on_cpu(each) for key, each in kwargs.items()})
-            if name in COPIES and (leaving or not present):
+            if name in COPIES and moving:
                 result = result.clone()
         return _as(torch.Tensor if leaving else GpuTensor, result)
 
@@ -74,7 +89,7 @@ def _refuse_host_arrays(name, operands):
         if isinstance(operand, np.ndarray):
             raise TypeError(f"{name} got a cuda:0 tensor and a NumPy array")
         if type(operand) is torch.Tensor and operand.ndim:  # CUDA lets a CPU scalar in
-            raise RuntimeError(f"{name} expected all tensors on one device, but found cuda:0 and cpu")
+            raise RuntimeError(f"{name} expected all tensors on the same device, not cuda:0 and cpu")
 
 
 def _leaves(nest):

@@ -1,4 +1,4 @@
-"""Studies on a stand-in GPU, which keeps CUDA's rules. The oracle is the same study in NumPy."""
+"""Studies on a GPU, or a stand-in for one. The oracle is the same study in NumPy."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""Every model on a stand-in GPU, which keeps CUDA's rules. The oracle is the same model in NumPy."""
+"""Every model on a GPU, or a stand-in for one. The oracle is the same model in NumPy."""
 
 import pickle
 from dataclasses import dataclass
@@ -120,12 +120,14 @@ def agree(gpu, make, y, *, paths=True, **options):
     return posterior
 
 
-def test_the_stand_in_keeps_cudas_rules(gpu):
+def test_cudas_rules_hold(gpu):
     tensor = gpu.tensor([1.0, 2.0])
-    for wrong in np.asarray, np.exp, np.from_dlpack, lambda t: np.ones(2) * t, lambda t: t + np.ones(2):
+    for wrong in np.asarray, np.exp, lambda t: np.ones(2) * t, lambda t: t + np.ones(2):
         with pytest.raises(TypeError):
             wrong(tensor)
-    with pytest.raises(RuntimeError, match="one device"):
+    with pytest.raises(BufferError):
+        np.from_dlpack(tensor)
+    with pytest.raises(RuntimeError, match="on the same device"):
         torch.concat([tensor, torch.ones(2)])
     assert (gpu.uploads, gpu.syncs) == (1, 0)
     assert (float(tensor.sum()), (2 * tensor).cpu().numpy().tolist(), gpu.syncs) == (3, [2, 4], 2)

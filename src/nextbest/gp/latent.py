@@ -86,7 +86,7 @@ class Latent:
             return np.array(np.broadcast_arrays(*self.moments(chunk)[:2])).T
 
         width = self.members * (self.support.shape[0] + self.weights.shape[-1])
-        mean, variance = in_chunks(rows, x, width).T
+        mean, variance = in_chunks(rows, like(x, self.support), width).T
         return mean, variance
 
     def means(self, x: Array) -> Array:

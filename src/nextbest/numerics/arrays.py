@@ -15,6 +15,8 @@ Seed: TypeAlias = "int | np.random.Generator | None"
 
 # Entries in one working array: temporaries of this size stay in a core's cache.
 CHUNK_ENTRIES = 2**16
+# On a GPU, launching an operation takes about as long as running it on this many.
+DEVICE_CHUNK_ENTRIES = 2**23
 _NUMPY_TYPES = (np.ndarray, np.generic)
 # What NumPy reads as it is. Fitting converts these many thousands of times, so they are tested for first.
 _PLAIN_TYPES = frozenset({np.ndarray, np.float64, float, int})
@@ -118,7 +120,8 @@ def taken(array: Array, rows: Array) -> Array:
 
 def in_chunks(function: Callable[[Array], Array], rows: Array, width: int | None = None) -> Array:
     """Apply a row-wise `function` a few rows at a time. One row needs `width` entries, or else its own."""
-    step = max(CHUNK_ENTRIES // max(rows.shape[1] if width is None else width, 1), 64)
+    entries = DEVICE_CHUNK_ENTRIES if getattr(rows, "is_cuda", False) else CHUNK_ENTRIES
+    step = max(entries // max(rows.shape[1] if width is None else width, 1), 64)
     total = rows.shape[0]
     if total <= step:
         return function(rows)
