@@ -137,8 +137,8 @@ def _best(models: Models, belief: Belief, region: Region, search: Search, rng: R
     found = best_point(cautious_score(belief, rng, caution), region, rng, search, good_points(belief))
     if not len(points) or _is_supported(belief, history, found):
         points = np.concatenate([points, found[None]])
-    done = history.runs("done")
-    runs = [np.intersect1d(history.ids_at(point), done) for point in points]
+    done = set(history.runs("done").tolist())
+    runs = [done.intersection(history.ids_at(point).tolist()) for point in points]
     is_tried = np.array([len(ids) > 0 for ids in runs])
 
     within, succeeds = _chances(models, belief, points)
@@ -166,7 +166,7 @@ def _moments(models: Models, belief: Belief, points: Array) -> Array:
     return Sampler(models, belief.objectives).summarised(moments, points, noise=False).T
 
 
-def _with_readings(models: Models, runs: Sequence[Array], worth: Array) -> Array:
+def _with_readings(models: Models, runs: Sequence[set[int]], worth: Array) -> Array:
     """`worth` (m,), moved halfway to the readings in these `runs` if those may well be exact.
 
     Among choices alone, a model cannot tell noise from an interaction until the noise has been measured.
@@ -180,7 +180,7 @@ def _with_readings(models: Models, runs: Sequence[Array], worth: Array) -> Array
         return worth
     worth = worth.copy()
     for row, own in enumerate(runs):
-        if len(readings := values[np.isin(ids, own)]):
+        if len(readings := values[np.isin(ids, [*own])]):
             worth[row] = (worth[row] + objective.sign * readings.mean()) / 2
     return worth
 

@@ -42,7 +42,9 @@ def _checked(row: Any, space: Space, trials: Sequence[Trial]) -> Mapping[str, An
     if isinstance(row, Trial) and row.params.keys() <= space.parameters.keys():
         return row.params
     setting = getattr(row, "params", row)
-    return checked_setting(space, {**space.full_fidelity, **setting} if is_setting(row) else setting, trials)
+    if space.full_fidelity and is_setting(row):
+        setting = {**space.full_fidelity, **setting}
+    return checked_setting(space, setting, trials)
 
 
 def checked_setting(space: Space, setting: Any, trials: Sequence[Trial]) -> dict[str, Any]:

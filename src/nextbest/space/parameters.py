@@ -287,6 +287,8 @@ class Real(Range):
         self._check_guess()
 
     def admit(self, value: object, what: str) -> float:
+        if type(value) is float and self.low <= value <= self.high:
+            return value
         number = finite(value, what)
         self._check_sign(number, what)
         if not self.log and abs(number - self.low) > FARTHEST * (self.high - self.low):

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -42,6 +42,8 @@ PROBIT_SLOPE = 4.0
 MOST_TASKS = 12
 # Sums and volumes need an outcome's own scale, so its warp only standardises it.
 NO_CURVATURE = Fixed(0.0)
+# A search does no worse for following up a lucky reading, but advice must not believe one.
+SEARCH_NOISE, ADVICE_NOISE = Robust(additive=0), Robust()
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,10 @@ class Automatic(Model):
         checked_count("narrow_from", self.narrow_from)
         # Building the model checks the other fields.
         replace(default_model(None, self.kernel, self.likelihood), spread=self.spread)
+
+    def thorough(self) -> Self:
+        """For advice, which is asked for less often than suggestions and must be the better calibrated."""
+        return replace(self, members=16, narrow_from=110, spread=1.0, likelihood=ADVICE_NOISE)
 
     def fit(self, data: Dataset, warm: State | None) -> tuple[Outcome, State | None]:
         related = Related.of(data.forecasts, data.points, data.sign * data.values) if data.forecasts else None
@@ -128,8 +134,8 @@ class Automatic(Model):
             None if as_signs else OutputWarp(None if data.warpable else NO_CURVATURE, data.sign, data.limits)
         )
         # A user's parts may hold arrays, which a cache cannot take for keys.
-        build = _configured if self.kernel is self.likelihood is None else _configured.__wrapped__
-        return build(self, samples, columns, warp)
+        is_ours = self.kernel is None and (self.likelihood is None or self.likelihood is ADVICE_NOISE)
+        return (_configured if is_ours else _configured.__wrapped__)(self, samples, columns, warp)
 
 
 def _transform(data: Dataset, related: Related | None) -> WithSources:
@@ -163,7 +169,7 @@ class _Columns(NamedTuple):
 def _configured(automatic: Automatic, samples: int, columns: _Columns, warp: OutputWarp | None) -> Averaged:
     """Without a `warp`, the readings are signs, which show only the function's size beside a noise of 1."""
     groups, numeric, priors, sources, labels, has_derivatives = columns
-    model = default_model(None, automatic.kernel, automatic.likelihood or Robust(additive=0)).model
+    model = default_model(None, automatic.kernel, automatic.likelihood or SEARCH_NOISE).model
     kernel, likelihood = model.kernel, model.likelihood
     if isinstance(kernel, ResponseSurface):
         weights = [weight for each in priors if (weight := each.replace("relevance", "weight")) in USUAL]

@@ -78,9 +78,8 @@ class ModelChoice:
         return replace(self.automatic, members=self.automatic.members // 4)
 
     def thorough(self) -> Self:
-        """For advice, which is asked for less often than suggestions and must be the better calibrated."""
-        automatic = replace(self.automatic, members=16, narrow_from=110, spread=1.0, likelihood=gp.Robust())
-        return replace(self, automatic=automatic)
+        """With the default model that advice uses."""
+        return replace(self, automatic=self.automatic.thorough())
 
     def own_of(self, name: Any) -> Model | None:
         """The user's model of an outcome, if there is one."""
