@@ -10,7 +10,7 @@ import pytest
 from nextbest import InvalidInput, Minimize, Real, Study
 from nextbest.acquisition import EI, JointEntropy, KnowledgeGradient, PredictiveEntropy
 from nextbest.advice.gains import chance_of_gain
-from nextbest.search import Search
+from nextbest.search.maximiser import Search
 from nextbest.strategy import GlobalStep
 
 SPACE = {"a": Real(0, 1), "b": Real(0, 1)}

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
         Preference as Preference,
         Trial as Trial,
     )
-    from nextbest.search import Search as Search
+    from nextbest.search.maximiser import Search as Search
     from nextbest.space import (
         Categorical as Categorical,
         Design as Design,
@@ -74,7 +74,7 @@ else:
                 "Preference",
                 "Trial",
             ],
-            "search": ["Search"],
+            "search.maximiser": ["Search"],
             "space": ["Categorical", "Design", "Integer", "Mixture", "Molecule", "Ordinal", "Real", "Space"],
             "strategy": ["RandomSearch", "TrustRegion"],
             "study": ["Study"],

@@ -16,7 +16,9 @@ from nextbest import (
     SpaceExhausted,
     Study,
 )
-from nextbest.search import Exclusion, Score, best_point, maximize
+from nextbest.search.exclusion import Exclusion
+from nextbest.search.maximiser import best_point, maximize
+from nextbest.search.score import Score
 
 each_seed = pytest.mark.parametrize("seed", range(3))
 

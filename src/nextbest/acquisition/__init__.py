@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 import lazy_loader
 
-from nextbest.search import Score as Score, maximize as maximize
+from nextbest.search.maximiser import maximize as maximize
+from nextbest.search.score import Score as Score
 
 if TYPE_CHECKING:
     from nextbest.acquisition.base import Acquisition as Acquisition, BatchAcquisition as BatchAcquisition

@@ -12,18 +12,11 @@ from nextbest.acquisition.outcome import AnyPosterior, InputTransform
 from nextbest.gp.inputs import checked_inputs
 from nextbest.numerics.arrays import Array, Rng, Seed, to_numpy
 from nextbest.numerics.threads import threads_for
-from nextbest.search import (
-    Exclusion,
-    Score,
-    Search,
-    around_in_box,
-    beside,
-    best_batch,
-    best_point,
-    box,
-    of_one_more,
-    on_unit_box,
-)
+from nextbest.search.batches import beside, best_batch, of_one_more
+from nextbest.search.exclusion import Exclusion
+from nextbest.search.maximiser import Search, best_point, box
+from nextbest.search.nearby import around_in_box
+from nextbest.search.score import Score, on_unit_box
 from nextbest.support.errors import InvalidInput
 from nextbest.support.scalars import checked_count
 

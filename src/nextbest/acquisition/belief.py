@@ -13,7 +13,7 @@ from nextbest.acquisition.predictive import Predictive
 from nextbest.gp import Posterior
 from nextbest.gp.warps import Warp
 from nextbest.numerics.arrays import Array, Rng, to_numpy
-from nextbest.search import around_in_box
+from nextbest.search.nearby import around_in_box
 from nextbest.support.errors import InvalidInput, did_you_mean
 
 # The automatic reference point lies at least this share of the front's extent behind its worst values.

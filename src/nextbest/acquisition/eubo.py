@@ -10,7 +10,7 @@ from nextbest.acquisition.fantasies import Fantasies, Forecast, Scored, fantasis
 from nextbest.acquisition.improvement import LOG_TOLERANCE, improvement_score
 from nextbest.acquisition.pointwise import UCB
 from nextbest.numerics.arrays import Array, Rng
-from nextbest.search import Score
+from nextbest.search.score import Score
 from nextbest.support.errors import InvalidInput
 from nextbest.support.scalars import checked_count
 

@@ -13,7 +13,7 @@ from nextbest.gp import Posterior
 from nextbest.gp.parts import WithPullback
 from nextbest.numerics import special
 from nextbest.numerics.arrays import Array, Rng
-from nextbest.search import Score
+from nextbest.search.score import Score
 
 # A sampled objective is blurred by this share of its usual size: enough to leave a slope, and no more.
 OBJECTIVE_BLUR = 1e-6

@@ -20,7 +20,7 @@ from nextbest.acquisition.outcome import for_fantasies
 from nextbest.gp.parts import WithPullback
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.numerics.special import log_sum_exp
-from nextbest.search import Score
+from nextbest.search.score import Score
 from nextbest.support.errors import InvalidInput
 from nextbest.support.scalars import checked_count
 

@@ -16,7 +16,7 @@ from nextbest.acquisition.predictive import LOG_TOLERANCE, FormulaResult, Predic
 from nextbest.gp.propagation import Readings, Sites, propagate
 from nextbest.numerics.arrays import Array, Rng, in_chunks
 from nextbest.numerics.special import base_samples, log_cdf, log_excess, log_smooth_excess, log_sum_exp
-from nextbest.search import Score
+from nextbest.search.score import Score
 from nextbest.support.scalars import checked_count
 
 # Points are drawn from all over the region. Then, in each round, they are drawn around the few leaders by

@@ -13,7 +13,7 @@ from nextbest.acquisition.improvement import SAMPLED_FANTASIES
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.numerics.differentiate import central
 from nextbest.numerics.special import log_cdf
-from nextbest.search import Score
+from nextbest.search.score import Score
 from nextbest.support.errors import InvalidInput
 from nextbest.support.scalars import checked_count
 

@@ -10,7 +10,7 @@ from nextbest.acquisition.outcome import Outcome, for_fantasies
 from nextbest.gp.latent import Latent, jittered_cholesky
 from nextbest.numerics.arrays import Array, Rng, like, to_numpy
 from nextbest.numerics.special import base_samples
-from nextbest.search import Score
+from nextbest.search.score import Score
 from nextbest.support.errors import InvalidInput
 
 # A gain of 2% in a score that is a logarithm is not worth more search.

@@ -15,7 +15,7 @@ from nextbest.gp import NoSpectrum
 from nextbest.gp.parts import linearised
 from nextbest.gp.posterior import Paths
 from nextbest.numerics.arrays import Array, Rng
-from nextbest.search import Score
+from nextbest.search.score import Score
 from nextbest.support.scalars import checked_count
 
 # A kernel with no spectrum is sampled jointly on this many points, and interpolated between them.

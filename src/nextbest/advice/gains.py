@@ -21,7 +21,7 @@ from nextbest.acquisition.belief import Belief
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.numerics.linalg import squared_distances
 from nextbest.numerics.special import base_samples
-from nextbest.search import scattered
+from nextbest.search.nearby import scattered
 from nextbest.space import Region
 
 CALIBRATION: list[list[float]] = json.loads(files(__package__).joinpath("calibration.json").read_bytes())

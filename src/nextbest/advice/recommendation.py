@@ -22,7 +22,9 @@ from nextbest.history.trials import leaders
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.numerics.linalg import squared_distances
 from nextbest.numerics.threads import threads_for
-from nextbest.search import SAME_POINT, Score, Search, best_point
+from nextbest.search.exclusion import SAME_POINT
+from nextbest.search.maximiser import Search, best_point
+from nextbest.search.score import Score
 from nextbest.space import Region
 from nextbest.surrogates.base import Derived
 from nextbest.surrogates.models import Models

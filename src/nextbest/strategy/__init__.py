@@ -2,10 +2,17 @@
 
 from nextbest.history.state import State
 from nextbest.strategy.effort import ChooseEffort
-from nextbest.strategy.steps import OffPlateau
 from nextbest.strategy.repeating import Repeating
 from nextbest.strategy.request import Request, Suggestion
-from nextbest.strategy.steps import Alternate, DesignThen, GlobalStep, RandomSearch, Step, UnlessNoisy
+from nextbest.strategy.steps import (
+    Alternate,
+    DesignThen,
+    GlobalStep,
+    OffPlateau,
+    RandomSearch,
+    Step,
+    UnlessNoisy,
+)
 from nextbest.strategy.stopping import CurveForecast, SuccessiveHalving
 from nextbest.strategy.trust_region import LocalStep, TrustRegion
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from nextbest.history import History
 from nextbest.numerics.arrays import Array
-from nextbest.search import Score
+from nextbest.search.score import Score
 
 # A guess is meant to within about this share of a range. Its density is Cauchy's, so nothing is ruled out.
 WIDTH = 0.25

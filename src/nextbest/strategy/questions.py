@@ -15,7 +15,8 @@ from nextbest.history import History
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.linalg import squared_distances
 from nextbest.numerics.special import log_excess
-from nextbest.search import MATERIALLY_DIFFERENT, Exclusion, best_point
+from nextbest.search.exclusion import MATERIALLY_DIFFERENT, Exclusion
+from nextbest.search.maximiser import best_point
 from nextbest.strategy.design import design_size, designed
 from nextbest.strategy.request import Request, Suggestion, reason_for
 from nextbest.support.errors import SpaceExhausted

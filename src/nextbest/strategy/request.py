@@ -15,7 +15,10 @@ from nextbest.acquisition.belief import Belief
 from nextbest.history import History
 from nextbest.history.trials import ENDED
 from nextbest.numerics.arrays import Array, Rng
-from nextbest.search import Exclusion, Score, Search, beside, best_batch, best_point
+from nextbest.search.batches import beside, best_batch
+from nextbest.search.exclusion import Exclusion
+from nextbest.search.maximiser import Search, best_point
+from nextbest.search.score import Score
 from nextbest.space import Design, Region
 from nextbest.strategy.guesses import guess_weight
 from nextbest.strategy.stopping import CurveForecast, Stopping

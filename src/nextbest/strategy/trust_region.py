@@ -16,7 +16,7 @@ from nextbest.gp import Posterior
 from nextbest.gp.warps import is_plateau
 from nextbest.history.state import State
 from nextbest.numerics.arrays import Array
-from nextbest.search import nearest
+from nextbest.search.exclusion import nearest
 from nextbest.space import Region
 from nextbest.strategy.design import design_size, designed, designing
 from nextbest.strategy.ranking import Ranking, ranking_of

@@ -10,7 +10,7 @@ import numpy as np
 from nextbest.history import Minimize
 from nextbest.history.trials import ENDED
 from nextbest.numerics.arrays import Array
-from nextbest.search import box
+from nextbest.search.maximiser import box
 from nextbest.study.callbacks import Event
 from nextbest.study.study import Study
 from nextbest.support.errors import InvalidInput

@@ -21,7 +21,7 @@ from nextbest.history.kinds import Kind
 from nextbest.history.records import FileSpace
 from nextbest.history.trials import leaders
 from nextbest.numerics.threads import threads_for
-from nextbest.search import Search
+from nextbest.search.maximiser import Search
 from nextbest.space import Parameter, Region, Space
 from nextbest.space.tables import is_frame
 from nextbest.storage import open_log

@@ -12,7 +12,7 @@ from nextbest.history import History
 from nextbest.history.costs import fidelity_share, is_known, step_share
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.differentiate import FORWARD_STEP, values_and_gradients
-from nextbest.search import Score
+from nextbest.search.score import Score
 from nextbest.surrogates.base import Dataset, Derived
 
 # A point must be expected to succeed this often, relative to the places where trials usually do. Trials

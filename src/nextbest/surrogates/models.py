@@ -15,7 +15,7 @@ from nextbest.history import History
 from nextbest.history.formulas import Formula
 from nextbest.history.state import State
 from nextbest.numerics.arrays import Array, Rng
-from nextbest.search import around
+from nextbest.search.nearby import around
 from nextbest.space import Region
 from nextbest.space.parameters import RETIRED
 from nextbest.support.errors import InvalidInput, NotReady, did_you_mean
