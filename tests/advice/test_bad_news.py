@@ -58,6 +58,20 @@ def test_a_poor_run_at_the_pick_must_be_outweighed_by_good_ones(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+def test_a_run_at_the_pick_that_fell_off_a_cliff_is_a_bad_run(seed):
+    rng = np.random.default_rng(seed)
+    measure, top = hill(rng)
+    study = mapped(Maximize("y"), lambda x, z: -1000 if x > 0.85 else measure(x, z), rng, 60)
+    for _ in range(3):
+        study.tell(top, measure(**top) + 1)
+    assert "count as failures" in " ".join(Briefing.of(study, None).remarks)
+    assert study.decide(5).action == "stop"
+    study.tell(top, -1000)
+    decision = study.decide(5)
+    assert decision.action != "stop" and decision.confirming_runs >= 5
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("rising", [True, False])
 def test_a_bound_that_holds_the_best_back_is_named(seed, rising):
     rng = np.random.default_rng(seed)

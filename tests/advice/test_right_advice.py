@@ -98,13 +98,51 @@ def test_a_discounted_reading_is_named_and_not_recommended():
     assert [each for each in advice.cautions if "trial 7, -3, is discounted" in each]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(6))
 def test_close_readings_on_a_narrow_peak_are_believed(seed):
-    def peaked(p):
-        return bowl(p) - 3 * math.exp(-((p["x"] - 0.8) ** 2 + (p["z"] - 0.2) ** 2) / 0.015**2)
+    rng = np.random.default_rng(seed)
+    names, width, depth = "xzvw"[: rng.integers(2, 5)], rng.uniform(0.01, 0.03), rng.uniform(1, 3)
+    middle, top = rng.uniform(0.15, 0.85, (2, len(names)))
 
-    close = [{"x": 0.795 + 0.01 * row["x"], "z": 0.195 + 0.01 * row["z"]} for row in scattered(6, seed + 9)]
-    assert peaked(told(scattered(100, seed) + close, peaked).recommend().params) < -2
+    def peaked(p):
+        x = [*p.values()]
+        return math.dist(x, middle) ** 2 - depth * math.exp(-((math.dist(x, top) / width) ** 2))
+
+    close = top + width * rng.uniform(-0.5, 0.5, (6, len(names)))
+    study = told(scattered(100, seed, names) + [dict(zip(names, x, strict=True)) for x in close], peaked)
+    assert peaked(study.recommend().params) < study.best.outcomes["y"] + 0.15 * depth
+
+
+def test_the_deepest_of_many_growing_ripples_is_found():
+    grid, found = np.linspace(0, 1, 10_001), []
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        count, phase, end, power = rng.uniform(13, 15), rng.uniform(0, 7), seed % 2, rng.choice([0.5, 1, 2])
+
+        def rippled(p, count=count, phase=phase, end=end, power=power):
+            return abs(end - p["x"]) ** power * np.sin(2 * np.pi * count * abs(end - p["x"]) + phase)
+
+        pick = Study({"x": Real(0, 1)}, Minimize("y"), seed=seed).run(rippled, 60).recommend().params["x"]
+        found.append(abs(pick - grid[rippled({"x": grid}).argmin()]) < 0.25 / count)
+    assert np.mean(found) >= 0.8
+
+
+def test_a_pick_beside_a_cliff_is_as_good_as_the_best_result():
+    losses = []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        middle, normal, height = rng.uniform(0.3, 0.7, 3), rng.standard_normal(3), 10 ** rng.uniform(2, 4)
+
+        def loss(p, middle=middle, normal=normal, height=height):
+            offset = [*p.values()] - middle
+            return height if offset @ normal > 0.1 * np.linalg.norm(normal) else offset @ offset
+
+        study = told(scattered(24, seed, "xzw"), loss)
+        advice = study.recommend()
+        losses.append([loss(advice.params), study.best.outcomes["y"]])
+        assert advice.mean["y"] == pytest.approx(loss(advice.params), abs=0.1)
+    picked, best = np.mean(losses, axis=0)
+    assert picked <= best
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -134,19 +172,21 @@ def test_a_branch_with_a_decent_constant_does_not_hold_the_search():
 
 @pytest.mark.parametrize("outcomes", [None, {"y": Binary()}], ids=["undeclared", "declared"])
 def test_results_that_pass_or_fail_give_a_calibrated_chance(outcomes):
-    def rate(p):
-        return 0.6 * math.exp(-4 * bowl(p))
-
     misses, held = [], []
-    for seed in range(4):
+    for seed in range(8):
         rng = np.random.default_rng(seed)
+        top, highest, steepness = rng.uniform(0.15, 0.85, 2), rng.uniform(0.5, 0.95), rng.uniform(2, 8)
+
+        def rate(p, top=top, highest=highest, steepness=steepness):
+            return highest * math.exp(-steepness * math.dist(p.values(), top) ** 2)
+
         study = Study(SQUARE, Maximize("y"), seed=seed, outcomes=outcomes)
-        advice = study.run(lambda p, rng=rng: bool(rng.random() < rate(p)), 60).recommend()
+        advice = study.run(lambda p, rng=rng, rate=rate: bool(rng.random() < rate(p)), 60).recommend()
         misses.append(advice.mean["y"] - rate(advice.params))
         estimate = study.predict(rows := scattered(100, 99))["y"]
         assert 0 <= estimate.interval()[0].min() < estimate.interval()[1].max() <= 1
         held.append(inside(estimate, np.array([*map(rate, rows)])).mean())
-    assert abs(np.mean(misses)) < 0.15
+    assert np.abs(misses).mean() < 0.12
     assert np.mean(held) > 0.75
 
 

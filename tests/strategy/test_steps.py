@@ -93,7 +93,7 @@ def test_each_step_goes_on_until_it_has_missed_its_patience():
 
 
 def test_the_first_step_stands_in_and_serves_several_objectives():
-    assert reasons(Alternate(Named("a"), Named("b", most=1)), [0, 0, 0]) == "b0 a0 a1"
+    assert reasons(Alternate(Named("a"), Named("b", most=1), (1, 2)), [0, 0, 0]) == "b0 a0 a1"
     goal = [Maximize("y"), Maximize("w")]
     assert reasons(Alternate(Named("a"), Named("b")), [[0, 0]] * 3, goal) == "a0 a1 a2"
 
@@ -251,3 +251,11 @@ def test_a_second_plate_is_spread_under_noise(seed):
     for trial in study.ask(24):
         study.tell(trial, rng.normal(90 * np.exp(-3 * np.square([*trial.params.values()] - peak).sum()), 3))
     assert pdist([[*trial.params.values()] for trial in study.ask(24)]).min() > 0.05
+
+
+def test_the_unit_of_a_cost_changes_no_suggestion():
+    def reasons_at(cost):
+        study = Study(SQUARE, Minimize("y"), cost=cost, seed=0, strategy=DesignThen(GlobalStep(margin=0.02)))
+        return [trial.reason for trial in study.run(steep, 9).trials]
+
+    assert reasons_at("1e12 * (1 + x)") == reasons_at("1 + x")

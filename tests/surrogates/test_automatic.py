@@ -189,3 +189,13 @@ def test_another_part_keeps_the_warp_and_the_blocks(parts):
     assert np.std(np.log(estimate_outcome(outcome, NEW).mean) / 2 - dataset(NEW, noise=0).values) < 0.1
     ((name, given),), model = parts.items(), outcome.posterior.model
     assert isinstance({"kernel": model.kernel.kernel, "likelihood": model.likelihood}[name], type(given))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_exact_repeat_shows_that_there_is_no_noise_though_close_settings_differ(seed):
+    x = np.random.default_rng(seed).random(20)
+    study = Study({"x": Real(0, 1)}, Minimize("y"), seed=0)
+    for each in [*x, x[0], x[1] + 2e-4]:
+        study.tell({"x": each}, each + 0.3 * np.sin(3000 * each))
+    forecast = study.predict(x[:, None])["y"]
+    assert np.median(np.abs(forecast.mean - x - 0.3 * np.sin(3000 * x))) < 0.001

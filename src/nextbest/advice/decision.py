@@ -240,7 +240,7 @@ def decision(review: Review, given: Mapping[str, float]) -> Decision:
 
 
 def _bad_runs(review: Review, pick: Array) -> tuple[list[Trial], int]:
-    """Those at or near the `pick` that broke a limit or are discounted as poor; and the number of all."""
+    """Those at or near the `pick` that broke a limit or were set aside as poor; and the number of all."""
     models, trials = review.models, review.models.history.trials
     (near,), (is_bad,) = track_record(models, pick[None])
     for name in models.history.needed:
@@ -248,7 +248,8 @@ def _bad_runs(review: Review, pick: Array) -> tuple[list[Trial], int]:
         if name in models.history.goal.plain_names and (outliers := models.outcome(name).outliers):
             is_poor = models.direction(name)[0] * (values - review.forecasts[name].mean) < 0
             is_bad[ids] |= near[ids] & is_poor & np.isin(ids, outliers)
-    return [trials[number] for number in np.flatnonzero(is_bad)], int(near.sum())
+    fallen = [trial for trial in review.beyond_a_cliff if trial in review.trials]
+    return [*(trials[number] for number in np.flatnonzero(is_bad)), *fallen], int(near.sum()) + len(fallen)
 
 
 def _action(review: Review, chance: float, runs: int, bad: Sequence[Trial]) -> tuple[Action, str]:

@@ -22,12 +22,13 @@ from nextbest.history.trials import leaders
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.numerics.linalg import squared_distances
 from nextbest.numerics.threads import threads_for
-from nextbest.search.exclusion import SAME_POINT
 from nextbest.search.maximiser import Search, best_point
 from nextbest.search.score import Score
 from nextbest.space import Region
+from nextbest.space.features import SAME_POINT
 from nextbest.surrogates.base import Derived
 from nextbest.surrogates.models import Models
+from nextbest.surrogates.ranking import measured_ranking
 
 # Standard deviations taken off every forecast, so that a known setting beats a hopeful guess.
 OBJECTIVE_CAUTION = 1.0
@@ -78,6 +79,10 @@ class Recommendation:
 def recommendation(models: Models, region: Region, search: Search) -> Recommendation:
     """The setting to use within `region`."""
     history, rng = models.history, np.random.default_rng(models.history.seed)
+    ranking = measured_ranking(models, region)
+    # No smooth model can follow both a cliff and the slope that leads up to it.
+    if beyond := tuple(history.trials[number] for number in (ranking.beyond_a_cliff() if ranking else ())):
+        models = Models(history.with_failed(each.id for each in beyond), models.choice, models.context)
     with threads_for(len(history.trials)):
         belief = models.belief(region)
         if len(belief.objectives) > 1:
@@ -91,9 +96,8 @@ def recommendation(models: Models, region: Region, search: Search) -> Recommenda
     expected = estimates(models, params)
     mean = ByName(tuple(expected), lambda name: expected[name].mean)
     std = ByName(tuple(expected), lambda name: expected[name].std)
-    return Recommendation(
-        params, mean, std, reason, trials, chance, partial(Review, models, region, params, trials, chance)
-    )
+    review = partial(Review, models, region, params, trials, chance, beyond)
+    return Recommendation(params, mean, std, reason, trials, chance, review)
 
 
 def chance_feasible(models: Models, params: Mapping[str, Any]) -> float:
@@ -135,7 +139,7 @@ def _best(models: Models, belief: Belief, region: Region, search: Search, rng: R
     # Answers fix only differences in utility, so its value is most uncertain at a clear winner.
     caution = OBJECTIVE_CAUTION * (history.goal.preference is None)
     tried = belief.tried[standing.order[:CANDIDATES]]
-    points = tried[_repaired(region, tried)[2]]
+    points = tried[region.allows(tried)]
     found = best_point(cautious_score(belief, rng, caution), region, rng, search, good_points(belief))
     if not len(points) or _is_supported(belief, history, found):
         points = np.concatenate([points, found[None]])
@@ -270,15 +274,8 @@ def _compromise(models: Models, belief: Belief, region: Region, rng: Rng) -> tup
 
 def _allowed(region: Region, points: Array, rng: Rng) -> Array:
     """Each of `points` if it could be suggested, or else the nearest point that could."""
-    repaired, feasible, unchanged = _repaired(region, points)
+    repaired, feasible = region.repair(points)
     if not feasible.any():
         return region.sample(len(points), rng)
-    allowed: Array = np.where(unchanged[:, None], points, repaired)[feasible]
+    allowed: Array = np.where(region.allows(points)[:, None], points, repaired)[feasible]
     return allowed
-
-
-def _repaired(region: Region, points: Array) -> tuple[Array, Array, Array]:
-    """`region.repair`, and which points needed none: history may lie off the steps, or off the table."""
-    repaired, feasible = region.repair(points)
-    moved = np.abs(region.space.features(repaired) - region.space.features(points)).max(axis=1)
-    return repaired, feasible, feasible & (moved < SAME_POINT)

@@ -26,13 +26,17 @@ SAFE = 0.9
 
 @dataclass(frozen=True, eq=False)
 class Review:
-    """A second look at `params`, which `models` recommend in `region`. `trials` were run there."""
+    """A second look at `params`, which `models` recommend in `region`. `trials` were run there.
+
+    The models take the trials `beyond_a_cliff` for failures.
+    """
 
     models: Models
     region: Region
     params: Mapping[str, Any]
     trials: Sequence[Trial]
     chance_feasible: float
+    beyond_a_cliff: Sequence[Trial]
     naming: Naming
 
     @cached_property
@@ -61,6 +65,7 @@ class Review:
         related = in_words(agreement(self.models), len(self.models.history.done))
         return (
             *(chance if safe else ()),
+            *self._cliff(),
             *self._passed_over(),
             *related,
             *self._blocks(),
@@ -167,6 +172,13 @@ class Review:
             why = "its setting is off the parameters' steps, or is expected to do no better"
         reading = format_reading(history.goal, best, name)
         yield f"The best measured {name} is {reading}, in {self.naming(best)}, but {why}."
+
+    def _cliff(self) -> Iterator[str]:
+        if self.beyond_a_cliff:
+            yield (
+                f"The results of {self.naming(*self.beyond_a_cliff)} are far worse than all the others, so "
+                "they count as failures here. The forecast is for a run that does not fail."
+            )
 
     def _blocks(self) -> Iterator[str]:
         history = self.models.history

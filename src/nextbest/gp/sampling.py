@@ -20,8 +20,8 @@ from nextbest.gp.warps import likely_strength
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.linalg import solve_from_factor
 
-# The posterior can have several modes. So many restarts look for them, however many samples there are.
-RESTARTS = 4
+# The posterior can have several modes. At most so many restarts look for them.
+RESTARTS = 5
 # Newton steps for the restarts to show what their modes are worth.
 RESTART_STEPS = 8
 # Newton steps for the samples to settle on those modes.
@@ -130,17 +130,19 @@ class Sampler:
     def _starts(self) -> tuple[Array, Array]:
         """Where the restarts begin, and their normals.
 
-        Some begin with hardly any noise and no warp, a mode that others may miss. No slope leads away from
-        no warp, so if the samples are too few to find one by chance, a further restart begins warped.
+        What looks like noise may be exact, so three begin with hardly any, and no warp: one as usual, one
+        with short lengthscales, and one with a rough part. No slope leads away from no warp, so if the
+        samples are too few to find one by chance, a further restart begins warped.
         """
         names, strength = self.layout.names, likely_strength(self.evidence.warping)
-        is_noise, is_rough, is_warp = (names == each for each in ("noise", "rough", "strength"))
-        is_warped = len(self.normals) < RESTARTS and strength is not None
+        is_noise, is_rough, is_detail, is_warp = names == np.c_[["noise", "rough", "detail", "strength"]]
+        is_warped = len(self.normals) <= 2 and strength is not None
         count = min(max(len(self.normals), 2), RESTARTS) + is_warped
         tilts = np.resize(self.normals, (count, len(names)))
         starts = 0.5 * tilts
         exact = self.layout.whitened(np.where(is_warp, 0.0, self.layout.start)) * is_warp - 2.5 * is_noise
-        starts[1::4], starts[3::4] = exact - 2 * is_rough, exact + 2 * is_rough
+        smooth = exact - 2 * is_rough
+        starts[1::4], starts[2::4], starts[3::4] = smooth, smooth + 3 * is_detail, exact + 2 * is_rough
         if is_warped and strength is not None:
             starts[-1, is_warp] = self.layout.whitened(np.where(is_warp, strength, self.layout.start))[
                 is_warp

@@ -1,10 +1,10 @@
 """The snapshot that a suggestion is computed from: trials, comparisons and related campaigns."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from nextbest.history.kinds import SIDES
 from nextbest.history.trials import (
     ENDED,
     FILE_ROUNDING,
+    NOTHING,
     RANGE_RESOLUTION,
     State,
     Trial,
@@ -153,6 +154,13 @@ class History:
         """The ids of the trials at `point` (P,), but for rounding and inactive parameters."""
         offsets = self._features - self.space.features(point[None])
         return np.flatnonzero(np.abs(offsets).max(axis=1) <= FILE_ROUNDING)
+
+    def with_failed(self, ids: Iterable[int]) -> Self:
+        """As if these trials had failed."""
+        trials = list(self.trials)
+        for number in ids:
+            trials[number] = replace(trials[number], state="failed", outcomes=NOTHING, feasible=False)
+        return replace(self, trials=tuple(trials))
 
     def blocks_of(self, ids: Array) -> Array | None:
         """(n,) a number for the block of each of these trials; or None, if all are in the same one."""

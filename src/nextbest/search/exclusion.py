@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nextbest.numerics.arrays import CHUNK_ENTRIES, Array
+from nextbest.space.features import SAME_POINT
 
-# Points whose features are this close are the same point. Each numeric range is 1 long.
-SAME_POINT = 1e-9
 # Points whose features are closer than this are near-duplicates.
 MATERIALLY_DIFFERENT = 0.02
 

@@ -174,10 +174,14 @@ def _plain_hypercube(region: Region, size: int, rng: Rng) -> Array:
 
 
 def _spread_hypercube(region: Region, size: int, rng: Rng) -> Array:
-    """Columns are evenly spaced, which balances choices, and keep a quarter of a cell from the bounds."""
+    """Columns are evenly spaced, which balances choices, and keep a quarter of a cell from the bounds.
+
+    The first point has every number in its middle cell, since ranges are usually set about a good guess.
+    """
     space = region.space
     tries = int(np.clip(HYPERCUBE_WORK // (size**2 * len(space.features.groups)), 1, HYPERCUBES))
     cells = rng.random((tries, size, space.dimension)).argsort(axis=1)
+    cells = (cells - cells[:, :1] + size // 2) % size
     unit = (cells + rng.uniform(0.25, 0.75, (tries, 1, space.dimension))) / size
     # Choices have no order, so none is an end to keep away from.
     plans = region.sampler.place((unit + rng.random(space.dimension) * space.coding.axes.categorical) % 1)

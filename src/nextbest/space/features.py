@@ -12,6 +12,8 @@ from nextbest.space.coding import Coding
 from nextbest.space.parameters import RETIRED, Parameter
 from nextbest.space.tables import Descriptors
 
+# Points whose features are this close are the same point. Each numeric range is 1 long.
+SAME_POINT = 1e-9
 # Two rows of a one-hot group differ in two columns, so this puts them at distance 1.
 HOT = math.sqrt(0.5)
 # An inactive number is seen at the centre of its range, which is as near to all its values as can be.

@@ -28,7 +28,7 @@ from nextbest.space.box import Box, repaired
 from nextbest.space.candidates import CandidateTable
 from nextbest.space.coding import Coding, clip
 from nextbest.space.constraints import Constraint, Mixture, Predicate, Rules, function_name
-from nextbest.space.features import Features
+from nextbest.space.features import SAME_POINT, Features
 from nextbest.space.moves import neighbours
 from nextbest.space.parameters import TYPES, Parameter
 from nextbest.space.sampling import Sampler, list_points
@@ -262,6 +262,12 @@ class Region(Box):
             inside = clip(points[strays], self.low, self.high)
             rows[strays] = self.table.nearest(inside, self._rows, self.space.features)
         return self.table.points[rows], np.ones(len(points), dtype=bool)
+
+    def allows(self, points: Array) -> Array:
+        """(m,) whether each could be suggested as it is. A told point may lie off the steps or the table."""
+        repaired, feasible = self.repair(points)
+        moved = np.abs(self.space.features(repaired) - self.space.features(points)).max(axis=1, initial=0)
+        return np.asarray(feasible & (moved < SAME_POINT))
 
     def neighbours(self, points: Array, rng: Rng) -> Array:
         """(r, k, P) discrete moves from (r, P) points, yet to be repaired. k is at most 104, and may be 0."""

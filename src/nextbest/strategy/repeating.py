@@ -11,10 +11,10 @@ from nextbest.acquisition.belief import Belief, Direct
 from nextbest.gp import Posterior
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.special import log_excess
-from nextbest.strategy.ranking import measured_ranking
 from nextbest.strategy.request import Request, Suggestion
 from nextbest.strategy.steps import Step, require_steps
 from nextbest.surrogates.datasets import has_replicate
+from nextbest.surrogates.ranking import measured_ranking
 
 # Noise is worth one trial to measure if the results still seem noisy when there are this many.
 ENOUGH_RESULTS = 15
@@ -65,7 +65,7 @@ def _control(request: Request, belief: Belief) -> Suggestion | None:
         return None
     point, done = good_points(belief)[:1], history.ids("done")
     ids = np.intersect1d(history.ids_at(point[0]), done)
-    if not (len(ids) and _is_allowed(request, point)[0]):
+    if not (len(ids) and request.region.allows(point)[0]):
         return None
     wanted = int(history.blocks_of(ids) is None)
     if len(done) >= ENOUGH_RESULTS and not any(map(models.noise_is_measured, history.needed)):
@@ -81,15 +81,9 @@ def _control(request: Request, belief: Belief) -> Suggestion | None:
     return Suggestion(request.region.decode(point[0]), reason, belief)
 
 
-def _is_allowed(request: Request, points: Array) -> Array:
-    """(m,) whether each of these tried points could be suggested as it is."""
-    repaired, feasible = request.region.repair(points)
-    return np.asarray(feasible & (np.abs(repaired - points).max(axis=1) < 1e-12))
-
-
 def _check(request: Request, direct: Direct, measured: bool) -> Suggestion | None:
     """A replicate of the best result, if it is in question."""
-    history, ranking = request.history, measured_ranking(request)
+    history, ranking = request.history, measured_ranking(request.models, request.region)
     if ranking is None or (number := ranking.leader) is None:
         return None
     # Among choices alone, every interaction looks like noise, so that is no reason to expect any.
@@ -98,7 +92,7 @@ def _check(request: Request, direct: Direct, measured: bool) -> Suggestion | Non
     if not (is_unsure or number in direct.outcome.outliers):
         return None
     point = history.points[[number]]
-    if len(history.ids_at(point[0])) > 1 or not _is_allowed(request, point)[0]:
+    if len(history.ids_at(point[0])) > 1 or not request.region.allows(point)[0]:
         return None
     return Suggestion(history.trials[number].params, f"a repeat of trial {number}, to check it")
 
@@ -109,7 +103,7 @@ def _contender(request: Request, belief: Belief, direct: Direct, rival: Suggesti
     assert isinstance(outcome.posterior, Posterior)
     points = np.array([*{point.tobytes(): point for point in good_points(belief)}.values()])
     typical = belief.typical(points)
-    kept = _is_allowed(request, points) & (typical[:, 1:] >= 0).all(axis=1)
+    kept = request.region.allows(points) & (typical[:, 1:] >= 0).all(axis=1)
     points, means = points[kept], typical[kept, 0]
     if len(points) < 2:
         return None

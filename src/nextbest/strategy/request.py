@@ -1,7 +1,7 @@
 """What a strategy is asked, and what it answers."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -197,12 +197,15 @@ class Request:
 
 
 def _score(acquisition: Acquisition, belief: Belief, pending: Array, models: Models, rng: Rng) -> Score:
-    score = acquisition.score(belief, pending, rng)
+    return sum(log_weights(acquisition, models), acquisition.score(belief, pending, rng))
+
+
+def log_weights(acquisition: Acquisition, models: Models) -> Iterator[Score]:
+    """What the study's cost and the user's guess add to the score of `acquisition`."""
     if acquisition.per_cost and (log_cost := models.log_cost):
-        score = score + cost_weight(log_cost)
+        yield cost_weight(log_cost)
     if isinstance(acquisition, EI) and (weight := guess_weight(models.history)):
-        score += weight
-    return score
+        yield weight
 
 
 def _made_when_called(scoring: Callable[[Rng], Score], rng: Rng) -> Score:

@@ -1,32 +1,25 @@
 """Steps: small rules that each propose one point, and that compose into strategies."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar, cast
 
-import numpy as np
-
 from nextbest.acquisition import EI
-from nextbest.acquisition.improvement import HOPELESS
-from nextbest.gp.warps import is_plateau
 from nextbest.history.state import State, from_json, to_json
-from nextbest.history.trials import NOTHING
-from nextbest.numerics.arrays import Array
 from nextbest.space import Design
 from nextbest.strategy.design import designed, designing
-from nextbest.strategy.ranking import Ranking, measured_ranking, ranking_of
-from nextbest.strategy.request import Request, Suggestion, as_acquisition
+from nextbest.strategy.request import Request, Suggestion, as_acquisition, log_weights
 from nextbest.support.errors import InvalidInput, SpaceExhausted
+from nextbest.surrogates.ranking import measured_ranking, ranking_of
 
 S = TypeVar("S", bound=State)
 
 # A look at the noise costs a fit to all results, so a calm verdict stands until they have grown by this
 # factor.
 RECHECK_AFTER = 1.2
-# Ties at the top are a plateau, and not just coarse readings, if they are this share of the results.
-PLATEAU_SHARE = 0.25
-# A cliff is this many times as high as the range of the results below it, and of those above it.
-CLIFF = 20.0, 2.0
+# An expected improvement below this share of the results' spread is no better a hope than a gap is.
+HOPELESS = 1e-4
 
 
 class Step(ABC, Generic[S]):
@@ -106,7 +99,12 @@ class GlobalStep(Step[Any]):
         suggestion = request.best_by(acquisition, belief)
         if belief.margin and isinstance(acquisition, EI) and len(belief.quantities) == 1:
             assert suggestion.score
-            if suggestion.score(history.space.encode([suggestion.params]))[0] < HOPELESS:
+            point, weights = (
+                history.space.encode([suggestion.params]),
+                log_weights(acquisition, request.models),
+            )
+            (log_gain,) = suggestion.score(point) - sum(weight(point) for weight in weights)
+            if log_gain < math.log(HOPELESS * belief.standing.spreads[0]):
                 return designed(request, Design(0), "exploring"), None
         return suggestion, None
 
@@ -135,7 +133,7 @@ class Alternate(Step[Turn]):
 
     first: Step[Any]
     second: Step[Any]
-    patience: tuple[int, int] = (1, 2)
+    patience: tuple[int, int] = (2, 1)
 
     start = Turn()
 
@@ -145,7 +143,8 @@ class Alternate(Step[Turn]):
     def propose(self, request: Request, state: Turn) -> tuple[Suggestion | None, Turn]:
         waiting = state.trial is not None and not request.has_ended(state.trial)
         if not waiting and len(request.history.goal.objectives) == 1:
-            state = self._judged(state, ranking_of(request).without(request.models.outliers).leader)
+            ranking = ranking_of(request.models, request.region)
+            state = self._judged(state, ranking.without(request.models.outliers).leader)
             if state.second or request.count > 1 or len(request.pending):
                 suggestion, own = self.second.resume(request, state.states[1])
                 state = replace(state, states=(state.states[0], own))
@@ -215,35 +214,8 @@ class OffPlateau(Step[Any]):
         require_steps(self.step)
 
     def propose(self, request: Request, state: Any) -> tuple[Suggestion | None, Any]:
-        history, ranking = request.history, measured_ranking(request)
-        if ranking is None or ranking.best is None:
-            return self.step.resume(request, state)
-        if flat := [*_tied_at_the_top(ranking, history.points)[1:], *_beyond_a_cliff(ranking)]:
-            trials = list(history.trials)
-            for number in flat:
-                trials[number] = replace(trials[number], state="failed", outcomes=NOTHING, feasible=False)
-            history = replace(history, trials=tuple(trials))
+        history, ranking = request.history, measured_ranking(request.models, request.region)
+        if ranking and (flat := [*ranking.tied_at_the_top(history.points)[1:], *ranking.beyond_a_cliff()]):
+            history = history.with_failed(flat)
             request = replace(request, history=history, models=request.models.of(history))
         return self.step.resume(request, state)
-
-
-def _tied_at_the_top(ranking: Ranking, points: Array) -> Array:
-    """The ids of the best results, if they are a plateau. Passes and fails are ties by nature."""
-    top = ranking.ids[ranking.values == ranking.best]
-    is_wide = len(top) >= PLATEAU_SHARE * len(ranking.ids) and is_plateau(points[top])
-    return np.asarray(top if is_wide and len(np.unique(ranking.values)) > 2 else top[:0])
-
-
-def _beyond_a_cliff(ranking: Ranking) -> Array:
-    """The ids of two or more bad results, if a gap that dwarfs all other differences sets them apart."""
-    is_feasible = np.isfinite(ranking.values)
-    ids, values = ranking.ids[is_feasible], ranking.values[is_feasible] / 2  # Halves differ without overflow.
-    if len(values) > 1:
-        ordered = np.sort(values)
-        edge = int(np.diff(ordered).argmax())
-        bad, good = ordered[: edge + 1], ordered[edge + 1 :]
-        is_cliff = (np.divide(good[0] - bad[-1], CLIFF) > [np.ptp(bad), np.ptp(good)]).all()
-        # Good results that are few, or all equal, are a peak or a pass, and the others show the way there.
-        if is_cliff and 1 < len(bad) <= len(good) and np.ptp(good):
-            return np.asarray(ids[values <= bad[-1]])
-    return ids[:0]

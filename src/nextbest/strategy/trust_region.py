@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nextbest.acquisition import EI
-from nextbest.acquisition.belief import Belief
 from nextbest.acquisition.outcome import Outcome
 from nextbest.gp import Posterior
 from nextbest.gp.warps import is_plateau
@@ -19,25 +18,21 @@ from nextbest.numerics.arrays import Array
 from nextbest.search.exclusion import nearest
 from nextbest.space import Region
 from nextbest.strategy.design import design_size, designed, designing
-from nextbest.strategy.ranking import Ranking, ranking_of
 from nextbest.strategy.request import Request, Suggestion, as_acquisition
 from nextbest.strategy.steps import Step
 from nextbest.support.errors import InvalidInput, NoFeasiblePoint, SpaceExhausted
-from nextbest.surrogates.automatic import lengthscales
 from nextbest.surrogates.models import WarmStarts
+from nextbest.surrogates.ranking import Ranking, ranking_of
 from nextbest.surrogates.transforms import Frame, WithSources
 
-# A model takes this many neighbours for each input, and a few more. With many results it takes enough
-# for a whole quadratic, up to a limit that keeps a step quick.
-NEIGHBOURS_PER_INPUT, MORE_NEIGHBOURS, MOST_NEIGHBOURS = 4, 6, 260
+# A model takes more neighbours than a quadratic has terms, up to this limit that keeps a step quick.
+MOST_NEIGHBOURS = 260
 # Each step moves the frame by this power of the curvature seen: ½ would trust one noisy estimate fully.
 ADAPTATION = 0.25
 # The frame's longest axis is at most this many times its shortest.
 LARGEST_ASPECT = 1e3
 # Their model is trusted this far, in the median neighbour's distance.
 REACH = 0.8
-# A model that calls an input idle must not stretch the box's other sides to nothing.
-LARGEST_STRETCH = 4.0
 # A move this small, as a share of each range, only adds digits.
 SMALLEST_MOVE = 1e-6
 # A centre this close to a better result, times √d, is on the same peak.
@@ -64,10 +59,9 @@ def neighbourhood(region: Region, points: Array, centre: Array, axes: Array | No
     dimension, origin = int(moving.sum()), features(centre[None])[0]
     offsets = features(points) - origin
     alike = np.flatnonzero(~offsets[:, ~moving].any(axis=1))
-    wanted = NEIGHBOURS_PER_INPUT * dimension + MORE_NEIGHBOURS
+    wanted = min((dimension + 2) ** 2 * 2 // 3 + 2, MOST_NEIGHBOURS)
     if len(alike) <= wanted or not dimension:
         return None
-    wanted = max(wanted, min(len(alike) // 3, (dimension + 2) ** 2 * 2 // 3, MOST_NEIGHBOURS))
 
     axes = axes if axes is not None and axes.shape == (dimension, dimension) else np.eye(dimension)
     distances = np.linalg.norm(offsets[alike][:, moving] @ axes, axis=1)
@@ -138,8 +132,8 @@ class LocalStep(Step[Box]):
 
     The box doubles after `successes` gains in a row, and halves after `failures` results without one (by
     default one for each parameter, and at least 4). Below `smallest`, it starts again about the best of the
-    results that come afterwards. Its sides follow the model's lengthscales. Once the centre has enough
-    neighbours, the objective is modelled from those alone, and the box keeps within their reach.
+    results that come afterwards. Once the centre has enough neighbours, the objective is modelled from
+    those alone, and the box keeps within their reach.
 
     `acquisition` is as for `GlobalStep`.
     """
@@ -158,7 +152,7 @@ class LocalStep(Step[Box]):
         object.__setattr__(self, "acquisition", as_acquisition(self.acquisition))
 
     def propose(self, request: Request, state: Box) -> tuple[Suggestion | None, Box]:
-        ranking = ranking_of(request).without(request.models.outliers)
+        ranking = ranking_of(request.models, request.region).without(request.models.outliers)
         eligible = np.where(ranking.ids >= state.since, ranking.values, -np.inf)
         if not np.isfinite(eligible).any() or not request.region.relaxed.any():
             return None, state
@@ -205,8 +199,6 @@ class LocalStep(Step[Box]):
             axes = adapted(near, framed, points[near.rows]) if framed else None
             state, half = replace(state, axes=axes, warm=warm), np.minimum(half, near.reach)
             beaten &= np.isin(ranking.ids, ids)
-        else:
-            half *= _proportions(models.belief(region), region)
         box = _about(region, centre, half, hold=bool(near))
         belief = models.belief_with(local, points[beaten], box)
         suggestion = request.best_by(self.acquisition or request.settings.acquisition or EI(), belief, box)
@@ -245,13 +237,3 @@ def _about(region: Region, point: Array, half: Array, *, hold: bool) -> Region:
         choices = {name: params[name] for name in np.array(space.names)[held].tolist() if name in params}
         region = space.region({**choices, **region.fixed})
     return region.within(point - half, point + half)
-
-
-def _proportions(belief: Belief, region: Region) -> Array:
-    """The relative sides (P,) of a box: the first model's lengthscales, or equal if it has none to show."""
-    features, sides = region.space.features, np.ones(region.space.dimension)
-    lengths = lengthscales(next(iter(belief.outcomes.values()))) if belief.outcomes else None
-    if lengths is not None and features.numeric.any():
-        logs = np.log(lengths[np.flatnonzero(features.numeric)])
-        sides[features.owners[features.numeric]] = np.exp(logs - logs.mean())
-    return np.clip(sides, 1 / LARGEST_STRETCH, LARGEST_STRETCH)

@@ -17,8 +17,9 @@ from nextbest.history.ledger import Ledger
 from nextbest.history.state import from_json, to_json
 from nextbest.history.trials import require_room
 from nextbest.numerics.threads import threads_for
-from nextbest.search.exclusion import MATERIALLY_DIFFERENT, SAME_POINT, nearest
+from nextbest.search.exclusion import MATERIALLY_DIFFERENT, nearest
 from nextbest.space import Region
+from nextbest.space.features import SAME_POINT
 from nextbest.strategy.request import Request, Settings, Strategy, Suggestion
 from nextbest.study.changes import YOUR_OWN
 from nextbest.study.session import Session

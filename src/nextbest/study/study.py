@@ -450,6 +450,7 @@ class Study:
     def chance_of_gain(self, amount: float, fixed: Mapping[str, Any] | None = None) -> float:
         """The probability that some setting beats the recommended one by more than `amount`."""
         from nextbest.advice.gains import chance_of_gain
+        from nextbest.advice.naming import BY_ID
         from nextbest.advice.recommendation import recommendation
 
         if finite(amount, "The gain") <= 0:
@@ -457,11 +458,10 @@ class Study:
         if len(self.goal.objectives) > 1:
             raise InvalidInput("A gain is measured in one objective, but this study has several.")
         models, region = self._models_within(fixed)
-        (pick,) = self.space.encode([recommendation(models, region, self._asker.settings.search).params])
+        review = recommendation(models, region, self._asker.settings.search).review(BY_ID)
+        (pick,), amounts = self.space.encode([review.params]), np.array([amount], float)
         with threads_for(len(models.history.trials)):
-            return chance_of_gain(
-                models.belief(region), region, pick, np.array([amount], float), models.history.seed
-            )
+            return chance_of_gain(review.models.belief(region), region, pick, amounts, models.history.seed)
 
     def worth_testing(self, fixed: Mapping[str, Any] | None = None) -> list[Trial]:
         """The trials that have only a stand-in and deserve the costly test, the most deserving first."""

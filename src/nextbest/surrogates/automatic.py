@@ -11,8 +11,8 @@ from nextbest.acquisition.belief import is_noisy
 from nextbest.acquisition.outcome import Outcome
 from nextbest.gp.averaged import HUGE, Averaged, default_model
 from nextbest.gp.kernels.base import Kernel
-from nextbest.gp.kernels.response import FittedSurface, ResponseSurface
-from nextbest.gp.kernels.sources import FittedSources, MultiSource
+from nextbest.gp.kernels.response import ResponseSurface
+from nextbest.gp.kernels.sources import MultiSource
 from nextbest.gp.likelihoods import NormalNoise
 from nextbest.gp.mixture import AveragedPosterior
 from nextbest.gp.noise import Robust
@@ -22,7 +22,6 @@ from nextbest.gp.priors import USUAL, usual_prior
 from nextbest.gp.sampling import WarmStart
 from nextbest.gp.warps import OutputWarp, ProbitLink
 from nextbest.history.state import State
-from nextbest.numerics.arrays import Array
 from nextbest.support.errors import InvalidInput
 from nextbest.support.scalars import checked_count
 from nextbest.surrogates.base import Dataset, Model
@@ -31,19 +30,16 @@ from nextbest.surrogates.datasets import STAND_IN, repeat_exactly
 from nextbest.surrogates.estimators import linked
 from nextbest.surrogates.refitting import Hyperparameters
 from nextbest.surrogates.transforms import Chain, Frame, WithSources
+from nextbest.surrogates.trend import Trend
 
 # The samples take a step or two once this share of the results is new.
 NEW_SHARE = 0.04
-# A pass or a fail says far less than a number does, so more of those are awaited.
-BINARY_NEW_SHARE = 0.2
 # The slope of the probit's inverse near a chance of one half, over which a stand-in's readings spread.
 PROBIT_SLOPE = 4.0
 # A held category is a task if it has at most this many choices, since each has hyperparameters of its own.
 MOST_TASKS = 12
 # Sums and volumes need an outcome's own scale, so its warp only standardises it.
 NO_CURVATURE = Fixed(0.0)
-# A search does no worse for following up a lucky reading, but advice must not believe one.
-SEARCH_NOISE, ADVICE_NOISE = Robust(additive=0), Robust()
 
 
 @dataclass(frozen=True)
@@ -56,8 +52,7 @@ class Automatic(Model):
     results allow, which gives the truest ranges. Closer ones search better.
 
     A `kernel` or a `likelihood` replaces that part of `gp.default_model`. The kernel sees the setting, in
-    inputs from −½ to ½, and the results are standardised. The likelihood is `Robust(additive=0)` unless you
-    give one, because a search does no worse for following up a lucky reading.
+    inputs from −½ to ½, and the results are standardised.
     """
 
     members: int = 4
@@ -66,6 +61,7 @@ class Automatic(Model):
     spread: float = 0.6
     kernel: Kernel | None = field(default=None, kw_only=True)
     likelihood: Any = field(default=None, kw_only=True)
+    _dome: float = field(default=0.0, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         if checked_count("members", self.members, most=32).bit_count() != 1:
@@ -76,7 +72,11 @@ class Automatic(Model):
 
     def thorough(self) -> Self:
         """For advice, which is asked for less often than suggestions and must be the better calibrated."""
-        return replace(self, members=16, narrow_from=110, spread=1.0, likelihood=ADVICE_NOISE)
+        return replace(self, members=16, narrow_from=110, spread=1.0)
+
+    def _of_failures(self) -> Self:
+        """For where trials fail, which is mostly towards the bounds. Few samples can draw that boundary."""
+        return replace(self, members=self.members // 4, _dome=0.7)
 
     def fit(self, data: Dataset, warm: State | None) -> tuple[Outcome, State | None]:
         related = Related.of(data.forecasts, data.points, data.sign * data.values) if data.forecasts else None
@@ -99,8 +99,7 @@ class Automatic(Model):
             noise = np.zeros(len(y))
         bounds = np.where(np.arange(x.shape[1])[:, None] < len(setting.groups), [-0.5, 0.5], [0.0, 1.0])
         last, trials = Hyperparameters.of(warm), int(data.ids.max()) + 1
-        awaited = len(x) * (BINARY_NEW_SHARE if data.binary else NEW_SHARE)
-        start = _warm_start(last, trials, awaited) if last else None
+        start = _warm_start(last, trials, NEW_SHARE * len(x)) if last else None
         posterior = model.fit(
             x,
             y,
@@ -134,7 +133,7 @@ class Automatic(Model):
             None if as_signs else OutputWarp(None if data.warpable else NO_CURVATURE, data.sign, data.limits)
         )
         # A user's parts may hold arrays, which a cache cannot take for keys.
-        is_ours = self.kernel is None and (self.likelihood is None or self.likelihood is ADVICE_NOISE)
+        is_ours = self.kernel is None and self.likelihood is None
         return (_configured if is_ours else _configured.__wrapped__)(self, samples, columns, warp)
 
 
@@ -169,7 +168,7 @@ class _Columns(NamedTuple):
 def _configured(automatic: Automatic, samples: int, columns: _Columns, warp: OutputWarp | None) -> Averaged:
     """Without a `warp`, the readings are signs, which show only the function's size beside a noise of 1."""
     groups, numeric, priors, sources, labels, has_derivatives = columns
-    model = default_model(None, automatic.kernel, automatic.likelihood or SEARCH_NOISE).model
+    model = default_model(None, automatic.kernel, automatic.likelihood).model
     kernel, likelihood = model.kernel, model.likelihood
     if isinstance(kernel, ResponseSurface):
         weights = [weight for each in priors if (weight := each.replace("relevance", "weight")) in USUAL]
@@ -177,11 +176,14 @@ def _configured(automatic: Automatic, samples: int, columns: _Columns, warp: Out
             "relevance": from_prior(usual_prior(priors)),
             "weights": from_prior(usual_prior(weights)),
         }
-        defaults |= {} if warp else {"scale": from_prior(usual_prior("latent_scale"))}
+        if not warp:
+            defaults |= {name: from_prior(usual_prior(f"latent_{name}")) for name in ("scale", "bowl")}
         # Short-range detail is so steep that even a trace of it would explain away any told derivative.
         defaults |= {"rough": Fixed(0.0)} if has_derivatives else {}
         unset = {name: each for name, each in defaults.items() if getattr(kernel, name) is None}
         kernel = replace(kernel, **unset, groups=groups, numeric=numeric)
+    if automatic._dome:
+        model = replace(model, mean=Trend.dome(np.pad(numeric, (0, sources + len(labels))), automatic._dome))
     if not warp:
         likelihood = Robust(noise=Fixed(1.0), told_level=Fixed(1.0), told_trust=Fixed(1.0), outliers=0)
     if isinstance(likelihood, Robust):
@@ -190,19 +192,6 @@ def _configured(automatic: Automatic, samples: int, columns: _Columns, warp: Out
         kernel = MultiSource(kernel, sources, len(labels), offsets=from_prior(usual_prior(labels)))
     model = replace(model, kernel=kernel, likelihood=likelihood, device=automatic.device)
     return Averaged(model, samples, automatic.spread, warp)
-
-
-def lengthscales(outcome: Outcome) -> Array | None:
-    """(D,) one for each of the space's features, if the `outcome`'s model has the default kernel."""
-    if not (isinstance(outcome.transform, WithSources) and isinstance(outcome.posterior, AveragedPosterior)):
-        return None
-    kernel, axes = outcome.posterior.latent.kernel, outcome.transform.frame.axes
-    kernel = kernel.kernel if isinstance(kernel, FittedSources) else kernel
-    return (
-        axes @ kernel.lengthscales[: axes.shape[1]] + ~axes.any(axis=1)
-        if isinstance(kernel, FittedSurface)
-        else None
-    )
 
 
 def _unit_derivatives(data: Dataset, transform: WithSources) -> Derivatives | None:

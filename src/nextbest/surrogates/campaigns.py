@@ -11,16 +11,17 @@ from scipy.special import softmax
 from nextbest.gp.averaged import default_model
 from nextbest.gp.kernels.response import Basis, FittedSurface, ResponseSurface, matern52
 from nextbest.gp.means import Mean
-from nextbest.gp.parts import Fixed, Linearised, ShapeParameter, from_prior
+from nextbest.gp.parts import Fixed, from_prior
 from nextbest.gp.priors import usual_prior
 from nextbest.gp.warps import OutputWarp
 from nextbest.history import History
 from nextbest.history.records import Campaign
-from nextbest.numerics.arrays import Array, in_chunks, like
+from nextbest.numerics.arrays import Array, in_chunks
 from nextbest.numerics.linalg import squared_distances
 from nextbest.numerics.special import normal_scores, rank_correlation
 from nextbest.space import Space
 from nextbest.surrogates.transforms import Frame, Inputs
+from nextbest.surrogates.trend import Trend
 
 # A campaign is fitted to at most this many results: its best third of those, and others at random.
 MOST_RESULTS = 600
@@ -128,7 +129,7 @@ class Related(Inputs):
         """The prior mean, for training inputs x: (n, D) in which these end before the column `end`."""
         slopes = np.zeros(x.shape[1])
         slopes[end - len(self.groups)] = TRUST * self.agreement / INPUT_PER_DEVIATION
-        return _Plane(slopes, float(x.mean(axis=0) @ slopes))
+        return Trend(slopes, 0 * slopes, float(x.mean(axis=0) @ slopes))
 
     def __call__(self, points: Array) -> Array:
         return self.forecasts(points) @ self.mixing
@@ -153,21 +154,6 @@ def _weights(expected: Array, values: Array) -> Array:
     explained = MOST_EXPLAINED * np.maximum(scores @ centred / np.maximum(sizes, 1e-9), 0) ** 2
     log_evidence = -max(len(values) - 2, 0) / 2 * np.log1p(-explained)
     return np.asarray(rivals @ softmax(log_evidence + np.log(np.append(count, np.ones(count)))))
-
-
-@dataclass(frozen=True, eq=False)
-class _Plane(Mean):
-    """x · `slopes` − `level`, of which nothing is learnt."""
-
-    slopes: Array
-    level: ShapeParameter
-
-    def __call__(self, x: Array) -> Array:
-        values: Array = x @ like(self.slopes, x) - self.level
-        return values
-
-    def linearise(self, x: Array) -> Linearised:
-        return Linearised(self(x), lambda _: np.empty(0), lambda by: by[:, None] * like(self.slopes, x))
 
 
 def forecasts_of(history: History, outcome: str, sign: float) -> CampaignMeans | None:

@@ -74,8 +74,8 @@ class ModelChoice:
 
     @cached_property
     def of_failures(self) -> Model:
-        """The model of where trials fail. It only has to draw a boundary, so fewer members will do."""
-        return replace(self.automatic, members=self.automatic.members // 4)
+        """The model of where trials fail."""
+        return self.automatic._of_failures()
 
     def thorough(self) -> Self:
         """With the default model that advice uses."""

@@ -13,6 +13,7 @@ from nextbest.history.trials import is_blank
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.differentiate import central
 from nextbest.numerics.linalg import along_a_slant, squared_distances
+from nextbest.space.features import SAME_POINT
 from nextbest.surrogates.base import Dataset
 from nextbest.surrogates.curves import rungs_of
 
@@ -157,10 +158,10 @@ def has_replicate(x: Array, others: Array) -> Array:
     return np.asarray((squared_distances(x, others) < REPLICATE**2).any(axis=1))
 
 
-def replicate_differences(x: Array, values: Array) -> Array:
+def replicate_differences(x: Array, values: Array, within: float = REPLICATE) -> Array:
     """How much `values` (n, ...) differ between rows of x: (n, D) that are replicates."""
     order = np.argsort(along_a_slant(x))
-    replicates = np.square(np.diff(x[order], axis=0)).sum(axis=1) < REPLICATE**2
+    replicates = np.square(np.diff(x[order], axis=0)).sum(axis=1) < within**2
     return np.asarray(np.abs(np.diff(values[order], axis=0))[replicates])
 
 
@@ -179,9 +180,9 @@ def rounding_step(values: Array) -> float:
 def repeat_exactly(x: Array, values: Array) -> bool:
     """Whether some rows of x: (n, D) are replicates, and their `values` (n,) agree as only a program's do.
 
-    Noisy readings can be equal too, if they are rounded.
+    Noisy readings can be equal too, if they are rounded. Exact ones may differ at very close settings.
     """
-    differences = replicate_differences(x, values)
+    differences = replicate_differences(x, values, SAME_POINT)
     if not len(differences) or differences.any() or rounding_step(values):
         return False
     return any(float(f"{each:.6g}") != each for each in values.tolist())

@@ -25,9 +25,6 @@ SAMPLE = 64
 # Points (m, P) → the logarithms (m,) of their costs.
 LogCost = Callable[[Array], Array]
 
-# Improvement is divided by this power of the cost.
-EXPONENT = 1.0
-
 
 def successes(history: History) -> Dataset:
     """For each trial that has ended, 1 if it gave something that the goal reads, and 0 if not."""
@@ -54,10 +51,10 @@ def as_risk(success: Outcome, succeeded: Array) -> tuple[Outcome, Quantity]:
 
 
 def cost_weight(log_cost: LogCost) -> Score:
-    """What a cost adds to a log score."""
+    """What a cost adds to a log score, which is then the gain for each unit of cost."""
 
     def values(points: Array) -> Array:
-        return -EXPONENT * log_cost(points)
+        return -log_cost(points)
 
     def linearise(points: Array) -> tuple[Array, Callable[[], Array]]:
         weights, slopes = values_and_gradients(
