@@ -7,11 +7,9 @@ regret says whether gains of several sizes are left.
 import argparse
 import json
 import math
-import sys
 import zlib
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +17,7 @@ import numpy as np
 from scipy.optimize import minimize
 from threadpoolctl import threadpool_limits
 
+from benchmarks.kinds import kinds_in
 from benchmarks.real.runs import corpus
 from benchmarks.real.searchers import space_of
 from benchmarks.real.tables import FAMILIES, table
@@ -38,11 +37,6 @@ BANDS = (0.02, 0.05, 0.1, 0.2, 0.5, 0.8, 1)
 @cache
 def real_problems(folder: Path) -> dict[str, Any]:
     return {each.name: each for each in corpus(folder) if each.family != "library"}
-
-
-def kinds_in(folder: Path) -> Any:
-    sys.path.insert(0, str(folder))
-    return import_module("kinds")
 
 
 def decisions(real: Path, kinds: Path, name: str, seed: int) -> list[dict[str, Any]]:

@@ -24,6 +24,7 @@ def tuning(data: Path) -> list[Task]:
         # Ill-conditioned.
         on_box("continuous", Variant(problems.goldstein_price()), 40),
         on_box("continuous", Variant(problems.ellipsoid(4), rotated=True), 60),
+        on_box("continuous", Variant(problems.rosenbrock(2)), 40),
         on_box("continuous", Variant(problems.rosenbrock(4)), 60),
         on_box("continuous", Variant(problems.dixon_price(6)), 70),
         on_box("continuous", Variant(problems.different_powers(10), rotated=True), 100),
@@ -34,6 +35,7 @@ def tuning(data: Path) -> list[Task]:
         on_box("continuous", Variant(problems.shekel()), 60),
         on_box("continuous", Variant(problems.sharp_ridge(3), rotated=True), 50),
         on_box("noisy", Variant(problems.branin()), 40, sd=5),
+        on_box("noisy", Variant(problems.rosenbrock(2)), 40, sd=1),
         on_box("noisy", Variant(problems.hartmann3()), 50, sd=0.25),
         on_box("noisy", Variant(problems.sphere(6)), 70, sd=5),
         on_box("high", Variant(problems.rastrigin(20)), 100),

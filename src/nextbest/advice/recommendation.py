@@ -37,6 +37,7 @@ CONSTRAINT_CAUTION = 2.0
 # In that search, missing a constraint by its usual size costs this many times the objective's usual size.
 PENALTY = 1e3
 # The chance that an untried setting turns out badly for a reason that no result hinted at, such as a cliff.
+# Without it, one that is better by a hair would displace every setting that has been confirmed.
 SURPRISE = 0.02
 # Only this many of the best tried settings are weighed.
 CANDIDATES = 48

@@ -20,8 +20,8 @@ from nextbest.gp.warps import likely_strength
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.linalg import solve_from_factor
 
-# The posterior can have several modes. At most so many restarts look for them.
-RESTARTS = 5
+# The posterior can have several modes. So many restarts look for them, however many samples there are.
+RESTARTS = 4
 # Newton steps for the restarts to show what their modes are worth.
 RESTART_STEPS = 8
 # Newton steps for the samples to settle on those modes.
@@ -130,23 +130,23 @@ class Sampler:
     def _starts(self) -> tuple[Array, Array]:
         """Where the restarts begin, and their normals.
 
-        What looks like noise may be exact, so three begin with hardly any, and no warp: one as usual, one
-        with short lengthscales, and one with a rough part. No slope leads away from no warp, so if the
-        samples are too few to find one by chance, a further restart begins warped.
+        Some begin with hardly any noise and no warp, a mode that others may miss. A further one also has
+        short lengthscales, in case what looks like noise is a ripple. No slope leads away from no warp, so if
+        the samples are too few to find one by chance, that further restart begins warped instead.
         """
         names, strength = self.layout.names, likely_strength(self.evidence.warping)
         is_noise, is_rough, is_detail, is_warp = names == np.c_[["noise", "rough", "detail", "strength"]]
-        is_warped = len(self.normals) <= 2 and strength is not None
-        count = min(max(len(self.normals), 2), RESTARTS) + is_warped
+        is_full = len(self.normals) >= RESTARTS
+        count = min(max(len(self.normals), 2), RESTARTS) + (is_full or strength is not None)
         tilts = np.resize(self.normals, (count, len(names)))
         starts = 0.5 * tilts
         exact = self.layout.whitened(np.where(is_warp, 0.0, self.layout.start)) * is_warp - 2.5 * is_noise
-        smooth = exact - 2 * is_rough
-        starts[1::4], starts[2::4], starts[3::4] = smooth, smooth + 3 * is_detail, exact + 2 * is_rough
-        if is_warped and strength is not None:
-            starts[-1, is_warp] = self.layout.whitened(np.where(is_warp, strength, self.layout.start))[
-                is_warp
-            ]
+        starts[1::4], starts[3::4] = exact - 2 * is_rough, exact + 2 * is_rough
+        if is_full:
+            starts[-1] = starts[1] + 3 * is_detail
+        elif strength is not None:
+            warped = self.layout.whitened(np.where(is_warp, strength, self.layout.start))
+            starts[-1, is_warp] = warped[is_warp]
         return starts, tilts
 
     def _optimised(self, here: Samples, normals: Array, steps: int, *, restarting: bool = False) -> Samples:

@@ -76,7 +76,7 @@ class Automatic(Model):
 
     def _of_failures(self) -> Self:
         """For where trials fail, which is mostly towards the bounds. Few samples can draw that boundary."""
-        return replace(self, members=self.members // 4, _dome=0.7)
+        return replace(self, members=max(self.members // 4, 1), _dome=0.7)
 
     def fit(self, data: Dataset, warm: State | None) -> tuple[Outcome, State | None]:
         related = Related.of(data.forecasts, data.points, data.sign * data.values) if data.forecasts else None
