@@ -99,7 +99,9 @@ class Decisions:
             chances = self.outlook.chance(weights.reshape(2, -1)).clip(1e-9, 1 - 1e-9)
             return -shares @ np.log(np.where(self.is_left, chances, 1 - chances)) + 1e-4 * weights @ weights
 
-        return minimize(loss, [0, 1, 0, 0, -2, 0, 0, 0]).x.reshape(2, -1)
+        # A hidden peak is as likely as there is room for it. The searches are too alike to show that.
+        bounds = [(1, 1) if index == 5 else (None, None) for index in range(8)]
+        return minimize(loss, [0, 1, 0, 0, -2, 1, 0, 0], bounds=bounds).x.reshape(2, -1)
 
     def held_out(self) -> np.ndarray:
         """Each row's chance, by weights that were fitted without its kind or its source."""

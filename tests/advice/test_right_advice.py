@@ -127,6 +127,20 @@ def test_the_deepest_of_many_growing_ripples_is_found():
     assert np.mean(found) >= 0.8
 
 
+def test_an_early_pick_among_results_over_decades_is_about_as_good_as_the_best_result():
+    ratios = []
+    for seed in range(16):
+        middle = np.random.default_rng(seed).uniform(0.2, 0.8, 2)
+
+        def valley(p, middle=middle):
+            x, z = 4 * ([*p.values()] - middle)
+            return 1 + x**2 + 100 * (z - x**2) ** 2
+
+        study = Study(SQUARE, Minimize("y"), seed=seed).run(valley, 10)
+        ratios.append(valley(study.recommend().params) / study.best.outcomes["y"])
+    assert np.log(ratios).mean() < math.log(1.25)
+
+
 def test_a_pick_beside_a_cliff_is_as_good_as_the_best_result():
     losses = []
     for seed in range(12):

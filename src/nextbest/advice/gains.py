@@ -42,7 +42,7 @@ class Outlook(NamedTuple):
 
     - `ceiling`: its chance if the model were hugely wrong elsewhere. Only a bound keeps that below 1.
     - `foreseen`: the model's own chance of it.
-    - `uncertainty`: that of the pick's true value, over the gain.
+    - `uncertainty`: that of the pick's lead over the good trials, over the gain.
     - `size`: the gain, over the spread of the objective between settings at random.
     - `room`: the share of the region that lies nearer to a setting than any trial does, on average.
     - `among_choices`: whether the region has choices alone, between which nothing need be smooth.
@@ -67,12 +67,13 @@ class Outlook(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Prospects:
-    """Joint draws of the objectives: at `hopeful` settings (s, m, M), at the `incumbents` (s, i, M), and at
-    `usual` settings (s, u, M). The rest are as in an `Outlook`.
+    """Joint draws of the objectives: at `hopeful` settings (s, m, M), at the `incumbents` (s, i, M), at
+    the `good` trials (s, g, M) and at `usual` settings (s, u, M). The rest are as in an `Outlook`.
     """
 
     hopeful: Array
     incumbents: Array
+    good: Array
     usual: Array
     room: float
     among_choices: bool
@@ -86,14 +87,15 @@ class Prospects:
         score, usual = EI().score(belief, near[:0], rng), survey[: DRAWN // 4]
         pools = (np.unique(survey, axis=0), DRAWN), (nearby[feasible], DRAWN // 4)
         hopeful = (pool[np.argsort(-score(pool))[:size]] for pool, size in pools)
-        points, rows = np.unique(np.vstack([pick, front, usual, near, *hopeful]), axis=0, return_inverse=True)
+        points, rows = np.unique(np.vstack([pick, front, near, usual, *hopeful]), axis=0, return_inverse=True)
         draws = drawn_objectives(belief, points, SCALES, rng)
-        of_incumbents, of_usual, _ = np.split(rows.ravel(), np.cumsum([1 + len(front), len(usual)]))
+        *groups, _ = np.split(rows.ravel(), np.cumsum([1 + len(front), len(near), len(usual)]))
+        incumbents, good, at_random = (draws[:, each] for each in groups)
 
         places = features(survey[:DRAWN])
         to_a_trial = squared_distances(places, features(belief.tried)).min(axis=1, keepdims=True)
         room = float(np.mean(squared_distances(places, features(survey)) < to_a_trial - 1e-12))
-        return cls(draws, draws[:, of_incumbents], draws[:, of_usual], room, not features.numeric.any())
+        return cls(draws, incumbents, good, at_random, room, not features.numeric.any())
 
     def outlook(self, amounts: Array) -> Outlook:
         """For a setting that beats every incumbent in some objective, by that one's of `amounts` (M,)."""
@@ -103,7 +105,10 @@ class Prospects:
         for incumbent in incumbents.swapaxes(0, 1):
             is_better &= (self.hopeful > incumbent[:, None] + amounts).any(axis=-1)
         has_gain = np.asarray(is_better.any(axis=1))
-        uncertainty = (_spreads(incumbents[:, :1]) / amounts).max()
+        # What all settings share, such as the level of an average block, is no reason to expect a gain.
+        with np.errstate(invalid="ignore"):
+            leads = self.incumbents[is_plain, :1] - np.median(self.good[is_plain], axis=1, keepdims=True)
+        uncertainty = (_spreads(leads) / amounts).max()
         size = 1 / max((_spreads(self.usual[is_plain]) / amounts).max(), 1e-9)
         foreseen, ceiling = has_gain[is_plain].mean(), has_gain[~is_plain].mean()
         return Outlook(max(ceiling, foreseen), foreseen, uncertainty, size, self.room, self.among_choices)

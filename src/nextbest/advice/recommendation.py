@@ -7,6 +7,7 @@ from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 from nextbest.acquisition.base import good_points
 from nextbest.acquisition.belief import Belief
@@ -30,7 +31,8 @@ from nextbest.surrogates.base import Derived
 from nextbest.surrogates.models import Models
 from nextbest.surrogates.ranking import measured_ranking
 
-# Standard deviations taken off every forecast, so that a known setting beats a hopeful guess.
+# Standard deviations taken off the forecast in the search for an untried setting. Half as many are taken off
+# when the settings are weighed, so that a known one beats a hopeful guess.
 OBJECTIVE_CAUTION = 1.0
 # Standard deviations of room that the search for an untried setting leaves each constraint.
 CONSTRAINT_CAUTION = 2.0
@@ -155,22 +157,22 @@ def _best(models: Models, belief: Belief, region: Region, search: Search, rng: R
     chance = within * np.where(is_tried, 1.0, (1 - SURPRISE) * succeeds / succeeds.max())
 
     poor_point = belief.tried[standing.order[[len(standing.order) * 9 // 10]]]
-    mean, std = _moments(models, belief, np.concatenate([points, poor_point]))
-    worth = _with_readings(models, runs, mean[:-1] - caution * std[:-1])
-    poor = min(mean[-1], worth.min()) - 1e-3 * (np.ptp(mean) or 1.0)
+    cautious = _quantiles(models, belief, np.concatenate([points, poor_point]), ndtr(-caution / 2))
+    worth = _with_readings(models, runs, cautious[:-1])
+    poor = min(cautious[-1], worth.min()) - 1e-3 * (np.ptp(cautious) or 1.0)
     expected = chance * worth + (1 - chance) * poor
     return points[np.where(within >= within.max() / 2, expected, -np.inf).argmax()], BEST
 
 
-def _moments(models: Models, belief: Belief, points: Array) -> Array:
-    """(2, m) the mean and the sd of the one objective, in which what is undefined counts as the worst."""
+def _quantiles(models: Models, belief: Belief, points: Array, share: float) -> Array:
+    """(m,) of the one objective. Under a warp, its moments would follow the worst that could happen."""
 
-    def moments(draws: Array) -> Any:
+    def quantiles(draws: Array) -> Any:
         draws = np.where(np.isfinite(draws), draws, np.min(draws, initial=0, where=np.isfinite(draws)))
-        size = np.abs(draws).max() or 1.0  # The squares of huge results would overflow.
-        return size * np.column_stack([(draws / size).mean(axis=0), (draws / size).std(axis=0)])
+        # A trace of the mean breaks ties at a bound.
+        return np.quantile(draws, share, axis=0) + (1e-6 / len(draws) * draws).sum(axis=0)
 
-    return Sampler(models, belief.objectives).summarised(moments, points, noise=False).T
+    return Sampler(models, belief.objectives).summarised(quantiles, points, noise=False)
 
 
 def _with_readings(models: Models, runs: Sequence[set[int]], worth: Array) -> Array:

@@ -275,9 +275,9 @@ def outcome_names(trials: Iterable[Trial], goal: Goal) -> tuple[str, ...]:
     shapes: dict[str, set[tuple[int, ...]]] = {}
     for trial in trials:
         for name, value in trial.outcomes.items():
-            seen = shapes.setdefault(name, set())
-            if not is_blank(value):
-                seen.add(getattr(value, "shape", ()))
+            seen, shape = shapes.setdefault(name, set()), getattr(value, "shape", ())
+            if shape not in seen and not is_blank(value):
+                seen.add(shape)
     return tuple(name for name, seen in shapes.items() if len(seen) < 2 and name not in goal.computed)
 
 
