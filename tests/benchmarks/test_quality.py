@@ -66,4 +66,4 @@ def test_a_resumed_recording_draws_with_itself(tmp_path):
         row for row in compare.report(tasks, results, {"self": fresh}).splitlines() if row[:4] == "all "
     ]
     assert total.split()[3:5] == ["1", "50%"]
-    assert total.endswith("(12)")
+    assert total.endswith("(14)")

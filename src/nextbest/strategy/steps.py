@@ -99,11 +99,9 @@ class GlobalStep(Step[Any]):
         suggestion = request.best_by(acquisition, belief)
         if belief.margin and isinstance(acquisition, EI) and len(belief.quantities) == 1:
             assert suggestion.score
-            point, weights = (
-                history.space.encode([suggestion.params]),
-                log_weights(acquisition, request.models),
-            )
-            (log_gain,) = suggestion.score(point) - sum(weight(point) for weight in weights)
+            point = history.space.encode([suggestion.params])
+            weight = sum(each(point) for each in log_weights(acquisition, request.models))
+            (log_gain,) = suggestion.score(point) - weight
             if log_gain < math.log(HOPELESS * belief.standing.spreads[0]):
                 return designed(request, Design(0), "exploring"), None
         return suggestion, None
