@@ -19,7 +19,7 @@ S = TypeVar("S", bound=State)
 # factor.
 RECHECK_AFTER = 1.2
 # An expected improvement below this share of the results' spread is no better a hope than a gap is.
-HOPELESS = 1e-4
+NEGLIGIBLE_GAIN = 1e-4
 
 
 class Step(ABC, Generic[S]):
@@ -102,7 +102,7 @@ class GlobalStep(Step[Any]):
             point = history.space.encode([suggestion.params])
             weight = sum(each(point) for each in log_weights(acquisition, request.models))
             (log_gain,) = suggestion.score(point) - weight
-            if log_gain < math.log(HOPELESS * belief.standing.spreads[0]):
+            if log_gain < math.log(NEGLIGIBLE_GAIN * belief.standing.spreads[0]):
                 return designed(request, Design(0), "exploring"), None
         return suggestion, None
 

@@ -34,6 +34,9 @@ from nextbest.surrogates.trend import Trend
 
 # The samples take a step or two once this share of the results is new.
 NEW_SHARE = 0.04
+# Success is expected to be rarer towards the bounds, by a dome of this spread in the latent values. A higher
+# one holds a search back from a best setting at a bound when failures strike at random.
+FAILURE_DOME = 0.7
 # The slope of the probit's inverse near a chance of one half, over which a stand-in's readings spread.
 PROBIT_SLOPE = 4.0
 # A held category is a task if it has at most this many choices, since each has hyperparameters of its own.
@@ -76,7 +79,7 @@ class Automatic(Model):
 
     def _of_failures(self) -> Self:
         """For where trials fail, which is mostly towards the bounds. Few samples can draw that boundary."""
-        return replace(self, members=max(self.members // 4, 1), _dome=0.7)
+        return replace(self, members=max(self.members // 4, 1), _dome=FAILURE_DOME)
 
     def fit(self, data: Dataset, warm: State | None) -> tuple[Outcome, State | None]:
         related = Related.of(data.forecasts, data.points, data.sign * data.values) if data.forecasts else None

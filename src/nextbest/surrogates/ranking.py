@@ -15,6 +15,8 @@ from nextbest.surrogates.models import Models
 PLATEAU_SHARE = 0.25
 # A cliff is this many times as high as the range of the results below it, and of those above it.
 CLIFF = 20.0, 2.0
+# Fewer good results than this allows are a peak, to which the bad ones show the way.
+MOST_BAD_PER_GOOD = 3
 
 
 class Ranking(NamedTuple):
@@ -54,8 +56,8 @@ class Ranking(NamedTuple):
             edge = int(np.diff(ordered).argmax())
             bad, good = ordered[: edge + 1], ordered[edge + 1 :]
             is_cliff = (np.divide(good[0] - bad[-1], CLIFF) > [np.ptp(bad), np.ptp(good)]).all()
-            # Good results that are few, or all equal, are a peak or a pass, and the others show the way.
-            if is_cliff and 1 < len(bad) <= 3 * len(good) and np.ptp(good):
+            # Good results that are all equal are passes.
+            if is_cliff and 1 < len(bad) <= MOST_BAD_PER_GOOD * len(good) and np.ptp(good):
                 return np.asarray(ids[values <= bad[-1]])
         return ids[:0]
 
