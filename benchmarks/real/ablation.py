@@ -43,7 +43,6 @@ PATCHED = {
     "The rough part": {"rough": NIL},
     "The pick: caution": ("advice.recommendation.OBJECTIVE_CAUTION", 0.0),
     "The pick: an untried setting's risk": ("advice.recommendation.SURPRISE", 0.0),
-    "The pick: only beside good results": ("advice.recommendation._is_supported", lambda *_: True),
     "The pick: a choice's own readings": ("advice.recommendation._with_readings", lambda *each: each[-1]),
 }
 STEPS = ["Local steps", "`UnlessNoisy`", "`Repeating`", "`OffPlateau`", "The margin"]

@@ -19,7 +19,6 @@ from nextbest import (
     StopWhenUnlikely,
     Study,
 )
-from nextbest.gp import GP, RBF, Fixed, Gaussian
 from nextbest.strategy import GlobalStep, Repeating
 
 SQUARE = {"x": Real(0, 1), "z": Real(0, 1)}
@@ -417,12 +416,3 @@ def test_a_contender_is_repeated_only_if_that_promises_more_than_a_new_setting()
 
     assert reason(np.linspace(0, 1, 21)).startswith("a repeat")  # the two ends are nearly level
     assert not reason(np.linspace(0.3, 0.7, 21)).startswith("a repeat")
-
-
-def test_a_peak_that_only_poor_results_surround_is_not_recommended():
-    model = GP(kernel=RBF(lengthscales=Fixed(0.15), scale=Fixed(30.0)), likelihood=Gaussian(Fixed(0.01)))
-    study = Study({"x": Real(0, 1)}, Minimize("y"), model=model, seed=0)
-    for x, y in [(0, 0.2), (0.05, 0), (0.1, 0.3), (0.5, 9), (0.51, 6), (0.89, 6), (0.9, 9), (1, 12)]:
-        study.tell({"x": x}, y)
-    assert study.predict({"x": 0.7})["y"].mean < -10  # the steep slopes on each side promise that
-    assert study.recommend().params["x"] < 0.15

@@ -123,3 +123,16 @@ def test_skipping_goes_through_every_pair_before_one_comes_again(answers):
         asked.append(teas(study))
         study.skip()
     assert sorted(asked) == ["ab", "ac", "bc"]
+
+
+def test_a_slip_against_the_favourite_is_asked_again():
+    def asks_again(seed):
+        study = Study({"x": Integer(0, 9)}, Preference(), seed=seed)
+        for low, high in itertools.combinations(range(10), 2):
+            if (low, high) == (6, 9):
+                study.prefer({"x": low}, over={"x": high})
+            elif low:
+                study.prefer({"x": high}, over={"x": low})
+        return {6, 9} in ({*each.ravel()} for each in consistently(study, sum, 2))
+
+    assert all(map(asks_again, range(3)))

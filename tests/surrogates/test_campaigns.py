@@ -9,7 +9,7 @@ from nextbest.numerics.special import normal_scores, rank_correlation
 from nextbest.surrogates import campaigns
 from nextbest.surrogates.automatic import Automatic
 from nextbest.surrogates.base import Dataset
-from nextbest.surrogates.trend import Trend
+from nextbest.surrogates.dome import Dome
 
 SPACE = {"a": Real(0, 1), "b": Real(0, 1), "c": Categorical(["p", "q", "r"])}
 
@@ -82,11 +82,11 @@ def test_the_gradient_of_the_model_passes_through_the_forecasts():
         np.testing.assert_allclose(gradient[:, column], (high - low) / 2e-5, rtol=1e-3, atol=1e-4)
 
 
-def test_a_dome_has_its_spread_and_a_trend_has_the_slopes_of_its_values():
+def test_a_dome_has_its_spread_and_the_slopes_of_its_values():
     rng = np.random.default_rng(0)
-    x, dome = rng.uniform(-0.5, 0.5, (20_000, 4)), Trend.dome(np.array([True, True, False, True]), 0.7)
+    x, dome = rng.uniform(-0.5, 0.5, (20_000, 4)), Dome(np.array([True, True, False, True]))
     assert (dome(x).mean(), dome(x).std()) == pytest.approx((0, 0.7), abs=0.02)
     assert dome(0 * x[:1]) > dome(x).max()
-    trend, x = Trend(*rng.standard_normal((2, 4)), 0.3), x[:5]
-    slopes = [(trend(x + step) - trend(x - step)) / 2e-6 for step in 1e-6 * np.eye(4)]
-    np.testing.assert_allclose(trend.linearise(x).by_inputs(np.ones(5)), np.transpose(slopes), atol=1e-7)
+    x = x[:5]
+    slopes = [(dome(x + step) - dome(x - step)) / 2e-6 for step in 1e-6 * np.eye(4)]
+    np.testing.assert_allclose(dome.linearise(x).by_inputs(np.ones(5)), np.transpose(slopes), atol=1e-7)

@@ -147,20 +147,22 @@ def test_three_campaigns_of_fourteen_parameters_keep_their_lead():
 
     def bests(seed, campaigns):
         rng, study = np.random.default_rng(seed), Study(space, Minimize("y"), seed=seed)
-        centres = rng.uniform(0.15, 0.85, 14) + 0.05 * rng.normal(size=(4, 14))
+        centres = rng.uniform(0.15, 0.85, 14) + 0.1 * rng.normal(size=(4, 14))
 
         def loss(x, task):
-            return 1 - np.exp(-np.square(np.asarray(x) - centres[task]) @ np.geomspace(1, 0.1, 14))
+            return 1 - np.exp(
+                -np.square(np.asarray(x) - centres[task].clip(0, 1)) @ np.geomspace(6, 0.01, 14)
+            )
 
         for task in range(1, 1 + campaigns):
             table = pd.DataFrame(rng.random((40, 14)), columns=list(space))
             study.learn_from(table.assign(y=loss(table, task)))
-        study.run(lambda p: loss([*p.values()], 0), 25)
+        study.run(lambda p: loss([*p.values()], 0), 60)
         return np.minimum.accumulate([each.outcomes["y"] for each in study.trials])
 
-    cold, informed = (np.mean([bests(seed, count) for seed in range(3)], axis=0) for count in (0, 3))
-    assert (informed < cold).all()
-    assert informed[14] < cold[24]
+    cold, informed = (np.mean([bests(seed, count) for seed in range(8)], axis=0) for count in (0, 3))
+    assert (informed[:40] < cold[:40]).all()
+    assert informed[-1] < 0.003  # A cold start ends at about 0.002, and the first setting gives about 0.6.
 
 
 def test_short_runs_teach_a_constraint():

@@ -6,10 +6,7 @@ import numpy as np
 
 from nextbest.history import Goal, Trial
 from nextbest.support.errors import InvalidInput
-from nextbest.surrogates.preferences import PreferenceModels, complete
-
-# An answer is listed as disagreeing if, from all the others, its opposite is twice as likely.
-DISAGREES_BELOW = 1 / 3
+from nextbest.surrogates.preferences import DISAGREES_BELOW, PreferenceModels, complete
 
 
 class Ranked(NamedTuple):

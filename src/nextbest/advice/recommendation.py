@@ -1,6 +1,5 @@
 """What to use: a decision under risk, among the settings that were tried and the best that was not."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
@@ -43,9 +42,6 @@ PENALTY = 1e3
 SURPRISE = 0.02
 # Only this many of the best tried settings are weighed.
 CANDIDATES = 48
-# An untried setting must have one of this share of the best results among its nearest trials. It takes
-# one more than there are parameters to surround it.
-BEST_SHARE = 0.25
 # A run within this share of each range says as much about a setting as one of its own.
 NEAR = 0.02
 
@@ -142,10 +138,8 @@ def _best(models: Models, belief: Belief, region: Region, search: Search, rng: R
     # Answers fix only differences in utility, so its value is most uncertain at a clear winner.
     caution = OBJECTIVE_CAUTION * (history.goal.preference is None)
     tried = belief.tried[standing.order[:CANDIDATES]]
-    points = tried[region.allows(tried)]
     found = best_point(cautious_score(belief, rng, caution), region, rng, search, good_points(belief))
-    if not len(points) or _is_supported(belief, history, found):
-        points = np.concatenate([points, found[None]])
+    points = np.concatenate([tried[region.allows(tried)], found[None]])
     done = set(history.runs("done").tolist())
     runs = [done.intersection(history.ids_at(point).tolist()) for point in points]
     is_tried = np.array([len(ids) > 0 for ids in runs])
@@ -192,14 +186,6 @@ def _with_readings(models: Models, runs: Sequence[set[int]], worth: Array) -> Ar
         if len(readings := values[np.isin(ids, [*own])]):
             worth[row] = (worth[row] + objective.sign * readings.mean()) / 2
     return worth
-
-
-def _is_supported(belief: Belief, history: History, point: Array) -> bool:
-    """Whether a trial beside `point` is among the best. Between poor ones, a peak is only a guess."""
-    features, order = history.space.features, belief.standing.order
-    distances = squared_distances(features(point[None]), features(belief.tried[order]))[0]
-    reach = np.sort(distances)[min(len(point), len(order) - 1)]
-    return bool(distances[: math.ceil(BEST_SHARE * len(order))].min() <= reach + SAME_POINT)
 
 
 def _chances(models: Models, belief: Belief, points: Array) -> tuple[Array, Array]:

@@ -20,7 +20,7 @@ from nextbest.search.maximiser import best_point
 from nextbest.strategy.design import design_size, designed
 from nextbest.strategy.request import Request, Suggestion, reason_for
 from nextbest.support.errors import SpaceExhausted
-from nextbest.surrogates.preferences import OutcomePreferences
+from nextbest.surrogates.preferences import DISAGREES_BELOW, OutcomePreferences, PreferenceModels
 
 # Pairs of measured trials are sought among this many of the most hopeful.
 MOST_RIVALS = 200
@@ -72,7 +72,7 @@ def _least_asked(choose: Choice, request: Request) -> Suggestion:
     """The next option, of those that have least often been in a question with the pending ones.
 
     A model expects fresh noise in each answer, but a person asked again mostly says the same. So a
-    question comes again only when the pending options have no new company left.
+    question comes again only if the other answers contradict its own, or there is no new company left.
     """
     history = request.history
     near = _are_near(history.space.features(request.pending), history.space.features(history.points))
@@ -82,9 +82,9 @@ def _least_asked(choose: Choice, request: Request) -> Suggestion:
         met = [number for ids in questions if all(each & set(ids) for each in company) for number in ids]
         return np.bincount(np.array(met, dtype=int), minlength=len(history.trials))
 
-    asked = _answered(history) if company else []
+    asked, settled = (_answered(history), _settled(request)) if company else ([], [])
     # The last question is less welcome than any other that was answered, and one passed over still less.
-    counts = times(asked) + (times(asked[-1:]) + 2 * times(history.passed_over)) * (len(asked) + 1)
+    counts = times(settled) + (times(asked[-1:]) + 2 * times(history.passed_over)) * (len(asked) + 1)
     tiers = [history.points[counts >= level] for level in np.unique(counts[counts > 0])]
     nothing, skipped = history.points[:0], history.points[[*chain(*history.passed_over)]]
     for barred, avoided in [(history.points[counts > 0], skipped), *((tier, nothing) for tier in tiers)]:
@@ -111,6 +111,18 @@ class _NewQuestion(Exclusion):
 
 def _answered(history: History) -> list[tuple[int, ...]]:
     return [(each.winner, *each.losers) for each in history.comparisons]
+
+
+def _settled(request: Request) -> list[tuple[int, ...]]:
+    """The questions whose answer is a tie, or is not contradicted by the other answers."""
+    answers, models = request.history.comparisons, request.models
+    assert isinstance(models, PreferenceModels)
+    chances = iter(models.utility.agreement().tolist() if answers else ())
+    return [
+        (each.winner, *each.losers)
+        for each in answers
+        if each.tie or min([next(chances) for _ in each.losers]) >= DISAGREES_BELOW
+    ]
 
 
 def _acquisition(request: Request) -> Acquisition:

@@ -27,16 +27,13 @@ from nextbest.support.scalars import checked_count
 from nextbest.surrogates.base import Dataset, Model
 from nextbest.surrogates.campaigns import Related
 from nextbest.surrogates.datasets import STAND_IN, repeat_exactly
+from nextbest.surrogates.dome import Dome
 from nextbest.surrogates.estimators import linked
 from nextbest.surrogates.refitting import Hyperparameters
 from nextbest.surrogates.transforms import Chain, Frame, WithSources
-from nextbest.surrogates.trend import Trend
 
 # The samples take a step or two once this share of the results is new.
 NEW_SHARE = 0.04
-# Success is expected to be rarer towards the bounds, by a dome of this spread in the latent values. A higher
-# one holds a search back from a best setting at a bound when failures strike at random.
-FAILURE_DOME = 0.7
 # The slope of the probit's inverse near a chance of one half, over which a stand-in's readings spread.
 PROBIT_SLOPE = 4.0
 # A held category is a task if it has at most this many choices, since each has hyperparameters of its own.
@@ -64,7 +61,7 @@ class Automatic(Model):
     spread: float = 0.6
     kernel: Kernel | None = field(default=None, kw_only=True)
     likelihood: Any = field(default=None, kw_only=True)
-    _dome: float = field(default=0.0, kw_only=True, repr=False)
+    _dome: bool = field(default=False, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         if checked_count("members", self.members, most=32).bit_count() != 1:
@@ -79,7 +76,7 @@ class Automatic(Model):
 
     def _of_failures(self) -> Self:
         """For where trials fail, which is mostly towards the bounds. Few samples can draw that boundary."""
-        return replace(self, members=max(self.members // 4, 1), _dome=FAILURE_DOME)
+        return replace(self, members=max(self.members // 4, 1), _dome=True)
 
     def fit(self, data: Dataset, warm: State | None) -> tuple[Outcome, State | None]:
         related = Related.of(data.forecasts, data.points, data.sign * data.values) if data.forecasts else None
@@ -89,8 +86,6 @@ class Automatic(Model):
         readings = len(x) + (len(derivatives.rows) if derivatives else 0)
         as_signs = data.binary and isinstance(self.likelihood, NormalNoise | None)
         model = self._model(data, transform, readings, as_signs)
-        if related:
-            model = replace(model, model=replace(model.model, mean=related.mean(x, len(setting.groups))))
 
         y, noise, censoring = np.clip(data.values, -HUGE, HUGE), data.noise, data.censoring
         if as_signs:
@@ -186,7 +181,7 @@ def _configured(automatic: Automatic, samples: int, columns: _Columns, warp: Out
         unset = {name: each for name, each in defaults.items() if getattr(kernel, name) is None}
         kernel = replace(kernel, **unset, groups=groups, numeric=numeric)
     if automatic._dome:
-        model = replace(model, mean=Trend.dome(np.pad(numeric, (0, sources + len(labels))), automatic._dome))
+        model = replace(model, mean=Dome(np.pad(numeric, (0, sources + len(labels)))))
     if not warp:
         likelihood = Robust(noise=Fixed(1.0), told_level=Fixed(1.0), told_trust=Fixed(1.0), outliers=0)
     if isinstance(likelihood, Robust):

@@ -1,4 +1,4 @@
-"""Related campaigns: each is fitted once, and its forecasts are further inputs and a prior mean."""
+"""Related campaigns: each is fitted once, and its forecasts are further inputs of the model."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,6 @@ from scipy.special import softmax
 
 from nextbest.gp.averaged import default_model
 from nextbest.gp.kernels.response import Basis, FittedSurface, ResponseSurface, matern52
-from nextbest.gp.means import Mean
 from nextbest.gp.parts import Fixed, from_prior
 from nextbest.gp.priors import usual_prior
 from nextbest.gp.warps import OutputWarp
@@ -18,10 +17,9 @@ from nextbest.history import History
 from nextbest.history.records import Campaign
 from nextbest.numerics.arrays import Array, in_chunks
 from nextbest.numerics.linalg import squared_distances
-from nextbest.numerics.special import normal_scores, rank_correlation
+from nextbest.numerics.special import normal_scores
 from nextbest.space import Space
 from nextbest.surrogates.transforms import Frame, Inputs
-from nextbest.surrogates.trend import Trend
 
 # A campaign is fitted to at most this many results: its best third of those, and others at random.
 MOST_RESULTS = 600
@@ -33,10 +31,6 @@ FEWEST_POINTS = 24
 EXPLAINED = 1e-8
 # A forecast is in standard deviations, and an input should be about 1 wide.
 INPUT_PER_DEVIATION = 0.25
-# Results that agree with the forecast are expected to rise by this many deviations for each of its own.
-TRUST = 1.5
-# Before any evidence, a campaign counts as having agreed with this many results.
-GOODWILL = 1.0
 # No campaign is expected to explain more than this share of the variance of another.
 MOST_EXPLAINED = 0.8
 
@@ -102,12 +96,11 @@ class CampaignMeans:
 class Related(Inputs):
     """A weighted average of the `forecasts`, and with several, how each departs from that.
 
-    `mixing` (C, inputs) maps the forecasts to those. The results follow the average with this `agreement`.
+    `mixing` (C, inputs) maps the forecasts to those.
     """
 
     forecasts: CampaignMeans
     mixing: Array
-    agreement: float
     groups: Array
     numeric: Array
     priors: tuple[str, ...]
@@ -115,21 +108,12 @@ class Related(Inputs):
     @classmethod
     def of(cls, forecasts: CampaignMeans, points: Array, values: Array) -> Self:
         """For the `values` (n,) at `points` (n, P), of which high ones are good."""
-        count, size, expected = len(forecasts.names), len(values), forecasts(points)
-        weights = _weights(expected, values)
+        count, weights = len(forecasts.names), _weights(forecasts(points), values)
         departures = (np.eye(count) - weights[:, None])[:, : count * (count > 1)] / count**0.5
         mixing = INPUT_PER_DEVIATION * np.column_stack([weights, departures])
-        agreement = rank_correlation(expected @ weights, values)
-        agreement = (GOODWILL + size * agreement) / (GOODWILL + size)
         groups = np.minimum(np.arange(mixing.shape[1]), 1)
         priors = ("forecast_relevance", "departure_relevance")[: mixing.shape[1]]
-        return cls(forecasts, mixing, agreement, groups, groups < 0, priors)
-
-    def mean(self, x: Array, end: int) -> Mean:
-        """The prior mean, for training inputs x: (n, D) in which these end before the column `end`."""
-        slopes = np.zeros(x.shape[1])
-        slopes[end - len(self.groups)] = TRUST * self.agreement / INPUT_PER_DEVIATION
-        return Trend(slopes, 0 * slopes, float(x.mean(axis=0) @ slopes))
+        return cls(forecasts, mixing, groups, groups < 0, priors)
 
     def __call__(self, points: Array) -> Array:
         return self.forecasts(points) @ self.mixing

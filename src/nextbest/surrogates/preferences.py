@@ -24,6 +24,8 @@ from nextbest.surrogates.transforms import UnitScale, UserUnits
 MOST_KNOTS = 64
 # A careful person is this many times less noisy than the fit says. With more, arbitrary answers look careful.
 CARE = 3.0
+# The other answers contradict one if they make its opposite twice as likely.
+DISAGREES_BELOW = 1 / 3
 
 
 def answers(history: History) -> tuple[Array, Array, Array]:
