@@ -96,12 +96,12 @@ class Decisions:
         shares = rows * (self.outlook.ceiling > 0) / [counts[each] for each in self.group]
 
         def loss(weights: np.ndarray) -> float:
-            chances = self.outlook.chance(weights.reshape(2, -1)).clip(1e-9, 1 - 1e-9)
+            chances = self.outlook.chance(weights).clip(1e-9, 1 - 1e-9)
             return -shares @ np.log(np.where(self.is_left, chances, 1 - chances)) + 1e-4 * weights @ weights
 
         # A hidden peak is as likely as there is room for it. The searches are too alike to show that.
-        bounds = [(1, 1) if index == 5 else (None, None) for index in range(8)]
-        return minimize(loss, [0, 1, 0, 0, -2, 1, 0, 0], bounds=bounds).x.reshape(2, -1)
+        bounds = [(1, 1) if index == 4 else (None, None) for index in range(7)]
+        return minimize(loss, [0, 1, 0, -2, 1, 0, 0], bounds=bounds).x
 
     def held_out(self) -> np.ndarray:
         """Each row's chance, by weights that were fitted without its kind or its source."""

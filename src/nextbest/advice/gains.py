@@ -24,7 +24,7 @@ from nextbest.numerics.special import base_samples
 from nextbest.search.nearby import scattered
 from nextbest.space import Region
 
-CALIBRATION: list[list[float]] = json.loads(files(__package__).joinpath("calibration.json").read_bytes())
+CALIBRATION: list[float] = json.loads(files(__package__).joinpath("calibration.json").read_bytes())
 # The number of joint draws, which resolves a chance of 1%.
 DRAWS = 512
 # In every eighth draw, the model's errors are made huge, to see what its bounds would still rule out.
@@ -55,13 +55,13 @@ class Outlook(NamedTuple):
     room: Any
     among_choices: Any
 
-    def chance(self, weights: Sequence[Sequence[float]] = CALIBRATION) -> Array:
+    def chance(self, weights: Sequence[float] = CALIBRATION) -> Array:
         """The chance of the gain, by the `weights` of the two regressions."""
         odds = logit(np.clip(self.foreseen, 1 / DRAWS, 1 - 1 / DRAWS))
-        of_foreseen = odds, np.log(np.clip(self.uncertainty, 0.01, 100)), self.among_choices
+        of_foreseen = odds, np.log(np.clip(self.uncertainty, 0.01, 100))
         of_surprise = np.log(np.add(self.room, 1e-6)), np.log1p(self.size), self.among_choices
-        foreseen = expit(weights[0][0] + np.dot(weights[0][1:], of_foreseen))
-        surprise = expit(weights[1][0] + np.dot(weights[1][1:], of_surprise))
+        foreseen = expit(weights[0] + np.dot(weights[1:3], of_foreseen))
+        surprise = expit(weights[3] + np.dot(weights[4:], of_surprise))
         return np.asarray(np.minimum(1 - (1 - foreseen) * (1 - surprise), self.ceiling))
 
 
