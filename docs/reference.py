@@ -8,14 +8,17 @@ from importlib import import_module
 from pathlib import Path
 
 from nextbest.advice.bounds import Bound
-from nextbest.advice.decision import Decision, Window
+from nextbest.advice.decision import Decision
 from nextbest.advice.estimates import Estimate
 from nextbest.advice.importance import Importance
 from nextbest.advice.preferences import Disagreement, Ranked
 from nextbest.advice.recommendation import Recommendation
+from nextbest.advice.robustness import Case, ToleranceCost
 from nextbest.advice.validation import Validation
+from nextbest.advice.window import Window
 from nextbest.history import Goal, History
 from nextbest.space import Region
+from nextbest.study.baseline import Gain
 from nextbest.study.callbacks import DefaultPosterior, Event
 
 PAGE = Path(__file__).with_suffix(".md")
@@ -51,6 +54,9 @@ GIVEN = (
     Region,
     Validation,
     Window,
+    Case,
+    ToleranceCost,
+    Gain,
     Bound,
 )
 GIVEN_TITLE = "What a study gives you"

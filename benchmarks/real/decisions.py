@@ -1,4 +1,4 @@
-"""Following `Study.decide` on the noisy processes, against fixed budgets; and whether its windows hold."""
+"""Following `Study.decide` on the noisy processes, against fixed budgets."""
 
 import argparse
 import copy
@@ -11,14 +11,10 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.real.runs import corpus
 from benchmarks.real.searchers import Nextbest
-from nextbest.advice.decision import window
-from nextbest.advice.naming import BY_ID
 
 BATCH, LOOKS = 4, (16, 24, 32, 48, 64, 88, 120)
 # Advice to confirm is taken this often at one look, before the search goes on.
 CONFIRMATIONS = 2
-# Windows are judged at these lengths, by this many runs, for a limit halfway from typical to best.
-WINDOW_LOOKS, WINDOW_RUNS = (24, 48), 200
 
 
 def campaign(problem: Any, seed: int, shares: list[float]) -> dict[str, Any]:
@@ -28,7 +24,7 @@ def campaign(problem: Any, seed: int, shares: list[float]) -> dict[str, Any]:
     """
     rng, search = np.random.default_rng([seed, 1]), Nextbest(problem, seed)
     study, lead = search.study, np.median(problem.losses(problem.sample(2000, rng))) - problem.best
-    record: dict[str, Any] = {"fixed": [], "windows": [], "looks": {str(share): [] for share in shares}}
+    record: dict[str, Any] = {"fixed": [], "looks": {str(share): [] for share in shares}}
 
     def shortfall(judged: Any) -> float:
         return float(problem.losses([judged.recommend().params])[0] - problem.best) / lead
@@ -59,32 +55,11 @@ def campaign(problem: Any, seed: int, shares: list[float]) -> dict[str, Any]:
                     "runs": length + spent,
                 }
             )
-        if length in WINDOW_LOOKS:
-            record["windows"] += _window(problem, study, problem.best + lead / 2, seed)
     return record
 
 
-def _window(problem: Any, searched: Any, limit: float, seed: int) -> list[list[float]]:
-    """The chance that is promised, and the shares of runs inside and at the corners that meet the limit."""
-    study = Nextbest(problem, seed, constraints=[f"loss <= {limit:.9f}"]).study
-    for trial in searched.trials:
-        study.tell(trial.params, trial.outcomes)
-    review, rng = study.recommend().review(BY_ID), np.random.default_rng([seed, 3])
-    if not (found := window(review)):
-        return []
-    lows, highs = np.array([*found.ranges.values()], dtype=float).T
-    inside, met = rng.random((WINDOW_RUNS, len(lows))), []
-    for shares in (inside, inside.round()):
-        rows = lows + shares * (highs - lows)
-        losses = problem.losses(
-            [{**review.params, **dict(zip(found.ranges, each, strict=True))} for each in rows]
-        )
-        met.append(float(np.mean(losses + problem.noise * rng.standard_normal(len(rows)) <= limit)))
-    return [[found.chance, *met]]
-
-
 def table(records: list[dict[str, Any]]) -> str:
-    """For each worthwhile gain, the advice and then each fixed budget; and the windows."""
+    """For each worthwhile gain, the advice and then each fixed budget."""
     lines = ["| Worthwhile | Rule | Mean runs | Leaves a worthwhile gain |", "|---|---|---|---|"]
     for share in records[0]["looks"]:
         ends, name = [each["looks"][share][-1] for each in records], float(share) or "default"
@@ -95,16 +70,6 @@ def table(records: list[dict[str, Any]]) -> str:
         lefts = [end["gain"] for end in ends] < np.array([each["fixed"] for each in records]).T
         for length, left in zip(LOOKS, lefts, strict=True):
             lines.append(f"| {name} | fixed | {length} | {left.sum()} of {len(left)} |")
-    windows = np.array([row for each in records for row in each["windows"]]).reshape(-1, 3)
-    lines += [
-        "",
-        "| Promised | Windows | Met inside | Met at corners | Windows below the promise |",
-        "|---" * 5 + "|",
-    ]
-    for promise in np.unique(windows[:, 0]):
-        _, inside, corners = windows[windows[:, 0] == promise].T
-        cells = f"{len(inside)} | {inside.mean():.1%} | {corners.mean():.1%} | {np.sum(inside < promise)}"
-        lines.append(f"| {promise:.0%} | {cells} |")
     return "\n".join(lines)
 
 

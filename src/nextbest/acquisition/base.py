@@ -32,10 +32,19 @@ class Acquisition:
     """
 
     per_cost: ClassVar[bool] = False
+    serves_scenarios: ClassVar[bool] = False
 
     def score(self, belief: Belief, pending: Array, rng: Rng) -> Score:
         """The worth of trying a point, given that `pending` (b, P) are being tried already."""
         raise NotImplementedError(f"{type(self).__name__} needs a score(self, belief, pending, rng) method.")
+
+    def require_scenarios(self) -> None:
+        """Refuse cases and tolerances, if it cannot serve them."""
+        if not self.serves_scenarios:
+            raise InvalidInput(
+                f"{type(self).__name__} scores single runs, so it cannot go with across= or tolerances=. "
+                "Use EI(), PI(), UCB(), MaxValueEntropy() or a function (mean, std, best)."
+            )
 
     def __call__(
         self,

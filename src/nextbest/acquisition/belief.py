@@ -35,13 +35,15 @@ class Quantity:
     """A number computed from the outcomes and parameters that it `reads`. Higher is better.
 
     A constraint holds where its quantity is at least 0. An objective counts only above its `threshold`.
-    `line` is (slope, offset) if the quantity is that straight line in the one name that it reads.
+    `line` is (slope, offset) if the quantity is that straight line in the one name that it reads. Where a
+    setting is used in several scenarios, what counts is the mean of the `worst` share of them.
     """
 
     reads: tuple[Any, ...]
     function: Callable[[Mapping[str, Array]], Array]
     line: tuple[float, float] | None = None
     threshold: float | None = None
+    worst: float = 1.0
 
     @classmethod
     def straight(
@@ -190,6 +192,10 @@ class Belief:
         modelled = direct.outcome.warp.forward((values[None] - offset) / slope)
         return np.asarray((direct.sign * modelled - direct.offset).mean(axis=0))
 
+    def compute(self, quantity: Quantity, draws: Mapping[str, Array], points: Array) -> Array:
+        """`quantity` (s, m) at points (m, P), from draws of the outcomes there."""
+        return quantity.compute(draws, points, self.parameters)
+
     def at_means(self, points: Array) -> Array:
         """Each objective and constraint where the outcomes take their means: (members, m, quantities)."""
         sampled = ((name, self.outcomes[name]) for name in self.sampled)
@@ -199,7 +205,7 @@ class Belief:
         columns = [
             for_fantasies(direct.means(points), self.members)
             if (direct := self.direct.get(quantity))
-            else quantity.compute(draws, points, self.parameters)
+            else self.compute(quantity, draws, points)
             for quantity in self.objectives + self.constraints
         ]
         return np.stack(np.broadcast_arrays(*columns), axis=-1)
@@ -244,7 +250,9 @@ class Belief:
             return combined
 
         reads = tuple(dict.fromkeys(name for objective in curved for name in objective.reads))
-        return replace(self, objectives=(Quantity(reads, worst_gain),))
+        return replace(
+            self, objectives=(Quantity(reads, worst_gain, worst=min(each.worst for each in curved)),)
+        )
 
 
 class Standing:

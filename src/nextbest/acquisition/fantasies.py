@@ -111,7 +111,7 @@ class Fantasies:
         # The normals have a row for each point of the baseline and for one more, and a block of columns for
         # each sampled outcome and direct quantity. Only a sampled outcome is drawn at that last point. Its
         # normals matter most, so the rows are filled backwards, which gives it the most even ones.
-        channels = [belief.outcomes[name].posterior.channels for name in belief.sampled]
+        channels = [belief.outcomes[name].channels for name in belief.sampled]
         channels += [1] * len(belief.direct)
         normals = np.zeros((self.count, len(baseline) + 1, sum(channels)))
         rows = np.flatnonzero([varied] * len(baseline) + [bool(belief.sampled)])[::-1]
@@ -131,7 +131,7 @@ class Fantasies:
                 distinct = self.count if varied or direct.outcome.members > 1 else 1
                 values, self._direct[quantity] = fantasise(direct, baseline, next(blocks)[:distinct, :-1, 0])
             else:
-                values = quantity.compute(at_baseline, baseline, belief.parameters)
+                values = belief.compute(quantity, at_baseline, baseline)
             self.values.append(values)
 
     def forecasts(self, points: Array) -> list[Forecast]:
@@ -144,7 +144,7 @@ class Fantasies:
                 found.append(self._direct[quantity](points))
                 continue
             size = belief.standing.spreads[index]
-            values = quantity.compute(draws, points, belief.parameters)
+            values = belief.compute(quantity, draws, points)
             values = np.clip(values, -1e12 * size, 1e12 * size) if not np.isfinite(values).all() else values
             blur = CONSTRAINT_BLUR * values.std(axis=0) if index >= len(belief.objectives) else 0 * values[0]
             found.append(Forecast(values, (blur + OBJECTIVE_BLUR * size)[None]))

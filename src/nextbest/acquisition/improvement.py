@@ -52,6 +52,7 @@ class EI(Acquisition):
     quasi: bool = True
 
     per_cost = True
+    serves_scenarios = True
 
     def __post_init__(self) -> None:
         if self.samples is not None:

@@ -75,6 +75,16 @@ class Outcome:
         return self.posterior.latent.members if isinstance(self.posterior, Posterior) else 1
 
     @property
+    def channels(self) -> int:
+        """How many standard normals a draw needs for each point."""
+        return self.posterior.channels
+
+    @property
+    def as_run(self) -> "Outcome":
+        """The model of single runs, which this is unless it is over scenarios."""
+        return self
+
+    @property
     def smooth(self) -> bool:
         """Whether gradients mean anything."""
         parts = getattr(self.posterior, "parts", [self.posterior])
@@ -126,6 +136,11 @@ class Outcome:
         """The posterior's `worlds` on points, in measured units."""
         values, draw = self.posterior.worlds(self.transform(baseline), normals)
         return self.measured(values), lambda points: self.measured(draw(self.transform(points)))
+
+    def sampler(self, normals: Array) -> Callable[[Array], Array]:
+        """From points (m, P) to modelled draws (s, m, *shape), each point on its own by `normals` (s, c)."""
+        draw = self.posterior.worlds(to_numpy(self.posterior.x)[:0], normals[:, None, :])[1]
+        return lambda points: self.shaped(draw(self.transform(points)))
 
     def shaped(self, values: Array) -> Array:
         """`values` (s, m, ...) with the posterior's output axis in the measurement's shape."""

@@ -32,6 +32,8 @@ class Pointwise(Acquisition):
     Pending points are assumed to turn out as predicted.
     """
 
+    serves_scenarios = True
+
     def value(self, mean: Array, std: Array, best: float) -> Array:
         """The score from the objective's `mean` and `std` (m,) and its `best` value so far, all maximised."""
         raise NotImplementedError(f"{type(self).__name__} needs a value(self, mean, std, best) method.")

@@ -49,16 +49,9 @@ class Predictive:
     def joint(self, batches: Array) -> tuple[Array, Array]:
         """The means (w, m, q) and the covariances (w, m, q, q) within each of `batches` (m, q, P)."""
         count, size, _ = batches.shape
-
-        def blocks(some: Array) -> Array:
-            points = np.concatenate(some)
-            whole = self.covariance(points, points).reshape(-1, len(some), size, len(some), size)
-            return np.asarray(np.einsum("wmimj->wmij", whole))
-
-        # Pairs across batches are worked out and dropped, so only a few dozen points go together.
-        parts = np.array_split(batches, min(count, -(-count * size // 48)))
-        means = self._sign * self._latent.means(self._outcome.transform(np.concatenate(batches)))
-        return means.reshape(-1, count, size), np.concatenate([blocks(part) for part in parts], axis=1)
+        means, blocks = self._latent.blocks(self._outcome.transform(np.concatenate(batches)), size)
+        blocks = np.broadcast_to(for_fantasies(blocks, len(self.noise)), (len(self.noise), count, size, size))
+        return self._sign * means.reshape(-1, count, size), blocks
 
     def sample(self, points: Array, count: int, rng: Rng) -> Array:
         """Joint draws (w, count, m) of the true values."""

@@ -3,33 +3,25 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from nextbest.advice.bounds import Bound, binding_bounds
-from nextbest.advice.estimates import Estimate, estimate
+from nextbest.advice.estimates import Estimate, estimate, estimates_in_use
+from nextbest.advice.feasibility import track_record
 from nextbest.advice.forecasts import LEVEL
 from nextbest.advice.gains import SURVEYED, chance_of_gain
-from nextbest.advice.recommendation import chances_feasible, track_record
 from nextbest.advice.review import Review
+from nextbest.advice.window import Window, window
 from nextbest.history import Goal, Objective, Trial
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.threads import threads_for
 from nextbest.support.errors import InvalidInput, NotReady, did_you_mean
-from nextbest.support.formatting import count, format_cell, format_chance, format_list, format_value
+from nextbest.support.formatting import count, format_chance, format_list, format_value
 from nextbest.support.scalars import finite
 from nextbest.surrogates.models import Models
 
-# A window promises the first of these chances that leaves the pick this much to spare.
-PROMISES, SPARE = (0.9, 0.8, 0.7, 0.6), 0.03
-# Its sides move out in turn to these shares of their ranges, so that none takes up all the room.
-REACHES = np.geomspace(0.01, 1, 13)
-# Each move is checked at this many corners, and as many points inside.
-PROBES = 48
-# The work grows with the square of the number of settings, and nobody reads a longer list.
-MOST_SETTINGS = 30
 Action: TypeAlias = Literal["go on", "confirm", "stop"]
 # An amount in the one objective's units, or amounts by objective.
 Worthwhile: TypeAlias = float | Mapping[str, float] | None
@@ -41,77 +33,8 @@ WORTHWHILE_SHARE, TYPICAL_OF = 0.1, 1024
 UNLIKELY = 0.1
 # More confirming runs than this are not asked for at once: after them, the noise is better known.
 MOST_RUNS = 10
-
-
-@dataclass(frozen=True)
-class Window:
-    """How far the parameters may stray from the recommendation. `ranges` has their lowest and highest values.
-
-    Anywhere inside, a run meets every constraint and does not fail with at least this `chance`. Parameters
-    that are not named stay as recommended. `aim` says in words what the chance is of.
-    """
-
-    ranges: Mapping[str, tuple[Any, Any]]
-    chance: float
-    aim: str
-
-    @property
-    def spelled(self) -> dict[str, str]:
-        """Each range, as in "60 to 75"."""
-        return {
-            name: f"only {format_cell(low)}" if low == high else f"{format_cell(low)} to {format_cell(high)}"
-            for name, (low, high) in self.ranges.items()
-        }
-
-
-def window(review: Review) -> Window | None:
-    """The window around the pick. None if there are no limits, no number to vary, or no room for any."""
-    models, region, params = review.models, review.region, review.params
-    space, belief = region.space, models.belief(region)
-    centre, ordered = space.encode([params]), region.free & ~space.coding.axes.categorical
-    columns = [each for each in np.flatnonzero(ordered) if space.names[each] in params]
-    if not review.aim or not 0 < len(columns) <= MOST_SETTINGS:
-        return None
-    if not (promise := next((each for each in PROMISES if each + SPARE <= review.chance_feasible), None)):
-        return None
-    names = [space.names[each] for each in columns]
-    held = space.region({name: value for name, value in params.items() if name not in names})
-    shares = np.random.default_rng(0).random((2 * PROBES, space.dimension))
-    shares[:PROBES] = shares[:PROBES].round()
-
-    def holds(ends: Array) -> bool:
-        box = held.within(*ends)
-        points, allowed = box.repair(box.low + shares * (box.high - box.low))
-        return bool((chances_feasible(models, belief, np.vstack([centre, points[allowed]])) >= promise).all())
-
-    ends, moving = centre.repeat(2, axis=0), dict.fromkeys(product((0, 1), columns))
-    for reach in REACHES:
-        for side, column in list(moving):
-            wider = ends.copy()
-            wider[side, column] = np.clip(centre[0, column] + (2 * side - 1) * reach, 0, 1)
-            if wider[side, column] != ends[side, column] and holds(wider):
-                ends = wider
-            else:
-                del moving[side, column]
-    box = held.within(*ends)
-    plain = space.coding.plain(np.stack([box.least, box.most]))
-    ranges = {}
-    for name, is_stepped in zip(names, space.coding.axes.stepped[columns], strict=True):
-        low, high = plain[name]
-        ranges[name] = (low, high) if is_stepped else _rounded(low, high, params[name])
-    return Window(ranges, promise, review.aim) if any(low != high for low, high in ranges.values()) else None
-
-
-def _rounded(low: float, high: float, pick: float) -> tuple[float, float]:
-    """The ends moved inwards to as many digits as they deserve, but never past the `pick`."""
-    if not high > low:
-        return pick, pick
-
-    def inwards(end: float, sign: int) -> float:
-        places = 1 - math.floor(math.log10(min(high - low, abs(end) or math.inf)))
-        return round(sign * math.ceil(sign * end * 10.0**places - 1e-6) / 10.0**places, places)
-
-    return min(inwards(low, 1), pick), max(inwards(high, -1), pick)
+# With no objective, a gain is in the chance of meeting the limits, under this name. This much is worthwhile.
+CHANCE, WORTHWHILE_CHANCE = "chance", 0.05
 
 
 @dataclass(frozen=True)
@@ -173,15 +96,12 @@ class Decision:
         if unknown := [name for name, sd in self.repeatability.items() if sd is None]:
             yield f"The repeatability of {format_list(unknown)} was never measured."
         if self.window:
-            yield (
-                f"Anywhere in this window, with other settings as they are, the chance that a run "
-                f"{self.window.aim} is at least {self.window.chance:.0%}:"
-            )
+            yield self.window.sentence
 
 
 def checked_worthwhile(given: Worthwhile, goal: Goal) -> dict[str, float]:
     """The amounts that the user gave, by objective."""
-    names = [objective.name for objective in goal.objectives]
+    names = [CHANCE] if goal.is_limits_only else [objective.name for objective in goal.objectives]
     if not names:
         raise InvalidInput("A gain is measured in an objective, and a preference study has none.")
     if given is None:
@@ -205,35 +125,37 @@ def checked_worthwhile(given: Worthwhile, goal: Goal) -> dict[str, float]:
 def decision(review: Review, given: Mapping[str, float]) -> Decision:
     """The decision on the setting under `review`, with the worthwhile gains that were `given`."""
     models, region, history = review.models, review.region, review.models.history
-    (pick,), rng = history.space.encode([review.params]), np.random.default_rng(history.seed)
+    pick, settings, rng = review.point, review.settings_region, np.random.default_rng(history.seed)
     with threads_for(len(history.trials)):
         belief = models.belief(region)
-        places = np.vstack([region.sample(TYPICAL_OF, rng), belief.tried[belief.standing.order[0]], pick])
-        expected = {each.name: estimate(models, each.name, places) for each in history.goal.objectives}
+        typical = region.sample(max(TYPICAL_OF // len(models.scenarios or [0]), 32), rng)
+        places = np.vstack([typical, belief.tried[belief.standing.order[0]], pick])
+        expected = estimates_in_use(models, places)
         worthwhile = {
             each.name: given.get(each.name) or _usual_gain(models, each, expected[each.name])
             for each in history.goal.objectives
         }
+        ranges, precise = window(review, worthwhile), worthwhile.items()
+        worthwhile = worthwhile or {CHANCE: given.get(CHANCE, WORTHWHILE_CHANCE)}
         amounts = np.array([*worthwhile.values()])
-        chance = chance_of_gain(belief, region, pick, amounts, history.seed)
-        bounds = binding_bounds(belief, region, pick, amounts[0] / 2, rng) if len(amounts) == 1 else ()
-        ranges = window(review)
+        has_room = not history.goal.is_limits_only or review.chance_feasible + amounts[0] < 1
+        chance = chance_of_gain(belief, settings, pick, amounts, history.seed) if has_room else 0.0
+        is_single = len(history.goal.objectives) == 1
+        bounds = binding_bounds(belief, settings, pick, amounts[0] / 2, rng) if is_single else ()
     numbers = (name for name in history.needed if not estimate(models, name, pick[None]).is_chance)
     repeatability = {name: _repeatability(models, name) for name in numbers}
     done = sum(trial.state == "done" for trial in review.trials)
     if None in repeatability.values():  # Two runs in one block will measure it.
         runs = 1 if done and not history.has_blocks else 2
     else:
-        runs = max(
-            1 - done, *(_runs_to_know(expected[name][-1], gain, done) for name, gain in worthwhile.items())
-        )
+        runs = max([1 - done, 0, *(_runs_to_know(expected[name][-1], gain, done) for name, gain in precise)])
     # Good runs must outnumber the bad ones until the next is unlikely to be bad.
     bad, near = _bad_runs(review, pick)
     runs = max(runs, math.ceil(len(bad) / UNLIKELY) - near - 1)
     action, reason = _action(review, chance, runs, bad)
     if bounds and action != "go on":
         reason += f"; but a wider range of {format_list([each.name for each in bounds])} may gain more"
-    assumed = tuple(name for name in worthwhile if name not in given)
+    assumed = tuple(name for name, _ in precise if name not in given)
     return Decision(
         action, reason, chance, worthwhile, assumed, min(runs, MOST_RUNS), repeatability, ranges, bounds
     )

@@ -7,15 +7,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nextbest.acquisition.belief import Quantity
+from nextbest.acquisition.belief import Parameters, Quantity
 from nextbest.acquisition.outcome import Outcome, for_fantasies
+from nextbest.acquisition.robust import InUse
 from nextbest.gp.posterior import interval_width
 from nextbest.gp.warps import ProbitLink
-from nextbest.history.rows import encoded, is_setting
+from nextbest.history.rows import encoded, is_setting, settings_in
 from nextbest.numerics.arrays import Array, in_chunks
 from nextbest.numerics.special import base_samples
 from nextbest.numerics.threads import threads_for
+from nextbest.space.scenarios import Scenarios, worst_share
 from nextbest.support.errors import InvalidInput, did_you_mean
+from nextbest.support.formatting import format_list
 from nextbest.surrogates.choice import UTILITY
 from nextbest.surrogates.datasets import rounding_step
 from nextbest.surrogates.models import Models
@@ -123,28 +126,69 @@ def estimable_names(models: Models) -> tuple[str, ...]:
 
 
 def estimates(models: Models, rows: Any) -> Mapping[str, Estimate]:
-    """Estimates by name at settings in any of the forms that users give them in."""
-    points = encoded(models.history.space, rows, models.history.trials)
-    index = 0 if is_setting(rows) else slice(None)
-    return ByName(estimable_names(models), lambda name: estimate(models, name, points)[index])
+    """Estimates by name at settings in any of the forms that users give them in, run exactly as set."""
+    points, cases = points_and_cases(models, rows)
+    scenarios, index = Scenarios.of(models.history.space, cases, {}), 0 if is_setting(rows) else slice(None)
+    return ByName(estimable_names(models), lambda name: estimate(models, name, points, scenarios)[index])
 
 
-def estimate(models: Models, name: str, points: Array) -> Estimate:
-    """The outcome, objective or utility called `name` at points (m, P)."""
+def estimates_in_use(models: Models, points: Array, index: Any = slice(None)) -> Mapping[str, Estimate]:
+    """Those at `points[index]`, over the study's cases and tolerances."""
+    return ByName(
+        estimable_names(models), lambda name: estimate(models, name, points, models.scenarios)[index]
+    )
+
+
+def points_and_cases(models: Models, rows: Any) -> tuple[Array, tuple[str, ...]]:
+    """The points (m, P) of users' settings, and the names of the cases that they leave open."""
+    history, settings = models.history, settings_in(models.history.space, rows)
+    given = [getattr(each, "params", each) for each in settings if is_setting(each)]
+    cases, *others = {tuple(name for name in models.across if name not in each) for each in given} or [()]
+    if others:
+        raise InvalidInput(f"Give {format_list(models.across)} in all of the settings, or in none.")
+    if cases and models.scenarios and len(given) == len(settings):
+        settings = [{**models.scenarios.case(0), **each} for each in given]
+    return encoded(history.space, settings, history.trials), cases
+
+
+def estimate(models: Models, name: str, points: Array, scenarios: Scenarios | None = None) -> Estimate:
+    """The outcome, objective or utility called `name` at points (m, P).
+
+    With `scenarios`, the truth is its mean over those, or an objective's worst share. A new measurement is
+    that of a run in one of them at random.
+    """
     with threads_for(len(models.history.trials)):
-        if _is_modelled(models, name):
+        if _is_modelled(models, name) and not scenarios:
             return _allowing_for_rounding(estimate_outcome(models.outcome(name), points), models, name)
         quantity, sign = quantity_of(models, name)
-        return _sampled(Sampler(models, [quantity]), sign, points)
+        is_chance = _is_modelled(models, name) and isinstance(models.outcome(name).warp, ProbitLink)
+        return _sampled(Sampler(models, [quantity], scenarios), sign, points, is_chance)
+
+
+def plug_in(models: Models, quantity: Quantity) -> Callable[[Array], Array]:
+    """From points (m, P) to what each member of the model predicts of `quantity`, (m, k)."""
+    space = models.history.space
+    outcomes = {name: models.outcome(name) for name in quantity.reads if name not in space.parameters}
+    count = max((each.members for each in outcomes.values()), default=1)
+
+    def predicted(points: Array) -> Array:
+        means = {name: each.warp.inverse(each.means(points)) for name, each in outcomes.items()}
+        values = quantity.compute(
+            {name: for_fantasies(means[name], count) for name in means}, points, space.columns
+        )
+        return np.where(np.isfinite(values), values, np.nan).T
+
+    return lambda points: in_chunks(predicted, points, count * len(models.history.trials))
 
 
 def quantity_of(models: Models, name: str) -> tuple[Quantity, int]:
     """The outcome, objective or utility called `name`, as a quantity and the sign to multiply it by."""
-    objectives = models.history.goal.objectives
-    if _is_modelled(models, name):
-        return Quantity.straight(name), 1
-    index = [each.name for each in objectives].index(name) if objectives else 0
-    return models.objectives[index], objectives[index].sign if objectives else 1
+    for index, objective in enumerate(models.history.goal.objectives):
+        if objective.name == name:
+            return models.objectives[index], objective.sign
+    if not _is_modelled(models, name):
+        return models.objectives[0], 1
+    return _Vector.straight(name) if models.outcome(name).shape else models.reading(name), 1
 
 
 def _is_modelled(models: Models, name: str) -> bool:
@@ -179,59 +223,79 @@ def _allowing_for_rounding(found: Estimate, models: Models, name: str) -> Estima
     return Estimate(found.mean, np.hypot(found.std, rounding), interval)
 
 
-class Sampler:
-    """Draws of `quantities` at points, each point on its own and all with the same random numbers."""
+class _Vector(Quantity):
+    """An outcome that is an array, whose draws keep their trailing axes."""
 
-    def __init__(self, models: Models, quantities: Sequence[Quantity]) -> None:
-        self._space, self._quantities = models.history.space, quantities
+    def compute(self, draws: Mapping[str, Array], points: Array, parameters: Parameters) -> Array:
+        return draws[self.reads[0]]
+
+
+class Sampler:
+    """Draws of `quantities` at points, each point on its own and all with the same random numbers.
+
+    With `scenarios`, a true value is the quantity's worst share of those, and new readings are of them all.
+    """
+
+    def __init__(
+        self, models: Models, quantities: Sequence[Quantity], scenarios: Scenarios | None = None
+    ) -> None:
+        self._space, self._quantities, self._scenarios = models.history.space, quantities, scenarios
         read = dict.fromkeys(name for quantity in quantities for name in quantity.reads)
         self._outcomes = {name: models.outcome(name) for name in read if name not in self._space.parameters}
-        rng = np.random.default_rng(0)
-        channels = [each.posterior.channels for each in self._outcomes.values()]
-        blocks = np.split(base_samples(DRAWS, sum(channels), rng), np.cumsum(channels, dtype=int), axis=1)
-        self._draws, self._errors = {}, {}
-        for (name, outcome), normals in zip(self._outcomes.items(), blocks, strict=False):
-            nowhere = outcome.transform(np.empty((0, self._space.dimension)))
-            self._draws[name] = outcome.posterior.worlds(nowhere, normals[:, None, :])[1]
-            self._errors[name] = rng.standard_normal((DRAWS, 1, *outcome.shape))
 
     def summarised(self, summary: Callable[..., Array], points: Array, *, noise: bool) -> Array:
         """`summary` (m, ...) of the quantities' draws (s, m). With `noise`, they are new readings."""
+        scenarios, outcomes, rng = self._scenarios, self._outcomes, np.random.default_rng(0)
+        size = len(scenarios or [0])
+        if scenarios and not noise:
+            outcomes = {name: InUse.of(each, scenarios) for name, each in outcomes.items()}
+        channels = [each.channels for each in outcomes.values()]
+        blocks = np.split(base_samples(DRAWS, sum(channels), rng), np.cumsum(channels, dtype=int), axis=1)
+        samplers = {
+            name: each.sampler(own) for (name, each), own in zip(outcomes.items(), blocks, strict=False)
+        }
+        errors = {name: rng.standard_normal((DRAWS, 1, *each.shape)) for name, each in outcomes.items()}
+
+        def drawn(name: Any, some: Array, runs: Array) -> Array:
+            if not noise:
+                return outcomes[name].warp.inverse(samplers[name](some))
+            sds = for_fantasies(np.sqrt(outcomes[name].noise_variance(runs)), DRAWS)
+            return outcomes[name].warp.reading(samplers[name](runs) + sds * errors[name])
+
+        def of_settings(quantity: Quantity, values: Array) -> Array:
+            values = values.reshape(len(values), -1, size, *values.shape[2:])
+            if noise:
+                return np.concatenate(np.moveaxis(values, 2, 0))
+            return worst_share(np.moveaxis(values, 2, -1), quantity.worst)
 
         def rows(some: Array) -> Array:
-            draws = {name: self._drawn(name, some, noise) for name in self._outcomes}
-            return summary(*(each.compute(draws, some, self._space.columns) for each in self._quantities))
+            runs = scenarios(some) if scenarios else some
+            draws = {name: drawn(name, some, runs) for name in outcomes}
+            columns = self._space.columns
+            return summary(
+                *(of_settings(each, each.compute(draws, runs, columns)) for each in self._quantities)
+            )
 
-        return in_chunks(rows, points, sum(each.size for each in self._errors.values()))
-
-    def _drawn(self, name: Any, points: Array, noise: bool) -> Array:
-        outcome = self._outcomes[name]
-        truth = outcome.shaped(self._draws[name](outcome.transform(points)))
-        if not noise:
-            return outcome.warp.inverse(truth)
-        sds = for_fantasies(np.sqrt(outcome.noise_variance(points)), DRAWS)
-        return outcome.warp.reading(truth + sds * self._errors[name])
+        return in_chunks(rows, points, size * sum(each.size for each in errors.values()))
 
 
-def _sampled(sampler: Sampler, sign: int, points: Array) -> Estimate:
+def _sampled(sampler: Sampler, sign: int, points: Array, is_chance: bool) -> Estimate:
     """`sign` times the sampler's one quantity; NaN where no draw has a value."""
 
     def pair(statistics: Callable[[Array], Any], *, noise: bool) -> tuple[Array, Array]:
         def summary(draws: Array) -> Array:
             draws = np.where(np.isfinite(draws), sign * draws, np.nan)
-            defined, pairs = ~np.isnan(draws).all(axis=0), np.full((draws.shape[1], 2), np.nan)
+            defined, pairs = ~np.isnan(draws).all(axis=0), np.full((*draws.shape[1:], 2), np.nan)
             if defined.any():
                 pairs[defined] = np.transpose(statistics(draws[:, defined]))
             return pairs
 
-        first, second = sampler.summarised(summary, points, noise=noise).T
-        return first, second
+        pairs = sampler.summarised(summary, points, noise=noise)
+        return pairs[..., 0], pairs[..., 1]
 
     def interval(level: float, noise: bool) -> tuple[Array, Array]:
-        return pair(
-            lambda draws: np.nanquantile(draws, [0.5 - level / 2, 0.5 + level / 2], axis=0), noise=noise
-        )
+        shares = [0.5 - level / 2, 0.5 + level / 2]
+        return pair(lambda draws: np.nanquantile(draws, shares, axis=0), noise=noise and not is_chance)
 
-    return Estimate(
-        *pair(lambda draws: (np.nanmean(draws, axis=0), np.nanstd(draws, axis=0)), noise=False), interval
-    )
+    moments = pair(lambda draws: (np.nanmean(draws, axis=0), np.nanstd(draws, axis=0)), noise=False)
+    return Estimate(*moments, interval, is_chance)

@@ -18,6 +18,7 @@ from scipy.special import expit, logit
 from nextbest.acquisition import EI
 from nextbest.acquisition.base import good_points
 from nextbest.acquisition.belief import Belief
+from nextbest.acquisition.robust import RobustBelief
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.numerics.linalg import squared_distances
 from nextbest.numerics.special import base_samples
@@ -81,11 +82,14 @@ class Prospects:
     @classmethod
     def of(cls, belief: Belief, region: Region, pick: Array, rng: Rng) -> Self:
         """What there is to beat is the `pick` (P,); and with several objectives, the whole front."""
-        near, survey, features = good_points(belief), region.sample(SURVEYED, rng), region.space.features
+        # Every setting is drawn in all of its scenarios, so the more of those, the fewer settings.
+        thinning = max(len(belief.scenarios) // 2, 1) if isinstance(belief, RobustBelief) else 1
+        surveyed, drawn, features = SURVEYED // thinning, DRAWN // thinning, region.space.features
+        near, survey = good_points(belief)[: drawn // 2], region.sample(surveyed, rng)
         front = near[: belief.standing.front if len(belief.objectives) > 1 else 0]
-        nearby, feasible = region.repair(scattered(near, region, SURVEYED // 4, rng)[0])
-        score, usual = EI().score(belief, near[:0], rng), survey[: DRAWN // 4]
-        pools = (np.unique(survey, axis=0), DRAWN), (nearby[feasible], DRAWN // 4)
+        nearby, feasible = region.repair(scattered(near, region, surveyed // 4, rng)[0])
+        score, usual = EI().score(belief, near[:0], rng), survey[: max(drawn // 4, 2)]
+        pools = (np.unique(survey, axis=0), drawn), (nearby[feasible], drawn // 4)
         hopeful = (pool[np.argsort(-score(pool))[:size]] for pool, size in pools)
         points, rows = np.unique(np.vstack([pick, front, near, usual, *hopeful]), axis=0, return_inverse=True)
         draws = drawn_objectives(belief, points, SCALES, rng)
@@ -93,7 +97,9 @@ class Prospects:
         incumbents, good, at_random = (draws[:, each] for each in groups)
 
         places = features(survey[:DRAWN])
-        to_a_trial = squared_distances(places, features(belief.tried)).min(axis=1, keepdims=True)
+        to_a_trial = squared_distances(places, features(np.where(region.free, belief.tried, region.low))).min(
+            axis=1, keepdims=True
+        )
         room = float(np.mean(squared_distances(places, features(survey)) < to_a_trial - 1e-12))
         return cls(draws, incumbents, good, at_random, room, not features.numeric.any())
 
@@ -129,12 +135,12 @@ def drawn_objectives(belief: Belief, points: Array, scales: Array, rng: Rng) -> 
     """(s, m, M) joint draws at points (m, P), with errors times `scales` (s,); −inf where infeasible."""
     count, objectives, normals = len(scales), len(belief.objectives), {}
     for name, outcome in belief.outcomes.items():
-        shape = (count, len(points) + 1, outcome.posterior.channels)
+        shape = (count, len(points) + 1, outcome.channels)
         normals[name] = (scales[:, None] * base_samples(count, shape[1] * shape[2], rng)).reshape(shape)
 
     def drawn(rows: Array) -> Array:
         draws = {name: each.worlds(points, normals[name][rows])[0] for name, each in belief.outcomes.items()}
-        computed = (each.compute(draws, points, belief.parameters) for each in belief.quantities)
+        computed = (belief.compute(each, draws, points) for each in belief.quantities)
         values = np.stack(np.broadcast_arrays(*computed), axis=-1)
         is_feasible = (values[..., objectives:] >= 0).all(axis=-1, keepdims=True)
         return np.where(is_feasible, values[..., :objectives], -np.inf)

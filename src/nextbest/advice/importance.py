@@ -6,12 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextbest.acquisition.belief import Quantity
-from nextbest.acquisition.outcome import for_fantasies
-from nextbest.advice.estimates import quantity_of
+from nextbest.advice.estimates import plug_in, quantity_of
 from nextbest.advice.forecasts import LEVEL
 from nextbest.history import History
-from nextbest.numerics.arrays import Array, in_chunks
+from nextbest.numerics.arrays import Array
 from nextbest.numerics.threads import threads_for
 from nextbest.space import Mixture, Region, Space
 from nextbest.support.errors import InvalidInput
@@ -55,28 +53,12 @@ def importance(models: Models, name: str, region: Region) -> dict[str, Importanc
     if any(varied.values()) and not (results and np.ptp(results) == 0):
         with threads_for(len(history.trials)):
             columns = [column for each, column in free.items() if varied[each]]
-            effects = _effects(history, region, columns, _by_member(models, quantity_of(models, name)[0]))
+            effects = _effects(history, region, columns, plug_in(models, quantity_of(models, name)[0]))
     shares = effects / np.maximum(effects.sum(axis=1, keepdims=True), 1e-300)
     mean, ends = shares.mean(axis=0), np.quantile(shares, [0.5 - LEVEL / 2, 0.5 + LEVEL / 2], axis=0)
     rows = np.column_stack([mean, np.minimum(ends[0], mean), np.maximum(ends[1], mean)]).tolist()
     found = {each: Importance._make([*rows[column], varied[each]]) for each, column in free.items()}
     return dict(sorted(found.items(), key=lambda each: (not each[1].varied, -each[1].share)))
-
-
-def _by_member(models: Models, quantity: Quantity) -> Callable[[Array], Array]:
-    """From points (m, P) to what each member of the model predicts of `quantity`, (m, k)."""
-    space = models.history.space
-    outcomes = {name: models.outcome(name) for name in quantity.reads if name not in space.parameters}
-    count = max((each.members for each in outcomes.values()), default=1)
-
-    def predicted(points: Array) -> Array:
-        means = {name: each.warp.inverse(each.means(points)) for name, each in outcomes.items()}
-        values = quantity.compute(
-            {name: for_fantasies(means[name], count) for name in means}, points, space.columns
-        )
-        return np.where(np.isfinite(values), values, np.nan).T
-
-    return lambda points: in_chunks(predicted, points, count * len(models.history.trials))
 
 
 def _effects(

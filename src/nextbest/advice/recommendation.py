@@ -8,25 +8,23 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from nextbest.acquisition.base import good_points
+from nextbest.acquisition.base import GOOD_POINTS, good_points
 from nextbest.acquisition.belief import Belief
 from nextbest.acquisition.fantasies import Fantasies, Forecast, Scored
 from nextbest.acquisition.improvement import SAMPLED_FANTASIES
-from nextbest.advice.estimates import ByName, Sampler, estimate_outcome, estimates
+from nextbest.advice.estimates import DRAWS, ByName, Sampler, estimates_in_use
+from nextbest.advice.feasibility import chance_in_use, discounted, modelled_chances
 from nextbest.advice.naming import BY_ID, Naming
 from nextbest.advice.review import Review
-from nextbest.gp.noise import REPLICATE
-from nextbest.history import History, Trial
-from nextbest.history.rows import encoded
+from nextbest.advice.robustness import Case, ToleranceCost
+from nextbest.history import Trial
 from nextbest.history.trials import leaders
 from nextbest.numerics.arrays import Array, Rng
-from nextbest.numerics.linalg import squared_distances
 from nextbest.numerics.threads import threads_for
 from nextbest.search.maximiser import Search, best_point
 from nextbest.search.score import Score
 from nextbest.space import Region
 from nextbest.space.features import SAME_POINT
-from nextbest.surrogates.base import Derived
 from nextbest.surrogates.models import Models
 from nextbest.surrogates.ranking import measured_ranking
 
@@ -42,11 +40,10 @@ PENALTY = 1e3
 SURPRISE = 0.02
 # Only this many of the best tried settings are weighed.
 CANDIDATES = 48
-# A run within this share of each range says as much about a setting as one of its own.
-NEAR = 0.02
 
 BEST = "the best result to expect, allowing for the risks"
 COMPROMISE = "a balanced choice among the trade-offs: it gives up the least on any one objective"
+SUREST = "the best chance of meeting every limit"
 NEAREST = "the nearest to feasible: no setting is yet believed to meet the constraints"
 
 
@@ -55,7 +52,8 @@ class Recommendation:
     """The setting to use, its `mean` and `std` by outcome name, and the rule that chose it.
 
     `trials` were run at this setting. `chance_feasible` is the chance that one new run there meets every
-    constraint and does not fail. `review` is what the command line, the page and the report print.
+    constraint and does not fail. All allow for the study's cases and tolerances. `review` is what the command
+    line, the page and the report print.
     """
 
     params: Mapping[str, Any]
@@ -71,14 +69,25 @@ class Recommendation:
         """Sentences on what to bear in mind before acting on it."""
         return self.review(BY_ID).cautions
 
+    @cached_property
+    def cases(self) -> tuple[Case, ...]:
+        """With `across`, a `Case` for each: what to expect of the setting there."""
+        return self.review(BY_ID).cases
+
+    @cached_property
+    def tolerance_costs(self) -> tuple[ToleranceCost, ...]:
+        """With `tolerances`, a `ToleranceCost` for each, the most costly first."""
+        return self.review(BY_ID).tolerance_costs
+
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"cautions": self.cautions, "review": None}
+        known = {name: getattr(self, name) for name in ("cautions", "cases", "tolerance_costs")}
+        return vars(self) | known | {"review": None}
 
 
 def recommendation(models: Models, region: Region, search: Search) -> Recommendation:
     """The setting to use within `region`."""
     history, rng = models.history, np.random.default_rng(models.history.seed)
-    ranking = measured_ranking(models, region)
+    ranking = None if models.scenarios else measured_ranking(models, region)
     # No smooth model can follow both a cliff and the slope that leads up to it.
     if beyond := tuple(history.trials[number] for number in (ranking.beyond_a_cliff() if ranking else ())):
         models = Models(history.with_failed(each.id for each in beyond), models.choice, models.context)
@@ -86,47 +95,55 @@ def recommendation(models: Models, region: Region, search: Search) -> Recommenda
         belief = models.belief(region)
         if len(belief.objectives) > 1:
             point, reason = _compromise(models, belief, region, rng)
+        elif history.goal.is_limits_only:
+            point, reason = _surest(models, belief, region, search, rng), SUREST
         else:
             point, reason = _best(models, belief, region, search, rng)
-        chance = float(chances_feasible(models, belief, point[None])[0])
-    trials = _trials_at(history, region, point)
+    trials = _trials_at(models, region, point)
     exact = (dict(trial.params) for trial in trials if (history.points[trial.id] == point).all())
-    params = next(exact, None) or region.decode(point)
-    expected = estimates(models, params)
+    setting = next(exact, None) or region.decode(point)
+    params = {name: value for name, value in setting.items() if name not in models.across}
+    expected, chance = estimates_in_use(models, point[None], 0), chance_in_use(models, point, models.across)
     mean = ByName(tuple(expected), lambda name: expected[name].mean)
     std = ByName(tuple(expected), lambda name: expected[name].std)
-    review = partial(Review, models, region, params, trials, chance, beyond)
+    review = partial(Review, models, region, params, point, trials, chance, beyond)
     return Recommendation(params, mean, std, reason, trials, chance, review)
 
 
-def chance_feasible(models: Models, params: Mapping[str, Any]) -> float:
-    """That of a `Recommendation`, at any setting."""
+def _trials_at(models: Models, region: Region, point: Array) -> tuple[Trial, ...]:
+    """Those that ran at `point` in any case, or lie in the region and round to it on the steps."""
     history = models.history
-    point = encoded(history.space, params, history.trials)
-    with threads_for(len(history.trials)):
-        belief = models.belief_with({}, point, history.allowed.region(None))
-        return float(chances_feasible(models, belief, point)[0])
-
-
-def chances_feasible(models: Models, belief: Belief, points: Array) -> Array:
-    """(m,) that a new run at each of `points` meets every constraint and does not fail."""
-    within, succeeds = _chances(models, belief, points)
-    if belief.constraints:
-        # Whatever the model makes of a run that broke a limit, the next may do the same.
-        near, broken = track_record(models, points)
-        within = np.minimum(within, 1 - broken.sum(axis=1) / (near.sum(axis=1) + 1))
-    return np.asarray(within * succeeds)
-
-
-def _trials_at(history: History, region: Region, point: Array) -> tuple[Trial, ...]:
-    """Those that ran at `point`, or that lie in the region and round to it on the parameters' steps."""
     ids, axes, features = history.runs("done", "failed"), history.space.coding.axes, history.space.features
     ids = ids[region.contains(history.points[ids])]
     rounded = np.where(
         axes.listed, history.points[ids], region.points(region.snap(region.amounts(history.points[ids])))
     )
-    same = np.abs(features(rounded) - features(point[None])).max(axis=1, initial=0) < SAME_POINT
-    return tuple(history.trials[number] for number in ids[same])
+    offsets = features(models.settings(rounded)) - features(models.settings(point[None]))
+    return tuple(
+        history.trials[number] for number in ids[np.abs(offsets).max(axis=1, initial=0) < SAME_POINT]
+    )
+
+
+def _candidates(
+    models: Models, belief: Belief, region: Region, search: Search, rng: Rng, caution: float
+) -> Array:
+    """The best of the tried points that are allowed, and last the best that a cautious search finds."""
+    tried, score = belief.tried[belief.standing.order[:CANDIDATES]], cautious_score(belief, rng, caution)
+    found = best_point(score, models.settings_region(region), rng, search, good_points(belief))
+    return np.concatenate([tried[region.allows(tried)], found[None]])
+
+
+def _surest(models: Models, belief: Belief, region: Region, search: Search, rng: Rng) -> Array:
+    """The point with the best chance of meeting every limit; and among sure ones, that with most room."""
+
+    def worth(points: Array) -> Array:
+        within, succeeds = modelled_chances(models, points, models.scenarios)
+        return np.asarray((within * succeeds).mean(axis=1) + SURPRISE * belief.typical(points)[:, 0])
+
+    points = _candidates(models, belief, region, search, rng, OBJECTIVE_CAUTION)
+    near = points[np.argsort(-worth(points))[:GOOD_POINTS]]
+    score = Score(worth, smooth=False, width=DRAWS * len(models.scenarios or [0]), tolerance=1 / DRAWS)
+    return best_point(score, models.settings_region(region), rng, replace(search, restarts=2), near)
 
 
 def _best(models: Models, belief: Belief, region: Region, search: Search, rng: Rng) -> tuple[Array, str]:
@@ -137,14 +154,16 @@ def _best(models: Models, belief: Belief, region: Region, search: Search, rng: R
     history, standing = models.history, belief.standing
     # Answers fix only differences in utility, so its value is most uncertain at a clear winner.
     caution = OBJECTIVE_CAUTION * (history.goal.preference is None)
-    tried = belief.tried[standing.order[:CANDIDATES]]
-    found = best_point(cautious_score(belief, rng, caution), region, rng, search, good_points(belief))
-    points = np.concatenate([tried[region.allows(tried)], found[None]])
+    points = _candidates(models, belief, region, search, rng, caution)
     done = set(history.runs("done").tolist())
     runs = [done.intersection(history.ids_at(point).tolist()) for point in points]
-    is_tried = np.array([len(ids) > 0 for ids in runs])
+    # A run in one scenario does not vouch for the others.
+    is_tried = np.array([len(ids) > 0 and not models.scenarios for ids in runs])
 
-    within, succeeds = _chances(models, belief, points)
+    each, succeeds = modelled_chances(models, points, models.scenarios)
+    # The limits are to hold in every scenario, or else in as many as they can.
+    within = each.min(axis=1) if each.min(axis=1).max() > 0.5 else each.mean(axis=1)
+    succeeds = succeeds.mean(axis=1)
     if within.max() <= (0.05 if standing.feasible.any() else 0.5):
         return points[np.lexsort((is_tried, -np.round(within, 1)))[0]], NEAREST
     # What has worked is not marked down for the failures around it.
@@ -152,7 +171,7 @@ def _best(models: Models, belief: Belief, region: Region, search: Search, rng: R
 
     poor_point = belief.tried[standing.order[[len(standing.order) * 9 // 10]]]
     cautious = _quantiles(models, belief, np.concatenate([points, poor_point]), ndtr(-caution / 2))
-    worth = _with_readings(models, runs, cautious[:-1])
+    worth = cautious[:-1] if models.scenarios else _with_readings(models, runs, cautious[:-1])
     poor = min(cautious[-1], worth.min()) - 1e-3 * (np.ptp(cautious) or 1.0)
     expected = chance * worth + (1 - chance) * poor
     return points[np.where(within >= within.max() / 2, expected, -np.inf).argmax()], BEST
@@ -166,7 +185,7 @@ def _quantiles(models: Models, belief: Belief, points: Array, share: float) -> A
         # A trace of the mean breaks ties at a bound.
         return np.quantile(draws, share, axis=0) + (1e-6 / len(draws) * draws).sum(axis=0)
 
-    return Sampler(models, belief.objectives).summarised(quantiles, points, noise=False)
+    return Sampler(models, belief.objectives, models.scenarios).summarised(quantiles, points, noise=False)
 
 
 def _with_readings(models: Models, runs: Sequence[set[int]], worth: Array) -> Array:
@@ -186,39 +205,6 @@ def _with_readings(models: Models, runs: Sequence[set[int]], worth: Array) -> Ar
         if len(readings := values[np.isin(ids, [*own])]):
             worth[row] = (worth[row] + objective.sign * readings.mean()) / 2
     return worth
-
-
-def _chances(models: Models, belief: Belief, points: Array) -> tuple[Array, Array]:
-    """(m,) each, by the models: that a new run meets every constraint, and that it does not fail."""
-    within = succeeds = np.ones(len(points))
-    if belief.constraints:
-        sampler = Sampler(models, belief.constraints)
-        within = sampler.summarised(
-            lambda *margins: (reduce(np.minimum, margins) >= 0).mean(axis=0), points, noise=True
-        )
-    if belief.risks:
-        succeeds = estimate_outcome(models.outcome(Derived.SUCCESS), points).mean
-    return within, succeeds
-
-
-def track_record(models: Models, points: Array) -> tuple[Array, Array]:
-    """(m, trials) each: the complete runs near each of `points`, and those that broke a limit there.
-
-    A neighbour may lie beyond a limit for good reason, so it counts only if the model has discounted it.
-    """
-    history, features = models.history, models.history.space.features
-    is_run, is_discounted = np.zeros((2, len(history.trials)), dtype=bool)
-    measured = (history.measured(name).ids for name in history.needed)
-    is_run[reduce(np.intersect1d, measured, history.runs("done"))] = True
-    is_discounted[_discounted(models)] = True
-    distances = squared_distances(features(points), features(history.points))
-    near, is_same = is_run & (distances < NEAR**2), distances < REPLICATE**2
-    return near, near & (is_same | is_discounted) & [not each.feasible for each in history.trials]
-
-
-def _discounted(models: Models) -> list[int]:
-    """The ids of the trials with a reading that the models set aside as an outlier."""
-    return [number for name in models.needed for number in models.outcome(name).outliers]
 
 
 def cautious_score(belief: Belief, rng: Rng, caution: float = OBJECTIVE_CAUTION) -> Score:
@@ -244,10 +230,11 @@ def cautious_score(belief: Belief, rng: Rng, caution: float = OBJECTIVE_CAUTION)
 def _compromise(models: Models, belief: Belief, region: Region, rng: Rng) -> tuple[Array, str]:
     """The most balanced, by the models, of the measured trade-offs or else of the settings near them."""
     history = models.history
-    inside = np.flatnonzero(region.contains(history.points))
+    # No single run measures a trade-off that holds in all scenarios.
+    inside = np.flatnonzero(region.contains(history.points) & (models.scenarios is None))
     listed = [trial.id for trial in leaders(history.goal, (history.trials[each] for each in inside))]
-    discounted = _discounted(models) if listed else []
-    front = history.points[[number for number in listed if number not in discounted] or listed]
+    outliers = discounted(models) if listed else []
+    front = history.points[[number for number in listed if number not in outliers] or listed]
     belief = replace(belief, tried=front if len(front) else _allowed(region, belief.tried, rng))
     standing = belief.standing
     if not (standing.feasible.any() or len(front)):

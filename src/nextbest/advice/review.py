@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from nextbest.advice.agreement import agreement, in_words
-from nextbest.advice.estimates import estimates
+from nextbest.advice.estimates import estimates_in_use
 from nextbest.advice.forecasts import Forecast, forecasts_from, format_reading
 from nextbest.advice.gains import SURVEYED
 from nextbest.advice.naming import Naming
+from nextbest.advice.robustness import Case, ToleranceCost, badly_served, cases_at, tolerance_costs_at
 from nextbest.advice.validation import FEWEST_RESULTS, Verdict, judge, judge_answers, validation
 from nextbest.history import Trial
 from nextbest.history.trials import leaders
+from nextbest.numerics.arrays import Array
 from nextbest.space import Region
 from nextbest.support.formatting import format_cell, format_chance, format_list
 from nextbest.surrogates.models import Models
@@ -26,14 +28,15 @@ SAFE = 0.9
 
 @dataclass(frozen=True, eq=False)
 class Review:
-    """A second look at `params`, which `models` recommend in `region`. `trials` were run there.
+    """A second look at `params`, or the `point` (P,), which `models` recommend in `region`.
 
-    The models take the trials `beyond_a_cliff` for failures.
+    `trials` were run there. The models take the trials `beyond_a_cliff` for failures.
     """
 
     models: Models
     region: Region
     params: Mapping[str, Any]
+    point: Array
     trials: Sequence[Trial]
     chance_feasible: float
     beyond_a_cliff: Sequence[Trial]
@@ -42,7 +45,22 @@ class Review:
     @cached_property
     def forecasts(self) -> dict[str, Forecast]:
         """What to expect of one new run."""
-        return self._forecasts_at(self.params)
+        return self._forecasts_at(self.point)
+
+    @property
+    def settings_region(self) -> Region:
+        """Where other settings lie."""
+        return self.models.settings_region(self.region)
+
+    @cached_property
+    def cases(self) -> tuple[Case, ...]:
+        """What to expect in each case."""
+        return cases_at(self.models, self.region, self.point)
+
+    @cached_property
+    def tolerance_costs(self) -> tuple[ToleranceCost, ...]:
+        """What each tolerance costs, the most first."""
+        return tolerance_costs_at(self.models, self.point)
 
     @cached_property
     def verdicts(self) -> dict[str, Verdict]:
@@ -55,7 +73,13 @@ class Review:
     @property
     def cautions(self) -> tuple[str, ...]:
         """Reasons to hesitate, the gravest first."""
-        return (*self._distrust(), *self._risks(), *self._discounted(), *self._isolated())
+        return (
+            *self._distrust(),
+            *self._risks(),
+            *badly_served(self.cases),
+            *self._discounted(),
+            *self._isolated(),
+        )
 
     @property
     def remarks(self) -> tuple[str, ...]:
@@ -65,6 +89,7 @@ class Review:
         related = in_words(agreement(self.models), len(self.models.history.done))
         return (
             *(chance if safe else ()),
+            *self._in_use(),
             *self._cliff(),
             *self._passed_over(),
             *related,
@@ -106,9 +131,9 @@ class Review:
             (name, trials[number]) for name in self._measured for number in sorted(outcome(name).outliers)
         ]
 
-    def _forecasts_at(self, params: Mapping[str, Any]) -> dict[str, Forecast]:
+    def _forecasts_at(self, point: Array) -> dict[str, Forecast]:
         history = self.models.history
-        found = forecasts_from(estimates(self.models, [params]), history.goal, history.space.names)
+        found = forecasts_from(estimates_in_use(self.models, point[None]), history.goal, history.space.names)
         return {name: forecast for name, (forecast,) in found.items()}
 
     def _distrust(self) -> Iterator[str]:
@@ -124,7 +149,8 @@ class Review:
             yield f"The chance that a new run there {self.aim} is only {format_chance(self.chance_feasible)}."
         if failed := [trial for trial in self.trials if trial.state == "failed"]:
             yield f"This setting failed in {self.naming(*failed)}."
-        if not self.trials and (beyond := history.beyond_tried(history.space.encode([self.params])[0])):
+        beyond = [name for name in history.beyond_tried(self.point) if name not in self.models.across]
+        if beyond and not self.trials:
             yield f"It lies outside all that was tried in {format_list(beyond)}, so confirm it with a run."
 
     def _discounted(self) -> Iterator[str]:
@@ -150,7 +176,7 @@ class Review:
         """Why the setting is not that of a trial that leads by its measured results."""
         history = self.models.history
         within = (trial for trial in history.done if trial.is_within(self.region.fixed))
-        front = leaders(history.goal, within) if history.goal.objectives else []
+        front = leaders(history.goal, within) if history.goal.objectives and not self.models.scenarios else []
         if not front or {trial.id for trial in front} & {trial.id for trial in self.trials}:
             return
         if len(history.goal.objectives) > 1:
@@ -158,7 +184,7 @@ class Review:
             return
         best, (objective,) = front[0], history.goal.objectives
         name, point = objective.name, history.points[[best.id]]
-        there, here = self._forecasts_at(best.params).get(name), self.forecasts.get(name)
+        there, here = self._forecasts_at(point[0]).get(name), self.forecasts.get(name)
         if not self.region.contains(point)[0]:
             why = "its setting is outside what is now allowed"
         elif any(trial.id == best.id for _, trial in self._outliers):
@@ -172,6 +198,25 @@ class Review:
             why = "its setting is off the parameters' steps, or is expected to do no better"
         reading = format_reading(history.goal, best, name)
         yield f"The best measured {name} is {reading}, in {self.naming(best)}, but {why}."
+
+    def _in_use(self) -> Iterator[str]:
+        goal, across = self.models.history.goal, self.models.across
+        if self.models.scenarios:
+            over = format_list(
+                [*(f"each {name}" for name in across), *["the tolerances"] * bool(goal.tolerances)]
+            )
+            worst = format_list([each.name for each in goal.objectives if each.share < 1])
+            means = f"Forecasts are means over {over}" + (
+                worst and f", and that of {worst} is over the worst of them"
+            )
+            yield f"{means}. Their ranges are for a single run."
+        if goal.tolerances and self.aim:
+            faults = " or ".join(
+                ["outside the limits"] * bool(self.models.limits) + ["to fail"] * self.models.has_failures
+            )
+            yield f"In use, expect {format_chance(1 - self.chance_feasible)} of runs {faults}."
+        if self.tolerance_costs:
+            yield str(self.tolerance_costs[0])
 
     def _cliff(self) -> Iterator[str]:
         if self.beyond_a_cliff:

@@ -13,12 +13,13 @@ import typer
 from nextbest.cli.terminal import say, show, show_table
 from nextbest.history.kinds import Bounded, Kind
 from nextbest.sheets import Layout
-from nextbest.sheets.cells import Column, as_text
+from nextbest.sheets.cells import Column, as_text, positions
 from nextbest.sheets.experiments import sheet_of
 from nextbest.sheets.guessing import Guess, guess_space
 from nextbest.sheets.tables import pooled
 from nextbest.sheets.values import UnusableCells
 from nextbest.space import Molecule, Parameter, Space
+from nextbest.space.scenarios import check_scenarios
 from nextbest.support.errors import InvalidInput
 from nextbest.support.files import refuse_address, write_file
 from nextbest.support.formatting import count, format_argument, format_list, format_value
@@ -41,6 +42,7 @@ def init(
     setting: Annotated[Names, _named("An input, whatever is guessed. Repeatable.")] = None,
     ignore: Annotated[Names, _named("No input, whatever is guessed. Repeatable.")] = None,
     block: Annotated[str | None, _named("A column of days, plates or operators that shift results.")] = None,
+    across: Annotated[Names, _named("An input whose every value a setting must serve. Repeatable.")] = None,
     worksheet: Annotated[Names, _named("The worksheet to read. Repeat it to pool several.")] = None,
     decimal: Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark, if in doubt.")] = None,
     encoding: Annotated[str | None, typer.Option(metavar="NAME", help="The encoding, if misjudged.")] = None,
@@ -59,10 +61,19 @@ def init(
         raise InvalidInput(f"{output} is the sheet itself. Choose another name for the study file.")
     if output.exists() and not force:
         raise InvalidInput(f"{output} exists. Add --force to replace it, or choose another name with -o.")
-    answers = dict.fromkeys(setting or [], True) | dict.fromkeys(ignore or [], False)
+    across = across or []
+    if inputs:
+        inputs += [name for name in across if not positions(name, inputs)]
+    answers = dict.fromkeys([*(setting or []), *across], True) | dict.fromkeys(ignore or [], False)
     ask = _ask if can_ask() else None
     guess = guess_space(sheet, maximize + minimize, inputs or [], layout, answers, ask, block)
-    write_file(output, draft(guess, len(maximize), layout, output).encode())
+    cases = [each for each in guess.parameters if positions(each, across)]
+    if len(cases) < len({*across}):
+        raise InvalidInput(
+            f"--across must name inputs, which are {format_list([*guess.parameters], MAX_SHOWN)}."
+        )
+    check_scenarios(Space(guess.parameters, guess.mixture or ()), cases, {})
+    write_file(output, draft(guess, len(maximize), layout, output, cases).encode())
     _show_guess(guess, len(maximize))
     for note in guess.notes:
         say(note, "yellow")
@@ -113,7 +124,7 @@ def _show_guess(guess: Guess, maximized: int) -> None:
     show()
 
 
-def draft(guess: Guess, maximized: int, layout: Layout, path: Path) -> str:
+def draft(guess: Guess, maximized: int, layout: Layout, path: Path, across: Sequence[str] = ()) -> str:
     """The text of a study file at `path`. The first `maximized` results are to be high, the others low."""
     grid = guess.tables[0].grid
     settings = {
@@ -124,6 +135,7 @@ def draft(guess: Guess, maximized: int, layout: Layout, path: Path) -> str:
         "block": guess.block,
         "maximize": _one_or_more(guess.results[:maximized]),
         "minimize": _one_or_more(guess.results[maximized:]),
+        "across": _one_or_more([*across]),
     }
     lines = [
         "# In the sheet, a blank result is a pending experiment and 'failed' is one that failed.",
@@ -131,6 +143,7 @@ def draft(guess: Guess, maximized: int, layout: Layout, path: Path) -> str:
         "",
         '# constraints = ["a + `b /mL` <= 10"]      # on the parameters; odd names go in backticks',
         '# outcome_constraints = ["impurity <= 2"]  # on other measured columns',
+        "# tolerances = { temp = 3 }                # how far a setting may be off in use",
         "# worthwhile = 2                           # the least gain that is worth more runs",
         *([f"# block = {_value(guess.likely_block)}"] if guess.likely_block else []),
         *_outcomes(guess.kinds),

@@ -26,21 +26,26 @@ Fixed = Annotated[
 
 def context(file: StudyFile, assignments: Sequence[str] | None) -> dict[str, Any] | None:
     """The file's `fixed` values, overridden by those of --fixed."""
-    fixed = dict(file.fixed)
+    return file.fixed | assigned(file, assignments, "--fixed") or None
+
+
+def assigned(file: StudyFile, assignments: Sequence[str] | None, option: str) -> dict[str, Any]:
+    """The values that an `option` gave as NAME=VALUE."""
+    values = {}
     for assignment in assignments or ():
         names = [name for name in file.space.names if assignment.startswith(f"{name}=")]
         if not names:
             advice = did_you_mean(assignment.partition("=")[0], file.space.names)
-            raise InvalidInput(f"--fixed {assignment!r} must be a parameter, '=' and a value. {advice}")
+            raise InvalidInput(f"{option} {assignment!r} must be a parameter, '=' and a value. {advice}")
         name = max(names, key=len)
         text = tidy(assignment.removeprefix(f"{name}="))
         column = Column(name, 0, [text], usual_decimal=".")
         read = setting_reader(column, file.space.parameters[name], file.keys.keep_outside)
         try:
-            fixed[name] = read(text)
+            values[name] = read(text)
         except BadCell as error:
-            raise InvalidInput(f"--fixed {name}: {text!r} {error}") from error
-    return fixed or None
+            raise InvalidInput(f"{option} {name}: {text!r} {error}") from error
+    return values
 
 
 def with_storage(path: Path, command: str) -> StudyFile:

@@ -4,18 +4,20 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from nextbest import Study
-from nextbest.cli.options import Fixed, StudyPath, context, with_storage
+from nextbest.cli.options import Fixed, StudyPath, assigned, context, with_storage
 from nextbest.cli.output import compile_patterns
 from nextbest.cli.program import Program, unused_names
-from nextbest.cli.standing import show_leaders, summarise
-from nextbest.cli.terminal import say
+from nextbest.cli.standing import show_advice, show_leaders, summarise
+from nextbest.cli.terminal import say, show
+from nextbest.front.briefing import Briefing
 from nextbest.history.trials import ENDED
 from nextbest.numerics.threads import threads_for
+from nextbest.study.baseline import checked_baseline, runs_of
 from nextbest.study.callbacks import Event
 from nextbest.studyfile import StudyFile
 from nextbest.support.errors import InvalidInput, NotReady
@@ -38,6 +40,13 @@ def run(
         typer.Option(metavar="REGEX", help="Its group is the result. For several outcomes, NAME=REGEX each."),
     ] = None,
     fixed: Fixed = None,
+    baseline: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="The setting to beat, in fresh runs at the end. Repeatable."),
+    ] = None,
+    rounds: Annotated[
+        int | None, typer.Option(min=2, help="How often to run both then, in every case.")
+    ] = None,
 ) -> None:
     file = with_storage(path, "run")
     held = context(file, fixed)
@@ -51,6 +60,10 @@ def run(
     patterns = compile_patterns(pattern or [], file.outcomes)
     program = Program(command, file, patterns, path.with_suffix(".logs"), timeout)
     study = file.open(callbacks=partial(_announce, program))
+    given, gain = (file.keys.baseline or {}) | assigned(file, baseline, "--baseline"), None
+    setting = checked_baseline(given, file.space, study.goal, held) if given else None
+    if rounds and setting is None:
+        raise InvalidInput("--rounds is for the comparison with a baseline. Give --baseline too.")
     program.logs.mkdir(exist_ok=True)
     say(f"{summarise(study)} Logs go to {program.logs}.")
     try:
@@ -63,27 +76,34 @@ def run(
             ThreadPoolExecutor(jobs) as threads,
             closing(program.processes),
         ):
-            study.run(
-                program.steps if file.keys.steps else program,
-                budget,
-                workers=jobs,
-                executor=threads,
-                time_budget=time_budget,
-                cost_budget=cost_budget,
-                batch=max(jobs, 2) if file.keys.shared else 1,
-                fixed=held,
-                shared=file.keys.shared,
-                pass_trial=True,
-            )
+            function = program.steps if file.keys.steps else program
+            how: dict[str, Any] = {"workers": jobs, "executor": threads, "fixed": held, "pass_trial": True}
+            if setting is not None and not study.trials:
+                # Two runs that are the same show how noisy the program is.
+                for first in runs_of(setting, study.space, study.goal)[:1] * 2:
+                    study.add(first)
+            batch, shared = max(jobs, 2) if file.keys.shared else 1, file.keys.shared
+            limits: dict[str, Any] = {"time_budget": time_budget, "cost_budget": cost_budget}
+            study.run(function, budget, batch=batch, shared=shared, **limits, **how)
+            if not program.has_run:
+                say(f"Nothing was run. {_why_not(study, budget, cost_budget)}", "yellow")
+            if not any(trial.state == "done" for trial in study.trials):
+                say(summarise(study))
+                raise NotReady(f"No trial gave a result. See the logs in {program.logs}.")
+            if setting is not None:
+                say("Running the recommendation and the baseline afresh, to compare them.")
+                gain = study.check_gain(function, setting, rounds=rounds, **how)
     except KeyboardInterrupt:
         say(f"Stopped. {summarise(study)} The same command goes on from here.", "yellow")
         raise
-    if not program.has_run:
-        say(f"Nothing was run. {_why_not(study, budget, cost_budget)}", "yellow")
     say(summarise(study))
-    if not any(trial.state == "done" for trial in study.trials):
-        raise NotReady(f"No trial gave a result. See the logs in {program.logs}.")
-    if study.goal.objectives:
+    if gain:
+        show(f"\n{'Use this' if gain.is_shown else 'Keep the baseline'}", "bold")
+        show(f"  {format_setting(gain.params if gain.is_shown else setting or {})}")
+        show(str(gain))
+    elif study.goal.across or study.goal.tolerances:
+        show_advice(Briefing.of(study, held or {}))
+    elif not study.goal.preference:
         show_leaders(file, study, held)
 
 

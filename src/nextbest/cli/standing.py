@@ -14,7 +14,7 @@ from nextbest.advice.forecasts import format_reading
 from nextbest.cli.options import FORMAT, Fixed, StudyPath, check_output, context
 from nextbest.cli.terminal import emit, say, show, show_table
 from nextbest.front.briefing import Briefing, chances, leaders, naming_of, ranked_within
-from nextbest.study.summary import breach
+from nextbest.study.summary import breach, leaders_title
 from nextbest.studyfile import StudyFile
 from nextbest.support.errors import InvalidInput, NotReady
 from nextbest.support.formatting import count, format_argument, format_cell, format_setting
@@ -49,7 +49,7 @@ def best(
     if form == "json":
         emit(briefing.record())
         return
-    _show_advice(briefing)
+    show_advice(briefing)
     if study.goal.preference:
         show_ranking(file, study, held)
     else:
@@ -61,7 +61,7 @@ def best(
     show(str(briefing.decision or briefing.next_step))
 
 
-def _show_advice(briefing: Briefing) -> None:
+def show_advice(briefing: Briefing) -> None:
     show(briefing.heading, "bold")
     for name, value in briefing.params.items():
         show(f"  {name} = {format_cell(value)}")
@@ -70,6 +70,9 @@ def _show_advice(briefing: Briefing) -> None:
         for name, forecast in briefing.forecasts.items():
             show(f"  {name}: {forecast}")
         show(f"  {briefing.legend}", "dim")
+    if briefing.cases:
+        show("\nIn each case", "bold")
+        show_table(*briefing.case_table)
     for title, sentences, style in (("Cautions", briefing.cautions, "yellow"), ("Why", briefing.remarks, "")):
         if sentences:
             show(f"\n{title}", "bold")
@@ -161,7 +164,8 @@ def show_leaders(file: StudyFile, study: Study, fixed: Mapping[str, Any] | None)
         return
     objectives = [each.name for each in study.goal.objectives]
     trade_offs = "The trade-offs: no experiment so far beats any of these in every objective"
-    show(f"\n{trade_offs if len(objectives) > 1 else 'Best so far'}", "bold")
+    is_front = len(objectives) > 1 and not (study.goal.across or study.goal.tolerances)
+    show(f"\n{trade_offs if is_front else leaders_title(study.goal)}", "bold")
     names, naming = study.space.names, naming_of(file)
     wanted = dict.fromkeys(objectives + file.outcomes)
     outcomes = [name for name in wanted if not np.ndim(trials[0].outcomes.get(name, 0))]

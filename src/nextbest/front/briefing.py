@@ -8,13 +8,14 @@ from nextbest import Study, Trial
 from nextbest.advice.decision import Decision, Worthwhile, checked_worthwhile, decision
 from nextbest.advice.forecasts import Forecast, forecasts_from, format_reading, legend
 from nextbest.advice.naming import BY_ID, Naming
+from nextbest.advice.robustness import Case, ToleranceCost
 from nextbest.advice.validation import Verdict
 from nextbest.history import Goal
 from nextbest.history.trials import leaders as measured_leaders
 from nextbest.history.trials import record
 from nextbest.study.summary import breach
 from nextbest.support.errors import NotReady
-from nextbest.support.formatting import format_chance, format_list
+from nextbest.support.formatting import format_cell, format_chance, format_list
 
 if TYPE_CHECKING:
     from nextbest.studyfile import StudyFile
@@ -43,6 +44,8 @@ class Briefing:
     decision: Decision | None
     naming: Naming
     breaches: Mapping[int, str]
+    cases: tuple[Case, ...]
+    tolerance_costs: tuple[ToleranceCost, ...]
 
     @classmethod
     def of(
@@ -61,7 +64,7 @@ class Briefing:
                 f"It was tried in {naming(*done)}{_results(study.goal, done, list(review.forecasts))}."
             )
         decided = None
-        if study.goal.objectives or worthwhile is not None:
+        if not study.goal.preference or worthwhile is not None:
             decided = decision(review, checked_worthwhile(worthwhile, study.goal))
         best = leaders(study, fixed)
         return cls(
@@ -78,6 +81,8 @@ class Briefing:
             decided,
             naming,
             {trial.id: sentence for trial in best if (sentence := breach(study.space, trial.params))},
+            review.cases,
+            review.tolerance_costs,
         )
 
     @property
@@ -97,12 +102,26 @@ class Briefing:
     @property
     def expectation(self) -> str:
         """What to call the `forecasts`."""
+        if self.cases or self.tolerance_costs:
+            return "Expect in use"
         return f"Expect on a {'repeat' if self.is_tried else 'first try'}"
 
     @property
     def legend(self) -> str:
         """What the brackets of the `forecasts` mean."""
         return legend(self.forecasts.values())
+
+    @property
+    def case_table(self) -> tuple[list[str], list[list[str]]]:
+        """The headings and the rows of a table of the `cases`. The last column marks those served badly."""
+        first, has_risk = self.cases[0], any(each.chance_feasible < 1 for each in self.cases)
+        rows = [
+            [*map(format_cell, each.values.values()), *map(str, each.forecasts.values())]
+            + [format_chance(each.chance_feasible)] * has_risk
+            + ["served badly" * bool(each.fault)]
+            for each in self.cases
+        ]
+        return [*first.values, *first.forecasts, *["Good runs"] * has_risk, "Note"], rows
 
     def record(self) -> dict[str, Any]:
         """As JSON. With a sheet, each trial also has its `row`."""
@@ -119,6 +138,11 @@ class Briefing:
             "trials": list(map(named, self.trials)),
             "predicted": {name: each._asdict() for name, each in self.forecasts.items()},
             "chance_feasible": self.chance_feasible,
+            "cases": [
+                vars(case) | {"forecasts": {name: each._asdict() for name, each in case.forecasts.items()}}
+                for case in self.cases
+            ],
+            "tolerance_costs": list(map(asdict, self.tolerance_costs)),
             "cautions": list(self.cautions),
             "remarks": list(self.remarks),
             "next_step": self.next_step,
@@ -170,7 +194,7 @@ def leaders(study: Study, fixed: Mapping[str, Any] | None) -> list[Trial]:
     if study.goal.preference:
         return ranked_within(study, fixed)[:1]
     front = measured_leaders(study.goal, (trial for trial in study.trials if trial.is_within(fixed)))
-    return front if len(study.goal.objectives) > 1 else front[:1]
+    return front[:1] if len(study.goal.objectives) == 1 else front
 
 
 def ranked_within(study: Study, fixed: Mapping[str, Any] | None) -> list[Trial]:

@@ -20,6 +20,8 @@ VARIANCE_FLOOR = 1e-15
 JITTERS = (0.0, 1e-13, 1e-11, 1e-9, 1e-7, 1e-5)
 # While fitting, noise is at least this share of the prior variance: rounding error in K is near it.
 FITTING_JITTER = 1e-13
+# A kernel is called on about this many rows at once, where only pairs within groups of them are wanted.
+GROUPED_ROWS = 80
 
 
 class Moments(NamedTuple):
@@ -106,6 +108,20 @@ class Latent:
         right = left if same else self._times_root(self.kernel(b, self.support))
         return to_numpy(self.kernel(a, b) - left @ right.mT)
 
+    def blocks(self, x: Array, size: int) -> tuple[Array, Array]:
+        """Of x: (m · size, d) in groups, the means (s, m · size) and covariances (members, m, size, size)."""
+        xp, x, count = namespace(self.support), like(x, self.support), self.support.shape[0]
+        means, blocks = [], []
+        for groups in whole_groups(x.shape[0] // size, size):
+            some, number = x[groups.start * size : groups.stop * size, :], groups.stop - groups.start
+            whole = self.kernel(some, xp.concat([self.support, some]))
+            means.append(_by_fantasy(to_numpy(self.mean(some) + (whole[..., :count] @ self.weights).mT)))
+            explained = to_numpy(self._times_root(whole[..., :count]))
+            explained = explained.reshape(self.members, number, size, explained.shape[-1])
+            prior = to_numpy(whole[..., count:]).reshape(-1, number, size, number, size)
+            blocks.append(np.einsum("kmimj->kmij", prior) - explained @ explained.mT)
+        return np.hstack(means), np.concatenate(blocks, axis=1)
+
     def fantasise(self, x: Array, normals: Array, noise: Array | float = 0.0) -> tuple[Array, "Latent"]:
         """Draw values (s, b) at x: (b, d) from `normals` (s, b), and condition on each draw.
 
@@ -185,6 +201,12 @@ class _Batch(NamedTuple):
     explained: Array
     factor: Array
     root: Array
+
+
+def whole_groups(count: int, size: int) -> list[slice]:
+    """Chunks of `count` groups of `size` rows. Pairs across groups are wasted, so each has only a few."""
+    step = max(GROUPED_ROWS // size, 1)
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
 
 def _by_fantasy(values: Array) -> Array:

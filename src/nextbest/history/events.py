@@ -65,6 +65,10 @@ class Created(LogEvent, type="created"):
 
     @property
     def format(self) -> int:
+        if self.goal.keys() & {"across", "tolerances"} or not (
+            self.goal["objectives"] or self.goal["preference"]
+        ):
+            return 3
         return 2 if self.goal.keys() & {"outcomes", *OPTIONS} else 1
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from nextbest.history.formulas import Formula
 from nextbest.history.kinds import Binary, Kind, kinds_from_json, kinds_to_json
 from nextbest.space import Expression, Space
+from nextbest.space.scenarios import check_scenarios
 from nextbest.support.errors import InvalidInput, closest, did_you_mean
 from nextbest.support.scalars import checked_count, finite, ordered, shown, whole
 
@@ -20,7 +21,7 @@ MAX_STEPS = 100_000
 # In a cost, this is the measured time, unless an outcome or a parameter has the name.
 DURATION = "duration"
 # The fields of `Goal` that are keywords of `Study`. They are stored only if they are given.
-OPTIONS = ("steps", "cost", "stand_ins")
+OPTIONS = ("steps", "cost", "stand_ins", "across", "tolerances")
 
 OutcomeConstraint: TypeAlias = str | Callable[[Mapping[str, Any]], Any]
 
@@ -31,11 +32,13 @@ class Objective:
 
     `of` is an expression, or a NumPy function that takes them as one mapping. The function's arrays may have
     extra leading axes. With several objectives, results no better than `threshold` are of no interest.
+    With cases or tolerances, the aim is its mean over them, or that over their `worst` share: 0 is the worst.
     """
 
     name: str
     of: str | Callable[[Mapping[str, Any]], Any] | None = None
     threshold: float | None = None
+    worst: float | None = field(default=None, kw_only=True)
     sign: ClassVar[int]
 
     def __post_init__(self) -> None:
@@ -45,8 +48,15 @@ class Objective:
             )
         if self.threshold is not None:
             finite(self.threshold, f"The threshold of {self.name!r}")
+        if self.worst is not None and not 0 <= finite(self.worst, f"The worst share of {self.name!r}") <= 1:
+            raise InvalidInput(f"worst is a share from 0 to 1, such as 0.25 for a quarter; not {self.worst}.")
         if self.of is not None and self.name in (self.formula.names or ()):
             raise InvalidInput(f"The objective {self.name!r} is computed from itself. Give it another name.")
+
+    @property
+    def share(self) -> float:
+        """The share of the scenarios whose mean counts."""
+        return 1.0 if self.worst is None else float(self.worst)
 
     @property
     def formula(self) -> Formula:
@@ -96,7 +106,7 @@ class Goal:
     """`objectives` or a `preference`, `constraints` on outcomes, and the `kinds` of outcomes by name.
 
     An outcome that a constraint such as 'stable == 1' tests is `Binary`, whether or not it was declared.
-    `steps`, `cost` and `stand_ins` are as for `Study`.
+    With neither, the constraints are the whole goal. The other fields are as for `Study`.
     """
 
     objectives: tuple[Objective, ...]
@@ -106,6 +116,13 @@ class Goal:
     steps: int | None = None
     cost: str | None = None
     stand_ins: Mapping[str, str] = field(default_factory=dict, hash=False)
+    across: tuple[str, ...] = ()
+    tolerances: Mapping[str, float] = field(default_factory=dict, hash=False)
+
+    @property
+    def is_limits_only(self) -> bool:
+        """Whether the aim is just to meet the constraints."""
+        return not (self.objectives or self.preference)
 
     @cached_property
     def cost_formula(self) -> Formula | None:
@@ -129,8 +146,35 @@ class Goal:
         if isinstance(objective, Preference):
             goal = cls((), objective, listed, kinds, **options)
         else:
-            goal = cls(_checked_objectives(objective), None, listed, kinds, **options)
-        return goal._with_checked_options()
+            is_absent = listed and (objective is None or objective in ([], ()))
+            goal = cls(() if is_absent else _checked_objectives(objective), None, listed, kinds, **options)
+        return goal._with_checked_options()._with_checked_scenarios()
+
+    def _with_checked_scenarios(self) -> Self:
+        across = (self.across,) if isinstance(self.across, str) else ordered(self.across, "across")
+        if not all(isinstance(name, str) for name in across) or len(set(across)) < len(across):
+            raise InvalidInput(f"across must name different parameters, not {shown(self.across)}.")
+        if not isinstance(self.tolerances, Mapping):
+            raise InvalidInput(
+                f"tolerances must map names to amounts, as in {{'temp': 3}}; not {shown(self.tolerances)}."
+            )
+        tolerances = {
+            name: finite(each, f"The tolerance of {name!r}") for name, each in self.tolerances.items()
+        }
+        for name in (name for name, width in tolerances.items() if width < 0):
+            raise InvalidInput(
+                f"The tolerance of {name!r} is an amount either way, so it cannot be negative."
+            )
+        if (across or tolerances) and self.preference:
+            raise InvalidInput("across= and tolerances= need an objective or limits, and not a Preference.")
+        if across and self.steps:
+            raise InvalidInput(
+                "steps= cannot go with across=, since a hard case would be stopped as a poor setting. "
+                "Make the steps a parameter with fidelity=True."
+            )
+        if not (across or tolerances) and any(each.worst is not None for each in self.objectives):
+            raise InvalidInput("worst= is a share of the cases, so it needs across= or tolerances=.")
+        return replace(self, across=across, tolerances=tolerances)
 
     def _with_checked_options(self) -> Self:
         steps, cost, stand_ins = self.steps, self.cost, self.stand_ins
@@ -264,6 +308,11 @@ class Goal:
                 ) from None
             space.coding.condition(text, "The constraint")
         self._check_kinds(parameters)
+        if self.across or self.tolerances:
+            known = [*space.constraints, *self.known_constraints(parameters)]
+            check_scenarios(Space(space.parameters, known), self.across, self.tolerances)
+        if self.is_limits_only and not self.measured_margins(parameters):
+            raise InvalidInput("The constraints read only parameters, so there is no aim. Give an objective.")
         for name in {*self.stand_ins, *self.stand_ins.values()} & set(parameters):
             raise InvalidInput(f"stand_ins names {name!r}, which is a parameter and not an outcome.")
         if space.full_fidelity:
@@ -323,6 +372,7 @@ class Goal:
                     "of": {"function": one.name} if callable(one.of) else one.of,
                     "threshold": None if one.threshold is None else float(one.threshold),
                 }
+                | ({} if one.worst is None else {"worst": one.share})
                 for one in self.objectives
             ],
             "preference": preference,
@@ -347,13 +397,14 @@ class Goal:
 
         objectives = [
             (Maximize if one["direction"] == "maximize" else Minimize)(
-                one["name"], revived(one["of"]), one["threshold"]
+                one["name"], revived(one["of"]), one["threshold"], worst=one.get("worst")
             )
             for one in data["objectives"]
         ]
         constraints, kinds = map(revived, data["constraints"]), kinds_from_json(data.get("outcomes", {}))
         options = {name: data.get(name) for name in OPTIONS}
-        return cls.of(objectives or Preference(**data["preference"]), constraints, kinds, **options)
+        aim = Preference(**data["preference"]) if data["preference"] else objectives
+        return cls.of(aim, constraints, kinds, **options)
 
     def _function_name(self, index: int) -> str:
         """A constraint's own name, unless it has none or shares it."""
@@ -367,7 +418,7 @@ def _checked_objectives(given: Any) -> tuple[Objective, ...]:
     if not objectives or not all(isinstance(one, Maximize | Minimize) for one in objectives):
         raise InvalidInput(
             "The objective must be Minimize('name'), Maximize('name'), a list of those, or "
-            f"Preference(); not {shown(given)}."
+            f"Preference(); not {shown(given)}. With constraints=, it may be left out."
         )
     names = [one.name for one in objectives]
     if len(set(names)) < len(names):

@@ -23,6 +23,11 @@ def is_setting(value: object) -> bool:
 
 def encoded(space: Space, rows: Any, trials: Sequence[Trial] = ()) -> Array:
     """The points (m, P) of one setting, a list of them, a DataFrame, or an array (m, P) of values."""
+    return space.encode([_checked(row, space, trials) for row in settings_in(space, rows)])
+
+
+def settings_in(space: Space, rows: Any) -> list[Any]:
+    """Any of those as a list, whose items are yet to be checked."""
     if is_frame(rows):
         rows = [settings_of(row, space) for row in records_of(rows)]
     elif is_setting(rows):
@@ -34,7 +39,7 @@ def encoded(space: Space, rows: Any, trials: Sequence[Trial] = ()) -> Array:
             f"Give settings as a list of mappings, a DataFrame or an array of shape (m, {space.dimension}), "
             f"not {shown(rows)}."
         )
-    return space.encode([_checked(row, space, trials) for row in rows])
+    return list(rows)
 
 
 def _checked(row: Any, space: Space, trials: Sequence[Trial]) -> Mapping[str, Any]:

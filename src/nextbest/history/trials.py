@@ -326,6 +326,8 @@ def leaders(goal: Goal, trials: Iterable[Trial]) -> list[Trial]:
     rows = np.flatnonzero(~np.isnan(values).any(axis=1))
     if not len(rows):
         return []
+    if not objectives:
+        return feasible
     if len(objectives) == 1:
         rows = rows[values[rows, 0] == values[rows, 0].max()]
     else:

@@ -1,6 +1,7 @@
 """Plots in the user's units. Each draws on `ax`, or else in a new pyplot figure, and returns its Axes."""
 
 from nextbest.plot.gallery import Plot, figures
+from nextbest.plot.limits import window
 from nextbest.plot.models import calibration, correlations, importance, importances, ranking
 from nextbest.plot.results import curves, pareto, progress, spending, vector
 from nextbest.plot.slices import acquisition, slice_1d, slice_2d
@@ -21,4 +22,5 @@ __all__ = [
     "slice_2d",
     "spending",
     "vector",
+    "window",
 ]

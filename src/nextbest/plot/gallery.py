@@ -18,8 +18,10 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import TightLayoutEngine
 
 from nextbest import Study
+from nextbest.advice.decision import Worthwhile
 from nextbest.advice.naming import BY_ID, Naming
 from nextbest.plot import outcomes
+from nextbest.plot.limits import window
 from nextbest.plot.models import calibration, draw_bars, ranking
 from nextbest.plot.outcomes import Setting
 from nextbest.plot.results import curves, pareto, progress, spending, vector
@@ -87,14 +89,21 @@ def _lay_out(figure: Figure) -> None:
         figure.subplots_adjust(top=legend.get_window_extent().y0 / figure.bbox.height)
 
 
-def figures(study: Study, fixed: Setting | None = None, naming: Naming = BY_ID) -> dict[str, Plot]:
+def figures(
+    study: Study, fixed: Setting | None = None, naming: Naming = BY_ID, worthwhile: Worthwhile = None
+) -> dict[str, Plot]:
     """The plots that apply to the study as it stands, under keys such as "progress" and "slices-2".
 
     Nothing is fitted or drawn until a plot is called. One whose model cannot give what it needs then
     raises a `NextbestError`. All keep to the context `fixed`, but for the checks of the model.
+    `worthwhile` is as in `Study.decide`, whose window is drawn.
     """
     fixed = study.space.check(fixed or {}, partial=True)
-    found = [*_of_results(study, fixed, naming), *_of_models(study, fixed, naming)]
+    found = [
+        *_of_results(study, fixed, naming),
+        *_of_limits(study, fixed, worthwhile),
+        *_of_models(study, fixed, naming),
+    ]
     plots, counts = {}, Counter[str]()
     for kind, plot in sorted(found, key=lambda each: each[1].wide):  # so that two columns have no holes
         counts[kind] += 1
@@ -121,6 +130,18 @@ def _of_results(study: Study, fixed: Setting, naming: Naming) -> Iterator[tuple[
             yield "spending", Plot(f"{name} for the cost", caption, single(spending, name))
     if study.goal.steps:
         yield "curves", Plot("Learning curves", "What each trial reported.", single(curves))
+
+
+def _of_limits(study: Study, fixed: Setting, worthwhile: Worthwhile) -> Iterator[tuple[str, Plot]]:
+    goal, names = study.goal, study.space.names
+    always = (name for name, each in study.space.parameters.items() if each.when is None)
+    has_plane = len({*always} - {*fixed, *goal.across}) > 1 and not goal.preference
+    if has_plane and goal.measured_margins(names) and len(outcomes.done(study)) >= FEWEST_RESULTS:
+        caption = "The chance that a run meets every limit, with other parameters as recommended."
+        yield (
+            "window",
+            Plot("Where the limits hold", caption, _single(study, fixed, window, worthwhile=worthwhile)),
+        )
 
 
 def _of_models(study: Study, fixed: Setting, naming: Naming) -> Iterator[tuple[str, Plot]]:

@@ -245,7 +245,8 @@ def _objective(study: Study, name: str | None) -> Objective:
     """The objective of that name; by default the first."""
     objectives = {each.name: each for each in study.goal.objectives}
     if not objectives:
-        raise InvalidInput("A preference study has no objective to follow. Use plot.ranking(study).")
+        other = "ranking" if study.goal.preference else "window"
+        raise InvalidInput(f"This study has no objective to follow. Use plot.{other}(study).")
     return objectives[outcomes.chosen(name, list(objectives), "objective")]
 
 

@@ -225,7 +225,8 @@ class Section:
 
     `settings` lists the grid row by row, and `allowed` has an axis for each parameter. The other parameters
     stay as in `anchor`, unless they had to be adjusted to meet the constraints, which `note` then says.
-    Those of the context `fixed` always stay.
+    Those of the context `fixed` always stay, as do any that are `held`. Estimates are across the cases that
+    neither the anchor nor the grid names.
     """
 
     def __init__(
@@ -235,6 +236,7 @@ class Section:
         anchor: Setting,
         count: int,
         fixed: Setting | None,
+        held: Setting | None = None,
     ) -> None:
         # This space has every constraint on parameters, but is not limited to the study's candidates.
         known = study.goal.known_constraints(study.space.names)
@@ -253,16 +255,17 @@ class Section:
         if allowed.mean() < LEAST_FEASIBLE or allowed.sum() == 1 < len(grid) - 1:
             self.note = "others adjusted"
             for row in np.flatnonzero(~allowed):
-                region = space.region({**(fixed or {}), **grid[row]})
+                region = space.region({**(fixed or {}), **(held or {}), **grid[row]})
                 (point,), (allowed[row],) = region.repair(points[[row]])
                 settings[row] = settings[row] | region.decode(point)
         if any(ruler.parameter.when for ruler in rulers):
             allowed &= [set(names) <= space.check(setting).keys() for setting in settings]
 
-        self.study, self.fixed, self.anchor = study, fixed, space.check(complete)
+        unnamed = set(study.goal.across) - anchor.keys()
+        self.study, self.fixed, self.anchor = study, fixed, _without(space.check(complete), unnamed)
         self.rulers, self.settings = rulers, settings
         self.allowed = allowed.reshape([len(ruler.values) for ruler in rulers])
-        self.estimates = study.predict(settings, fixed)
+        self.estimates = study.predict([_without(each, unnamed - {*names}) for each in settings], fixed)
 
     def shaped(self, values: Array) -> Array:
         """One value for each setting, on the grid; NaN where the setting is not allowed."""
@@ -284,6 +287,10 @@ class Section:
         """The trials to show with it."""
         trials = outcomes.done(self.study, self.fixed)
         return trials[:: max(math.ceil(len(trials) / MOST_RESULTS), 1)]
+
+
+def _without(setting: Setting, names: set[str]) -> dict[str, Any]:
+    return {name: value for name, value in setting.items() if name not in names}
 
 
 def draw_line(ax: Axes, name: str, section: Section, level: float, anchor: str = "Slice through") -> None:

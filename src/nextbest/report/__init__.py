@@ -118,7 +118,7 @@ def report_html(
         standings=standings,
         states=Counter(standings.values()),
         answers=_answers(study, fixed) if goal.preference else [],
-        pictures=[_picture(plot) for plot in figures(study, fixed, naming).values()],
+        pictures=[_picture(plot) for plot in figures(study, fixed, naming, worthwhile).values()],
     )
 
 

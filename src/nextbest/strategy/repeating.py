@@ -42,14 +42,16 @@ class Repeating(Step[Any]):
         belief = request.models.belief(request.region)
         if control := _control(request, belief):
             return control, state
-        direct = belief.direct.get(belief.objectives[0]) if len(belief.objectives) == 1 else None
-        if direct is None or request.position:
+        (objective, *others), models = belief.objectives, request.models
+        name = objective.reads[0]
+        if others or request.position or not (objective.line and name in belief.outcomes):
             return self.step.resume(request, state)
-        measured = request.models.noise_is_measured(belief.objectives[0].reads[0])
-        if check := _check(request, direct, measured):
+        measured = models.noise_is_measured(name)
+        if check := _check(request, name, measured):
             return check, state
         suggestion, state = self.step.resume(request, state)
-        if suggestion and measured and belief.noisy and not len(request.pending):
+        direct = belief.direct.get(objective)
+        if suggestion and direct and measured and belief.noisy and not len(request.pending):
             suggestion = _contender(request, belief, direct, suggestion) or suggestion
         return suggestion, state
 
@@ -81,15 +83,13 @@ def _control(request: Request, belief: Belief) -> Suggestion | None:
     return Suggestion(request.region.decode(point[0]), reason, belief)
 
 
-def _check(request: Request, direct: Direct, measured: bool) -> Suggestion | None:
+def _check(request: Request, name: str, measured: bool) -> Suggestion | None:
     """A replicate of the best result, if it is in question."""
     history, ranking = request.history, measured_ranking(request.models, request.region)
     if ranking is None or (number := ranking.leader) is None:
         return None
-    # Among choices alone, every interaction looks like noise, so that is no reason to expect any.
-    seems_noisy = direct.outcome.noisy and history.space.features.numeric.any()
-    is_unsure = seems_noisy and not measured and len(ranking.ids) >= ENOUGH_RESULTS
-    if not (is_unsure or number in direct.outcome.outliers):
+    is_unsure = request.models.seems_noisy(name) and not measured and len(ranking.ids) >= ENOUGH_RESULTS
+    if not (is_unsure or number in request.models.outcome(name).outliers):
         return None
     point = history.points[[number]]
     if len(history.ids_at(point[0])) > 1 or not request.region.allows(point)[0]:

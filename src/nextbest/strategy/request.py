@@ -12,6 +12,7 @@ import numpy as np
 from nextbest.acquisition import EI, Acquisition, BatchAcquisition, Custom
 from nextbest.acquisition.base import good_points
 from nextbest.acquisition.belief import Belief
+from nextbest.acquisition.robust import RobustBelief
 from nextbest.history import History
 from nextbest.history.trials import ENDED
 from nextbest.numerics.arrays import Array, Rng
@@ -21,6 +22,7 @@ from nextbest.search.maximiser import Search, best_point
 from nextbest.search.score import Score
 from nextbest.space import Design, Region
 from nextbest.strategy.guesses import guess_weight
+from nextbest.strategy.scenarios import Runs, with_best_expected
 from nextbest.strategy.stopping import CurveForecast, Stopping
 from nextbest.support.errors import InvalidInput, SpaceExhausted
 from nextbest.surrogates.derived import cost_weight
@@ -35,6 +37,8 @@ MINIMUM_SPACING = 0.15
 LENIENCE = 3.0
 # Fantasising is O(n³). So many of the latest pending points are used, and the rest only kept at a distance.
 MOST_FANTASISED = 256
+# A mean over scenarios is smoother than a single run and costs more to score, so its search is this short.
+SCENARIO_EFFORT = 0.35
 FIRST_DESIGN = "first design"
 # A point is promising if it is expected to beat this share of the results so far, in some objective.
 PROMISING_ABOVE = 0.75
@@ -171,20 +175,20 @@ class Request:
         """The new point that `acquisition` scores highest, in `region` if that narrows the request's."""
         # Pending points beyond a narrowed region cannot inform a model that is only valid inside it.
         pending = self.pending if region is None else self.pending[region.contains(self.pending)]
+        if isinstance(belief, RobustBelief):
+            return self._best_run(acquisition, belief.given(pending[-MOST_FANTASISED:]), region)
         scoring = partial(_score, acquisition, belief, pending[-MOST_FANTASISED:].copy(), self.models)
         rescore = (
             _made_when_called(scoring, deepcopy(self.rng)) if self.position >= SEARCHED_IN_FULL else None
         )
         score, region = scoring(self.rng), region or self.region
-        effort = max((SEARCHED_IN_FULL / max(self.position, SEARCHED_IN_FULL)) ** 2, LEAST_EFFORT)
-        search = self.settings.search.scaled(effort)
         exclusion = self.exclusion
         if len(pending) and (belief.noisy or belief.margin):
             spacing = (len(pending) + 1) ** (-1 / max(region.relaxed.sum(), 1))
             exclusion = replace(
                 exclusion, min_distance=max(MINIMUM_SPACING * spacing, exclusion.min_distance)
             )
-        how = region, self.rng, search, good_points(belief), exclusion
+        how = region, self.rng, self._search, good_points(belief), exclusion
         if isinstance(acquisition, BatchAcquisition):
             if not (self.planned and region.contains(np.array(self.planned)).all()):
                 rest = beside(acquisition.batch_score(belief, self.rng), pending)
@@ -194,6 +198,28 @@ class Request:
             point = best_point(replace(score, tolerance=LENIENCE * score.tolerance), *how)
         reason = reason_for(point, belief, self.history)
         return Suggestion(self.region.decode(point), reason, belief, score, _rescore=rescore)
+
+    def _best_run(
+        self, acquisition: Acquisition, belief: RobustBelief, narrowed: Region | None
+    ) -> Suggestion:
+        """The setting that `acquisition` scores highest, in the scenario that tells most about it."""
+        acquisition.require_scenarios()
+        models, rng, region = self.models, self.rng, self.models.settings_region(self.region)
+        region = region.within(narrowed.low, narrowed.high) if narrowed else region
+        runs = Runs.within(self.region, self.exclusion, models)
+        belief = with_best_expected(belief, region, rng, self._search)
+        score = _score(acquisition, belief, self.pending[:0], models, rng)
+        lenient = replace(score, tolerance=LENIENCE * score.tolerance)
+        point = best_point(
+            lenient, region, rng, self._search.scaled(SCENARIO_EFFORT), good_points(belief), runs
+        )
+        run = runs.most_informative(point, belief, models, rng)
+        return Suggestion(self.region.decode(run), reason_for(run, belief, self.history), belief, score)
+
+    @property
+    def _search(self) -> Search:
+        effort = (SEARCHED_IN_FULL / max(self.position, SEARCHED_IN_FULL)) ** 2
+        return self.settings.search.scaled(max(effort, LEAST_EFFORT))
 
 
 def _score(acquisition: Acquisition, belief: Belief, pending: Array, models: Models, rng: Rng) -> Score:

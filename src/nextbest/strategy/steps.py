@@ -212,8 +212,10 @@ class OffPlateau(Step[Any]):
         require_steps(self.step)
 
     def propose(self, request: Request, state: Any) -> tuple[Suggestion | None, Any]:
-        history, ranking = request.history, measured_ranking(request.models, request.region)
+        # Over scenarios, a plateau is a good place to be, and a hard case would pass for a cliff.
+        history, models = request.history, request.models
+        ranking = None if models.scenarios else measured_ranking(models, request.region)
         if ranking and (flat := [*ranking.tied_at_the_top(history.points)[1:], *ranking.beyond_a_cliff()]):
             history = history.with_failed(flat)
-            request = replace(request, history=history, models=request.models.of(history))
+            request = replace(request, history=history, models=models.of(history))
         return self.step.resume(request, state)

@@ -191,7 +191,8 @@ class LocalStep(Step[Box]):
         models, region, points = request.models, request.region, request.history.points[ranking.ids]
         centre, half = points[row], np.full(points.shape[1], 0.5 * self.length / 2**state.halvings)
         beaten, local = ranking.values <= ranking.values[row], {}
-        if near := neighbourhood(region, points, centre, state.axes):
+        # A target over scenarios reaches beyond any neighbourhood.
+        if near := None if models.scenarios else neighbourhood(region, points, centre, state.axes):
             read, warm = {name for each in models.objectives for name in each.reads}, dict(state.warm)
             ids = ranking.ids[near.rows]
             local = {name: models.fit(name, warm, ids, near.frame) for name in models.needed if name in read}

@@ -110,7 +110,9 @@ class Asker:
         progress = len(history.trials), len(history.comparisons), len(history.passed_over)
         rng = np.random.default_rng([history.seed, *progress])
         warm = from_json(history.memory.get("models"))
-        models = models_class(history.goal)(history, self.choice, tuple(region.fixed), warm, rng)
+        # To fix a case is only to say which to run now, so the aim is still the setting that serves them all.
+        context = tuple(name for name in region.fixed if name not in history.goal.across)
+        models = models_class(history.goal)(history, self.choice, context, warm, rng)
         memory = pickle.loads(pickle.dumps(history.memory.get("strategy", {})))  # a deep copy, but quicker
         pending = history.points[history.ids("pending")]
         return Request(history, count, region, shared, pending, rng, self.settings, models, memory)
@@ -134,7 +136,7 @@ def _record(
         "models": to_json(request.models.warm),
         "strategy": json_copy(request.memory, "A strategy's memory must hold only JSON"),
     }
-    context = [name for name in request.region.fixed if name not in ledger.space.full_fidelity]
+    context = [name for name in request.models.context if name not in ledger.space.full_fidelity]
     cost = ledger.goal.cost_formula
     now = time.time() if cost and DURATION in (cost.names or ()) else None
     ledger.record(Asked(entries, context, memory, now, request.shared), *claim(ids))

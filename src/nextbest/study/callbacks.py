@@ -60,7 +60,7 @@ class Event:
                 models = self._models()
                 outcomes = {name: models.outcome(name) for name in models.needed}
         return {
-            "joint" if name is Derived.JOINT else name: self._posterior_of(outcome)
+            "joint" if name is Derived.JOINT else name: self._posterior_of(outcome.as_run)
             for name, outcome in outcomes.items()
             if name is not Derived.SUCCESS
         }

@@ -17,7 +17,7 @@ from nextbest.support.scalars import is_number, shown
 # Another machine, or another release of NumPy, may change a function's last digits.
 SCORE_TOLERANCE = 1e-6
 
-# A study is resumed only with the same values of these. Its cost may change.
+# A study is resumed only with the same values of these. Its cost, cases and tolerances may change.
 _LASTING_OPTIONS = ("steps", "stand_ins")
 
 
@@ -73,7 +73,7 @@ def _require_old_parameters(before: Space, space: Space, trials: Sequence[Trial]
 
 
 def require_same_goal(stored: Mapping[str, Any], given: Mapping[str, Any]) -> None:
-    """Refuse a goal, as JSON, that is not `stored`. Thresholds, kinds, cost and `challenge` may differ."""
+    """Refuse a goal, as JSON, that is not `stored`. Only what `_identity` leaves out may differ."""
     if _identity(stored) != _identity(given):
         raise InvalidInput(
             f"The stored study is to {_in_words(stored)}, not to {_in_words(given)}. "
@@ -142,7 +142,8 @@ def _in_words(goal: Mapping[str, Any]) -> str:
         f"{one['direction']} {one['name']!r}" + (f" of {one['of']!r}" if one["of"] else "")
         for one in goal["objectives"]
     ]
-    aims = aims or [f"learn preferences over {goal['preference']['outcomes'] or 'settings'}"]
+    if goal["preference"]:
+        aims = [f"learn preferences over {goal['preference']['outcomes'] or 'settings'}"]
     terms = [f" subject to {goal['constraints']}"] if goal["constraints"] else []
     terms += [f" with {name} = {goal[name]}" for name in _LASTING_OPTIONS if goal.get(name)]
-    return " and ".join(aims) + "".join(terms)
+    return (" and ".join(aims) or "find a setting") + "".join(terms)

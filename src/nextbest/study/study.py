@@ -54,6 +54,7 @@ if TYPE_CHECKING:
     from nextbest.advice.preferences import Disagreement, Ranked
     from nextbest.advice.recommendation import Recommendation
     from nextbest.advice.validation import Validation
+    from nextbest.study.baseline import Gain
 
 _NOT_GIVEN: Any = object()
 
@@ -63,6 +64,9 @@ Callback: TypeAlias = Callable[["Study", Event], object]
 
 class Study:
     """Tells you what to try next in `space`, to meet an `objective` under outcome `constraints`.
+
+    With no objective, the aim is to meet the constraints. A setting may have to serve `across` the values of
+    some parameters, its cases, or to hold up when others miss what is set by up to their `tolerances`.
 
     `outcomes` declares, by name, those that are `Bounded` or `Binary`. With `steps`, trials report that many
     and may be stopped early. `cost` is an expression of parameters and outcomes, or "duration". `stand_ins`
@@ -84,13 +88,15 @@ class Study:
     def __init__(
         self,
         space: Space | Mapping[str, Parameter] | FileSpace,
-        objective: Objective | Sequence[Objective] | Preference,
+        objective: Objective | Sequence[Objective] | Preference | None = None,
         *,
         constraints: Iterable[OutcomeConstraint] = (),
         outcomes: Mapping[str, Kind] | None = None,
         steps: int | None = None,
         cost: str | None = None,
         stand_ins: Mapping[str, str] | None = None,
+        across: str | Sequence[str] | None = None,
+        tolerances: Mapping[str, float] | None = None,
         seed: int | None = None,
         storage: str | PathLike[str] | None = None,
         name: str | None = None,
@@ -105,11 +111,14 @@ class Study:
         device: str | None = None,
     ) -> None:
         space = space if isinstance(space, Space | FileSpace) else Space(space)
-        goal = Goal.of(objective, constraints, outcomes, steps=steps, cost=cost, stand_ins=stand_ins)
+        options = {"steps": steps, "cost": cost, "stand_ins": stand_ins}
+        goal = Goal.of(objective, constraints, outcomes, **options, across=across, tolerances=tolerances)
         goal.check_against(space if isinstance(space, Space) else space.space)
         seed = None if seed is None else checked_count("seed", seed, least=0)
         stopping = stopping and _callable("stopping", stopping, "trial", "history")
         settings = Settings.of(acquisition, initial, search, repeats, stopping)
+        if settings.acquisition and (goal.across or goal.tolerances):
+            settings.acquisition.require_scenarios()
         choice = ModelChoice.of(model, goal, device)
         strategy = _callable("strategy", strategy or default, "request")
         given = callbacks if isinstance(callbacks, Iterable) else [callbacks]
@@ -143,13 +152,15 @@ class Study:
         session = Session.load(open_log(storage, name, create=False), callables or {})
         ledger, goal = session.ledger, session.ledger.goal
         # A study in memory checks the options, and then takes over the stored one's session.
-        study = cls(ledger.space, goal.preference or goal.objectives, **options)
-        choice = ModelChoice.of(options.get("model"), goal, options.get("device"))
+        declared = {name: getattr(goal, name) for name in ("constraints", *OPTIONS)}
+        study = cls(
+            ledger.space, goal.preference or goal.objectives, outcomes=goal.kinds, **declared, **options
+        )
         if rescore:
             session.change(changes.rescore)
         else:
             require_same_functions(ledger)
-        study._session, study._asker = session, replace(study._asker, session=session, choice=choice)
+        study._session, study._asker = session, replace(study._asker, session=session)
         session.notify = study._notify
         return study
 
@@ -367,6 +378,32 @@ class Study:
         run(self._asker, plan)
         return self
 
+    def check_gain(
+        self,
+        function: Callable[[Any], Any],
+        baseline: Mapping[str, Any],
+        *,
+        rounds: int | None = None,
+        fixed: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> "Gain":
+        """Run the recommendation and a `baseline` setting afresh, and return the `Gain` of the first.
+
+        Each of the `rounds` runs both in every case. By default there are 4, or enough for 12 pairs of runs.
+        They are stored as trials. `function` and the `options`, such as `workers`, are as for `run`.
+        """
+        from nextbest.study.baseline import checked_baseline, gain_in, queue_pairs
+
+        setting = checked_baseline(baseline, self.space, self.goal, fixed)
+        rounds = None if rounds is None else checked_count("rounds", rounds, least=2)
+        pick = self.recommend(fixed).params
+        ids = self._session.change(queue_pairs, (pick, setting), rounds)
+        if ids:  # Any trials that were queued before go first.
+            ledger = self._session.ledger
+            waiting = sum(ledger.trials[number].is_within(fixed) for number in ledger.waiting)
+            self.run(function, ledger.ended + len(ledger.running) + waiting, fixed=fixed, **options)
+        return gain_in(self.trials, ids, pick, self.goal.objectives[0])
+
     def stop(self) -> None:
         """Make `run` return once the trials under way have ended."""
         self._session.stopping.set()
@@ -417,17 +454,24 @@ class Study:
         """An `Estimate` of each outcome, by name, at the settings in `rows`.
 
         `rows` is one setting, a list of them, a DataFrame, or an array (m, P). With `fixed`, the estimates
-        come from the same model as `recommend(fixed)` uses.
+        come from the same model as `recommend(fixed)` uses. They are for a run exactly as set. If a setting
+        names no case, they are for the mean across the cases, or for an objective's worst share.
         """
         from nextbest.advice.estimates import estimates
 
         return estimates(self._models_within(fixed)[0], rows)
 
     def chance_feasible(self, params: Mapping[str, Any], fixed: Mapping[str, Any] | None = None) -> float:
-        """The chance that one new run at this setting meets every outcome constraint and does not fail."""
-        from nextbest.advice.recommendation import chance_feasible
+        """The chance that one new run at this setting meets every outcome constraint and does not fail.
 
-        return chance_feasible(self._models_within(fixed)[0], params)
+        It allows for the tolerances, and is for a case at random unless the setting names one.
+        """
+        from nextbest.advice.estimates import points_and_cases
+        from nextbest.advice.feasibility import chance_in_use
+
+        models, _ = self._models_within(fixed)
+        points, cases = points_and_cases(models, params)
+        return chance_in_use(models, points[0], cases)
 
     def cross_validate(self, fixed: Mapping[str, Any] | None = None) -> Mapping[str, "Validation"]:
         """A `Validation` for each outcome: how well a model predicts results that it has not seen."""
@@ -459,9 +503,9 @@ class Study:
             raise InvalidInput("A gain is measured in one objective, but this study has several.")
         models, region = self._models_within(fixed)
         review = recommendation(models, region, self._asker.settings.search).review(BY_ID)
-        (pick,), amounts = self.space.encode([review.params]), np.array([amount], float)
+        belief, amounts = review.models.belief(region), np.array([amount], float)
         with threads_for(len(models.history.trials)):
-            return chance_of_gain(review.models.belief(region), region, pick, amounts, models.history.seed)
+            return chance_of_gain(belief, review.settings_region, review.point, amounts, models.history.seed)
 
     def worth_testing(self, fixed: Mapping[str, Any] | None = None) -> list[Trial]:
         """The trials that have only a stand-in and deserve the costly test, the most deserving first."""
@@ -571,7 +615,8 @@ class Study:
 
     def __repr__(self) -> str:
         goal, states = self.goal, Counter(trial.state for trial in self.trials)
-        aims = [f"{type(each).__name__}({each.name!r})" for each in goal.objectives] or ["Preference()"]
+        aims = [f"{type(each).__name__}({each.name!r})" for each in goal.objectives]
+        aims = aims or ["Preference()" if goal.preference else "limits"]
         counts = ", ".join(f"{count} {state}" for state, count in states.items()) or "no trials"
         return f"<Study of {', '.join(aims)} over {self.space.dimension} parameters: {counts}>"
 

@@ -45,16 +45,23 @@ def aims(goal: Goal) -> list[str]:
     wanted = [
         f"{'Maximise' if each.sign > 0 else 'Minimise'} {each.name}"
         + f" = {each.of}" * isinstance(each.of, str)
+        + ("" if each.share == 1 else f" in the worst {f'{each.share:.0%}' if each.share else 'case'}")
         for each in goal.objectives
     ]
     limits = [
         f"Keep {each}" if isinstance(each, str) else "Meet a constraint in code" for each in goal.constraints
     ]
-    return (wanted or ["Find what is liked best"]) + limits
+    uses = [f"Across {name}" for name in goal.across]
+    uses += [f"With {name} ± {format_value(width)}" for name, width in goal.tolerances.items()]
+    return ["Find what is liked best"] * bool(goal.preference) + wanted + limits + uses
 
 
 def leaders_title(goal: Goal) -> str:
     """What to call the trials that lead."""
+    if goal.is_limits_only:
+        return "Within the limits"
+    if goal.across or goal.tolerances:
+        return "Best single runs"
     return {0: "Best liked", 1: "Best so far"}.get(len(goal.objectives), "Best trade-offs")
 
 

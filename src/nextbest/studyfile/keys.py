@@ -135,6 +135,7 @@ class ObjectiveKeys(TableKeys):
     name: str
     of: str | None = None
     threshold: float | None = None
+    worst: float | None = None
 
 
 class OutcomeKeys(TableKeys):
@@ -191,6 +192,9 @@ class StudyKeys(Keys):
     steps: int | None = None
     cost: str | None = None
     stand_ins: dict[str, str] = Field({})
+    across: OneOrMore[str] = Field([])
+    tolerances: dict[str, float] = Field({})
+    baseline: dict[str, Any] | None = None
     worthwhile: float | dict[str, float] | None = None
     preference: Annotated[PreferenceKeys | None, BeforeValidator(_switch_as_table)] = None
 
@@ -223,8 +227,16 @@ class StudyKeys(Keys):
             raise ValueError(
                 "has a URL as its `sheet`. Name a file, or call it `storage` if it is a database."
             )
-        if bool(self.maximize or self.minimize) == bool(self.preference):
-            raise ValueError("needs one kind of goal: `maximize` and `minimize`, or `preference = true`.")
+        kinds = bool(self.maximize or self.minimize) + bool(self.preference)
+        if kinds > 1 or not (kinds or self.outcome_constraints):
+            raise ValueError(
+                "needs one kind of goal: `maximize` and `minimize`, or `preference = true`, or "
+                "`outcome_constraints` alone."
+            )
+        if self.baseline and self.sheet:
+            raise ValueError(
+                'has a `baseline`, which is for `nextbest run` and so needs storage = "study.db".'
+            )
         if self.storage and any(each.loose for each in (self.outcomes or {}).values()):
             raise ValueError(
                 "has `loose` bounds, which need a sheet. With a storage, widen them or drop `loose`."

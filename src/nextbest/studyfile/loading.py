@@ -123,8 +123,9 @@ class StudyFile:
         if keys.preference:
             goal = Preference(outcomes=keys.preference.outcomes, challenge=keys.preference.challenge)
         else:
-            goal = [Maximize(each.name, of=each.of, threshold=each.threshold) for each in keys.maximize]
-            goal += [Minimize(each.name, of=each.of, threshold=each.threshold) for each in keys.minimize]
+            with at_key(self.path):
+                goal = [Maximize(**each.model_dump()) for each in keys.maximize]
+                goal += [Minimize(**each.model_dump()) for each in keys.minimize]
         earlier = {name: each.earlier for name, each in keys.parameters.items() if each.earlier is not None}
         with at_key(self.path):
             study = Study(
@@ -135,6 +136,8 @@ class StudyFile:
                 steps=keys.steps,
                 cost=keys.cost,
                 stand_ins=keys.stand_ins,
+                across=keys.across,
+                tolerances=keys.tolerances,
                 # Nothing but the sheet is kept, so the same sheet must bring the same seed.
                 seed=0 if keys.sheet and keys.seed is None else keys.seed,
                 repeats=keys.repeats,

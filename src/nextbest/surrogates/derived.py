@@ -1,15 +1,19 @@
-"""Outcomes that no user names: whether a trial fails, as one more constraint, and what it costs."""
+"""Outcomes that no user names: whether a trial fails, whether it meets all limits, and what it costs."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from nextbest.acquisition.belief import Quantity
 from nextbest.acquisition.outcome import Outcome
 from nextbest.gp.warps import IDENTITY, ProbitLink
 from nextbest.history import History
 from nextbest.history.costs import fidelity_share, is_known, step_share
+from nextbest.history.trials import named_values
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.differentiate import FORWARD_STEP, values_and_gradients
 from nextbest.search.score import Score
@@ -48,6 +52,25 @@ def as_risk(success: Outcome, succeeded: Array) -> tuple[Outcome, Quantity]:
     return replace(success, warp=IDENTITY, exploration=EXPLORATION), Quantity.straight(
         Derived.SUCCESS, offset=-level
     )
+
+
+def soft_chance(history: History, limits: Sequence[Quantity]) -> Quantity:
+    """The objective of a goal that has only `limits`: a smooth form of whether they all hold.
+
+    Each margin is measured against how near the results come to its limit, so no unit matters.
+    """
+    results = [named_values(history.space, trial.params, trial.outcomes) for trial in history.done]
+    widths = []
+    for margin in history.goal.measured_margins(history.space.names):
+        gaps = [gap for each in results if (gap := abs(margin.value(each))) > 0]
+        widths.append(np.quantile(gaps or [1.0], 0.25) / 2)
+
+    def function(values: Mapping[str, Array]) -> Any:
+        return math.prod(
+            expit(each.function(values) / width) for each, width in zip(limits, widths, strict=True)
+        )
+
+    return Quantity(tuple(dict.fromkeys(name for each in limits for name in each.reads)), function)
 
 
 def cost_weight(log_cost: LogCost) -> Score:

@@ -11,6 +11,7 @@ import numpy as np
 from nextbest.acquisition import PI
 from nextbest.acquisition.belief import Belief, Quantity
 from nextbest.acquisition.outcome import Outcome
+from nextbest.acquisition.robust import InUse, RobustBelief
 from nextbest.history import History
 from nextbest.history.formulas import Formula
 from nextbest.history.state import State
@@ -18,13 +19,14 @@ from nextbest.numerics.arrays import Array, Rng
 from nextbest.search.nearby import around
 from nextbest.space import Region
 from nextbest.space.parameters import RETIRED
+from nextbest.space.scenarios import Scenarios
 from nextbest.support.errors import InvalidInput, NotReady, did_you_mean
 from nextbest.surrogates.automatic import Automatic
 from nextbest.surrogates.base import Dataset, Derived, Model
 from nextbest.surrogates.campaigns import CampaignMeans, forecasts_of
 from nextbest.surrogates.choice import ModelChoice
 from nextbest.surrogates.datasets import dataset, replicate_differences
-from nextbest.surrogates.derived import LogCost, as_risk, log_cost, log_costs, successes
+from nextbest.surrogates.derived import LogCost, as_risk, log_cost, log_costs, soft_chance, successes
 from nextbest.surrogates.estimators import Fitted
 from nextbest.surrogates.joint import Joint
 from nextbest.surrogates.refitting import Hyperparameters
@@ -63,6 +65,24 @@ class Models:
         other = type(self)(history, self.choice, self.context, rng=self._rng)
         other.warm = self.warm
         return other
+
+    @cached_property
+    def across(self) -> tuple[str, ...]:
+        """The names of the cases, but for any that the context holds."""
+        return tuple(name for name in self.history.goal.across if name not in self.context)
+
+    @cached_property
+    def scenarios(self) -> Scenarios | None:
+        """Those in which a setting will be used, if it is not used exactly as it is run."""
+        return Scenarios.of(self.history.space, self.across, self.history.goal.tolerances)
+
+    def settings(self, points: Array) -> Array:
+        """`points` (m, P), of which those that differ only in their cases are made equal."""
+        return self.scenarios.settings(points) if self.scenarios else points
+
+    def settings_region(self, region: Region) -> Region:
+        """The part of `region` in which to search for a setting."""
+        return self.scenarios.without_cases(region) if self.scenarios else region
 
     @property
     def needed(self) -> tuple[str | Derived, ...]:
@@ -117,7 +137,10 @@ class Models:
     def inside(self, region: Region, ids: Array) -> Array:
         """(n,) whether each of these trials lies in `region`."""
         if region not in self._inside:
-            self._inside[region] = region.contains(self.history.points)
+            points = self.history.points
+            if self.scenarios:  # A run in any case tells of its setting.
+                points = np.where(self.scenarios.is_case & ~region.free, region.low, points)
+            self._inside[region] = region.contains(points)
         return np.asarray(self._inside[region][ids])
 
     def belief(self, region: Region) -> Belief:
@@ -144,21 +167,21 @@ class Models:
         if self.has_failures:
             outcomes[Derived.SUCCESS], margin = self._risk
             risks.append(margin)
-        constraints = tuple(map(self.quantity, self.history.goal.measured_margins(space.names)))
         # Beliefs are kept here, so one that led back here would keep every fit until a garbage collection.
         other = self.of(self.history)
         other._outcomes, other._datasets = self._outcomes, self._datasets
-        return Belief(
+        belief = Belief(
             outcomes,
             self.objectives,
             tried,
             region.sample,
-            constraints,
+            () if self.history.goal.is_limits_only else self.limits,
             tuple(risks),
             space.columns,
             around=partial(around, region),
             unread=other.outcome,
         )
+        return RobustBelief.over(belief, self.scenarios) if self.scenarios else belief
 
     @property
     def outliers(self) -> list[int]:
@@ -170,6 +193,13 @@ class Models:
         """Whether an outcome has told error bars or replicates."""
         return not np.isnan(self.history.measured(name).noise).all() or bool(
             len(self.replicate_differences(name))
+        )
+
+    def seems_noisy(self, name: str | Derived) -> bool:
+        """Among choices alone every interaction looks like noise, so there it must have been measured."""
+        has_numbers = bool(self.history.space.features.numeric.any())
+        return self.outcome(name).noisy and (
+            has_numbers or (isinstance(name, str) and self.noise_is_measured(name))
         )
 
     def replicate_differences(self, name: str) -> Array:
@@ -185,6 +215,13 @@ class Models:
             return np.zeros((len(ids), *data.values.shape[1:]))
         return block_offsets(data, self.outcome(name), self.history.blocks[ids])
 
+    def is_safe(self, runs: Array) -> Array:
+        """(m,) whether each single run is expected to succeed about as often as trials usually do."""
+        if not self.has_failures:
+            return np.ones(len(runs), dtype=bool)
+        outcome, margin = as_risk(self.outcome(Derived.SUCCESS), self.history.points[self.succeeded])
+        return np.asarray(margin.function({margin.reads[0]: outcome.means(runs).mean(axis=0)}) >= 0)
+
     @property
     def has_failures(self) -> bool:
         """Whether any trial gave nothing that the goal reads."""
@@ -194,10 +231,22 @@ class Models:
     def objectives(self) -> tuple[Quantity, ...]:
         """The objectives as quantities to maximise. This is where their signs are applied."""
         goal = self.history.goal
-        pairs = zip(goal.objectives, goal.formulas, strict=True)
+        if goal.is_limits_only:
+            return (soft_chance(self.history, self.limits),)
         return tuple(
-            self.quantity(formula, objective.sign, objective.threshold) for objective, formula in pairs
+            replace(self.quantity(formula, each.sign, each.threshold), worst=each.share)
+            for each, formula in zip(goal.objectives, goal.formulas, strict=True)
         )
+
+    @cached_property
+    def limits(self) -> tuple[Quantity, ...]:
+        """The margins of the constraints on outcomes, which are to hold in every scenario."""
+        margins = self.history.goal.measured_margins(self.history.space.names)
+        return tuple(replace(self.quantity(margin), worst=0.0) for margin in margins)
+
+    def reading(self, name: str) -> Quantity:
+        """One measured number."""
+        return self._joint.reading(Quantity.straight(name))
 
     def quantity(self, formula: Formula, sign: int = 1, threshold: float | None = None) -> Quantity:
         """`sign` times a formula."""
@@ -228,7 +277,12 @@ class Models:
 
     @cached_property
     def _risk(self) -> tuple[Outcome, Quantity]:
-        return as_risk(self.outcome(Derived.SUCCESS), self.history.points[self.succeeded])
+        success, points = self.outcome(Derived.SUCCESS), self.history.points[self.succeeded]
+        outcome, margin = as_risk(success, points)
+        # A case that always fails lowers every setting's mean, so the margin is from the means.
+        return outcome, as_risk(InUse.of(success, self.scenarios).mean, points)[
+            1
+        ] if self.scenarios else margin
 
     def _within(self, region: Region, ids: Array) -> Array:
         """The points of these trials that lie in the region; or, if none does, the nearest that do."""
@@ -269,7 +323,8 @@ class Models:
         goal = self.history.goal
         for objective, formula in zip(goal.objectives, goal.formulas, strict=True):
             if formula.line and formula.names == (name,):
-                return math.copysign(1, objective.sign * formula.line[0]), len(goal.objectives) == 1
+                is_summed = len(goal.objectives) > 1 or (self.scenarios and objective.share == 1)
+                return math.copysign(1, objective.sign * formula.line[0]), not is_summed
         for margin in goal.margins:
             if margin.line and margin.names == (name,):
                 return math.copysign(1, margin.line[0]), True

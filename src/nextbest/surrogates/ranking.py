@@ -64,7 +64,7 @@ class Ranking(NamedTuple):
 
 def ranking_of(models: Models, region: Region) -> Ranking:
     """By the measured objective if the results can be compared as they are, and otherwise by the models."""
-    measured = measured_ranking(models, region) if models.is_direct else None
+    measured = measured_ranking(models, region) if models.is_direct and not models.scenarios else None
     return measured or _modelled_ranking(models, region)
 
 

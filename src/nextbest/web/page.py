@@ -238,7 +238,7 @@ class Page:
 
     def plot(self, key: str) -> str:
         """One of `figures`, or nothing if it no longer applies."""
-        if (plot := figures(self.study, self.fixed, self.naming).get(key)) is None:
+        if (plot := figures(self.study, self.fixed, self.naming, self.source.worthwhile).get(key)) is None:
             return ""
         drawn = self.attempt(lambda: Media(plot.svg(), "image/svg+xml"))
         return self._html("exhibit.html", drawn=drawn, label=plot.title)

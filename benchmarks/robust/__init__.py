@@ -1,0 +1,1 @@
+"""Settings that must hold up: across cases, within tolerances, and against a baseline."""

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+
+from nextbest.gp import GP, LinearMean, default_model
+from nextbest.gp.groups import group_means
+
+SIZE, GROUPS = 7, 25
+
+
+@pytest.fixture(params=[GP(LinearMean()), default_model(samples=1), default_model(samples=4)], ids=[*"abc"])
+def latent(request):
+    x = np.random.default_rng(0).random((20, 2))
+    return request.param.fit(x, np.sin(4 * x[:, 0]) + x[:, 1], noise=0.1).latent
+
+
+def inputs():
+    return np.random.default_rng(1).random((GROUPS * SIZE, 2))
+
+
+def dense(latent, x):
+    covariance = latent.covariance(x, x).reshape(-1, GROUPS, SIZE, GROUPS, SIZE)
+    return latent.means(x), np.einsum("kmimj->kmij", covariance)
+
+
+def test_blocks_are_those_of_the_whole_covariance(latent):
+    for found, expected in zip(latent.blocks(inputs(), SIZE), dense(latent, inputs()), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-7)
+
+
+def test_a_groups_mean_has_the_moments_of_an_average(latent):
+    (means, blocks), grouped, x = (
+        dense(latent, inputs()),
+        group_means(latent, SIZE),
+        inputs().reshape(GROUPS, -1),
+    )
+    means = means.reshape(-1, GROUPS, SIZE).mean(axis=2)
+    np.testing.assert_allclose(grouped.means(x), means, atol=1e-8)
+    np.testing.assert_allclose(grouped.moments(x).mean, means, atol=1e-8)
+    np.testing.assert_allclose(
+        np.atleast_2d(grouped.moments(x).variance), blocks.mean(axis=(2, 3)), atol=1e-7
+    )
+
+
+def test_its_gradient_is_that_of_finite_differences(latent):
+    grouped, x = group_means(latent, SIZE), inputs().reshape(GROUPS, -1)
+    mean, variance, pullback = grouped.moments(x)
+
+    def total(moved):
+        mean, variance, _ = grouped.moments(moved)
+        return mean.sum(axis=0) + 30 * np.atleast_2d(variance).sum(axis=0)
+
+    slopes = [(total(x + step) - total(x - step)) / 2e-5 for step in 1e-5 * np.eye(2 * SIZE)]
+    np.testing.assert_allclose(
+        pullback(np.ones(mean.shape), np.full(variance.shape, 30.0)), np.transpose(slopes), atol=2e-4
+    )
