@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from nextbest.acquisition.belief import Belief, Direct, Quantity
+from nextbest.acquisition.improvement import CONTENDERS
 from nextbest.acquisition.outcome import InputTransform, Outcome, for_fantasies
 from nextbest.gp.groups import group_means
 from nextbest.gp.latent import Latent, jittered_cholesky
@@ -52,8 +53,7 @@ class InUse(Outcome):
     def of(cls, outcome: Outcome, scenarios: Scenarios) -> Self:
         """`outcome` in these scenarios."""
         same = {each.name: getattr(outcome, each.name) for each in fields(Outcome)}
-        same["transform"] = _InScenarios(outcome.transform, scenarios)
-        return cls(**same, single=outcome, scenarios=scenarios)
+        return cls(**same, single=outcome, scenarios=scenarios).within(scenarios)
 
     @property
     def as_run(self) -> Outcome:
@@ -78,10 +78,14 @@ class InUse(Outcome):
         """Once `runs` (b, P) have turned out as predicted. A model of several outputs stays as it is."""
         if not self.normal:
             return self
-        noise, normals = self.single.noise_variance(runs), np.zeros((self.members, len(runs)))
+        noise, normals = self.single.usual_noise, np.zeros((self.members, len(runs)))
         x = self.single.transform(runs)
         _, latent = self._latent.fantasise(x, normals, noise if self.members > 1 else noise[0])
         return replace(self, posterior=self._with(latent))
+
+    def within(self, scenarios: Scenarios) -> Self:
+        """In other scenarios."""
+        return replace(self, transform=_InScenarios(self.single.transform, scenarios), scenarios=scenarios)
 
     def joint(self, x: Array, normals: Array) -> Array:
         """Modelled draws (s, n, ...) at the inputs x: (n, D), from any `normals` with n for each channel."""
@@ -156,6 +160,23 @@ class RobustBelief(Belief):
             if quantity.worst == 1 and each.outcome.warp.is_linear
         }
 
+    @cached_property
+    def central(self) -> Self:
+        """The belief about one scenario in the middle of all, which is a quick guide to this one."""
+        scenarios = self.scenarios.central()
+        outcomes = {name: each.within(scenarios) for name, each in self._in_use.items()}
+        return replace(self, outcomes=outcomes, scenarios=scenarios)
+
+    def shortlisted(self) -> Self:
+        """With only some tried settings: the best by `central`, a few of every rank, and the latest."""
+        if (count := len(self.tried)) <= 2 * CONTENDERS:
+            return self
+        order = self.central.standing.order
+        rows = np.r_[
+            order[: CONTENDERS + self.central.standing.front], order[:: count // 4], count - 4 : count
+        ]
+        return replace(self, tried=self.tried[np.unique(rows)])
+
     def compute(self, quantity: Quantity, draws: Mapping[str, Array], points: Array) -> Array:
         values = quantity.compute(draws, self.scenarios(points), self.parameters)
         return worst_share(values.reshape(len(values), len(points), len(self.scenarios)), quantity.worst)
@@ -180,10 +201,6 @@ class RobustBelief(Belief):
 
         return in_chunks(rows, points, members * len(self.scenarios) ** 2).swapaxes(0, 1)
 
-    def with_margin(self, margin: float) -> Self:
-        """A run changes a target by little, so every gain counts."""
-        return self
-
     def given(self, runs: Array) -> Self:
         """Once `runs` (b, P) have been tried, and have turned out as predicted."""
         if not len(runs):
@@ -202,7 +219,7 @@ class RobustBelief(Belief):
         for name, outcome in self._in_use.items():
             normals = base_samples(INFORMATION_DRAWS, len(points) * outcome.posterior.channels, rng)
             draws = outcome.joint(outcome.single.transform(points), normals)
-            sds = for_fantasies(np.sqrt(outcome.single.noise_variance(runs)), INFORMATION_DRAWS)
+            sds = for_fantasies(np.sqrt(outcome.single.usual_noise), INFORMATION_DRAWS)
             # One error for all the runs keeps luck out of their comparison.
             errors = sds * rng.standard_normal((INFORMATION_DRAWS, 1, *outcome.shape))
             truths[name] = outcome.warp.inverse(draws[:, own])

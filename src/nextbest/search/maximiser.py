@@ -40,8 +40,6 @@ LOOKAHEAD_ROUNDS = 5.0
 FIRST_STEP = 0.2
 # The loss that is used where a score is NaN or -inf.
 WORST_LOSS = 1e300
-# Of a long listing, the rough score picks this many points to get the full score.
-SHORTLIST = 256
 # Scores that differ by less than this share of their size count as equal.
 ROUNDING = 1e-12
 # So do scores that differ by less than this share of the tolerance.
@@ -97,8 +95,8 @@ def best_point(
         pool.offer(search.maximiser(score, np.column_stack([region.low, region.high]), rng))
     elif (listing := region.listing(max(LISTING_FACTOR * search.samples, region.most_choices))) is None:
         pool.search(search, near)
-    elif score.rough and len(listing) > 2 * SHORTLIST:
-        pool.add(listing[np.argsort(-pool.with_ties_broken(score.rough(listing)))[:SHORTLIST]])
+    elif score.rough and len(listing) > 2 * score.finalists:
+        pool.add(listing[np.argsort(-pool.with_ties_broken(score.rough(listing)))[: score.finalists]])
     else:
         pool.add(listing)
     point = pool.best(exclusion)

@@ -21,7 +21,7 @@ class Score:
     Without `linearise`, a `smooth` score is differentiated by finite differences, and any other is
     searched without gradients. `width` is the number of array entries that one point needs, and
     `tolerance` a gain too small to search for. A `rough` version, if there is one, screens for starts
-    and shortens long listings.
+    and shortens a long listing to so many `finalists`.
     """
 
     values: Callable[[Array], Array]
@@ -30,6 +30,7 @@ class Score:
     width: int = 1
     tolerance: float = 1e-9
     rough: "Score | None" = None
+    finalists: int = 256
 
     @classmethod
     def with_gradient(cls, linearise: Linearisation, **options: Any) -> Self:

@@ -14,7 +14,7 @@ from nextbest.numerics.differentiate import FORWARD_STEP
 from nextbest.numerics.special import base_samples
 from nextbest.space.constraints import Mixture
 from nextbest.space.expression import Expression
-from nextbest.space.parameters import Range
+from nextbest.space.parameters import RETIRED, Range
 from nextbest.space.space import Region, Space
 from nextbest.support.errors import InvalidInput
 
@@ -83,6 +83,11 @@ class Scenarios:
         if region.table or self.space.callables:
             return region
         return region.space.region({**self.case(0), **region.fixed})
+
+    def central(self) -> Self:
+        """One scenario with no error, whose case lies in the middle of all. It need not be a real one."""
+        middle = np.where(self.space.coding.axes.categorical, RETIRED, 0.5)
+        return replace(self, cases=middle[None], errors=0 * self.errors[:1])
 
     def without_errors(self, names: Sequence[str]) -> Self:
         """The same, if these parameters were set exactly."""

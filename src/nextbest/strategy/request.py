@@ -37,8 +37,8 @@ MINIMUM_SPACING = 0.15
 LENIENCE = 3.0
 # Fantasising is O(n³). So many of the latest pending points are used, and the rest only kept at a distance.
 MOST_FANTASISED = 256
-# A mean over scenarios is smoother than a single run and costs more to score, so its search is this short.
-SCENARIO_EFFORT = 0.35
+# A score over scenarios is expensive, so only this many of a listing get it, and at most this many starts.
+SCENARIO_FINALISTS, SCENARIO_RESTARTS = 32, 4
 FIRST_DESIGN = "first design"
 # A point is promising if it is expected to beat this share of the results so far, in some objective.
 PROMISING_ABOVE = 0.75
@@ -100,6 +100,8 @@ class Suggestion:
     score: Score | None = field(default=None, repr=False)
     steps: int | None = None
     _rescore: Score | None = field(default=None, repr=False)
+    # The point that the score chose, if the trial is one of its scenarios.
+    _aim: Array | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,14 +209,19 @@ class Request:
         models, rng, region = self.models, self.rng, self.models.settings_region(self.region)
         region = region.within(narrowed.low, narrowed.high) if narrowed else region
         runs = Runs.within(self.region, self.exclusion, models)
-        belief = with_best_expected(belief, region, rng, self._search)
-        score = _score(acquisition, belief, self.pending[:0], models, rng)
-        lenient = replace(score, tolerance=LENIENCE * score.tolerance)
-        point = best_point(
-            lenient, region, rng, self._search.scaled(SCENARIO_EFFORT), good_points(belief), runs
+        search = replace(self._search, restarts=min(self._search.restarts, SCENARIO_RESTARTS))
+        belief = with_best_expected(belief, region, rng, search)
+        score, rough = (
+            _score(acquisition, each, self.pending[:0], models, rng) for each in (belief, belief.central)
         )
+        quick = replace(
+            score, tolerance=LENIENCE * score.tolerance, rough=rough, finalists=SCENARIO_FINALISTS
+        )
+        point = best_point(quick, region, rng, search, good_points(belief), runs)
         run = runs.most_informative(point, belief, models, rng)
-        return Suggestion(self.region.decode(run), reason_for(run, belief, self.history), belief, score)
+        return Suggestion(
+            self.region.decode(run), reason_for(point, belief, self.history), belief, score, _aim=point[None]
+        )
 
     @property
     def _search(self) -> Search:

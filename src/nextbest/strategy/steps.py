@@ -99,7 +99,7 @@ class GlobalStep(Step[Any]):
         suggestion = request.best_by(acquisition, belief)
         if belief.margin and isinstance(acquisition, EI) and len(belief.quantities) == 1:
             assert suggestion.score
-            point = history.space.encode([suggestion.params])
+            point = history.space.encode([suggestion.params]) if suggestion._aim is None else suggestion._aim
             weight = sum(each(point) for each in log_weights(acquisition, request.models))
             (log_gain,) = suggestion.score(point) - weight
             if log_gain < math.log(NEGLIGIBLE_GAIN * belief.standing.spreads[0]):
@@ -126,7 +126,7 @@ class Alternate(Step[Turn]):
     """Takes turns between two steps. A turn ends after its `patience` of results in a row with no new best.
 
     While several trials are under way, `second` chooses one of them and `first` the rest. `first` also takes
-    over whenever `second` has nothing to offer, or there is no single objective to judge by.
+    over whenever `second` has nothing to offer, or no single result of one objective can be judged.
     """
 
     first: Step[Any]
@@ -140,7 +140,7 @@ class Alternate(Step[Turn]):
 
     def propose(self, request: Request, state: Turn) -> tuple[Suggestion | None, Turn]:
         waiting = state.trial is not None and not request.has_ended(state.trial)
-        if not waiting and len(request.history.goal.objectives) == 1:
+        if not waiting and len(request.history.goal.objectives) == 1 and not request.models.scenarios:
             ranking = ranking_of(request.models, request.region)
             state = self._judged(state, ranking.without(request.models.outliers).leader)
             if state.second or request.count > 1 or len(request.pending):

@@ -181,7 +181,10 @@ class Models:
             around=partial(around, region),
             unread=other.outcome,
         )
-        return RobustBelief.over(belief, self.scenarios) if self.scenarios else belief
+        if not self.scenarios:
+            return belief
+        robust = RobustBelief.over(belief, self.scenarios)
+        return robust.shortlisted() if self._rng else robust
 
     @property
     def outliers(self) -> list[int]:
