@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from nextbest.gp import GP, LinearMean, default_model
-from nextbest.gp.groups import group_means
+from nextbest.gp.groups import GroupMeans, blocks
+from nextbest.gp.warps import IDENTITY, ProbitLink
 
 SIZE, GROUPS = 7, 25
 
@@ -23,26 +24,30 @@ def dense(latent, x):
 
 
 def test_blocks_are_those_of_the_whole_covariance(latent):
-    for found, expected in zip(latent.blocks(inputs(), SIZE), dense(latent, inputs()), strict=True):
+    for found, expected in zip(blocks(latent, inputs(), SIZE)[:2], dense(latent, inputs()), strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-7)
 
 
 def test_a_groups_mean_has_the_moments_of_an_average(latent):
-    (means, blocks), grouped, x = (
-        dense(latent, inputs()),
-        group_means(latent, SIZE),
-        inputs().reshape(GROUPS, -1),
-    )
-    means = means.reshape(-1, GROUPS, SIZE).mean(axis=2)
+    (means, covariances), x = dense(latent, inputs()), inputs().reshape(GROUPS, -1)
+    grouped, means = GroupMeans.of(latent, SIZE, IDENTITY), means.reshape(-1, GROUPS, SIZE).mean(axis=2)
     np.testing.assert_allclose(grouped.means(x), means, atol=1e-8)
-    np.testing.assert_allclose(grouped.moments(x).mean, means, atol=1e-8)
-    np.testing.assert_allclose(
-        np.atleast_2d(grouped.moments(x).variance), blocks.mean(axis=(2, 3)), atol=1e-7
+    np.testing.assert_allclose(grouped.marginals(x), [means, covariances.mean(axis=(2, 3))], atol=1e-7)
+
+
+def test_under_a_warp_it_is_near_the_mean_of_draws():
+    x = np.random.default_rng(0).random((40, 2))
+    posterior = GP().fit(x, 2 * np.sin(4 * x[:, 0]), noise=0.1)
+    draws = ProbitLink().inverse(posterior.sample(inputs()[:SIZE], 20_000, seed=0)).mean(axis=1)
+    mean, variance, _ = GroupMeans.of(posterior.latent, SIZE, ProbitLink()).moments(
+        inputs()[:SIZE].reshape(1, -1)
     )
+    assert mean.item() == pytest.approx(draws.mean(), abs=0.002)
+    assert variance.item() == pytest.approx(draws.var(), rel=0.05)
 
 
 def test_its_gradient_is_that_of_finite_differences(latent):
-    grouped, x = group_means(latent, SIZE), inputs().reshape(GROUPS, -1)
+    grouped, x = GroupMeans.of(latent, SIZE, ProbitLink()), inputs().reshape(GROUPS, -1)
     mean, variance, pullback = grouped.moments(x)
 
     def total(moved):

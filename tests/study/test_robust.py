@@ -22,7 +22,7 @@ from nextbest import (
     Study,
     TrustRegion,
 )
-from nextbest.acquisition import UCB, KnowledgeGradient
+from nextbest.acquisition import EI, UCB, KnowledgeGradient
 from nextbest.gp import GP, MultiTaskGP
 from nextbest.report import report_html
 
@@ -148,7 +148,7 @@ def test_a_case_that_always_fails_is_not_run_for_ever():
     study.run(lambda p: np.nan if p["case"] == "d" else product(p), 30)
     assert sum(each.state == "failed" for each in study.trials) < 10
     assert abs(study.recommend().params["x"] - 0.25) < 0.15
-    assert [each.values for each in study.recommend().cases if each.chance_feasible < 0.5] == [{"case": "d"}]
+    assert [each.values for each in study.recommend().cases if each.fault] == [{"case": "d"}]
 
 
 def peaks(p):
@@ -303,3 +303,18 @@ def test_what_cannot_work_is_refused(options, message):
 def test_a_worst_share_is_from_0_to_1():
     with pytest.raises(InvalidInput, match="for a quarter"):
         Maximize("y", worst=25)
+
+
+def test_the_score_of_a_mean_has_the_gradient_of_its_values():
+    study = Study(CASES, Maximize("y"), across="case", tolerances={"x": 0.05}, seed=0)
+    for setting in study.space.sample(8, seed=0):
+        study.tell(setting, {"y": np.exp(product(setting) / 20)}, noise={"y": 1})
+    models, region = study._models_within(None)
+    belief = models.belief(region)
+    score, points = (
+        EI().score(belief, belief.tried[:0], np.random.default_rng(0)),
+        np.array([[0.2, 0], [0.7, 1]]),
+    )
+    step = np.array([1e-5, 0])
+    slopes = (score(points + step) - score(points - step)) / 2e-5
+    np.testing.assert_allclose(score.linearise(points)[1](), np.c_[slopes, [0, 0]], rtol=2e-3)

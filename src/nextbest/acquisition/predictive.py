@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from nextbest.acquisition.outcome import Outcome, for_fantasies
+from nextbest.gp.groups import blocks
 from nextbest.gp.latent import Latent, jittered_cholesky
 from nextbest.numerics.arrays import Array, Rng, like, to_numpy
 from nextbest.numerics.special import base_samples
@@ -49,9 +50,9 @@ class Predictive:
     def joint(self, batches: Array) -> tuple[Array, Array]:
         """The means (w, m, q) and the covariances (w, m, q, q) within each of `batches` (m, q, P)."""
         count, size, _ = batches.shape
-        means, blocks = self._latent.blocks(self._outcome.transform(np.concatenate(batches)), size)
-        blocks = np.broadcast_to(for_fantasies(blocks, len(self.noise)), (len(self.noise), count, size, size))
-        return self._sign * means.reshape(-1, count, size), blocks
+        means, each, _ = blocks(self._latent, self._outcome.transform(np.concatenate(batches)), size)
+        each = np.broadcast_to(for_fantasies(each, len(self.noise)), (len(self.noise), count, size, size))
+        return self._sign * means.reshape(-1, count, size), each
 
     def sample(self, points: Array, count: int, rng: Rng) -> Array:
         """Joint draws (w, count, m) of the true values."""

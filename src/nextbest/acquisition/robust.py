@@ -10,9 +10,10 @@ import numpy as np
 from nextbest.acquisition.belief import Belief, Direct, Quantity
 from nextbest.acquisition.improvement import CONTENDERS
 from nextbest.acquisition.outcome import InputTransform, Outcome, for_fantasies
-from nextbest.gp.groups import group_means
+from nextbest.gp.groups import GroupMeans, blocks
 from nextbest.gp.latent import Latent, jittered_cholesky
 from nextbest.gp.posterior import Posterior
+from nextbest.gp.warps import IDENTITY
 from nextbest.numerics.arrays import Array, Rng, in_chunks
 from nextbest.numerics.special import base_samples
 from nextbest.space.scenarios import Scenarios, worst_share
@@ -69,10 +70,10 @@ class InUse(Outcome):
 
     @cached_property
     def mean(self) -> Outcome:
-        """The mean over the scenarios, of one that is `normal` and has a linear warp."""
+        """The mean over the scenarios, in measured units, of one that is `normal`."""
         transform = _InScenarios(self.single.transform, self.scenarios, grouped=True)
-        posterior = self._with(group_means(self._latent, len(self.scenarios)))
-        return replace(self.single, posterior=posterior, transform=transform)
+        posterior = self._with(GroupMeans.of(self._latent, len(self.scenarios), self.warp))
+        return replace(self.single, posterior=posterior, transform=transform, warp=IDENTITY)
 
     def given(self, runs: Array) -> Self:
         """Once `runs` (b, P) have turned out as predicted. A model of several outputs stays as it is."""
@@ -99,7 +100,7 @@ class InUse(Outcome):
             return np.hstack([self.joint(self.transform(point[None]), normals) for point in points])
 
         def at_once(points: Array) -> Array:
-            means, covariances = self._latent.blocks(self.transform(points), size)
+            means, covariances, _ = blocks(self._latent, self.transform(points), size)
             stack, unit = covariances.reshape(-1, size, size), self._variance
             factors = jittered_cholesky(stack.copy, JITTER * unit, unit).reshape(self.members, -1, size)
             draws = means[:, None] + normals.reshape(self.members, -1, size) @ factors.mT
@@ -152,12 +153,11 @@ class RobustBelief(Belief):
 
     @cached_property
     def direct(self) -> dict[Quantity, Direct]:
-        """Only a mean is normal, and only if no warp bends it."""
-        found = super().direct
+        """Only a mean is near to normal."""
         return {
-            quantity: each._replace(outcome=self._in_use[quantity.reads[0]].mean)
-            for quantity, each in found.items()
-            if quantity.worst == 1 and each.outcome.warp.is_linear
+            quantity: Direct(self._in_use[quantity.reads[0]].mean, np.sign(quantity.line[0]), each.offset)
+            for quantity, each in super().direct.items()
+            if quantity.line and quantity.worst == 1
         }
 
     @cached_property

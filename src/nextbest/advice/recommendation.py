@@ -12,7 +12,7 @@ from nextbest.acquisition.base import GOOD_POINTS, good_points
 from nextbest.acquisition.belief import Belief
 from nextbest.acquisition.fantasies import Fantasies, Forecast, Scored
 from nextbest.acquisition.improvement import SAMPLED_FANTASIES
-from nextbest.advice.estimates import DRAWS, ByName, Sampler, estimates_in_use
+from nextbest.advice.estimates import DRAWS, ByName, Sampler, estimates_in_use, plug_in
 from nextbest.advice.feasibility import chance_in_use, discounted, modelled_chances
 from nextbest.advice.naming import BY_ID, Naming
 from nextbest.advice.review import Review
@@ -25,6 +25,7 @@ from nextbest.search.maximiser import Search, best_point
 from nextbest.search.score import Score
 from nextbest.space import Region
 from nextbest.space.features import SAME_POINT
+from nextbest.space.scenarios import worst_share
 from nextbest.surrogates.models import Models
 from nextbest.surrogates.ranking import measured_ranking
 
@@ -156,9 +157,8 @@ def _best(models: Models, belief: Belief, region: Region, search: Search, rng: R
     caution = OBJECTIVE_CAUTION * (history.goal.preference is None)
     points = _candidates(models, belief, region, search, rng, caution)
     done = set(history.runs("done").tolist())
-    runs = [done.intersection(history.ids_at(point).tolist()) for point in points]
     # A run in one scenario does not vouch for the others.
-    is_tried = np.array([len(ids) > 0 and not models.scenarios for ids in runs])
+    is_tried = np.array([not (models.scenarios or done.isdisjoint(history.ids_at(each))) for each in points])
 
     each, succeeds = modelled_chances(models, points, models.scenarios)
     # The limits are to hold in every scenario, or else in as many as they can.
@@ -171,7 +171,7 @@ def _best(models: Models, belief: Belief, region: Region, search: Search, rng: R
 
     poor_point = belief.tried[standing.order[[len(standing.order) * 9 // 10]]]
     cautious = _quantiles(models, belief, np.concatenate([points, poor_point]), ndtr(-caution / 2))
-    worth = cautious[:-1] if models.scenarios else _with_readings(models, runs, cautious[:-1])
+    worth = _with_readings(models, points, cautious[:-1])
     poor = min(cautious[-1], worth.min()) - 1e-3 * (np.ptp(cautious) or 1.0)
     expected = chance * worth + (1 - chance) * poor
     return points[np.where(within >= within.max() / 2, expected, -np.inf).argmax()], BEST
@@ -188,23 +188,26 @@ def _quantiles(models: Models, belief: Belief, points: Array, share: float) -> A
     return Sampler(models, belief.objectives, models.scenarios).summarised(quantiles, points, noise=False)
 
 
-def _with_readings(models: Models, runs: Sequence[set[int]], worth: Array) -> Array:
-    """`worth` (m,), moved halfway to the readings in these `runs` if those may well be exact.
+def _with_readings(models: Models, points: Array, worth: Array) -> Array:
+    """The `worth` (m,) of `points`, moved halfway to their readings if those may well be exact.
 
     Among choices alone, a model cannot tell noise from an interaction until the noise has been measured.
     """
     history = models.history
     if history.space.features.numeric.any() or history.has_blocks or not history.goal.objectives:
         return worth
-    (objective,) = history.goal.objectives
+    (objective,), (quantity,) = history.goal.objectives, models.objectives
     ids, values = history.measured(objective.name)[:2]
     if not len(ids) or models.noise_is_measured(objective.name):
         return worth
-    worth = worth.copy()
-    for row, own in enumerate(runs):
-        if len(readings := values[np.isin(ids, [*own])]):
-            worth[row] = (worth[row] + objective.sign * readings.mean()) / 2
-    return worth
+    runs = models.scenarios(points) if models.scenarios else points
+    expected = plug_in(models, quantity)(runs).mean(axis=1).reshape(len(points), -1)
+    each = (expected + (worth - worst_share(expected, quantity.worst))[:, None]).ravel()
+    is_run = np.isin(ids, history.runs("done"))
+    for row, run in enumerate(runs):
+        if len(readings := values[is_run & np.isin(ids, history.ids_at(run))]):
+            each[row] = (each[row] + objective.sign * readings.mean()) / 2
+    return worst_share(each.reshape(expected.shape), quantity.worst)
 
 
 def cautious_score(belief: Belief, rng: Rng, caution: float = OBJECTIVE_CAUTION) -> Score:

@@ -77,6 +77,10 @@ def cases_at(models: Models, region: Region, point: Array) -> tuple[Case, ...]:
         faults = [
             f"only {format_chance(each)} of runs are good" * (each < RISKY) for each in chances.tolist()
         ]
+        ended = [history.trials[number] for number in history.ids("done", "failed")]
+        for place, row in enumerate(rows):
+            if {each.state for each in ended if each.is_within(cases.case(row))} == {"failed"}:
+                faults[place] = "every run of it has failed"
         rivals = cases(models.belief(region).tried)
         for objective in goal.objectives:
             name, sign = objective.name, objective.sign
@@ -86,8 +90,8 @@ def cases_at(models: Models, region: Region, point: Array) -> tuple[Case, ...]:
             bar = SHORTFALL * np.ptp(results if len(results) else others.mean)
             for row in np.flatnonzero(np.maximum(best, np.median(own)) - own > bar):
                 rival = f", where another setting would give {format_roughly(sign * best[row])}"
-                faults[row] = f"{name} about {format_roughly(sign * own[row])}"
-                faults[row] += rival if best[row] - own[row] > bar else ""
+                shortfall = f"{name} about {format_roughly(sign * own[row])}"
+                faults[row] = faults[row] or shortfall + rival * bool(best[row] - own[row] > bar)
     return tuple(
         Case(cases.case(row), {name: each[place] for name, each in forecasts.items()}, chance, faults[place])
         for place, (row, chance) in enumerate(zip(rows, chances.tolist(), strict=True))

@@ -1,83 +1,118 @@
-"""A process's average over groups of inputs. That is a linear function of it, and so again a process."""
+"""A process on groups of inputs: jointly within each group, and as a group's mean in measured units."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from nextbest.gp.kernels.base import Kernel, WithVariance
-from nextbest.gp.latent import Latent, whole_groups
-from nextbest.gp.means import Mean
-from nextbest.gp.parts import Linearised
-from nextbest.numerics.arrays import Array, like, namespace
+from nextbest.gp.latent import Latent, Moments
+from nextbest.gp.warps import Warp
+from nextbest.numerics.arrays import Array, like, namespace, summed, to_numpy
+
+# Pairs across groups are worked out and dropped, so only about this many rows go together.
+GROUPED_ROWS = 80
+# A warp is differentiated over this distance in modelled units.
+WARP_STEP = 1e-3
 
 
-def group_means(latent: Latent, size: int) -> Latent:
-    """The process on rows (m, size · d), each of which holds `size` inputs of `latent` side by side.
+class Blocks(NamedTuple):
+    """The `means` (s, m · size) in m groups, and the `covariances` (members, m, size, size) within each.
 
-    It gives means and variances, and cannot be conditioned further.
+    With one fantasy in each member, `pullback` takes gradients by the two, and gives one by the inputs. That
+    by the covariances must be symmetric.
     """
-    return replace(latent, mean=_MeanOfGroups(latent.mean, size), kernel=_KernelOfGroups(latent.kernel, size))
+
+    means: Array
+    covariances: Array
+    pullback: Callable[[Array, Array], Array]
 
 
-def _apart(groups: Array, size: int) -> Array:
-    rows: Array = namespace(groups).reshape(groups, (groups.shape[0] * size, groups.shape[1] // size))
-    return rows
+def blocks(latent: Latent, x: Array, size: int) -> Blocks:
+    """At x: (m · size, d), whose consecutive rows form the groups."""
+    x, count, step = like(x, latent.support), x.shape[0] // size, max(GROUPED_ROWS // size, 1)
+    chunks = [(start, min(start + step, count)) for start in range(0, count, step)]
+    parts = [_few_blocks(latent, x[start * size : stop * size, :], size) for start, stop in chunks]
 
-
-@dataclass(frozen=True)
-class _MeanOfGroups(Mean):
-    mean: Mean
-    members: int
-
-    def __call__(self, x: Array) -> Array:
-        return self.linearise(x).value
-
-    def linearise(self, x: Array) -> Linearised:
-        xp, size = namespace(x), self.members
-        inner = self.mean.linearise(_apart(x, size))
-        values = xp.mean(xp.reshape(inner.value, (*inner.value.shape[:-1], x.shape[0], size)), axis=-1)
-        return inner._replace(
-            value=values,
-            by_inputs=lambda by: xp.reshape(inner.by_inputs(xp.repeat(by / size, size, axis=-1)), x.shape),
+    def pullback(by_means: Array, by_covariances: Array) -> Array:
+        pairs = zip(parts, chunks, strict=True)
+        return np.vstack(
+            [
+                each.pullback(by_means[:, a * size : b * size], by_covariances[:, a:b])
+                for each, (a, b) in pairs
+            ]
         )
 
+    means, covariances, _ = zip(*parts, strict=True)
+    return Blocks(np.hstack(means), np.concatenate(covariances, axis=1), pullback)
 
-@dataclass(frozen=True)
-class _KernelOfGroups(Kernel):
-    """Between groups and single inputs."""
 
-    kernel: Kernel
-    members: int
+def _few_blocks(latent: Latent, x: Array, size: int) -> Blocks:
+    xp, rows, known = namespace(x), x.shape[0], latent.support.shape[0]
+    whole = latent.kernel.linearise_with_variance(x, xp.concat([latent.support, x]))
+    trend, cross, shape = latent.mean.linearise(x), whole.value[..., :known], (-1, *(rows // size, size) * 2)
+    explained = latent.times_root(cross)
+    covariance = whole.value[..., known:] - explained @ explained.mT
 
-    def __call__(self, a: Array, b: Array) -> Array:
-        xp, each = namespace(a), self.kernel(_apart(a, self.members), b)
-        shape = *each.shape[:-2], a.shape[0], self.members, b.shape[0]
-        means: Array = xp.mean(xp.reshape(each, shape), axis=-2)
-        return means
+    def pullback(by_means: Array, by_covariances: Array) -> Array:
+        by_covariance = np.zeros(covariance.shape)
+        np.einsum("kmimj->kmij", by_covariance.reshape(shape))[...] = 2 * by_covariances
+        by_prior, by_rows = like(by_covariance, x), like(by_means.reshape(*covariance.shape[:-1], 1), x)
+        by_cross = by_rows @ latent.weights.mT - latent.times_root(by_prior @ explained, transposed=True)
+        by_kernel = whole.by_inputs(xp.concat([by_cross, by_prior], axis=-1), 0 * whole.variance)
+        by_trend = by_means if trend.value.ndim > 1 else summed(by_means)
+        return to_numpy(by_kernel + trend.by_inputs(like(by_trend, x)))
 
-    def linearise_with_variance(self, a: Array, b: Array) -> WithVariance:
-        xp, chunks = namespace(a), whole_groups(a.shape[0], self.members)
-        parts = [self._of_few(a[rows, :], b) for rows in chunks]
+    means = to_numpy(trend.value + (cross @ latent.weights).mT).reshape(-1, rows)
+    return Blocks(means, np.einsum("kmimj->kmij", to_numpy(covariance).reshape(shape)), pullback)
 
-        def by_inputs(by_value: Array, by_variance: Array) -> Any:
-            pairs = zip(parts, chunks, strict=True)
-            return xp.concat(
-                [each.by_inputs(by_value[..., at, :], by_variance[..., at]) for each, at in pairs]
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GroupMeans(Latent):
+    """The mean over a group of the measured values, which `warp` maps to the process's.
+
+    A row (`size` · d,) holds the group's inputs side by side. The mean is normal to first order in each
+    value's error, which is the delta method, and exact under a straight warp. It cannot be conditioned, so
+    its fantasies are only so many `copies` of each member.
+    """
+
+    size: int
+    warp: Warp
+    copies: int = 1
+
+    @classmethod
+    def of(cls, latent: Latent, size: int, warp: Warp) -> Self:
+        """From a `latent` that has one fantasy in each member."""
+        arrays = latent.support, latent.weights, latent.root
+        return cls(latent.mean, latent.kernel, *arrays, latent.triangular, size=size, warp=warp)
+
+    def fantasise(self, x: Array, normals: Array, noise: Array | float = 0.0) -> tuple[Array, Latent]:
+        assert not len(x)
+        return normals, replace(self, copies=len(normals) // self.members) if self.members > 1 else self
+
+    def means(self, x: Array) -> Array:
+        values = self.warp.inverse(super().means(x.reshape(len(x) * self.size, -1)))
+        return np.asarray(values.reshape(self.members, len(x), self.size).mean(axis=2))
+
+    def moments(self, x: Array) -> Moments:
+        x, shape = to_numpy(x), (self.members, len(x), self.size)
+        means, covariances, by_inputs = blocks(self, x.reshape(len(x) * self.size, -1), self.size)
+        values, weights, bends = (each.reshape(shape) / self.size for each in self._expansion(means))
+        with_mean = np.vecdot(covariances, weights[:, :, None])
+        variance = np.maximum(np.vecdot(with_mean, weights), 1e-200)
+
+        def pullback(by_mean: Array, by_variance: Array) -> Array:
+            by_mean, by_variance = (
+                each.reshape(self.members, -1, len(x), 1).sum(axis=1) for each in (by_mean, by_variance)
             )
+            by_means = by_mean * weights + 2 * by_variance * with_mean * bends
+            by_covariances = (by_variance * weights)[..., None] * weights[:, :, None]
+            return by_inputs(by_means.reshape(self.members, -1), by_covariances).reshape(x.shape)
 
-        values, variances, _ = zip(*parts, strict=True)
-        return WithVariance(xp.concat(values, axis=-2), xp.concat(variances, axis=-1), by_inputs)
+        variance = variance.repeat(self.copies, axis=0) if self.members > 1 else variance[0]
+        return Moments(values.sum(axis=2).repeat(self.copies, axis=0), variance, pullback)
 
-    def _of_few(self, a: Array, b: Array) -> WithVariance:
-        """With A the matrix that averages inputs x, the covariances are A k(x, b) and A k(x, x) Aᵀ."""
-        xp, x, count = namespace(a), _apart(a, self.members), b.shape[0]
-        averaging = like(np.eye(a.shape[0]).repeat(self.members, axis=1) / self.members, a)
-        whole = self.kernel.linearise_with_variance(x, xp.concat([b, x]))
-        means = averaging @ whole.value
-
-        def by_inputs(by_value: Array, by_variance: Array) -> Any:
-            by_means = xp.concat([by_value, 2 * by_variance[..., None] * averaging], axis=-1)
-            return xp.reshape(whole.by_inputs(averaging.T @ by_means, 0 * whole.variance), a.shape)
-
-        return WithVariance(means[..., :count], xp.vecdot(means[..., count:], averaging), by_inputs)
+    def _expansion(self, means: Array) -> tuple[Array, Array, Array]:
+        """The measured values at modelled `means` (members, n), and their first two derivatives."""
+        low, middle, high = (self.warp.inverse(means + step) for step in (-WARP_STEP, 0, WARP_STEP))
+        return middle, (high - low) / (2 * WARP_STEP), (high - 2 * middle + low) / WARP_STEP**2

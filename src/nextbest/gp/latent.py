@@ -20,8 +20,6 @@ VARIANCE_FLOOR = 1e-15
 JITTERS = (0.0, 1e-13, 1e-11, 1e-9, 1e-7, 1e-5)
 # While fitting, noise is at least this share of the prior variance: rounding error in K is near it.
 FITTING_JITTER = 1e-13
-# A kernel is called on about this many rows at once, where only pairs within groups of them are wanted.
-GROUPED_ROWS = 80
 
 
 class Moments(NamedTuple):
@@ -62,7 +60,7 @@ class Latent:
         """The mean and variance at x: (m, d), with their pullback."""
         xp, x, mixed = namespace(self.support), like(x, self.support), self.members > 1
         cross, prior, by_inputs = self.kernel.linearise_with_variance(x, self.support)
-        trend, explained = self.mean.linearise(x), self._times_root(cross)
+        trend, explained = self.mean.linearise(x), self.times_root(cross)
         variance = xp.maximum(prior - xp.vecdot(explained, explained), VARIANCE_FLOOR * prior + 1e-300)
 
         def pullback(by_mean: Array, by_variance: Array) -> Array:
@@ -73,7 +71,7 @@ class Latent:
                 by_variance = np.add.reduce(self._by_member(by_variance), 1)
             by_mean, by_variance = like(by_mean, x), like(by_variance, x)
             by_explained = 2 * by_variance[..., None] * explained
-            by_cross = (self.weights @ by_mean).mT - self._times_root(by_explained, transposed=True)
+            by_cross = (self.weights @ by_mean).mT - self.times_root(by_explained, transposed=True)
             return to_numpy(gradient + by_inputs(by_cross, by_variance))
 
         means, variances = fetched(trend.value + (cross @ self.weights).mT, variance)
@@ -104,23 +102,9 @@ class Latent:
     def covariance(self, a: Array, b: Array) -> Array:
         """Each member's covariance between a: (m, d) and b: (k, d), as a NumPy array (m, k)."""
         same, a, b = a is b, like(a, self.support), like(b, self.support)
-        left = self._times_root(self.kernel(a, self.support))
-        right = left if same else self._times_root(self.kernel(b, self.support))
+        left = self.times_root(self.kernel(a, self.support))
+        right = left if same else self.times_root(self.kernel(b, self.support))
         return to_numpy(self.kernel(a, b) - left @ right.mT)
-
-    def blocks(self, x: Array, size: int) -> tuple[Array, Array]:
-        """Of x: (m · size, d) in groups, the means (s, m · size) and covariances (members, m, size, size)."""
-        xp, x, count = namespace(self.support), like(x, self.support), self.support.shape[0]
-        means, blocks = [], []
-        for groups in whole_groups(x.shape[0] // size, size):
-            some, number = x[groups.start * size : groups.stop * size, :], groups.stop - groups.start
-            whole = self.kernel(some, xp.concat([self.support, some]))
-            means.append(_by_fantasy(to_numpy(self.mean(some) + (whole[..., :count] @ self.weights).mT)))
-            explained = to_numpy(self._times_root(whole[..., :count]))
-            explained = explained.reshape(self.members, number, size, explained.shape[-1])
-            prior = to_numpy(whole[..., count:]).reshape(-1, number, size, number, size)
-            blocks.append(np.einsum("kmimj->kmij", prior) - explained @ explained.mT)
-        return np.hstack(means), np.concatenate(blocks, axis=1)
 
     def fantasise(self, x: Array, normals: Array, noise: Array | float = 0.0) -> tuple[Array, "Latent"]:
         """Draw values (s, b) at x: (b, d) from `normals` (s, b), and condition on each draw.
@@ -154,7 +138,8 @@ class Latent:
         extended = self._extended(batch, like(np.eye(size, size + 1, 1), root))
         return replace(extended, root=extended.root[..., : self.root.shape[-1]], triangular=False)
 
-    def _times_root(self, rows: Array, *, transposed: bool = False) -> Array:
+    def times_root(self, rows: Array, *, transposed: bool = False) -> Array:
+        """`rows` (..., m, n) times R, or times Rᵀ."""
         if self.triangular:
             return times_triangle(rows, self.root, transposed=transposed)
         return rows @ (self.root.mT if transposed else self.root)
@@ -171,7 +156,7 @@ class Latent:
         xp, x, count = namespace(self.support), like(x, self.support), self.support.shape[0]
         whole = self.kernel(x, support := xp.concat([self.support, x]))
         cross, prior = whole[..., :count], whole[..., count:]
-        explained, size = self._times_root(cross), xp.max(prior, axis=(-2, -1))[..., None]
+        explained, size = self.times_root(cross), xp.max(prior, axis=(-2, -1))[..., None]
         factor = jittered_cholesky(
             lambda: prior - explained @ explained.mT, like(noise, x) + JITTERS[1] * size, size
         )
@@ -201,12 +186,6 @@ class _Batch(NamedTuple):
     explained: Array
     factor: Array
     root: Array
-
-
-def whole_groups(count: int, size: int) -> list[slice]:
-    """Chunks of `count` groups of `size` rows. Pairs across groups are wasted, so each has only a few."""
-    step = max(GROUPED_ROWS // size, 1)
-    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
 
 def _by_fantasy(values: Array) -> Array:

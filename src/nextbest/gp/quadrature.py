@@ -145,8 +145,6 @@ class Link(Warp):
     stds: Array
     bounds: tuple[float, float] = (-np.inf, np.inf)
 
-    is_linear = False
-
     @classmethod
     def of(cls, likelihood: Likelihood, y: Array, peaks: Array, scales: Scales) -> Self | None:
         """None if the function is in the readings' units already."""

@@ -38,11 +38,6 @@ class Warp:
     """
 
     @property
-    def is_linear(self) -> bool:
-        """Whether a mean of modelled values is the modelled mean, but for any clipping at the limits."""
-        return True
-
-    @property
     def orientation(self) -> float:
         """1 if it increases, and −1 if it decreases."""
         return 1.0
@@ -126,8 +121,6 @@ class Clipped(Warp):
 class ProbitLink(Warp):
     """The chance of passing, which happens when the modelled value plus noise of unit size is above 0."""
 
-    is_linear = False
-
     @property
     def limits(self) -> tuple[float, float]:
         return 0.0, 1.0
@@ -159,10 +152,6 @@ class LogWarp(Warp):
     curvature: Array
     centre: Array
     spread: Array
-
-    @property
-    def is_linear(self) -> bool:
-        return bool(np.allclose(self.curvature, 0))
 
     def standardising(self, depths: Array, strength: Array) -> "LogWarp":
         """With the curvature exp(`strength`) − 1, and the centre and spread of results at `depths` (n,)."""

@@ -326,8 +326,7 @@ class Models:
         goal = self.history.goal
         for objective, formula in zip(goal.objectives, goal.formulas, strict=True):
             if formula.line and formula.names == (name,):
-                is_summed = len(goal.objectives) > 1 or (self.scenarios and objective.share == 1)
-                return math.copysign(1, objective.sign * formula.line[0]), not is_summed
+                return math.copysign(1, objective.sign * formula.line[0]), len(goal.objectives) == 1
         for margin in goal.margins:
             if margin.line and margin.names == (name,):
                 return math.copysign(1, margin.line[0]), True
