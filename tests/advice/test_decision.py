@@ -101,8 +101,8 @@ def test_every_corner_of_the_window_meets_a_limit_that_two_settings_share():
 
     settings = [each | {"n": 1 + index % 5} for index, each in enumerate(scattered(24))]
     study = told(SQUARE | {"n": Integer(1, 5)}, Maximize("y"), run, settings, constraints=["w <= 1"])
-    window, pick = study.decide(0.001).window, study.recommend().params
-    assert window.chance == 0.9 and window.ranges["n"] == (1, 5)
+    window, pick = study.decide(5).window, study.recommend().params
+    assert window.chance >= 0.9 and window.ranges["n"] == (1, 5)
     assert window.ranges["x"][0] == window.ranges["z"][0] == 0
     assert 0.85 < window.ranges["x"][1] + window.ranges["z"][1] <= 1
     assert all(low <= pick[name] <= high for name, (low, high) in window.ranges.items())

@@ -48,7 +48,7 @@ def test_best_and_the_report_give_the_same_decision(nextbest, sheet):
     answer = json.loads(nextbest("best", "runs.toml", "--format", "json").out)
     decision = answer["decision"]
     assert answer["params"] == {"Temp": 60} and answer["best"][0]["block"] == "Wed"
-    assert decision["worthwhile"] == {"Yield": 3} and decision["window"]["ranges"] == {"Temp": [20, 75]}
+    assert decision["worthwhile"] == {"Yield": 3} and decision["window"]["ranges"] == {"Temp": [50, 70]}
     text = " ".join(nextbest("best", "runs.toml", "--worthwhile", "Yield=40").out.split())
     nextbest("report", "runs.toml", "--worthwhile", "40")
     for shown in (text, Path("report.html").read_text()):

@@ -100,7 +100,7 @@ def recommendation(models: Models, region: Region, search: Search) -> Recommenda
             point, reason = _surest(models, belief, region, search, rng), SUREST
         else:
             point, reason = _best(models, belief, region, search, rng)
-    trials = _trials_at(models, region, point)
+    trials = tuple(history.trials[number] for number in _runs_at(models, region, point))
     exact = (dict(trial.params) for trial in trials if (history.points[trial.id] == point).all())
     setting = next(exact, None) or region.decode(point)
     params = {name: value for name, value in setting.items() if name not in models.across}
@@ -111,8 +111,8 @@ def recommendation(models: Models, region: Region, search: Search) -> Recommenda
     return Recommendation(params, mean, std, reason, trials, chance, review)
 
 
-def _trials_at(models: Models, region: Region, point: Array) -> tuple[Trial, ...]:
-    """Those that ran at `point` in any case, or lie in the region and round to it on the steps."""
+def _runs_at(models: Models, region: Region, point: Array) -> Array:
+    """The ids of those at `point` in any case, or that lie in the region and round to it on the steps."""
     history = models.history
     ids, axes, features = history.runs("done", "failed"), history.space.coding.axes, history.space.features
     ids = ids[region.contains(history.points[ids])]
@@ -120,9 +120,7 @@ def _trials_at(models: Models, region: Region, point: Array) -> tuple[Trial, ...
         axes.listed, history.points[ids], region.points(region.snap(region.amounts(history.points[ids])))
     )
     offsets = features(models.settings(rounded)) - features(models.settings(point[None]))
-    return tuple(
-        history.trials[number] for number in ids[np.abs(offsets).max(axis=1, initial=0) < SAME_POINT]
-    )
+    return np.asarray(ids[np.abs(offsets).max(axis=1, initial=0) < SAME_POINT])
 
 
 def _candidates(
