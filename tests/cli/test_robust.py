@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 STUDY = """
 storage = "tune.db"
@@ -27,9 +28,13 @@ def sheet():
     frame.to_csv("runs.csv", index=False)
 
 
-def test_a_sheet_across_substrates(nextbest):
+@pytest.mark.parametrize(
+    "options",
+    ["", "--setting Substrate", "--inputs Temp --inputs Time", "--inputs Temp --inputs Time --inputs Substrate"],
+)
+def test_a_sheet_across_substrates(nextbest, options):
     sheet()
-    nextbest("init", "runs.csv", "--maximize", "Yield", "--across", "substrate")
+    nextbest("init", "runs.csv", "--maximize", "Yield", "--across", "substrate", *options.split())
     assert 'across = "Substrate"' in Path("runs.toml").read_text()
     assert "Substrate" in json.loads(nextbest("next", "runs.toml", "--format", "json").out)["params"]
     advice = json.loads(nextbest("best", "runs.toml", "--format", "json").out)

@@ -5,7 +5,7 @@ Once format 3 is released, that fixture stands for the files that users have, an
 
 import sys
 
-from nextbest import Below, Maximize, Real, Study
+from nextbest import Below, Categorical, Maximize, Real, Study
 
 SPACE = {"heat": Real(20, 100)}
 
@@ -17,6 +17,12 @@ def write(path):
     with Study(SPACE, Maximize("yield"), steps=2, seed=0, storage=path, name="steps") as study:
         study.report({"heat": 50}, 1, {"yield": Below(5), "impurity": 0.5})
         study.report({"heat": 50}, 2, {"yield": 6, "impurity": 0.7})
+    space, aim = SPACE | {"substrate": Categorical(["A", "B"])}, {"across": "substrate", "seed": 0}
+    with Study(space, Maximize("yield", worst=0.5), storage=path, name="cases", **aim) as study:
+        study.tell({"heat": 50, "substrate": "B"}, 40)
+    aim = {"constraints": "yield >= 50", "tolerances": {"heat": 3}, "seed": 0}
+    with Study(SPACE, storage=path, name="limits", **aim) as study:
+        study.tell({"heat": 50}, {"yield": 40})
 
 
 if __name__ == "__main__":

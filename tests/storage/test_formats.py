@@ -104,6 +104,10 @@ def test_format_3(sqlite, make):
     )
     (trial,) = Study.load(sqlite, name="steps").trials
     assert (trial.curve, trial.curve.report(1).readings["impurity"]) == ({1: Below(5), 2: 6}, 0.5)
+    cases, limits = (Study.load(sqlite, name=name) for name in ("cases", "limits"))
+    assert (cases.goal.across, cases.goal.objectives[0].worst) == (("substrate",), 0.5)
+    assert (limits.goal.objectives, dict(limits.goal.tolerances)) == ((), {"heat": 3})
+    assert [(each.outcomes, each.feasible) for each in limits.trials] == [({"yield": 40}, False)]
 
 
 def test_a_setting_that_was_corrected_in_format_2_still_counts_once(sqlite):

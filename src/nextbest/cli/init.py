@@ -61,10 +61,9 @@ def init(
         raise InvalidInput(f"{output} is the sheet itself. Choose another name for the study file.")
     if output.exists() and not force:
         raise InvalidInput(f"{output} exists. Add --force to replace it, or choose another name with -o.")
-    across = across or []
-    if inputs:
-        inputs += [name for name in across if not positions(name, inputs)]
-    answers = dict.fromkeys([*(setting or []), *across], True) | dict.fromkeys(ignore or [], False)
+    across, setting = across or [], setting or []
+    (inputs or setting).extend(name for name in across if not positions(name, [*(inputs or []), *setting]))
+    answers = dict.fromkeys(setting, True) | dict.fromkeys(ignore or [], False)
     ask = _ask if can_ask() else None
     guess = guess_space(sheet, maximize + minimize, inputs or [], layout, answers, ask, block)
     cases = [each for each in guess.parameters if positions(each, across)]
