@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nextbest import InvalidInput, Minimize, Preference, Real, Study
+from nextbest import Categorical, InvalidInput, Minimize, Preference, Real, Study
 
 LINE = {"x": Real(10, 30)}
 TRIED = np.linspace(10, 30, 8)
@@ -35,6 +35,25 @@ def a_vector(device):
     return study, "y"
 
 
+def across_cases(device, worst=None):
+    space = LINE | {"case": Categorical([0, 1])}
+    study = Study(space, Minimize("y", worst=worst), across="case", seed=0, device=device)
+    for x, case in zip(TRIED, [0, 1] * 4, strict=True):
+        study.tell({"x": x, "case": case}, curve(x)[0] + case)
+    return study, "y"
+
+
+def the_worst_case(device):
+    return across_cases(device, worst=0)
+
+
+def within_a_tolerance(device):
+    study = Study(LINE, Minimize("y"), tolerances={"x": 1}, seed=0, device=device)
+    for x in TRIED:
+        study.tell({"x": x}, curve(x)[0])
+    return study, "y"
+
+
 def preferences(device):
     study = Study(LINE, Preference(), seed=0, device=device)
     for _ in range(4):
@@ -54,7 +73,11 @@ def preferences_over_outcomes(device):
 
 
 @pytest.mark.parametrize(
-    "make", [one_objective, a_misreading_among_many, a_vector, preferences, preferences_over_outcomes]
+    "make",
+    [
+        *(one_objective, a_misreading_among_many, a_vector, preferences, preferences_over_outcomes),
+        *(across_cases, the_worst_case, within_a_tolerance),
+    ],
 )
 def test_a_study_agrees_with_numpy(gpu, make):
     answers = []

@@ -30,7 +30,12 @@ def sheet():
 
 @pytest.mark.parametrize(
     "options",
-    ["", "--setting Substrate", "--inputs Temp --inputs Time", "--inputs Temp --inputs Time --inputs Substrate"],
+    [
+        "",
+        "--setting Substrate",
+        "--inputs Temp --inputs Time",
+        "--inputs Temp --inputs Time --inputs Substrate",
+    ],
 )
 def test_a_sheet_across_substrates(nextbest, options):
     sheet()
@@ -54,6 +59,8 @@ def test_init_refuses_a_case_that_is_no_input(nextbest):
         "Substrate"
         in nextbest("init", "runs.csv", "--maximize", "Yield", "--across", "Substrat", status=1).err
     )
+    options = "--across", "Time", "--ignore", "Time"
+    assert "must name inputs" in nextbest("init", "runs.csv", "--maximize", "Yield", *options, status=1).err
     assert not Path("runs.toml").exists()
 
 

@@ -160,7 +160,10 @@ def _results(goal: Goal, trials: Sequence[Trial], names: Sequence[str]) -> str:
         name: [format_reading(goal, each, name) for each in trials if name in each.outcomes] for name in names
     }
     gave = "; ".join(f"{name} = {format_list(values)}" for name, values in cells.items() if values)
-    return gave and f", which gave {gave}"
+    cases = "; ".join(
+        f"{name} = {format_list([format_cell(each.params[name]) for each in trials])}" for name in goal.across
+    )
+    return (cases and f", with {cases}") + (gave and f", which gave {gave}")
 
 
 def naming_of(file: "StudyFile") -> Naming:
