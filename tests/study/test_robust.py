@@ -305,10 +305,21 @@ def test_a_worst_share_is_from_0_to_1():
         Maximize("y", worst=25)
 
 
-def test_the_score_of_a_mean_has_the_gradient_of_its_values():
-    study = Study(CASES, Maximize("y"), across="case", tolerances={"x": 0.05}, seed=0)
+@pytest.mark.parametrize("limits", [(), "0.3 <= w <= 0.9"])
+@pytest.mark.parametrize(
+    "goal",
+    [
+        Maximize("y"),
+        Maximize("y", worst=0.4),
+        Minimize("y", worst=0),
+        [Maximize("y", worst=0), Minimize("w")],
+    ],
+)
+def test_the_score_has_the_gradient_of_its_values(goal, limits):
+    study = Study(CASES, goal, constraints=limits, across="case", tolerances={"x": 0.05}, seed=0)
     for setting in study.space.sample(8, seed=0):
-        study.tell(setting, {"y": np.exp(product(setting) / 20)}, noise={"y": 1})
+        result = {"y": np.exp(product(setting) / 20), "w": setting["x"] + 0.1 * (setting["case"] == "a")}
+        study.tell(setting, result, noise={"y": 1, "w": 0.1})
     models, region = study._models_within(None)
     belief = models.belief(region)
     score, points = (

@@ -196,6 +196,15 @@ class Belief:
         """`quantity` (s, m) at points (m, P), from draws of the outcomes there."""
         return quantity.compute(draws, points, self.parameters)
 
+    @property
+    def differentiable(self) -> bool:
+        """Whether every quantity is direct, or else has a `pullback`."""
+        return len(self.direct) == len(self.quantities)
+
+    def pullback(self, quantity: Quantity, normals: Mapping[Any, Array], points: Array, by: Array) -> Array:
+        """The gradient (m, P) by the `points`, from one (s, m) `by` the draws that these `normals` give."""
+        raise NotImplementedError
+
     def at_means(self, points: Array) -> Array:
         """Each objective and constraint where the outcomes take their means: (members, m, quantities)."""
         sampled = ((name, self.outcomes[name]) for name in self.sampled)

@@ -52,7 +52,7 @@ def _against_one(belief: Belief, rival: Array) -> Score:
         def pullback(by_lead: Array, by_std: Array) -> Array:
             by_shift = by_std * (shifted - lead) / std
             by_location = np.concatenate([by_lead - by_shift, by_shift])
-            return forecast.pulled(by_location, by_std * forecast.spread / std)
+            return forecast.pullback(by_location, by_std * forecast.spread / std)
 
         return log_mean_product([Forecast(lead, std, pullback).beyond(tail=Forecast.log_excess)])
 

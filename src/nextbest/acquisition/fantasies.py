@@ -1,9 +1,9 @@
 """Fantasies: joint draws that fix the outcomes at some points, and forecast any one more."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,30 +34,31 @@ Reduction = Callable[[list["Forecast"]], Scored]
 class Forecast(NamedTuple):
     """A quantity at m points in s fantasies, with a `location` and a `spread`, each (s, m) or (1, m).
 
-    A direct quantity is normal, and its `pullback` takes gradients with respect to the two back to the
-    points. Any other is one draw in each fantasy, blurred by a narrow distribution with fat tails.
+    A direct quantity is normal. Any other is one draw in each fantasy, blurred by a narrow distribution with
+    fat tails. If the belief is `differentiable`, `pullback` takes gradients by the two back to the points.
     """
 
     location: Array
     spread: Array
-    pullback: Callable[[Array, Array], Array] | None = None
+    pullback: Callable[[Array, Array], Array]
+    is_normal: bool = True
 
     def log_excess(self, levels: Array) -> tuple[Array, Array, Array]:
         """log E[max(value − level, 0)] as (s, m, l) for levels (s, l), and its two derivatives."""
         z, spread = self._standardised(levels)
-        value, slope = (special.log_excess if self.pullback else special.log_smooth_excess)(z)
+        value, slope = (special.log_excess if self.is_normal else special.log_smooth_excess)(z)
         return value + np.log(spread), slope / spread, (1 - z * slope) / spread
 
     def log_chance(self, levels: Array) -> tuple[Array, Array, Array]:
         """log P(value > level), likewise."""
         z, spread = self._standardised(levels)
-        value, slope = (special.log_cdf if self.pullback else special.log_smooth_step)(z)
+        value, slope = (special.log_cdf if self.is_normal else special.log_smooth_step)(z)
         return value, slope / spread, -z * slope / spread
 
     def beyond(self, levels: Array = ZERO, tail: Tail = log_chance) -> WithPullback:
         """The `tail` (s, m) beyond `levels` (s, 1): by default, the log chance that a constraint holds."""
         value, by_location, by_spread = tail(self, levels)
-        return value[..., 0], lambda by: self.pulled(by * by_location[..., 0], by * by_spread[..., 0])
+        return value[..., 0], lambda by: self.pullback(by * by_location[..., 0], by * by_spread[..., 0])
 
     def moments(self) -> tuple[Array, Array]:
         """The mean and the standard deviation (m,) over all fantasies."""
@@ -69,12 +70,7 @@ class Forecast(NamedTuple):
         """The gradient by the points, from those (m,) by the two `moments`."""
         mean, std = self.moments()
         by_location = (by_mean + by_std * (self.location - mean) / std) / len(self.location)
-        return self.pulled(by_location, by_std * self.spread / std / len(self.spread))
-
-    def pulled(self, by_location: Array, by_spread: Array) -> Array:
-        """The `pullback` of a direct quantity."""
-        assert self.pullback
-        return self.pullback(by_location, by_spread)
+        return self.pullback(by_location, by_std * self.spread / std / len(self.spread))
 
     def _standardised(self, levels: Array) -> tuple[Array, Array]:
         spread = self.spread[:, :, None]
@@ -120,10 +116,11 @@ class Fantasies:
             normals[:, rows] = drawn.reshape(self.count, len(rows), sum(channels))
         blocks = iter(np.split(normals, np.cumsum(channels[:-1], dtype=int), axis=2))
 
-        at_baseline, self._draws = {}, {}
+        at_baseline, self._draws, self._normals = {}, {}, {}
         for name in belief.sampled:
-            outcome, block = belief.outcomes[name], next(blocks)
-            at_baseline[name], self._draws[name] = outcome.worlds(baseline, outcome.exploration * block)
+            block = belief.outcomes[name].exploration * next(blocks)
+            at_baseline[name], self._draws[name] = belief.outcomes[name].worlds(baseline, block)
+            self._normals[name] = block[:, -1]
         self._direct: dict[Quantity, Callable[[Array], Forecast]] = {}
         self.values: list[Array] = []
         for quantity in belief.quantities:
@@ -136,22 +133,29 @@ class Fantasies:
 
     def forecasts(self, points: Array) -> list[Forecast]:
         """Each quantity at points (m, P)."""
-        belief = self.belief
         draws = {name: draw(points) for name, draw in self._draws.items()}
-        found = []
-        for index, quantity in enumerate(belief.quantities):
-            if quantity in self._direct:
-                found.append(self._direct[quantity](points))
-                continue
-            size = belief.standing.spreads[index]
-            values = belief.compute(quantity, draws, points)
-            values = np.clip(values, -1e12 * size, 1e12 * size) if not np.isfinite(values).all() else values
-            blur = CONSTRAINT_BLUR * values.std(axis=0) if index >= len(belief.objectives) else 0 * values[0]
-            found.append(Forecast(values, (blur + OBJECTIVE_BLUR * size)[None]))
-        return found
+        return [
+            self._direct[each](points) if each in self._direct else self._sampled(index, draws, points)
+            for index, each in enumerate(self.belief.quantities)
+        ]
+
+    def _sampled(self, index: int, draws: Mapping[Any, Array], points: Array) -> Forecast:
+        belief = self.belief
+        quantity, size = belief.quantities[index], belief.standing.spreads[index]
+        values = belief.compute(quantity, draws, points)
+        values = np.clip(values, -1e12 * size, 1e12 * size) if not np.isfinite(values).all() else values
+        share = CONSTRAINT_BLUR * (index >= len(belief.objectives))
+        std = values.std(axis=0) if share else 0 * values[0]
+
+        def pull(by_location: Array, by_spread: Array) -> Array:
+            by_std = share * by_spread.sum(axis=0) / np.maximum(len(values) * std, 1e-300)
+            by_values = by_location + by_std * (values - values.mean(axis=0))
+            return belief.pullback(quantity, self._normals, points, by_values)
+
+        return Forecast(values, (share * std + OBJECTIVE_BLUR * size)[None], pull, is_normal=False)
 
     def score(self, combine: Reduction, *, width: int = 1, tolerance: float) -> Score:
-        """The score that `combine` makes of the forecasts, with its exact gradient if all are direct."""
+        """The score that `combine` makes of the forecasts, with its exact gradient if there is one."""
         belief = self.belief
 
         def linearise(points: Array) -> Scored:
@@ -159,7 +163,7 @@ class Fantasies:
 
         outputs = sum(math.prod(belief.outcomes[name].shape) for name in belief.sampled)
         width = max(self.count * (width + outputs), belief.members * len(belief.tried))
-        exact = len(belief.direct) == len(belief.quantities) and belief.smooth
+        exact = belief.differentiable and belief.smooth
         return Score(
             lambda points: linearise(points)[0], linearise if exact else None, belief.smooth, width, tolerance
         )

@@ -159,7 +159,7 @@ def _within(forecasts: Sequence[Forecast], tail: Tail, boxes: Boxes) -> WithPull
         def pullback(gradient: Array) -> Array:
             weights = gradient / (1 - ratio)
             by_box = (weights * (slope[rows, lower] - ratio * slope[rows, upper]) for slope in slopes)
-            return forecast.pulled(*(each.sum(axis=1) for each in by_box))
+            return forecast.pullback(*(each.sum(axis=1) for each in by_box))
 
         return from_lower + np.log1p(-ratio), pullback
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,11 +12,13 @@ from nextbest.acquisition.improvement import CONTENDERS
 from nextbest.acquisition.outcome import InputTransform, Outcome, for_fantasies
 from nextbest.gp.groups import GroupMeans, blocks
 from nextbest.gp.latent import Latent, jittered_cholesky
+from nextbest.gp.parts import WithPullback
 from nextbest.gp.posterior import Posterior
 from nextbest.gp.warps import IDENTITY
 from nextbest.numerics.arrays import Array, Rng, in_chunks
+from nextbest.numerics.differentiate import FORWARD_STEP
 from nextbest.numerics.special import base_samples
-from nextbest.space.scenarios import Scenarios, worst_share
+from nextbest.space.scenarios import Scenarios, worst_share, worst_weights
 
 # A target that has no closed form is expected from this many draws at each tried setting.
 TYPICAL_DRAWS = 32
@@ -94,19 +96,26 @@ class InUse(Outcome):
         return self.shaped(self.posterior.worlds(x, np.pad(shaped, ((0, 0), (0, 1), (0, 0))))[0])
 
     def sampler(self, normals: Array) -> Callable[[Array], Array]:
-        size = len(self.scenarios)
-
         def one_by_one(points: Array) -> Array:
             return np.hstack([self.joint(self.transform(point[None]), normals) for point in points])
 
-        def at_once(points: Array) -> Array:
-            means, covariances, _ = blocks(self._latent, self.transform(points), size)
-            stack, unit = covariances.reshape(-1, size, size), self._variance
-            factors = jittered_cholesky(stack.copy, JITTER * unit, unit).reshape(self.members, -1, size)
-            draws = means[:, None] + normals.reshape(self.members, -1, size) @ factors.mT
-            return np.asarray(draws.reshape(len(normals), -1))
+        return (lambda points: self.drawn(points, normals)[0]) if self.normal else one_by_one
 
-        return at_once if self.normal else one_by_one
+    def drawn(self, points: Array, normals: Array) -> WithPullback:
+        """Modelled draws (s, m · K) of one that is `normal`, from `normals` (s, K); and their pullback."""
+        size, unit = len(self.scenarios), self._variance
+        means, covariances, by_inputs = blocks(self._latent, self.transform(points), size)
+        stack, shaped = covariances.reshape(-1, size, size), normals.reshape(self.members, -1, size)
+        factors = jittered_cholesky(stack.copy, JITTER * unit, unit)
+
+        def pullback(by_draws: Array) -> Array:
+            by_draws = by_draws.reshape(self.members, -1, means.shape[1])
+            by_stack = _through_cholesky(factors, (by_draws.mT @ shaped).reshape(stack.shape))
+            by_x = by_inputs(by_draws.sum(axis=1), by_stack.reshape(covariances.shape))
+            return self.transform.pullback(points, by_x)
+
+        draws = means[:, None] + shaped @ factors.reshape(self.members, -1, size).mT
+        return draws.reshape(len(normals), -1), pullback
 
     def worlds(self, baseline: Array, normals: Array) -> tuple[Array, Callable[[Array], Array]]:
         """The draws at one more point are joint among its scenarios, and independent of the baseline's."""
@@ -181,6 +190,18 @@ class RobustBelief(Belief):
         values = quantity.compute(draws, self.scenarios(points), self.parameters)
         return worst_share(values.reshape(len(values), len(points), len(self.scenarios)), quantity.worst)
 
+    @property
+    def differentiable(self) -> bool:
+        return all(each.line and self.outcomes[each.reads[0]].normal for each in self.quantities)
+
+    def pullback(self, quantity: Quantity, normals: Mapping[Any, Array], points: Array, by: Array) -> Array:
+        assert quantity.line
+        outcome, shape = self._in_use[name := quantity.reads[0]], (*by.shape, len(self.scenarios))
+        draws, by_points = outcome.drawn(points, normals[name])
+        values, beyond = (quantity.line[0] * outcome.warp.inverse(draws + h) for h in (0, FORWARD_STEP))
+        weights = worst_weights(values.reshape(shape), quantity.worst)
+        return by_points((by[..., None] * weights).reshape(draws.shape) * (beyond - values) / FORWARD_STEP)
+
     def at_means(self, points: Array) -> Array:
         """The expected targets: the worst of the scenarios' means would be too hopeful."""
         rng, members = np.random.default_rng(0), self.members
@@ -238,6 +259,13 @@ class RobustBelief(Belief):
     @property
     def _in_use(self) -> dict[str, InUse]:
         return {name: each for name, each in self.outcomes.items() if isinstance(each, InUse)}
+
+
+def _through_cholesky(factors: Array, by_factors: Array) -> Array:
+    """The symmetric gradient by matrices (..., K, K), from that by their lower `factors` (Murray 2016)."""
+    inverses, size = np.linalg.inv(factors), factors.shape[-1]
+    by_matrices = inverses.mT @ (factors.mT @ by_factors * (np.tri(size) - np.eye(size) / 2)) @ inverses
+    return np.asarray((by_matrices + by_matrices.mT) / 2)
 
 
 def _explained(target: Array, readings: Array) -> Array:

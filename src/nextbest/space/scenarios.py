@@ -182,6 +182,16 @@ def worst_share(values: Array, share: float) -> Array:
     """The mean of the lowest `share` of `values` (..., K), or CVaR. 1 is the mean, and 0 the least."""
     if share == 1:
         return np.asarray(values.mean(axis=-1))
+    return np.asarray(np.sort(values, axis=-1)[..., : len(weights := _by_rank(values, share))] @ weights)
+
+
+def worst_weights(values: Array, share: float) -> Array:
+    """(..., K) the weight of each of `values` in their `worst_share`, which is also its gradient."""
+    weights, by_rank = np.zeros(values.shape), _by_rank(values, share)
+    np.put_along_axis(weights, values.argsort(axis=-1)[..., : len(by_rank)], by_rank, axis=-1)
+    return weights
+
+
+def _by_rank(values: Array, share: float) -> Array:
     count = max(share * values.shape[-1], 1.0)
-    weights = np.minimum(count - np.arange(math.ceil(count)), 1) / count
-    return np.asarray(np.sort(values, axis=-1)[..., : len(weights)] @ weights)
+    return np.asarray(np.minimum(count - np.arange(math.ceil(count)), 1) / count)
