@@ -215,6 +215,7 @@ def with_extras(p):
 
 
 FEATURES = {
+    "a cost of a parameter": {"objective": [Maximize("y"), Minimize("cost", of="2 * z")]},
     "a worst share": {"objective": Maximize("y", worst=0.3)},
     "two objectives": {"objective": [Maximize("y"), Minimize("w", worst=0)]},
     "a computed objective": {"objective": Maximize("score", of="y - 2 * x")},

@@ -11,6 +11,7 @@ import numpy as np
 from nextbest.acquisition.outcome import AnyPosterior, Outcome, for_fantasies
 from nextbest.acquisition.predictive import Predictive
 from nextbest.gp import Posterior
+from nextbest.gp.parts import WithPullback
 from nextbest.gp.warps import Warp
 from nextbest.numerics.arrays import Array, Rng, to_numpy
 from nextbest.search.nearby import around_in_box
@@ -196,13 +197,13 @@ class Belief:
         """`quantity` (s, m) at points (m, P), from draws of the outcomes there."""
         return quantity.compute(draws, points, self.parameters)
 
-    @property
+    @cached_property
     def differentiable(self) -> bool:
-        """Whether every quantity is direct, or else has a `pullback`."""
+        """Whether every quantity is direct, or else can be `linearised`."""
         return len(self.direct) == len(self.quantities)
 
-    def pullback(self, quantity: Quantity, normals: Mapping[Any, Array], points: Array, by: Array) -> Array:
-        """The gradient (m, P) by the `points`, from one (s, m) `by` the draws that these `normals` give."""
+    def linearised(self, quantity: Quantity, normals: Mapping[Any, Array], points: Array) -> WithPullback:
+        """Draws (s, m) of `quantity` at the `points`, from each outcome's `normals`; and their pullback."""
         raise NotImplementedError
 
     def at_means(self, points: Array) -> Array:

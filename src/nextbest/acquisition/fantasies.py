@@ -133,7 +133,7 @@ class Fantasies:
 
     def forecasts(self, points: Array) -> list[Forecast]:
         """Each quantity at points (m, P)."""
-        draws = {name: draw(points) for name, draw in self._draws.items()}
+        draws = {name: draw(points) for name, draw in self._draws.items() if not self.belief.differentiable}
         return [
             self._direct[each](points) if each in self._direct else self._sampled(index, draws, points)
             for index, each in enumerate(self.belief.quantities)
@@ -142,15 +142,17 @@ class Fantasies:
     def _sampled(self, index: int, draws: Mapping[Any, Array], points: Array) -> Forecast:
         belief = self.belief
         quantity, size = belief.quantities[index], belief.standing.spreads[index]
-        values = belief.compute(quantity, draws, points)
+        if belief.differentiable:
+            values, pullback = belief.linearised(quantity, self._normals, points)
+        else:
+            values = belief.compute(quantity, draws, points)
         values = np.clip(values, -1e12 * size, 1e12 * size) if not np.isfinite(values).all() else values
         share = CONSTRAINT_BLUR * (index >= len(belief.objectives))
         std = values.std(axis=0) if share else 0 * values[0]
 
         def pull(by_location: Array, by_spread: Array) -> Array:
             by_std = share * by_spread.sum(axis=0) / np.maximum(len(values) * std, 1e-300)
-            by_values = by_location + by_std * (values - values.mean(axis=0))
-            return belief.pullback(quantity, self._normals, points, by_values)
+            return np.asarray(pullback(by_location + by_std * (values - values.mean(axis=0))))
 
         return Forecast(values, (share * std + OBJECTIVE_BLUR * size)[None], pull, is_normal=False)
 

@@ -23,7 +23,7 @@ from nextbest.space.scenarios import Scenarios, worst_share, worst_weights
 # A target that has no closed form is expected from this many draws at each tried setting.
 TYPICAL_DRAWS = 32
 # What runs would tell about a target is judged from this many.
-INFORMATION_DRAWS = 512
+INFORMATION_DRAWS = 256
 # Scenarios can be nearly the same, so this share of the results' variance keeps their covariance definite.
 JITTER = 1e-9
 
@@ -190,17 +190,24 @@ class RobustBelief(Belief):
         values = quantity.compute(draws, self.scenarios(points), self.parameters)
         return worst_share(values.reshape(len(values), len(points), len(self.scenarios)), quantity.worst)
 
-    @property
+    @cached_property
     def differentiable(self) -> bool:
-        return all(each.line and self.outcomes[each.reads[0]].normal for each in self.quantities)
+        normal = [name for name, each in self.outcomes.items() if each.normal]
+        return all(each.line and each.reads[0] in normal for each in self.quantities)
 
-    def pullback(self, quantity: Quantity, normals: Mapping[Any, Array], points: Array, by: Array) -> Array:
+    def linearised(self, quantity: Quantity, normals: Mapping[Any, Array], points: Array) -> WithPullback:
         assert quantity.line
-        outcome, shape = self._in_use[name := quantity.reads[0]], (*by.shape, len(self.scenarios))
+        outcome, (slope, offset) = self._in_use[name := quantity.reads[0]], quantity.line
         draws, by_points = outcome.drawn(points, normals[name])
-        values, beyond = (quantity.line[0] * outcome.warp.inverse(draws + h) for h in (0, FORWARD_STEP))
-        weights = worst_weights(values.reshape(shape), quantity.worst)
-        return by_points((by[..., None] * weights).reshape(draws.shape) * (beyond - values) / FORWARD_STEP)
+        measured = outcome.warp.inverse(draws)
+        values = slope * measured.reshape(len(draws), len(points), -1)
+
+        def pullback(by: Array) -> Array:
+            stretch = (outcome.warp.inverse(draws + FORWARD_STEP) - measured) / FORWARD_STEP
+            by_values = by[..., None] * worst_weights(values, quantity.worst)
+            return by_points(slope * stretch * by_values.reshape(draws.shape))
+
+        return worst_share(values, quantity.worst) + offset, pullback
 
     def at_means(self, points: Array) -> Array:
         """The expected targets: the worst of the scenarios' means would be too hopeful."""

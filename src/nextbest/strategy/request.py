@@ -38,7 +38,7 @@ LENIENCE = 3.0
 # Fantasising is O(n³). So many of the latest pending points are used, and the rest only kept at a distance.
 MOST_FANTASISED = 256
 # A score over scenarios is expensive, so only this many of a listing get it, and at most this many starts.
-SCENARIO_FINALISTS, SCENARIO_RESTARTS = 32, 4
+SCENARIO_FINALISTS, SCENARIO_RESTARTS = 32, 2
 FIRST_DESIGN = "first design"
 # A point is promising if it is expected to beat this share of the results so far, in some objective.
 PROMISING_ABOVE = 0.75
