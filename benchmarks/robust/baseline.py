@@ -51,15 +51,13 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.robust.baseline", description=__doc__)
     parser.add_argument("--seeds", type=int, default=30)
     seeds = range(parser.parse_args().seeds)
-    lines = [
-        ["The settings", "Runs", "Gains claimed", "Gain measured again is within the margin", "For example"]
-    ]
+    lines = [["The settings", "Runs", "Gains claimed", "Seen again", "Within the margin", "For example"]]
     for label, is_heeded in (("Matter", True), ("Are ignored", False)):
         runs = [tuned(seed, is_heeded=is_heeded) for seed in seeds]
+        claimed = [again for gain, again in runs if gain.is_shown]
         held = sum(abs(gain.gain - again) <= gain.margin for gain, again in runs)
-        lines.append(
-            [label, str(len(runs)), str(sum(gain.is_shown for gain, _ in runs)), str(held), str(runs[0][0])]
-        )
+        counts = len(runs), len(claimed), sum(again > 0 for again in claimed), held
+        lines.append([label, *map(str, counts), str(runs[0][0])])
     print(table(lines))
 
 
