@@ -15,7 +15,10 @@ REQUIREMENTS = {
     "example": ["--editable", "."],
     "test": ["--editable", ".[chem,dask,optuna,postgres,sklearn,web]", "--group", "test"],
 }
-COMMANDS = {"example": ["examples/first.py"], "test": ["-m", "pytest", "--numprocesses", "auto"]}
+COMMANDS = {
+    "example": ["examples/first.py"],
+    "test": ["-m", "pytest", "--numprocesses", "auto", "--dist", "worksteal"],
+}
 # The tests run one process on each core, and BLAS threads would compete with them.
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 

@@ -216,14 +216,14 @@ def with_extras(p):
 
 FEATURES = {
     "a cost of a parameter": {"objective": [Maximize("y"), Minimize("cost", of="2 * z")]},
-    "a worst share": {"objective": Maximize("y", worst=0.3)},
+    "a worst share": {"objective": Maximize("y", worst=0.3), "tolerances": {"x": 0.02}},
     "two objectives": {"objective": [Maximize("y"), Minimize("w", worst=0)]},
-    "a computed objective": {"objective": Maximize("score", of="y - 2 * x")},
+    "a computed objective": {"objective": Maximize("score", of="y - 2 * x"), "tolerances": {"x": 0.02}},
     "a vector": {"objective": Maximize("score", of="sum(v)")},
     "a pass or a fail": {"objective": Maximize("ok"), "outcomes": {"ok": Binary()}},
     "limits alone": {"objective": None, "constraints": ["y >= 40", "ok == 1"]},
     "a cost": {"cost": "1 + x"},
-    "a model": {"model": GP()},
+    "a model": {"model": GP(), "tolerances": {"x": 0.02}},
     "a joint model": {"model": MultiTaskGP(), "constraints": "w <= 1"},
     "an acquisition": {"acquisition": UCB()},
     "a trust region": {"strategy": TrustRegion()},
@@ -234,7 +234,7 @@ FEATURES = {
 def test_cases_and_tolerances_go_with_other_features_in_batches_and_blocks(feature):
     options = {"objective": Maximize("y"), "across": "case", "seed": 0} | FEATURES[feature]
     is_quick = feature not in ("a vector", "a joint model")
-    study = Study(CASES | {"z": Real(0, 1)}, **options, tolerances={"x": 0.02} if is_quick else None)
+    study = Study(CASES | {"z": Real(0, 1)}, **options)
     for block in range(4 if is_quick else 2):
         for trial in study.ask(4):
             result = with_extras(trial.params)
