@@ -164,7 +164,7 @@ def show_leaders(file: StudyFile, study: Study, fixed: Mapping[str, Any] | None)
         return
     objectives = [each.name for each in study.goal.objectives]
     trade_offs = "The trade-offs: no experiment so far beats any of these in every objective"
-    is_front = len(objectives) > 1 and not (study.goal.across or study.goal.tolerances)
+    is_front = len(objectives) > 1 and not study.goal.has_scenarios
     show(f"\n{trade_offs if is_front else leaders_title(study.goal)}", "bold")
     names, naming = study.space.names, naming_of(file)
     wanted = dict.fromkeys(objectives + file.outcomes)

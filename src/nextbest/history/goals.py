@@ -120,6 +120,11 @@ class Goal:
     tolerances: Mapping[str, float] = field(default_factory=dict, hash=False)
 
     @property
+    def has_scenarios(self) -> bool:
+        """Whether a setting must hold up across cases or within tolerances."""
+        return bool(self.across or self.tolerances)
+
+    @property
     def is_limits_only(self) -> bool:
         """Whether the aim is just to meet the constraints."""
         return not (self.objectives or self.preference)
@@ -308,7 +313,7 @@ class Goal:
                 ) from None
             space.coding.condition(text, "The constraint")
         self._check_kinds(parameters)
-        if self.across or self.tolerances:
+        if self.has_scenarios:
             known = [*space.constraints, *self.known_constraints(parameters)]
             check_scenarios(Space(space.parameters, known), self.across, self.tolerances)
         if self.is_limits_only and not self.measured_margins(parameters):

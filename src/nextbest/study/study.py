@@ -117,7 +117,7 @@ class Study:
         seed = None if seed is None else checked_count("seed", seed, least=0)
         stopping = stopping and _callable("stopping", stopping, "trial", "history")
         settings = Settings.of(acquisition, initial, search, repeats, stopping)
-        if settings.acquisition and (goal.across or goal.tolerances):
+        if settings.acquisition and goal.has_scenarios:
             settings.acquisition.require_scenarios()
         choice = ModelChoice.of(model, goal, device)
         strategy = _callable("strategy", strategy or default, "request")

@@ -60,7 +60,7 @@ def leaders_title(goal: Goal) -> str:
     """What to call the trials that lead."""
     if goal.is_limits_only:
         return "Within the limits"
-    if goal.across or goal.tolerances:
+    if goal.has_scenarios:
         return "Best single runs"
     return {0: "Best liked", 1: "Best so far"}.get(len(goal.objectives), "Best trade-offs")
 

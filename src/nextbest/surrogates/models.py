@@ -282,10 +282,10 @@ class Models:
     def _risk(self) -> tuple[Outcome, Quantity]:
         success, points = self.outcome(Derived.SUCCESS), self.history.points[self.succeeded]
         outcome, margin = as_risk(success, points)
-        # A case that always fails lowers every setting's mean, so the margin is from the means.
-        return outcome, as_risk(InUse.of(success, self.scenarios).mean, points)[
-            1
-        ] if self.scenarios else margin
+        if self.scenarios:
+            # A case that always fails lowers every setting's mean, so the margin is from the means.
+            _, margin = as_risk(InUse.of(success, self.scenarios).mean, points)
+        return outcome, margin
 
     def _within(self, region: Region, ids: Array) -> Array:
         """The points of these trials that lie in the region; or, if none does, the nearest that do."""
