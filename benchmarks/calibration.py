@@ -140,7 +140,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=4, help="of a real problem; a kind gets 8 for each")
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--save", type=Path, help="keep the decisions in this file, or reuse those in it")
-    parser.add_argument("--fit", action="store_true", help="replace the weights, instead of checking them")
+    parser.add_argument("--fit", action="store_true", help="then replace the weights")
     options = parser.parse_args()
     if options.save and options.save.exists():
         records = json.loads(options.save.read_text())
@@ -154,7 +154,8 @@ def main() -> None:
         if options.save:
             options.save.write_text(json.dumps(records))
     found = Decisions(records)
-    print(found.table(found.held_out() if options.fit else found.outlook.chance()))
+    print(f"By weights fitted without each kind or source:\n{found.table(found.held_out())}")
+    print(f"\nBy the present weights:\n{found.table(found.outlook.chance())}")
     families = found.columns["family"]
     print("\nRanges at the pick that hold the truth:")
     print(

@@ -1,4 +1,4 @@
-"""What each part of the default is worth, on real problems, on the kinds and on noise-free test functions.
+"""What each part of the default is worth: on real problems, the kinds, test functions and noisy grids.
 
 Each pair of runs shares a problem and a seed. The first leaves out a random half of the parts, and the second
 the other half. A regression on the pairs' differences then measures every part from every run.
@@ -35,7 +35,10 @@ NIL = [-12.0, 1e-3, 0.0]
 PATCHED = {
     "The frame that follows curvature": ("strategy.trust_region.ADAPTATION", 0.0),
     "No local steps towards a known peak": ("strategy.trust_region.SAME_PEAK", 0.0),
+    "Filling a gap when no gain is in sight": ("strategy.steps.NEGLIGIBLE_GAIN", 1e-300),
+    "A repeat to measure the noise": ("strategy.repeating.ENOUGH_RESULTS", np.inf),
     "Repeats of contenders": ("strategy.repeating._contender", lambda *_: None),
+    "Plateaus as failures": ("surrogates.ranking.PLATEAU_SHARE", np.inf),
     "Cliffs as failures": ("surrogates.ranking.CLIFF", (np.inf, np.inf)),
     "Failures towards the bounds": ("surrogates.Automatic._of_failures", partial(Automatic, 1)),
     "Warps": ("gp.warps.STRONGEST", 1e-9),
@@ -47,6 +50,26 @@ PATCHED = {
 }
 STEPS = ["Local steps", "`UnlessNoisy`", "`Repeating`", "`OffPlateau`", "The margin"]
 PARTS = [*STEPS, "Four samples", *PATCHED]
+
+
+class NoisyGrid:
+    """Five peaks of nearly one height on about 70 settings. Regret is in standard deviations of the noise."""
+
+    name, budget = "grid", 50
+
+    def __init__(self, seed: int) -> None:
+        rng, dimension = np.random.default_rng(seed), 1 + seed % 2
+        size, self.noise = round(70 ** (1 / dimension)), rng.uniform(0.05, 0.25)
+        self.parameters = {f"x{i}": {"low": 0, "high": size, "integer": True} for i in range(dimension)}
+        offsets = np.indices([size + 1] * dimension).T[..., None, :] / size - rng.random((5, dimension))
+        shapes = np.exp(-0.5 * np.square(offsets).sum(axis=-1) / rng.uniform(0.08, 0.3, 5) ** 2)
+        self.losses = -(rng.uniform(0.7, 1, 5) * shapes).max(axis=-1)
+
+    def measure(self, setting: dict[str, int], rng: np.random.Generator) -> float:
+        return self.losses[*setting.values()] + self.noise * rng.normal()
+
+    def regret(self, settings: list[dict[str, int]]) -> list[float]:
+        return [(self.losses[*each.values()] - self.losses.min()) / self.noise for each in settings]
 
 
 def scored(score: Callable[..., float], kept: set[str]) -> float:
@@ -92,7 +115,8 @@ def cases(real: Path, family: str) -> list[Any]:
 def difference(real: Path, folder: Path, family: str, seed: int, signs: np.ndarray) -> float:
     """The score with the parts whose `signs` are −1, less that with the others."""
     listed = cases(real, family)
-    case = listed[seed % len(listed)] if listed else kinds.kinds_in(folder).problem(family, seed)
+    drawn = NoisyGrid if family == "grids" else partial(kinds.kinds_in(folder).problem, family)
+    case = listed[seed % len(listed)] if listed else drawn(seed)
     one = partial(on_function if family == "functions" else on_problem, case, seed)
     halves = [{part for part, sign in zip(PARTS, signs, strict=True) if sign == side} for side in (-1, 1)]
     return scored(one, halves[0]) - scored(one, halves[1])
@@ -111,7 +135,7 @@ def main() -> None:
     parser.add_argument("--pairs", type=int, default=60, help="of a kind; a family gets three times as many")
     options = parser.parse_args()
     names, rng, found = kinds.kinds_in(options.kinds).KINDS, np.random.default_rng(0), {}
-    families = (*FAMILIES[:3], "functions")
+    families = (*FAMILIES[:3], "functions", "grids")
     with ProcessPoolExecutor() as pool:
         for family in (*families, *names):
             signs = rng.choice([-1, 1], (options.pairs * (3 if family in families else 1), len(PARTS)))

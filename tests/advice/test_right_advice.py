@@ -405,9 +405,10 @@ def test_a_recommendation_that_rests_on_a_lone_result_says_so():
 
 
 def test_a_contender_is_repeated_only_if_that_promises_more_than_a_new_setting():
-    def reason(xs):
+    def reason(xs, step=0.01):
+        x_range = Real(0, 1, step=step)
         study, rng = (
-            Study({"x": Real(0, 1)}, Maximize("y"), seed=0, strategy=Repeating(GlobalStep(margin=0.5))),
+            Study({"x": x_range}, Maximize("y"), seed=0, strategy=Repeating(GlobalStep(margin=0.5))),
             np.random.default_rng(0),
         )
         for x in xs:
@@ -416,3 +417,4 @@ def test_a_contender_is_repeated_only_if_that_promises_more_than_a_new_setting()
 
     assert reason(np.linspace(0, 1, 21)).startswith("a repeat")  # the two ends are nearly level
     assert not reason(np.linspace(0.3, 0.7, 21)).startswith("a repeat")
+    assert not reason(np.linspace(0, 1, 21), step=None).startswith("a repeat")

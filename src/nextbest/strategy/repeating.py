@@ -27,7 +27,8 @@ class Repeating(Step[Any]):
     """Repeats a good setting when that is worth more than a new one, and otherwise leaves it to `step`.
 
     The best is repeated if the model discounts its reading, or cannot tell noise from fine detail. Once
-    noise has been measured, any good setting is repeated if that promises more than `step`'s point does.
+    noise has been measured, any good setting of a finite space is repeated if that promises more than
+    `step`'s point does. In a continuous one, a new setting close by teaches as much.
 
     With blocks, a batch has the best setting as a control until that has been run in two blocks. If the noise
     is yet to be measured, it has that setting twice.
@@ -50,8 +51,8 @@ class Repeating(Step[Any]):
         if check := _check(request, name, measured):
             return check, state
         suggestion, state = self.step.resume(request, state)
-        direct = belief.direct.get(objective)
-        if suggestion and direct and measured and belief.noisy and not len(request.pending):
+        direct, is_grid = belief.direct.get(objective), request.region.discrete[request.region.free].all()
+        if suggestion and direct and is_grid and measured and belief.noisy and not len(request.pending):
             suggestion = _contender(request, belief, direct, suggestion) or suggestion
         return suggestion, state
 
