@@ -38,7 +38,8 @@ def test_a_groups_mean_has_the_moments_of_an_average(latent):
 def test_under_a_warp_it_is_near_the_mean_of_draws():
     x = np.random.default_rng(0).random((40, 2))
     posterior = GP().fit(x, 2 * np.sin(4 * x[:, 0]), noise=0.1)
-    draws = ProbitLink().inverse(posterior.sample(inputs()[:SIZE], 20_000, seed=0)).mean(axis=1)
+    chances = ProbitLink().inverse(posterior.sample(inputs()[:SIZE], 20_000, seed=0))
+    draws = ProbitLink().forward(chances.mean(axis=1))
     mean, variance, _ = GroupMeans.of(posterior.latent, SIZE, ProbitLink()).moments(
         inputs()[:SIZE].reshape(1, -1)
     )

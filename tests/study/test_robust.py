@@ -330,3 +330,17 @@ def test_the_score_has_the_gradient_of_its_values(goal, limits):
     step = np.array([1e-5, 0])
     slopes = (score(points + step) - score(points - step)) / 2e-5
     np.testing.assert_allclose(score.linearise(points)[1](), np.c_[slopes, [0, 0]], rtol=2e-3)
+
+
+def test_terrible_settings_do_not_end_the_refinement_and_good_ones_get_their_cases():
+    def loss(p):
+        return np.expm1(12 * np.hypot(p["x"] - 0.3, p["z"] - 0.6) ** 1.5) * (1 + IDEALS[p["case"]])
+
+    late = [
+        Study(CASES | {"z": Real(0, 1)}, Minimize("y"), across="case", seed=seed)
+        .run(loss, 40)
+        .to_frame()[20:]
+        for seed in range(3)
+    ]
+    assert np.median([np.hypot(each.x - 0.3, each.z - 0.6) for each in late]) < 0.2
+    assert sum(each.duplicated(["x", "z"]).sum() for each in late) >= 10

@@ -14,7 +14,6 @@ from nextbest.gp.groups import GroupMeans, blocks
 from nextbest.gp.latent import Latent, jittered_cholesky
 from nextbest.gp.parts import WithPullback
 from nextbest.gp.posterior import Posterior
-from nextbest.gp.warps import IDENTITY
 from nextbest.numerics.arrays import Array, Rng, in_chunks
 from nextbest.numerics.differentiate import FORWARD_STEP
 from nextbest.numerics.special import base_samples
@@ -72,10 +71,10 @@ class InUse(Outcome):
 
     @cached_property
     def mean(self) -> Outcome:
-        """The mean over the scenarios, in measured units, of one that is `normal`."""
+        """The mean over the scenarios, of one that is `normal`."""
         transform = _InScenarios(self.single.transform, self.scenarios, grouped=True)
         posterior = self._with(GroupMeans.of(self._latent, len(self.scenarios), self.warp))
-        return replace(self.single, posterior=posterior, transform=transform, warp=IDENTITY)
+        return replace(self.single, posterior=posterior, transform=transform)
 
     def given(self, runs: Array) -> Self:
         """Once `runs` (b, P) have turned out as predicted. A model of several outputs stays as it is."""
@@ -162,11 +161,11 @@ class RobustBelief(Belief):
 
     @cached_property
     def direct(self) -> dict[Quantity, Direct]:
-        """Only a mean is near to normal."""
+        """Only a mean is near to normal. The worst of a single scenario is one."""
         return {
-            quantity: Direct(self._in_use[quantity.reads[0]].mean, np.sign(quantity.line[0]), each.offset)
+            quantity: each._replace(outcome=self._in_use[quantity.reads[0]].mean)
             for quantity, each in super().direct.items()
-            if quantity.line and quantity.worst == 1
+            if quantity.line and (quantity.worst == 1 or len(self.scenarios) == 1)
         }
 
     @cached_property
@@ -175,6 +174,12 @@ class RobustBelief(Belief):
         scenarios = self.scenarios.central()
         outcomes = {name: each.within(scenarios) for name, each in self._in_use.items()}
         return replace(self, outcomes=outcomes, scenarios=scenarios)
+
+    def with_margin(self, margin: float) -> Belief:
+        """In the spread of the better half, since a few terrible settings may rule that of all."""
+        values = np.sort(self.standing.objectives[:, 0])
+        share = values[len(values) // 2 :].std() / self.standing.spreads[0]
+        return super().with_margin(margin * max(share, 1e-6))
 
     def shortlisted(self) -> Self:
         """With only some tried settings: the best by `central`, a few of every rank, and the latest."""

@@ -1,4 +1,4 @@
-"""A process on groups of inputs: jointly within each group, and as a group's mean in measured units."""
+"""A process on groups of inputs: jointly within each group, and as the mean of a group's measured values."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -69,11 +69,12 @@ def _few_blocks(latent: Latent, x: Array, size: int) -> Blocks:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GroupMeans(Latent):
-    """The mean over a group of the measured values, which `warp` maps to the process's.
+    """The mean over a group of the measured values, which `warp` maps back to the process's units.
 
     A row (`size` · d,) holds the group's inputs side by side. The mean is normal to first order in each
-    value's error, which is the delta method, and exact under a straight warp. It cannot be conditioned, so
-    its fantasies are only so many `copies` of each member.
+    value's error, which is the delta method, and exact under a straight warp. In measured units it would be
+    far from normal where results are terrible, and would promise great gains there. It cannot be conditioned,
+    so its fantasies are only so many `copies` of each member.
     """
 
     size: int
@@ -92,12 +93,16 @@ class GroupMeans(Latent):
 
     def means(self, x: Array) -> Array:
         values = self.warp.inverse(super().means(x.reshape(len(x) * self.size, -1)))
-        return np.asarray(values.reshape(self.members, len(x), self.size).mean(axis=2))
+        return self.warp.forward(values.reshape(self.members, len(x), self.size).mean(axis=2))
 
     def moments(self, x: Array) -> Moments:
         x, shape = to_numpy(x), (self.members, len(x), self.size)
         means, covariances, by_inputs = blocks(self, x.reshape(len(x) * self.size, -1), self.size)
-        values, weights, bends = (each.reshape(shape) / self.size for each in self._expansion(means))
+        values, slopes, bends = (each.reshape(shape) / self.size for each in self._expansion(means))
+        mean = self.warp.forward(values.sum(axis=2))
+        _, slope, bend = (each[..., None] for each in self._expansion(mean))
+        slope = slope + (slope == 0)  # At a bound of the outcome, all the slopes are 0.
+        weights = slopes / slope
         with_mean = np.vecdot(covariances, weights[:, :, None])
         variance = np.maximum(np.vecdot(with_mean, weights), 1e-200)
 
@@ -105,12 +110,13 @@ class GroupMeans(Latent):
             by_mean, by_variance = (
                 each.reshape(self.members, -1, len(x), 1).sum(axis=1) for each in (by_mean, by_variance)
             )
-            by_means = by_mean * weights + 2 * by_variance * with_mean * bends
+            through_weights = (with_mean * bends - variance[..., None] * bend * weights) / slope
+            by_means = by_mean * weights + 2 * by_variance * through_weights
             by_covariances = (by_variance * weights)[..., None] * weights[:, :, None]
             return by_inputs(by_means.reshape(self.members, -1), by_covariances).reshape(x.shape)
 
-        variance = variance.repeat(self.copies, axis=0) if self.members > 1 else variance[0]
-        return Moments(values.sum(axis=2).repeat(self.copies, axis=0), variance, pullback)
+        variances = variance.repeat(self.copies, axis=0) if self.members > 1 else variance[0]
+        return Moments(mean.repeat(self.copies, axis=0), variances, pullback)
 
     def _expansion(self, means: Array) -> tuple[Array, Array, Array]:
         """The measured values at modelled `means` (members, n), and their first two derivatives."""

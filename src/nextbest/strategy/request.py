@@ -218,6 +218,7 @@ class Request:
             score, tolerance=LENIENCE * score.tolerance, rough=rough, finalists=SCENARIO_FINALISTS
         )
         point = best_point(quick, region, rng, search, good_points(belief), runs)
+        point = runs.or_begun(point, score, belief)
         run = runs.most_informative(point, belief, models, rng)
         return Suggestion(
             self.region.decode(run), reason_for(point, belief, self.history), belief, score, _aim=point[None]

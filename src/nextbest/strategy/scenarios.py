@@ -11,10 +11,14 @@ from nextbest.acquisition.robust import RobustBelief
 from nextbest.numerics.arrays import Array, Rng
 from nextbest.search.exclusion import Exclusion
 from nextbest.search.maximiser import Search, best_point
+from nextbest.search.score import Score
 from nextbest.space import Region
 from nextbest.space.features import SAME_POINT
 from nextbest.space.scenarios import Scenarios
 from nextbest.surrogates.models import Models
+
+# A setting that has been run in some cases is taken further if its log score is within this of the best.
+FAMILIARITY = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +48,18 @@ class Runs(Exclusion):
     def first_allowed(self, points: Array) -> Array | None:
         is_left = (Exclusion.first_allowed(self, self.of(point)) is not None for point in points)
         return next((point for point, left in zip(points, is_left, strict=True) if left), None)
+
+    def or_begun(self, point: Array, score: Score, belief: RobustBelief) -> Array:
+        """`point` (P,), or a tried setting that is nearly as promising.
+
+        Among numbers, some new setting always promises a little more, so none would ever get all its cases.
+        """
+        if self.scenarios.errors.any() or not (self.region.relaxed & ~self.scenarios.is_case).any():
+            return point
+        points = np.vstack([point, good_points(belief)])
+        scores = score(points) + FAMILIARITY * (np.arange(len(points)) > 0)
+        found = self.first_allowed(points[np.argsort(-scores)])
+        return point if found is None else found
 
     def most_informative(self, point: Array, belief: RobustBelief, models: Models, rng: Rng) -> Array:
         """The run (P,) that tells most about the setting at `point` for its cost, and is likely to work."""
