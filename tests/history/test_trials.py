@@ -8,7 +8,7 @@ from nextbest.history.trials import Curve, Report, own_columns, record
 
 
 def of(value):
-    return Report(value, {}, {})
+    return Report(value, {}, {}, {}, ())
 
 
 def test_every_version_stays_what_a_sorted_dict_of_its_reports_was():
@@ -24,7 +24,7 @@ def test_every_version_stays_what_a_sorted_dict_of_its_reports_was():
         assert max(plain) + 1 not in curve
         between = (0.5, 2, 3.3, 7.5, max(plain), max(plain) + 0.1)
         np.testing.assert_allclose(
-            curve.at(between), np.interp(between, *np.transpose([*plain.items()]), right=np.nan)
+            curve.at(between)[:, 0], np.interp(between, *np.transpose([*plain.items()]), right=np.nan)
         )
     assert np.isnan(Curve().at((1,)))
 

@@ -65,7 +65,8 @@ def test_a_stopped_trial_is_never_best_unless_it_runs_to_its_end_after_all():
     assert (study.tell(trial, 0.01).state, study.best) == ("stopped", None)
     with pytest.raises(InvalidInput, match="stopped at step 1"):
         study.tell(trial, 0.5)
-    assert study.to_frame()["loss"].isna().all()
+    assert study.to_frame().loc[0, ["loss", "steps", "state"]].tolist() == [0.01, 1, "stopped"]
+    assert "step=1, outcomes={'loss': 0.01}" in repr(study.trials[0])
     study.report(trial, 10, 0.005)
     assert study.best.outcomes == {"loss": 0.005}
 
@@ -245,7 +246,7 @@ def test_an_interrupted_trial_is_resumed_with_its_curve(tmp_path):
     with Study.load(tmp_path / "a.db") as study:
         assert list(study.run(resumed, 1, pass_trial=True).best.curve.values()) == [5, 4, 3] + [1] * 7
     with pytest.raises(InvalidInput, match="steps = 10"):
-        study_of(20, storage=tmp_path / "a.db")
+        study_of(5, storage=tmp_path / "a.db")
 
 
 @pytest.mark.parametrize("where", ["threads", "processes", "dask"])

@@ -45,7 +45,7 @@ def legend(shown: Iterable[Forecast]) -> str:
 
 def format_reading(goal: Goal, trial: Trial, name: str) -> str:
     """What a trial gave for an outcome, with words for a pass or a fail; empty if it has none."""
-    cell = format_cell(trial.readings[name]) if name in trial.outcomes else ""
+    cell = format_cell(trial.latest[name]) if name in trial.latest else ""
     return {"1": "pass", "0": "fail"}.get(cell, cell) if isinstance(goal.kinds.get(name), Binary) else cell
 
 

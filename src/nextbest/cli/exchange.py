@@ -120,7 +120,10 @@ def _rows(file: StudyFile, study: Study) -> Iterator[list[object]]:
     notes = list(dict.fromkeys(name for trial in trials for name in trial.notes if name not in outcomes))
     # A column of the user's own keeps its name.
     taken = {*names, *outcomes, *notes}
-    columns = own_columns(trials)
+    # Apart from the results, or a reader of the sheet would take them for final ones.
+    ends = [trial.latest if trial.state == "stopped" else {} for trial in trials]
+    last = dict.fromkeys(name for each in ends for name in each if not np.ndim(each[name]))
+    columns = {f"last {name}": [each.get(name) for each in ends] for name in last} | own_columns(trials)
     own = [f"trial {name}" if name in taken else name for name in ("id", *columns)]
     yield [own[0], *names, *outcomes, *notes, *own[1:]]
     for trial, result in zip(trials, results, strict=True):

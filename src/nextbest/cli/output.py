@@ -254,7 +254,6 @@ class StepLines:
         return [word for word in words if re.search(r"\w", word) and word not in DATE_WORDS]
 
 
-def resumed_at(line: str, reached: int) -> int:
-    """The step of an attempt's first `line`: 1, or a step or an epoch that earlier attempts led up to."""
-    named = (int(number) for number in POSITION.findall(line))
-    return next((number for number in named if 1 <= number <= reached + 1), 1)
+def steps_named(line: str) -> list[int]:
+    """The numbers that follow the word "step" or "epoch"."""
+    return [int(number) for number in POSITION.findall(line)]

@@ -26,9 +26,10 @@ from nextbest.cli.output import (
     by_patterns,
     json_object,
     lines_of,
-    resumed_at,
+    steps_named,
 )
 from nextbest.study.reporting import STEP, Refused, Step, StepNumbers
+from nextbest.study.running.workers import PREEMPTED
 from nextbest.studyfile import StudyFile
 from nextbest.support.errors import InvalidInput, TrialFailed, closest
 from nextbest.support.process_trees import kill_programs
@@ -214,9 +215,7 @@ class Program:
                     try:
                         if not series.is_step(line):
                             continue
-                        numbers = numbers or StepNumbers(
-                            steps, names, resumed_at(line, trial.curve.last_step)
-                        )
+                        numbers = numbers or StepNumbers(steps, names, self._first_step(trial, line))
                         latest = numbers.place(self._report(line))
                     except InvalidInput as error:
                         return Refused(line, str(error))
@@ -228,17 +227,40 @@ class Program:
             raise TrialFailed(f"The program printed no step. Print a line such as {example} after each.")
         return self._result(iter([series.other])) if series.other else dict(latest.result)
 
+    def _first_step(self, trial: Trial, line: str) -> int:
+        """The step or the epoch that an attempt's first `line` names, if it can have got there.
+
+        Otherwise a resumable program goes on from its last step, and any other begins again.
+        """
+        reached, keys = trial.curve.last_step, self.file.keys
+        resumes = keys.resumable and reached
+        # A checkpoint may be ahead of the last line that was read.
+        possible = range(1, (keys.steps or 0 if resumes else reached + 1) + 1)
+        return next((each for each in steps_named(line) if each in possible), reached + 1 if resumes else 1)
+
     def _report(self, line: str) -> dict[str, Any]:
         """A line's result, with the step that its JSON names even where a pattern has picked the line out."""
         stated = json_object(line).get(STEP) if self.patterns and STEP not in self.file.space.names else None
         return ({} if stated is None else {STEP: stated}) | self._result(iter([line]))
 
     def _watch(self, trial: Trial, more: dict[str, str]) -> Generator[int | None, None, None]:
-        variables = {"NEXTBEST_TRIAL": str(trial.id), "NEXTBEST_PARAMS": json.dumps(trial.params)} | more
+        (folder := self.logs.absolute() / str(trial.id)).mkdir(exist_ok=True)
+        variables = more | {
+            "NEXTBEST_TRIAL": str(trial.id),
+            "NEXTBEST_PARAMS": json.dumps(trial.params),
+            "NEXTBEST_FOLDER": str(folder),
+            "NEXTBEST_STEP": str(trial.curve.last_step),
+        }
         arguments = fill(self.command, self.file.space.names, trial.params)
-        return self.processes.watch(arguments, variables, *self._attempts[trial.id], self.timeout)
+        try:
+            yield from self.processes.watch(arguments, variables, *self._attempts[trial.id], self.timeout)
+        finally:
+            with suppress(OSError):  # It goes only if it is empty.
+                folder.rmdir()
 
     def _require_success(self, trial: Trial, status: int | None) -> None:
+        if status in PREEMPTED:
+            raise SystemExit(status)
         if status:
             ending = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
             raise TrialFailed(": ".join([f"The program {ending}", *self.last_lines(trial)[1][-1:]]))

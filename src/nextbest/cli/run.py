@@ -132,11 +132,12 @@ def _why_not(study: Study, budget: int | None, cost_budget: float | None) -> str
 
 def _announce(program: Program, study: Study, event: Event) -> None:
     trial = event.trial
+    if event.kind != "tell":
+        return
     if trial.state == "done":
         say(f"Trial {trial.id}: {format_setting(trial.readings)}  with {format_setting(trial.params)}")
     elif trial.state == "stopped":
-        step = max(trial.curve)
-        reached = f"stopped at step {step}: {trial.curve[step]:.5g}"
+        reached = f"stopped at step {trial.curve.last_step}: {format_setting(trial.latest)}"
         say(f"Trial {trial.id} {reached}  with {format_setting(trial.params)}", "dim")
     elif trial.state == "failed":
         say(f"Trial {trial.id} failed with {format_setting(trial.params)}\n  {trial.error}", "yellow")

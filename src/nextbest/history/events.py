@@ -65,9 +65,11 @@ class Created(LogEvent, type="created"):
 
     @property
     def format(self) -> int:
-        if self.goal.keys() & {"across", "tolerances"} or not (
+        if self.goal.keys() & {"across", "tolerances", "resumable"} or not (
             self.goal["objectives"] or self.goal["preference"]
         ):
+            return 3
+        if "steps" in self.goal and len(self.goal["objectives"]) > 1:
             return 3
         return 2 if self.goal.keys() & {"outcomes", *OPTIONS} else 1
 
@@ -128,10 +130,11 @@ class Started(LogEvent, type="started"):
 
 
 class Queued(LogEvent, type="queued"):
-    """The trial waits for any run to start it, perhaps because its process `died`."""
+    """The trial waits for any run to start it, perhaps because its process `died` or was `preempted`."""
 
     trial: int
     died: bool = False
+    preempted: bool = False
 
 
 class Told(LogEvent, type="told"):
@@ -166,7 +169,7 @@ class Failed(LogEvent, type="failed"):
 class Reported(LogEvent, type="reported"):
     """The whole result after a `step`, which replaces any earlier one there.
 
-    `value` is the objective's, `duration` the seconds so far, and `time` the Unix time of the report.
+    `value` is the first objective's, `duration` the seconds so far, and `time` the Unix time of the report.
     """
 
     trial: int
@@ -189,6 +192,21 @@ class Stopped(LogEvent, type="stopped", format=2):
     trial: int
     error: str | None = None
     duration: float | None = None
+
+
+class Resumed(LogEvent, type="resumed", format=3):
+    """The stopped trial is pending again, perhaps just up to so many `steps`. `time` is as in `Asked`."""
+
+    trial: int
+    steps: int | None
+    time: float | None = None
+
+
+class StepsRaised(LogEvent, type="steps", format=3):
+    """A whole trial has these `steps` from now on. Those that had run all the steps `before` are stopped."""
+
+    steps: int
+    before: int
 
 
 class Cancelled(LogEvent, type="cancelled"):

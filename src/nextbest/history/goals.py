@@ -21,7 +21,7 @@ MAX_STEPS = 100_000
 # In a cost, this is the measured time, unless an outcome or a parameter has the name.
 DURATION = "duration"
 # The fields of `Goal` that are keywords of `Study`. They are stored only if they are given.
-OPTIONS = ("steps", "cost", "stand_ins", "across", "tolerances")
+OPTIONS = ("steps", "resumable", "cost", "stand_ins", "across", "tolerances")
 
 OutcomeConstraint: TypeAlias = str | Callable[[Mapping[str, Any]], Any]
 
@@ -118,6 +118,7 @@ class Goal:
     stand_ins: Mapping[str, str] = field(default_factory=dict, hash=False)
     across: tuple[str, ...] = ()
     tolerances: Mapping[str, float] = field(default_factory=dict, hash=False)
+    resumable: bool = False
 
     @property
     def has_scenarios(self) -> bool:
@@ -185,8 +186,12 @@ class Goal:
         steps, cost, stand_ins = self.steps, self.cost, self.stand_ins
         if steps is not None:
             steps = checked_count("steps", whole(steps, "steps"), least=2, most=MAX_STEPS)
-            if len(self.objectives) != 1:
-                raise InvalidInput("steps= follows the curve of one objective, so the study needs just one.")
+            if not self.objectives:
+                raise InvalidInput("steps= follows the curves of objectives, so the study needs one.")
+        if not isinstance(self.resumable, bool) or (self.resumable and not steps):
+            raise InvalidInput(
+                "resumable is True or False, and only a study with steps= has trials to resume."
+            )
         if cost is not None and (not isinstance(cost, str) or self.subjective):
             raise InvalidInput(
                 f"cost must be an expression such as 'rows * epochs' or 'duration', in a study that measures "

@@ -30,6 +30,8 @@ from nextbest.numerics.arrays import Array
 from nextbest.space import Space
 from nextbest.support.scalars import tupled
 
+_NO_RESULT: dict[str, Any] = dict.fromkeys(("outcomes", "censored", "noise", "notes"), NOTHING)
+
 
 class Ledger:
     """Folds events into trials and comparisons. Applying one costs the same however many came before."""
@@ -50,8 +52,8 @@ class Ledger:
         self.running: dict[int, int] = {}
         # The pending trials that wait for any run to start them.
         self.waiting: dict[int, None] = {}
-        # How often each trial's process has died.
-        self.deaths: Counter[int] = Counter()
+        # For each trial that was ever interrupted, the interruptions since it last reached a new step.
+        self.setbacks: dict[int, list[events.Queued]] = {}
         # The Unix time at which each trial was suggested, if durations are the cost.
         self.asked_at: dict[int, float] = {}
         # How many trials are in one of the states `ENDED`.
@@ -75,6 +77,7 @@ class Ledger:
         self._points: Array
         self._history: History | None = None
         self._settled: History | None = None
+        self._followed = [*goal.formulas[1:], *goal.measured_margins(space.names)]
         self._verdicts = goal.measured_verdicts(space.names)
         self._use(space)
 
@@ -139,10 +142,15 @@ class Ledger:
                 self.waiting.pop(number, None)
                 self.running[number] = run
                 self.trials[number] = replace(self.trials[number], last_heard=time)
-            case events.Queued(number, died):
+            case events.Queued(number, died, preempted):
                 self.running.pop(number, None)
                 self.waiting[number] = None
-                self.deaths[number] += died
+                if died or preempted:
+                    self.setbacks.setdefault(number, []).append(event)
+            case events.Resumed():
+                self._resume(event)
+            case events.StepsRaised():
+                self._raise_steps(event)
             case events.Told():
                 self._tell(event)
             case events.Reported():
@@ -233,17 +241,46 @@ class Ledger:
         self._judge(told.trial, readings, noise=noise, notes=notes, duration=told.duration)
 
     def _report(self, event: events.Reported) -> None:
-        trial, (formula,) = self.trials[event.trial], self.goal.formulas
-        readings = readings_of(_revived_values(event.outcomes), event.censored)
-        value = _revived(event.value)
+        trial, value = self.trials[event.trial], _revived(event.value)
         # Format 2 kept only the objective.
-        readings = readings or dict.fromkeys(self.goal.plain_names, value)
-        if event.censored:
-            value = computed(formula, named_values(self.space, trial.params, readings), self.goal.kinds)
-        curve = trial.curve.with_report(event.step, Report(value, readings, _frozen(event.notes)))
+        readings = readings_of(_revived_values(event.outcomes), event.censored)
+        readings = readings or dict.fromkeys(self.goal.plain_names[:1], value)
+        if event.step > trial.curve.last_step and trial.id in self.setbacks:
+            self.setbacks[trial.id] = []
+        curve = trial.curve.with_report(event.step, self._as_report(trial, value, readings, event.notes))
         # The seconds up to an earlier step are only a part of the trial's duration.
         duration = event.duration if event.step == curve.last_step else None
         self._update(trial.id, curve=curve, duration=duration, last_heard=event.time)
+
+    def _as_report(
+        self, trial: Trial, value: Any, readings: Mapping[str, Any], notes: Mapping[str, str]
+    ) -> Report:
+        goal, values = self.goal, named_values(self.space, trial.params, readings)
+        if sides_of(readings) and not is_blank(value):
+            value = computed(goal.formulas[0], values, goal.kinds)
+        derived = {name: computed(formula, values, goal.kinds) for name, formula in goal.computed.items()}
+        others = tuple(formula.value(limits_only(values)) for formula in self._followed)
+        return Report(value, readings, _frozen(notes), _frozen(derived), others)
+
+    def _resume(self, event: events.Resumed) -> None:
+        """Its last step stays in its curve. A pause is no correction, so no version is kept."""
+        trial = self.trials[event.trial]
+        self._update(trial.id, state="pending", planned_steps=event.steps, **_NO_RESULT)
+        self.pending[trial.id], self.ended, self._settled = None, self.ended - 1, None
+        if event.time:
+            self.asked_at[trial.id] = event.time - (trial.duration or 0)
+
+    def _raise_steps(self, event: events.StepsRaised) -> None:
+        """A result becomes its trial's last report. A trial that ended by itself before that stays done."""
+        self.goal, self._settled = replace(self.goal, steps=event.steps), None
+        for trial in self.trials:
+            if trial.state == "done" and trial.curve.last_step in (0, event.before):
+                value = trial.outcomes.get(self.goal.objectives[0].name, math.nan)
+                report = self._as_report(trial, value, self.measured_in(trial), trial.notes)
+                curve = trial.curve.with_report(event.before, report)
+                self._settle(trial.id, "stopped", curve=curve, planned_steps=event.before, **_NO_RESULT)
+            else:
+                self._update(trial.id)
 
     def _judge(self, number: int, readings: dict[str, Any], **changes: Any) -> None:
         """Mark a trial done, with these `readings` and all that the goal makes of them."""

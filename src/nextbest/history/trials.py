@@ -30,20 +30,26 @@ RANGE_RESOLUTION = 1e-5
 
 
 class Report(NamedTuple):
-    """What was told after one step: the objective's `value`, and all `readings` and `notes` by name."""
+    """What was told after one step: the first objective's `value`, and all `readings` and `notes` by name.
+
+    `computed` are the objectives that follow from those. `others` has a number for each further objective,
+    and then each constraint's margin, with NaN for what the report does not give.
+    """
 
     value: float | Censored
     readings: Mapping[str, Any]
     notes: Mapping[str, str]
+    computed: Mapping[str, Any]
+    others: tuple[float, ...]
 
     @property
     def number(self) -> float:
-        """The objective's value, or its limit."""
+        """The first objective's value, or its limit."""
         return self.value.limit if isinstance(self.value, Censored) else self.value
 
 
 class Curve(Mapping[int, Any]):
-    """The objective's readings by step, in order.
+    """The first objective's readings by step, in order.
 
     It is immutable. Later curves share its lists and append to them, so a report copies nothing.
     """
@@ -51,6 +57,7 @@ class Curve(Mapping[int, Any]):
     def __init__(self, steps: list[int] | None = None, reports: list[Report] | None = None) -> None:
         self._steps, self._reports = steps or [], reports or []
         self._size = len(self._steps)
+        self._at: dict[tuple[float, ...], Array] = {}
 
     @property
     def last_step(self) -> int:
@@ -82,12 +89,14 @@ class Curve(Mapping[int, Any]):
         return Curve(steps, reports)
 
     def at(self, steps: tuple[float, ...]) -> Array:
-        """At `steps`, by straight lines between the reports, and NaN beyond the last."""
-        ends = {row - back for row in map(self._row, steps) for back in (0, 1)}
-        rows = [row for row in sorted(ends) if 0 <= row < self._size]
-        near = [(self._steps[row], self._reports[row].number) for row in rows]
-        known, values = zip(*(near or [(0, 0.0)]), strict=True)
-        return np.asarray(np.interp(steps, known, values, right=np.nan))
+        """(s, Q) each report's `number` and `others` at `steps`, by straight lines; NaN beyond the last."""
+        if steps not in self._at:
+            ends = {row - back for row in map(self._row, steps) for back in (0, 1)}
+            rows = [row for row in sorted(ends) if 0 <= row < self._size]
+            near = [(self._steps[row], self._reports[row].number, *self._reports[row].others) for row in rows]
+            known, *columns = zip(*(near or [(0, 0.0)]), strict=True)
+            self._at[steps] = np.transpose([np.interp(steps, known, each, right=np.nan) for each in columns])
+        return self._at[steps]
 
     def __getitem__(self, step: int) -> Any:
         return self.report(step).value
@@ -136,7 +145,7 @@ class Trial:
     - `noise`, `notes`: the standard deviations that were told, and any text in its result, by name.
     - `feasible`: whether it is done and meets every constraint on outcomes.
     - `censored`: "above" or "below" for each outcome that is known only to lie beyond a limit.
-    - `curve`: the objective's reading at each step that was reported.
+    - `curve`: the first objective's reading at each step that was reported. `curves` has those of all.
     - `duration`, `cost`: its seconds, and its cost in the study's units; None if not known.
     - `cheap`: whether a fidelity is below its highest value.
     - `planned_steps`: if it is set, the trial runs just that many steps, whatever they show.
@@ -173,15 +182,30 @@ class Trial:
 
     def curve_at(self, steps: tuple[float, ...]) -> Array:
         """The curve at `steps`, by straight lines between its reports, and NaN beyond the last."""
-        known = vars(self).setdefault("_curve_at", {})
-        if steps not in known:
-            known[steps] = self.curve.at(steps)
-        return np.asarray(known[steps])
+        return self.curve.at(steps)[:, 0].copy()
 
     @property
     def readings(self) -> dict[str, Any]:
         """The `outcomes`, with `Above` or `Below` in place of each that is only a limit."""
         return readings_of(self.outcomes, self.censored)
+
+    @property
+    def curves(self) -> dict[str, dict[int, Any]]:
+        """By name, each outcome's and each objective's readings at the steps that reported it."""
+        curves: dict[str, dict[int, Any]] = {}
+        for step in self.curve:
+            report = self.curve.report(step)
+            for name, reading in {**report.readings, **report.computed}.items():
+                curves.setdefault(name, {})[step] = reading
+        return curves
+
+    @property
+    def latest(self) -> dict[str, Any]:
+        """The `readings`; or for a stopped trial, those of its last step."""
+        if self.state != "stopped" or not self.curve:
+            return self.readings
+        report = self.curve.report(self.curve.last_step)
+        return {**self.readings, **report.readings, **report.computed}
 
     def is_within(self, fixed: Mapping[str, Any] | None) -> bool:
         """Whether it has the values in `fixed`. An inactive parameter matches any value."""
@@ -196,8 +220,9 @@ class Trial:
         )
 
     def __repr__(self) -> str:
+        step = f"step={self.curve.last_step}, " * bool(self.curve)
         return (
-            f"Trial(id={self.id}, params={self.params}, state={self.state!r}, outcomes={self.readings}, "
+            f"Trial(id={self.id}, params={self.params}, state={self.state!r}, {step}outcomes={self.latest}, "
             f"reason={self.reason!r})"
         )
 

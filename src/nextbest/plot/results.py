@@ -16,6 +16,7 @@ from nextbest.advice.validation import is_extreme
 from nextbest.front.briefing import leaders
 from nextbest.history.costs import charges
 from nextbest.history.goals import Objective
+from nextbest.history.kinds import limits_only
 from nextbest.history.trials import leaders as best_trials
 from nextbest.numerics.arrays import Array
 from nextbest.plot import outcomes
@@ -95,7 +96,7 @@ def spending(
     values = outcomes.values(trials, aim.name)
     for row, trial in enumerate(trials):
         if trial.state == "stopped":
-            values[row] = trial.curve.report(trial.curve.last_step).number
+            values[row] = limits_only(trial.latest).get(aim.name, np.nan)
     _draw_history(ax, study, aim, trials, np.cumsum(charges(trials)), values)
     ax.set_xlabel(f"Cost so far ({plain(study.goal.cost or 'whole trials')})")
     return ax

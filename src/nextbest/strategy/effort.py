@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nextbest.acquisition.outcome import Outcome
 from nextbest.gp import Posterior
-from nextbest.history import History
+from nextbest.history import History, Trial
 from nextbest.history.costs import charges, fidelity_share, is_known, whole_cost
 from nextbest.numerics.arrays import Array, to_numpy
 from nextbest.numerics.linalg import squared_distances
@@ -195,17 +196,32 @@ def _settled(outcome: Outcome, points: Array, sources: dict[str, Array]) -> Arra
 
 
 def _to_finish(request: Request, least: float) -> Suggestion | None:
-    """The stopped trial most likely to be a new best, with a chance of at least `least`. One at a time."""
+    """The stopped trial most likely to be a new best, with a chance of at least `least`. One at a time.
+
+    Until one has finished there is no model, and it is the one that got furthest and did best there.
+    """
     history, ids = request.history, _unfinished(request.history)
     ids = ids[request.models.inside(request.region, ids)]
     under_way = (history.trials[number].planned_steps for number in history.ids("pending"))
-    if not (len(ids) and history.done) or request.position or history.goal.steps in under_way:
+    if not len(ids) or request.position or history.goal.steps in under_way:
         return None
+    if not history.done:
+        return _continued(
+            history, max((history.trials[number] for number in ids), key=partial(_standing, history))
+        )
     chances = request.models.chances_of_best(request.region, history.points[ids])
-    if chances.max() < least:
-        return None
-    trial = history.trials[ids[chances.argmax()]]
-    return Suggestion(trial.params, f"trial {trial.id} in full", steps=history.goal.steps)
+    return _continued(history, history.trials[ids[chances.argmax()]]) if chances.max() >= least else None
+
+
+def _standing(history: History, trial: Trial) -> tuple[bool, int, float]:
+    last, objectives = trial.curve.report(trial.curve.last_step), history.goal.objectives
+    is_within = not any(margin < 0 for margin in last.others[len(objectives) - 1 :])
+    return is_within, trial.curve.last_step, objectives[0].sign * last.number
+
+
+def _continued(history: History, trial: Trial) -> Suggestion:
+    resumes = trial.id if history.goal.resumable else None
+    return Suggestion(trial.params, f"trial {trial.id} in full", steps=history.goal.steps, resumes=resumes)
 
 
 def _unfinished(history: History) -> Array:

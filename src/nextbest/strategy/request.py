@@ -91,7 +91,8 @@ def _design(initial: Any) -> Design:
 class Suggestion:
     """A setting to try and why; and the `belief` and the `score` behind it, if a model chose it.
 
-    With `steps`, the trial runs just that many, whatever they show.
+    With `steps`, the trial runs just that many, whatever they show. It `resumes` the stopped trial with that
+    id, in place of making a new one.
     """
 
     params: Mapping[str, Any]
@@ -99,6 +100,7 @@ class Suggestion:
     belief: Belief | None = field(default=None, repr=False)
     score: Score | None = field(default=None, repr=False)
     steps: int | None = None
+    resumes: int | None = field(default=None, kw_only=True)
     _rescore: Score | None = field(default=None, repr=False)
     # The point that the score chose, if the trial is one of its scenarios.
     _aim: Array | None = field(default=None, repr=False)

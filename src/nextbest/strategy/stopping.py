@@ -25,8 +25,9 @@ MOST_RIVALS = 200
 class CurveForecast:
     """Stops a trial whose chance of ending best is below `price` times the share of its steps still to run.
 
-    The chance is learnt from how the curves so far went on. Until finished curves show that a step tells of
-    the end, only a trial that is far worse than all others is stopped there.
+    That is the chance of being feasible and, with several objectives, on the front. It is learnt from how the
+    curves so far went on. Until finished curves show that a step tells of the end, only a trial that is far
+    worse than all others is stopped there.
     """
 
     price: float = 0.05
@@ -37,16 +38,15 @@ class CurveForecast:
 
     def __call__(self, trial: Trial, history: History) -> bool:
         curves, left = Curves.of(history), 1 - step_share(history.goal, trial)
-        return bool(
-            curves and curves.can_judge([trial])[0] and curves.chances([trial])[0] < self.price * left
-        )
+        return curves is not None and curves.chance(trial) < self.price * left
 
 
 @dataclass(frozen=True)
 class SuccessiveHalving:
     """A stopping rule that lets only the best 1 / `factor` of trials go on from each checkpoint.
 
-    The checkpoints are at step `first`, and at each time that the steps have grown by `factor`.
+    The checkpoints are at step `first`, and at each time that the steps have grown by `factor`. A trial
+    ranks behind those that are as good there in every objective, and better in one.
     """
 
     first: int = 3
@@ -61,9 +61,9 @@ class SuccessiveHalving:
         rung = self.first * self.factor ** math.floor(math.log(step / self.first, self.factor) + 1e-9)
         if rung < self.first or rung <= before:
             return False
-        ended = history.ids("done", "stopped")[-MOST_RIVALS:]
-        curves = [
-            each.curve_at((rung,))[0] for each in (trial, *(history.trials[number] for number in ended))
-        ]
-        values = history.goal.objectives[0].sign * np.array(curves)
-        return bool((values > values[0]).sum() >= max(np.isfinite(values).sum() // self.factor, 1))
+        ended = (history.trials[number] for number in history.ids("done", "stopped")[-MOST_RIVALS:])
+        signs = np.array([each.sign for each in history.goal.objectives])
+        curves = (each.curve for each in (trial, *ended) if each.curve)
+        values = signs * np.array([curve.at((rung,))[0, : len(signs)] for curve in curves])
+        ahead = (values >= values[0]).all(axis=1) & (values > values[0]).any(axis=1)
+        return bool(ahead.sum() >= max(np.isfinite(values[:, 0]).sum() // self.factor, 1))

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from nextbest.history import History, Trial
-from nextbest.history.events import Added, Asked, LogEvent, NewTrial, Offered, json_copy
+from nextbest.history.events import Added, Asked, LogEvent, NewTrial, Offered, Resumed, json_copy
 from nextbest.history.goals import DURATION
 from nextbest.history.ledger import Ledger
 from nextbest.history.state import from_json, to_json
@@ -126,9 +126,13 @@ def _record(
     if len(chosen) < min(count, len(found)):
         return []
     entries: list[NewTrial] = []
-    ids = []
+    ids, resumed = [], []
+    cost = ledger.goal.cost_formula
+    now = time.time() if cost and DURATION in (cost.names or ()) else None
     for suggestion in chosen:
-        if (number := ledger.trial_at(suggestion.params).id) == len(ledger.trials):
+        if (number := suggestion.resumes) is not None:
+            resumed.append(Resumed(number, _entry(suggestion).get("steps"), now))
+        elif (number := ledger.trial_at(suggestion.params).id) == len(ledger.trials):
             number += len(entries)
             entries.append(_entry(suggestion))
         ids.append(number)
@@ -137,9 +141,7 @@ def _record(
         "strategy": json_copy(request.memory, "A strategy's memory must hold only JSON"),
     }
     context = [name for name in request.models.context if name not in ledger.space.full_fidelity]
-    cost = ledger.goal.cost_formula
-    now = time.time() if cost and DURATION in (cost.names or ()) else None
-    ledger.record(Asked(entries, context, memory, now, request.shared), *claim(ids))
+    ledger.record(Asked(entries, context, memory, now, request.shared), *resumed, *claim(ids))
     if ledger.goal.subjective:
         ledger.record(Offered(ids))
     return [(ledger.trials[number], suggestion) for number, suggestion in zip(ids, chosen, strict=True)]
@@ -166,17 +168,23 @@ def _checked(answers: Any, request: Request) -> list[Suggestion]:
     if not answers:
         raise SpaceExhausted("The strategy has nothing more to suggest.")
     suggestions = [each if isinstance(each, Suggestion) else Suggestion(each) for each in answers]
+    resumed, history = [each.resumes for each in suggestions if each.resumes is not None], request.history
+    if len({*resumed} & {*history.ids("stopped")}) * history.goal.resumable < len(resumed):
+        raise InvalidInput(
+            f"Only a resumable study's stopped trials can be resumed, each once; not {resumed}."
+        )
     return [replace(each, params=request.history.space.check(each.params)) for each in suggestions]
 
 
 def _still_free(
     ledger: Ledger, searched: History, found: list[Suggestion], min_distance: float
 ) -> list[Suggestion]:
-    """Those that keep clear of the trials added since the history that was `searched`."""
+    """Those that keep clear of the trials added or resumed since the history that was `searched`."""
     space, overtaking = ledger.space, ledger.trials[len(searched.trials) :]
     if space is not searched.space:
         return []
-    if ledger.goal.subjective or not overtaking:
+    found = [each for each in found if each.resumes is None or ledger.trials[each.resumes].state == "stopped"]
+    if ledger.goal.subjective or not (overtaking and found):
         return found
     theirs = space.features(space.encode([each.params for each in overtaking]))
     ours = space.features(space.encode([each.params for each in found]))

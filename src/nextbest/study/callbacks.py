@@ -36,13 +36,25 @@ class DefaultPosterior:
 
 @dataclass(frozen=True)
 class Event:
-    """What a callback is given: the `kind`, "ask" or "tell", and its `trial`. A failure is a tell."""
+    """What a callback is given: the `kind`, "ask", "step" or "tell", and its `trial`. A failure is a tell.
 
-    kind: Literal["ask", "tell"]
+    After a step, `step` is its number and `readings` are what it reported.
+    """
+
+    kind: Literal["ask", "step", "tell"]
     trial: Trial
     _space: Space = field(repr=False)
     _suggestion: Suggestion | None = field(default=None, repr=False)
     _models: Callable[[], Models] | None = field(default=None, repr=False)
+    step: int | None = None
+
+    @property
+    def readings(self) -> Mapping[str, Any]:
+        """Those of the step by name, or else the trial's latest."""
+        if self.step is None:
+            return self.trial.latest
+        report = self.trial.curve.report(self.step)
+        return {**report.readings, **report.computed}
 
     @property
     def posteriors(self) -> Mapping[str, Any]:

@@ -17,9 +17,6 @@ from nextbest.support.scalars import is_number, shown
 # Another machine, or another release of NumPy, may change a function's last digits.
 SCORE_TOLERANCE = 1e-6
 
-# A study is resumed only with the same values of these. Its cost, cases and tolerances may change.
-_LASTING_OPTIONS = ("steps", "stand_ins")
-
 
 def additions(
     before: Space, space: Space, trials: Sequence[Trial], earlier: Mapping[str, Any]
@@ -73,8 +70,11 @@ def _require_old_parameters(before: Space, space: Space, trials: Sequence[Trial]
 
 
 def require_same_goal(stored: Mapping[str, Any], given: Mapping[str, Any]) -> None:
-    """Refuse a goal, as JSON, that is not `stored`. Only what `_identity` leaves out may differ."""
-    if _identity(stored) != _identity(given):
+    """Refuse a goal, as JSON, that is not `stored`. Only what `_identity` leaves out may differ.
+
+    The steps may be raised, but not lowered.
+    """
+    if _identity(stored) != _identity(given) or given.get("steps", 0) < stored.get("steps", 0):
         raise InvalidInput(
             f"The stored study is to {_in_words(stored)}, not to {_in_words(given)}. "
             "Open it with Study.load, or use another storage or name."
@@ -134,7 +134,7 @@ def _identity(goal: Mapping[str, Any]) -> tuple[Any, ...]:
     """The parts of a goal that stay the same throughout a study."""
     aims = [(one["direction"], one["name"], one["of"]) for one in goal["objectives"]]
     compared = goal["preference"] and goal["preference"]["outcomes"]
-    return aims, compared, goal["constraints"], *map(goal.get, _LASTING_OPTIONS)
+    return aims, compared, goal["constraints"], "steps" in goal, goal.get("stand_ins")
 
 
 def _in_words(goal: Mapping[str, Any]) -> str:
@@ -145,5 +145,5 @@ def _in_words(goal: Mapping[str, Any]) -> str:
     if goal["preference"]:
         aims = [f"learn preferences over {goal['preference']['outcomes'] or 'settings'}"]
     terms = [f" subject to {goal['constraints']}"] if goal["constraints"] else []
-    terms += [f" with {name} = {goal[name]}" for name in _LASTING_OPTIONS if goal.get(name)]
+    terms += [f" with {name} = {goal[name]}" for name in ("steps", "stand_ins") if goal.get(name)]
     return (" and ".join(aims) or "find a setting") + "".join(terms)

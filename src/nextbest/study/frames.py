@@ -39,15 +39,16 @@ class Row(NamedTuple):
 def frame_of(history: History) -> "pd.DataFrame":
     """One row for each trial, indexed by id. A vector outcome keeps one column, of arrays.
 
-    A reading that is only a limit is an `Above` or a `Below`, so that it never passes for a number.
+    A reading that is only a limit is an `Above` or a `Below`, so that it never passes for a number. A stopped
+    trial has the values of its last step.
     """
     import pandas as pd
 
     trials, names = history.trials, history.space.names
-    outcomes = dict.fromkeys(name for trial in trials for name in trial.outcomes)
+    readings = [trial.latest for trial in trials]
+    outcomes = dict.fromkeys(name for each in readings for name in each)
     outcomes = outcomes or dict.fromkeys(objective.name for objective in history.goal.objectives)
     columns: dict[str, Sequence[Any]] = {name: [trial.params.get(name) for trial in trials] for name in names}
-    readings = [trial.readings for trial in trials]
     columns |= {name: [each.get(name, np.nan) for each in readings] for name in outcomes}
     for name in dict.fromkeys(name for trial in trials for name in trial.notes):
         columns[name] = [trial.notes.get(name, trial.readings.get(name)) for trial in trials]

@@ -140,14 +140,40 @@ def stop(ledger: Ledger, trial: Trial, last: Result) -> Trial:
 
 
 def objective_in(ledger: Ledger, trial: Trial, result: Result) -> float:
-    """The objective's value in a report, which is NaN if the run has diverged."""
-    (formula,), values = ledger.goal.formulas, named_values(ledger.space, trial.params, result.outcomes)
+    """The first objective's value in a report; or NaN if the run has diverged, in any objective."""
+    formula, values = ledger.goal.formulas[0], named_values(ledger.space, trial.params, result.outcomes)
     for name in formula.reads(values) if result.outcomes or result.notes else ():
         if name not in values:
             raise InvalidInput(
                 f"{formula.label} reads {name!r}, which the report lacks. Give it at each step."
             )
-    return formula.value(values)
+    return math.nan if _has_diverged(ledger, trial, result) else formula.value(values)
+
+
+def as_final(ledger: Ledger, trial: Trial, last: Result) -> Result:
+    """A trial's `last` report as its result. If it has diverged, nothing that the goal reads counts."""
+    if not _has_diverged(ledger, trial, last):
+        return last
+    read = ledger.goal.readers(named_values(ledger.space, trial.params, last.outcomes))
+    blanks = {name: math.nan * value for name, value in last.outcomes.items() if name in read}
+    return replace(last, readings={**last.readings, **blanks})
+
+
+def _has_diverged(ledger: Ledger, trial: Trial, result: Result) -> bool:
+    values = named_values(ledger.space, trial.params, result.outcomes)
+    given = (each for each in ledger.goal.formulas if values.keys() >= set(each.reads(values)))
+    return any(math.isnan(formula.value(values)) for formula in given)
+
+
+def record_attempt(ledger: Ledger, stopping: "Stopping", number: int, step: int, result: Result) -> bool:
+    """`record_step` for a run. A trial that makes steps again goes on until it has caught up."""
+    trial = ledger.trials[number]
+    if step > trial.curve.last_step:
+        return record_step(ledger, stopping, number, step, result)
+    if not _is_known(trial, step, replace(result, duration=None)):
+        rule = stopping if step == trial.curve.last_step else lambda *_: False
+        return record_step(ledger, rule, number, step, result)
+    return trial.state == "pending" and not math.isnan(trial.curve.report(step).number)
 
 
 def _end_as_reported(ledger: Ledger, trial: Trial, step: int) -> None:
@@ -156,7 +182,7 @@ def _end_as_reported(ledger: Ledger, trial: Trial, step: int) -> None:
     step = step if has_diverged else trial.curve.last_step
     last = replace(_result_at(trial, step), duration=trial.duration)
     if step == ledger.goal.steps or math.isnan(trial.curve.report(step).number):
-        changes.tell(ledger, trial, last, correct=True)
+        changes.tell(ledger, trial, as_final(ledger, trial, last), correct=True)
     else:
         stop(ledger, trial, last)
 

@@ -4,12 +4,13 @@ import json
 import logging
 import secrets
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Concatenate, Self
 
-from nextbest.history import Goal, History, events
+from nextbest.history import Goal, History, Trial, events
 from nextbest.history.kinds import Kind, kinds_from_json, kinds_to_json
 from nextbest.history.ledger import Ledger
 from nextbest.history.records import FileSpace
@@ -29,12 +30,13 @@ logger = logging.getLogger("nextbest")
 
 @dataclass(frozen=True)
 class Edit:
-    """What a study was opened with, and is yet to store: other `kinds`, or the space of an edited `file`.
+    """What a study was opened with, and is yet to store: other `kinds`, more `steps`, or an edited `file`.
 
-    That space is to replace the one `before`, unless somebody else changes that first.
+    The file's space is to replace the one `before`, unless somebody else changes that first.
     """
 
     kinds: events.KindsChanged | None
+    steps: int | None
     file: FileSpace | None
     before: Space
 
@@ -42,6 +44,8 @@ class Edit:
         if self.kinds:
             ledger.record(self.kinds)
             require_fitting_results(ledger)
+        if self.steps and ledger.goal.steps and self.steps > ledger.goal.steps:
+            ledger.record(events.StepsRaised(self.steps, ledger.goal.steps))
         if self.file and ledger.space is self.before:
             space = self.file.space
             added = additions(self.before, space, ledger.trials, self.file.earlier)
@@ -53,7 +57,8 @@ class Edit:
 class Session:
     """Every read of a study goes through `ledger`, and every change is recorded in a `transaction`.
 
-    `notify` hears of each trial that was suggested, told, failed or preferred, once that is stored.
+    `notify` hears of each trial that was suggested, told, failed or preferred, and of each step, once that is
+    stored. While a run has set its thread as the `listener`, steps wait for that.
     Setting `stopping` ends a run.
     """
 
@@ -61,7 +66,9 @@ class Session:
         """`ledger` is empty but has the latest space and kinds, and `records` are the whole log."""
         self.log, self._ledger, self._position = log, ledger, 0
         self.lock, self.stopping = threading.RLock(), threading.Event()
-        self.notify: Callable[..., None] = lambda trial, suggestion=None: None
+        self.notify: Callable[..., None] = lambda trial, suggestion=None, step=None: None
+        self.listener: threading.Thread | None = None
+        self._steps: deque[tuple[Trial, int]] = deque()
         # Whether a transaction within the open one has raised after recording events.
         self._part_failed = False
         self._edit: Edit | None = None
@@ -81,7 +88,9 @@ class Session:
         file = given if isinstance(given, FileSpace) else None
         space = given.space if isinstance(given, FileSpace) else given
         records = log.read(0) or _create(log, space, goal, seed)
-        require_same_goal(records[0]["goal"], goal.to_json())
+        require_same_goal(stored_goal := _latest_goal(records), goal.to_json())
+        steps = goal.steps if goal.steps != stored_goal.get("steps") else None
+        goal = replace(goal, steps=stored_goal.get("steps"))
         seed = records[0]["seed"] if seed is None else seed
         stored_kinds, stored = _latest_kinds(records), _latest_space(records)
         goal = replace(goal, kinds=stored_kinds) if keep_kinds else goal
@@ -106,7 +115,7 @@ class Session:
         # The space that the study was last opened with, whatever `change_space` has done since.
         declared = _latest_space([records[0], *(record for record in records if record.get("declared"))])
         edited = file if file and not _is_stored_as(space, declared) else None
-        session._edit = Edit(kinds, edited, before) if kinds or edited else None
+        session._edit = Edit(kinds, steps, edited, before) if kinds or steps or edited else None
         if edited:
             message = "The space in %s was edited, which takes effect when trials are next asked for: %s."
             _warn(message, edited, before, space)
@@ -127,7 +136,7 @@ class Session:
         """The study in `log`, as it describes itself."""
         records = log.read(0)
         space = Space.from_json(_latest_space(records), callables)
-        goal = replace(Goal.from_json(records[0]["goal"], callables), kinds=_latest_kinds(records))
+        goal = replace(Goal.from_json(_latest_goal(records), callables), kinds=_latest_kinds(records))
         return cls(log, Ledger(space, goal, records[0]["seed"], callables), records)
 
     @property
@@ -170,8 +179,21 @@ class Session:
                 yield self._ledger
             numbers = dict.fromkeys(number for event in recorded if (number := _result_of(event)) is not None)
             results = [self._ledger.trials[number] for number in numbers]
+            steps = (event for event in recorded if isinstance(event, events.Reported))
+            self._steps.extend((self._ledger.trials[event.trial], event.step) for event in steps)
+        if self.listener in (None, threading.current_thread()):
+            self.announce_steps()
         for trial in results:
             self.notify(trial)
+
+    def announce_steps(self) -> None:
+        """`notify` the steps that are stored, and not yet announced."""
+        while True:
+            try:
+                trial, step = self._steps.popleft()
+            except IndexError:
+                return
+            self.notify(trial, step=step)
 
     @retried
     def change(
@@ -283,6 +305,11 @@ def _replayed(
 def _is_stored_as(space: Space, stored: Any) -> bool:
     """events.Compared as text, since True == 1 and the order of parameters counts."""
     return stored is space or json.dumps(stored) == json.dumps(space.to_json())
+
+
+def _latest_goal(records: list[Record]) -> dict[str, Any]:
+    raised = (record for record in reversed(records) if record["type"] == events.StepsRaised.name)
+    return {**records[0]["goal"], **next(({"steps": record["steps"]} for record in raised), {})}
 
 
 def _latest_kinds(records: list[Record]) -> dict[str, Kind]:

@@ -69,8 +69,8 @@ class Study:
     some parameters, its cases, or to hold up when others miss what is set by up to their `tolerances`.
 
     `outcomes` declares, by name, those that are `Bounded` or `Binary`. With `steps`, trials report that many
-    and may be stopped early. `cost` is an expression of parameters and outcomes, or "duration". `stand_ins`
-    maps a costly outcome to a cheap one that predicts it.
+    and may be stopped early; if they are `resumable`, a stopped one may be handed out again. `cost` is an
+    expression of parameters and outcomes, or "duration". `stand_ins` maps a costly outcome to a cheap one.
     `storage` is a SQLite file or a postgresql:// URL, where the study called `name` is created or
     resumed. The other keywords swap parts of the default:
 
@@ -80,7 +80,7 @@ class Study:
     - `search`: the effort spent maximising the acquisition.
     - `strategy`: the whole rule from history to suggestions.
     - `stopping`: with `steps`, a rule `(trial, history)` that is true when a trial should stop.
-    - `callbacks`: each is called as `callback(study, event)` after every ask and tell.
+    - `callbacks`: each is called as `callback(study, event)` after every ask, step and tell.
     - `repeats`: whether a point may be suggested again.
     - `device`: a PyTorch device for the default models, such as "cuda".
     """
@@ -93,6 +93,7 @@ class Study:
         constraints: Iterable[OutcomeConstraint] = (),
         outcomes: Mapping[str, Kind] | None = None,
         steps: int | None = None,
+        resumable: bool = False,
         cost: str | None = None,
         stand_ins: Mapping[str, str] | None = None,
         across: str | Sequence[str] | None = None,
@@ -111,7 +112,7 @@ class Study:
         device: str | None = None,
     ) -> None:
         space = space if isinstance(space, Space | FileSpace) else Space(space)
-        options = {"steps": steps, "cost": cost, "stand_ins": stand_ins}
+        options = {"steps": steps, "resumable": resumable, "cost": cost, "stand_ins": stand_ins}
         goal = Goal.of(objective, constraints, outcomes, **options, across=across, tolerances=tolerances)
         goal.check_against(space if isinstance(space, Space) else space.space)
         seed = None if seed is None else checked_count("seed", seed, least=0)
@@ -197,7 +198,8 @@ class Study:
         """The next trial, or a list of `count` to run together. They are pending until told.
 
         `fixed` holds parameters that are not ours to choose. The `shared` ones take one value across the
-        batch. A finite space that has fewer than `count` points left gives those.
+        batch. A finite space that has fewer than `count` points left gives those. In a `resumable` study, a
+        trial that has a `curve` is to go on from its last step.
         """
         what = "The number of trials to ask for"
         size = 1 if count is None else checked_count(what, whole(count, what), most=MAX_BATCH)
@@ -347,7 +349,7 @@ class Study:
 
         With `steps`, the function may be a generator that yields after each. It is closed when it is stopped.
         An exception fails its trial. If the first five all raise the same one, the run stops and shows it.
-        A trial that Ctrl-C, SIGTERM or a dead process interrupts stays pending, and is run again.
+        A trial that Ctrl-C, pre-emption or a dead process interrupts stays pending, and is run again.
 
         - `workers`: how many evaluations go on at once, in local processes or on the `executor`.
         - `timeout`: the seconds after which a trial fails. It needs a process or an executor to run in.
@@ -629,10 +631,13 @@ class Study:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_fitted": None}
 
-    def _notify(self, trial: Trial, suggestion: Suggestion | None = None) -> None:
+    def _notify(self, trial: Trial, suggestion: Suggestion | None = None, step: int | None = None) -> None:
         for callback in self._callbacks:
-            models = partial(self._models, self._session.history)
-            event = Event("ask" if suggestion else "tell", trial, self.space, suggestion, models)
+            if step:
+                event = Event("step", trial, self.space, step=step)
+            else:
+                models = partial(self._models, self._session.history)
+                event = Event("ask" if suggestion else "tell", trial, self.space, suggestion, models)
             try:
                 answer = callback(self, event)
             except Disconnected as error:  # The change that it heard of is stored, and must not be retried.

@@ -190,6 +190,7 @@ class StudyKeys(Keys):
     outcome_constraints: OneOrMore[str] = Field([])
     outcomes: dict[str, OutcomeKeys] | None = None
     steps: int | None = None
+    resumable: bool = False
     cost: str | None = None
     stand_ins: dict[str, str] = Field({})
     across: OneOrMore[str] = Field([])

@@ -134,6 +134,7 @@ class StudyFile:
                 constraints=keys.outcome_constraints,
                 outcomes=None if keys.outcomes is None else self.kinds_in_force(),
                 steps=keys.steps,
+                resumable=keys.resumable,
                 cost=keys.cost,
                 stand_ins=keys.stand_ins,
                 across=keys.across,

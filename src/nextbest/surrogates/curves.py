@@ -3,7 +3,7 @@
 A curve is read at a few rungs. From each rung to the next, its change is a Bayesian linear regression on its
 level and on its last change. Every trial that got as far informs that regression, so stopping the worst does
 not bias it, and a slow starter shows as a curve that is still moving. A forecast follows many paths down the
-rungs, each with its own coefficients and noise.
+rungs, each with its own coefficients and noise. Each objective, and each constraint's margin, has its own.
 """
 
 import math
@@ -15,7 +15,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from nextbest.history import History, Trial
-from nextbest.history.trials import credited
+from nextbest.history.trials import credited, leaders, named_values
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.special import base_samples
 
@@ -42,16 +42,15 @@ def rungs_of(steps: int) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Curves:
-    """Levels are asinh((`best` − value) / `scale`), so the incumbent is at 0, and better is below.
+class Trend:
+    """Of one quantity, whose levels are asinh((`reference` − value) / `scale`), so that better is below.
 
     For each pair of rungs from the second on: the features' `centres` (R − 2, 3), and for each path, the
     `coefficients` (R − 2, 3, PATHS) and the `shocks` (R − 2, PATHS). At a rung that is not `trusted`
     (R,), only a level `beyond` (R,) all that was seen there tells anything.
     """
 
-    rungs: Array
-    best: float
+    reference: float
     scale: float
     trusted: Array
     beyond: Array
@@ -59,80 +58,99 @@ class Curves:
     coefficients: Array
     shocks: Array
 
-    @staticmethod
-    def of(history: History) -> "Curves | None":
-        """The model of a history, once it has a finished trial to beat. Each is fitted once."""
-        if history not in _FITTED:
-            _FITTED[history] = Curves._fit(history)
-        return _FITTED[history]
-
     @classmethod
-    def _fit(cls, history: History) -> Self | None:
-        goal = history.goal
-        (objective,), rungs = goal.objectives, rungs_of(goal.steps or 2)
-        finals = {each.id: each.outcomes.get(objective.name, math.nan) for each in history.done}
-        rivals = [each for each in history.done if each.feasible and not math.isnan(finals[each.id])]
-        if not rivals:
-            return None
-        leader = max(rivals, key=lambda each: objective.sign * finals[each.id])
-        best = credited(goal, objective, leader) if leader.censored else finals[leader.id]
-        finished = [each for each in history.done if each.curve][-LATEST:]
-        stopped = [history.trials[number] for number in history.ids("stopped")[-LATEST:]]
-        values = _readings([*finished, *stopped], rungs)
-        values[: len(finished), -1] = [finals[each.id] for each in finished]
-        gaps = np.abs(
-            [each.curve.report(each.curve.last_step).number - best for each in stopped]
-            + [finals[each.id] - best for each in rivals[-LATEST:]]
-        )
-        gaps = gaps[(gaps > 0) & np.isfinite(gaps)]
-        scale = objective.sign * (float(np.median(gaps)) if len(gaps) else abs(best) or 1.0)
-        levels = np.arcsinh((best - values) / scale)
-        normals = _normals(len(rungs) - 2)
+    def fit(cls, values: Array, reference: float, sign: int, normals: Array) -> Self:
+        """To curves at the rungs (n, R), which are NaN beyond their ends. `normals` are (R − 2, 4, PATHS)."""
+        ends = values[np.arange(len(values)), np.isfinite(values).cumsum(axis=1).argmax(axis=1)]
+        gaps = np.abs(ends - reference)
+        scale = sign * float(np.median(gaps[gaps > 0]) if (gaps > 0).any() else abs(reference) or 1.0)
+        levels = np.arcsinh((reference - values) / scale)
         links = [_link(levels[:, rung : rung + 3], each) for rung, each in enumerate(normals)]
         # Where slow starters end best, stopping them would keep the regressions from ever finding out.
-        orders = np.nan_to_num(np.sign(levels[: len(finished), None] - levels[: len(finished)]))
+        finished = levels[np.isfinite(levels[:, -1])]
+        orders = np.nan_to_num(np.sign(finished[:, None] - finished))
         agreement = orders * orders[..., -1:]
         trusted = agreement.sum(axis=(0, 1)) / (np.abs(agreement).sum(axis=(0, 1)) + 2) >= TRUSTED_FROM
         worst, least = (each.reduce(levels, initial=np.nan) for each in (np.fmax, np.fmin))
-        return cls(
-            rungs,
-            best,
-            scale,
-            trusted,
-            worst + np.maximum(worst - least, 1),
-            *map(np.array, zip(*links, strict=True)),
-        )
+        beyond = worst + np.maximum(worst - least, 1)
+        return cls(reference, scale, trusted, beyond, *map(np.array, zip(*links, strict=True)))
 
-    def paths(self, trials: list[Trial]) -> Array:
-        """(n, PATHS) the final levels that `trials` may reach; NaN for one short of the second rung."""
-        levels = np.arcsinh((self.best - _readings(trials, self.rungs)) / self.scale)[..., None]
-        before, level = levels[:, 0], levels[:, 1]
-        for rung, (centre, weights) in enumerate(zip(self.centres, self.coefficients, strict=True)):
+    def levels(self, values: Array) -> Array:
+        """Those of measured `values`."""
+        return np.asarray(np.arcsinh((self.reference - values) / self.scale))
+
+    def paths(self, values: Array) -> Array:
+        """(PATHS,) the final levels that a curve (R,) may reach; or −inf, if it cannot yet be judged."""
+        levels = self.levels(values)
+        last = int(np.isfinite(levels).cumprod().sum()) - 1
+        if last < 1 or not (self.trusted[last] or levels[last] > self.beyond[last]):
+            return np.full(PATHS, -np.inf)
+        before, level = levels[last - 1], np.full(PATHS, levels[last])
+        for rung in range(last - 1, len(self.shocks)):
+            centre, weights = self.centres[rung], self.coefficients[rung]
             change = weights[0] + weights[1] * (level - centre[1]) + weights[2] * (level - before - centre[2])
-            seen = levels[:, rung + 2]
-            before, level = level, np.where(np.isnan(seen), level + change + self.shocks[rung], seen)
+            before, level = level, level + change + self.shocks[rung]
         return level
 
-    def can_judge(self, trials: list[Trial]) -> Array:
-        """(n,) whether each is at a rung that is trusted, or is far worse than any curve was there."""
-        levels = np.arcsinh((self.best - _readings(trials, self.rungs)) / self.scale)
-        rung = np.isfinite(levels).sum(axis=1) - 1
-        return np.asarray(
-            (rung > 0) & (self.trusted[rung] | (levels[np.arange(len(rung)), rung] > self.beyond[rung]))
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """The `trends` of the M objectives and then of the margins, and the levels (f, M) of the `leaders`."""
+
+    rungs: Array
+    trends: tuple[Trend, ...]
+    leaders: Array
+
+    @staticmethod
+    def of(history: History) -> "Curves | None":
+        """The model of a history, once it has a finished trial. Each is fitted once."""
+        if history not in _FITTED:
+            _FITTED[history] = Curves._fit(history) if history.done else None
+        return _FITTED[history]
+
+    @classmethod
+    def _fit(cls, history: History) -> Self:
+        goal, space, rungs = history.goal, history.space, rungs_of(history.goal.steps or 2)
+        margins, signs = goal.measured_margins(space.names), np.array([each.sign for each in goal.objectives])
+        finished, stopped = history.done[-LATEST:], history.ids("stopped")[-LATEST:]
+        values = np.full((len(finished) + len(stopped), len(rungs), len(signs) + len(margins)), np.nan)
+        for row, trial in enumerate([*finished, *(history.trials[number] for number in stopped)]):
+            values[row] = _readings(trial, rungs)
+            if trial.state == "done":
+                result = named_values(space, trial.params, trial.outcomes)
+                values[row, -1] = [each.value(result) for each in (*goal.formulas, *margins)]
+
+        best = leaders(goal, history.done)
+        front = np.array([[credited(goal, each, trial) for each in goal.objectives] for trial in best])
+        rivals = front if best else values[: len(finished), -1, : len(signs)]
+        references = [*np.nan_to_num(signs * np.fmax.reduce(signs * rivals)), *[0.0] * len(margins)]
+        normals = _normals(len(references), len(rungs) - 2)
+        trends = tuple(
+            map(Trend.fit, np.moveaxis(values, -1, 0), references, [*signs, *[1] * len(margins)], normals)
+        )
+        columns = front.reshape(-1, len(signs)).T
+        return cls(
+            rungs,
+            trends,
+            np.transpose([each.levels(column) for each, column in zip(trends, columns, strict=False)]),
         )
 
-    def chances(self, trials: list[Trial]) -> Array:
-        """(n,) that each would end better than the incumbent."""
-        return np.asarray(1 - (self.paths(trials) >= 0).mean(axis=1))
+    def chance(self, trial: Trial) -> float:
+        """That it would end feasible, and better than each of the leaders in some objective."""
+        columns = _readings(trial, self.rungs).T
+        paths = np.transpose([each.paths(column) for each, column in zip(self.trends, columns, strict=True)])
+        objectives, margins = np.hsplit(paths, [self.leaders.shape[1]])
+        is_ahead = np.all(np.any(objectives[:, None] < self.leaders, axis=2), axis=1)
+        return float(np.mean(is_ahead & (margins <= 0).all(axis=1)))
 
 
 _FITTED: WeakKeyDictionary[History, Curves | None] = WeakKeyDictionary()
 
 
-def _readings(trials: list[Trial], rungs: Array) -> Array:
-    """(n, R) each trial's curve about each rung, and NaN at those that it has not reached."""
-    rows = [trial.curve_at(tuple(np.outer(rungs, WINDOW).ravel().tolist())) for trial in trials]
-    return np.asarray(np.reshape(rows, (len(trials), len(rungs), len(WINDOW))).mean(axis=2))
+def _readings(trial: Trial, rungs: Array) -> Array:
+    """(R, Q) its curves about each rung, and NaN at those that it has not reached."""
+    rows = trial.curve.at(tuple(np.outer(rungs, WINDOW).ravel().tolist()))
+    return np.asarray(rows.reshape(len(rungs), len(WINDOW), -1).mean(axis=1))
 
 
 def _link(levels: Array, normals: Array) -> tuple[Array, Array, Array]:
@@ -151,5 +169,6 @@ def _link(levels: Array, normals: Array) -> tuple[Array, Array, Array]:
 
 
 @lru_cache(maxsize=8)
-def _normals(links: int) -> Array:
-    return base_samples(PATHS, 4 * links, np.random.default_rng(0)).T.reshape(links, 4, PATHS)
+def _normals(quantities: int, links: int) -> Array:
+    samples = base_samples(PATHS, 4 * quantities * links, np.random.default_rng(0))
+    return samples.T.reshape(quantities, links, 4, PATHS)

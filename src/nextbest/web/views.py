@@ -114,7 +114,7 @@ def far_outside(space: Space, params: Mapping[str, Any]) -> dict[str, str]:
 
 def results_of(trial: Trial, source: Source) -> dict[str, str]:
     """A trial's readings in words."""
-    return {name: format_reading(source.study.goal, trial, name) for name in trial.outcomes}
+    return {name: format_reading(source.study.goal, trial, name) for name in trial.latest}
 
 
 def holding(trial: Trial, source: Source, has: str = "has") -> str:

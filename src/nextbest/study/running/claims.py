@@ -25,6 +25,8 @@ from nextbest.support.scalars import checked_count, is_number
 logger = logging.getLogger("nextbest.run")
 
 DIED_TWICE = "its process died twice"
+# A trial fails if it is pre-empted this many times in a row without reaching a new step.
+MOST_PREEMPTIONS = 8
 LEFT_OUTSIDE = "the space no longer holds it"
 # A run with a cost budget gives up if this many trials end and none has a cost.
 MAX_TRIALS_WITHOUT_COST = 10
@@ -164,9 +166,9 @@ class Claims:
                 self.session.change(_requeue, run)
         return {run for run in others if alive[run] is None}
 
-    def requeue(self, trial: Trial) -> None:
+    def requeue(self, trial: Trial, *, preempted: bool = False) -> None:
         """Queue a trial of this run whose worker is gone."""
-        self.session.change(_requeue, self._run, trial.id)
+        self.session.change(_requeue, self._run, trial.id, preempted=preempted)
 
     def _hand_back(self, ledger: Ledger) -> None:
         ledger.record(*map(Queued, _of(ledger, self._run)))
@@ -250,15 +252,18 @@ def _of(ledger: Ledger, run: int) -> list[int]:
     return [number for number, owner in ledger.running.items() if owner == run]
 
 
-def _requeue(ledger: Ledger, run: int, only: int | None = None) -> None:
-    """Queue the trials of a `run` whose process has died, or `only` one of them. A second death fails it."""
+def _requeue(ledger: Ledger, run: int, only: int | None = None, *, preempted: bool = False) -> None:
+    """Queue the trials of a `run` whose process has gone, or `only` one. Those that are stuck fail."""
+    most = MOST_PREEMPTIONS if preempted else 2
+    reason = f"it was pre-empted {most} times without progress" if preempted else DIED_TWICE
     for number in [number for number in _of(ledger, run) if only in (None, number)]:
-        if ledger.deaths[number]:
-            log_failure(number, DIED_TWICE)
-            ledger.record(Failed(number, DIED_TWICE))
+        if 1 + sum(each.preempted == preempted for each in ledger.setbacks.get(number, ())) >= most:
+            log_failure(number, reason)
+            ledger.record(Failed(number, reason))
         else:
-            logger.warning("The process of trial %d died. The trial will be run again.", number)
-            ledger.record(Queued(number, died=True))
+            what = "was pre-empted" if preempted else "died"
+            logger.warning("The process of trial %d %s. The trial will be run again.", number, what)
+            ledger.record(Queued(number, not preempted, preempted))
 
 
 def log_failure(trial_id: int, reason: str) -> None:

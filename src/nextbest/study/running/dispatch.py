@@ -16,6 +16,7 @@ from nextbest.study.running.claims import Claims, Plan
 from nextbest.study.running.recording import Recorder
 from nextbest.study.running.stepping import stepping
 from nextbest.study.running.workers import POLL_SECONDS, OnExecutor, ThisThread, Workers
+from nextbest.support.errors import InvalidInput
 from nextbest.support.signals import exiting_on
 
 # How often a run asks whether other runs are alive, which costs a query for each.
@@ -28,6 +29,10 @@ def run(asker: Asker, plan: Plan) -> None:
         "A preference study has no function to run: a person answers. "
         "Use a, b = study.ask(2), and then study.prefer(a, over=b)."
     )
+    if asker.session.ledger.goal.resumable and not plan.pass_trial:
+        raise InvalidInput(
+            "To resume a trial, the function needs its id and its curve. Give run(..., pass_trial=True)."
+        )
     claims = Claims(asker, plan)
     recorder = Recorder(claims, plan.timeout)
     asker.session.stopping.clear()
@@ -61,12 +66,12 @@ def _dispatch(plan: Plan, claims: Claims, recorder: Recorder, workers: Workers) 
                 next_check = time.monotonic() + LIVENESS_SECONDS
             if time.monotonic() >= deadline:
                 session.stopping.set()
+            session.announce_steps()
             show(session.ledger)
             while (free := workers.free) > 0 and (trials := claims.take(free)):
                 for trial in trials:
                     recorder.expect(trial)
-                    argument = trial if plan.pass_trial else dict(trial.params)
-                    workers.start(trial, (trial.id, argument) if has_steps else argument)
+                    workers.start(trial, trial if plan.pass_trial or has_steps else dict(trial.params))
             if workers.under_way:
                 recorder.record(workers.collect())
             elif session.stopping.is_set() or claims.are_over():

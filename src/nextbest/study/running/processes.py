@@ -28,6 +28,7 @@ import psutil
 from nextbest.history import Trial
 from nextbest.study.running.workers import (
     POLL_SECONDS,
+    PREEMPTED,
     Abandoned,
     Died,
     Ending,
@@ -143,17 +144,22 @@ class _Worker:
                     raise Abandoned
                 # A process that the function has forked keeps the pipe open after the worker's death.
                 if not self.is_alive and not self._connection.poll():
-                    return Died()
+                    return self._death()
                 if time.monotonic() >= deadline:
                     return TimedOut()
             answer = self._connection.recv_bytes()
         except (OSError, EOFError):
-            return Died()
+            return self._death()
         try:
             ending: Ending = pickle.loads(answer)
         except Exception as error:
             return Raised.of(error)
         return ending
+
+    def _death(self) -> Died:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(POLL_SECONDS)
+        return Died(preempted=self._process.returncode in PREEMPTED)
 
     def kill(self) -> None:
         """End it at once, with all that it has started."""
@@ -239,7 +245,7 @@ def serve(handle: int, parent: int) -> None:
     import_module("numpy.random")
     try:
         loading = evaluate(_unpack, pipe.recv_bytes(), BaseException)
-        if isinstance(loading, Raised):
+        if not isinstance(loading, Returned):
             pipe.send_bytes(_pickled(loading))
             return
         pipe.send_bytes(_pickled(Returned(None)))
@@ -249,7 +255,7 @@ def serve(handle: int, parent: int) -> None:
         kill_trees([os.getpid()])
 
 
-def _answer(function: Callable[[Any], Any], message: bytes) -> Returned | Raised:
+def _answer(function: Callable[[Any], Any], message: bytes) -> Ending:
     argument, seeds = pickle.loads(message)
     for name, seed in seeds.items():
         if name in sys.modules:
@@ -262,11 +268,11 @@ def _answer(function: Callable[[Any], Any], message: bytes) -> Returned | Raised
     return ending
 
 
-def _pickled(ending: Returned | Raised) -> bytes:
+def _pickled(ending: Ending) -> bytes:
     try:
         return bytes(cloudpickle.dumps(ending))
     except Exception as error:
-        return pickle.dumps(Raised.of(error, ending.seconds))
+        return pickle.dumps(Raised.of(error, getattr(ending, "seconds", None)))
 
 
 def _end_after(parent: int) -> None:

@@ -17,10 +17,10 @@ from nextbest.history.ledger import Ledger
 from nextbest.history.trials import json_text, same_values
 from nextbest.space import Space
 from nextbest.study.changes import end, tell
-from nextbest.study.reporting import Refused, objective_in, stop
+from nextbest.study.reporting import Refused, as_final, objective_in, stop
 from nextbest.study.results import Result
 from nextbest.study.running.claims import Claims, log_failure
-from nextbest.study.running.stepping import Halted
+from nextbest.study.running.stepping import Halted, earlier_seconds
 from nextbest.study.running.workers import Broken, Died, Ending, Raised, Returned, TimedOut
 from nextbest.support.errors import InvalidInput, NextbestError, RunError, StorageError, retried
 from nextbest.support.scalars import shown
@@ -62,7 +62,9 @@ class Recorder:
         self._store_results()
         for trial, ending in endings:
             match ending:
-                case Died() | Broken(died=True):
+                case Died(preempted):
+                    self._claims.requeue(trial, preempted=preempted)
+                case Broken(died=True):
                     self._claims.requeue(trial)
                 case Raised() | TimedOut():
                     self._fail(trial, ending)
@@ -103,8 +105,10 @@ class Recorder:
 
     def _tell(self, ledger: Ledger, trial: Trial, returned: Returned) -> Trial:
         """A result replaces a presumed crash or a timeout, but not what a person has said of its trial."""
+        if returned.seconds is not None:
+            returned = replace(returned, seconds=earlier_seconds(trial) + returned.seconds)
         trial = ledger.trials[trial.id]
-        was_given_up = ledger.deaths[trial.id] or trial.id in self._timed_out
+        was_given_up = trial.id in ledger.setbacks or trial.id in self._timed_out
         halted = isinstance(returned.result, Halted)
         refusal = returned.result.reason if isinstance(returned.result, Refused) else None
         if isinstance(returned.result, Halted | Refused):
@@ -120,6 +124,7 @@ class Recorder:
             result = Result.of(returned.result, None, ledger.space, ledger.goal, returned.seconds)
             if halted and not math.isnan(objective_in(ledger, trial, result)):
                 return stop(ledger, trial, result)
+            result = as_final(ledger, trial, result) if trial.curve else result
             if trial.state == "done":
                 # Another run has repeated it meanwhile, so ours is a replicate.
                 theirs = {name: trial.readings.get(name, math.nan) for name in result.readings}
@@ -138,6 +143,7 @@ class Recorder:
             if (state := ledger.trials[trial.id].state) == "pending":
                 log_failure(trial.id, reason)
                 seconds = ending.seconds if isinstance(ending, Raised) else self._timeout
+                seconds = seconds and earlier_seconds(trial) + seconds
                 end(ledger, trial, Failed, reason, duration=seconds)
             else:
                 logger.warning(_LEFT_OUT, trial.id, state, reason)

@@ -14,7 +14,8 @@ from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client, Listener
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from nextbest.study.reporting import Refused, Step, StepNumbers, record_step
+from nextbest.history import Trial
+from nextbest.study.reporting import Refused, Step, StepNumbers, record_attempt
 from nextbest.study.results import Result
 from nextbest.support.errors import InvalidInput, RunError, StorageError
 
@@ -25,9 +26,12 @@ if TYPE_CHECKING:  # Workers import this module, and have no use for the models.
 logger = logging.getLogger("nextbest.run")
 
 # A trial's id, the step, what was yielded, and the seconds so far → whether to go on; or why it is refused.
-Report: TypeAlias = Callable[[int, int, Any, float], bool | str]
+# At step 0, the answer is the trial as it stands.
+Report: TypeAlias = Callable[[int, int, Any, float], Any]
 # A worker on Dask that has waited this long for an answer has lost its run.
 ANSWER_SECONDS = 300
+# An answer that a lost worker never collected must not reach the one that takes its trial over.
+_THIS_PROCESS = secrets.token_hex(8)
 
 
 @dataclass(frozen=True)
@@ -39,19 +43,23 @@ class Halted:
 
 @dataclass(frozen=True)
 class Stepping:
-    """`function` as one of (a trial's id, its argument), which follows a generator through its `steps`.
+    """`function` as one of a trial, which follows a generator through its `steps`.
 
     `names` are those of the parameters, and of the outcomes that the goal reads.
     """
 
     function: Callable[[Any], Any]
+    pass_trial: bool
     steps: int
     names: tuple[str, ...]
     report: Report
 
-    def __call__(self, task: tuple[int, Any]) -> Any:
-        (trial_id, argument), began, last = task, time.perf_counter(), None
-        if not isinstance(generator := self.function(argument), Generator):
+    def __call__(self, trial: Trial) -> Any:
+        # An executor may run a task again by itself, by when the trial has more steps than the task knows.
+        trial, last = self.report(trial.id, 0, None, 0.0) or trial, None
+        began = time.perf_counter() - earlier_seconds(trial)
+        generator = self.function(trial if self.pass_trial else dict(trial.params))
+        if not isinstance(generator, Generator):
             return generator
         numbers = StepNumbers(self.steps, self.names)
         with closing(generator):
@@ -68,15 +76,29 @@ class Stepping:
                     return Refused(value, str(error))
                 if step.number > self.steps:
                     logger.warning(
-                        "Trial %d went on past its %d steps, and ends with the last.", trial_id, self.steps
+                        "Trial %d went on past its %d steps, and ends with the last.", trial.id, self.steps
                     )
                     return last
+                if _is_replayed(step, trial):
+                    report = trial.curve.report(step.number)
+                    last = {**report.readings, **report.notes}
+                    continue
                 last = step.result
-                answer = self.report(trial_id, step.number, last, time.perf_counter() - began)
+                answer = self.report(trial.id, step.number, last, time.perf_counter() - began)
                 if isinstance(answer, str):
                     return Refused(last, f"At step {step.number}: {answer}")
                 if not answer and step.number < self.steps:
                     return Halted(last)
+
+
+def earlier_seconds(trial: Trial) -> float:
+    """How long a trial took to reach the steps that it has as an attempt at it begins."""
+    return (trial.duration or 0.0) if trial.curve else 0.0
+
+
+def _is_replayed(step: Step, trial: Trial) -> bool:
+    """Whether it comes from `yield from trial.curve.values()`."""
+    return step.number in trial.curve and step.result is trial.curve[step.number]
 
 
 @contextmanager
@@ -86,10 +108,14 @@ def stepping(asker: "Asker", plan: "Plan") -> Iterator[Callable[[Any], Any]]:
     space, goal = session.ledger.space, session.ledger.goal
     errors: list[Exception] = []
 
-    def report(number: int, step: int, value: Any, seconds: float) -> bool | str:
+    def report(number: int, step: int, value: Any, seconds: float) -> Any:
+        if not step:
+            with suppress(StorageError):
+                return session.ledger.trials[number]
+            return None
         try:
             result = Result.of(value, None, space, goal, seconds)
-            return session.change(record_step, asker.settings.stopping, number, step, result)
+            return session.change(record_attempt, asker.settings.stopping, number, step, result)
         except InvalidInput as error:
             return str(error)
         except StorageError:  # The trial goes on: its result may yet be stored, or written to a file.
@@ -107,8 +133,16 @@ def stepping(asker: "Asker", plan: "Plan") -> Iterator[Callable[[Any], Any]]:
     else:
         way = _through_pipe(report)
     names = (*space.names, *goal.stated_names)
-    with way as remote:
-        yield Stepping(plan.function, goal.steps, names, remote) if goal.steps else plan.function
+    session.listener = threading.current_thread()
+    try:
+        with way as remote:
+            yield (
+                Stepping(plan.function, plan.pass_trial, goal.steps, names, remote)
+                if goal.steps
+                else plan.function
+            )
+    finally:
+        session.listener = None
     if errors:
         raise errors[0]
 
@@ -147,7 +181,7 @@ def _by_pipe(address: Any, key: bytes, *report: Any) -> Any:
 
 @contextmanager
 def _through_dask(report: Report, client: Any) -> Iterator[Report]:
-    """Through queues on the scheduler: one for all reports, and one for each trial's answers."""
+    """Through queues on the scheduler: one for all reports, and one for each process's answers to a trial."""
     import cloudpickle
 
     distributed: Any = import_module("distributed")
@@ -158,10 +192,10 @@ def _through_dask(report: Report, client: Any) -> Iterator[Report]:
     def serve() -> None:
         with suppress(OSError, RuntimeError):  # The executor notices a lost scheduler too, and says so.
             while message := reports.get():
-                number, *rest = cloudpickle.loads(message)
-                if number not in answers:
-                    answers[number] = distributed.Queue(f"{name}-{number}", client)
-                answers[number].put(report(number, *rest))
+                sender, *rest = cloudpickle.loads(message)
+                if sender not in answers:
+                    answers[sender] = distributed.Queue(sender, client)
+                answers[sender].put(cloudpickle.dumps(report(*rest)))
 
     (server := threading.Thread(target=serve, name="nextbest reports", daemon=True)).start()
     try:
@@ -179,6 +213,7 @@ def _by_dask(name: str, number: int, *rest: Any) -> Any:
 
     distributed: Any = import_module("distributed")
 
-    answers = distributed.Queue(f"{name}-{number}", client := distributed.get_client())
-    distributed.Queue(name, client).put(cloudpickle.dumps((number, *rest)))
-    return answers.get(timeout=ANSWER_SECONDS)
+    sender = f"{name}-{number}-{_THIS_PROCESS}"
+    answers = distributed.Queue(sender, client := distributed.get_client())
+    distributed.Queue(name, client).put(cloudpickle.dumps((sender, number, *rest)))
+    return cloudpickle.loads(answers.get(timeout=ANSWER_SECONDS))

@@ -4,6 +4,7 @@ import logging
 import math
 import pickle
 import secrets
+import signal
 import threading
 import time
 import traceback
@@ -33,6 +34,8 @@ logger = logging.getLogger("nextbest.run")
 POLL_SECONDS = 0.2
 # The attribute in which an exception brings back how long its function ran.
 SECONDS = "_nextbest_seconds"
+# The exit statuses that mean pre-emption: EX_TEMPFAIL, and SIGTERM as a shell and as Python give it.
+PREEMPTED = (75, 128 + signal.SIGTERM, -signal.SIGTERM)
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,9 @@ class TimedOut:
 
 @dataclass(frozen=True)
 class Died:
-    """The worker's process is gone."""
+    """The worker's process is gone, or the function says that it was `preempted`."""
+
+    preempted: bool = False
 
 
 @dataclass(frozen=True)
@@ -97,15 +102,23 @@ class Abandoned(Exception):
     """Ends the wait for an evaluation when its run ends."""
 
 
+def ending_of(error: BaseException, seconds: float | None) -> Raised | Died:
+    """What it means that the function, or the executor that ran it, raised `error`."""
+    if isinstance(error, SystemExit) and error.code in PREEMPTED:
+        return Died(preempted=True)
+    # Dask has given up on a task whose workers were lost, whatever progress it made.
+    return Died() if type(error).__name__ == "KilledWorker" else Raised.of(error, seconds)
+
+
 def evaluate(
     function: Callable[[Any], Any], argument: Any, caught: type[BaseException] = Exception
-) -> Returned | Raised:
+) -> Returned | Raised | Died:
     """Call the user's function, and time it."""
     began = time.perf_counter()
     try:
         return Returned(function(argument), time.perf_counter() - began)
     except caught as error:
-        return Raised.of(error, time.perf_counter() - began)
+        return ending_of(error, time.perf_counter() - began)
 
 
 class Workers(ABC):
@@ -252,7 +265,7 @@ class OnExecutor(Workers):
             return Returned(*task.result())
         if isinstance(raised, BrokenExecutor):
             return _broken(raised, died=True)
-        return Raised.of(raised, vars(raised).get(SECONDS))
+        return ending_of(raised, vars(raised).get(SECONDS))
 
     def _submit(self, argument: Any) -> Future[Any]:
         # Dask would answer a task that equals an earlier one from its cache.

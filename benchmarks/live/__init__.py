@@ -1,0 +1,1 @@
+"""Early stopping and resuming on training runs that are really made."""
