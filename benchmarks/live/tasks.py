@@ -137,7 +137,7 @@ TUNING = {
         2000,
         2.3,
     ),
-    "diabetes": Task(partial(boosted, "diabetes", "squares"), TREES, 150, 1.0),
+    "diabetes": Task(partial(boosted, "diabetes", "squares"), TREES, 300, 1.0),
 }
 REPORTING = {
     "autoencoder": Task(

@@ -17,10 +17,9 @@ from nextbest.space import Space
 from nextbest.strategy.design import designing
 from nextbest.strategy.request import Request, Suggestion
 from nextbest.strategy.steps import Step, require_steps
-from nextbest.strategy.stopping import CurveForecast
+from nextbest.strategy.stopping import CurveForecast, is_within_limits
 from nextbest.support.errors import NoFeasiblePoint, SpaceExhausted
-from nextbest.surrogates.curves import FIRST_SHARE, rungs_of
-from nextbest.surrogates.datasets import STEP, shortfall
+from nextbest.surrogates.datasets import FIRST_SHARE, STEP, rungs_of, shortfall
 from nextbest.surrogates.transforms import WithSources
 
 # The opening has this many cheap trials. If it cannot afford them, they are not cheap enough for one.
@@ -31,12 +30,13 @@ OPENING_PER_PARAMETER = 2
 OPENING_COST = 1.5
 # Cheap trials get these shares of the effort.
 CHEAP_SHARES = (FIRST_SHARE, 0.25)
-# A cheap trial cannot itself be the answer, so it must tell this many times as much for its cost.
+# A cheap trial cannot itself be the answer, and an old one explores nothing. So either must tell this many
+# times as much for its cost.
 ADVANTAGE = 3.0
 # A new setting with this chance of a new best is run in full, since a cheap trial would only be a delay.
 LIKELY_BEST = 0.3
 # Running a stopped trial again explores nothing new, so that takes a higher chance.
-WORTH_FINISHING = 0.75
+WORTH_FINISHING = 0.5
 
 
 class Level(NamedTuple):
@@ -52,8 +52,10 @@ class ChooseEffort(Step[Any]):
 
     It picks the effort that tells the most about the full result for the cost. One full trial comes first,
     and then several cheap ones. After that, cheap trials get at most half of the spending. A stopped trial
-    cannot be resumed, so one that shows promise is run again in full as a new trial. There may be no time
-    for that unless the run ends by its cost, so only then are short runs planned.
+    that shows promise is run again in full as a new trial. There may be no time for that unless the run ends
+    by its cost, so only then are short runs planned.
+
+    In a resumable study, stopped trials compete with the new point, and cost only the steps that they lack.
     """
 
     step: Step[Any]
@@ -62,37 +64,43 @@ class ChooseEffort(Step[Any]):
         require_steps(self.step)
 
     def propose(self, request: Request, state: Any) -> tuple[Suggestion | None, Any]:
-        levels = _levels(request)
-        may_plan = bool(levels) and (request.ends_by_cost or bool(request.fidelities))
-        if may_plan and _is_opening(request, levels[0]):
+        levels, resumable = _levels(request), request.history.goal.resumable
+        may_open = bool(levels) and (request.ends_by_cost or bool(request.fidelities))
+        may_plan = may_open or (bool(levels) and resumable)
+        if may_open and _is_opening(request, levels[0]):
             try:
                 region = request.history.allowed.region({**request.region.fixed, **levels[0].fidelities})
                 suggestion, state = self.step.resume(replace(request, region=region), state)
                 return suggestion and replace(suggestion, steps=suggestion.steps or levels[0].steps), state
             except (SpaceExhausted, NoFeasiblePoint):
                 pass
-        if may_plan and (again := _to_finish(request, WORTH_FINISHING)):
+        if (may_plan or resumable) and (again := _to_finish(request, WORTH_FINISHING)):
             return again, state
         try:
-            suggestion, state = self.step.resume(request, state)
+            suggestion, after = self.step.resume(request, state)
         except SpaceExhausted:
             if again := _to_finish(request, 0.0):
                 return again, state
             raise
         if not (suggestion and levels and request.history.done):
-            return suggestion, state
+            return suggestion, after
         point = request.history.space.encode([suggestion.params])
-        in_full = replace(suggestion, steps=request.history.goal.steps)
         # Only whole trials can show that cheap ones mislead, or that the rule for stopping does.
         if not _may_be_cheap(request) or _is_disputed(request.history, point):
-            return in_full, state
-        if designing(request):
-            return suggestion, state
-        if request.models.chances_of_best(request.region, point)[0] >= LIKELY_BEST:
-            return in_full, state
-        if may_plan and not suggestion.steps:
-            suggestion = _cheapened(request, suggestion, levels)
-        return suggestion, state
+            levels, suggestion = [], replace(suggestion, steps=request.history.goal.steps)
+        if designing(request) or not (levels or resumable):
+            return suggestion, after
+        (chance,) = request.models.chances_of_best(request.region, point)
+        if chance >= LIKELY_BEST:
+            return replace(suggestion, steps=request.history.goal.steps), after
+        if not may_plan:
+            return suggestion, after
+        suggestion, worth = _best_effort(request, suggestion, [] if suggestion.steps else levels)
+        if resumable and (old := _most_hopeful(request)):
+            again, old_worth = _best_effort(request, _continued(request.history, old[0]), levels, old[0])
+            if old[1] * old_worth > ADVANTAGE * chance * worth:
+                return again, state
+        return suggestion, after
 
 
 def _levels(request: Request) -> list[Level]:
@@ -106,7 +114,7 @@ def _levels(request: Request) -> list[Level]:
     # A rule of the user's own decides alone how long trials run.
     if not (goal.steps and goal.plain_names and isinstance(request.settings.stopping, CurveForecast)):
         return []
-    first = int(rungs_of(goal.steps)[1])
+    first = int(rungs_of(goal.steps)[0])
     return [Level({}, max(round(share * goal.steps), first)) for share in CHEAP_SHARES]
 
 
@@ -151,23 +159,30 @@ def _is_disputed(history: History, point: Array) -> bool:
     return nearest.state == "stopped" and not nearest.planned_steps
 
 
-def _cheapened(request: Request, suggestion: Suggestion, cheap: list[Level]) -> Suggestion:
-    history, models = request.history, request.models
-    space, levels = history.space, [Level({}), *cheap]
+def _best_effort(
+    request: Request, suggestion: Suggestion, cheap: list[Level], begun: Trial | None = None
+) -> tuple[Suggestion, float]:
+    """With the effort that settles most for its cost, and how much. A `begun` trial has paid a part."""
+    history, models, reached = request.history, request.models, begun.curve.last_step if begun else 0
+    levels = [Level({}), *(each for each in cheap if (each.steps or math.inf) > reached)]
+    space = history.space
     settings = [{**suggestion.params, **level.fidelities} for level in levels]
     points = space.encode(settings)
-    costs = np.array([_share(request, level) for level in levels])
+    costs = np.array([_share(request, level) for level in levels]) - reached / (history.goal.steps or 1)
     if request.fidelities and models.log_cost:
         costs = np.exp(models.log_cost(points)) * (1 if is_known(history.goal, space) else costs)
     steps = history.goal.steps
     sources = {STEP: shortfall(np.array([each.steps or steps for each in levels]), steps)} if steps else {}
     settled = np.min([_settled(models.outcome(name), points, sources) for name in models.needed], axis=0)
     worth = settled / costs
-    for row in np.argsort(-worth)[: (worth > ADVANTAGE * worth[0]).sum()]:
+    worth[1:] /= ADVANTAGE
+    for row in np.argsort(-worth)[: (worth > worth[0]).sum()]:
         point, reason = points[[row]], f"{suggestion.reason}, cheaply at first"
-        if _is_allowed(request, point):
-            return replace(suggestion, params=settings[row], reason=reason, steps=levels[row].steps)
-    return suggestion
+        if begun or _is_allowed(request, point):
+            return replace(suggestion, params=settings[row], reason=reason, steps=levels[row].steps), worth[
+                row
+            ]
+    return suggestion, worth[0]
 
 
 def _is_allowed(request: Request, point: Array) -> bool:
@@ -196,7 +211,13 @@ def _settled(outcome: Outcome, points: Array, sources: dict[str, Array]) -> Arra
 
 
 def _to_finish(request: Request, least: float) -> Suggestion | None:
-    """The stopped trial most likely to be a new best, with a chance of at least `least`. One at a time.
+    """The most hopeful stopped trial in full, if its chance is at least `least`."""
+    found = _most_hopeful(request)
+    return _continued(request.history, found[0]) if found and found[1] >= least else None
+
+
+def _most_hopeful(request: Request) -> tuple[Trial, float] | None:
+    """The stopped trial most likely to be a new best, and that chance. They are finished one at a time.
 
     Until one has finished there is no model, and it is the one that got furthest and did best there.
     """
@@ -206,17 +227,14 @@ def _to_finish(request: Request, least: float) -> Suggestion | None:
     if not len(ids) or request.position or history.goal.steps in under_way:
         return None
     if not history.done:
-        return _continued(
-            history, max((history.trials[number] for number in ids), key=partial(_standing, history))
-        )
+        return max((history.trials[number] for number in ids), key=partial(_standing, history)), 1.0
     chances = request.models.chances_of_best(request.region, history.points[ids])
-    return _continued(history, history.trials[ids[chances.argmax()]]) if chances.max() >= least else None
+    return history.trials[ids[chances.argmax()]], float(chances.max())
 
 
 def _standing(history: History, trial: Trial) -> tuple[bool, int, float]:
-    last, objectives = trial.curve.report(trial.curve.last_step), history.goal.objectives
-    is_within = not any(margin < 0 for margin in last.others[len(objectives) - 1 :])
-    return is_within, trial.curve.last_step, objectives[0].sign * last.number
+    step, sign = trial.curve.last_step, history.goal.objectives[0].sign
+    return is_within_limits(trial, history), step, sign * trial.curve.report(step).number
 
 
 def _continued(history: History, trial: Trial) -> Suggestion:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +16,12 @@ from nextbest.numerics.differentiate import central
 from nextbest.numerics.linalg import along_a_slant, squared_distances
 from nextbest.space.features import SAME_POINT
 from nextbest.surrogates.base import Dataset
-from nextbest.surrogates.curves import rungs_of
 
 STEP, STAND_IN = "step", "stand-in"
+# The first steps say little, so no run is judged before this share of them.
+FIRST_SHARE = 0.07
+# After that, it is judged each time that its steps have grown by about this factor.
+RUNG_RATIO = 1.6
 # Fewer results than this may all be 0 or 1 by chance.
 FEWEST_BINARY = 4
 # A stand-in's units and direction are known once this many trials have both outcomes.
@@ -68,6 +72,14 @@ def dataset(history: History, name: str, sign: float, **known: Any) -> Dataset:
     )
 
 
+@lru_cache(maxsize=8)
+def rungs_of(steps: int) -> Array:
+    """The steps at which a run is judged, in order."""
+    first = min(max(math.ceil(FIRST_SHARE * steps), 2), steps - 1)
+    count = max(round(math.log(steps / first, RUNG_RATIO)), 1)
+    return np.unique(np.geomspace(first, steps, count + 1)[:-1].round())
+
+
 def shortfall(step: Any, steps: int) -> Any:
     """The source column of a `step`: 1 at the first of `steps` and 0 at the last, on a log scale."""
     return 1 - np.log(step) / math.log(steps)
@@ -82,7 +94,7 @@ def _results(history: History, name: str) -> Rows:
 def _steps(history: History, name: str, shape: tuple[int, ...], binary: bool) -> Rows:
     """The last report of each stopped trial, and an early one of each long run, which links the two ends."""
     steps, found = history.goal.steps or 0, []
-    early = rungs_of(steps)[1]
+    early = rungs_of(steps)[0]
     for trial in (history.trials[number] for number in history.ids("done", "stopped")):
         curve = trial.curve
         wanted = [curve.latest_by(early)] if curve.last_step > 2 * early else []
