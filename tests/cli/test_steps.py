@@ -1,5 +1,6 @@
 """Steps and stand-ins on the command line."""
 
+import csv
 import json
 import sys
 from pathlib import Path
@@ -122,3 +123,31 @@ def test_next_names_the_rows_that_deserve_the_dear_test(nextbest):
     said = nextbest("next", "s.toml").err
     assert "Row 7 deserves the test of late" in said
     assert "Row 6" not in said
+
+
+PREEMPTED = """
+import os, pathlib, signal, sys
+done, folder = int(os.environ["NEXTBEST_STEP"]), pathlib.Path(os.environ["NEXTBEST_FOLDER"])
+assert not done or (folder / str(done)).exists()
+for step in range(done + 1, 11):
+    (folder / str(step)).touch()
+    print("loss", 1 / step)
+    if step % 3 == 0:
+        sys.exit(75) if step % 2 or os.name == "nt" else os.kill(os.getpid(), signal.SIGTERM)
+"""
+
+
+def test_a_preempted_program_is_told_its_folder_and_where_to_go_on(nextbest):
+    Path("s.toml").write_text(f"resumable = true\n{FILE}")
+    Path("train.py").write_text(PREEMPTED)
+    nextbest("run", "s.toml", "--budget", "1", "--", sys.executable, "-S", "train.py", "{x}")
+    with Study.load("s.db") as study:
+        assert study.best.curve == {step: 1 / step for step in range(1, 11)}
+
+
+def test_an_export_keeps_the_last_values_of_a_stopped_trial_apart_from_results(nextbest):
+    Path("s.toml").write_text(FILE)
+    with load_study("s.toml", stopping=lambda *_: True) as study:
+        study.report({"x": 0.5}, 1, 0.25)
+    (row,) = csv.DictReader(nextbest("export", "s.toml", "--format", "csv").out.splitlines())
+    assert (row["loss"], row["last loss"], row["state"]) == ("cancelled", "0.25", "stopped")

@@ -5,7 +5,7 @@ Once format 3 is released, that fixture stands for the files that users have, an
 
 import sys
 
-from nextbest import Below, Categorical, Maximize, Real, Study
+from nextbest import Below, Categorical, Maximize, Minimize, Real, Study
 
 SPACE = {"heat": Real(20, 100)}
 
@@ -23,6 +23,11 @@ def write(path):
     aim = {"constraints": "yield >= 50", "tolerances": {"heat": 3}, "seed": 0}
     with Study(SPACE, storage=path, name="limits", **aim) as study:
         study.tell({"heat": 50}, {"yield": 40})
+    aim = {"objective": [Maximize("yield"), Minimize("cost")], "resumable": True, "seed": 0, "storage": path}
+    with Study(SPACE, steps=2, name="resumed", **aim) as study:
+        study.report({"heat": 50}, 2, {"yield": 6, "cost": 1})
+    with Study(SPACE, steps=4, name="resumed", **aim) as study:
+        study.report(study.ask(), 3, {"yield": 7, "cost": 2})
 
 
 if __name__ == "__main__":

@@ -108,6 +108,10 @@ def test_format_3(sqlite, make):
     assert (cases.goal.across, cases.goal.objectives[0].worst) == (("substrate",), 0.5)
     assert (limits.goal.objectives, dict(limits.goal.tolerances)) == ((), {"heat": 3})
     assert [(each.outcomes, each.feasible) for each in limits.trials] == [({"yield": 40}, False)]
+    resumed = Study.load(sqlite, name="resumed")
+    (trial,) = resumed.trials
+    assert (resumed.goal.steps, resumed.goal.resumable, trial.state) == (4, True, "pending")
+    assert trial.curves == {"yield": {2: 6, 3: 7}, "cost": {2: 1, 3: 2}}
 
 
 def test_a_setting_that_was_corrected_in_format_2_still_counts_once(sqlite):

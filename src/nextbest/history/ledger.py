@@ -158,7 +158,8 @@ class Ledger:
             case events.Failed(_, error):
                 self._end(event, lacks_number=error == events.NO_NUMBER)
             case events.Stopped():
-                self._end(event)
+                # The `Told` that may come just before only carries its other outcomes.
+                self._end(event, corrects=False)
             case events.Cancelled(number, error):
                 self._end(event)
                 # Format 2 has no `Replaced`, but cancels the old trial just after adding the new one.
@@ -318,7 +319,7 @@ class Ledger:
         if event.trial in (self.question or ()):
             self.question = None
 
-    def _settle(self, number: int, state: State, **changes: Any) -> None:
+    def _settle(self, number: int, state: State, *, corrects: bool = True, **changes: Any) -> None:
         for unsettled in (self.pending, self.running, self.waiting):
             unsettled.pop(number, None)
         self.ended += (state in ENDED) - (self.trials[number].state in ENDED)
@@ -327,7 +328,7 @@ class Ledger:
         after, self._settled = self._update(number, state=state, **changes), None
         self._count_shapes(before, -1)
         self._count_shapes(after, 1)
-        if before.state != "pending" and before != after:
+        if corrects and before.state != "pending" and before != after:
             self.earlier.setdefault(number, []).append(before)
 
     def _update(self, number: int, duration: float | None = None, **changes: Any) -> Trial:
