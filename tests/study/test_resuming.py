@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from nextbest import InvalidInput, Maximize, Minimize, Real, Study
+from nextbest.gp import GP
 from nextbest.strategy import SuccessiveHalving, Suggestion
 
 LINE = {"x": Real(0, 1)}
@@ -192,3 +193,42 @@ def test_a_trial_that_diverges_in_any_objective_fails(by_hand, at):
     else:
         study.run(lambda p: (report(p["x"], step) for step in range(1, STEPS + 1)), 1)
     assert (study.trials[0].state, study.trials[0].curve.last_step) == ("failed", at)
+
+
+GOALS = {
+    "a limit that is measured only at the end": {"constraints": "late <= 0.6"},
+    "a limit on a pass": {"constraints": "stable"},
+    "a limit that is a function": {"constraints": lambda each: each["memory"] < 9},
+    "a computed objective": {"objective": Minimize("sum", of="loss + memory / 50")},
+    "one of a vector": {"objective": Minimize("worst", of=lambda each: each["errors"].max(axis=-1))},
+    "a front with a limit": {"objective": [Minimize("loss"), Minimize("memory")], "constraints": "late < 1"},
+    "a measured cost": {"cost": "memory / 10 + 0.01"},
+    "a stand-in": {"stand_ins": {"loss": "memory"}},
+    "a tolerance": {"tolerances": {"x": 0.1}},
+    "a model of one's own": {"model": GP()},
+    "a context": {"fixed": {"z": 0.2}},
+    "a fidelity": {"z": Real(0.1, 1, fidelity=True)},
+}
+
+
+@pytest.mark.parametrize("goal", GOALS)
+def test_every_kind_of_goal_can_be_stopped_and_resumed(goal):
+    def train(trial):
+        yield from trial.curve.values()
+        for step in range(len(trial.curve) + 1, STEPS + 1):
+            report = report_at(x := trial.params["x"], step)
+            yield report | {"stable": x < 0.7, "errors": [report["loss"], x / 2]}
+        return {"late": trial.params["x"]}
+
+    options = {"objective": Minimize("loss"), "z": Real(0, 1), "fixed": None} | GOALS[goal]
+    space, fixed = LINE | {"z": options.pop("z")}, options.pop("fixed")
+    study = Study(space, steps=STEPS, resumable=True, seed=0, **options)
+    study.run(train, 9, pass_trial=True, fixed=fixed)
+    assert {trial.state for trial in study.trials} == {"done", "stopped"}
+    assert study.recommend(fixed).params["x"] < 0.65
+
+
+def test_nothing_is_stopped_while_a_limit_has_never_been_measured():
+    study = study_of(constraints="late <= 1")
+    study.tell({"x": 0.1}, {"loss": 1, "late": math.nan})
+    assert all(study.report({"x": 0.5}, step, {"loss": 5}) for step in range(1, STEPS))

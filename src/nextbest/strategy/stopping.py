@@ -43,7 +43,9 @@ class CurveForecast:
     def __call__(self, trial: Trial, history: History) -> bool:
         rungs, step = rungs_of(history.goal.steps or 2), trial.curve.last_step
         is_due = ((trial.curve.latest_by(step - 1) < rungs) & (rungs <= step)).any()
-        if not (is_due and history.done) or _leads(trial, history) or _curves_cross(history, step):
+        if not (is_due and history.done and all(len(history.measured(each).ids) for each in history.needed)):
+            return False
+        if _leads(trial, history) or _curves_cross(history, step):
             return False
         return _chance_of_best(trial, history) < self.price * (1 - step_share(history.goal, trial))
 
