@@ -47,6 +47,12 @@ def test_the_readme_links_to_every_page_and_those_to_every_example():
     assert {each.resolve() for each in examples.glob("*.py")} <= dict(links(examples / "README.md")).keys()
 
 
+@pytest.mark.parametrize("name", ["tune.toml", "array.sbatch", "with_dask.py"])
+def test_the_recipes_for_slurm_are_shown_as_they_are_run(name):
+    recipe, page = ROOT / "examples" / "cluster" / name, ROOT / "docs" / "storage.md"
+    assert recipe.read_text(encoding="utf-8") in page.read_text(encoding="utf-8")
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -219,17 +219,20 @@ def _to_finish(request: Request, least: float) -> Suggestion | None:
 def _most_hopeful(request: Request) -> tuple[Trial, float] | None:
     """The stopped trial most likely to be a new best, and that chance. They are finished one at a time.
 
-    Until one has finished there is no model, and it is the one that got furthest and did best there.
+    Until two have finished, the model cannot tell how a curve goes on. It is then the one that got furthest,
+    and did best there.
     """
     history, ids = request.history, _unfinished(request.history)
     ids = ids[request.models.inside(request.region, ids)]
     under_way = (history.trials[number].planned_steps for number in history.ids("pending"))
     if not len(ids) or request.position or history.goal.steps in under_way:
         return None
-    if not history.done:
-        return max((history.trials[number] for number in ids), key=partial(_standing, history)), 1.0
-    chances = request.models.chances_of_best(request.region, history.points[ids])
-    return history.trials[ids[chances.argmax()]], float(chances.max())
+    trials = [history.trials[number] for number in ids]
+    chances = (
+        request.models.chances_of_best(request.region, history.points[ids]) if history.done else np.ones(1)
+    )
+    best = trials[chances.argmax()] if len(history.done) > 1 else max(trials, key=partial(_standing, history))
+    return best, float(chances.max())
 
 
 def _standing(history: History, trial: Trial) -> tuple[bool, int, float]:
