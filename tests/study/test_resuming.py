@@ -65,8 +65,12 @@ def test_a_loop_of_ones_own_is_handed_stopped_trials_and_never_one_twice_at_once
 
 
 def test_a_budget_of_trials_counts_a_resumed_one_once():
-    study = study_of().run(resuming(Counter()), 14, pass_trial=True)
-    assert len(study.trials) == 14 and all(each.state != "pending" for each in study.trials)
+    kinds = []
+    study = study_of(
+        stopping=lambda trial, _: trial.id > 0, callbacks=lambda _, each: kinds.append(each.kind)
+    )
+    study.run(resuming(Counter()), 10, pass_trial=True)
+    assert kinds.count("ask") > len(study.trials) == 10
 
 
 def test_the_seconds_of_a_resumed_trial_add_up():
