@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 from nextbest.advice.bounds import Bound
+from nextbest.advice.checks import Checks, Interaction, LackOfFit, Offset
 from nextbest.advice.decision import Decision
 from nextbest.advice.estimates import Estimate
 from nextbest.advice.importance import Importance
@@ -41,6 +42,10 @@ MODULES = (
 )
 # The classes that users are handed, and never import.
 GIVEN = (
+    Checks,
+    Interaction,
+    LackOfFit,
+    Offset,
     Decision,
     DefaultPosterior,
     Disagreement,

@@ -43,7 +43,7 @@ def test_one_file_holds_the_advice_the_plots_and_the_trials(tmp_path):
         "x <= 0.9",
     ):
         assert words in parsed.text
-    assert len(parsed.addresses) == 3
+    assert len(parsed.addresses) == 4
     for address in parsed.addresses:
         kind, _, content = address.partition(",")
         assert kind == "data:image/svg+xml;base64"
@@ -93,7 +93,7 @@ def test_a_long_history_is_cut_to_its_latest_rows(monkeypatch):
     monkeypatch.setattr("nextbest.report.MOST_ROWS", 2)
     study = Study(LINE, Minimize("y"))
     for x in (0.125, 0.375, 0.625):
-        study.add({"x": x})
+        study.fail({"x": x})
     text = Parsed(report_html(study)).text
     assert "The latest 2 of 3" in text
     assert "0.125" not in text

@@ -41,6 +41,7 @@ def sheet(nextbest):
 def test_init_shows_its_guess_and_keeps_an_edited_file(nextbest, sheet):
     assert tomllib.loads(Path("runs.toml").read_text("utf-8")) == {
         "sheet": "runs.csv",
+        "run_name": "Run",
         "maximize": "Yield /%",
         "outcomes": {"Yield /%": {"low": 0, "high": 100, "loose": True}},
         "parameters": {"Base": {"choices": BASES}, "Temp /°C": {"low": 50, "high": 149, "step": 1}},

@@ -67,7 +67,31 @@ def test_a_slice_of_a_mixture_keeps_its_sum(ax, drawn, surveyed):
     study = surveyed(space, lambda p: p["b"] + p["c"])
     x, y = drawn(plot.slice_1d(study, "a", ax=ax), "Predicted").get_data()
     np.testing.assert_allclose(y, 1 - x, atol=0.05)
-    assert "others adjusted" in ax.get_xlabel()
+    assert "others in proportion" in ax.get_xlabel()
+
+
+def test_a_trace_is_smooth_whatever_the_steps_and_the_number_of_parts(ax, drawn, surveyed):
+    space = Space({name: Real(0, 1, step=0.1) for name in "abcd"}, [Mixture([*"abcd"], at_most=3)])
+    study = surveyed(space, lambda p: 3 * p["b"] + p["c"])
+    at = {"a": 0.0, "b": 0.3, "c": 0.3, "d": 0.4}
+    x, y = drawn(plot.slice_1d(study, "a", at=at, ax=ax), "Predicted").get_data()
+    np.testing.assert_allclose(y, 1.2 * (1 - x), atol=0.04)
+
+
+def test_a_trace_goes_on_once_a_part_is_at_its_bound(ax, drawn, surveyed):
+    space = Space({"a": Real(0, 1), "b": Real(0, 0.6), "c": Real(0, 1)}, [Mixture([*"abc"])])
+    study = surveyed(space, lambda p: p["b"])
+    x, y = drawn(plot.slice_1d(study, "a", at={"a": 0.5, "b": 0.5, "c": 0}, ax=ax), "Predicted").get_data()
+    np.testing.assert_allclose(y, np.minimum(1 - x, 0.6), atol=0.02)
+
+
+def test_a_triangle_has_each_part_at_its_own_corner(ax, surveyed):
+    space = Space({**SQUARE, "c": Real(0, 1)}, [Mixture(["a", "b", "c"])])
+    plot.triangle(surveyed(space, lambda p: 2 * p["b"] + p["c"]), ["a", "b", "c"], ax=ax)
+    mesh = ax.collections[0]
+    x, y = mesh._triangulation.x, mesh._triangulation.y
+    np.testing.assert_allclose(mesh.get_array(), 2 * x, atol=0.1)
+    assert [each.get_text()[0] for each in ax.texts] == [*"abc"] and y.max() == pytest.approx(0.866, abs=1e-3)
 
 
 @pytest.mark.parametrize("show", ["mean", "std"])

@@ -31,7 +31,11 @@ def test_changes_reach_only_their_cells_of_the_sheet(sheet, connect):
         assert client.post(f"/api/{route}", json=body).status_code == 200
     rows = ['"a;b";30,5;50%;pass', "c;40;61,5%;fail", "d;55;7%;cancelled", ';70;"<0,5";', ";21;;", ""]
     assert runs.read_bytes().decode().split("\r\n")[1:] == rows
-    assert sorted(each.name for each in runs.parent.iterdir()) == ["runs.csv", "runs.toml"]
+    assert sorted(each.name for each in runs.parent.iterdir()) == [
+        "runs.csv",
+        "runs.suggested.jsonl",
+        "runs.toml",
+    ]
     holds = client.post("/page/trial", json={"text": "4"}).json()["holds"].splitlines()
     assert holds[1:] == [
         "Before that, it had yield = 7, stable = –.",

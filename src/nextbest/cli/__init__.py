@@ -28,7 +28,8 @@ COMMANDS = {
         "standing:best",
         "Say what to use, what to expect of it, how well the model predicts, and whether to go on.",
     ),
-    "report": ("standing:report", "Write the plots and tables of a study as one HTML file."),
+    "predict": ("predict:predict", "Say what to expect of a setting, or of each one in a sheet."),
+    "report": ("standing:report", "Write what to do next, the plots and the tables as one HTML file."),
     "run": (
         "run:run",
         "Tune a program. It prints its result as a number, as NAME NUMBER, or as a line of JSON.",

@@ -132,6 +132,8 @@ def draft(guess: Guess, maximized: int, layout: Layout, path: Path, across: Sequ
         "encoding": layout.encoding,
         "decimal": layout.decimal,
         "block": guess.block,
+        "run_name": guess.run_name,
+        "details": _one_or_more(guess.details),
         "maximize": _one_or_more(guess.results[:maximized]),
         "minimize": _one_or_more(guess.results[maximized:]),
         "across": _one_or_more([*across]),

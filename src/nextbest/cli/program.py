@@ -29,10 +29,10 @@ from nextbest.cli.output import (
     steps_named,
 )
 from nextbest.study.reporting import STEP, Refused, Step, StepNumbers
-from nextbest.study.running.workers import PREEMPTED
 from nextbest.studyfile import StudyFile
 from nextbest.support.errors import InvalidInput, TrialFailed, closest
 from nextbest.support.process_trees import kill_programs
+from nextbest.support.signals import PREEMPTED
 
 # Time for a program to save its work between SIGTERM and SIGKILL.
 GRACE_SECONDS = 2

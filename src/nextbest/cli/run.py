@@ -101,10 +101,10 @@ def run(
         show(f"\n{'Use this' if gain.is_shown else 'Keep the baseline'}", "bold")
         show(f"  {format_setting(gain.params if gain.is_shown else setting or {})}")
         show(str(gain))
-    elif study.goal.has_scenarios:
-        show_advice(Briefing.of(study, held or {}))
     elif not study.goal.preference:
-        show_leaders(file, study, held)
+        show_advice(Briefing.of(study, held or {}))
+        if not study.goal.has_scenarios:
+            show_leaders(file, study, held)
 
 
 def _check(file: StudyFile, command: list[str]) -> None:

@@ -11,9 +11,9 @@ import typer
 from nextbest import Study, Trial
 from nextbest.advice.decision import Worthwhile
 from nextbest.advice.forecasts import format_reading
-from nextbest.cli.options import FORMAT, Fixed, StudyPath, check_output, context
+from nextbest.cli.options import FORMAT, Count, Fixed, StudyPath, check_output, context
 from nextbest.cli.terminal import emit, say, show, show_table
-from nextbest.front.briefing import Briefing, chances, leaders, naming_of, ranked_within
+from nextbest.front.briefing import NEXT_SHOWN, Briefing, chances, leaders, naming_of, ranked_within
 from nextbest.study.summary import breach, leaders_title
 from nextbest.studyfile import StudyFile
 from nextbest.support.errors import InvalidInput, NotReady
@@ -83,15 +83,21 @@ def show_advice(briefing: Briefing) -> None:
 def report(
     path: StudyPath,
     output: Annotated[Path, typer.Option("-o", "--output", help="The file to write.")] = Path("report.html"),
+    number: Count = NEXT_SHOWN,
     fixed: Fixed = None,
     worthwhile: Gains = None,
 ) -> None:
-    from nextbest.report import write_report
+    from nextbest.front.record import suggested_for
+    from nextbest.report import Origin, write_report
 
     file = StudyFile(path)
     check_output(output, file, replace=True)
     study, held = _read_within(file, fixed)
     render = file.import_function(file.keys.render) if file.keys.render else None
+    options = [f"--fixed {format_argument(each)}" for each in fixed or ()] + ["--append"] * bool(file.sheet)
+    command = " ".join([f"nextbest next {format_argument(path)} -n {number}", *options])
+    # A storage's address may hold a password.
+    source = f"{file.keys.sheet}, as read by {path.name}" if file.sheet else path.name
     write_report(
         study,
         output,
@@ -100,6 +106,10 @@ def report(
         naming=naming_of(file),
         render=render,
         worthwhile=_worthwhile(file, worthwhile),
+        batch=number,
+        origin=Origin(
+            source, command, tuple(file.keys.shared), suggested_for(file, study) if file.sheet else None
+        ),
     )
     say(f"Wrote {output}.")
 
@@ -172,10 +182,11 @@ def show_leaders(file: StudyFile, study: Study, fixed: Mapping[str, Any] | None)
     rows = [
         [naming.number(trial), *map(trial.params.get, names)]
         + [format_reading(study.goal, trial, name) for name in outcomes]
+        + [*naming.described(trial).values()]
         for trial in trials
     ]
-    show_table([naming.noun.title(), *names, *outcomes], rows)
-    _show_breaches(study, {naming(trial).capitalize(): trial for trial in trials})
+    show_table([naming.noun.title(), *names, *outcomes, *naming.described(trials[0])], rows)
+    _show_breaches(study, {f"{naming.noun.title()} {naming.number(trial)}": trial for trial in trials})
 
 
 def _show_breaches(study: Study, trials: Mapping[str, Trial]) -> None:

@@ -15,6 +15,7 @@ from nextbest.cli.options import FORMAT, Fixed, Force, StudyPath, TableOutput, c
 from nextbest.cli.standing import summarise
 from nextbest.cli.terminal import emit, emit_csv, say, show, show_table
 from nextbest.front.briefing import forecasts, naming_of
+from nextbest.front.record import keep
 from nextbest.history.trials import record
 from nextbest.sheets.cells import positions
 from nextbest.sheets.tables import Table
@@ -51,7 +52,7 @@ def suggest(
     shuffle: Annotated[bool, typer.Option("--shuffle", help="Put them in a random order to run in.")] = False,
     plate: Annotated[
         Literal["24", "96", "384"] | None,
-        typer.Option(help="Give them random wells on a plate of this size."),
+        typer.Option(help="Shuffle them, and give them the first wells of a plate of this size."),
     ] = None,
     fixed: Fixed = None,
     force: Force = False,
@@ -85,6 +86,8 @@ def suggest(
     records = [setting | extra for setting, extra in zip(settings, extras, strict=True)]
     if append and sheet:  # First, so that nobody starts on experiments that could not be added.
         _append(file, sheet.table, records, size)
+    if sheet:
+        keep(file, study, trials)
     say(before)
     if len(trials) < number:
         say(f"The space has only {count(len(trials), 'untried setting')} left.", "yellow")

@@ -20,6 +20,9 @@ from nextbest.support.formatting import format_cell, format_chance, format_list
 if TYPE_CHECKING:
     from nextbest.studyfile import StudyFile
 
+# A report names this many experiments to run next, unless it is asked for another number.
+NEXT_SHOWN = 3
+
 
 @dataclass(frozen=True)
 class Briefing:
@@ -95,6 +98,8 @@ class Briefing:
         """What to call the setting, which says how far to rely on it."""
         if not all(verdict.is_useful for verdict in self.verdicts.values()):
             heading = "The pick of a model that cannot be trusted yet"
+        elif self.decision and self.decision.action == "go on":
+            heading = "The best so far"
         else:
             heading = "Use this, with caution" if self.cautions else "Use this"
         return heading if self.is_tried else f"{heading} (not tried so far)"
@@ -124,10 +129,13 @@ class Briefing:
         return [*first.values, *first.forecasts, *["Good runs"] * has_risk, "Note"], rows
 
     def record(self) -> dict[str, Any]:
-        """As JSON. With a sheet, each trial also has its `row`."""
+        """As JSON. With a sheet, each trial also has its `row`, and any `name` and `details`."""
 
         def named(trial: Trial) -> dict[str, Any]:
-            row = {"row": self.naming.number(trial)} if self.naming.rows else {}
+            naming = self.naming
+            row: dict[str, Any] = {"row": naming.rows[trial.id]} if naming.rows else {}
+            row |= {"name": naming.names[trial.id]} if any(naming.names) else {}
+            row |= {"details": details} if (details := naming.described(trial)) else {}
             mark = {"breach": self.breaches[trial.id]} if trial.id in self.breaches else {}
             return record(trial) | row | mark
 
@@ -167,8 +175,9 @@ def _results(goal: Goal, trials: Sequence[Trial], names: Sequence[str]) -> str:
 
 
 def naming_of(file: "StudyFile") -> Naming:
-    """Trials by their rows, if the study has a sheet."""
-    return Naming([each.place for each in file.sheet.experiments] if file.sheet else ())
+    """Trials by their names or their rows, if the study has a sheet."""
+    rows = file.sheet.experiments if file.sheet else ()
+    return Naming(*([getattr(each, field) for each in rows] for field in ("place", "name", "details")))
 
 
 def forecasts(

@@ -21,6 +21,8 @@ Block: TypeAlias = str | int
 
 # The states of the trials that have run, and so count against a budget.
 ENDED: tuple[State, ...] = ("done", "stopped", "failed")
+# The reason that is shown for a trial which was not suggested.
+YOUR_OWN = "your own"
 # Every trial is held in memory, and read again whenever a stored study is opened.
 MAX_TRIALS = 100_000
 # The relative error of a number that has been through a spreadsheet, or pandas' default reader of CSV files.

@@ -5,7 +5,7 @@ import math
 import threading
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -18,15 +18,19 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import TightLayoutEngine
 
 from nextbest import Study
+from nextbest.advice.checks import Checks
 from nextbest.advice.decision import Worthwhile
 from nextbest.advice.naming import BY_ID, Naming
 from nextbest.plot import outcomes
+from nextbest.plot.checks import interaction, residuals
 from nextbest.plot.limits import window
+from nextbest.plot.mixtures import smooth_mixtures
 from nextbest.plot.models import calibration, draw_bars, ranking
 from nextbest.plot.outcomes import Setting
 from nextbest.plot.results import curves, pareto, progress, spending, vector
 from nextbest.plot.slices import LINE_POINTS, PLANE_POINTS, Section, draw_line, draw_planes
 from nextbest.plot.style import SIZE, canvas, within_bounds
+from nextbest.plot.triangle import triangle
 
 # A model of fewer results than this shows only its prior.
 FEWEST_RESULTS = 3
@@ -35,6 +39,8 @@ MOST_OUTCOMES = 4
 # Each outcome is shown along at most this many parameters.
 MOST_SLICES = 12
 SLICES_IN_A_ROW = 4
+# Only the strongest of an outcome's interactions are drawn.
+MOST_INTERACTIONS = 2
 WIDE = 2 * SIZE[0]
 # The height of a row of slices.
 ROW_INCHES = 3.0
@@ -109,6 +115,18 @@ def figures(
         counts[kind] += 1
         plots[kind if counts[kind] == 1 else f"{kind}-{counts[kind]}"] = plot
     return plots
+
+
+def of_checks(study: Study, checks: Mapping[str, Checks], fixed: Setting, naming: Naming) -> Iterator[Plot]:
+    """For each outcome's `checks`, its residuals and its strongest interactions."""
+    single = partial(_single, study, fixed)
+    for name, found in checks.items():
+        caption = "Each result less its prediction from the others. A trend or a step shows a drift."
+        yield Plot(f"Residuals of {name}", caption, single(residuals, name, naming=naming))
+        for each in found.interactions[:MOST_INTERACTIONS]:
+            draw = single(interaction, each.first, each.second, name, levels=each.levels)
+            caption = "With 90% ranges, and the other parameters at their recommended values."
+            yield Plot(f"{each.first} and {each.second} interact in {name}", caption, draw)
 
 
 def _of_results(study: Study, fixed: Setting, naming: Naming) -> Iterator[tuple[str, Plot]]:
@@ -205,6 +223,9 @@ def _of_effects(
     if free:
         caption = "The prediction as one parameter varies, with the others at their recommended values."
         yield "slices", Plot(f"Effects on {name}", caption, slices, wide=len(free) > 1)
+    if any(len({*each.names} - {*fixed}) > 2 for each in smooth_mixtures(study.space)):
+        caption = "The prediction over the three largest parts of the recommended blend."
+        yield "triangle", Plot(f"Blends for {name}", caption, _single(study, fixed, triangle, outcome=name))
     if len(always) > 1:
         caption = "The prediction over the two parameters that matter most, and its uncertainty."
         yield "surface", Plot(f"Map of {name}", caption, planes, wide=True)

@@ -48,7 +48,7 @@ def window(
     names = [name or free.pop(0) for name in (x, y)]
 
     held = {name: value for name, value in review.params.items() if name not in balance}
-    section = Section(study, names, review.params, PLANE_POINTS, fixed, held if balance else None)
+    section = Section(study, names, review.params, PLANE_POINTS, fixed, held if balance else {})
     cases = Scenarios.of(space, [name for name in review.models.across if name not in names], {})
     chances = section.shaped(chances_feasible(review.models, space.encode(section.settings), cases))
 

@@ -78,13 +78,18 @@ def progress(
     ax, trials = canvas(ax), [each for each in study.trials if each.is_within(fixed)]
     ids = np.array([trial.id for trial in trials])
     _draw_history(ax, study, aim, trials, ids, outcomes.values(trials, aim.name))
-    first, last = ids[[0, -1]] if trials else (0, 0)
+    mark_trials(ax, study, ids, naming)
+    return ax
+
+
+def mark_trials(ax: Axes, study: Study, ids: Array, naming: Naming) -> None:
+    """Make the x axis one of the trials with these `ids`."""
+    first, last = ids[[0, -1]] if len(ids) else (0, 0)
     margin = 0.5 + 0.015 * (last - first)
     ax.set(xlim=(first - margin, last + margin), xlabel=naming.noun.title())
     ax.xaxis.set_major_locator(few_ticks(integer=True, least=1))
-    numbers = {float(trial.id): plain(naming.number(trial)) for trial in study.trials}
+    numbers = {float(trial.id): plain(naming.number(trial), 14) for trial in study.trials}
     ax.xaxis.set_major_formatter(lambda place, _: numbers.get(place, ""))
-    return ax
 
 
 def spending(

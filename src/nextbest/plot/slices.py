@@ -16,6 +16,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFor
 from nextbest import InvalidInput, Space, Study, Trial
 from nextbest.numerics.arrays import Array
 from nextbest.plot import outcomes
+from nextbest.plot.mixtures import are_blends, in_proportion, smooth_mixtures
 from nextbest.plot.outcomes import Setting
 from nextbest.plot.style import (
     BEST,
@@ -225,7 +226,8 @@ class Section:
 
     `settings` lists the grid row by row, and `allowed` has an axis for each parameter. The other parameters
     stay as in `anchor`, unless they had to be adjusted to meet the constraints, which `note` then says.
-    Those of the context `fixed` always stay, as do any that are `held`. Estimates are across the cases that
+    Those of the context `fixed` always stay, as do any that are `held`. Without `held`, the other parts of a
+    mixture keep their ratios. Estimates are across the cases that
     neither the anchor nor the grid names.
     """
 
@@ -252,7 +254,18 @@ class Section:
         points = space.encode(settings)
         allowed = space.region().holds(points)
         self.note = ""
-        if allowed.mean() < LEAST_FEASIBLE or allowed.sum() == 1 < len(grid) - 1:
+        moved = {*names, *(fixed or {})}
+        mixtures = [
+            each for each in smooth_mixtures(space) if {*names} & {*each.names} and {*each.names} - moved
+        ]
+        if len(mixtures) == 1 and held is None:
+            self.note = "others in proportion"
+            settings = [in_proportion(space, mixtures[0], each, moved) for each in settings]
+            allowed = are_blends(space, mixtures[0], settings)
+            settings = [
+                each if is_allowed else base for each, is_allowed in zip(settings, allowed, strict=True)
+            ]
+        elif allowed.mean() < LEAST_FEASIBLE or allowed.sum() == 1 < len(grid) - 1:
             self.note = "others adjusted"
             for row in np.flatnonzero(~allowed):
                 region = space.region({**(fixed or {}), **(held or {}), **grid[row]})

@@ -2,25 +2,31 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from datetime import datetime
 from functools import partial
+from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from nextbest import InvalidInput, Mixture, NextbestError, Study, Trial
+from nextbest import InvalidInput, Mixture, NextbestError, SpaceExhausted, Study, Trial
 from nextbest.advice.decision import Worthwhile, checked_worthwhile
-from nextbest.advice.forecasts import format_reading
+from nextbest.advice.forecasts import Chance, format_reading
 from nextbest.advice.naming import BY_ID, Naming
-from nextbest.front.briefing import Briefing, chances, leaders, ranked_within
+from nextbest.front.briefing import NEXT_SHOWN, Briefing, chances, forecasts, leaders, ranked_within
 from nextbest.front.media import Media, Render, presentable
 from nextbest.front.media import structure
 from nextbest.plot import Plot, figures
+from nextbest.plot.gallery import MOST_OUTCOMES, of_checks
+from nextbest.front.record import Suggested
+from nextbest.advice.checks import Checks
+from nextbest.advice.validation import FEWEST_RESULTS
 from nextbest.space.constraints import Constraint, function_name
 from nextbest.study.summary import aims, breach, leaders_title, mixture_rule, needed_outcomes, standing
 from nextbest.support.files import write_file
 from nextbest.support.formatting import count, format_cell, format_setting, legible
 
-__all__ = ["report_html", "write_report"]
+__all__ = ["Origin", "report_html", "write_report"]
 
 # A browser lays out a table of this many rows in a moment. If there are more trials, the latest are listed.
 MOST_ROWS = 2_000
@@ -50,6 +56,18 @@ class Picture(NamedTuple):
     problem: str = ""
 
 
+class Origin(NamedTuple):
+    """What a study file adds to its report: the `source` of the results, and the `command` for new trials.
+
+    Those have `shared` parameters. A sheet has a record of what was `suggested`, by the ids of the trials.
+    """
+
+    source: str = ""
+    command: str = ""
+    shared: tuple[str, ...] = ()
+    suggested: Mapping[int, Suggested] | None = None
+
+
 class Answer(NamedTuple):
     """A comparison, by its `number` from 1, and whether the other answers contradict it."""
 
@@ -76,11 +94,14 @@ def report_html(
     render: Render | None = None,
     naming: Naming = BY_ID,
     worthwhile: Worthwhile = None,
+    batch: int = NEXT_SHOWN,
+    origin: Origin = Origin(),  # noqa: B008
 ) -> str:
     """What to do next, what to use, how far to trust that, the plots and the trials, in the context `fixed`.
 
     `render` shows a setting, as on the web page. `naming` numbers trials by the rows of their sheet.
-    `worthwhile` is as in `Study.decide`.
+    `worthwhile` is as in `Study.decide`. If the search is to go on and no trial is pending, the report names
+    a `batch` of so many experiments, which it does not store.
     """
     goal, space, fixed = study.goal, study.space, study.space.check(fixed or {}, partial=True)
     if worthwhile is not None:
@@ -97,8 +118,24 @@ def report_html(
     ranked = ranked_within(study, fixed)[:RANKED_SHOWN] if goal.preference else []
     shown = {"Recommended": briefing.params} if briefing else {}
     shown |= {naming(trial).capitalize(): trial.params for trial in ranked[:RANKED_RENDERED]}
+    pending = [trial for trial in trials if trial.state == "pending" and not goal.subjective]
+    goes_on = not (
+        goal.preference or pending or (briefing and briefing.decision and briefing.decision.action != "go on")
+    )
+    upcoming = _upcoming(study, batch, fixed, origin.shared) if goes_on else []
+    checks = _checks(study, briefing, fixed) if briefing else {}
+    plots = [*figures(study, fixed, naming, worthwhile).values(), *of_checks(study, checks, fixed, naming)]
     return _TEMPLATES.get_template("report.html").render(
         title=title,
+        written=f"{datetime.now():%Y-%m-%d %H:%M}",
+        version=version("nextbest"),
+        origin=origin,
+        pending=pending,
+        upcoming=upcoming,
+        expected=forecasts(study, [each.params for each in upcoming], fixed) if upcoming else {},
+        checks=checks,
+        note=partial(_note, origin),
+        advised=[each for each in trials if each.state == "done" and each.id in (origin.suggested or {})],
         aims=aims(goal),
         space=space,
         rules=list(map(_in_words, space.constraints)),
@@ -118,8 +155,36 @@ def report_html(
         standings=standings,
         states=Counter(standings.values()),
         answers=_answers(study, fixed) if goal.preference else [],
-        pictures=[_picture(plot) for plot in figures(study, fixed, naming, worthwhile).values()],
+        pictures=[_picture(plot) for plot in sorted(plots, key=lambda each: each.wide)],
     )
+
+
+def _upcoming(study: Study, batch: int, fixed: Mapping[str, Any], shared: tuple[str, ...]) -> list[Any]:
+    try:
+        return study.preview(batch, fixed=fixed, shared=shared)
+    except SpaceExhausted:
+        return []
+
+
+def _checks(study: Study, briefing: Briefing, fixed: Mapping[str, Any]) -> dict[str, Checks]:
+    """Of the numbers that the goal reads, once there are enough results to check."""
+    names = [
+        name
+        for name, each in briefing.forecasts.items()
+        if name in briefing.verdicts and not isinstance(each, Chance)
+    ]
+    enough = (
+        sum(trial.state == "done" for trial in study.trials) >= FEWEST_RESULTS and not study.goal.subjective
+    )
+    return {name: study.checks(name, fixed) for name in names[:MOST_OUTCOMES]} if enough else {}
+
+
+def _note(origin: Origin, trial: Trial) -> str:
+    """A sheet's rows have no reasons but those on record."""
+    if origin.suggested is None or trial.error:
+        return trial.error or trial.reason
+    entry = origin.suggested.get(trial.id)
+    return f"suggested on {entry.time:%Y-%m-%d}: {entry.reason}" if entry else ""
 
 
 def _answers(study: Study, fixed: Mapping[str, Any]) -> list[Answer]:

@@ -8,7 +8,7 @@ import os
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 class Experiment:
     """One row. Its `state` is that of a Trial, and its `outcomes` are those that hold a number or a limit.
 
-    It has a `worksheet` if several are pooled.
+    It has a `worksheet` if several are pooled. Its `name` and `details` are the user's own text.
     """
 
     row: int
@@ -50,6 +50,8 @@ class Experiment:
     state: str
     worksheet: str | None = None
     block: str | None = None
+    name: str = ""
+    details: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def place(self) -> int | str:
@@ -276,13 +278,16 @@ def read_sheet(
     layout: Layout | None = None,
     keep_outside: bool = False,
     block: str | None = None,
+    run_name: str | None = None,
+    details: Sequence[str] = (),
     content: bytes | None = None,
 ) -> Sheet:
     """Read a CSV file or a workbook that has a column for each parameter and each of `outcomes`.
 
     A setting far outside its range is refused as a slip, unless `keep_outside`. So is a result that does
     not fit its outcome's entry in `kinds`, such as `study.goal.kinds`. `block` names a column of days,
-    plates or operators, each of which shifts its results. `content` is read in place of the file's own.
+    plates or operators, each of which shifts its results. The column `run_name` names each row, and
+    the columns `details` are kept as text. `content` is read in place of the file's own.
     """
     space = space if isinstance(space, Space) else Space(space)
     outcomes = [outcomes] if isinstance(outcomes, str) else outcomes
@@ -290,7 +295,24 @@ def read_sheet(
     tables = read_tables(Path(path), names, layout or Layout(), text_choices(space), content)
     if outcomes:  # Without them, its rows are candidates.
         require_room(tables)
-    return sheet_of(tables, space, outcomes, kinds or {}, keep_outside=keep_outside, block=block)
+    sheet = sheet_of(tables, space, outcomes, kinds or {}, keep_outside=keep_outside, block=block)
+    return _described(sheet, run_name, details) if run_name or details else sheet
+
+
+def _described(sheet: Sheet, run_name: str | None, details: Sequence[str]) -> Sheet:
+    """With each row's name and details."""
+    texts = {
+        (table.grid.worksheet if sheet.tables[1:] else None, row, name): unescape(as_text(cell))
+        for table in sheet.tables
+        for name in filter(None, (run_name, *details))
+        for row, cell in zip(table.row_numbers, table.column(name).cells, strict=True)
+    }
+
+    def described(each: Experiment) -> Experiment:
+        own = {name: texts[each.worksheet, each.row, name] for name in details}
+        return replace(each, name=texts[each.worksheet, each.row, run_name] if run_name else "", details=own)
+
+    return replace(sheet, experiments=tuple(map(described, sheet.experiments)))
 
 
 def text_choices(space: Space) -> list[str]:

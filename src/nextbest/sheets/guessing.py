@@ -15,7 +15,7 @@ from nextbest.history.kinds import Binary, Bounded, Kind
 from nextbest.sheets.cells import Column, as_text, fold, unescape
 from nextbest.sheets.grids import Layout
 from nextbest.sheets.relations import FEWEST_VALUES, find_mixture, last_place
-from nextbest.sheets.roles import CODED, Roles, condition, judge, may_be_block, words_of
+from nextbest.sheets.roles import CODED, ID, Roles, condition, judge, may_be_block, words_of
 from nextbest.sheets.tables import Table, pooled, read_tables, require_room
 from nextbest.sheets.values import is_pass_fail, refuse_doubts
 from nextbest.space import Categorical, Mixture, Molecule, Real
@@ -39,12 +39,16 @@ SHARE = re.compile(
     r"(.* )?(yield|yld|conversion|selectivity|purity|recovery|viability|accuracy)( pct| percent)?"
 )
 
+# More columns of text than this would crowd the tables of results.
+MOST_DETAILS = 4
+
 
 @dataclass(frozen=True)
 class Guess:
     """A space for a sheet. `left_out` pairs columns with the reason; `notes` say what to check.
 
     `block` is the column of blocks that the user named, or else `likely_block` is one that could serve.
+    The column `run_name` names the rows, and `details` are the other columns of text that are no inputs.
     """
 
     tables: list[Table]
@@ -56,6 +60,8 @@ class Guess:
     notes: list[str]
     block: str | None
     likely_block: str | None
+    run_name: str | None
+    details: list[str]
 
 
 def guess_space(
@@ -112,7 +118,19 @@ def guess_space(
     notes = [*table.notes, *(note for column in typed for note in likely_slips(column))]
     kinds = {column.name: kind for column in measured if (kind := _kind(column))}
     names = [column.name for column in measured]
-    return Guess(tables, names, kinds, parameters, roles.mixture, left_out, notes, block, likely_block)
+    records = _records(table, roles, block)
+    return Guess(
+        tables, names, kinds, parameters, roles.mixture, left_out, notes, block, likely_block, *records
+    )
+
+
+def _records(table: Table, roles: Roles, block: str | None) -> tuple[str | None, list[str]]:
+    """The first column that is left out, if it has a different entry in each row; and the others of text."""
+    columns = [each for each in table.columns if each in roles.left_out and each.name and each.filled.any()]
+    columns = [each for each in columns if table.header.count(each.name) == 1 and each.name != block]
+    is_named = columns and not columns[0].index and len(columns[0].levels) == columns[0].filled.sum() > 1
+    run_name = columns.pop(0).name if is_named and roles.left_out[columns[0]] == ID else None
+    return run_name, [each.name for each in columns if not each.is_numeric][:MOST_DETAILS]
 
 
 def _settled(

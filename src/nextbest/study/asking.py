@@ -15,13 +15,12 @@ from nextbest.history.events import Added, Asked, LogEvent, NewTrial, Offered, R
 from nextbest.history.goals import DURATION
 from nextbest.history.ledger import Ledger
 from nextbest.history.state import from_json, to_json
-from nextbest.history.trials import require_room
+from nextbest.history.trials import YOUR_OWN, require_room
 from nextbest.numerics.threads import threads_for
 from nextbest.search.exclusion import MATERIALLY_DIFFERENT, nearest
 from nextbest.space import Region
 from nextbest.space.features import SAME_POINT
 from nextbest.strategy.request import Request, Settings, Strategy, Suggestion
-from nextbest.study.changes import YOUR_OWN
 from nextbest.study.session import Session
 from nextbest.support.errors import InvalidInput, SpaceExhausted
 from nextbest.support.scalars import checked_count, ordered, shown
@@ -66,20 +65,37 @@ class Asker:
         """
         for spares, min_distance in ATTEMPTS:
             history = self.session.history
-            if not set(shared) <= set(history.shared):
-                history = replace(history, shared=(*history.shared, *shared))
             if spares:  # A new seed also leaves the first design that the other processes follow.
                 history = replace(history, seed=secrets.randbits(48))
-            request = self._request(history, count + spares, real_region(history, fixed), shared)
-            free = tuple(name for name in history.space.full_fidelity if name not in (fixed or {}))
-            request = replace(request, fidelities=free, affords=affords, ends_by_cost=ends_by_cost)
-            with threads_for(len(history.trials)):
-                found = _checked(self.strategy(request), request)
+            run = {"affords": affords, "ends_by_cost": ends_by_cost}
+            request, found = self._search(history, count + spares, fixed, shared, **run)
             if made := self.session.change(_record, request, found, count, min_distance, claim):
                 for trial, suggestion in made:
                     self.session.notify(trial, suggestion)
                 return [trial for trial, _ in made]
         raise SpaceExhausted("Other workers took every point that was found, time after time.")
+
+    def preview(
+        self, count: int, fixed: Mapping[str, Any] | None, shared: tuple[str, ...]
+    ) -> list[Suggestion]:
+        """What `ask` would suggest now. Nothing is stored."""
+        return self._search(self.session.history, count, fixed, shared)[1]
+
+    def _search(
+        self,
+        history: History,
+        count: int,
+        fixed: Mapping[str, Any] | None,
+        shared: tuple[str, ...],
+        **run: Any,
+    ) -> tuple[Request, list[Suggestion]]:
+        if not set(shared) <= set(history.shared):
+            history = replace(history, shared=(*history.shared, *shared))
+        request = self._request(history, count, real_region(history, fixed), shared)
+        free = tuple(name for name in history.space.full_fidelity if name not in (fixed or {}))
+        request = replace(request, fidelities=free, **run)
+        with threads_for(len(history.trials)):
+            return request, _checked(self.strategy(request), request)
 
     def repeat(self, count: int, fixed: Mapping[str, Any], claim: Claim) -> list[Trial]:
         """`count` replicates of the setting `fixed`, which leaves nothing to choose.

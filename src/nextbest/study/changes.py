@@ -16,7 +16,15 @@ import numpy as np
 from nextbest.history import Comparison, Goal, Trial, events
 from nextbest.history.ledger import Ledger, stored_values
 from nextbest.history.rows import checked_setting
-from nextbest.history.trials import ENDED, Block, in_place_of, named_values, require_room, same_setting
+from nextbest.history.trials import (
+    ENDED,
+    YOUR_OWN,
+    Block,
+    in_place_of,
+    named_values,
+    require_room,
+    same_setting,
+)
 from nextbest.space import Space
 from nextbest.study.compatibility import additions
 from nextbest.study.results import Result, is_failure, merged, require_usable
@@ -25,9 +33,6 @@ from nextbest.support.scalars import checked_count, is_number, shown
 
 # A trial, its id, or its parameters.
 Which: TypeAlias = Trial | int | Mapping[str, Any]
-
-# The reason that is shown for a trial which was not suggested.
-YOUR_OWN = "your own"
 
 
 def find(ledger: Ledger, which: Which, among: Iterable[int]) -> Trial:

@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     # Advice is imported by the methods that give it, since a study that only asks and tells needs none.
+    from nextbest.advice.checks import Checks
     from nextbest.advice.decision import Decision, Worthwhile
     from nextbest.advice.estimates import Estimate
     from nextbest.advice.importance import Importance
@@ -207,6 +208,13 @@ class Study:
         self._session.apply_edit(fixed)
         trials = self._asker.ask(size, fixed, names)
         return trials[0] if count is None else trials
+
+    def preview(
+        self, count: int, *, fixed: Mapping[str, Any] | None = None, shared: Iterable[str] = ()
+    ) -> list[Suggestion]:
+        """What `ask` would suggest now, each with its `params` and its `reason`. Nothing is stored."""
+        size = checked_count("The number of suggestions", count, most=MAX_BATCH)
+        return self._asker.preview(size, fixed, shared_names(shared))
 
     def tell(
         self,
@@ -492,6 +500,17 @@ class Study:
         if np.ndim(estimates(models, models.history.done[0].params)[outcome].mean):
             raise InvalidInput(f"{outcome!r} is an array, and importance is to one number.")
         return importance(models, outcome, region)
+
+    def checks(self, outcome: str, fixed: Mapping[str, Any] | None = None) -> "Checks":
+        """The `Checks` of a measured number: pure error, lack of fit, offsets of blocks and interactions."""
+        from nextbest.advice.checks import checks
+
+        validation, shares = self.cross_validate(fixed)[outcome], self.importance(outcome, fixed)
+        if validation.predicted.is_chance:
+            raise InvalidInput(f"{outcome!r} passes or fails, and these checks are of numbers.")
+        models, _ = self._models_within(fixed)
+        with threads_for(len(models.history.trials)):
+            return checks(models, outcome, [name for name, each in shares.items() if each.varied])
 
     def chance_of_gain(self, amount: float, fixed: Mapping[str, Any] | None = None) -> float:
         """The probability that some setting beats the recommended one by more than `amount`."""

@@ -182,6 +182,8 @@ class StudyKeys(Keys):
     decimal: Literal[".", ","] | None = None
     keep_outside: bool = False
     block: str | None = None
+    run_name: str | None = None
+    details: OneOrMore[str] = Field([])
     storage: str | None = Field(None, repr=False)
     name: str | None = None
 
@@ -248,6 +250,8 @@ class StudyKeys(Keys):
             raise ValueError(
                 "has a `block`, which is a column of a sheet. With a storage, tell it with each result."
             )
+        if (self.run_name or self.details) and not self.sheet:
+            raise ValueError("has a `run_name` or `details`, which are columns of a sheet.")
         if self.preference and self.sheet:
             raise ValueError(
                 'has a `preference`, whose answers need storage = "study.db" in place of `sheet`.'

@@ -78,6 +78,8 @@ class StudyFile:
             layout=layout,
             keep_outside=keys.keep_outside,
             block=keys.block,
+            run_name=keys.run_name,
+            details=keys.details,
             content=content,
         )
 

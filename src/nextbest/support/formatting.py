@@ -55,7 +55,7 @@ def format_setting(values: Mapping[str, object]) -> str:
 
 def format_estimate(mean: float, low: float, high: float) -> str:
     """As in "71 (55 to 86)", with as many digits as the width of the range deserves."""
-    if not 1e-6 * abs(mean) < high - low < math.inf:  # no range at all, to the digits that are shown
+    if not 1e-5 * abs(mean) < high - low < math.inf:  # no range at all, to the digits that are shown
         return format_value(mean)
     places = 1 - math.floor(math.log10(high - low))
     if places < 7 and max(abs(low), abs(high)) < 1e15:

@@ -9,6 +9,9 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any, NoReturn
 
+# The exit statuses that mean pre-emption: EX_TEMPFAIL, and SIGTERM as a shell and as Python give it.
+PREEMPTED = (75, 128 + signal.SIGTERM, -signal.SIGTERM)
+
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:

@@ -10,8 +10,9 @@ from typing import Any
 from nextbest import Study, Trial
 from nextbest.front.briefing import naming_of
 from nextbest.front.messages import Replaced
+from nextbest.front.record import keep
 from nextbest.history.kinds import Binary, Censored, Kind
-from nextbest.history.trials import Block, is_blank, plain_data, record, same_setting
+from nextbest.history.trials import YOUR_OWN, Block, is_blank, plain_data, record, same_setting
 from nextbest.sheets import Experiment, Sheet
 from nextbest.sheets.cells import CANCELLED, FAILED, fold
 from nextbest.sheets.grids import read_bytes
@@ -89,6 +90,10 @@ class SheetSource(Source):
             self._is_in_step = written is not None and all(
                 self._is_as_read(each, written.experiments[each.id]) for each in changed
             )
+        if suggested := [
+            each for each in changed if each.id >= len(self._trials) and each.reason != YOUR_OWN
+        ]:
+            keep(self._file, self.study, suggested)
         return answer
 
     def key(self, trial: Trial) -> str:

@@ -233,6 +233,9 @@ def listing(source: Source, trials: Sequence[Trial], outcomes: Outcomes, view: V
     def value(name: str) -> Column:
         return Column(name, lambda trial: trial.params.get(name, trial.outcomes.get(name, math.nan)))
 
+    def text(heading: str) -> Column:
+        return Column(heading, lambda trial: source.naming.described(trial)[heading])
+
     goal = source.study.goal
     details = []
     if goal.steps:
@@ -241,6 +244,7 @@ def listing(source: Source, trials: Sequence[Trial], outcomes: Outcomes, view: V
         details.append(Column("Spent", lambda trial: trial.cost or math.nan))
     if outcomes.blocked:
         details.append(Column("Block", lambda trial: math.nan if trial.block is None else trial.block))
+    details += map(text, source.naming.described(trials[0]) if trials else ())
     columns = [
         Column(source.naming.noun.capitalize(), source.naming.number),
         Column("State", outcomes.standing),

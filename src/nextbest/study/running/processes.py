@@ -28,7 +28,6 @@ import psutil
 from nextbest.history import Trial
 from nextbest.study.running.workers import (
     POLL_SECONDS,
-    PREEMPTED,
     Abandoned,
     Died,
     Ending,
@@ -40,6 +39,7 @@ from nextbest.study.running.workers import (
 )
 from nextbest.support.errors import InvalidInput, RunError
 from nextbest.support.process_trees import kill_trees
+from nextbest.support.signals import PREEMPTED
 
 # The number of possible seeds. It leaves room to add a trial's id, within the 32 bits that NumPy takes.
 SEEDS = 2**31

@@ -4,7 +4,6 @@ import logging
 import math
 import pickle
 import secrets
-import signal
 import threading
 import time
 import traceback
@@ -21,6 +20,7 @@ from typing import Any, Self, TypeAlias
 
 from nextbest.history import Trial
 from nextbest.support.errors import RunError, TrialFailed
+from nextbest.support.signals import PREEMPTED
 
 # The most characters kept of an error. It is enough for any message meant for a person, but not for an array.
 MAX_REASON = 10_000
@@ -34,8 +34,6 @@ logger = logging.getLogger("nextbest.run")
 POLL_SECONDS = 0.2
 # The attribute in which an exception brings back how long its function ran.
 SECONDS = "_nextbest_seconds"
-# The exit statuses that mean pre-emption: EX_TEMPFAIL, and SIGTERM as a shell and as Python give it.
-PREEMPTED = (75, 128 + signal.SIGTERM, -signal.SIGTERM)
 
 
 @dataclass(frozen=True)
