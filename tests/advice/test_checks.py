@@ -45,8 +45,7 @@ def test_interactions_and_offsets_are_claimed_only_where_they_were_planted(is_pl
     y += is_planted * (6 * a * (c == "q") + 6 * (day == 2))
     found = told([*zip(a, b, c.tolist(), strict=True)], y, day.tolist(), space).checks("y")
     assert [{each.first, each.second} for each in found.interactions] == [{"a", "c"}] * is_planted
-    assert [each.block for each in found.offsets if each.is_clear and each.size > 0] == [2] * is_planted
-    assert is_planted or not any(each.is_clear for each in found.offsets)
+    assert [each.block for each in found.offsets if each.is_clear] == [2] * is_planted
     assert (found.degrees, found.lack_of_fit) == (0, ())
 
 

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import fdtrc, ndtri
 
+from nextbest.acquisition.outcome import Outcome
 from nextbest.advice.estimates import plug_in
 from nextbest.advice.validation import validation, without_outliers
 from nextbest.history import History
-from nextbest.numerics.arrays import Array
+from nextbest.numerics.arrays import Array, Rng
 from nextbest.numerics.special import base_samples
 from nextbest.space import Mixture
 from nextbest.support.formatting import count, format_cell, format_list, format_roughly
@@ -22,9 +23,11 @@ from nextbest.surrogates.models import Models
 FALSE_ALARM = 0.01
 # A polynomial with more terms than this is not tested, since its fit would take long and tell little.
 MOST_TERMS = 300
+# Offsets are judged jointly, so only for this many of the latest blocks.
+MOST_BLOCKS = 64
 # Interactions are sought among this many parameters, between so many of each one's tried values.
 MOST_FACTORS, MOST_LEVELS = 6, 4
-# Each is averaged over this many tried settings of the other parameters, in this many draws.
+# An interaction or a block is averaged over this many tried settings, in this many draws.
 BACKGROUNDS, DRAWS = 8, 256
 # One that is smaller than this share of the results' standard deviation is not worth a word.
 SMALLEST_INTERACTION = 0.1
@@ -40,7 +43,7 @@ class LackOfFit(NamedTuple):
 
 
 class Offset(NamedTuple):
-    """How far a block's results lie above those of an average block, and whether that `is_clear`."""
+    """How far a block's results lie above those of the median block, and whether that `is_clear`."""
 
     block: Any
     size: float
@@ -73,7 +76,7 @@ class Checks:
     - `pure_error`: the standard deviation between replicates within a block, or NaN if there are none.
     - `degrees`: its degrees of freedom.
     - `lack_of_fit`: a `LackOfFit` for each polynomial that the design can test, the simplest first.
-    - `offsets`: an `Offset` for each block, if there are several.
+    - `offsets`: an `Offset` for each of the latest 64 blocks, if there are several.
     - `interactions`: each `Interaction` that the model is sure of, the strongest first.
     """
 
@@ -147,17 +150,32 @@ def _lack_of_fit(history: History, ids: Array, means: Array, degrees: int) -> It
 
 
 def _offsets(models: Models, name: str) -> tuple[Offset, ...]:
-    """Each is judged by the errors of forecasts of unseen results, which a close fit cannot flatter."""
+    """An offset's error is that of the mean of its block's results, and that of the forecasts there."""
     history, ids = models.history, models.history.measured(name).ids
     if (blocks := history.blocks_of(ids)) is None:
         return ()
-    _, firsts, sizes = np.unique(blocks, return_index=True, return_counts=True)
-    offsets = models.offsets(name, ids[firsts])
-    offsets = offsets - offsets.mean()
+    latest = [*dict.fromkeys(blocks.tolist())][-MOST_BLOCKS:]
+    members, rng = [ids[blocks == block] for block in latest], np.random.default_rng(0)
+    firsts, sizes = np.array([(each[0], len(each)) for each in members]).T
+    offsets = models.offsets(name, firsts)
+    offsets = offsets - np.median(offsets)
+    runs = np.array([np.resize(rng.permutation(each), BACKGROUNDS) for each in members])
+    levels = _mean_draws(models.outcome(name), history.points[runs], rng)
+    # Unseen results are missed by more than a close fit would suggest. A median has π/2 of a mean's variance.
     spread = np.sqrt(np.nanmean(without_outliers(validation(models, name)).errors ** 2))
-    is_clear = np.abs(offsets) > _threshold(len(sizes)) * spread / np.sqrt(sizes)
-    labels = (history.trials[number].block for number in ids[firsts])
+    of_results = spread * np.sqrt(1 / sizes + math.pi / 2 / sizes.sum())
+    errors = np.hypot(of_results, (levels - np.median(levels, axis=1, keepdims=True)).std(axis=0))
+    is_clear = np.abs(offsets) > _threshold(len(sizes)) * errors
+    labels = (history.trials[number].block for number in firsts)
     return tuple(map(Offset, labels, offsets.tolist(), is_clear.tolist()))
+
+
+def _mean_draws(outcome: Outcome, groups: Array, rng: Rng) -> Array:
+    """(DRAWS, g) joint draws of the measured mean over each of the `groups` of points (g, m, P)."""
+    points = groups.reshape(-1, groups.shape[-1])
+    normals = base_samples(DRAWS, (len(points) + 1) * outcome.channels, rng)
+    draws, _ = outcome.worlds(points, normals.reshape(DRAWS, -1, outcome.channels))
+    return np.asarray(draws.reshape(DRAWS, len(groups), -1).mean(axis=2))
 
 
 def _threshold(tests: int) -> float:
@@ -172,7 +190,7 @@ def _interactions(models: Models, name: str, factors: Sequence[str]) -> tuple[In
     free = [each for each in factors if each not in (*parts, *space.coding.conditions)][:MOST_FACTORS]
     tried, outcome = np.unique(models.history.points[ids], axis=0), models.outcome(name)
     predict, rng = plug_in(models, models.reading(name)), np.random.default_rng(0)
-    backgrounds, found, tests = rng.permutation(tried)[:BACKGROUNDS], [], 0
+    backgrounds, found = rng.permutation(tried)[:BACKGROUNDS], []
     for pair in itertools.combinations(map(space.names.index, free), 2):
         levels = [_levels(tried[:, column]) for column in pair]
         grid = np.tile(backgrounds, (*map(len, levels), 1, 1))
@@ -182,18 +200,13 @@ def _interactions(models: Models, name: str, factors: Sequence[str]) -> tuple[In
         sizes = effects[:, :, None] - effects[..., None]
         a, b, c, d = np.unravel_index(np.nan_to_num(sizes).argmax(), sizes.shape)
         corners = grid[[b, a, b, a], [d, d, c, c]]
-        normals = base_samples(DRAWS, (4 * len(backgrounds) + 1) * outcome.channels, rng)
-        draws, _ = outcome.worlds(
-            corners.reshape(-1, space.dimension), normals.reshape(DRAWS, -1, outcome.channels)
-        )
-        contrasts = draws.reshape(DRAWS, 4, -1).mean(axis=2) @ [1, -1, -1, 1]
+        contrasts = _mean_draws(outcome, corners, rng) @ [1, -1, -1, 1]
         low, high = space.decode(corners[3, 0]), space.decode(corners[0, 0])
         first, second = (space.names[column] for column in pair)
         ends, size, error = (low[first], high[first]), float(contrasts.mean()), float(contrasts.std())
         found.append(Interaction(first, ends, second, (low[second], high[second]), size, error))
-        tests += math.prod(math.comb(len(each), 2) for each in levels)
     least = SMALLEST_INTERACTION * values.std()
-    clear = (each for each in found if each.size > max(_threshold(tests) * each.error, least))
+    clear = (each for each in found if each.size > max(_threshold(len(found)) * each.error, least))
     return tuple(sorted(clear, key=lambda each: -each.size))
 
 
