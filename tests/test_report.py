@@ -68,6 +68,12 @@ def test_a_study_without_results_says_so():
         assert not parsed.addresses
 
 
+def test_a_space_that_is_used_up_gets_a_report_that_says_so():
+    study = Study({"c": Categorical(["p"])}, Minimize("y"))
+    study.fail({"c": "p"})
+    assert "Nothing can be suggested." in Parsed(report_html(study)).text
+
+
 def test_a_study_with_nothing_feasible_says_so():
     study = Study(LINE, Minimize("y"), constraints=["heat <= 1"])
     study.tell({"x": 0.5}, {"y": 1, "heat": 2})

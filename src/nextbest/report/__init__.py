@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from nextbest import InvalidInput, Mixture, NextbestError, SpaceExhausted, Study, Trial
+from nextbest import InvalidInput, Mixture, NextbestError, Study, Trial
 from nextbest.advice.decision import Worthwhile, checked_worthwhile
 from nextbest.advice.forecasts import Chance, format_reading
 from nextbest.advice.naming import BY_ID, Naming
@@ -119,10 +119,13 @@ def report_html(
     shown = {"Recommended": briefing.params} if briefing else {}
     shown |= {naming(trial).capitalize(): trial.params for trial in ranked[:RANKED_RENDERED]}
     pending = [trial for trial in trials if trial.state == "pending" and not goal.subjective]
-    goes_on = not (
-        goal.preference or pending or (briefing and briefing.decision and briefing.decision.action != "go on")
-    )
-    upcoming = _upcoming(study, batch, fixed, origin.shared) if goes_on else []
+    is_settled = briefing and briefing.decision and briefing.decision.action != "go on"
+    upcoming, obstacle = [], ""
+    try:
+        if not (goal.preference or pending or is_settled):
+            upcoming = study.preview(batch, fixed=fixed, shared=origin.shared)
+    except NextbestError as error:
+        obstacle = str(error)
     checks = _checks(study, briefing, fixed) if briefing else {}
     plots = [*figures(study, fixed, naming, worthwhile).values(), *of_checks(study, checks, fixed, naming)]
     return _TEMPLATES.get_template("report.html").render(
@@ -132,6 +135,7 @@ def report_html(
         origin=origin,
         pending=pending,
         upcoming=upcoming,
+        obstacle=obstacle,
         expected=forecasts(study, [each.params for each in upcoming], fixed) if upcoming else {},
         checks=checks,
         note=partial(_note, origin),
@@ -159,13 +163,6 @@ def report_html(
     )
 
 
-def _upcoming(study: Study, batch: int, fixed: Mapping[str, Any], shared: tuple[str, ...]) -> list[Any]:
-    try:
-        return study.preview(batch, fixed=fixed, shared=shared)
-    except SpaceExhausted:
-        return []
-
-
 def _checks(study: Study, briefing: Briefing, fixed: Mapping[str, Any]) -> dict[str, Checks]:
     """Of the numbers that the goal reads, once there are enough results to check."""
     names = [
@@ -173,9 +170,7 @@ def _checks(study: Study, briefing: Briefing, fixed: Mapping[str, Any]) -> dict[
         for name, each in briefing.forecasts.items()
         if name in briefing.verdicts and not isinstance(each, Chance)
     ]
-    enough = (
-        sum(trial.state == "done" for trial in study.trials) >= FEWEST_RESULTS and not study.goal.subjective
-    )
+    enough = sum(trial.state == "done" for trial in study.trials) >= FEWEST_RESULTS
     return {name: study.checks(name, fixed) for name in names[:MOST_OUTCOMES]} if enough else {}
 
 

@@ -164,7 +164,7 @@ def _best_effort(
 ) -> tuple[Suggestion, float]:
     """With the effort that settles most for its cost, and how much. A `begun` trial has paid a part."""
     history, models, reached = request.history, request.models, begun.curve.last_step if begun else 0
-    levels = [Level({}), *(each for each in cheap if (each.steps or math.inf) > reached)]
+    levels = [Level({}), *(each for each in cheap if not begun or (each.steps or 0) > reached)]
     space = history.space
     settings = [{**suggestion.params, **level.fidelities} for level in levels]
     points = space.encode(settings)
