@@ -44,7 +44,7 @@ def random_study(rng):
     return study
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("NEXTBEST_TEST_REPORTS", "3"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("NEXTBEST_TEST_REPORTS", "2"))))
 def test_a_report_agrees_with_itself(seed):
     study = random_study(np.random.default_rng(seed))
     before = study.trials

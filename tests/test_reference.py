@@ -29,7 +29,7 @@ VARIABLES = {
     "trial": "Trial",
     "window": "Window",
 }
-FILE_SUFFIXES = {"csv", "earlier", "md", "png", "toml"}
+FILE_SUFFIXES = {"db", "suggested", "csv", "earlier", "md", "png", "toml"}
 # These also show the names of other libraries, or internal ones.
 NOT_ONLY_PUBLIC = {"architecture", "benchmarks", "coming-from", "integrations", "reference"}
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.py")])

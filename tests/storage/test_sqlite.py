@@ -73,7 +73,7 @@ def test_a_run_stays_alive_when_its_function_copies_the_folder(sqlite, start, tm
         return 1.0
 
     study = opened(sqlite).run(copying, 1)
-    assert (study.trials[0].state, study._session.ledger.deaths[0]) == ("done", 0)
+    assert (study.trials[0].state, study._session.ledger.setbacks) == ("done", {})
 
 
 @pytest.mark.skipif(WINDOWS, reason="Windows cannot fork")
@@ -160,11 +160,11 @@ def test_without_flock_a_live_run_is_told_from_a_dead_one(code, sqlite, start, c
         assert exits(start(programs.without_flock, code, programs.run, sqlite, 0, {})) == [0]
         return 1.0
 
-    assert (study.run(while_others_look, 1).trials[0].state, study._session.ledger.deaths[0]) == ("done", 0)
+    assert (study.run(while_others_look, 1).trials[0].state, study._session.ledger.setbacks) == ("done", {})
     other = start(programs.without_flock, code, programs.hang, sqlite, begun)
     assert begun.wait(100)
     assert study.run(loss, 0).trials[1].state == "pending"
-    assert study._session.ledger.deaths[1] == 0
+    assert not study._session.ledger.setbacks
     other.kill()
     other.join()
     assert [trial.state for trial in study.run(loss, 2, time_budget=20).trials] == ["done", "done"]

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from scipy.interpolate import CubicSpline
 
-from nextbest import Above, Below, Categorical, InvalidInput, Maximize, Minimize, Real, Study
+from nextbest import Above, Below, Categorical, Maximize, Minimize, Real, Study
 
 FEATURES = ("campaigns", "blocks", "contexts", "limits", "gradients", "steps", "fidelities", "stand-ins")
 GOALS = {
@@ -104,10 +104,6 @@ class Lab:
 
 
 def check(features, goal, seed=0):
-    if "steps" in features and goal == "two objectives":
-        with pytest.raises(InvalidInput, match="one objective"):
-            Lab(features, goal, seed)
-        return
     places = dict(zip(features, PLACES, strict=False))
 
     def lab(lowered):

@@ -130,6 +130,7 @@ class Study:
         self._session.notify = self._notify
         self._asker = Asker(self._session, strategy, settings, choice)
         self._fitted: Models | None = None
+        self._recommended: tuple[tuple[Models, str], Recommendation] | None = None
 
     @classmethod
     def load(
@@ -446,7 +447,12 @@ class Study:
         if fixed is None and history.context:
             example = ", ".join(f"{name!r}: ..." for name in history.context)
             raise InvalidInput(f"This study has a context, so say which: recommend(fixed={{{example}}}).")
-        return recommendation(*self._models_within(fixed), self._asker.settings.search)
+        models, region = self._models_within(fixed)
+        # A report asks for it in most of its plots. The context is compared as text, since True == 1.
+        key = models, repr(region.fixed)
+        if self._recommended is None or self._recommended[0] != key:
+            self._recommended = key, recommendation(models, region, self._asker.settings.search)
+        return replace(self._recommended[1], params=dict(self._recommended[1].params))
 
     def decide(self, worthwhile: "Worthwhile" = None, fixed: Mapping[str, Any] | None = None) -> "Decision":
         """Whether to go on, to confirm the recommended setting, or to stop.
@@ -648,7 +654,7 @@ class Study:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_fitted": None}
+        return {**vars(self), "_fitted": None, "_recommended": None}
 
     def _notify(self, trial: Trial, suggestion: Suggestion | None = None, step: int | None = None) -> None:
         for callback in self._callbacks:
