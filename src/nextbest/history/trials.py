@@ -45,6 +45,11 @@ class Report(NamedTuple):
     others: tuple[float, ...]
 
     @property
+    def by_name(self) -> dict[str, Any]:
+        """The `readings` and the `computed` objectives."""
+        return {**self.readings, **self.computed}
+
+    @property
     def number(self) -> float:
         """The first objective's value, or its limit."""
         return self.value.limit if isinstance(self.value, Censored) else self.value
@@ -196,8 +201,7 @@ class Trial:
         """By name, each outcome's and each objective's readings at the steps that reported it."""
         curves: dict[str, dict[int, Any]] = {}
         for step in self.curve:
-            report = self.curve.report(step)
-            for name, reading in {**report.readings, **report.computed}.items():
+            for name, reading in self.curve.report(step).by_name.items():
                 curves.setdefault(name, {})[step] = reading
         return curves
 
@@ -206,8 +210,7 @@ class Trial:
         """The `readings`; or for a stopped trial, those of its last step."""
         if self.state != "stopped" or not self.curve:
             return self.readings
-        report = self.curve.report(self.curve.last_step)
-        return {**self.readings, **report.readings, **report.computed}
+        return self.readings | self.curve.report(self.curve.last_step).by_name
 
     def is_within(self, fixed: Mapping[str, Any] | None) -> bool:
         """Whether it has the values in `fixed`. An inactive parameter matches any value."""

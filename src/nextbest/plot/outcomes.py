@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nextbest import InvalidInput, NotReady, Study, Trial
+from nextbest import InvalidInput, NotReady, Space, Study, Trial
 from nextbest.advice.forecasts import stated_outcomes
 from nextbest.history.goals import Goal, Objective
 from nextbest.history.kinds import SIDES, limits_of
@@ -67,6 +67,18 @@ def censoring(trials: Sequence[Trial], name: str) -> Array:
 def limits(study: Study, name: str) -> tuple[float, float]:
     """The least and the greatest value that the outcome can have."""
     return limits_of(study.goal.kinds, name)
+
+
+def colormap(study: Study, name: str) -> str:
+    """For the outcome's predictions. Better is brighter, whichever the direction."""
+    is_minimised = any(each.name == name and each.sign < 0 for each in study.goal.objectives)
+    return "viridis_r" if is_minimised else "viridis"
+
+
+def constrained_space(study: Study) -> Space:
+    """With every constraint on parameters, but not limited to the study's candidates."""
+    known = study.goal.known_constraints(study.space.names)
+    return Space(study.space.parameters, [*study.space.constraints, *known])
 
 
 def varies(study: Study, name: str) -> bool:

@@ -240,9 +240,7 @@ class Section:
         fixed: Setting | None,
         held: Setting | None = None,
     ) -> None:
-        # This space has every constraint on parameters, but is not limited to the study's candidates.
-        known = study.goal.known_constraints(study.space.names)
-        space = Space(study.space.parameters, [*study.space.constraints, *known])
+        space = outcomes.constrained_space(study)
         rulers = [Ruler.of(space, name, count) for name in parameters]
         names = [ruler.name for ruler in rulers]
         complete = {**unconditional(space).decode(space.encode([anchor])[0]), **anchor}
@@ -350,11 +348,9 @@ def draw_planes(
     study, estimate, trials = section.study, section.estimates[name], section.results()
     tried = [ruler.places_of([trial.params for trial in trials]) for ruler in section.rulers]
     risky = section.at_risk()
-    # Better is brighter, whichever the direction.
-    falling = any(each.name == name and each.sign < 0 for each in study.goal.objectives)
     predicted = "Chance to pass in" if estimate.is_chance else "Predicted"
     looks = {
-        "mean": ("viridis_r" if falling else "viridis", predicted),
+        "mean": (outcomes.colormap(study, name), predicted),
         "std": ("Purples", "Standard deviation of"),
     }
     for show, ax in panels.items():

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.tri import Triangulation
 
-from nextbest import InvalidInput, Space, Study
+from nextbest import InvalidInput, Study
 from nextbest.plot import outcomes
 from nextbest.plot.mixtures import are_blends, smooth_mixtures
 from nextbest.plot.outcomes import Setting
@@ -33,9 +33,7 @@ def triangle(
     Results are drawn by their ratios of those three. What is not allowed is left blank.
     """
     name, anchor = outcomes.scalar(study, outcome), anchor_of(study, at, fixed)
-    space = Space(
-        study.space.parameters, [*study.space.constraints, *study.goal.known_constraints(study.space.names)]
-    )
+    space = outcomes.constrained_space(study)
     mixtures = [each for each in smooth_mixtures(space) if len(each.names) > 2 and {*parts} <= {*each.names}]
     if not mixtures or (parts and not len({*parts}) == len(parts) == len(CORNERS)):
         raise InvalidInput(
@@ -60,9 +58,8 @@ def triangle(
     ax = canvas(ax)
     ax.set(aspect="equal", xlim=(-0.12, 1.12), ylim=(-0.1, 0.95))
     ax.set_axis_off()
-    falling = any(each.name == name and each.sign < 0 for each in study.goal.objectives)
     image = ax.tripcolor(
-        mesh, values, cmap="viridis_r" if falling else "viridis", shading="gouraud", rasterized=True
+        mesh, values, cmap=outcomes.colormap(study, name), shading="gouraud", rasterized=True
     )
     bar = ax.figure.colorbar(image, ax=ax, label=f"Predicted {plain(name, 26)}", ticks=few_ticks(), pad=0.03)
     bar.ax.tick_params(labelsize="small")

@@ -51,10 +51,7 @@ class Event:
     @property
     def readings(self) -> Mapping[str, Any]:
         """Those of the step by name, or else the trial's latest."""
-        if self.step is None:
-            return self.trial.latest
-        report = self.trial.curve.report(self.step)
-        return {**report.readings, **report.computed}
+        return self.trial.latest if self.step is None else self.trial.curve.report(self.step).by_name
 
     @property
     def posteriors(self) -> Mapping[str, Any]:
