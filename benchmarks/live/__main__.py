@@ -55,11 +55,11 @@ def main() -> None:
                 jobs = [(name, options.aim, search, seed) for seed in seeds]
                 new = {repr(job): pool.submit(searched, *job) for job in jobs if repr(job) not in kept}
                 kept |= {key: future.result() for key, future in new.items()}
+                if options.keep:
+                    options.keep.write_text(json.dumps(kept))
                 losses = np.sort([loss_of(*job[:3], kept[repr(job)]) for job in jobs])
                 error, worst = losses.std() / len(seeds) ** 0.5, losses[-max(len(seeds) // 10, 1) :].mean()
                 lines[-1].append(f"{losses.mean():.4f} ± {error:.4f} ({worst:.4f})")
-            if options.keep:
-                options.keep.write_text(json.dumps(kept))
     print(table(lines))
 
 
