@@ -64,7 +64,8 @@ def command_line(adapter: str, size: int, seed: int) -> Steps:
     with TemporaryDirectory() as folder:
         sheet, x = Path(folder, "runs.csv"), random_points(CUBE, size, seed)
         np.savetxt(sheet, np.column_stack([x, HARTMANN(x)]), "%.6f", ",", header="a,b,c,d,e,f,y", comments="")
-        start.python("-m", "nextbest", "init", str(sheet), "--minimize", "y")
+        inputs = [f"--inputs={name}" for name in "abcdef"]
+        start.python("-m", "nextbest", "init", str(sheet), "--minimize", "y", *inputs)
         while True:
             yield None
             start.python("-m", "nextbest", "next", str(sheet.with_suffix(".toml")))

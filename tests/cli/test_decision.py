@@ -34,9 +34,7 @@ def described(*lines):
 
 def test_init_offers_a_column_of_days_and_takes_it(nextbest, sheet):
     start = "init", "runs.csv", "--maximize", "Yield"
-    assert "--block Day" in nextbest(*start, status=1).err
-    assert "--block Day" in nextbest(*start, "--inputs", "Temp").err
-    assert '# block = "Day"' in Path("runs.toml").read_text()
+    assert "--block Day" in nextbest(*start).err
     assert "has the blocks" in nextbest(*start, "--block", "day", "--force").out
     study = load_study("runs.toml")
     assert study.space.names == ("Temp",)

@@ -112,7 +112,7 @@ def test_a_workbook_changes_only_with_append(nextbest):
 
 def test_best_says_when_the_model_is_no_better_than_a_guess(nextbest):
     write_rows(Path("noise.csv"), [["a", "b", "y"], *np.random.default_rng(0).random((30, 3)).tolist()])
-    nextbest("init", "noise.csv", "--minimize", "y")
+    nextbest("init", "noise.csv", "--minimize", "y", "--inputs", "a", "--inputs", "b")
     assert "no better than a guess" in nextbest("best", "noise.toml").out
 
 

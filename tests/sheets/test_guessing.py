@@ -1,25 +1,32 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from nextbest import Binary, Bounded, Categorical, Real
 from nextbest.sheets import Layout, read_sheet, tables
-from nextbest.sheets.guessing import guess_space
+from nextbest.sheets.guessing import guess_space, survey
 from nextbest.space import Mixture
 from nextbest.support.errors import InvalidInput
 
 ROWS = 12
 RANDOM = np.random.default_rng(0)
 YIELD = RANDOM.uniform(0, 100, ROWS).round(2)
-LOADING = np.array([0.5, 2.5, *RANDOM.uniform(0.5, 2.5, ROWS - 2).round(1)])
+LOADING = np.array([0.5, 2.5, 1.2, 1.2, 2.5, 0.5, 1.9, 0.5, 1.9, 2.5, 1.9, 1.2])
 SETTINGS = {"Base": ["KOH", "None", "NA"] * 4, "Temp": [50, 150, 70, 95] * 3, "Loading": LOADING}
 
 
 @pytest.fixture
 def guess(tmp_path):
-    def guess(columns, inputs=(), **options):
+    def guess(columns, inputs=()):
         rows = [list(columns), *zip(*columns.values(), strict=True)]
         (tmp_path / "runs.csv").write_text("\n".join(",".join(map(str, row)) for row in rows))
-        return guess_space(tmp_path / "runs.csv", ["Yield"], inputs, Layout(), **options)
+        sheet = survey(tmp_path / "runs.csv", ["Yield"], Layout(), inputs)
+        left_out = [(column.name, why) for column, why in sheet.left_out.items()]
+        asked = {column.name: each.why for column, each in sheet.verdicts.items() if each.is_open}
+        return SimpleNamespace(
+            **vars(guess_space(sheet)), left_out=left_out, asked=asked, tables=sheet.tables
+        )
 
     return guess
 
@@ -39,14 +46,14 @@ def test_kinds_and_ranges_are_those_of_the_sheet(guess):
     [
         ("Product conc", (YIELD / 1000).round(5), "copies 'Yield'"),
         ("TON", (YIELD / LOADING).round(1), "is 'Yield' divided by 'Loading'"),
-        ("Data file", [f"run{row}.txt" for row in range(ROWS)], "id or a note"),
+        ("Data file", [f"run{row}.txt" for row in range(ROWS)], "names settings"),
         ("Run no.", RANDOM.permutation(ROWS), "id or a note"),
         ("Started", ["2024-05-01", "2024-05-02"] * 6, "id or a note"),
-        ("Type", ["Training"] * 8 + ["Optimization"] * 4, "stages of the work"),
+        ("Type", ["Training"] * 8 + ["Optimization"] * 4, "stage of the work"),
         ("Volume", [5] * ROWS, "never changes"),
         ("Area", [3, "", 4, 5, 6, ""] * 2, "blank in 4 of the 12 rows"),
         ("Kelvin", np.add(SETTINGS["Temp"], 273.15), "same as 'Temp'"),
-        ("Base mass", [56.1, 0, 23] * 4, "same as 'Base'"),
+        ("Base mass", [56.1, 0, 23] * 4, "describes 'Base'"),
     ],
 )
 def test_what_is_no_input_is_left_out_with_the_reason(guess, name, cells, reason):
@@ -61,15 +68,28 @@ def test_a_first_column_that_counts_the_rows_is_an_id(guess):
     assert list(guess({"k": range(ROWS), **SETTINGS, "Yield": YIELD}).parameters) == list(SETTINGS)
 
 
-def test_people_are_offered_as_blocks_and_reagents_are_not_taken_for_them(guess):
-    with pytest.raises(InvalidInput, match="--block Baker"):
-        guess({**SETTINGS, "Baker": ["Ann", "Bob"] * 6, "Yield": YIELD})
-    columns = {
-        "Optimizer": ["Adam", "Nadam"] * 6,
-        "Buffer": ["Tris", "Citrate", "Borate"] * 4,
-        "Yield": YIELD,
-    }
-    assert list(guess(columns).parameters) == ["Optimizer", "Buffer"]
+def test_an_input_is_never_taken_to_follow_from_a_measurement_after_the_result(guess):
+    temps = np.array([20, 40, 60, 60, 80, 100, 30, 50, 70, 90, 25, 85])
+    impurity = (temps / 40 + np.random.default_rng(0).normal(0, 0.01, ROWS)).round(2)
+    assert list(guess({"Temp": temps, "Yield": YIELD, "Side": impurity}).parameters) == ["Temp"]
+
+
+def test_designed_levels_need_no_confirmation(guess):
+    assert not guess({**SETTINGS, "Yield": YIELD}).asked
+    assert not guess({"Temp": [60, 90, 120, 75], "Layers": [1, 2, 2, 1], "Yield": YIELD[:4]}).asked
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_reading_is_never_an_input_without_a_question(guess, seed):
+    """Whatever its name, its place, its digits and the length of the sheet."""
+    rng = np.random.default_rng(seed)
+    rows, size = rng.choice([6, 12, 50, 300]), 10 ** rng.uniform(1.5, 4)
+    columns = [("Base", rng.choice(["KOH", "NaH"], rows)), ("Temp", rng.choice([50, 70, 90], rows))]
+    columns.append(("Yield", rng.uniform(0, 100, rows).round(1)))
+    reading = rng.normal(size, size * rng.uniform(0.03, 0.3), rows).round(rng.integers(3))
+    columns.insert(rng.integers(4), ("Dauer", reading))
+    guessed = guess(dict(columns))
+    assert "Dauer" in guessed.asked or "Dauer" not in guessed.parameters
 
 
 def test_more_rows_than_a_study_holds_are_refused_before_they_are_judged(guess, monkeypatch, tmp_path):
@@ -194,21 +214,34 @@ def test_the_generator_of_a_fractional_factorial_is_a_setting(guess):
     ("name", "cells", "why"),
     [
         ("Umsatz", (YIELD + RANDOM.uniform(0, 15, ROWS)).round(1), "rises and falls with 'Yield'"),
-        ("OD600", RANDOM.uniform(2, 9, ROWS).round(3), "seldom repeats"),
-        ("Type", ["acid"] * 6 + ["salt"] * 6, "one block of rows"),
-        ("Layers", RANDOM.permutation(ROWS), "each number once"),
+        ("OD600", RANDOM.uniform(2, 9, ROWS).round(3), "no designed levels"),
+        ("Druck", (np.square(SETTINGS["Temp"]) / 700 + LOADING).round(1), "goes closely with"),
+        ("Einwaage", RANDOM.normal(100, 0.1, ROWS).round(2), "no designed levels"),
+        ("Tag", np.repeat([1, 2, 3], 4), "changes once for all"),
         ("Dye", list("abcdefghijkl"), "other text in most rows"),
-        ("Baker", ["Ann", "Bob", "Anonymous", "Bob"] * 3, "the people"),
-        ("Laborant", ["A. Other", "Dr Who"] * 6, "the people"),
-        ("Chemist", ["AB", "CD"] * 6, "the people"),
+        ("Laborant", ["AB", "CD"] * 6, "plain names"),
+        ("Ende", ["ok", "ok", "ok", "ok", "crashed", "ok"] * 2, "how a run ended"),
+        ("Train seconds", RANDOM.uniform(2, 9, ROWS).round(3), "named like a measurement"),
     ],
 )
-def test_a_doubt_is_asked_or_else_names_the_flags(guess, name, cells, why):
+def test_what_may_be_no_input_is_asked_and_unticked(guess, name, cells, why):
     columns = {**SETTINGS, name: cells, "Yield": YIELD}
-    with pytest.raises(InvalidInput, match=f"(?s)1 column.*{why}.*--setting {name} or --ignore {name}"):
-        guess(columns)
-    assert list(guess(columns, answers={name: True}).parameters) == [*SETTINGS, name]
-    assert list(guess(columns, ask=lambda column, why: False).parameters) == list(SETTINGS)
+    guessed = guess(columns)
+    assert list(guessed.asked) == [name] and why in guessed.asked[name]
+    assert list(guessed.parameters) == list(SETTINGS)
+    assert list(guess(columns, [*SETTINGS, name]).parameters) == [*SETTINGS, name]
+
+
+def test_what_may_be_a_person_or_a_block_is_asked(guess):
+    assert "Baker" in guess({**SETTINGS, "Baker": ["Ann", "Bob"] * 6, "Yield": YIELD}).asked
+    columns = {"Date": ["2024/5/1", "2024/5/2"] * 6, **SETTINGS, "Raum": [21.5, 19] * 6, "Yield": YIELD}
+    assert guess(columns).asked == {"Raum": "changes only with 'Date'"}
+
+
+def test_a_heading_with_the_word_impurity_gets_a_bound(tmp_path):
+    (tmp_path / "runs.csv").write_text("x,Impurity A (area %)\n10,0.2\n20,1.4\n30,0.1\n")
+    sheet = survey(tmp_path / "runs.csv", ["Impurity A (area %)"], Layout())
+    assert guess_space(sheet).kinds == {"Impurity A (area %)": Bounded(0)}
 
 
 def test_a_column_that_is_blank_for_some_choices_is_conditional(guess):
@@ -237,7 +270,7 @@ def test_a_total_is_not_taken_for_its_largest_part_in_other_units(guess):
     assert guessed.left_out == [("Mass", "is the total of 'Water', 'Salt'")]
 
 
-def test_a_setting_that_is_recorded_with_jitter_at_its_bounds_raises_no_doubt(guess):
+def test_a_setting_that_is_recorded_with_jitter_at_its_bounds_is_ticked(guess):
     rng = np.random.default_rng(0)
     loading = (np.resize([0.5, 2.5, 0.5, 2.5, 1.2], 40) + rng.normal(0, 0.01, 40)).round(4)
     columns = {"Temp": np.resize([30, 70, 110], 40), "Loading": loading, "Yield": rng.random(40)}
@@ -245,8 +278,8 @@ def test_a_setting_that_is_recorded_with_jitter_at_its_bounds_raises_no_doubt(gu
 
 
 def test_levels_that_stand_after_the_result_are_a_doubt(guess):
-    with pytest.raises(InvalidInput, match="'Stirring' stands after the result"):
-        guess({**SETTINGS, "Yield": YIELD, "Stirring": [300] * 7 + [600] * 5})
+    asked = guess({**SETTINGS, "Yield": YIELD, "Stirring": [300] * 7 + [600] * 5}).asked
+    assert "stands after the result" in asked["Stirring"]
 
 
 def test_a_product_of_three_follows_from_them_and_a_lone_reading_is_a_doubt(guess):
@@ -254,5 +287,6 @@ def test_a_product_of_three_follows_from_them_and_a_lone_reading_is_a_doubt(gues
     rng = np.random.default_rng(0)
     columns = {"Room": rng.uniform(18, 25, 27).round(2), "v": speed, "f": feed.round(2), "d": depth}
     columns |= {"Rate": (speed * feed / depth).round(2), "Yield": rng.random(27)}
-    guessed = guess(columns, ask=lambda column, why: column.name != "Room")
-    assert guessed.left_out == [("Room", "is to be ignored"), ("Rate", "follows from 'd', 'f' and 'v'")]
+    guessed = guess(columns)
+    assert list(guessed.asked) == ["Room"] and list(guessed.parameters) == ["v", "f", "d"]
+    assert ("Rate", "follows from 'd', 'f' and 'v'") in guessed.left_out

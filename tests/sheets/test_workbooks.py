@@ -18,7 +18,7 @@ from openpyxl.worksheet.table import Table, TableColumn, TableFormula, TableStyl
 
 from nextbest import Categorical, Real
 from nextbest.sheets import Layout, read_sheet
-from nextbest.sheets.guessing import guess_space
+from nextbest.sheets.guessing import survey
 from nextbest.sheets.workbooks import Obstacle
 from nextbest.sheets.writing import append_rows
 from nextbest.support.errors import InvalidInput
@@ -324,7 +324,7 @@ def test_the_same_holds_for_workbooks_of_any_shape(tmp_path):
 
 def test_a_spare_row_has_no_part_in_the_ranges_that_are_guessed(tmp_path):
     path = LABS["totals far below"].save(tmp_path / "runs.xlsx")
-    assert guess_space(path, ["Yield"], ["Temp"], Layout()).tables[0].row_numbers == [2, 3, 4]
+    assert survey(path, ["Yield"], Layout(), ["Temp"]).tables[0].row_numbers == [2, 3, 4]
 
 
 def test_the_row_of_totals_is_the_one_that_the_table_names(tmp_path):
@@ -423,6 +423,6 @@ def test_a_column_of_formulas_is_no_input_unless_it_only_looks_one_up(tmp_path, 
     with zipfile.ZipFile(path, "w") as archive:  # openpyxl cannot give a formula its value.
         for name, content in contents.items():
             archive.writestr(name, re.sub(rb"\|([\d.]+)</f><v ?/?>(</v>)?", rb"</f><v>\1</v>", content))
-    guess = guess_space(path, ["Yield"], [], Layout(worksheets))
-    assert list(guess.parameters) == ["Temp", "Time", "Speed"]
-    assert ("Severity", "is calculated from 'Temp' and 'Time'") in guess.left_out
+    sheet = survey(path, ["Yield"], Layout(worksheets))
+    assert [column.name for column in sheet.inputs] == ["Temp", "Time", "Speed"]
+    assert "is calculated from 'Temp' and 'Time'" in sheet.left_out.values()

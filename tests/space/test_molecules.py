@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from nextbest import Categorical, InvalidInput, Maximize, MissingExtra, Molecule, Space, Study
-from nextbest.cli.init import draft
+from nextbest.cli.drafts import draft
 from nextbest.gp import GP, Tanimoto
 from nextbest.report import report_html
 from nextbest.sheets import Layout
-from nextbest.sheets.guessing import guess_space
+from nextbest.sheets.guessing import guess_space, survey
 from nextbest.studyfile import StudyFile
 
 rdkit = pytest.importorskip("rdkit")
@@ -122,9 +122,9 @@ def test_init_knows_smiles_from_codes_and_the_report_draws_them(tmp_path):
     rows = [f"{smiles},{code},{index * 7 % 11}.5" for index, (smiles, code) in enumerate(texts)]
     (tmp_path / "runs.csv").write_text("\n".join(["solvent,grade,yield", *rows]))
     path = tmp_path / "runs.toml"
-    guess = guess_space(tmp_path / "runs.csv", ["yield"], [], Layout())
+    guess = guess_space(sheet := survey(tmp_path / "runs.csv", ["yield"], Layout()))
     assert not guess.notes
-    path.write_text(draft(guess, 1, Layout(), path))
+    path.write_text(draft(sheet, guess, Layout(), path, {"maximize": ["yield"]}))
     study = StudyFile(path).read()
     assert study.space.parameters == {
         "solvent": Molecule(sorted(NAMED.values())),

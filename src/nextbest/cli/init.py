@@ -1,24 +1,24 @@
-"""`nextbest init`: a study file from a sheet. It is short, commented, and meant to be edited."""
+"""`nextbest init`: a study file from a sheet, and what was guessed for it."""
 
-import json
-import os
 import re
-import sys
-from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
+from nextbest.cli.drafts import draft
+from nextbest.cli.questions import confirmed, ranges_for
 from nextbest.cli.terminal import say, show, show_table
-from nextbest.history.kinds import Bounded, Kind
 from nextbest.sheets import Layout
-from nextbest.sheets.cells import Column, as_text, positions
+from nextbest.sheets.cells import Column, positions, words_of
 from nextbest.sheets.experiments import sheet_of
-from nextbest.sheets.guessing import Guess, guess_space
+from nextbest.sheets.guessing import Guess, Survey, guess_space, survey
+from nextbest.sheets.relations import BLOCK
+from nextbest.sheets.roles import Verdict
 from nextbest.sheets.tables import pooled
 from nextbest.sheets.values import UnusableCells
-from nextbest.space import Molecule, Parameter, Space
+from nextbest.space import Space
 from nextbest.space.scenarios import check_scenarios
 from nextbest.support.errors import InvalidInput
 from nextbest.support.files import refuse_address, write_file
@@ -35,12 +35,19 @@ def _named(meaning: str) -> Any:
 
 
 def init(
+    context: typer.Context,
     sheet: Annotated[Path, typer.Argument(help="A CSV file or an .xlsx workbook of experiments.")],
     maximize: Annotated[Names, _named("A result that should be high. Repeatable.")] = None,
     minimize: Annotated[Names, _named("A result that should be low. Repeatable.")] = None,
     inputs: Annotated[Names, _named("An input, in place of guessing. Repeatable.")] = None,
     setting: Annotated[Names, _named("An input, whatever is guessed. Repeatable.")] = None,
     ignore: Annotated[Names, _named("No input, whatever is guessed. Repeatable.")] = None,
+    values: Annotated[
+        Names, typer.Option(metavar="NAME=VALUES", help="An input's values: 60..120, or DMF,THF. Repeatable.")
+    ] = None,
+    candidates: Annotated[
+        bool | None, typer.Option(help="Whether rows with no result list all options.")
+    ] = None,
     block: Annotated[str | None, _named("A column of days, plates or operators that shift results.")] = None,
     across: Annotated[Names, _named("An input whose every value a setting must serve. Repeatable.")] = None,
     worksheet: Annotated[Names, _named("The worksheet to read. Repeat it to pool several.")] = None,
@@ -61,51 +68,69 @@ def init(
         raise InvalidInput(f"{output} is the sheet itself. Choose another name for the study file.")
     if output.exists() and not force:
         raise InvalidInput(f"{output} exists. Add --force to replace it, or choose another name with -o.")
-    across, setting = across or [], setting or []
-    (inputs or setting).extend(name for name in across if not positions(name, [*(inputs or []), *setting]))
-    answers = dict.fromkeys(setting, True) | dict.fromkeys(ignore or [], False)
-    ask = _ask if can_ask() else None
-    guess = guess_space(sheet, maximize + minimize, inputs or [], layout, answers, ask, block)
+    across, setting, inputs = across or [], setting or [], inputs or []
+    typed = dict(each.rpartition("=")[::2] for each in values or ())
+    if "" in typed:
+        raise InvalidInput('--values needs the name of a column, as in --values "Temp=60..120".')
+    setting += [name for name in {*across, *typed} if not positions(name, [*inputs, *setting])]
+    answers = dict.fromkeys(setting, Verdict(True))
+    answers |= dict.fromkeys(ignore or [], Verdict(False, "is to be ignored", settled=True))
+    if block:
+        answers[block] = Verdict(False, "has the blocks, whose offsets are taken out", settled=True)
+    look = partial(survey, sheet, maximize + minimize, layout)
+    found = look(inputs, answers, candidates)
+    if found.is_open:
+        inputs, candidates = confirmed(found, context)
+        found = look(inputs, {name: each for name, each in answers.items() if each.settled}, candidates)
+    found, given = ranges_for(found, typed, context)
+    guess = guess_space(found, given)
     cases = [each for each in guess.parameters if positions(each, across)]
     if len(cases) < len({*across}):
         raise InvalidInput(
             f"--across must name inputs, which are {format_list([*guess.parameters], MAX_SHOWN)}."
         )
     check_scenarios(Space(guess.parameters, guess.mixture or ()), cases, {})
-    write_file(output, draft(guess, len(maximize), layout, output, cases).encode())
-    _show_guess(guess, len(maximize))
-    for note in guess.notes:
+    results = [each.name for each in found.results]
+    goals = {"maximize": results[: len(maximize)], "minimize": results[len(maximize) :]}
+    blocks = [found.tables[0].column(block).name] if block else []
+    text = draft(found, guess, layout, output, {"block": blocks, **goals, "across": cases})
+    write_file(output, text.encode())
+    _show_guess(found, guess, [f"{direction} {name}" for direction in goals for name in goals[direction]])
+    for note in (*guess.notes, *_block_notes(found, [*answers], block), *_faults(found, guess)):
         say(note, "yellow")
-    if name := guess.likely_block:
-        say(
-            f"If results shift from one {name!r} to the next, that can be taken out: run this again with "
-            f"--block {format_argument(name)} --force, or remove the # before `block` in {output}.",
-            "yellow",
-        )
-    try:
-        sheet_of(guess.tables, Space(guess.parameters), guess.results, {})
-    except UnusableCells as cells:
-        say(f"Mend these before going on. {cells.heading}\n{cells.listing}", "yellow")
-    except InvalidInput as error:
-        say(f"Mend this before going on. {error}", "yellow")
     say(f"Wrote {output}. Check its inputs and ranges, then: nextbest next {format_argument(output)} -n 5")
 
 
-def can_ask() -> bool:
-    """Whether a person is there to see a question and to answer it."""
-    return bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty()
+def _block_notes(found: Survey, answered: list[str], block: str | None) -> list[str]:
+    likely = [each.name for each in found.left_out if _may_be_block(each) and not block]
+    return [
+        f"If results shift from one {name!r} to the next, that can be taken out: run this again with "
+        f"--block {format_argument(name)} --force."
+        for name in likely[:1]
+        if not positions(name, answered)
+    ]
 
 
-def _ask(column: Column, why: str) -> bool:
-    cells = format_list([*dict.fromkeys(as_text(cell) for cell in column.cells if cell != "")], 5)
-    say(f"{column.name!r} ({cells}) {why}.")
-    return typer.confirm("Is it a setting that you choose before an experiment?", default=None, err=True)
+def _faults(found: Survey, guess: Guess) -> list[str]:
+    """What the next command would refuse."""
+    try:
+        sheet_of(found.tables, Space(guess.parameters), [each.name for each in found.results], {})
+    except UnusableCells as cells:
+        return [f"Mend these before going on. {cells.heading}\n{cells.listing}"]
+    except InvalidInput as error:
+        return [f"Mend this before going on. {error}"]
+    return []
 
 
-def _show_guess(guess: Guess, maximized: int) -> None:
-    goals = [f"{'maximize' if i < maximized else 'minimize'} {name}" for i, name in enumerate(guess.results)]
-    table = pooled(guess.tables)
-    show(f"{table.grid.title}: {count(len(table.rows), 'row')}; {', '.join(goals)}\n", "bold")
+def _may_be_block(column: Column) -> bool:
+    """Whether it is headed like days, plates or operators, and puts the rows in groups."""
+    return bool(re.fullmatch(BLOCK, words_of(column)) and 1 < len(column.levels) <= column.filled.sum() / 2)
+
+
+def _show_guess(found: Survey, guess: Guess, goals: list[str]) -> None:
+    table = pooled(found.tables)
+    listing = ", which are the only candidates" * found.listing.is_input
+    show(f"{table.grid.title}: {count(len(table.rows), 'row')}{listing}; {', '.join(goals)}\n", "bold")
     ranges = [
         (name, f"{each.describe()}, when {each.when}" if each.when else each.describe())
         for name, each in guess.parameters.items()
@@ -113,100 +138,11 @@ def _show_guess(guess: Guess, maximized: int) -> None:
     show_table(["Input", "Values"], ranges)
     if guess.mixture:
         show(f"\n{' + '.join(guess.mixture.names)} = {format_value(guess.mixture.total)}")
-    if guess.left_out:
+    if found.left_out:
         show()
         by_reason: dict[str, list[str]] = {}
-        for name, reason in guess.left_out:
-            by_reason.setdefault(reason, []).append(name)
+        for column, reason in found.left_out.items():
+            by_reason.setdefault(reason, []).append(column.name or f"column {column.letters}")
         rows = [(format_list(names, MAX_SHOWN), reason) for reason, names in by_reason.items()]
         show_table(["Left out", "Because it"], rows)
     show()
-
-
-def draft(guess: Guess, maximized: int, layout: Layout, path: Path, across: Sequence[str] = ()) -> str:
-    """The text of a study file at `path`. The first `maximized` results are to be high, the others low."""
-    grid = guess.tables[0].grid
-    settings = {
-        "sheet": _seen_from(path.parent, grid.path).as_posix(),
-        "worksheet": _one_or_more([name for each in guess.tables if (name := each.grid.worksheet)]),
-        "encoding": layout.encoding,
-        "decimal": layout.decimal,
-        "block": guess.block,
-        "run_name": guess.run_name,
-        "details": _one_or_more(guess.details),
-        "maximize": _one_or_more(guess.results[:maximized]),
-        "minimize": _one_or_more(guess.results[maximized:]),
-        "across": _one_or_more([*across]),
-    }
-    lines = [
-        "# In the sheet, a blank result is a pending experiment and 'failed' is one that failed.",
-        *(f"{key} = {_value(value)}" for key, value in settings.items() if value),
-        "",
-        '# constraints = ["a + `b /mL` <= 10"]      # on the parameters; odd names go in backticks',
-        '# outcome_constraints = ["impurity <= 2"]  # on other measured columns',
-        "# tolerances = { temp = 3 }                # how far a setting may be off in use",
-        "# worthwhile = 2                           # the least gain that is worth more runs",
-        *([f"# block = {_value(guess.likely_block)}"] if guess.likely_block else []),
-        *_outcomes(guess.kinds),
-        "",
-        "# Ranges are those in the sheet: widen them to explore further.",
-        "# If only some values can be set, write { levels = [10, 20, 50] }.",
-        "[parameters]",
-        *(f"{_key(name)} = {_table(_keys(parameter))}" for name, parameter in guess.parameters.items()),
-    ]
-    if guess.mixture:
-        lines += [
-            "",
-            "# These add up to the same total in every row.",
-            "[[mixtures]]",
-            f"parts = {_value(guess.mixture.names)}",
-            f"total = {_value(guess.mixture.total)}",
-        ]
-    return "\n".join(lines) + "\n"
-
-
-def _outcomes(kinds: Mapping[str, Kind]) -> Iterator[str]:
-    if not kinds:
-        yield "# outcomes = { purity = { low = 0, high = 100 }, stable = { binary = true } }"
-    if any(isinstance(kind, Bounded) for kind in kinds.values()):
-        yield "\n# Forecasts keep to a loose bound until a result in the sheet breaks it."
-    for name, kind in kinds.items():
-        keys = vars(kind) | {"loose": True} if isinstance(kind, Bounded) else {"binary": True}
-        yield f"outcomes.{_key(name)} = {_table(keys)}"
-
-
-def _seen_from(folder: Path, path: Path) -> Path:
-    """Links to folders are followed, since ".." leads out of the real one."""
-    path = path.parent.resolve() / path.name
-    try:
-        return Path(os.path.relpath(path, folder.resolve()))
-    except ValueError:  # No relative path leads to another drive.
-        return path
-
-
-def _one_or_more(names: list[str]) -> str | list[str]:
-    return names[0] if len(names) == 1 else names
-
-
-def _keys(parameter: Parameter) -> dict[str, object]:
-    """A study file has the keys of the stored form, and they tell its type."""
-    stored = {key: value for key, value in parameter.to_json().items() if key != "type"}
-    return {"molecule": isinstance(parameter, Molecule), **stored}
-
-
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else _value(name)
-
-
-def _table(keys: Mapping[str, object]) -> str:
-    stated = {key: value for key, value in keys.items() if value is not None and value is not False}
-    return "{ " + ", ".join(f"{key} = {_value(value)}" for key, value in stated.items()) + " }"
-
-
-def _value(value: object) -> str:
-    """JSON writes text and truth values as TOML does, but for one control character."""
-    if isinstance(value, Sequence) and not isinstance(value, str):
-        return f"[{', '.join(map(_value, value))}]"
-    if isinstance(value, float):
-        return as_text(value)
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")

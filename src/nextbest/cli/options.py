@@ -74,7 +74,7 @@ def check_output(output: Path, file: StudyFile, *, replace: bool) -> None:
     keys = file.keys
     descriptors = [each.descriptors for each in keys.parameters.values()]
     named = [keys.sheet, keys.candidates, *descriptors, *keys.learn_from]
-    own = [file.path, *(file.path.parent / name for name in named if name)]
+    own = [file.path, *(file.path.parent / name for name in named if isinstance(name, str))]
     own += [file.storage] if isinstance(file.storage, Path) else []
     if any(path.exists() and output.samefile(path) for path in own):
         raise InvalidInput(f"{output} is part of the study, and is never overwritten. Choose another name.")

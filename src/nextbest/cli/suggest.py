@@ -12,6 +12,7 @@ import typer
 from nextbest import Study, Trial
 from nextbest.advice.forecasts import legend
 from nextbest.cli.options import FORMAT, Fixed, Force, StudyPath, TableOutput, check_table_output, context
+from nextbest.cli.plates import WELL, well_map, wells
 from nextbest.cli.standing import summarise
 from nextbest.cli.terminal import emit, emit_csv, say, show, show_table
 from nextbest.front.briefing import forecasts, naming_of
@@ -20,16 +21,7 @@ from nextbest.history.trials import record
 from nextbest.sheets.cells import positions
 from nextbest.sheets.tables import Table
 from nextbest.sheets.workbooks import Obstacle
-from nextbest.sheets.writing import (
-    WELL,
-    append_rows,
-    csv_text,
-    derived_values,
-    in_columns,
-    well_map,
-    wells,
-    write_rows,
-)
+from nextbest.sheets.writing import append_rows, csv_text, derived_values, in_columns, write_rows
 from nextbest.studyfile import StudyFile
 from nextbest.support.errors import InvalidInput
 from nextbest.support.files import check_writable

@@ -21,6 +21,8 @@ Cell = str | float
 
 FAILED = "failed"
 CANCELLED = "cancelled"
+# A result that is this word is as good as blank.
+PENDING = "pending"
 
 # Not all of NFKC, which would turn 10² into 102.
 _PLAIN_SIGNS = str.maketrans("−–’．，＋－％（）µ", "--'.,+-%()μ")
@@ -199,7 +201,7 @@ class Column:
         """Whether most of the cells that are not blank hold numbers, or will once they are calculated."""
         tally = self._tally
         numbers = (n for cell, n in tally.items() if isinstance(cell, Formula) or self._numbers_in(cell))
-        return 2 * sum(numbers) > tally.total()
+        return 2 * sum(numbers) > tally.total() - tally[PENDING] - tally[PENDING.upper()]
 
     @cached_property
     def is_in_percent(self) -> bool:
@@ -250,3 +252,8 @@ class Column:
         """Whether the user has said how to read 1,234, or a cell such as 1,234.5 shows it."""
         numbers = (str(cell) for cell in self._tally if readings(cell, self.name))
         return bool(self.stated_decimal) or any(re.search(r"[.,]\d{3}[.,]", text) for text in numbers)
+
+
+def words_of(column: Column) -> str:
+    """Its name as words in lower case, with one space between them."""
+    return " ".join(re.findall(r"[^\W_]+|#", column.name.casefold()))

@@ -17,8 +17,9 @@ import numpy as np
 from nextbest.history.kinds import Censored, Kind, limits_only, sides_of
 from nextbest.history.trials import FILE_ROUNDING, Trial, is_blank, same_setting
 from nextbest.sheets.cells import CANCELLED, FAILED, as_text, fold, unescape
+from nextbest.sheets.exports import STATES, STOPPED, export_of
 from nextbest.sheets.grids import Layout
-from nextbest.sheets.tables import STATES, STOPPED, Table, read_tables, require_room, some_rows, state_column
+from nextbest.sheets.tables import Table, read_tables, require_room, some_rows
 from nextbest.sheets.values import (
     FAULTS_SHOWN,
     READING,
@@ -224,6 +225,12 @@ class Sheet:
         """The table that new rows belong in: that of the last worksheet."""
         return self.tables[-1]
 
+    def without_candidates(self) -> "Sheet":
+        """For a sheet that lists every candidate. A setting's first row with no result only lists it."""
+        pending = [each for each in reversed(self.experiments) if each.state == "pending"]
+        places = {*{frozenset(each.params.items()): each.place for each in pending}.values()}
+        return replace(self, experiments=tuple(each for each in self.experiments if each.place not in places))
+
     def tell(self, study: "Study", *, correct: bool = False, replicates: bool = False) -> None:
         """Give `study` the rows that it does not have yet. A row completes a pending trial of its setting.
 
@@ -295,24 +302,7 @@ def read_sheet(
     tables = read_tables(Path(path), names, layout or Layout(), text_choices(space), content)
     if outcomes:  # Without them, its rows are candidates.
         require_room(tables)
-    sheet = sheet_of(tables, space, outcomes, kinds or {}, keep_outside=keep_outside, block=block)
-    return _described(sheet, run_name, details) if run_name or details else sheet
-
-
-def _described(sheet: Sheet, run_name: str | None, details: Sequence[str]) -> Sheet:
-    """With each row's name and details."""
-    texts = {
-        (table.grid.worksheet if sheet.tables[1:] else None, row, name): unescape(as_text(cell))
-        for table in sheet.tables
-        for name in filter(None, (run_name, *details))
-        for row, cell in zip(table.row_numbers, table.column(name).cells, strict=True)
-    }
-
-    def described(each: Experiment) -> Experiment:
-        own = {name: texts[each.worksheet, each.row, name] for name in details}
-        return replace(each, name=texts[each.worksheet, each.row, run_name] if run_name else "", details=own)
-
-    return replace(sheet, experiments=tuple(map(described, sheet.experiments)))
+    return sheet_of(tables, space, outcomes, kinds or {}, keep_outside, block, run_name, details)
 
 
 def text_choices(space: Space) -> list[str]:
@@ -326,9 +316,10 @@ def sheet_of(
     space: Space,
     outcomes: Sequence[str],
     kinds: Mapping[str, Kind],
-    *,
     keep_outside: bool = False,
     block: str | None = None,
+    run_name: str | None = None,
+    details: Sequence[str] = (),
 ) -> Sheet:
     """As `read_sheet`, from tables that have been read."""
     experiments, notes = list[Experiment](), list[str]()
@@ -340,6 +331,10 @@ def sheet_of(
         own, remarks = experiments_in(table, readers, outcomes, kinds, space)
         if not keep_outside:
             remarks += _outside_notes(space, own)
+        if run_name or details:
+            names, texts = _texts(table, run_name), {name: _texts(table, name) for name in details}
+            own = [replace(each, details={name: texts[name][each.row] for name in details}) for each in own]
+            own = [replace(each, name=names[each.row]) for each in own]
         if block:
             blocks = _blocks(table, block, [*space.names, *outcomes])
             own = [replace(each, block=blocks[each.row]) for each in own]
@@ -350,13 +345,18 @@ def sheet_of(
     return Sheet(tuple(tables), tuple(outcomes), tuple(experiments), tuple(notes), block)
 
 
+def _texts(table: Table, name: str | None) -> dict[int, str]:
+    """By row, the text of a column, or blanks if none is named."""
+    cells = table.column(name).cells if name else [""] * len(table.rows)
+    return {row: unescape(as_text(cell)) for row, cell in zip(table.row_numbers, cells, strict=True)}
+
+
 def _blocks(table: Table, name: str, taken: Sequence[str]) -> dict[int, str | None]:
     """Each row's block, as it was first spelt."""
-    column, spellings = table.column(name), dict[str, str]()
-    if column in map(table.column, taken):
+    if table.column(name) in map(table.column, taken):
         raise InvalidInput(f"{name!r} is a parameter or a result, so it cannot be the `block` as well.")
-    blocks = (spellings.setdefault(fold(cell), unescape(as_text(cell))) or None for cell in column.cells)
-    return dict(zip(table.row_numbers, blocks, strict=True))
+    spellings = dict[str, str]()
+    return {row: spellings.setdefault(fold(text), text) or None for row, text in _texts(table, name).items()}
 
 
 def experiments_in(
@@ -373,7 +373,7 @@ def experiments_in(
     columns = {name: read_column(table, table.column(name), read) for name, read in readers.items()}
     for name in outcomes:
         columns.setdefault(name, read_results(table, table.column(name), kinds.get(name)))
-    indices, stated = [table.index(name) for name in columns], state_column(table)
+    indices, states = [table.index(name) for name in columns], _texts(table, export_of(table.columns).state)
     is_conditional = space and any(each.when for each in space.parameters.values())
     experiments, faults, overruled, stopped = [], list[Fault](), [], []
     lines = zip(*columns.values(), strict=True)
@@ -388,7 +388,7 @@ def experiments_in(
             bad.pop(name, None)
         results = [values[name] for name in outcomes]
         numbers = {name: values[name] for name in outcomes if isinstance(values[name], READING)}
-        status = str(cells[stated.index]) if stated else ""
+        status = states[row].upper()
         mark = CANCELLED if CANCELLED in results else FAILED if FAILED in results else STATES[status]
         if status in STOPPED:
             stopped.append(row)

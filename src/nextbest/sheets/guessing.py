@@ -3,8 +3,7 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 from pathlib import Path
@@ -12,15 +11,14 @@ from pathlib import Path
 import numpy as np
 
 from nextbest.history.kinds import Binary, Bounded, Kind
-from nextbest.sheets.cells import Column, as_text, fold, unescape
+from nextbest.sheets.cells import Column, as_text, fold, unescape, words_of
 from nextbest.sheets.grids import Layout
-from nextbest.sheets.relations import FEWEST_VALUES, find_mixture, last_place
-from nextbest.sheets.roles import CODED, ID, Roles, condition, judge, may_be_block, words_of
+from nextbest.sheets.relations import FEWEST_VALUES, condition, find_mixture, has_structures, last_place
+from nextbest.sheets.roles import Verdict, judge, lists_candidates
 from nextbest.sheets.tables import Table, pooled, read_tables, require_room
 from nextbest.sheets.values import is_pass_fail, refuse_doubts
-from nextbest.space import Categorical, Mixture, Molecule, Real
+from nextbest.space import Categorical, Mixture, Molecule, Parameter, Real
 from nextbest.support.errors import InvalidInput, MissingExtra
-from nextbest.support.formatting import count, format_argument
 
 # Nobody sets a dial more finely than about a thousandth of its range.
 MOST_STEPS = 1_000
@@ -34,142 +32,116 @@ LOG_RATIO = 100
 OUTLIER_GAP = 3
 # What sets "NMP (5)" and "NMP." apart from "NMP".
 TRAILING_LABEL = re.compile(r"\(\d+\)$|[.,*?]+$")
+# Numbers under such a name are codes of choices, and not amounts.
+CODED = re.compile(r".* (id|code|no|#)")
 # Results that are shares of a whole, unless the name goes on to a unit such as grams.
 SHARE = re.compile(
     r"(.* )?(yield|yld|conversion|selectivity|purity|recovery|viability|accuracy)( pct| percent)?"
 )
+# Results that cannot be negative.
+AMOUNT = re.compile(r"\b(impurit(y|ies)|by ?products?|defects?)\b")
 
-# More columns of text than this would crowd the tables of results.
-MOST_DETAILS = 4
+
+@dataclass(frozen=True)
+class Survey:
+    """A sheet, with a verdict on each column but the `results`, and on whether it is a `listing`."""
+
+    tables: list[Table]
+    results: list[Column]
+    verdicts: dict[Column, Verdict]
+    listing: Verdict
+
+    @property
+    def inputs(self) -> list[Column]:
+        return [column for column, verdict in self.verdicts.items() if verdict.is_input]
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the user has something to confirm."""
+        return any(each.is_open for each in (self.listing, *self.verdicts.values()))
+
+    @property
+    def left_out(self) -> dict[Column, str]:
+        """The reasons why the other columns are no inputs."""
+        shown = (each for each in self.verdicts if each.name or each.filled.any())
+        return {each: self.verdicts[each].why for each in shown if not self.verdicts[each].is_input}
+
+    def about(self, choice: Column) -> list[Column]:
+        """The columns that say more of each of its choices."""
+        return [each for each in self.left_out if self.verdicts[each].of is choice]
+
+
+def survey(
+    path: Path,
+    results: Sequence[str],
+    layout: Layout,
+    inputs: Sequence[str] = (),
+    answers: Mapping[str, Verdict] | None = None,
+    is_list: bool | None = None,
+) -> Survey:
+    """`answers` overrule the verdicts on some columns, and `inputs` on all."""
+    named = [*results, *inputs, *(answers or {})]
+    tables = read_tables(path, named, layout)
+    require_room(tables)
+    table = pooled(tables)
+    if len(set(map(table.column, named))) < len(named):
+        raise InvalidInput(f"A column is named twice among {named}. Give each one role.")
+    measured = [table.column(name) for name in results]
+    known = {table.column(name): answer for name, answer in (answers or {}).items()}
+    known |= dict.fromkeys(map(table.column, inputs), Verdict(True))
+    listing = lists_candidates(table, measured) if is_list is None else Verdict(is_list)
+    verdicts = judge(table, measured, known, listing.is_input)
+    for column, verdict in verdicts.items() if inputs else ():
+        if column not in known and (verdict.is_input or verdict.is_open):
+            verdicts[column] = Verdict(False, "is not among --inputs", of=verdict.of)
+    return Survey(tables, measured, verdicts, listing)
 
 
 @dataclass(frozen=True)
 class Guess:
-    """A space for a sheet. `left_out` pairs columns with the reason; `notes` say what to check.
+    """A space for a sheet, and the kinds of its results. `notes` say what to check."""
 
-    `block` is the column of blocks that the user named, or else `likely_block` is one that could serve.
-    The column `run_name` names the rows, and `details` are the other columns of text that are no inputs.
-    """
-
-    tables: list[Table]
-    results: list[str]
-    kinds: dict[str, Kind]
-    parameters: dict[str, Real | Categorical]
+    parameters: dict[str, Parameter]
     mixture: Mixture | None
-    left_out: list[tuple[str, str]]
+    kinds: dict[str, Kind]
     notes: list[str]
-    block: str | None
-    likely_block: str | None
-    run_name: str | None
-    details: list[str]
 
 
-def guess_space(
-    path: Path,
-    results: Sequence[str],
-    inputs: Sequence[str],
-    layout: Layout,
-    answers: Mapping[str, bool] | None = None,
-    ask: Callable[[Column, str], bool] | None = None,
-    block: str | None = None,
-) -> Guess:
-    """Ranges are those that have been tried. With no `inputs`, those are guessed too.
-
-    `answers` say whether a column is a setting, and `ask` finds out where there is a doubt.
-    """
-    named = [*results, *inputs, *(answers or {}), *filter(None, [block])]
-    answers = {**(answers or {}), **({block: False} if block else {})}
-    tables = read_tables(path, named, layout)
-    require_room(tables)
-    table = pooled(tables)
-    if not table.rows:
-        raise InvalidInput(f"{table.grid.title} has no rows to guess ranges from. Add a few experiments.")
-    if len(set(map(table.column, named))) < len(named):
-        raise InvalidInput(f"A column is named twice among {named}. Give each one role.")
-    measured = [table.column(name) for name in results]
-    known = {table.column(name): answer for name, answer in answers.items()}
-    if inputs:
-        known |= dict.fromkeys(map(table.column, inputs), True)
-        others = [column for column in table.columns if not (known.get(column) or column in measured)]
-        chosen = [column for column in table.columns if known.get(column)]
-        roles = Roles(chosen, dict.fromkeys(others, "is not among --inputs"), mixture=find_mixture(chosen))
-    else:
-        roles = _settled(table, measured, known, ask)
-    likely_block = None
-    if block:
-        block = table.column(block).name
-        roles.left_out[table.column(block)] = "has the blocks, whose offsets are taken out"
-    else:
-        likely_block = next((c.name for c in roles.left_out if may_be_block(c) and c not in known), None)
-    left_out = [
-        (column.name or f"column {column.letters}", roles.left_out[column])
-        for column in table.columns
-        if column in roles.left_out and (column.name or column.filled.any())
-    ]
-    if not roles.inputs:
-        why = "".join(f"\n  {name!r} {reason}" for name, reason in left_out)
+def guess_space(sheet: Survey, given: Mapping[Column, Parameter] | None = None) -> Guess:
+    """Ranges are those that have been tried, except for the parameters that are `given`."""
+    inputs, given, table = sheet.inputs, given or {}, pooled(sheet.tables)
+    if not inputs:
+        why = "".join(f"\n  {column.name!r} {reason}" for column, reason in sheet.left_out.items())
         raise InvalidInput(
             f"{table.grid.title}: no column looks like an input. Name them with --inputs.{why}"
         )
-    for each in tables:
-        refuse_doubts(each, [each.column(column.name) for column in roles.inputs])
-    parameters = _parameters(roles)
-    typed = (column for column in roles.inputs if not isinstance(parameters[column.name], Molecule))
-    notes = [*table.notes, *(note for column in typed for note in likely_slips(column))]
-    kinds = {column.name: kind for column in measured if (kind := _kind(column))}
-    names = [column.name for column in measured]
-    records = _records(table, roles, block)
-    return Guess(
-        tables, names, kinds, parameters, roles.mixture, left_out, notes, block, likely_block, *records
-    )
-
-
-def _records(table: Table, roles: Roles, block: str | None) -> tuple[str | None, list[str]]:
-    """The first column that is left out, if it has a different entry in each row; and the others of text."""
-    columns = [each for each in table.columns if each in roles.left_out and each.name and each.filled.any()]
-    columns = [each for each in columns if table.header.count(each.name) == 1 and each.name != block]
-    is_named = columns and not columns[0].index and len(columns[0].levels) == columns[0].filled.sum() > 1
-    run_name = columns.pop(0).name if is_named and roles.left_out[columns[0]] == ID else None
-    return run_name, [each.name for each in columns if not each.is_numeric][:MOST_DETAILS]
-
-
-def _settled(
-    table: Table,
-    results: list[Column],
-    answers: dict[Column, bool],
-    ask: Callable[[Column, str], bool] | None,
-) -> Roles:
-    """One answer may settle other doubts, so they are asked one by one."""
-    while (roles := judge(table, results, answers)).doubts:
-        column, why = next(iter(roles.doubts.items()))
-        if ask is None:
-            doubts = "".join(f"\n  {each.name!r} {reason}." for each, reason in roles.doubts.items())
-            name = format_argument(column.name)
-            as_block = f" If it only shifts the results, say --block {name}." if may_be_block(column) else ""
-            raise InvalidInput(
-                f"{table.grid.title}: {count(len(roles.doubts), 'column')} may or may not be yours to set. "
-                f"Nothing was written.{doubts}\nSay which, as in --setting {name} or --ignore {name}; "
-                f"or name all the settings with --inputs.{as_block}"
-            )
-        answers[column] = ask(column, why)
-    return roles
-
-
-def _parameters(roles: Roles) -> dict[str, Real | Categorical]:
-    parameters = {column.name: _as_molecule(guess_parameter(column), column) for column in roles.inputs}
-    if mixture := roles.mixture:
-        parts = {column.name: _numbers(column) for column in roles.inputs if column.name in mixture.names}
+    for each in sheet.tables:
+        refuse_doubts(each, [each.column(column.name) for column in inputs])
+    guessed, notes, mixture = dict[Column, Parameter](), [*table.notes], find_mixture(inputs)
+    for column in (each for each in inputs if each not in given):
+        guessed[column] = guess_parameter(column)
+        try:
+            guessed[column] = _molecule(column, sheet.about(column)) or guessed[column]
+        except (InvalidInput, MissingExtra) as error:
+            notes.append(f"{column.name!r} is a plain list of choices, with no structures. {error}")
+        notes += [] if has_structures(column) else likely_slips(column)
+    if mixture:
+        parts = {column: _numbers(column) for column in inputs if column.name in mixture.names}
         # The total must be on the parts' common step.
         step = _step([0.0, mixture.total, *{number for part in parts.values() for number in part}])
-        parameters |= {name: _on_steps(part, step) for name, part in parts.items()}
-    for column in roles.inputs:
-        if found := condition(column, roles.inputs):
-            parent, active = found
-            texts = sorted(spellings[0] for spellings in _spellings(parent) if fold(spellings[0]) in active)
-            listed = ", ".join(_quoted(text, "'") for text in texts)
-            when = f"{_quoted(parent.name, '`')} in [{listed}]"
-            parameters[column.name] = replace(parameters[column.name], when=when)
-    return parameters
+        guessed |= {column: _on_steps(part, step) for column, part in parts.items()}
+    parameters = {each.name: _conditional({**guessed, **given}[each], each, inputs) for each in inputs}
+    kinds = {column.name: kind for column in sheet.results if (kind := _kind(column))}
+    return Guess(parameters, mixture, kinds, notes)
+
+
+def _conditional(parameter: Parameter, column: Column, inputs: Sequence[Column]) -> Parameter:
+    if not (found := condition(column, inputs)):
+        return parameter
+    parent, active = found
+    texts = sorted(spellings[0] for spellings in _spellings(parent) if fold(spellings[0]) in active)
+    listed = ", ".join("'" + text.replace("'", "''") + "'" for text in texts)
+    return replace(parameter, when=f"`{parent.name.replace('`', '``')}` in [{listed}]")
 
 
 def smiles_in(column: Column) -> list[str]:
@@ -177,18 +149,14 @@ def smiles_in(column: Column) -> list[str]:
     return sorted(text for spellings in _spellings(column) for text in spellings)
 
 
-def _as_molecule(parameter: Real | Categorical, column: Column) -> Real | Categorical:
-    """Codes such as B, C and NO are SMILES too, so it takes that word in the heading, a branch or a ring."""
-    if isinstance(parameter, Categorical) and not column.is_numeric:
-        texts = smiles_in(column)
-        if "smiles" in fold(column.name) or any(re.search(r"[(=#\[]|(\d).+\1", text) for text in texts):
-            with suppress(InvalidInput, MissingExtra):
-                return Molecule(texts)
-    return parameter
-
-
-def _quoted(text: str, mark: str) -> str:
-    return mark + text.replace(mark, 2 * mark) + mark
+def _molecule(column: Column, beside: Sequence[Column]) -> Molecule | None:
+    """If the column has structures, or one of those `beside` it has one for each of its names."""
+    if has_structures(column):
+        return Molecule(smiles_in(column))
+    texts = next((each.cells for each in beside if has_structures(each)), [])
+    known = {fold(name): text for name, text in zip(column.cells, texts, strict=False) if text}
+    names = guess_parameter(column).options
+    return Molecule({name: known.get(fold(name), "") for name in names}) if known else None
 
 
 def _kind(result: Column) -> Kind | None:
@@ -196,9 +164,10 @@ def _kind(result: Column) -> Kind | None:
     if is_pass_fail(result):
         return Binary()
     numbers = _numbers(result)
-    if not (numbers and SHARE.fullmatch(words_of(result))) or min(numbers) < 0:
+    is_share = SHARE.fullmatch(words_of(result))
+    if not (numbers and (is_share or AMOUNT.search(words_of(result)))) or min(numbers) < 0:
         return None
-    return Bounded(0, 100 if 1 < max(numbers) <= 100 else None)
+    return Bounded(0, 100 if is_share and 1 < max(numbers) <= 100 else None)
 
 
 def guess_parameter(column: Column) -> Real | Categorical:

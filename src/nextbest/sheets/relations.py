@@ -1,6 +1,7 @@
-"""Exact relations among columns: constants, look-ups, totals, products and mixtures."""
+"""What the values of columns show: records, constants, look-ups, totals, products and mixtures."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import cache
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextbest.sheets.cells import Column, as_text, fold, unescape
+from nextbest.sheets.cells import Column, as_text, fold, unescape, words_of
 from nextbest.space import Mixture
 from nextbest.support.formatting import format_list
 
@@ -25,12 +26,25 @@ LEAST_MISS = 0.005
 MOST_MISS = 0.05
 # Formulas are tried on at most this many rows.
 TRIED_ROWS = 200
-# Products are tried among this many of the nearest columns.
+# Products and linear models are tried among this many of the nearest columns.
 FACTORS = 8
 # Parts that were weighed out miss their total by up to this share, and rounded ones by their rounding.
 MIXTURE_TOLERANCE = 0.005
 # The sum of a mixture varies by at most this share of what its two widest parts each do.
 STEADY_SUM = 0.2
+# Values rounded to two or three digits still correlate this well with what they were computed from.
+COPY_CORRELATION = 0.9995
+# Of a measurement's variance, the inputs often leave less than this share. Of another input's, they do not.
+UNEXPLAINED = 0.3
+# The headings of what may shift the results that share it, as words in lower case.
+BLOCK = r"(run )?(day|date|week|plate|operator|analyst|chemist|batch|lot|block)( ?(#|no|number|id))?"
+# Those of a laboratory's own records.
+RECORD = (
+    rf"{BLOCK}|(.* )?(notes?|comments?|date|status)|#|no|id|index"
+    r"|(run|trial|experiment|sample|replicate|rep|well|std)( ?(#|no|number|id|order))?"
+)
+SMILES = r"(\[[^]]+\]|Br|Cl|[BCNOPSFIbcnops\d()=#$:%./\\*-])+"
+DATE = r"\d{4}([./-])\d\d?\1\d\d?.*|\d\d?([./-])\d\d?\2(20|19)?\d\d\b.*"
 
 
 class Rule(NamedTuple):
@@ -56,6 +70,66 @@ def constant(column: Column) -> float | str | None:
     return float(f"{np.median(numbers):.4g}") if is_steady else None
 
 
+def is_record(column: Column) -> bool:
+    """Whether it holds dates, or is headed as the names of runs, their blocks and notes on them are."""
+    has_dates = column.levels and all(re.fullmatch(DATE, str(level)) for level in column.levels)
+    return bool(has_dates or re.fullmatch(RECORD, words_of(column)))
+
+
+def has_structures(column: Column) -> bool:
+    """Codes such as B, C and NO are SMILES too, so it takes that word in the heading, a branch or a ring."""
+    texts = [] if column.is_numeric else [str(cell) for cell in {*column.cells} - {""}]
+    is_marked = "smiles" in fold(column.name) or any(re.search(r"[(=#\[]|(\d).+\1", text) for text in texts)
+    return bool(texts) and is_marked and all(re.fullmatch(SMILES, text) for text in texts)
+
+
+def in_line(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether one (n,) array rises with the other on a straight line, where both are known."""
+    known = np.isfinite(first) & np.isfinite(second)
+    first, second = first[known], second[known]
+    if len(first) < FEWEST_VALUES:
+        return False
+    with np.errstate(all="ignore"):
+        is_proportional = np.allclose(first / first.sum(), second / second.sum(), rtol=1 - COPY_CORRELATION)
+        is_telling = is_proportional or len(first) >= ENOUGH_ROWS
+        return bool(is_telling and np.corrcoef(first, second)[0, 1] > COPY_CORRELATION)
+
+
+def condition(column: Column, others: Sequence[Column]) -> tuple[Column, set[str]] | None:
+    """The column of choices that decides whether `column` is filled, and the choices with which it is."""
+    if column.filled.all():
+        return None
+    for other in others:
+        if other is not column and not other.is_numeric and 2 * len(other.levels) <= len(other.cells):
+            pairs = {(fold(cell), on) for cell, on in {*zip(other.cells, column.filled, strict=True)} if cell}
+            active = {choice for choice, on in pairs if on}
+            blanks = (other.filled & ~column.filled).sum()
+            if (
+                len(pairs) == len(other.levels)
+                and blanks > 1
+                and other.filled[column.filled].all()
+                and active
+            ):
+                return other, active
+    return None
+
+
+def explains(sources: Sequence[Column], column: Column) -> bool:
+    """Whether a linear model of `sources` gives the ranks of its numbers. A design's inputs are unrelated."""
+    if len(rows := np.flatnonzero(np.isfinite(column.array))[:TRIED_ROWS]) < ENOUGH_ROWS:
+        return False
+
+    def terms(each: Column) -> np.ndarray:
+        cells = each.array[rows] if each.is_numeric else [fold(each.cells[row]) for row in rows]
+        distinct, ranks = np.unique(cells, return_inverse=True)
+        return ranks[:, None] if each.is_numeric else np.eye(len(distinct))[ranks]
+
+    design, values = np.hstack([np.ones((len(rows), 1)), *map(terms, sources[-FACTORS:])]), terms(column)
+    weights, _, rank, _ = np.linalg.lstsq(design, values)
+    squares, freedom = np.square(design @ weights - values).sum(), len(rows) - rank
+    return bool(freedom > FEWEST_VALUES and squares / freedom < UNEXPLAINED * values.var(ddof=1))
+
+
 def determines(source: Column, column: Column) -> bool:
     """Whether rows that are alike in `source` are alike in `column`."""
     return len(_lookup(source, column)) == len(source.levels)
@@ -63,6 +137,8 @@ def determines(source: Column, column: Column) -> bool:
 
 def find_rule(column: Column, sources: Sequence[Column]) -> Rule | None:
     """The rule by which every filled cell of `column` follows from some of the `sources`."""
+    if (value := constant(column)) is not None:
+        return Rule("never changes", lambda _: value)
     numeric = [each for each in sources if each.is_numeric]
     rows = np.flatnonzero(np.isfinite(column.array))
     rows = rows[:: 1 + len(rows) // TRIED_ROWS]

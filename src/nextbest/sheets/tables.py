@@ -1,7 +1,4 @@
-"""Finding the table in a grid: its header, its columns and the rows that are data.
-
-The tables that Optuna and Ax export are recognised by their own columns.
-"""
+"""Finding the table in a grid: its header, its columns and the rows that are data."""
 
 import re
 from collections import Counter
@@ -11,10 +8,13 @@ from functools import cached_property
 from itertools import chain, pairwise
 from pathlib import Path
 
+import numpy as np
+
 from nextbest.history.trials import MAX_TRIALS
 from nextbest.sheets.cells import (
     CANCELLED,
     FAILED,
+    PENDING,
     Cell,
     Column,
     Formula,
@@ -44,28 +44,6 @@ SUMMARY_LABELS = set(
 )
 # These may be a choice or a name too, so they count only in a sheet that has one of the labels above.
 DOUBTFUL_LABELS = {"min", "max", "minimum", "maximum", "count"}
-
-# A trial that was stopped early has only an early reading, which cannot be compared with the others.
-STOPPED = ("PRUNED", "EARLY_STOPPED")
-# What each state in an export means here. With None, the results of the row decide.
-STATES = {
-    **dict.fromkeys(("COMPLETE", "COMPLETED", ""), None),
-    **dict.fromkeys(("FAIL", "FAILED"), FAILED),
-    **dict.fromkeys(("ABANDONED", "STALE", *STOPPED), CANCELLED),
-    **dict.fromkeys(("RUNNING", "WAITING", "CANDIDATE", "STAGED"), "pending"),
-}
-# The columns of Ax's export that are neither parameters nor metrics.
-AX_RECORDS = {
-    "trial_index",
-    "arm_name",
-    "trial_status",
-    "generation_node",
-    "generation_method",
-    "is_feasible",
-    "status_reason",
-    "fail_reason",
-    "reason",
-}
 
 
 @dataclass(frozen=True)
@@ -124,6 +102,11 @@ class Table:
 
     def column(self, name: str) -> Column:
         return self.columns[self.index(name)]
+
+    def lacks(self, results: Sequence[Column]) -> np.ndarray:
+        """(rows,) bool: those that have none of these `results`, nor a word for how they ended."""
+        is_waiting = [[fold(cell) in ("", PENDING) for cell in each.cells] for each in results]
+        return np.asarray(np.all(is_waiting, axis=0), dtype=bool)
 
     def read_by(self, number: int, index: int) -> list[range]:
         """The spans of its own row that a cell's formula reads, as indices of columns."""
@@ -381,28 +364,6 @@ def _is_second_header(table: Table) -> bool:
     filled = [column for column in table.columns if column.cells[0] != ""]
     for column in filled:
         first, *rest = column.cells
-        if readings(first, column.name) or first in rest or fold(first) in (FAILED, CANCELLED):
+        if readings(first, column.name) or first in rest or fold(first) in (FAILED, CANCELLED, PENDING):
             return False
     return any(replace(column, cells=column.cells[1:]).is_numeric for column in filled)
-
-
-def state_column(table: Table) -> Column | None:
-    """The column in which one of those programs says how each trial ended."""
-    named = (column for column in table.columns if column.name in ("state", "trial_status"))
-    return next((column for column in named if column.levels and STATES.keys() >= set(column.cells)), None)
-
-
-def from_optuna(table: Table) -> bool:
-    return bool(state_column(table)) and any(name.startswith("params_") for name in table.header)
-
-
-def from_ax(table: Table) -> bool:
-    """Its metrics come first and then its parameters, with nothing to mark the border."""
-    return {"arm_name", "trial_status"} <= set(table.header)
-
-
-def own_records(table: Table) -> list[Column]:
-    """The columns that the program is known to keep for other things than parameters."""
-    if from_optuna(table):
-        return [column for column in table.columns if not column.name.startswith("params_")]
-    return [column for column in table.columns if column.name in AX_RECORDS] if from_ax(table) else []

@@ -10,6 +10,7 @@ from nextbest.history.kinds import PASS_FAIL, Binary, Censored, Kind, misfit, re
 from nextbest.sheets.cells import (
     CANCELLED,
     FAILED,
+    PENDING,
     Cell,
     Column,
     Percentage,
@@ -36,7 +37,7 @@ UNKNOWN = ("", "nan", "na", "n/a")
 # How people write a result that lies below a limit of detection.
 UNDETECTED = ("trace", "traces", "nd", "n/d", "notdetected", "bdl", "bql", "blq", "lod", "loq")
 # How they write that there is no result, without saying why.
-ABSENT = ("na", "n/a", "nan", "none", "null", "-", "--", "–", "—", "?", "notrun", "pending", "tbd")
+ABSENT = ("na", "n/a", "nan", "none", "null", "-", "--", "–", "—", "?", "notrun", "tbd")
 BLANK = "is blank. Fill in the setting that was used, or delete the row."
 READING = (float, Censored)
 
@@ -144,8 +145,8 @@ def _result(column: Column, kind: Kind | None, cell: Cell) -> float | Censored |
             "may be a test that was not passed, or an experiment with no result. "
             "Write the test's results as 'pass' and 'fail', and keep 'failed' for no result."
         )
-    if word in (FAILED, CANCELLED) or cell == "":
-        return word
+    if word in (FAILED, CANCELLED, PENDING) or cell == "":
+        return word.removeprefix(PENDING)
     limit = partial(_number, column, advice="Give the limit's value, as in '<0.05'.")
     reading = reading_in(cell, kind, limit) if isinstance(cell, str) else None
     if reading is None:

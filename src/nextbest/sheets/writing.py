@@ -1,4 +1,4 @@
-"""Writing a batch: after the last row of a sheet or as a new file, with derived columns and plate maps."""
+"""Writing a batch: after the last row of a sheet or as a new file, with the columns that follow from it."""
 
 import codecs
 import io
@@ -10,10 +10,12 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from nextbest.sheets.cells import Percentage, as_text, column_letters, escape, readings
+from nextbest.sheets.cells import Column, Percentage, as_text, column_letters, escape, readings, words_of
 from nextbest.sheets.experiments import Sheet
+from nextbest.sheets.exports import export_of
 from nextbest.sheets.grids import Dialect, stored_text
-from nextbest.sheets.roles import derived_columns
+from nextbest.sheets.relations import FEWEST_VALUES, Rule, find_rule, is_record
+from nextbest.sheets.roles import DOUBTFUL
 from nextbest.sheets.tables import Table, pooled
 from nextbest.sheets.workbooks import with_rows
 from nextbest.support.errors import InvalidInput
@@ -37,11 +39,6 @@ BREAKS = '",;\t\r\n'
 # The greatest width of a column in a new workbook, in characters.
 WIDEST_COLUMN = 40
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
-
-WELL = "Well"
-# The rows and the columns of a plate, by its number of wells.
-PLATES = {24: (4, 6), 96: (8, 12), 384: (16, 24)}
-ROW_LETTERS = "ABCDEFGHIJKLMNOP"
 
 
 def csv_text(rows: Rows, dialect: Dialect = PLAIN, decimal: str = ".") -> str:
@@ -208,7 +205,7 @@ def derived_values(
     """For each of the `settings` of the parameters `names`, the other columns that can be filled in."""
     table = pooled(sheet.tables)
     columns = {name: table.column(name) for name in names}
-    rules = derived_columns(table, list(columns.values()), [table.column(name) for name in sheet.outcomes])
+    rules = _derived_columns(table, list(columns.values()), [table.column(name) for name in sheet.outcomes])
     if sheet.block:  # New rows belong to a new block, even if there has been only one so far.
         rules.pop(table.column(sheet.block).name, None)
     derived = []
@@ -221,15 +218,23 @@ def derived_values(
     return derived
 
 
-def wells(plate: int) -> list[str]:
-    """A1, A2 and so on, row by row."""
-    rows, columns = PLATES[plate]
-    return [f"{letter}{number + 1}" for letter in ROW_LETTERS[:rows] for number in range(columns)]
+def _derived_columns(table: Table, inputs: Sequence[Column], results: Sequence[Column]) -> dict[str, Rule]:
+    """The other columns that a new row can have before it is run, each after those that it reads.
 
-
-def well_map(plate: int, corner: str, values: Sequence[object]) -> list[list[object]]:
-    """The plate as seen from above, with `values` in the order of `wells`."""
-    rows, columns = PLATES[plate]
-    filled = [*values, *[None] * (plate - len(values))]
-    grid = [[ROW_LETTERS[row], *filled[row * columns : (row + 1) * columns]] for row in range(rows)]
-    return [[corner, *range(1, columns + 1)], *grid]
+    Among the measurements, only a formula of numbers is trusted: a result may well be the same every time.
+    """
+    first = min((result.index for result in results), default=len(table.header))
+    sources, rules, export = list(inputs), dict[str, Rule](), export_of(table.columns)
+    waiting = [
+        column
+        for column in table.columns
+        if column not in (*inputs, *results) and column.name and export.is_parameter(column) is not False
+        if table.header.count(column.name) == 1 and 2 * column.filled.sum() > max(len(table.rows), 2)
+        if not (is_record(column) or DOUBTFUL.search(words_of(column)))
+        if column.index < first or (column.is_numeric and len(column.levels) >= FEWEST_VALUES)
+    ]
+    while found := {column: rule for column in waiting if (rule := find_rule(column, sources))}:
+        rules |= {column.name: rule for column, rule in found.items()}
+        sources += found
+        waiting = [column for column in waiting if column not in found]
+    return rules

@@ -95,7 +95,7 @@ class ParameterKeys(TableKeys):
     integer: bool = False
     levels: list[Any] | None = None
     choices: list[Any] | dict[str, str] | None = None
-    descriptors: str | None = None
+    descriptors: str | list[str] | None = None
     descriptors_column: str | None = None
     molecule: bool = False
     when: str | None = None
@@ -126,7 +126,7 @@ class ParameterKeys(TableKeys):
             raise ValueError(
                 "has a table of `choices`. Give a list, or add `molecule = true` if they are SMILES."
             )
-        if self.descriptors_column and not self.descriptors:
+        if self.descriptors_column and not isinstance(self.descriptors, str):
             raise ValueError("has `descriptors_column` but no `descriptors` file.")
         return self
 

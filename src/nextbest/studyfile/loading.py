@@ -22,7 +22,7 @@ from nextbest.sheets.values import BadCell, Reader, read_descriptor, setting_rea
 from nextbest.space import Expression, Parameter, Space
 from nextbest.study import is_stored
 from nextbest.studyfile.keys import read_keys
-from nextbest.studyfile.spaces import at_key, build_space
+from nextbest.studyfile.spaces import at_key, build_space, lists_candidates, sheet_layout
 from nextbest.support.errors import InvalidInput, closest, did_you_mean
 from nextbest.support.files import refuse_address, sqlite_file
 from nextbest.support.formatting import format_list
@@ -68,20 +68,20 @@ class StudyFile:
     def sheet_with(self, content: bytes | None) -> Sheet:
         """The sheet as it would be with this `content`, or else as it is now. Its notes are not logged."""
         keys = self.keys
-        layout = Layout(keys.worksheet, keys.encoding, keys.decimal)
         strict = {name: kind for name, kind in self.kinds.items() if name not in self._loose}
-        return read_sheet(
+        sheet = read_sheet(
             self.path.parent / str(keys.sheet),
             self.space,
             self.outcomes,
             kinds=strict,
-            layout=layout,
+            layout=sheet_layout(keys),
             keep_outside=keys.keep_outside,
             block=keys.block,
             run_name=keys.run_name,
             details=keys.details,
             content=content,
         )
+        return sheet.without_candidates() if lists_candidates(keys) else sheet
 
     @cached_property
     def storage(self) -> Path | str | None:

@@ -1,7 +1,7 @@
 """The search space of a study file, with the descriptors and candidates in the files that it names."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -9,9 +9,13 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from nextbest.sheets import Layout, read_sheet
+import numpy as np
+
+from nextbest.sheets import Layout
 from nextbest.sheets.cells import Column, as_text, positions, unescape
-from nextbest.sheets.tables import read_tables
+from nextbest.sheets.experiments import sheet_of
+from nextbest.sheets.relations import determines
+from nextbest.sheets.tables import Table, pooled, read_tables
 from nextbest.sheets.values import read_column, read_descriptor, refuse_cells, refuse_doubts
 from nextbest.space import Categorical, Integer, Mixture, Molecule, Ordinal, Parameter, Real, Space
 from nextbest.studyfile.keys import ParameterKeys, StudyKeys, key_path
@@ -33,9 +37,23 @@ def at_key(path: Path, *keys: str | int) -> Iterator[None]:
         raise InvalidInput(f"{place}: {error}") from error
 
 
+def sheet_layout(keys: StudyKeys) -> Layout:
+    return Layout(keys.worksheet, keys.encoding, keys.decimal)
+
+
+def lists_candidates(keys: StudyKeys) -> bool:
+    """Whether the sheet is its own table of candidates."""
+    return bool(keys.sheet and keys.candidates and Path(keys.sheet) == Path(keys.candidates))
+
+
 def build_space(keys: StudyKeys, path: Path) -> Space:
-    layout = Layout(decimal=keys.decimal)
-    candidates = path.parent / keys.candidates if keys.candidates else None
+    layout, tables = Layout(decimal=keys.decimal), []
+    if keys.candidates:
+        with at_key(path, "candidates"):
+            own = sheet_layout(keys) if lists_candidates(keys) else layout
+            choices = [each for given in keys.parameters.values() for each in given.choices or ()]
+            tables = read_tables(path.parent / keys.candidates, [*keys.parameters], own, choices)
+    candidates = pooled(tables) if tables else None
     parameters: dict[str, Parameter] = {}
     for name, given in keys.parameters.items():
         with at_key(path, "parameters", name):
@@ -52,15 +70,15 @@ def build_space(keys: StudyKeys, path: Path) -> Space:
             space = Space(parameters, [*constraints, *keys.constraints])
     if candidates:
         with at_key(path, "candidates"):
-            sheet = read_sheet(candidates, space, layout=layout, keep_outside=True)
+            sheet = sheet_of(tables, space, (), {}, keep_outside=True)
             space = Space(parameters, space.constraints, [row.params for row in sheet.experiments])
-        for note in sheet.notes:
+        for note in () if lists_candidates(keys) else sheet.notes:  # A sheet tells its own.
             logger.warning("%s", note)
     return space
 
 
 def _parameter(
-    name: str, given: ParameterKeys, folder: Path, candidates: Path | None, layout: Layout
+    name: str, given: ParameterKeys, folder: Path, candidates: Table | None, layout: Layout
 ) -> Parameter:
     keywords: dict[str, Any] = given.model_dump(include=KEYWORDS, exclude_defaults=True)
     if given.low is not None:
@@ -68,21 +86,27 @@ def _parameter(
     if given.levels is not None:
         return Ordinal(given.levels, **keywords)
     choices: Any = given.choices
-    if given.descriptors:
+    if isinstance(given.descriptors, str):
         heading = given.descriptors_column or name
         choices, keywords["descriptors"] = _described(choices, heading, folder / given.descriptors, layout)
+    elif given.descriptors:
+        if not candidates:
+            raise InvalidInput(
+                "A list of `descriptors` names columns of the `candidates` file, and there is none."
+            )
+        choices = choices or _as_in_table(name, candidates, given).options
+        keywords["descriptors"] = _beside(choices, candidates, name, given.descriptors)
     if choices is not None:
         return Molecule(choices, **keywords) if given.molecule else Categorical(choices, **keywords)
     if candidates:
-        return replace(_as_in_table(name, candidates, layout, given), **keywords)
+        return replace(_as_in_table(name, candidates, given), **keywords)
     raise InvalidInput("Give `low` and `high`, `levels` or `choices`.")
 
 
-def _as_in_table(name: str, path: Path, layout: Layout, given: ParameterKeys) -> Parameter:
+def _as_in_table(name: str, table: Table, given: ParameterKeys) -> Parameter:
     from nextbest.sheets.guessing import guess_parameter, likely_slips, smiles_in
 
-    [table] = read_tables(path, [name], layout)
-    column = table.column(name)
+    path, column = table.grid.path, table.column(name)
     if not column.filled.any():
         raise InvalidInput(f"{path} has no values under {column.name!r}. Give one in each row.")
     refuse_doubts(table, [column])
@@ -110,13 +134,39 @@ def _described(
         raise InvalidInput(f"{path} has no values under {labels.name!r}. Name a choice in each row.")
     places = [_position(choice, names, path, labels.name) for choice in choices]
     columns = [column for column in table.columns if _is_meant_as_numbers(column) and column is not labels]
+    return choices, _descriptors(table, columns, dict(zip(places, choices, strict=True)))
+
+
+def _beside(
+    choices: Iterable[Any], table: Table, heading: str, names: Sequence[str]
+) -> list[list[float | None]]:
+    """The descriptors of each choice, where the columns of these `names` repeat them in all its rows."""
+    labels, columns = table.column(heading), [table.column(name) for name in names]
+    for column in columns:
+        if not determines(labels, column):
+            raise InvalidInput(
+                f"{table.grid.title}: {column.name!r} differs among rows with one {labels.name!r}."
+            )
+    filled = sum(column.filled for column in columns)  # A row that was added later may lack them.
+    fullest = {unescape(as_text(labels.cells[row])): row for row in np.argsort(filled).tolist()}
+    texts = [*fullest]
+    places = {fullest[texts[_position(each, texts, table.grid.path, heading)]]: each for each in choices}
+    return _descriptors(table, columns, places)
+
+
+def _descriptors(
+    table: Table, columns: Sequence[Column], choices: Mapping[int, Any]
+) -> list[list[float | None]]:
+    """The numbers in `columns` for each of the `choices`, which are given by the positions of their rows."""
     numbers = [read_column(table, column, partial(read_descriptor, column)) for column in columns]
-    rows = [[each[place] for each in numbers] for place in places]
+    rows = [[each[place] for each in numbers] for place in choices]
     refuse_cells(table, chain(*rows))
-    for choice, row in zip(choices, rows, strict=True):
+    for choice, row in zip(choices.values(), rows, strict=True):
         if all(number is None for number in row):
-            raise InvalidInput(f"{path} has no numbers for {choice!r}. Fill them in, or delete that row.")
-    return choices, rows
+            raise InvalidInput(
+                f"{table.grid.path} has no numbers for {choice!r}. Fill them in, or delete that row."
+            )
+    return rows
 
 
 def _is_meant_as_numbers(column: Column) -> bool:
