@@ -44,6 +44,14 @@ def random_study(rng):
     return study
 
 
+def assert_no_trade_off_beats_the_advice(study, page):
+    """The recommendation is one of the best results listed, or else the report says why not."""
+    listed = {int(re.match(r"\d+", row.td.text)[0]) for row in page.select("#leaders tbody tr")}
+    if listed and page.find(id="advice") and not listed & {each.id for each in study.recommend().trials}:
+        reasons = r"It is no measured trade-off, since|The best measured .*, but|Forecasts are means over"
+        assert re.search(reasons, page.find(id="trust").text)
+
+
 @pytest.mark.parametrize("seed", range(int(os.environ.get("NEXTBEST_TEST_REPORTS", "2"))))
 def test_a_report_agrees_with_itself(seed):
     study = random_study(np.random.default_rng(seed))
@@ -57,5 +65,6 @@ def test_a_report_agrees_with_itself(seed):
     prose = " ".join(each.text for each in page("p"))
     named = re.findall(r"\d+", " ".join(re.findall(r"\btrials? (\d+(?:(?:, | and )\d+)*)", prose)))
     assert set(map(int, named)) <= set(listed)
+    assert_no_trade_off_beats_the_advice(study, page)
     if page.find(id="next").p.text.startswith("Go on"):
         assert page.select("#next tbody tr")

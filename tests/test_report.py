@@ -6,9 +6,23 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
-from nextbest import Categorical, InvalidInput, Maximize, Minimize, Mixture, Preference, Real, Space, Study
+from nextbest import (
+    Categorical,
+    Integer,
+    InvalidInput,
+    Maximize,
+    Minimize,
+    Mixture,
+    Preference,
+    Real,
+    Space,
+    Study,
+)
 from nextbest.advice.naming import Naming
+from nextbest.front.briefing import Briefing
+from nextbest.plot import calibration
 from nextbest.report import report_html, write_report
 
 LINE = {"x": Real(0, 1)}
@@ -176,3 +190,31 @@ def test_text_has_enough_contrast(scheme):
     colors = {name: luminance(color) for name, color in re.findall(r"--(\w+): #(\w+)", palette)}
     for paper, ink in itertools.product(("page", "card"), ("ink", "quiet", "blue", "green", "red", "amber")):
         assert max(colors[paper] / colors[ink], colors[ink] / colors[paper]) >= 4.5
+
+
+def test_the_text_on_trust_counts_as_its_plot_does():
+    study, rng = Study({"x": Real(0, 1)}, Maximize("y"), seed=0), np.random.default_rng(0)
+    for row, x in enumerate(np.linspace(0, 1, 40)):
+        study.tell({"x": x}, 10 * x + 0.1 * rng.normal() + 4 * (row == 12))  # a slip within the others' range
+    text = Briefing.of(study, None).verdicts["y"].text
+    inside, size = map(int, re.search(r"(\d+) of (\d+) lie", text).groups())
+    labels = calibration(study, ax=Figure().add_subplot()).get_legend_handles_labels()[1]
+    outside = [f"{size - inside} outside"] * (inside < size)
+    assert labels == [f"{inside} within their 90% range", *outside, "1 left out"]
+    assert size == 39 and "leaves out 1 result" in text and "far beyond" not in text
+
+
+def test_a_study_of_fidelities_has_a_report():
+    space = {"rate": Real(0, 1), "epochs": Integer(1, 81, log=True, fidelity=True)}
+    study = Study(space, Minimize("loss"), seed=0)
+    study.run(lambda p: (p["rate"] - 0.3) ** 2 + 1 / p["epochs"], cost_budget=3)
+    assert 'alt="Effects on loss"' in report_html(study)
+
+
+def test_exact_values_have_no_range_and_a_deviation_has_its_basis():
+    study = Study({"x": Real(0, 1)}, Maximize("y"), seed=0)
+    for x in [*np.linspace(0, 1, 11), 0.5]:
+        study.tell({"x": x}, 13.9 - (x - 0.5) ** 2)
+    briefing = Briefing.of(study, None)
+    assert str(briefing.forecasts["y"]) == "13.9"
+    assert "standard deviation of 0, from 1 pair of repeats" in str(briefing.decision)

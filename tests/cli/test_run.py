@@ -219,3 +219,8 @@ def test_a_script_that_names_no_interpreter_is_explained(nextbest):
     Path("train.sh").write_text("echo 1\n")
     Path("train.sh").chmod(0o755)
     assert "#!/bin/sh" in nextbest("run", "tune.toml", "--budget", "1", "--", "./train.sh", status=1).err
+
+
+def test_a_run_ends_with_the_recommendation_and_not_only_the_luckiest_result(run):
+    shown = run("print(abs(int(x) - 400) + 300 * (trial % 2))", "--budget", "4").out
+    assert shown.index("Expect on a") < shown.index("Best so far")

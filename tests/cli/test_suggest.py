@@ -100,3 +100,11 @@ def test_a_plate_has_a_map_that_agrees_with_its_list(screen, nextbest):
     assert book["Plate"]["A1"].value == "x"
     assert book["Plate"]["F4"].value == int(listed["C5"]["x"])
     assert "no room" in nextbest("next", "s.toml", "--plate", "24", "-n", "25", status=1).err
+
+
+def test_a_part_of_a_plate_takes_the_first_wells_as_the_help_says(nextbest):
+    write_rows(Path("runs.csv"), [HEADER, *runs()])
+    nextbest("init", "runs.csv", "--maximize", "Yield")
+    assert "first wells" in " ".join(nextbest("next", "--help").out.split())
+    lines = nextbest("next", "runs.toml", "--plate", "24", "-n", "3", "--format", "csv").out.splitlines()
+    assert [line.split(",")[-1] for line in lines] == ["Well", "A1", "A2", "A3"]

@@ -654,6 +654,17 @@ def test_any_answer_is_taken_back_once(visit):
     expect(lazy(page, "#probe")).to_contain_text("beats the best liked")
 
 
+def test_answers_to_take_back_show_their_options_as_they_were_judged(visit):
+    study = Study({"x": Real(0, 9)}, Preference(), seed=0)
+    study.prefer({"x": 3}, over={"x": 5})
+    page = visit(study, render=lambda params: np.zeros((2, int(params["x"]) + 1)))
+    pictures = lazy(page, "#answers").locator("img")
+    expect(pictures).to_have_count(2)
+    assert pictures.evaluate_all(
+        "all => Promise.all(all.map(e => e.decode().then(() => e.naturalWidth)))"
+    ) == [4, 6]
+
+
 def test_the_model_answers_for_a_picked_point_and_a_moved_slider(visit):
     parts = {name: Real(0, 1) for name in "abc"}
     goal = [Maximize("yield"), Minimize("cost")]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -47,6 +47,7 @@ class Decision:
     - `worthwhile`: that amount for each objective. Those named in `assumed` are defaults.
     - `confirming_runs`: how many more runs of the setting would confirm it.
     - `repeatability`: each outcome's standard deviation between replicates, or None if never measured.
+    - `pairs`: how many pairs of replicates that rests on. With none, it is that of the error bars told.
     - `bounds`: each `Bound` of a range beyond which the result is expected to improve further.
     - `window`: the `Window` in which the constraints still hold, or None.
     """
@@ -60,6 +61,7 @@ class Decision:
     repeatability: Mapping[str, float | None]
     window: Window | None
     bounds: tuple[Bound, ...] = ()
+    pairs: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def headline(self) -> str:
@@ -90,9 +92,11 @@ class Decision:
             )
         if self.confirming_runs and self.action == "go on":
             yield f"To settle for this setting now, confirm it with {count(self.confirming_runs, 'run')}."
-        known = [f"{format_value(sd)} in {name}" for name, sd in self.repeatability.items() if sd is not None]
-        if known:
-            yield f"Repeats of a setting have a standard deviation of {format_list(known)}."
+        for name, sd in self.repeatability.items():
+            if sd is not None:
+                pairs = self.pairs.get(name)
+                basis = f"{count(pairs, 'pair')} of repeats" if pairs else "the error bars that were told"
+                yield f"At one setting, {name} has a standard deviation of {sd:g}, from {basis}."
         if unknown := [name for name, sd in self.repeatability.items() if sd is None]:
             yield f"The repeatability of {format_list(unknown)} was never measured."
         if self.window:
@@ -156,9 +160,9 @@ def decision(review: Review, given: Mapping[str, float]) -> Decision:
     if bounds and action != "go on":
         reason += f"; but a wider range of {format_list([each.name for each in bounds])} may gain more"
     assumed = tuple(name for name, _ in precise if name not in given)
-    return Decision(
-        action, reason, chance, worthwhile, assumed, min(runs, MOST_RUNS), repeatability, ranges, bounds
-    )
+    runs = min(runs, MOST_RUNS)
+    pairs = {name: len(models.replicate_differences(name)) for name in repeatability}
+    return Decision(action, reason, chance, worthwhile, assumed, runs, repeatability, ranges, bounds, pairs)
 
 
 def _bad_runs(review: Review, pick: Array) -> tuple[list[Trial], int]:

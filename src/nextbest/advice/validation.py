@@ -196,7 +196,7 @@ def _of_numbers(validation: Validation) -> Verdict:
     if limits := int(np.count_nonzero(usual.censoring)):
         figures += f" With {count(limits, 'limit')} among them, only a forecast on the wrong side is a miss."
     if extreme := int(np.isfinite(validation.observed).sum() - size):
-        figures += f" That leaves out {count(extreme, 'result')} far beyond all others."
+        figures += f" That leaves out {count(extreme, 'result')} that may be in error."
     verdict = _graded("results", r_squared > GUESS_R_SQUARED, r_squared >= GOOD_R_SQUARED, figures)
     narrow = inside < LEAST_COVERAGE * size and bdtr(inside, size, LEVEL) < BY_CHANCE
     return replace(verdict, is_overconfident=bool(narrow))

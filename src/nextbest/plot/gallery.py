@@ -153,7 +153,7 @@ def _of_results(study: Study, fixed: Setting, naming: Naming) -> Iterator[tuple[
 def _of_limits(study: Study, fixed: Setting, worthwhile: Worthwhile) -> Iterator[tuple[str, Plot]]:
     goal, names = study.goal, study.space.names
     always = (name for name, each in study.space.parameters.items() if each.when is None)
-    has_plane = len({*always} - {*fixed, *goal.across}) > 1 and not goal.preference
+    has_plane = len({*always} - {*fixed, *study.space.full_fidelity, *goal.across}) > 1 and not goal.preference
     if has_plane and goal.measured_margins(names) and len(outcomes.done(study)) >= FEWEST_RESULTS:
         caption = "The chance that a run meets every limit, with other parameters as recommended."
         yield (
@@ -190,7 +190,9 @@ def _of_effects(
 ) -> Iterator[tuple[str, Plot]]:
     shares = cache(partial(study.importance, name, fixed))
     free = [each for each in study.space.names if each not in fixed]
-    always = [each for each in free if study.space.parameters[each].when is None]
+    # Advice is for the full fidelity, so a lower one has an effect to show, but no share.
+    ranked = [each for each in free if each not in study.space.full_fidelity]
+    always = [each for each in ranked if study.space.parameters[each].when is None]
 
     def bars(figure: Figure) -> None:
         draw_bars(canvas(figure.add_subplot()), name, shares())
@@ -217,7 +219,7 @@ def _of_effects(
         draw_planes({"mean": mean, "std": std}, name, section, "Recommended")
         _shared_legend(figure)
 
-    if len(free) > 1:
+    if len(ranked) > 1:
         caption = "How much the prediction moves with each parameter. Any line shows how unsure that is."
         yield "importance", Plot(f"What matters to {name}", caption, bars)
     if free:

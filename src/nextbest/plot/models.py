@@ -102,10 +102,11 @@ def _draw_results(
     columns = (validation.observed, validation.predicted.mean, *validation.predicted.interval(level), sides)
     known = np.isfinite(validation.errors)
     observed, mean, low, high, censoring = (column[known] for column in columns)
-    inside = validation.inside(level)[known]
-    outliers = is_extreme(observed)
+    usual, outliers = without_outliers(validation), is_extreme(observed)
+    inside, is_counted = usual.inside(level)[known], np.isfinite(usual.observed)[known]
     shown = ~outliers & (np.arange(len(observed)) % -(-len(observed) // MOST_BARS) == 0)
-    groups = (inside, MODEL, f"within their {level:.0%} range"), (~inside, FAILED, "outside")
+    groups = [(inside, MODEL, f"within their {level:.0%} range"), (is_counted & ~inside, FAILED, "outside")]
+    groups += [] if is_counted.all() else [(~is_counted, FAINT, "left out")]
     many = shown.sum() > MOST_VECTOR_MARKS
     for rows, color, words in groups:
         some = rows & shown
@@ -126,9 +127,7 @@ def _draw_results(
         xlabel=f"Measured {plain(name)}{aside}",
         ylabel="Predicted from the other results",
     )
-    ax.text(
-        0.03, 0.96, f"R² = {without_outliers(validation).r_squared:z.2f}", transform=ax.transAxes, va="top"
-    )
+    ax.text(0.03, 0.96, f"R² = {usual.r_squared:z.2f}", transform=ax.transAxes, va="top")
     within_bounds(ax, limits, "x")
     within_bounds(ax, limits)
 

@@ -137,7 +137,7 @@ class Renderer:
     """Calls the user's `render`, one call at a time, and keeps its latest renderings."""
 
     def __init__(self, render: Render | None) -> None:
-        self._render, self._lock = render, threading.Lock()
+        self.render, self._lock = render, threading.Lock()
         self._cached = lru_cache(RENDERINGS_KEPT)(self._rendering)
         self._retries, self._retry_at = 0, math.inf
 
@@ -156,7 +156,7 @@ class Renderer:
         return self._retries
 
     def _rendering(self, setting: str) -> str | Media | None:
-        return presentable(self._render(json.loads(setting))) if self._render else None
+        return presentable(self.render(json.loads(setting))) if self.render else None
 
 
 class Page:
@@ -193,6 +193,7 @@ class Page:
             table=listing(source, trials, outcomes, shown.table) if has_experiments else None,
             tag=tag,
             answers=answers,
+            renders=self.renderer.render is not None,
             trials=study.trials,
             skipped=study.skipped,
             question=goal.preference and self.attempt(self._question),
@@ -210,6 +211,12 @@ class Page:
         trial = self.source.find(key)
         expected = self.attempt(forecasts, self.study, [trial.params], self.fixed) if trial else Attempt()
         return self._html("forecast.html", expected=expected)
+
+    def rendering(self, key: str) -> str:
+        """What `render` makes of an option."""
+        trial = self.source.find(key)
+        drawn = self.attempt(self.renderer, trial.params) if trial else Attempt()
+        return self._html("exhibit.html", drawn=drawn, label=f"Option {key}")
 
     def probe(self, probe: Probe) -> str:
         """Fields for a setting, and what the model expects there."""
@@ -327,6 +334,10 @@ def page_routes(desk: Desk, title: str, renderer: Renderer) -> APIRouter:
     @router.post("/page/forecast/{key}")
     def forecast(key: str) -> Response:
         return drawn(Page.forecast, key)
+
+    @router.post("/page/renderings/{key}")
+    def rendering(key: str) -> Response:
+        return drawn(Page.rendering, key)
 
     @router.post("/page/probe")
     def probe(shown: Shown) -> Response:

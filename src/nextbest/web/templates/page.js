@@ -248,7 +248,7 @@ function shareInView(element) {
 // What needs the model is slow, so each part is drawn only when in view, and again only when the results change.
 async function refreshLazy() {
   for (const part of all("[data-lazy]")) {
-    const wanted = byId("title").dataset.settled;
+    const wanted = "once" in part.dataset || byId("title").dataset.settled;
     if (!shareInView(part) || part.drawnFor === wanted || !byId("offline").hidden) continue;
     if (await (part.id === "probe" ? drawProbe() : draw(part, part.dataset.lazy))) part.drawnFor = wanted;
   }
