@@ -67,3 +67,13 @@ def test_ranges_that_miss_too_often_are_called_out():
 def validated(observed, mean, censoring=None, is_chance=False):
     estimate = Estimate(mean, np.ones(len(mean)), lambda level, noise: (mean - 1, mean + 1), is_chance)
     return Validation((), observed, estimate, np.zeros(len(mean)) if censoring is None else censoring)
+
+
+def test_a_long_study_is_checked_on_a_sample_that_keeps_its_trials(monkeypatch):
+    monkeypatch.setattr("nextbest.advice.validation.ENOUGH_PREDICTED", 10)
+    study = Study({"x": Real(0, 1)}, Maximize("y"), seed=0)
+    for x in np.linspace(0, 1, 40):
+        study.tell({"x": x}, 3 * x)
+    found = study.cross_validate()["y"]
+    assert found.observed.tolist() == [trial.outcomes["y"] for trial in found.trials]
+    assert len(found.trials) == 12 and found.predicted.mean == pytest.approx(found.observed, abs=0.02)

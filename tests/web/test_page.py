@@ -660,9 +660,8 @@ def test_answers_to_take_back_show_their_options_as_they_were_judged(visit):
     page = visit(study, render=lambda params: np.zeros((2, int(params["x"]) + 1)))
     pictures = lazy(page, "#answers").locator("img")
     expect(pictures).to_have_count(2)
-    assert pictures.evaluate_all(
-        "all => Promise.all(all.map(e => e.decode().then(() => e.naturalWidth)))"
-    ) == [4, 6]
+    widths = "all => Promise.all(all.map(each => each.decode().then(() => each.naturalWidth)))"
+    assert pictures.evaluate_all(widths) == [4, 6]
 
 
 def test_the_model_answers_for_a_picked_point_and_a_moved_slider(visit):

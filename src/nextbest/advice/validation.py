@@ -15,6 +15,8 @@ from nextbest.support.formatting import count, format_chance, format_roughly
 from nextbest.surrogates.models import Models
 
 FOLDS = 10
+# No further fold is held out once so many results have been predicted: they say all that more would.
+ENOUGH_PREDICTED = 1_000
 # Hyperparameters that were fitted to every result flatter a small study: a dozen results of pure noise
 # then look predictable half of the time. Beyond this many, a fold can start from them, which is quick.
 COLD_UP_TO = 100
@@ -40,6 +42,7 @@ FIRST_RESULTS = 5
 class Validation:
     """The `observed` results of `trials`, each beside what a model `predicted` without it.
 
+    Of over 1,000 results, it has a random 1,000 or so, or a tenth if that is more.
     A prediction is NaN if no other trial has that outcome. `censoring` is 1 where the truth is above what
     was observed, -1 where it is below, and otherwise 0. The offsets of blocks are taken out of `observed`.
     `suspect` marks likely slips: a reading that the model discounts, or a rare setting far outside the space.
@@ -95,11 +98,13 @@ def _cross_validated(models: Models, name: str) -> Validation:
     suspect = np.isin(ids, outliers) | (far & (far.mean() <= RARE))
     fold_of = _setting_numbers(points) % FOLDS
     folds = [np.flatnonzero(fold_of == fold) for fold in np.unique(fold_of)]
+    folds = folds[: 1 + np.searchsorted(np.cumsum([*map(len, folds)]), ENOUGH_PREDICTED)]
     parts, offsets = zip(*(_refitted(models, name, rows) for rows in folds), strict=True)
-    order, trials = np.argsort(np.concatenate(folds)), tuple(models.history.trials[number] for number in ids)
-    return Validation(
-        trials, values - np.concatenate(offsets)[order], Estimate.joined(parts)[order], censoring, suspect
-    )
+    order = np.argsort(held := np.concatenate(folds))
+    rows = held[order]
+    trials = tuple(models.history.trials[number] for number in ids[rows])
+    observed = values[rows] - np.concatenate(offsets)[order]
+    return Validation(trials, observed, Estimate.joined(parts)[order], censoring[rows], suspect[rows])
 
 
 def _setting_numbers(points: Array) -> Array:

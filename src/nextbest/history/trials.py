@@ -214,7 +214,7 @@ class Trial:
 
     def is_within(self, fixed: Mapping[str, Any] | None) -> bool:
         """Whether it has the values in `fixed`. An inactive parameter matches any value."""
-        return all(self.params.get(name, value) == value for name, value in (fixed or {}).items())
+        return not fixed or all(self.params.get(name, value) == value for name, value in fixed.items())
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -371,8 +371,7 @@ def leaders(goal: Goal, trials: Iterable[Trial]) -> list[Trial]:
 
 def credited(goal: Goal, objective: Objective, trial: Trial) -> float:
     """The worst value of `objective` that the trial's reading leaves possible, or NaN if it has none."""
-    reading = trial.readings.get(objective.name, math.nan)
-    if not isinstance(reading, Censored):
-        return float(reading)
-    ends = reading.span(limits_of(goal.kinds, objective.name))
-    return min(ends) if objective.sign > 0 else max(ends)
+    if objective.name not in trial.censored:
+        return float(trial.outcomes.get(objective.name, math.nan))
+    ends = trial.readings[objective.name].span(limits_of(goal.kinds, objective.name))
+    return float(min(ends) if objective.sign > 0 else max(ends))

@@ -26,9 +26,8 @@ def residuals(
 ) -> Axes:
     """Each result less its prediction from the others, in the order of the trials, where a drift shows."""
     validations, ax = study.cross_validate(fixed), canvas(ax)
-    name = outcomes.chosen(
-        outcome, [each for each in validations if not outcomes.shapes(study)[each]], "number"
-    )
+    shapes = outcomes.shapes(study)
+    name = outcomes.chosen(outcome, [each for each in validations if not shapes[each]], "number")
     ids, errors = np.array([trial.id for trial in validations[name].trials]), validations[name].errors
     shown = np.isfinite(errors) & ~off_scale(ax, ids, errors)
     ax.axhline(0, color=DATA, linewidth=0.8, linestyle="--")

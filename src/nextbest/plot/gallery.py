@@ -153,7 +153,8 @@ def _of_results(study: Study, fixed: Setting, naming: Naming) -> Iterator[tuple[
 def _of_limits(study: Study, fixed: Setting, worthwhile: Worthwhile) -> Iterator[tuple[str, Plot]]:
     goal, names = study.goal, study.space.names
     always = (name for name, each in study.space.parameters.items() if each.when is None)
-    has_plane = len({*always} - {*fixed, *study.space.full_fidelity, *goal.across}) > 1 and not goal.preference
+    held = {*fixed, *study.space.full_fidelity, *goal.across}
+    has_plane = len({*always} - held) > 1 and not goal.preference
     if has_plane and goal.measured_margins(names) and len(outcomes.done(study)) >= FEWEST_RESULTS:
         caption = "The chance that a run meets every limit, with other parameters as recommended."
         yield (

@@ -25,13 +25,11 @@ def done(study: Study, fixed: Setting | None = None) -> list[Trial]:
 
 def shapes(study: Study) -> dict[str, tuple[int, ...]]:
     """The shape of each outcome that has a value: first the utility, the objectives and what they read."""
-    plottable = {*outcome_names(done(study), study.goal), *study.goal.computed}
-    found = {
-        name: np.shape(value)
-        for trial in done(study)
-        for name, value in trial.outcomes.items()
-        if name in plottable and np.isfinite(value).any()
-    }
+    trials, found = done(study), {}
+    for name in dict.fromkeys([*outcome_names(trials, study.goal), *study.goal.computed]):
+        told = (trial.outcomes.get(name, np.nan) for trial in trials)
+        if (value := next((each for each in told if np.isfinite(each).any()), None)) is not None:
+            found[name] = np.shape(value)
     wanted = [
         *(objective.name for objective in study.goal.objectives),
         *stated_outcomes(study.goal, study.space.names),

@@ -149,7 +149,7 @@ def report_html(
         problem=problem,
         renderings={label: _rendered(render, params) for label, params in shown.items()} if render else {},
         leaders_title=leaders_title(goal),
-        leaders=ranked or leaders(study, fixed),
+        leaders=ranked or (briefing.leaders if briefing else leaders(study, fixed)),
         chances={trial.id: chance for trial, chance in chances(study, ranked)},
         trials=trials,
         blocks=any(trial.block is not None for trial in trials),

@@ -56,7 +56,7 @@ def is_percentage(cell: Cell) -> bool:
 
 def tidy(text: str) -> str:
     """`text` with one spelling for each accent, and no stray spaces."""
-    return " ".join(unicodedata.normalize("NFC", _UNSEEN.sub("", text)).split())
+    return " ".join((text if text.isascii() else unicodedata.normalize("NFC", _UNSEEN.sub("", text))).split())
 
 
 def fold(cell: object) -> str:
