@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from nextbest import Maximize, Minimize, Real, Study
 from nextbest.advice.estimates import Estimate

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from nextbest import Categorical, Maximize, Real, Space, Study
+from nextbest import Categorical, Maximize, Mixture, Real, Space, Study
 from nextbest.report import report_html
+from nextbest.study.summary import are_breaches, breach
 from nextbest.studyfile import load_study
 
 MARK = "Breaks the constraint temp * time <= 6000."
@@ -41,3 +42,11 @@ def test_a_function_and_a_dropped_choice_are_judged_by_their_own_values():
     study.change_space(Space({"x": Real(0, 1), "kind": Categorical(["p", "q"])}, ["kind != 'p'", is_dilute]))
     html = study._repr_html_()
     assert (html.count("Breaks"), html.count("Breaks the constraint is_dilute.")) == (1, 1)
+
+
+def test_a_blend_that_misses_its_total_by_a_weighing_error_breaks_nothing():
+    space = Space(dict.fromkeys("abc", Real(0, 100)), [Mixture([*"abc"], 100, at_most=2)])
+    blends = [dict(zip("abc", each, strict=True)) for each in [(60.2, 39.9, 0), (60, 38, 0), (60, 39.9, 0.2)]]
+    assert (
+        are_breaches(space, blends) == [bool(breach(space, each)) for each in blends] == [False, True, True]
+    )

@@ -2,11 +2,15 @@
 
 import csv
 import json
+from functools import partialmethod
 from pathlib import Path
 
 import numpy as np
 import pytest
 from bs4 import BeautifulSoup
+
+from nextbest.strategy import Suggestion
+from nextbest.studyfile import StudyFile
 
 HEADER = ["Run ID", "Date", "Temp", "Base", "Yield", "Notes"]
 
@@ -59,7 +63,7 @@ def test_the_report_names_the_experiments_that_its_command_adds(lab):
     lab(*page.code.text.split()[1:])
     added = [[float(row[2]), row[3]] for row in read()[9:]]
     assert [[float(row[0]), row[1]] for row in rows_of(page, "next")] == added
-    assert [row[0] for row in rows_of(report(lab), "next")] == ["in row 11", "in row 12"]
+    assert [row[0] for row in rows_of(report(lab), "next")] == ["row 11", "row 12"]
 
 
 def test_what_was_forecast_stays_with_its_row_through_sorting_and_damage(lab):
@@ -104,3 +108,15 @@ def test_predict_takes_a_setting_or_a_sheet_of_them(lab):
 )
 def test_predict_says_what_is_wrong(lab, given, words):
     assert words in lab("predict", "runs.toml", *given, status=1).err
+
+
+def test_a_reason_calls_a_run_by_its_own_name_or_else_by_its_row(lab, monkeypatch):
+    def repeat(request):
+        return [Suggestion(request.history.trials[3].params, "a repeat of trial 3 and of trial 4")]
+
+    monkeypatch.setattr(StudyFile, "open", partialmethod(StudyFile.open, strategy=repeat))
+    rows = read()
+    rows[4][0] = ""
+    write(rows)
+    assert "a repeat of run JS-103 and of row 6" in lab("next", "runs.toml").out
+    assert "a repeat of run JS-103 and of row 6" in Path("runs.suggested.jsonl").read_text()

@@ -191,3 +191,15 @@ def test_a_block_is_written_to_its_column_and_needs_one(sheet, connect):
     assert client.post("/api/tell", json=message).json()["block"] == "Tue"
     assert file.sheet.table.grid.path.read_text() == "day,heat,yield\nTue,30,1\n"
     assert client.get("/api/best").json()["decision"]["worthwhile"] == {"yield": 7}
+
+
+def test_in_a_list_of_candidates_only_what_is_asked_for_is_pending(sheet, connect):
+    keys = 'maximize = "yield"\ncandidates = "runs.csv"\nrun_name = "id"\ndetails = "note"'
+    file = sheet("id,heat,yield,note\nA,30,5,<b>wet\nB,40,PENDING,\nC,50,,\n", keys)
+    client = connect(file)
+    assert [trial["state"] for trial in client.get("/api/trials").json()] == ["done"]
+    assert "&lt;b&gt;wet" in client.post("/page/study", json={}).json()["html"]
+    client.post("/api/ask", json={"fixed": {"heat": 40}}).raise_for_status()
+    assert file.sheet.table.grid.path.read_text().endswith("C,50,,\n,40,running,\n")
+    client.post("/api/tell", json={"id": 1, "result": 7}).raise_for_status()
+    assert [trial.outcomes for trial in load_study(file.path).trials] == [{"yield": 5}, {"yield": 7}]

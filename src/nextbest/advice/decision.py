@@ -84,12 +84,12 @@ class Decision:
             f"The chance that another setting is better{front} by more than {gains} is "
             f"{format_chance(self.chance_of_gain)}."
         )
-        yield from map(str, self.bounds)
         if self.assumed:
             yield (
                 f"For {format_list(self.assumed)}, that is at most a tenth of the way from a typical setting "
                 'to the best. To choose the gain that is worth more runs, set "worthwhile".'
             )
+        yield from map(str, self.bounds)
         if self.confirming_runs and self.action == "go on":
             yield f"To settle for this setting now, confirm it with {count(self.confirming_runs, 'run')}."
         for name, sd in self.repeatability.items():

@@ -1,5 +1,6 @@
 """How advice refers to trials: by their ids, or by their names or rows in the sheet that they came from."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -29,12 +30,19 @@ class Naming:
         """The trial's name, or its row, or its id. A name that is blank or shared gets the row too."""
         if not any(self._counts):
             return self.rows[trial.id] if self.rows else trial.id
-        name = self.names[trial.id]
-        return name if name and self._counts[name] == 1 else f"{name} in row {self.rows[trial.id]}".strip()
+        name, row = self.names[trial.id], self.rows[trial.id]
+        return name if name and self._counts[name] == 1 else f"{name} in row {row}" if name else f"row {row}"
 
     def described(self, trial: Trial) -> Mapping[str, str]:
         """The trial's `details`."""
         return self.details[trial.id] if self.details else {}
+
+    def retold(self, reason: str) -> str:
+        """The `reason` for a suggestion, with any trial in it called as the user calls it."""
+        return re.sub(r"\btrial (\d+)", self._renamed, reason)
+
+    def _renamed(self, mention: re.Match[str]) -> str:
+        return self(Trial(int(mention[1]), {})) if int(mention[1]) < len(self.rows) else mention[0]
 
     @cached_property
     def _counts(self) -> Counter[str]:
@@ -42,9 +50,10 @@ class Naming:
 
     def __call__(self, *trials: Trial) -> str:
         """As in "row 23", or "trials 4, 7 and 9"."""
-        return (
-            f"{self.noun}{'s' * (len(trials) > 1)} {format_list([str(self.number(each)) for each in trials])}"
-        )
+        if self.noun == "run" and not any(self.names[each.id] for each in trials):
+            return Naming(self.rows)(*trials)
+        numbers = format_list([str(self.number(each)) for each in trials])
+        return f"{self.noun}{'s' * (len(trials) > 1)} {numbers}"
 
 
 BY_ID = Naming()

@@ -17,7 +17,7 @@ from nextbest.advice.validation import FEWEST_RESULTS, Verdict, judge, judge_ans
 from nextbest.history import Trial
 from nextbest.history.trials import leaders
 from nextbest.numerics.arrays import Array
-from nextbest.space import Region
+from nextbest.space import Mixture, Region
 from nextbest.support.formatting import format_cell, format_chance, format_list
 from nextbest.surrogates.models import Models
 from nextbest.surrogates.preferences import PreferenceModels
@@ -186,7 +186,10 @@ class Review:
         name, point = objective.name, history.points[[best.id]]
         there, here = self._forecasts_at(point[0]).get(name), self.forecasts.get(name)
         if not self.region.contains(point)[0]:
-            why = "its setting is outside what is now allowed"
+            blends = [each for each in history.space.constraints if isinstance(each, Mixture)]
+            is_near = blends and all(each.is_as_weighed(best.params) for each in blends)
+            why = "no allowed blend near it is expected to do better"
+            why = why if is_near else "its setting is outside what is now allowed"
         elif any(trial.id == best.id for _, trial in self._outliers):
             why = "its result is discounted"
         elif there and here and objective.sign * (here.mean - there.mean) > 0:

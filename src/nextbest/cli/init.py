@@ -1,6 +1,7 @@
 """`nextbest init`: a study file from a sheet, and what was guessed for it."""
 
 import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -18,7 +19,7 @@ from nextbest.sheets.relations import BLOCK
 from nextbest.sheets.roles import Verdict
 from nextbest.sheets.tables import pooled
 from nextbest.sheets.values import UnusableCells
-from nextbest.space import Space
+from nextbest.space import Real, Space
 from nextbest.space.scenarios import check_scenarios
 from nextbest.support.errors import InvalidInput
 from nextbest.support.files import refuse_address, write_file
@@ -131,10 +132,11 @@ def _show_guess(found: Survey, guess: Guess, goals: list[str]) -> None:
     table = pooled(found.tables)
     listing = ", which are the only candidates" * found.listing.is_input
     show(f"{table.grid.title}: {count(len(table.rows), 'row')}{listing}; {', '.join(goals)}\n", "bold")
-    ranges = [
-        (name, f"{each.describe()}, when {each.when}" if each.when else each.describe())
-        for name, each in guess.parameters.items()
-    ]
+    ranges = []
+    for name, each in guess.parameters.items():
+        # A list's numbers are its own, on no step.
+        values = (replace(each, step=None) if listing and isinstance(each, Real) else each).describe()
+        ranges.append((name, f"{values}, when {each.when}" if each.when else values))
     show_table(["Input", "Values"], ranges)
     if guess.mixture:
         show(f"\n{' + '.join(guess.mixture.names)} = {format_value(guess.mixture.total)}")

@@ -101,7 +101,8 @@ def suggest(
 
 def _append(file: StudyFile, table: Table, records: Sequence[Record], plate: int) -> None:
     known = [
-        {name: value for name, value in each.items() if positions(name, table.header)} for each in records
+        {name: value for name, value in each.items() if positions(name, table.header)} | file.pending_cells
+        for each in records
     ]
     try:
         append_rows(table, known, [*file.space.names, *file.outcomes])
@@ -167,9 +168,9 @@ def _print(
     cells = [[labels[i], *row, *(str(each[i]) for each in predicted.values())] for i, row in enumerate(rows)]
     show_table(["id" if file.keys.storage else "#", *header, *predicted], cells)
     show()
-    reasons: dict[str, list[str]] = {}
+    reasons, naming = dict[str, list[str]](), naming_of(file)
     for label, trial in zip(labels, trials, strict=True):
-        reasons.setdefault(trial.reason, []).append(str(label))
+        reasons.setdefault(naming.retold(trial.reason), []).append(str(label))
     for reason, alike in reasons.items():
         show(f"{', '.join(alike)}: {reason}")
     if predicted:

@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 
 from nextbest import Study, Trial
 from nextbest.advice.forecasts import Chance, Forecast
-from nextbest.front.briefing import forecasts
+from nextbest.front.briefing import forecasts, naming_of
 from nextbest.history.trials import json_text, plain_data
 
 if TYPE_CHECKING:
@@ -51,12 +51,13 @@ def path_of(file: "StudyFile") -> Path:
 def keep(file: "StudyFile", study: Study, trials: Sequence[Trial]) -> None:
     """Add `trials`, which were just suggested. If that fails, it is said, and they stand all the same."""
     predicted, now = forecasts(study, [each.params for each in trials]), datetime.now().astimezone()
+    naming = naming_of(file)
     ended = [each for each in study.trials if each.state in ("done", "failed")]
     lines = (
         {
             "time": now.isoformat(timespec="seconds"),
             "params": trial.params,
-            "reason": trial.reason,
+            "reason": naming.retold(trial.reason),
             "predicted": {name: each[row] for name, each in predicted.items()},
             "chances": [name for name, each in predicted.items() if isinstance(each[row], Chance)],
             "earlier": [each.readings for each in at_setting],

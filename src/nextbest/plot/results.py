@@ -88,7 +88,7 @@ def mark_trials(ax: Axes, study: Study, ids: Array, naming: Naming) -> None:
     margin = 0.5 + 0.015 * (last - first)
     ax.set(xlim=(first - margin, last + margin), xlabel=naming.noun.title())
     ax.xaxis.set_major_locator(few_ticks(integer=True, least=1))
-    trials = {trial.id: trial for trial in study.trials}
+    trials = {float(trial.id): trial for trial in study.trials}
     ax.xaxis.set_major_formatter(lambda at, _: plain(naming.number(trials[at]), 14) if at in trials else "")
 
 

@@ -362,7 +362,7 @@ def draw_planes(
         limits = outcomes.limits(study, name) if show == "mean" else (0, np.inf)
         image = _paint(ax, across, up, section.shaped(getattr(estimate, show)), colors, limits)
         bar = ax.figure.colorbar(
-            image, ax=ax, label=f"{label} {plain(name, 26)}", ticks=few_ticks(), pad=0.03
+            image, ax=ax, label=f"{label} {plain(name, 36 - len(label))}", ticks=few_ticks(), pad=0.03
         )
         bar.ax.tick_params(labelsize="small")
         if not section.allowed.all():

@@ -66,7 +66,13 @@ def triangle(
     ax.fill(*CORNERS.T, fill=False, edgecolor=DATA, linewidth=0.8)
     for part, (x, y) in zip(parts, CORNERS, strict=True):
         label = f"{plain(part, 18)} = {format_roughly(total)}"
-        ax.text(x, y + (0.04 if y else -0.07), label, ha="center", fontsize="small")
+        ax.text(
+            x,
+            y + (0.04 if y else -0.07),
+            label,
+            ha="center" if y else "right" if x else "left",
+            fontsize="small",
+        )
     tried = [each.params for each in outcomes.done(study, fixed)[-MOST_RESULTS:]]
     amounts = np.array([[each[part] for part in parts] for each in (anchor, *tried)])
     amounts = amounts[amounts.sum(axis=1) > 0]

@@ -21,8 +21,8 @@ Cell = str | float
 
 FAILED = "failed"
 CANCELLED = "cancelled"
-# A result that is this word is as good as blank.
-PENDING = "pending"
+# These say that there is no result yet. In a list of candidates, only the second is an experiment.
+PENDING, RUNNING = WAITING = "pending", "running"
 
 # Not all of NFKC, which would turn 10² into 102.
 _PLAIN_SIGNS = str.maketrans("−–’．，＋－％（）µ", "--'.,+-%()μ")
@@ -201,7 +201,7 @@ class Column:
         """Whether most of the cells that are not blank hold numbers, or will once they are calculated."""
         tally = self._tally
         numbers = (n for cell, n in tally.items() if isinstance(cell, Formula) or self._numbers_in(cell))
-        return 2 * sum(numbers) > tally.total() - tally[PENDING] - tally[PENDING.upper()]
+        return 2 * sum(numbers) > tally.total() - sum(tally[each] + tally[each.upper()] for each in WAITING)
 
     @cached_property
     def is_in_percent(self) -> bool:

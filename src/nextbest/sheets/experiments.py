@@ -16,7 +16,7 @@ import numpy as np
 
 from nextbest.history.kinds import Censored, Kind, limits_only, sides_of
 from nextbest.history.trials import FILE_ROUNDING, Trial, is_blank, same_setting
-from nextbest.sheets.cells import CANCELLED, FAILED, as_text, fold, unescape
+from nextbest.sheets.cells import CANCELLED, FAILED, RUNNING, as_text, fold, unescape
 from nextbest.sheets.exports import STATES, STOPPED, export_of
 from nextbest.sheets.grids import Layout
 from nextbest.sheets.tables import Table, read_tables, require_room, some_rows
@@ -53,6 +53,7 @@ class Experiment:
     block: str | None = None
     name: str = ""
     details: Mapping[str, str] = field(default_factory=dict)
+    is_running: bool = False
 
     @property
     def place(self) -> int | str:
@@ -225,12 +226,6 @@ class Sheet:
         """The table that new rows belong in: that of the last worksheet."""
         return self.tables[-1]
 
-    def without_candidates(self) -> "Sheet":
-        """For a sheet that lists every candidate. A setting's first row with no result only lists it."""
-        pending = [each for each in reversed(self.experiments) if each.state == "pending"]
-        places = {*{frozenset(each.params.items()): each.place for each in pending}.values()}
-        return replace(self, experiments=tuple(each for each in self.experiments if each.place not in places))
-
     def tell(self, study: "Study", *, correct: bool = False, replicates: bool = False) -> None:
         """Give `study` the rows that it does not have yet. A row completes a pending trial of its setting.
 
@@ -399,7 +394,9 @@ def experiments_in(
             overruled.append(row)
         faults += bad.values()
         state = mark or ("done" if numbers else "pending")
-        experiments.append(Experiment(row, params, {} if mark else numbers, state))
+        experiments.append(
+            Experiment(row, params, {} if mark else numbers, state, is_running=RUNNING in results)
+        )
     refuse_cells(table, faults)
     remarks = []
     if overruled:

@@ -92,8 +92,9 @@ def survey(
     listing = lists_candidates(table, measured) if is_list is None else Verdict(is_list)
     verdicts = judge(table, measured, known, listing.is_input)
     for column, verdict in verdicts.items() if inputs else ():
-        if column not in known and (verdict.is_input or verdict.is_open):
-            verdicts[column] = Verdict(False, "is not among --inputs", of=verdict.of)
+        if column not in known:
+            why = "is not among --inputs" if verdict.is_input else verdict.why
+            verdicts[column] = Verdict(False, why, of=verdict.of)
     return Survey(tables, measured, verdicts, listing)
 
 
@@ -110,6 +111,7 @@ class Guess:
 def guess_space(sheet: Survey, given: Mapping[Column, Parameter] | None = None) -> Guess:
     """Ranges are those that have been tried, except for the parameters that are `given`."""
     inputs, given, table = sheet.inputs, given or {}, pooled(sheet.tables)
+    free = [] if sheet.listing.is_input else inputs  # A list's rows need no rule to hold them to a total.
     if not inputs:
         why = "".join(f"\n  {column.name!r} {reason}" for column, reason in sheet.left_out.items())
         raise InvalidInput(
@@ -117,7 +119,7 @@ def guess_space(sheet: Survey, given: Mapping[Column, Parameter] | None = None) 
         )
     for each in sheet.tables:
         refuse_doubts(each, [each.column(column.name) for column in inputs])
-    guessed, notes, mixture = dict[Column, Parameter](), [*table.notes], find_mixture(inputs)
+    guessed, notes, mixture = dict[Column, Parameter](), [*table.notes], find_mixture(free)
     for column in (each for each in inputs if each not in given):
         guessed[column] = guess_parameter(column)
         try:

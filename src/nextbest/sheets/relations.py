@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nextbest.sheets.cells import Column, as_text, fold, unescape, words_of
-from nextbest.space import Mixture
+from nextbest.space.constraints import WEIGHING_ERROR, Mixture
 from nextbest.support.formatting import format_list
 
 # With fewer rows than this, columns fit a pattern by chance.
@@ -28,8 +28,6 @@ MOST_MISS = 0.05
 TRIED_ROWS = 200
 # Products and linear models are tried among this many of the nearest columns.
 FACTORS = 8
-# Parts that were weighed out miss their total by up to this share, and rounded ones by their rounding.
-MIXTURE_TOLERANCE = 0.005
 # The sum of a mixture varies by at most this share of what its two widest parts each do.
 STEADY_SUM = 0.2
 # Values rounded to two or three digits still correlate this well with what they were computed from.
@@ -248,7 +246,7 @@ def find_mixture(columns: Sequence[Column]) -> Mixture | None:
         if stop - start < 2 or np.ptp(sums) > STEADY_SUM * np.sort(widths[start:stop])[-2]:
             continue
         middle = float(np.median(sums))
-        allowed = max(MIXTURE_TOLERANCE * middle, (stop - start) * np.median(places[start:stop]) / 2)
+        allowed = max(WEIGHING_ERROR * middle, (stop - start) * np.median(places[start:stop]) / 2)
         for total in (float(f"{middle:.{digits}g}") for digits in (1, 2, 3)):
             if total > 0 and (miss := np.abs(sums - total).max() / total) <= allowed / total + math.ulp(8):
                 found.append((round(miss, 9), start, stop, total))

@@ -177,7 +177,7 @@ class _Evidence:
         if condition(column, self.choices):
             return None
         if blanks > max(1, BLANK_SHARE * rows):
-            return Verdict(False, f"is blank in {blanks} of the {rows} rows with a result")
+            return _never(f"is blank in {blanks} of the {rows} rows with a result")
         if self.planned.any() and not column.filled[self.planned].any():
             return Verdict(False, "is blank until there is a result")
         return None

@@ -14,7 +14,7 @@ from nextbest.history.trials import MAX_TRIALS
 from nextbest.sheets.cells import (
     CANCELLED,
     FAILED,
-    PENDING,
+    WAITING,
     Cell,
     Column,
     Formula,
@@ -105,7 +105,7 @@ class Table:
 
     def lacks(self, results: Sequence[Column]) -> np.ndarray:
         """(rows,) bool: those that have none of these `results`, nor a word for how they ended."""
-        is_waiting = [[fold(cell) in ("", PENDING) for cell in each.cells] for each in results]
+        is_waiting = [[fold(cell) in ("", *WAITING) for cell in each.cells] for each in results]
         return np.asarray(np.all(is_waiting, axis=0), dtype=bool)
 
     def read_by(self, number: int, index: int) -> list[range]:
@@ -364,6 +364,6 @@ def _is_second_header(table: Table) -> bool:
     filled = [column for column in table.columns if column.cells[0] != ""]
     for column in filled:
         first, *rest = column.cells
-        if readings(first, column.name) or first in rest or fold(first) in (FAILED, CANCELLED, PENDING):
+        if readings(first, column.name) or first in rest or fold(first) in (FAILED, CANCELLED, *WAITING):
             return False
     return any(replace(column, cells=column.cells[1:]).is_numeric for column in filled)

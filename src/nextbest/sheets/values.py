@@ -10,7 +10,7 @@ from nextbest.history.kinds import PASS_FAIL, Binary, Censored, Kind, misfit, re
 from nextbest.sheets.cells import (
     CANCELLED,
     FAILED,
-    PENDING,
+    WAITING,
     Cell,
     Column,
     Percentage,
@@ -145,8 +145,8 @@ def _result(column: Column, kind: Kind | None, cell: Cell) -> float | Censored |
             "may be a test that was not passed, or an experiment with no result. "
             "Write the test's results as 'pass' and 'fail', and keep 'failed' for no result."
         )
-    if word in (FAILED, CANCELLED, PENDING) or cell == "":
-        return word.removeprefix(PENDING)
+    if word in (FAILED, CANCELLED, *WAITING) or cell == "":
+        return word
     limit = partial(_number, column, advice="Give the limit's value, as in '<0.05'.")
     reading = reading_in(cell, kind, limit) if isinstance(cell, str) else None
     if reading is None:

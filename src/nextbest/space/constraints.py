@@ -17,6 +17,9 @@ from nextbest.support.scalars import checked_count, finite, ordered, shown, whol
 # Projection solves a system of this size for each point, at each of its steps.
 MAX_LINEAR_CONSTRAINTS = 200
 
+# Parts that were weighed out miss their total by up to this share.
+WEIGHING_ERROR = 0.005
+
 
 @dataclass(frozen=True)
 class Mixture:
@@ -35,6 +38,12 @@ class Mixture:
             raise InvalidInput(f"The total of a Mixture must be above 0, not {total}.")
         at_most = None if self.at_most is None else checked_count("at_most", whole(self.at_most, "at_most"))
         vars(self).update(names=tuple(map(str, names)), total=total, at_most=at_most)
+
+    def is_as_weighed(self, setting: Mapping[str, Any]) -> bool:
+        """Whether a setting that was run keeps to this, give or take the errors of weighing and rounding."""
+        parts = [amount for name in self.names if (amount := setting.get(name, 0))]
+        is_near = abs(sum(parts) - self.total) <= WEIGHING_ERROR * self.total
+        return bool(is_near and len(parts) <= (self.at_most or len(parts)))
 
 
 Predicate: TypeAlias = Callable[[Mapping[str, Any]], Any]

@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
+from itertools import compress
 from typing import Any
 
 from nextbest.history import Goal, History, Trial
@@ -116,9 +117,7 @@ def breach(space: Space, params: Mapping[str, Any]) -> str:
         (broken,) = space.rules.broken(space.coding.amounts([params]))
     except InvalidInput as error:  # A user's function need not be defined outside the bounds.
         return str(error)
-    rules = [
-        _rule(each, params) for each, is_broken in zip(space.constraints, broken, strict=True) if is_broken
-    ]
+    rules = [_rule(each, params) for each in _clearly(space, broken, params)]
     return f"Breaks the constraint{'s' * (len(rules) > 1)} {'; '.join(rules)}." if rules else ""
 
 
@@ -128,9 +127,16 @@ def are_breaches(space: Space, settings: Sequence[Mapping[str, Any]]) -> list[bo
         return [False] * len(settings)
     wider = with_dropped_choices(space, settings, space.constraints)
     try:
-        return [broken.any() for broken in wider.rules.broken(wider.coding.amounts(settings))]
+        rows = zip(wider.rules.broken(wider.coding.amounts(settings)), settings, strict=True)
+        return [bool(_clearly(space, broken, params)) for broken, params in rows]
     except InvalidInput:
         return [bool(breach(space, each)) for each in settings]
+
+
+def _clearly(space: Space, broken: Iterable[bool], params: Mapping[str, Any]) -> list[Constraint]:
+    """The constraints that are `broken`, but for mixtures that were only weighed out inexactly."""
+    rules = compress(space.constraints, broken)
+    return [each for each in rules if not (isinstance(each, Mixture) and each.is_as_weighed(params))]
 
 
 def mixture_rule(mixture: Mixture) -> str:

@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,7 @@ from nextbest.history.goals import DURATION, all_kinds
 from nextbest.history.kinds import Censored, Kind
 from nextbest.history.records import FileSpace
 from nextbest.sheets import Experiment, Layout, Sheet, read_sheet
-from nextbest.sheets.cells import Cell, Column, positions
+from nextbest.sheets.cells import RUNNING, Cell, Column, positions
 from nextbest.sheets.experiments import experiments_in, text_choices
 from nextbest.sheets.tables import Table, read_tables
 from nextbest.sheets.values import BadCell, Reader, read_descriptor, setting_reader
@@ -81,7 +82,13 @@ class StudyFile:
             details=keys.details,
             content=content,
         )
-        return sheet.without_candidates() if lists_candidates(keys) else sheet
+        begun = (each for each in sheet.experiments if each.state != "pending" or each.is_running)
+        return replace(sheet, experiments=tuple(begun)) if lists_candidates(keys) else sheet
+
+    @property
+    def pending_cells(self) -> dict[str, str]:
+        """What a new row needs besides its setting, to count as a pending experiment."""
+        return dict.fromkeys(self.outcomes[:1], RUNNING) if lists_candidates(self.keys) else {}
 
     @cached_property
     def storage(self) -> Path | str | None:

@@ -225,6 +225,8 @@ class SheetSource(Source):
             cells |= {
                 name: self._cell(name, new.get(name)) for name in outcomes if old.get(name) != new.get(name)
             }
+        if state == "pending" and (before.state != state or not before.params):
+            cells |= self._file.pending_cells
         if state != before.state:
             held = self._held(before)
             cells = {name: None for name in outcomes if held[name] in (FAILED, CANCELLED)} | cells
