@@ -4,6 +4,7 @@ import pytest
 from nextbest import Maximize, Minimize, Real, Study
 from nextbest.advice.estimates import Estimate
 from nextbest.advice.validation import Validation, judge
+from nextbest.gp.noise import error_factors
 
 
 def verdict(function, count, seed=0):
@@ -78,3 +79,11 @@ def test_a_long_study_is_checked_on_a_sample_that_keeps_its_trials(monkeypatch):
     found = study.cross_validate()["y"]
     assert found.observed.tolist() == [trial.outcomes["y"] for trial in found.trials]
     assert len(found.trials) == 12 and found.predicted.mean == pytest.approx(found.observed, abs=0.02)
+
+
+def test_errors_between_designed_levels_are_of_about_the_usual_size():
+    """The noise differs from level to level, so nothing is known of it in between."""
+    x = np.repeat([0, 0.25, 0.5, 0.75, 1], 12)[:, None]
+    squares = (np.random.default_rng(0).normal(size=60) * np.where(x[:, 0] == 1, 10, 1)) ** 2
+    between, noisy = error_factors(x, squares)(np.array([[0.125], [1.0]]))
+    assert 1 < between < 3 < noisy

@@ -16,7 +16,6 @@ from nextbest.advice.review import Review
 from nextbest.advice.window import Window, window
 from nextbest.history import Goal, Objective, Trial
 from nextbest.numerics.arrays import Array
-from nextbest.numerics.threads import threads_for
 from nextbest.support.errors import InvalidInput, NotReady, did_you_mean
 from nextbest.support.formatting import count, format_chance, format_list, format_value
 from nextbest.support.scalars import finite
@@ -130,7 +129,7 @@ def decision(review: Review, given: Mapping[str, float]) -> Decision:
     """The decision on the setting under `review`, with the worthwhile gains that were `given`."""
     models, region, history = review.models, review.region, review.models.history
     pick, settings, rng = review.point, review.settings_region, np.random.default_rng(history.seed)
-    with threads_for(len(history.trials)):
+    with models.threads():
         belief = models.belief(region)
         typical = region.sample(max(TYPICAL_OF // len(models.scenarios or [0]), 32), rng)
         places = np.vstack([typical, belief.tried[belief.standing.order[0]], pick])

@@ -15,7 +15,6 @@ from nextbest.gp.warps import ProbitLink
 from nextbest.history.rows import encoded, is_setting, settings_in
 from nextbest.numerics.arrays import Array, in_chunks
 from nextbest.numerics.special import base_samples
-from nextbest.numerics.threads import threads_for
 from nextbest.space.scenarios import Scenarios, worst_share
 from nextbest.support.errors import InvalidInput, did_you_mean
 from nextbest.support.formatting import format_list
@@ -157,7 +156,7 @@ def estimate(models: Models, name: str, points: Array, scenarios: Scenarios | No
     With `scenarios`, the truth is its mean over those, or an objective's worst share. A new measurement is
     that of a run in one of them at random.
     """
-    with threads_for(len(models.history.trials)):
+    with models.threads():
         if _is_modelled(models, name) and not scenarios:
             return _allowing_for_rounding(estimate_outcome(models.outcome(name), points), models, name)
         quantity, sign = quantity_of(models, name)

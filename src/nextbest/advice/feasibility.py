@@ -9,7 +9,6 @@ from nextbest.advice.estimates import Sampler, estimate_outcome
 from nextbest.gp.noise import REPLICATE
 from nextbest.numerics.arrays import Array
 from nextbest.numerics.linalg import squared_distances
-from nextbest.numerics.threads import threads_for
 from nextbest.space.scenarios import Scenarios
 from nextbest.surrogates.base import Derived
 from nextbest.surrogates.models import Models
@@ -23,7 +22,7 @@ FINE_QUADRATURE = 256
 def chance_in_use(models: Models, point: Array, cases: Sequence[str]) -> float:
     """At `point` (P,), over the study's tolerances and the `cases` with these names."""
     history = models.history
-    with threads_for(len(history.trials)):
+    with models.threads():
         scenarios = Scenarios.of(history.space, cases, history.goal.tolerances, FINE_QUADRATURE)
         return float(chances_feasible(models, point[None], scenarios)[0])
 

@@ -10,7 +10,6 @@ from nextbest.advice.estimates import plug_in, quantity_of
 from nextbest.advice.forecasts import LEVEL
 from nextbest.history import History
 from nextbest.numerics.arrays import Array
-from nextbest.numerics.threads import threads_for
 from nextbest.space import Mixture, Region, Space
 from nextbest.support.errors import InvalidInput
 from nextbest.surrogates.models import Models
@@ -51,7 +50,7 @@ def importance(models: Models, name: str, region: Region) -> dict[str, Importanc
     effects = np.zeros((1, history.space.dimension))
     results = [trial.outcomes[name] for trial in trials if name in trial.outcomes]
     if any(varied.values()) and not (results and np.ptp(results) == 0):
-        with threads_for(len(history.trials)):
+        with models.threads():
             columns = [column for each, column in free.items() if varied[each]]
             effects = _effects(history, region, columns, plug_in(models, quantity_of(models, name)[0]))
     shares = effects / np.maximum(effects.sum(axis=1, keepdims=True), 1e-300)

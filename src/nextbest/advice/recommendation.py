@@ -20,7 +20,6 @@ from nextbest.advice.robustness import Case, ToleranceCost
 from nextbest.history import Trial
 from nextbest.history.trials import leaders
 from nextbest.numerics.arrays import Array, Rng
-from nextbest.numerics.threads import threads_for
 from nextbest.search.maximiser import Search, best_point
 from nextbest.search.score import Score
 from nextbest.space import Region
@@ -92,7 +91,7 @@ def recommendation(models: Models, region: Region, search: Search) -> Recommenda
     # No smooth model can follow both a cliff and the slope that leads up to it.
     if beyond := tuple(history.trials[number] for number in (ranking.beyond_a_cliff() if ranking else ())):
         models = Models(history.with_failed(each.id for each in beyond), models.choice, models.context)
-    with threads_for(len(history.trials)):
+    with models.threads():
         belief = models.belief(region)
         if len(belief.objectives) > 1:
             point, reason = _compromise(models, belief, region, rng)

@@ -10,7 +10,6 @@ from nextbest.advice.estimates import ByName, estimable_names, estimate
 from nextbest.advice.feasibility import FINE_QUADRATURE, chances_feasible
 from nextbest.advice.forecasts import Forecast, forecasts_from
 from nextbest.numerics.arrays import Array
-from nextbest.numerics.threads import threads_for
 from nextbest.space import Region
 from nextbest.space.scenarios import Scenarios
 from nextbest.support.formatting import format_chance, format_list, format_roughly, format_setting
@@ -70,7 +69,7 @@ def cases_at(models: Models, region: Region, point: Array) -> tuple[Case, ...]:
         return ()
     errors, rows = Scenarios.of(history.space, (), goal.tolerances), np.lexsort(cases.cases.T[::-1])
     points = cases(point[None])[rows]
-    with threads_for(len(history.trials)):
+    with models.threads():
         estimates = ByName(estimable_names(models), lambda name: estimate(models, name, points, errors))
         forecasts = forecasts_from(estimates, goal, history.space.names)
         chances = chances_feasible(models, points, errors)
@@ -119,7 +118,7 @@ def tolerance_costs_at(models: Models, point: Array) -> tuple[ToleranceCost, ...
         ]
         return np.concatenate([*means, chances_feasible(models, point[None], fine.without_errors(exact))])
 
-    with threads_for(len(history.trials)):
+    with models.threads():
         gains = np.array([expected([name]) for name in goal.tolerances]) - expected([])
     names = [each.name for each in goal.objectives]
     spreads = [

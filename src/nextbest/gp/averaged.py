@@ -97,11 +97,12 @@ class Averaged(Part, Estimator):
         keys = sorting_keys(given.x)
         order = np.lexsort((given.y, keys))
         data, keys = given.rows(order), keys[order]
-        with threads_for(len(data.owners)), np.errstate(over="ignore"):
+        is_sparse = len(order) >= SPARSE_FROM
+        with threads_for(0 if is_sparse else len(data.owners)), np.errstate(over="ignore"):
             whole, layout = self._evidence(data, bounds)
             rows = _learning_rows(whole.warping, keys)
             evidence = whole.rows(rows) if len(rows) < len(order) else whole
-            count = 1 if len(order) >= SPARSE_FROM else 1 << (self.samples - 1).bit_length()
+            count = 1 if is_sparse else 1 << (self.samples - 1).bit_length()
             normals = self.spread * even_normals(
                 count, len(layout.free), checked_count("seed", seed, least=0)
             )

@@ -16,7 +16,6 @@ from nextbest.history.goals import DURATION
 from nextbest.history.ledger import Ledger
 from nextbest.history.state import from_json, to_json
 from nextbest.history.trials import YOUR_OWN, require_room
-from nextbest.numerics.threads import threads_for
 from nextbest.search.exclusion import MATERIALLY_DIFFERENT, nearest
 from nextbest.space import Region
 from nextbest.space.features import SAME_POINT
@@ -94,7 +93,7 @@ class Asker:
         request = self._request(history, count, real_region(history, fixed), shared)
         free = tuple(name for name in history.space.full_fidelity if name not in (fixed or {}))
         request = replace(request, fidelities=free, **run)
-        with threads_for(len(history.trials)):
+        with request.models.threads():
             return request, _checked(self.strategy(request), request)
 
     def repeat(self, count: int, fixed: Mapping[str, Any], claim: Claim) -> list[Trial]:

@@ -20,7 +20,6 @@ from nextbest.history.goals import OPTIONS, OutcomeConstraint
 from nextbest.history.kinds import Kind
 from nextbest.history.records import FileSpace
 from nextbest.history.trials import leaders
-from nextbest.numerics.threads import threads_for
 from nextbest.search.maximiser import Search
 from nextbest.space import Parameter, Region, Space
 from nextbest.space.tables import is_frame
@@ -515,7 +514,7 @@ class Study:
         if validation.predicted.is_chance:
             raise InvalidInput(f"{outcome!r} passes or fails, and these checks are of numbers.")
         models, _ = self._models_within(fixed)
-        with threads_for(len(models.history.trials)):
+        with models.threads():
             return checks(models, outcome, [name for name, each in shares.items() if each.varied])
 
     def chance_of_gain(self, amount: float, fixed: Mapping[str, Any] | None = None) -> float:
@@ -531,7 +530,7 @@ class Study:
         models, region = self._models_within(fixed)
         review = recommendation(models, region, self._asker.settings.search).review(BY_ID)
         belief, amounts = review.models.belief(region), np.array([amount], float)
-        with threads_for(len(models.history.trials)):
+        with models.threads():
             return chance_of_gain(belief, review.settings_region, review.point, amounts, models.history.seed)
 
     def worth_testing(self, fixed: Mapping[str, Any] | None = None) -> list[Trial]:
@@ -541,8 +540,9 @@ class Study:
         history = self._session.history
         if not (history.goal.stand_ins and history.done):
             return []
-        with threads_for(len(history.trials)):
-            return worth_testing(*self._models_within(fixed))
+        models, region = self._models_within(fixed)
+        with models.threads():
+            return worth_testing(models, region)
 
     def to_frame(self) -> "pd.DataFrame":
         """One row for each trial, indexed by id: parameters, outcomes, notes, state, reason and error."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -16,6 +17,7 @@ from nextbest.history import History
 from nextbest.history.formulas import Formula
 from nextbest.history.state import State
 from nextbest.numerics.arrays import Array, Rng
+from nextbest.numerics.threads import threads_for
 from nextbest.search.nearby import around
 from nextbest.space import Region
 from nextbest.space.parameters import RETIRED
@@ -65,6 +67,11 @@ class Models:
         other = type(self)(history, self.choice, self.context, rng=self._rng)
         other.warm = self.warm
         return other
+
+    def threads(self) -> AbstractContextManager[None]:
+        """The limit on BLAS for work with these. The default model turns sparse before threads would pay."""
+        is_default = not (self.choice.own or self.history.goal.preference)
+        return threads_for(0 if is_default else len(self.history.trials))
 
     @cached_property
     def across(self) -> tuple[str, ...]:
