@@ -167,7 +167,7 @@ def error_factors(x: Array, squares: Array) -> Callable[[Array], Array]:
         """Pooling blurs the edges of a noisy part, so this takes the largest of any bandwidth."""
         total, count = np.transpose([pooled(best[0], each, at) for each in BANDWIDTHS], (1, 0, 2))
         # With fewer degrees of freedom, an error far from all others would have no finite variance.
-        widening = stdtrit(count + 2, 0.95) / ndtri(0.95)
+        widening = stdtrit(np.maximum(count, 3), 0.95) / ndtri(0.95)
         return np.asarray(np.max(total / count * widening**2, axis=0))
 
     return lambda at: in_chunks(factors, at, len(x))
