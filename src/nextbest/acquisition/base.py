@@ -12,7 +12,7 @@ from nextbest.acquisition.outcome import AnyPosterior, InputTransform
 from nextbest.gp.inputs import checked_inputs
 from nextbest.numerics.arrays import Array, Rng, Seed, to_numpy
 from nextbest.numerics.threads import threads_for
-from nextbest.search.batches import beside, best_batch, of_one_more
+from nextbest.search.batches import beside, best_batch, best_by_sweeps, of_one_more
 from nextbest.search.exclusion import Exclusion
 from nextbest.search.maximiser import Search, best_point, box
 from nextbest.search.nearby import around_in_box
@@ -38,8 +38,17 @@ class Acquisition:
         """The worth of trying a point, given that `pending` (b, P) are being tried already."""
         raise NotImplementedError(f"{type(self).__name__} needs a score(self, belief, pending, rng) method.")
 
+    @property
+    def is_joint(self) -> bool:
+        """Whether the points of a batch are to be optimised together, and not only one after another."""
+        return False
+
     def require_scenarios(self) -> None:
         """Refuse cases and tolerances, if it cannot serve them."""
+        if self.is_joint:
+            raise InvalidInput(
+                "With across= or tolerances=, a batch is chosen point by point. Drop joint=True."
+            )
         if not self.serves_scenarios:
             raise InvalidInput(
                 f"{type(self).__name__} scores single runs, so it cannot go with across= or tolerances=. "
@@ -92,13 +101,21 @@ class Acquisition:
             near = (good_points(belief) - low) / width
             exclusion = Exclusion(InputTransform(), (belief.tried - low) / width, (chosen - low) / width)
             planned: list[Array] = []
+            how, score_given = (region, rng, search, near, exclusion), partial(self.score, belief, rng=rng)
             if isinstance(self, BatchAcquisition):
                 whole = self.batch_score(belief, rng)
-                rest = beside(whole, chosen)
-                how = region, rng, search, near, exclusion
+                rest, score_given = beside(whole, chosen), partial(of_one_more, whole)
                 planned = list(best_batch(lambda x: rest(low + width * x), count, *how))
+            elif self.is_joint:
+
+                def given(others: Array) -> Score:
+                    return on_unit_box(
+                        score_given(np.concatenate([chosen, low + width * others])), low, width
+                    )
+
+                planned = list(best_by_sweeps(given, count, *how))
             for _ in range(count):
-                score = of_one_more(whole, chosen) if planned else self.score(belief, chosen, rng)
+                score = score_given(chosen)
                 unit = on_unit_box(score, low, width)
                 exclusion = replace(exclusion, pending=(chosen - low) / width)
                 point = planned.pop(0) if planned else best_point(unit, region, rng, search, near, exclusion)

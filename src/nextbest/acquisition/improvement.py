@@ -7,7 +7,7 @@ risk of failure weight it. Noise and pending points only add points to the basel
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 import numpy as np
@@ -46,10 +46,14 @@ class EI(Acquisition):
 
     Where it has no closed form, it is an average over `samples` draws from the model. The draws are
     quasi-random, or independent with `quasi=False`.
+
+    A batch is chosen greedily, each point given those before it. With `joint=True`, each is then optimised
+    again given all the others, which raises the expected improvement of the whole batch (qEI).
     """
 
     samples: int | None = None
     quasi: bool = True
+    joint: bool = field(default=False, kw_only=True)
 
     per_cost = True
     serves_scenarios = True
@@ -57,6 +61,10 @@ class EI(Acquisition):
     def __post_init__(self) -> None:
         if self.samples is not None:
             checked_count("samples", self.samples)
+
+    @property
+    def is_joint(self) -> bool:
+        return self.joint
 
     def score(self, belief: Belief, pending: Array, rng: Rng) -> Score:
         return self._improvement(belief, pending, rng, Forecast.log_excess, belief.margin)

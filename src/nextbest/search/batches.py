@@ -1,4 +1,4 @@
-"""Optimising the points of a batch together, under a score of whole batches."""
+"""Optimising the points of a batch together."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,7 +16,11 @@ from nextbest.support.errors import SpaceExhausted
 
 # Batches (m, q, P) → values (m,).
 BatchScore = Callable[[Array], Array]
+# From the other points of a batch (b, P) to the score of one more.
+Given = Callable[[Array], Score]
 
+# How often each point of a greedy batch is searched again. The first sweep gains by far the most.
+SWEEPS = 2
 # A gain of this share of the spread among random batches is not worth more search.
 BATCH_TOLERANCE = 1e-4
 # A score of batches is taken to need this many array entries for each point of a batch.
@@ -58,12 +62,42 @@ def best_batch(
     finalists = np.concatenate([np.where(feasible[:, None], repaired, anchors).reshape(starts.shape), starts])
     batch = finalists[joint(finalists).argmax()].reshape(size, -1)
 
-    for _ in range(size):  # the first point is reconsidered and goes to the back, so each has its turn
-        point, others = batch[:1], batch[1:]
-        rule = replace(exclusion, pending=np.concatenate([exclusion.pending, others]))
-        single = replace(of_one_more(score, others), tolerance=tolerance)
+    def given(others: Array) -> Score:
+        return replace(of_one_more(score, others), tolerance=tolerance)
+
+    return _swept(given, batch, region, rng, search.scaled(0.25), near[:0], exclusion)
+
+
+def best_by_sweeps(
+    given: Given, size: int, region: Region, rng: Rng, search: Search, near: Array, exclusion: Exclusion
+) -> Array:
+    """Up to `size` new points (size, P), by block coordinate ascent from a greedy batch.
+
+    Where a point's score `given` the others is what it adds to the worth of the batch, each move raises that.
+    """
+    batch = near[:0]
+    for _ in range(size):
+        rule = replace(exclusion, pending=np.concatenate([exclusion.pending, batch]))
         try:
-            replacement = best_point(single, region, rng, search.scaled(0.25), point, rule)[None]
+            batch = np.concatenate([batch, best_point(given(batch), region, rng, search, near, rule)[None]])
+        except SpaceExhausted:
+            if not len(batch):
+                raise
+            break
+    for _ in range(SWEEPS if len(batch) > 1 else 0):
+        batch = _swept(given, batch, region, rng, search.scaled(0.5), near, exclusion)
+    return batch
+
+
+def _swept(
+    given: Given, batch: Array, region: Region, rng: Rng, search: Search, near: Array, exclusion: Exclusion
+) -> Array:
+    """Each point in turn gives way to any that is better `given` the others, and goes to the back."""
+    for _ in range(len(batch)):
+        point, others = batch[:1], batch[1:]
+        rule, single = replace(exclusion, pending=np.concatenate([exclusion.pending, others])), given(others)
+        try:
+            replacement = best_point(single, region, rng, search, np.concatenate([point, near]), rule)[None]
         except SpaceExhausted:
             if not len(others) and rule.first_allowed(point) is None:
                 raise

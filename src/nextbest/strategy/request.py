@@ -16,7 +16,7 @@ from nextbest.acquisition.robust import RobustBelief
 from nextbest.history import History
 from nextbest.history.trials import ENDED
 from nextbest.numerics.arrays import Array, Rng
-from nextbest.search.batches import beside, best_batch
+from nextbest.search.batches import beside, best_batch, best_by_sweeps
 from nextbest.search.exclusion import Exclusion
 from nextbest.search.maximiser import Search, best_point
 from nextbest.search.score import Score
@@ -193,15 +193,28 @@ class Request:
                 exclusion, min_distance=max(MINIMUM_SPACING * spacing, exclusion.min_distance)
             )
         how = region, self.rng, self._search, good_points(belief), exclusion
-        if isinstance(acquisition, BatchAcquisition):
+        if isinstance(acquisition, BatchAcquisition) or acquisition.is_joint:
             if not (self.planned and region.contains(np.array(self.planned)).all()):
-                rest = beside(acquisition.batch_score(belief, self.rng), pending)
-                self.planned[:] = best_batch(rest, self.count - self.position, *how)
+                self.planned[:] = self._together(acquisition, belief, pending, how)
             point = self.planned.pop(0)
         else:
             point = best_point(replace(score, tolerance=LENIENCE * score.tolerance), *how)
         reason = reason_for(point, belief, self.history)
         return Suggestion(self.region.decode(point), reason, belief, score, _rescore=rescore)
+
+    def _together(
+        self, acquisition: Acquisition, belief: Belief, pending: Array, how: tuple[Any, ...]
+    ) -> Array:
+        """The rest of the batch, optimised jointly."""
+        size = self.count - self.position
+        if isinstance(acquisition, BatchAcquisition):
+            return best_batch(beside(acquisition.batch_score(belief, self.rng), pending), size, *how)
+
+        def given(others: Array) -> Score:
+            fantasised = np.concatenate([pending, others])[-MOST_FANTASISED:]
+            return _score(acquisition, belief, fantasised, self.models, self.rng)
+
+        return best_by_sweeps(given, size, *how)
 
     def _best_run(
         self, acquisition: Acquisition, belief: RobustBelief, narrowed: Region | None
