@@ -259,3 +259,18 @@ def test_the_unit_of_a_cost_changes_no_suggestion():
         return [trial.reason for trial in study.run(steep, 9).trials]
 
     assert reasons_at("1e12 * (1 + x)") == reasons_at("1 + x")
+
+
+def test_a_batch_is_not_searched_again_once_no_gain_is_left_in_it():
+    searches = []
+
+    class Counted(EI):
+        def score(self, belief, pending, rng):
+            searches.append(len(pending))
+            return super().score(belief, pending, rng)
+
+    study = Study({"x": Real(0, 1)}, Minimize("y"), strategy=GlobalStep(Counted(), margin=0.02), seed=0)
+    for x in np.linspace(0, 1, 15):
+        study.tell({"x": x}, (x - 0.5) ** 2)
+    batch = study.ask(20)
+    assert len(searches) < 3 and len({trial.params["x"] for trial in batch}) == 20

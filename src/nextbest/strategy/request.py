@@ -36,7 +36,7 @@ MINIMUM_SPACING = 0.15
 # The next result will change the score by far more than its tolerance, so a study settles for this many.
 LENIENCE = 3.0
 # Fantasising is O(n³). So many of the latest pending points are used, and the rest only kept at a distance.
-MOST_FANTASISED = 256
+MOST_FANTASISED = 128
 # A score over scenarios is expensive, so only this many of a listing get it, and at most this many starts.
 SCENARIO_FINALISTS, SCENARIO_RESTARTS = 32, 2
 FIRST_DESIGN = "first design"
@@ -113,7 +113,7 @@ class Request:
     `pending` (b, P) are being tried already. `models` fits on demand. What a strategy puts in `memory`
     must be JSON; it is stored with the ask, and is there at the next. Draw randomness from `rng` alone.
     Within `one_at_a_time`, `position` is the number of points already in the batch, and `planned` are
-    those that a joint search has found for the rest of it.
+    those that a joint search has found for the rest of it. The `fruitless` steps have seen no gain left in it.
 
     `region` holds each fidelity at its highest, and `fidelities` are those that may be lowered. What is
     left of a run's budget `affords` about so many whole trials. It `ends_by_cost` if it has no other limit.
@@ -130,6 +130,7 @@ class Request:
     memory: dict[str, Any]
     position: int = 0
     planned: list[Array] = field(default_factory=list)
+    fruitless: list[object] = field(default_factory=list, kw_only=True)
     fidelities: tuple[str, ...] = ()
     affords: float = math.inf
     ends_by_cost: bool = False

@@ -91,6 +91,8 @@ class GlobalStep(Step[Any]):
         object.__setattr__(self, "acquisition", as_acquisition(self.acquisition))
 
     def propose(self, request: Request, state: Any) -> tuple[Suggestion, None]:
+        if self in request.fruitless:  # More pending points only lower the gain.
+            return designed(request, Design(0), "exploring"), None
         history, belief = request.history, request.models.belief(request.region)
         # Until something has been measured in the region, its expected best is itself worth a trial.
         if request.models.inside(request.region, history.ids("done")).any():
@@ -103,7 +105,8 @@ class GlobalStep(Step[Any]):
             weight = sum(each(point) for each in log_weights(acquisition, request.models))
             (log_gain,) = suggestion.score(point) - weight
             if log_gain < math.log(NEGLIGIBLE_GAIN * belief.standing.spreads[0]):
-                return designed(request, Design(0), "exploring"), None
+                request.fruitless.append(self)
+                return self.propose(request, state)
         return suggestion, None
 
 

@@ -254,3 +254,11 @@ def test_a_wide_table_of_irregular_cells(irregular):
     prediction = MultiTaskGP().fit(x, *given).predict(NEW)
     assert error(prediction.mean, mixing) < 0.05  # half the noise
     assert np.mean(np.abs(prediction.mean - causes(NEW) @ mixing) < 1.645 * prediction.std) > 0.8
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_faint_component_under_the_noise_does_not_give_each_task_its_own(seed):
+    rng = np.random.default_rng(seed)
+    x, times = rng.random((80, 1)), np.linspace(0, 1, 60)
+    y = np.sin(4 * x) * times + 0.035 * np.cos(3 * x) * np.cos(9 * times) + 0.1 * rng.normal(size=(80, 60))
+    assert MultiTaskGP(shared=True).fit(x, y).channels < 10

@@ -14,6 +14,8 @@ NEGLIGIBLE = 1e-4
 SMALL_LEFTOVER = 1e-2
 # Nats by which a smooth function must beat white noise. Noise does so about one time in a hundred.
 SMOOTHNESS_EVIDENCE = 3.0
+# A smooth part with less than this share of the noise's variance is too faint to learn task by task.
+FAINT = 0.2
 SMOOTHNESS_ROWS = 256
 # Where they leave more than this share of the variance, each task starts as a component of its own.
 UNRELATED = 0.5
@@ -154,7 +156,8 @@ def _is_smooth(table: Array, scores: Array, kernel: Kernel, x: Array) -> bool:
     signals = np.array([0.0, *np.geomspace(0.01, 100, 9)])[:, None]
     variances = 1 + signals * np.abs(values) / (np.abs(values).mean() + 1e-300)
     misfit = np.log(variances).sum(axis=1) + len(values) * np.log(np.mean(energies / variances, axis=1))
-    return bool(0.5 * (table.shape[1] - scores.shape[1]) * (misfit[0] - misfit.min()) > SMOOTHNESS_EVIDENCE)
+    evidence = 0.5 * (table.shape[1] - scores.shape[1]) * (misfit[0] - misfit.min())
+    return bool(evidence > SMOOTHNESS_EVIDENCE and signals[misfit.argmin(), 0] > FAINT)
 
 
 def _imputed(table: Array) -> Array:
