@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, overload
 
 import numpy as np
 
+from nextbest.acquisition import Acquisition
 from nextbest.history import Comparison, Goal, History, Objective, Preference, Trial
 from nextbest.history.costs import charges
 from nextbest.history.events import Cancelled, Failed, Offered
@@ -21,7 +22,7 @@ from nextbest.history.kinds import Kind
 from nextbest.history.records import FileSpace
 from nextbest.history.trials import leaders
 from nextbest.search.maximiser import Search
-from nextbest.space import Parameter, Region, Space
+from nextbest.space import Design, Parameter, Region, Space
 from nextbest.space.tables import is_frame
 from nextbest.storage import open_log
 from nextbest.strategy.default import default
@@ -60,6 +61,9 @@ _NOT_GIVEN: Any = object()
 
 # A callback stops a run by returning True, or by calling `study.stop()`.
 Callback: TypeAlias = Callable[["Study", Event], object]
+
+# As in typeshed: a checker lets `study.best.params` pass, and still allows a test for None.
+MaybeNone: TypeAlias = Any
 
 
 class Study:
@@ -102,9 +106,9 @@ class Study:
         storage: str | PathLike[str] | None = None,
         name: str | None = None,
         model: Any = None,
-        acquisition: Any = None,
-        initial: Any = None,
-        search: Search | None = None,
+        acquisition: Acquisition | Callable[..., Any] | None = None,
+        initial: int | str | tuple[str, int] | Design | None = None,
+        search: Search | Callable[..., Any] | None = None,
         strategy: Strategy | None = None,
         stopping: Stopping | None = None,
         callbacks: Iterable[Callback] | Callback = (),
@@ -216,6 +220,21 @@ class Study:
         size = checked_count("The number of suggestions", count, most=MAX_BATCH)
         return self._asker.preview(size, fixed, shared_names(shared))
 
+    @overload
+    def tell(
+        self,
+        trial: Which,
+        result: Any,
+        *,
+        noise: Any = None,
+        duration: float | None = None,
+        block: Any = None,
+        correct: bool = False,
+    ) -> Trial: ...
+    @overload
+    def tell(
+        self, trial: "pd.DataFrame", *, noise: Any = None, block: Any = None, correct: bool = False
+    ) -> list[Trial]: ...
     def tell(
         self,
         trial: Any,
@@ -419,7 +438,7 @@ class Study:
         self._session.stopping.set()
 
     @property
-    def best(self) -> Trial | None:
+    def best(self) -> Trial | MaybeNone:
         """The feasible trial with the best observed objective, or None if there is none."""
         goal = self.goal
         if len(goal.objectives) != 1:
