@@ -1,4 +1,4 @@
-"""Install nextbest into .venv, then run its first example or its tests. Needs only Python 3.11+ and pip."""
+"""Install nextbest into .venv, then run its example, its tests or Sphinx. Needs only Python 3.11+ and pip."""
 
 import argparse
 import os
@@ -10,14 +10,17 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 HOME = ROOT / ".venv"
 PYTHON = HOME / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+SITE = ROOT / "build" / "site"
 
 REQUIREMENTS = {
     "example": ["--editable", "."],
     "test": ["--editable", ".[chem,dask,optuna,postgres,sklearn,web]", "--group", "test"],
+    "docs": ["--editable", ".[optuna,sklearn,web]", "--group", "docs"],
 }
 COMMANDS = {
     "example": ["examples/first.py"],
     "test": ["-m", "pytest", "--numprocesses", "auto", "--dist", "worksteal"],
+    "docs": ["-m", "sphinx", "--quiet", "--fresh-env", "--conf-dir", "docs", ".", SITE],
 }
 # The tests run one process on each core, and BLAS threads would compete with them.
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -44,13 +47,15 @@ def install(job):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, epilog="Other arguments go to pytest.")
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other arguments go to pytest or Sphinx.")
     parser.add_argument("job", choices=COMMANDS)
     options, others = parser.parse_known_args()
     if sys.version_info < (3, 11):  # noqa: UP036
         parser.error(f"nextbest needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
     install(options.job)
     call(PYTHON, *COMMANDS[options.job], *others)
+    if options.job == "docs":
+        print(f"Open {(SITE / 'index.html').as_uri()}")
 
 
 if __name__ == "__main__":

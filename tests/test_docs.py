@@ -12,8 +12,13 @@ from nextbest import MissingExtra
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^( *)```python\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
-MANUAL = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.md")])
-PAGES = [page for page in MANUAL if BLOCK.search(page.read_text(encoding="utf-8"))]
+MANUAL = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*.md")])
+# The tutorials are made from scripts, which have tests of their own.
+PAGES = [
+    page
+    for page in MANUAL
+    if page.parent.name != "tutorials" and BLOCK.search(page.read_text(encoding="utf-8"))
+]
 
 
 def prose(page):
