@@ -10,7 +10,8 @@ from importlib import metadata
 from pathlib import Path
 
 from docutils import nodes
-from docutils.utils.math.latex2mathml import tex2mathml
+from latex2mathml.converter import convert
+from sphinx.util import logging
 
 sys.path.insert(0, str(Path(__file__).parent))
 
@@ -60,7 +61,10 @@ def add_navigation(app, page, source):
 
 def typeset(writer, node):
     """As MathML, which browsers draw with no script and no network."""
-    writer.body.append(tex2mathml(node.astext(), as_block=isinstance(node, nodes.math_block)))
+    mathml = convert(node.astext(), display="block" if isinstance(node, nodes.math_block) else "inline")
+    if "\\" in mathml:
+        logging.getLogger(__name__).warning("Unknown command in %s", node.astext(), location=node)
+    writer.body.append(mathml)
     raise nodes.SkipNode
 
 

@@ -140,7 +140,8 @@ def tidy_signature(app, what, name, thing, options, *signature):
     def tidy(text):
         for short, alias in {"ArrayLike": ArrayLike, "Array": Array}.items():
             text = text.replace(stringify_annotation(alias, "smart"), short)
-        return re.sub(r", _\w+: [^,)]*", "", re.sub(r"= <[^=,]*>", "= ...", text))
+        text = re.sub(r"(, )?\b_\w+: .*?(?=, \w+: |, \*|\)$)", "", text)
+        return re.sub(r"= <[^=,]*>", "= ...", text)
 
     return tuple(text and tidy(text) for text in signature)
 

@@ -20,7 +20,7 @@ NOT_ONLY_PUBLIC = {"architecture", "benchmarks", "coming-from", "integrations"}
 VARIABLES = {
     name.lower(): name for name in ("Belief", "Decision", "Estimate", "Event", "Request", "Study", "Trial")
 } | {"advice": "Recommendation"}
-FILE_SUFFIXES = {"csv", "db", "md", "toml"}
+FILE_SUFFIXES = {"csv", "db", "md", "png", "toml"}
 
 
 def name_of(page):
