@@ -284,8 +284,8 @@ def _with_direction(name: str, sign: int) -> str:
     return f"{plain(name, 28)} ({'higher' if sign > 0 else 'lower'} is better)"
 
 
-def draw_bands(bands: Mapping[str, Array], label: str, ax: Axes | None) -> Axes:
-    """For each method, (3, budget): the low edge, the middle and the high edge after each evaluation."""
+def draw_bands(bands: Mapping[str, Array], label: str, summary: str, ax: Axes | None) -> Axes:
+    """For each method, (3, budget): the low edge, the middle and the high edge, which `summary` names."""
     ax = canvas(ax)
     entries: dict[str, Artist] = {}
     for index, (name, band) in enumerate(zip(distinct(bands, 40), bands.values(), strict=True)):
@@ -295,7 +295,7 @@ def draw_bands(bands: Mapping[str, Array], label: str, ax: Axes | None) -> Axes:
         dashes = LINES[lap % len(LINES)]
         (entries[name],) = ax.step(counts, middle, dashes, where="post", color=color, linewidth=2)
         ax.fill_between(counts, low, high, step="post", color=color, alpha=0.18, linewidth=0)
-    ax.set(xlabel="Evaluations", ylabel=f"{plain(label)} (median and quartiles)")
+    ax.set_ylabel(f"{plain(label)}\n({summary})")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     legend(ax, entries)
     return ax

@@ -66,6 +66,22 @@ REFERENCE = 1.1
 FRONT_POINTS = 200_001
 
 
+@dataclass(eq=False)
+class GaussianNoise:
+    """Fresh noise for each call. Each `run` of a comparison draws from a stream of its own."""
+
+    sd: float
+    seed: int
+    run: int | None = None
+
+    def __post_init__(self) -> None:
+        runs = () if self.run is None else (1 + self.run,)  # NumPy ignores a 0 at the end of a seed.
+        self._generator = _stream(self.seed, NOISE_STREAM, *runs)
+
+    def __call__(self, values: Array) -> Array:
+        return self._generator.normal(0, self.sd, np.shape(values))
+
+
 class _OnBox:
     """What every kind of problem has: a name, and the (d, 2) bounds of its inputs."""
 
@@ -152,8 +168,7 @@ class Problem(_OnBox):
         """The problem with fresh Gaussian noise in every call. `optimum` and `regret` stay exact."""
         if not 0 <= sd < np.inf:
             raise InvalidInput(f"sd={sd!r} is not a standard deviation. Use a finite number, 0 or more.")
-        generator = _stream(seed, NOISE_STREAM)
-        return replace(self, noise=lambda values: generator.normal(0, sd, np.shape(values)))
+        return replace(self, noise=GaussianNoise(sd, seed))
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,9 +221,9 @@ def _cube(low: float, high: float, dimension: int, *, least: int = 1) -> Array:
     return np.tile([float(low), float(high)], (dimension, 1))
 
 
-def _stream(seed: int, stream: int) -> np.random.Generator:
+def _stream(seed: int, *stream: int) -> np.random.Generator:
     checked_count("seed", seed, least=0)
-    return np.random.default_rng([seed, stream])
+    return np.random.default_rng([seed, *stream])
 
 
 # Functions of a fixed dimension, on their usual boxes (Dixon and Szegő 1978, and later).
