@@ -29,7 +29,7 @@ def compare(
     function: Function | AnyProblem,
     space: Space | Mapping[str, Parameter] | None = None,
     objective: Objective | Sequence[Objective] | Preference | None = None,
-    methods: Mapping[str, Mapping[str, Any]] | None = None,
+    methods: Mapping[str, Any] | None = None,
     *,
     budget: int,
     seeds: int | Iterable[int] = 5,
@@ -79,7 +79,7 @@ def compare(
     )
 
 
-def _checked_methods(methods: Mapping[str, Mapping[str, Any]] | None) -> Mapping[str, Mapping[str, Any]]:
+def _checked_methods(methods: Mapping[str, Any] | None) -> Mapping[str, Mapping[str, Any]]:
     listed = list(methods.values()) if isinstance(methods, Mapping) else []
     if not methods or not listed or not all(isinstance(each, Mapping) for each in listed):
         example = {"default": {}, "short start": {"initial": 3}}

@@ -221,7 +221,8 @@ class Process(Part, Estimator):
 class SingleOutput(Process):
     """A process of one output, which is read through any `likelihood`."""
 
-    likelihood: NormalNoise | Likelihood = field(default_factory=Gaussian)
+    # Any other object with `log_prob` is made a `Likelihood`.
+    likelihood: NormalNoise | Likelihood | Any = field(default_factory=Gaussian)
 
     def __post_init__(self) -> None:
         super().__post_init__()
