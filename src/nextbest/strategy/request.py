@@ -113,7 +113,7 @@ class Request:
     `pending` (b, P) are being tried already. `models` fits on demand. What a strategy puts in `memory`
     must be JSON; it is stored with the ask, and is there at the next. Draw randomness from `rng` alone.
     Within `one_at_a_time`, `position` is the number of points already in the batch, and `planned` are
-    those that a joint search has found for the rest of it. The `fruitless` steps have seen no gain left in it.
+    those that a joint search has found for the rest of it. `fruitless` steps have seen no gain left.
 
     `region` holds each fidelity at its highest, and `fidelities` are those that may be lowered. What is
     left of a run's budget `affords` about so many whole trials. It `ends_by_cost` if it has no other limit.
