@@ -76,7 +76,18 @@ def test_an_input_is_never_taken_to_follow_from_a_measurement_after_the_result(g
 
 def test_designed_levels_need_no_confirmation(guess):
     assert not guess({**SETTINGS, "Yield": YIELD}).asked
-    assert not guess({"Temp": [60, 90, 120, 75], "Layers": [1, 2, 2, 1], "Yield": YIELD[:4]}).asked
+    assert not guess({"Temp": [60, 90, 120, 75], "Time /h": [1, 2, 2, 1], "Yield": YIELD[:4]}).asked
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_rating_or_a_replicate_is_never_an_input_without_a_question(guess, seed):
+    rng = np.random.default_rng(seed)
+    rows, top = rng.choice([24, 60, 300]), rng.integers(2, 8)
+    columns = [("Base", rng.choice(["KOH", "NaH"], rows)), ("Temp", rng.choice([50, 70, 90], rows))]
+    numbers = rng.integers(1, top + 1, rows) if seed % 2 else np.arange(rows) % top + 1
+    columns.insert(rng.integers(3), (name := rng.choice(["Wdh", "Trübung (1-7)"]).item(), numbers))
+    guessed = guess(dict(columns) | {"Yield": rng.uniform(0, 100, rows).round(1)})
+    assert name in guessed.asked or name not in guessed.parameters
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -39,6 +39,8 @@ DOUBTFUL = re.compile(
     r"\b(conversion|yield|selectivity|(im)?purity|loss|acc(uracy)?|score|rating|measured|actual|final"
     r"|runtime|duration|seconds|name|id|seed|colou?r|user|by)\b|#|^(type|stage|phase|epoch|step)$"
 )
+# A heading gives a unit in one of these ways.
+UNIT = re.compile(r"%|[/(\[]\s*[^\d\s]")
 # A setting is on record for every experiment, give or take a slip.
 BLANK_SHARE = 0.1
 # Whole numbers up to this may be levels, although they have no gaps.
@@ -259,6 +261,8 @@ class _Evidence:
         is_factor = len({*stretches}) == 1 and is_in_order and not _is_numbered(column)
         if len(stretches) == len(column.levels) <= len(values) / 2 and not is_factor:
             return _doubt("changes once for all, as a stage of the work does", is_amount)
+        if column.is_numeric and _is_tally(column):
+            return _doubt("has small whole numbers, as a rating or a replicate's number does", True)
         names = (text == text.title() and re.fullmatch(r"\D{2,}", text) for text in texts)
         are_initials = all(re.fullmatch("[A-Z]{2}", text) for text in texts)
         if texts and (are_initials or all(names)):
@@ -294,6 +298,13 @@ def _is_numbered(column: Column) -> bool:
         return len({re.sub(r"\d+", "", str(level)) for level in column.levels}) == 1
     levels = np.array(sorted(column.levels))
     return bool(not levels[0] % 1 and (np.diff(levels) == 1).all())
+
+
+def _is_tally(column: Column) -> bool:
+    """Whether it has small whole numbers with few gaps, which are neither coded levels nor of a unit."""
+    levels = np.array(sorted(column.levels))
+    is_small = levels[0] >= 0 and 1 < levels[-1] <= FEW_LEVELS and not (levels % 1).any()
+    return bool(is_small and np.ptp(levels) < 2 * (len(levels) - 1) and not UNIT.search(column.name))
 
 
 def _counts_rows(column: Column) -> bool:
