@@ -418,3 +418,18 @@ def test_a_contender_is_repeated_only_if_that_promises_more_than_a_new_setting()
     assert reason(np.linspace(0, 1, 21)).startswith("a repeat")  # the two ends are nearly level
     assert not reason(np.linspace(0.3, 0.7, 21)).startswith("a repeat")
     assert not reason(np.linspace(0, 1, 21), step=None).startswith("a repeat")
+
+
+@pytest.mark.parametrize("name", ["y", "computed"])
+def test_ranges_hold_on_both_sides_where_results_crowd_at_the_bad_end(name):
+    def misses(seed):
+        rng, rows = np.random.default_rng(seed), scattered(400, seed, "abc")
+        x = pd.DataFrame(rows).to_numpy()
+        y = np.exp(x @ rng.normal(size=3) + np.sin(4 * x[:, 0])) * rng.exponential(size=len(x))
+        readings, goal = iter(y), Maximize("y") if name == "y" else Maximize(name, of="2 * y")
+        study = told(rows[:100], lambda row: {"y": next(readings)}, goal)
+        low, high = study.predict(rows[100:])[name].interval(0.9)
+        unseen = y[100:] * (1 if name == "y" else 2)
+        return np.mean(unseen < low), np.mean(unseen > high)
+
+    assert np.mean([misses(seed) for seed in range(16)], axis=0) == pytest.approx([0.05, 0.05], abs=0.04)

@@ -117,6 +117,15 @@ class Outcome:
             return self.posterior.noise_variances(self.transform(points))
         return self.usual_noise
 
+    def reading_stds(self, points: Array, centres: Array, variances: Any, deviates: Any) -> Array:
+        """Those of new measurements that lie so many `deviates` from modelled `centres` (s, m, *shape).
+
+        They have these `variances` besides the noise.
+        """
+        if isinstance(self.posterior, AveragedPosterior) and not isinstance(self.warp, Link):
+            return self.posterior.reading_stds(self.transform(points), centres, variances, deviates)
+        return np.asarray(np.sqrt(variances + for_fantasies(self.noise_variance(points), len(centres))))
+
     def means(self, points: Array) -> Array:
         """The posterior means (members, m, *shape), in modelled units."""
         if isinstance(self.posterior, Posterior):

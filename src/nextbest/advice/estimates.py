@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -201,9 +202,9 @@ def estimate_outcome(outcome: Outcome, points: Array) -> Estimate:
 
     def interval(level: float, noise: bool) -> tuple[Array, Array]:
         # A pass or a fail has no range that is of any use, so it is always that of the chance.
-        noisy = noise and not is_chance
-        spread = np.sqrt(variance + outcome.noise_variance(points)) if noisy else std
-        return warp.interval(mean, spread, level)
+        if noise and not is_chance:
+            return warp.interval(mean, partial(outcome.reading_stds, points, mean, variance), level)
+        return warp.interval(mean, lambda _: std, level)
 
     return Estimate(*warp.moments(mean, std), interval, is_chance)
 
@@ -258,8 +259,9 @@ class Sampler:
         def drawn(name: Any, some: Array, runs: Array) -> Array:
             if not noise:
                 return outcomes[name].warp.inverse(samplers[name](some))
-            sds = for_fantasies(np.sqrt(outcomes[name].noise_variance(runs)), DRAWS)
-            return outcomes[name].warp.reading(samplers[name](runs) + sds * errors[name])
+            truths = samplers[name](runs)
+            stds = outcomes[name].reading_stds(runs, truths, 0.0, errors[name])
+            return outcomes[name].warp.reading(truths + stds * errors[name])
 
         def of_settings(quantity: Quantity, values: Array) -> Array:
             values = values.reshape(len(values), -1, size, *values.shape[2:])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +22,8 @@ from nextbest.support.scalars import checked_count
 
 # A warm start restarts if the log posterior has fallen by more than this many nats.
 SURPRISE = 6.0
+# A new reading and its noise depend on each other, and are found by this many fixed-point iterations.
+READING_STEPS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,12 +120,21 @@ class AveragedPosterior(Posterior):
 
     def noise_variances(self, x: Array) -> Array:
         """(k, m) those of new readings at x: (m, d), which depend on their source and may vary with x."""
-        factors_at, usual_error = self._errors
-        warp = self._fit.warp if len(self._samples) > 1 else self._fit.warp.of_sample(self._samples[0])
-        noise = self.typical_noise * self._noise_factors(x, warp.log_stretch(self.means(x)), self._samples)
-        factors = factors_at(x)
-        # A fit with one noise takes some of a noisy part for signal, so all the excess error counts as noise.
-        return np.asarray(noise * np.minimum(factors, 1) + usual_error * np.maximum(factors - 1, 0))
+        return self._noise_at(x)(self.means(x))
+
+    def reading_stds(self, x: Array, centres: Array, variances: Any, deviates: Any) -> Array:
+        """(s, m) the sds of new readings at x that lie so many `deviates` from modelled `centres` (s, m).
+
+        They have these `variances` besides the noise. Each sample has as many of the s rows. A fit gives each
+        reading the noise that goes with its own value, so a new one reaches further where the warp is steep.
+        """
+        noise_at, readings, count = self._noise_at(x), centres, len(self._samples)
+        for _ in range(READING_STEPS):
+            stacked = readings.reshape(count, len(centres) // count, len(x)).swapaxes(0, 1)
+            noise = np.broadcast_to(noise_at(stacked), stacked.shape).swapaxes(0, 1)
+            stds = np.sqrt(variances + noise.reshape(centres.shape))
+            readings = centres + deviates * stds
+        return np.asarray(stds)
 
     def means(self, x: Array) -> Array:
         is_whole = len(self._samples) == len(self._fit.samples.z)
@@ -149,11 +160,12 @@ class AveragedPosterior(Posterior):
             (mean, std), joint = self.warp.moments(means, stds), None
             if covariance:
                 joint = returned(self._covariance(points, means, stds), x)
+        std_at = partial(self.reading_stds, points, means, variances) if noise else lambda _: stds
         return MixturePrediction(
             returned(mean, x),
             returned(std**2, x),
             joint,
-            _interval=lambda level: self.warp.interval(means, stds, level),
+            _interval=partial(self.warp.interval, means, std_at),
         )
 
     def sample(self, x: Any, count: int = 1, *, seed: Seed = None, noise: bool = False) -> Array:
@@ -202,6 +214,16 @@ class AveragedPosterior(Posterior):
         """Some members, and how many of `count` draws fall to each."""
         sizes = rng.multinomial(checked_count("count", count), [1 / len(self._samples)] * len(self._samples))
         return [(self.member(index), int(sizes[index])) for index in np.flatnonzero(sizes).tolist()]
+
+    def _noise_at(self, x: Array) -> Callable[[Array], Array]:
+        """From modelled readings (..., k, m) at x: (m, d) to the variances of their noise."""
+        factors_at, usual_error = self._errors
+        warp = self._fit.warp if len(self._samples) > 1 else self._fit.warp.of_sample(self._samples[0])
+        factors = factors_at(x)
+        usual = self.typical_noise * np.minimum(factors, 1)
+        # A fit with one noise takes some of a noisy part for signal, so all the excess error counts as noise.
+        excess = usual_error * np.maximum(factors - 1, 0)
+        return lambda at: usual * self._noise_factors(x, warp.log_stretch(at), self._samples) + excess
 
     def _noise_factors(self, x: Array, log_stretch: Array, samples: Array | slice) -> Array:
         evidence = self._fit.whole

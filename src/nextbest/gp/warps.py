@@ -1,6 +1,6 @@
 """Output warps: monotone maps that bring results nearer to what a Gaussian process expects."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -86,13 +86,17 @@ class Warp:
         squares = ((offsets - shift[..., None]) / size[..., None]) ** 2
         return np.clip(median + shift, *self.limits), size * np.sqrt((squares @ weights).mean(axis=0))
 
-    def interval(self, mean: Array, std: Array, level: float) -> tuple[Array, Array]:
-        """The measured ends of that mixture's central interval of probability `level`."""
-        return self._end(mean, std, 0.5 + level / 2, -1), self._end(mean, std, 0.5 + level / 2, 1)
+    def interval(self, mean: Array, std_at: Callable[[float], Array], level: float) -> tuple[Array, Array]:
+        """The measured ends of that mixture's central interval of probability `level`.
 
-    def _end(self, mean: Array, std: Array, share: float, side: int) -> Array:
+        The sd may differ between the ends, so `std_at` gives it at some number of sds from the mean.
+        """
+        return self._end(mean, std_at, 0.5 + level / 2, -1), self._end(mean, std_at, 0.5 + level / 2, 1)
+
+    def _end(self, mean: Array, std_at: Callable[[float], Array], share: float, side: int) -> Array:
         direction = side * self.orientation
-        ends = side * self.inverse(mean + direction * ndtri(share) * std)
+        std = std_at(deviates := direction * ndtri(share))
+        ends = side * self.inverse(mean + deviates * std)
         inner, outer = side * ends.min(axis=0), side * ends.max(axis=0)
         for _ in range(BISECTIONS if len(ends) > 1 else 0):
             middle = (inner + outer) / 2
