@@ -28,11 +28,15 @@ from nextbest.sheets.cells import (
     tidy,
     unescape,
 )
-from nextbest.sheets.grids import ExcelTable, Grid, Layout, find_header, read_grids
+from nextbest.sheets.delimited import csv_grid
+from nextbest.sheets.grids import ExcelTable, Grid, Layout, find_header, read_bytes
 from nextbest.sheets.references import areas_in
+from nextbest.sheets.worksheets import worksheets_in
 from nextbest.support.errors import InvalidInput, did_you_mean
 from nextbest.support.formatting import format_list
 
+WORKBOOKS = (".xlsx", ".xlsm")
+OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 # A CSV file has no structure that marks a row of totals, so its label must. Excel's own are among these.
 SUMMARY_LABELS = set(
     """
@@ -135,7 +139,7 @@ def read_tables(
 
     A row that holds one of `choices` is always taken as data.
     """
-    grids = read_grids(path, names, layout, content)
+    grids = _read_grids(path, names, layout, content)
     headers = [find_header(grid.rows, names) for grid in grids]
     most = max(found for _, found in headers)
     chosen = [
@@ -151,6 +155,17 @@ def read_tables(
             "Name several to pool them, if they are one campaign."
         )
     return [_table(grid, index, names, layout, choices) for grid, index in chosen]
+
+
+def _read_grids(path: Path, names: Sequence[str], layout: Layout, content: bytes | None) -> list[Grid]:
+    """The one grid of a CSV file, which has `names` in its header; or each worksheet that `layout` allows."""
+    suffix = path.suffix.lower()
+    if suffix in OTHER_SPREADSHEETS:
+        raise InvalidInput(f"{path}: {suffix} files are not read. Save it as .xlsx or as CSV.")
+    content = content or read_bytes(path)
+    if suffix in WORKBOOKS:
+        return worksheets_in(path, content, layout.worksheets)
+    return [csv_grid(path, content, names, layout.encoding)]
 
 
 def require_room(tables: Sequence[Table]) -> None:

@@ -18,15 +18,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from nextbest.sheets.cells import Cell, Formula, Percentage, column_letters, tidy
-from nextbest.sheets.grids import (
-    LITERAL,
-    CellFormula,
-    Package,
-    links_part,
-    signs_shown,
-    stored_text,
-    worksheets_in,
-)
+from nextbest.sheets.grids import CellFormula
 from nextbest.sheets.references import (
     LAST_ROW,
     Area,
@@ -39,6 +31,7 @@ from nextbest.sheets.references import (
     rewritten_text,
 )
 from nextbest.sheets.tables import Table
+from nextbest.sheets.worksheets import LITERAL, Package, links_part, signs_shown, stored_text, worksheets_in
 from nextbest.support.errors import InvalidInput
 from nextbest.support.formatting import legible
 

@@ -13,11 +13,12 @@ from typing import Any
 from nextbest.sheets.cells import Column, Percentage, as_text, column_letters, escape, readings, words_of
 from nextbest.sheets.experiments import Sheet
 from nextbest.sheets.exports import export_of
-from nextbest.sheets.grids import Dialect, stored_text
+from nextbest.sheets.grids import Dialect
 from nextbest.sheets.relations import FEWEST_VALUES, Rule, find_rule, is_record
 from nextbest.sheets.roles import DOUBTFUL
 from nextbest.sheets.tables import Table, pooled
 from nextbest.sheets.workbooks import with_rows
+from nextbest.sheets.worksheets import stored_text
 from nextbest.support.errors import InvalidInput
 from nextbest.support.files import write_file
 from nextbest.support.formatting import format_value, legible
