@@ -33,6 +33,12 @@ def test_hostile_names_stay_text_in_every_plot(surveyed):
     assert dict(matplotlib.rcParams) == before
 
 
+def test_a_name_that_begins_with_an_underscore_keeps_its_place_in_a_legend(surveyed):
+    study = surveyed({"x": Real(0, 1), "_by": Real(0, 1)}, lambda p: p["x"] * p["_by"], 9, Minimize("y"))
+    entries = plot.interaction(study, "x", "_by").get_legend().get_texts()
+    assert [each.get_text().strip() for each in entries] == ["_by = 0", "_by = 1"]
+
+
 def test_plots_appear_as_results_do():
     study = Study(LINE, Minimize("y"), seed=0)
     study.fail(study.ask())

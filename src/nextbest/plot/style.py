@@ -49,6 +49,8 @@ def plain(text: object, longest: int = 40) -> str:
     if len(line) > longest:  # long names often differ only at the end
         tail = longest // 3
         line = f"{line[: longest - tail - 1]}…{line[-tail:]}"
+    if line.startswith("_"):  # a legend leaves such a label out
+        line = f" {line}"
     return line.replace("$", r"\$")
 
 
