@@ -232,7 +232,7 @@ def test_a_run_that_was_taken_for_dead_claims_its_trial_back_without_repeating_i
 
 
 def test_a_result_that_is_in_when_the_run_is_interrupted_is_kept():
-    submitted = []
+    submitted, interrupted = [], []
 
     class Immediate(Executor):
         def submit(self, function):
@@ -241,7 +241,9 @@ def test_a_result_that_is_in_when_the_run_is_interrupted_is_kept():
             return submitted[-1]
 
     def interrupt(study, event):
-        if (event.kind, event.trial.id) == ("tell", 0) and until(lambda: len(submitted) == 3):
+        # Any of the first three may end first.
+        if event.kind == "tell" and not interrupted and until(lambda: len(submitted) == 3):
+            interrupted.append(event)
             raise KeyboardInterrupt
 
     study = quick(callbacks=interrupt)
