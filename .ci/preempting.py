@@ -29,10 +29,10 @@ def jobs(name, states="all"):
 
 
 def disturb(name, is_over, replace):
-    """Requeue or cancel a running job every few seconds. Returns how often each was done."""
+    """Requeue or cancel a running job about once a second. Returns how often each was done."""
     done = Counter()
     while not is_over():
-        time.sleep(random.uniform(0.5, 3))
+        time.sleep(random.uniform(0.2, 1.5))
         if done.total() < DISTURBANCES and len(running := jobs(name, "running")) > 3:
             command = random.choice([("scontrol", "requeue"), ("scontrol", "requeue"), ("scancel",)])
             done[command[-1]] += not subprocess.run([*command, random.choice(running)]).returncode
