@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
@@ -287,15 +286,14 @@ def _with_direction(name: str, sign: int) -> str:
 def draw_bands(bands: Mapping[str, Array], label: str, summary: str, ax: Axes | None) -> Axes:
     """For each method, (3, budget): the low edge, the middle and the high edge, which `summary` names."""
     ax = canvas(ax)
-    entries: dict[str, Artist] = {}
     for index, (name, band) in enumerate(zip(distinct(bands, 40), bands.values(), strict=True)):
         low, middle, high = np.where(np.isfinite(band), band, np.nan)
         lap, turn = divmod(index, len(COLORS))
         counts, color = np.arange(1, len(middle) + 1), COLORS[turn]
         dashes = LINES[lap % len(LINES)]
-        (entries[name],) = ax.step(counts, middle, dashes, where="post", color=color, linewidth=2)
+        ax.step(counts, middle, dashes, where="post", color=color, linewidth=2, label=name)
         ax.fill_between(counts, low, high, step="post", color=color, alpha=0.18, linewidth=0)
     ax.set_ylabel(f"{plain(label)}\n({summary})")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
-    legend(ax, entries)
+    legend(ax)
     return ax

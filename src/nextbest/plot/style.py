@@ -6,7 +6,6 @@ from itertools import takewhile
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.markers import CARETDOWNBASE, CARETLEFTBASE, CARETRIGHTBASE, CARETUPBASE
 from matplotlib.ticker import AutoLocator, MaxNLocator, ScalarFormatter
@@ -97,9 +96,9 @@ def canvas(ax: Axes | None) -> Axes:
     return ax
 
 
-def legend(ax: Axes, entries: dict[str, Artist] | None = None) -> None:
-    """A legend above the axes, where it hides no data: of the labelled artists, or else of `entries`."""
-    handles, labels = (list(entries.values()), list(entries)) if entries else ax.get_legend_handles_labels()
+def legend(ax: Axes) -> None:
+    """A legend above the axes, where it hides no data."""
+    handles, labels = ax.get_legend_handles_labels()
     if not labels:
         return
     ax.legend(
