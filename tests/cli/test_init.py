@@ -15,7 +15,6 @@ import pytest
 from nextbest import Bounded, Categorical, Molecule, Ordinal, Real
 from nextbest.cli import main
 from nextbest.studyfile import load_study
-from nextbest.support.formatting import format_argument
 
 # As Ax 1's `Client.summarize().to_csv()` writes it, with fewer digits.
 AX = """,trial_index,arm_name,trial_status,generation_node,loss,seconds,lr,depth,opt
@@ -195,7 +194,8 @@ def test_a_bare_header_is_asked_for_its_ranges(nextbest, terminal):
 def test_values_can_be_given_on_the_command_line(nextbest):
     Path("runs.csv").write_text("Temp,Equiv,Base,Rate,Size,Yield\n")
     command = ["init", "runs.csv", "--maximize", "Yield", "--values", "temp=60..120"]
-    assert f"--values {format_argument('Equiv=LOW..HIGH')}" in nextbest(*command, status=1).err
+    hint = '--values "Equiv=LOW..HIGH"' if sys.platform == "win32" else "--values Equiv=LOW..HIGH"
+    assert hint in nextbest(*command, status=1).err
     more = ["Equiv=0,5..2", "Base=KOH,Cs2CO3", "Rate=1e-5..0.1", "Size=64,16"]
     nextbest(*command, *(f"--values={each}" for each in more))
     others = {"Rate": Real(1e-5, 0.1, log=True), "Size": Ordinal([16, 64])}
